@@ -1,0 +1,300 @@
+// The Database and Table interfaces, which the embedded engine and the HTTP client both implement.
+import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import type { Alteration, ResolvedDefinition, TableDefinition } from "../../storage/schema/definition_types.ts";
+import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
+import type { ColumnOf, KeyOf, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
+
+/** Lets a caller give up. A write that was already sent may still be stored. */
+export interface Abortable {
+  /** Rejects the call with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+/** Options of every write. */
+export interface WriteOptions extends Abortable {
+  /** Applies the call once for at least 24 hours, however often it is sent. */
+  idempotencyKey?: string;
+}
+
+/** What a write did. */
+export interface WriteResult {
+  /** Rows sent. */
+  rows: number;
+  /** Changes that this call made. */
+  changed: number;
+  /** Whether an earlier call with the same idempotency key had done it all. */
+  duplicate: boolean;
+}
+
+/** Options of a scan. */
+export interface ScanOptions<D extends TableDefinition = TableDefinition, C extends string = ColumnOf<D>>
+  extends Abortable {
+  /** The columns to read. Default: all. */
+  columns?: readonly C[];
+  /** Conditions that must all hold. */
+  where?: WhereOf<D>;
+  /** The most rows to return. Default: all, or 1,000 for a page. */
+  limit?: number;
+  /** The `next` of an earlier page. */
+  after?: string;
+}
+
+/** Some rows of a scan. */
+export interface Page<R> {
+  /** The rows. */
+  rows: R[];
+  /** Pass it as `after` for the next page. Null at the end. */
+  next: string | null;
+}
+
+/** Names a partition. */
+export interface PartitionName {
+  /** The partition spec that it belongs to. */
+  specId: number;
+  /** Its values, as JSON, by field name. */
+  values: Record<string, unknown>;
+}
+
+/** A partition and its bucket count. */
+export interface Partition extends PartitionName {
+  /** `"postpone"` while it is in its provisional bucket. */
+  buckets: number | "postpone";
+}
+
+/** One change of a table. */
+export interface Change<R = Record<string, unknown>> {
+  /** Unique in the table, and the same on every reading. */
+  id: string;
+  /** What happened. Later releases may add ops. */
+  op: "insert" | "update" | "upsert" | "delete" | "reset";
+  /** The row before an update or a delete. */
+  before: R | null;
+  /** The row after an insert, an update or an upsert. */
+  after: R | null;
+  /** Where it happened. */
+  partition: PartitionName;
+  /** Null for a reset. */
+  bucket: number | null;
+  /** From 0 in its bucket. Null for a reset and for a snapshot row. */
+  offset: number | null;
+  /** The commit time, as a timestamp. */
+  time: string;
+  /** Set on rows of the opening snapshot. */
+  snapshot?: true;
+}
+
+/** Changes in commit order. */
+export interface ChangePage<R = Record<string, unknown>> {
+  /** The changes. */
+  changes: Change<R>[];
+  /** Pass it as `from` to go on after this page. */
+  cursor: string;
+  /** Whether nothing that was acknowledged before the request remains. */
+  caughtUp: boolean;
+  /** Stores `cursor` as the consumer's place. Without a `consumer` it is `invalid`. Not enumerable. */
+  ack(): Promise<void>;
+}
+
+/** Options of a change feed. */
+export interface ChangesOptions<C extends string = string> extends Abortable {
+  /** `"snapshot"` (the default), `"earliest"`, `"latest"`, an ISO time or a cursor. A stored consumer ignores it. */
+  from?: string;
+  /** The columns to read. Default: all. */
+  columns?: readonly C[];
+  /** Waits for more instead of ending when caught up; ends quietly when `signal` aborts. Default: false. */
+  follow?: boolean;
+  /** The most changes in a page. Default: 1,000. */
+  limit?: number;
+  /** Resumes from this name's stored cursor, and holds its lease. */
+  consumer?: string;
+  /** How long the consumer's lease outlives a worker that died. Default: 30,000. */
+  leaseMs?: number;
+}
+
+/** How far a reader of a table's changes is behind. */
+export interface Lag {
+  /** Changes that it has not had. Counting stops after 10,000 commits, and leaves out an opening snapshot. */
+  changes: number;
+  /** The age of the oldest of them, or 0. */
+  ms: number;
+}
+
+/** A table's definition and state. Later releases may add fields. */
+export interface Description {
+  /** The definition, with defaults filled in. */
+  definition: ResolvedDefinition;
+  /** The spec that new rows are partitioned by. */
+  defaultSpecId: number;
+  /** Every partition spec. */
+  partitionSpecs: { specId: number; fields: { fieldId: number; name: string }[] }[];
+  /** The Iceberg copy, on a lake table. Its location, cursor and time appear once it is tiered. */
+  lake?: { metadataLocation?: string; cursor?: string; completeThrough?: string; lag: Lag; error?: string };
+  /** On a rollup: how far it is behind its source, and the rows that could not merge. */
+  rollup?: { lag: Lag; skipped: number };
+  /** Named consumers, if there are any. `active` says whether a worker holds the lease. */
+  consumers?: { name: string; cursor: string; active: boolean; lag: Lag }[];
+}
+
+/** What a table holds in KV. */
+export interface Stats {
+  /** Live rows. */
+  rows: number;
+  /** Stored bytes of rows and changes, without those that wait to be swept. */
+  bytes: number;
+  /** Changes ever made in the present buckets. */
+  changes: number;
+  /** The same for each bucket. */
+  buckets: { partition: PartitionName; bucket: number; rows: number; bytes: number; changes: number }[];
+}
+
+/** Options of upkeep. */
+export interface MaintainOptions extends Abortable {
+  /** Stops starting new work after this long. Default: runs until done. */
+  budgetMs?: number;
+}
+
+/** How far an import has come. */
+export interface ImportProgress {
+  /** Rows read so far, those that an earlier run stored included. */
+  rows: number;
+  /** Rows among them that were handed to `onReject`. */
+  rejected: number;
+  /** How much of the source is read, from 0 to 1, if its size is known. */
+  fraction?: number;
+}
+
+/** Options of an import. */
+export interface ImportOptions extends WriteOptions, SourceOptions {
+  /** Default: `append` or `upsert`. */
+  op?: "append" | "upsert" | "insert" | "patch" | "delete";
+  /** Called after each stored batch. */
+  onProgress?: (progress: ImportProgress) => void;
+}
+
+/** What an import did. */
+export interface ImportResult extends WriteResult {
+  /** Rows that were handed to `onReject`. */
+  rejected: number;
+}
+
+/** Options of a load. */
+export interface LoadOptions extends WriteOptions, Omit<SourceOptions, "onReject"> {
+  /** `overwrite` replaces the partitions that the input touches. Default: `append`. */
+  mode?: "append" | "overwrite";
+  /** The bucket count of every partition in the input. Default: what the planner chooses. */
+  buckets?: number;
+}
+
+/** What a bulk write did. */
+export interface BulkResult {
+  /** Rows sent. */
+  rows: number;
+  /** Whether it had been committed before. */
+  duplicate: boolean;
+}
+
+/** Stages one worker's share of a bulk write. */
+export interface BulkWriter<D extends TableDefinition = TableDefinition> {
+  /** Merges rows like an upsert. Nothing is visible before `commitBulk`. */
+  write(rows: RowsIn<WriteOf<D>>): Promise<void>;
+  /** Ends the writer, even if it fails, and returns plain JSON for `commitBulk`. */
+  prepareCommit(): Promise<BulkMessage>;
+}
+
+/** A table. Its row types are inferred from its definition. */
+export interface Table<D extends TableDefinition = TableDefinition> {
+  /** The table's name. */
+  readonly name: string;
+  /** Adds rows to a log table. */
+  append(rows: RowsIn<WriteOf<D>>, options?: WriteOptions): Promise<WriteResult>;
+  /** Merges whole rows. */
+  upsert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions): Promise<WriteResult>;
+  /** Stores the rows whose keys are absent. */
+  insert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions): Promise<WriteResult>;
+  /** Merges only the columns present in each row. */
+  patch(rows: RowsIn<PatchOf<D>>, options?: WriteOptions): Promise<WriteResult>;
+  /** Removes rows, or with `columns` sets those to null. */
+  delete(
+    keys: RowsIn<PatchOf<D>>,
+    options?: WriteOptions & { columns?: readonly ColumnOf<D>[] },
+  ): Promise<WriteResult>;
+  /** The row with that key, or null. */
+  get(key: KeyOf<D>): Promise<RowOf<D> | null>;
+  /** The rows in the keys' order, null where missing. */
+  getMany(keys: readonly KeyOf<D>[]): Promise<(RowOf<D> | null)[]>;
+  /** Inserts the missing keys, then reads them all. */
+  getOrInsert(keys: readonly KeyOf<D>[]): Promise<(RowOf<D> | null)[]>;
+  /** Reads rows, partition by partition. */
+  scan<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): AsyncIterable<Pick<RowOf<D>, C>>;
+  /** The same, as Arrow record batches. */
+  scanArrow(options?: ScanOptions<D>): AsyncIterable<RecordBatch>;
+  /** One page of a scan. */
+  page<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): Promise<Page<Pick<RowOf<D>, C>>>;
+  /** Reads pages of changes. The first page always comes, even if it is empty. */
+  changes<C extends ColumnOf<D> = ColumnOf<D>>(
+    options?: ChangesOptions<C>,
+  ): AsyncIterable<ChangePage<Pick<RowOf<D>, C>>>;
+  /** Forgets a named consumer and its place. */
+  dropConsumer(name: string): Promise<void>;
+  /** The definition, the partition specs, and how far the lake, a rollup and consumers are behind. */
+  describe(): Promise<Description>;
+  /** Rows and bytes, in all and by bucket. */
+  stats(): Promise<Stats>;
+  /** Changes the definition, with no rewrite of rows. */
+  alter(change: Alteration): Promise<Description>;
+  /** Lists the partitions. */
+  partitions(): Promise<Partition[]>;
+  /** Drops the partitions whose values match, and returns them. */
+  dropPartitions(where: Record<string, unknown>): Promise<Partition[]>;
+  /** Feeds a file of any size through ordinary writes. Run again with its key, it resumes. */
+  import(source: Source, options?: ImportOptions): Promise<ImportResult>;
+  /** Writes a file of any size, all or nothing. */
+  load(source: Source, options?: LoadOptions): Promise<BulkResult>;
+  /** Counts the rows and bytes of each partition, for `planBulk`. */
+  bulkStatistics(rows: RowsIn<WriteOf<D>>): Promise<PartitionStatistics[]>;
+  /** Plans a bulk write. The plan is plain, frozen JSON. */
+  planBulk(request: BulkRequest): Promise<BulkPlan>;
+  /** A writer for the buckets that this worker owns. */
+  bulkWriter(plan: BulkPlan): BulkWriter<D>;
+  /** Publishes the writers' work, all or nothing. Safe to repeat. */
+  commitBulk(plan: BulkPlan, messages: readonly BulkMessage[]): Promise<BulkResult>;
+  /** Changes the bucket count under live writes, and returns the partitions that it affected. */
+  rescale(options: { buckets: number; where?: Record<string, unknown> } & Abortable): Promise<Partition[]>;
+  /** Runs flush, compaction, retention, rollup and tiering. `done` says whether they are up to date. */
+  maintain(options?: MaintainOptions): Promise<{ done: boolean }>;
+}
+
+/** What a token may do. */
+export interface TokenRequest {
+  /** Table names, or `["*"]` for all. */
+  tables: readonly string[];
+  /** What it may do with them. */
+  can: readonly ("read" | "write")[];
+  /** A duration such as `"12h"`, or seconds. Default: it never expires. */
+  expiresIn?: string | number;
+}
+
+/** Streaming tables in one Deno KV. */
+export interface Database extends AsyncDisposable {
+  /** Creates a table, or finds it there with the same definition. */
+  createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>>;
+  /** A handle on a table. It does no I/O. */
+  table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): Table<D>;
+  /** The tables' names, in order. */
+  listTables(): Promise<string[]>;
+  /** Drops a table. Its lake files stay. */
+  dropTable(name: string): Promise<void>;
+  /** Maintains every table, and sweeps dropped ones. */
+  maintain(options?: MaintainOptions): Promise<{ done: boolean }>;
+  /** Makes a bearer token for the HTTP API. Only its hash is stored. */
+  createToken(request: TokenRequest): Promise<{ id: string; token: string }>;
+  /** Ends a token. */
+  revokeToken(id: string): Promise<void>;
+  /** Every table as one stream, consistent under live writes. */
+  backup(options?: Abortable): ReadableStream<Uint8Array>;
+  /** Brings back a backup's tables, all or none. None of them may exist here. */
+  restore(backup: ReadableStream<Uint8Array> | Uint8Array, options?: Abortable): Promise<{ tables: string[] }>;
+  /** Waits for writes under way, then lets go of KV. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,58 @@
+// Time and randomness come from outside, so that one seed replays a whole run.
+
+export interface Host {
+  /** Milliseconds since 1970. It may be wrong, and may jump. */
+  now(): number;
+  /** From 0 up to, but not including, 1, with at least 32 random bits. */
+  random(): number;
+  /** Calls back after `ms`, and returns a function that cancels. A `background` timer does not hold the process. */
+  timer(ms: number, callback: () => void, background?: boolean): () => void;
+}
+
+const randomWords = new Uint32Array(256);
+let randomWordsLeft = 0;
+
+export const systemHost: Host = {
+  now: () => Date.now(),
+  random(): number {
+    if (randomWordsLeft === 0) randomWordsLeft = crypto.getRandomValues(randomWords).length;
+    return randomWords[--randomWordsLeft] / 2 ** 32;
+  },
+  timer(ms: number, callback: () => void, background = false): () => void {
+    const timer = setTimeout(callback, ms);
+    if (background) Deno.unrefTimer(Number(timer));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Resolves after `ms`, or as soon as `signal` aborts. */
+export function sleep(host: Host, ms: number, signal?: AbortSignal): Promise<void> {
+  if (signal?.aborted) return Promise.resolve();
+  return new Promise((resolve) => {
+    const wake = (): void => {
+      cancel();
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    };
+    const cancel = host.timer(ms, wake);
+    signal?.addEventListener("abort", wake);
+  });
+}
+
+/** Sleeps for a random time whose bound doubles with each `attempt`, from 0. */
+export function backOff(host: Host, attempt: number, msMax = 100): Promise<void> {
+  return sleep(host, host.random() * Math.min(msMax, 2 ** (attempt + 1)));
+}
+
+const ID_ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
+export const ID_LENGTH = 12;
+
+/** 72 random bits as URL-safe text. */
+export function randomId(host: Host): string {
+  const letters: number[] = [];
+  while (letters.length < ID_LENGTH) {
+    const bits = host.random() * 2 ** 24;
+    for (let shift = 0; shift < 24; shift += 6) letters.push(ID_ALPHABET.charCodeAt((bits >> shift) & 63));
+  }
+  return String.fromCharCode(...letters);
+}

@@ -1,0 +1,16 @@
+// The limits that users can meet. Passing one is `too_large`.
+
+export const KIB = 1024;
+export const MIB = 1024 * KIB;
+
+export const ROW_BYTES_MAX = 4 * MIB;
+export const PRIMARY_KEY_BYTES_MAX = 4 * KIB;
+export const PARTITION_VALUES_BYTES_MAX = 512;
+/** A request body after decompression, a lookup's reply, or one bucket's changes from one call. */
+export const BODY_BYTES_MAX = 64 * MIB;
+export const LOOKUP_KEYS_MAX = 10_000;
+export const COLUMNS_MAX = 1000;
+export const JSON_DEPTH_MAX = 100;
+export const PARTITION_BUCKETS_MAX = 4096;
+export const TABLE_BUCKETS_MAX = 100_000;
+export const IDEMPOTENCY_KEY_BYTES_MAX = 1024;
