@@ -1,0 +1,59 @@
+// Serves the console's files. They lie beside this module, on a disk or at the URL that it was imported from.
+import { FreshetError } from "../../storage/errors.ts";
+
+const SCRIPTS = ["api", "app", "chart", "dom", "format", "overview", "rows", "tail", "welcome"];
+
+/** Every path that is served, with its file and its type. No path from a request reaches the disk. */
+const FILES = new Map<string, { name: string; type: string }>([
+  ["/", { name: "index.html", type: "text/html" }],
+  ["/console/console.css", { name: "console.css", type: "text/css" }],
+  ["/console/icon.svg", { name: "icon.svg", type: "image/svg+xml" }],
+  ...SCRIPTS.map((name) => [`/console/${name}.js`, { name: `${name}.js`, type: "text/javascript" }] as const),
+]);
+
+// Trusted Types make the browser refuse `innerHTML` and its kin, so users' text cannot become markup by a slip.
+const POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self'",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+].join("; ");
+
+const texts = new Map<string, string>();
+
+/** The reply for `/` or `/console/*`, or null if the console has no such file. */
+export async function consoleFile(path: string): Promise<Response | null> {
+  const file = FILES.get(path);
+  if (!file) return null;
+  if (!texts.has(file.name)) texts.set(file.name, await read(new URL(`./page/${file.name}`, import.meta.url)));
+  return new Response(texts.get(file.name), {
+    headers: {
+      "content-type": `${file.type}; charset=utf-8`,
+      "content-security-policy": POLICY,
+      "x-content-type-options": "nosniff",
+      "referrer-policy": "no-referrer",
+      "cache-control": "no-cache",
+    },
+  });
+}
+
+async function read(url: URL): Promise<string> {
+  try {
+    if (url.protocol === "file:") return await Deno.readTextFile(url);
+    const response = await fetch(url);
+    const text = await response.text();
+    if (!response.ok) throw new Error(`status ${response.status}`);
+    return text;
+  } catch (cause) {
+    const flag = url.protocol === "file:" ? "--allow-read" : "--allow-net";
+    const message = `Cannot read the console's file ${url.pathname.split("/").pop()}. It must lie beside Freshet's ` +
+      `source, and the server needs ${flag} for it.`;
+    throw new FreshetError("internal", message, {}, { cause });
+  }
+}

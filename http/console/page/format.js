@@ -1,0 +1,71 @@
+// Numbers, ages and cells as people read them.
+import { h } from "./dom.js";
+
+/** A cell shows this much. The row's dialog shows it all. */
+const CELL_CHARACTERS_MAX = 200;
+
+/** @param {number} value */
+export function count(value) {
+  return Math.round(value).toLocaleString("en-US");
+}
+
+/**
+ * @param {number} value
+ * @param {string} noun
+ */
+export function counted(value, noun) {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** @param {number} ms */
+export function age(ms) {
+  if (ms < 10_000) return `${(ms / 1000).toFixed(1)} s`;
+  if (ms < 120_000) return `${Math.round(ms / 1000)} s`;
+  if (ms < 7_200_000) return `${Math.round(ms / 60_000)} min`;
+  return ms < 172_800_000 ? `${Math.round(ms / 3_600_000)} h` : `${Math.round(ms / 86_400_000)} days`;
+}
+
+/** @param {string} type */
+export function isNumeric(type) {
+  return /^(int|float|decimal)/.test(type);
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} type
+ * @param {boolean} whole
+ */
+export function valueOf(value, type, whole = false) {
+  if (value === null || value === undefined) return h("span", { class: "faint" }, "null");
+  if (value === "") return h("span", { class: "faint" }, "empty");
+  const isText = typeof value === "string" && !type.startsWith("json");
+  const text = isText ? value : JSON.stringify(value, null, whole ? 2 : 0);
+  // `bdi` keeps a right-to-left override in one value from reordering its neighbours.
+  return h("bdi", {}, whole || text.length <= CELL_CHARACTERS_MAX ? text : `${text.slice(0, CELL_CHARACTERS_MAX)}…`);
+}
+
+/** @param {[string, string][]} columns */
+export function headings(columns) {
+  return columns.map(([name, type]) =>
+    h("th", { class: isNumeric(type) && "number", title: type }, h("bdi", {}, name))
+  );
+}
+
+/** @param {Record<string, unknown>} values */
+export function partitionName(values) {
+  const fields = Object.entries(values);
+  if (fields.length === 0) return h("span", { class: "faint" }, "whole table");
+  return h(
+    "span",
+    {},
+    fields.map(([name, value]) =>
+      h("span", { class: "field" }, h("bdi", { class: "faint" }, name), " ", valueOf(value, ""))
+    ),
+  );
+}
