@@ -1,2 +1,2 @@
 // Arrow's types without Arrow's code, which loads only when it is used.
-export type { RecordBatch, Table as ArrowTable } from "npm:apache-arrow@21.2.0";
+export type { RecordBatch, Table as ArrowTable } from "./arrow_lib.ts";

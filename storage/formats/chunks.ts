@@ -1,0 +1,102 @@
+// What every reader shares: where a chunk of rows ends, how rows are counted, and what becomes of a bad one.
+import { type ErrorDetails, FreshetError } from "../errors.ts";
+import { MIB, ROW_BYTES_MAX } from "../limits.ts";
+import type { Rows } from "../schema/batch.ts";
+import type { Rejection, SourceOptions } from "./source_types.ts";
+
+export const CHUNK_ROWS_MAX = 8192;
+/** A chunk ends with the row that passes this. */
+export const CHUNK_BYTES = 4 * MIB;
+/** The longest text of one row. JSON may spend six characters on a byte. */
+export const ROW_TEXT_MAX = 6 * ROW_BYTES_MAX + MIB;
+/** The most of an Arrow or Parquet source that is in memory at once, after decompression. */
+export const HELD_BYTES_MAX = 256 * MIB;
+/** What a cell weighs besides its text, so that a flood of empty cells also meets a limit. */
+export const CELL_BYTES = 4;
+const ROW_BYTES_MIN = 16;
+
+/** Consecutive rows of a source. Where chunks end depends on the content alone, so every reading agrees. */
+export interface Chunk {
+  readonly rows: Rows;
+  /** The index in the source at which this chunk starts. */
+  readonly firstRow: number;
+  /** How many rows of this stretch went to `onReject`, and so are not in `rows`. */
+  readonly rejected: number;
+  /** The index in the source of each row. Left out when they simply count up from `firstRow`. */
+  readonly indexes?: readonly number[];
+  /** The line on which each row starts, in a text format. */
+  readonly lines?: readonly number[];
+  /** A rough size of the rows. */
+  readonly bytes: number;
+  /** How much of the source is read, from 0 to 1, if its size is known. */
+  readonly fraction?: number;
+}
+
+/** A value for a message, quoted and cut short. */
+export function shown(text: string): string {
+  return JSON.stringify(text.length > 60 ? `${text.slice(0, 60).toWellFormed()}...` : text);
+}
+
+/** The same failure, saying where in the source it is. */
+export function located(error: FreshetError, place: ErrorDetails & { row: number }): FreshetError {
+  const where = place.line === undefined ? `Row ${place.row}` : `Line ${place.line}`;
+  const column = place.column === undefined ? "" : `, column ${shown(place.column)}`;
+  return new FreshetError(error.code, `${where}${column}: ${error.message}`, { ...error.details, ...place });
+}
+
+/** Counts the rows of one source, while its reader gathers them. */
+export class Chunker {
+  readonly #onReject: SourceOptions["onReject"];
+  #firstRow = 0;
+  #count = 0;
+  #bytes = 0;
+  #lines: number[] = [];
+  #rejections: Rejection[] = [];
+
+  constructor(options: SourceOptions) {
+    this.#onReject = options.onReject;
+  }
+
+  get isFull(): boolean {
+    return this.#count >= CHUNK_ROWS_MAX || this.#bytes >= CHUNK_BYTES;
+  }
+
+  get isEmpty(): boolean {
+    return this.#count === 0;
+  }
+
+  accept(bytes: number, line?: number): void {
+    this.#count++;
+    this.#bytes += Math.max(bytes, ROW_BYTES_MIN);
+    if (line !== undefined) this.#lines.push(line);
+  }
+
+  /** Sets a row aside for `onReject`, or throws if there is none. Errors that are not ours pass through. */
+  reject(cause: unknown, data: unknown, bytes: number, place: { line?: number; column?: string } = {}): void {
+    if (!(cause instanceof FreshetError)) throw cause;
+    const row = this.#firstRow + this.#count;
+    const error = located(cause, { row, ...place });
+    if (this.#onReject === undefined) throw error;
+    this.#rejections.push(place.line === undefined ? { row, data, error } : { row, line: place.line, data, error });
+    this.accept(bytes);
+  }
+
+  /** Ends the chunk, whose accepted rows are `rows`, and reports its rejections in order. */
+  async take(rows: Rows): Promise<Chunk> {
+    const firstRow = this.#firstRow;
+    const rejections = this.#rejections;
+    const lines = this.#lines.length > 0 ? this.#lines : undefined;
+    let chunk: Chunk = { rows, firstRow, rejected: rejections.length, lines, bytes: this.#bytes };
+    if (rejections.length > 0) {
+      const gone = new Set(rejections.map(({ row }) => row));
+      const all = Array.from({ length: this.#count }, (_, index) => firstRow + index);
+      chunk = { ...chunk, indexes: all.filter((row) => !gone.has(row)) };
+    }
+    this.#firstRow += this.#count;
+    this.#count = this.#bytes = 0;
+    this.#lines = [];
+    this.#rejections = [];
+    for (const rejection of rejections) await this.#onReject!(rejection);
+    return chunk;
+  }
+}

@@ -1,0 +1,163 @@
+// Rows in, from a request's body or a source of any size. The code of each format loads on first use.
+import { Buffer } from "node:buffer";
+import { FreshetError, invalid, tooLarge } from "../errors.ts";
+import { BODY_BYTES_MAX, MIB } from "../limits.ts";
+import { Batch, type Rows } from "../schema/batch.ts";
+import type { Cell, Column } from "../schema/types.ts";
+import type { ArrowTable, RecordBatch } from "./arrow_types.ts";
+import { type Chunk, CHUNK_BYTES, HELD_BYTES_MAX, located, shown } from "./chunks.ts";
+import { ByteReader, type ByteSource, gunzip, Input, isGzip } from "./input.ts";
+import { parseJson } from "./json.ts";
+import { readJson } from "./json_in.ts";
+import { rowShaper } from "./names.ts";
+import { checkOptions, isArrow, isByteSource, lazy, openColumnar } from "./source.ts";
+import type { Format, Source, SourceOptions } from "./source_types.ts";
+
+export type { Chunk };
+export { isArrow };
+
+const loadCsv = lazy(() => import("./csv_in.ts"));
+const loadColumnar = lazy(() => import("./columnar.ts"));
+const loadArrowObjects = lazy(() => import("./arrow_objects.ts"));
+const loadIterables = lazy(() => import("./iterable_in.ts"));
+
+const FORMAT_OF_TYPE = new Map<string, Format>([
+  ["application/json", "json"],
+  ["application/x-ndjson", "ndjson"],
+  ["application/ndjson", "ndjson"],
+  ["application/jsonl", "ndjson"],
+  ["text/csv", "csv"],
+  ["text/tab-separated-values", "csv"],
+  ["application/vnd.apache.arrow.stream", "arrow"],
+  ["application/vnd.apache.arrow.file", "arrow"],
+  ["application/vnd.apache.parquet", "parquet"],
+  ["application/x-parquet", "parquet"],
+]);
+
+export function formatOfContentType(header: string | null | undefined): Format {
+  const type = header ?? "";
+  const format = FORMAT_OF_TYPE.get(type) ?? FORMAT_OF_TYPE.get(type.split(";")[0].trim().toLowerCase());
+  if (format !== undefined) return format;
+  throw new FreshetError(
+    "unsupported_format",
+    `Cannot read rows ${type === "" ? "with no Content-Type" : `of type ${shown(type)}`}. Send application/json, ` +
+      `application/x-ndjson, text/csv, application/vnd.apache.arrow.stream or application/vnd.apache.parquet.`,
+  );
+}
+
+async function* readBytes(
+  source: ByteSource,
+  columns: readonly Column[],
+  options: SourceOptions,
+  heldBytesMax: number,
+): AsyncGenerator<Chunk> {
+  const input = await Input.open(source);
+  try {
+    const format = await input.format(options.format);
+    let chunks: AsyncIterable<Chunk>;
+    if (format === "csv") chunks = (await loadCsv()).readCsv(input.reader, columns, options);
+    else if (format === "json" || format === "ndjson") {
+      chunks = readJson(input.reader, format, rowShaper(columns, options), options);
+    } else {
+      chunks = (await loadColumnar()).readColumnar(await openColumnar(input, format, heldBytesMax), columns, options);
+    }
+    for await (const chunk of chunks) yield { ...chunk, fraction: chunk.fraction ?? input.fraction };
+  } finally {
+    await input.close();
+  }
+}
+
+/**
+ * Reads a source of any size in bounded memory. With `onReject`, rows that cannot be parsed go there, just before the
+ * chunk that they would have been in. Errors count `details.row` over the whole source.
+ */
+export async function* readSource(
+  source: Source,
+  columns: readonly Column[],
+  options: SourceOptions = {},
+): AsyncGenerator<Chunk> {
+  checkOptions(options);
+  if (isByteSource(source)) yield* readBytes(source, columns, options, HELD_BYTES_MAX);
+  else yield* (await loadIterables()).readIterable(source, columns, options);
+}
+
+function bodyTooLarge(): FreshetError {
+  return tooLarge(`Cannot write over ${BODY_BYTES_MAX / MIB} MiB of rows in one call. Split them, or use import.`);
+}
+
+async function gunzipBody(bytes: Uint8Array): Promise<Uint8Array> {
+  const pieces: Uint8Array[] = [];
+  let size = 0;
+  for await (const piece of gunzip(new ByteReader(bytes))) {
+    if ((size += piece.length) > BODY_BYTES_MAX) throw bodyTooLarge();
+    pieces.push(piece);
+  }
+  return Buffer.concat(pieces);
+}
+
+function joined(parts: readonly Rows[]): Rows {
+  const [first] = parts;
+  if (parts.length === 1) return first;
+  if (!(first instanceof Batch)) return ([] as unknown[]).concat(...parts);
+  const batches = parts as Batch[];
+  const vectors = first.vectors.map((vector, index) => ({
+    ...vector,
+    cells: ([] as Cell[]).concat(...batches.map((batch) => batch.vectors[index].cells as Cell[])),
+  }));
+  return new Batch(batches.reduce((sum, batch) => sum + batch.length, 0), vectors);
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/** A small, sound JSON body in one step. Anything else is left to the reader that can say where the fault is. */
+function quickJson(bytes: Uint8Array, options: SourceOptions): Rows | undefined {
+  if (bytes.length > CHUNK_BYTES || options.rename || options.ignoreUnknown || options.encoding) return undefined;
+  try {
+    const value = parseJson(utf8.decode(bytes));
+    return Array.isArray(value) ? value : [value];
+  } catch {
+    return undefined;
+  }
+}
+
+const bodyLines = new WeakMap<Rows, readonly (readonly number[])[]>();
+
+/** Reads the rows of one write. They are refused as `too_large` once they unpack to over `BODY_BYTES_MAX`. */
+export async function readBody(
+  bytes: Uint8Array,
+  format: Format,
+  columns: readonly Column[],
+  options: SourceOptions = {},
+): Promise<Rows> {
+  checkOptions(options);
+  if (bytes.length > BODY_BYTES_MAX) throw bodyTooLarge();
+  if (isGzip(bytes)) bytes = await gunzipBody(bytes);
+  if (isGzip(bytes)) throw invalid("Cannot read the body: it is gzipped twice. Gzip it once.");
+  const quick = format === "json" ? quickJson(bytes, options) : undefined;
+  if (quick !== undefined) return quick;
+
+  const chunks: Chunk[] = [];
+  let size = 0;
+  for await (const chunk of readBytes(bytes, columns, { ...options, format }, BODY_BYTES_MAX)) {
+    if ((size += chunk.bytes) > BODY_BYTES_MAX) throw bodyTooLarge();
+    chunks.push(chunk);
+  }
+  const rows = joined(chunks.map((chunk) => chunk.rows));
+  if (chunks[0]?.lines !== undefined) bodyLines.set(rows, chunks.map((chunk) => chunk.lines ?? []));
+  return rows;
+}
+
+/** Adds the line to the failure of a write whose `rows` came from `readBody`. Any other error is returned as it is. */
+export function withLine(error: unknown, rows: Rows): unknown {
+  if (!(error instanceof FreshetError) || error.details.row === undefined) return error;
+  const line = bodyLines.get(rows)?.flat()[error.details.row];
+  return line === undefined ? error : located(error, { row: error.details.row, line });
+}
+
+/** The columns of an Arrow table or record batch, in their own types. */
+export async function fromArrow(value: ArrowTable | RecordBatch): Promise<Batch> {
+  const [{ arrowColumnar }, { readFields }] = await Promise.all([loadArrowObjects(), loadColumnar()]);
+  const parts: Rows[] = [];
+  for await (const { rows } of readFields(arrowColumnar(value))) parts.push(rows);
+  return parts.length === 0 ? new Batch(0, []) : joined(parts) as Batch;
+}
