@@ -12,14 +12,20 @@ export function toByteString(bytes: Uint8Array): ByteString {
 /** The result owns its buffer. */
 export function toBytes(text: ByteString): Uint8Array<ArrayBuffer> {
   const bytes = new Uint8Array(text.length);
-  Buffer.from(bytes.buffer).write(text, "latin1");
+  copyInto(Buffer.from(bytes.buffer), 0, text);
   return bytes;
+}
+
+export function copyInto(target: Buffer, at: number, text: ByteString): void {
+  // Deno writes latin1 with a script loop. The detour through base64 is native, and ten times faster on long text.
+  if (text.length > 96) target.write(btoa(text), at, "base64");
+  else for (let index = 0; index < text.length; index++) target[at + index] = text.charCodeAt(index);
 }
 
 const NOT_ASCII = /[\u0080-\uffff]/;
 
 export function isAscii(text: string): boolean {
-  return !NOT_ASCII.test(text);
+  return text.length < 64 ? !NOT_ASCII.test(text) : Buffer.byteLength(text) === text.length;
 }
 
 export function toUtf8(text: string): ByteString {
@@ -28,4 +34,9 @@ export function toUtf8(text: string): ByteString {
 
 export function fromUtf8(bytes: ByteString): string {
   return isAscii(bytes) ? bytes : Buffer.from(bytes, "latin1").toString("utf8");
+}
+
+/** A copy of its own. A slice keeps its whole parent alive, and compares more slowly. */
+export function detached(bytes: ByteString): ByteString {
+  return bytes.length < 2 ? bytes : [bytes[0], bytes.slice(1)].join("");
 }

@@ -1,0 +1,70 @@
+// Every stored value is a frame: a format version, the payload's length and its CRC-32, then the payload.
+import { crc32 } from "node:zlib";
+import { toByteString } from "../byte_string.ts";
+import { corrupt, FreshetError } from "../errors.ts";
+import { ByteReader } from "./bytes.ts";
+
+const FORMAT_VERSION = 1;
+export const FRAME_HEADER_BYTES = 9;
+
+export function frame(payload: Uint8Array): Uint8Array {
+  const framed = new Uint8Array(FRAME_HEADER_BYTES + payload.length);
+  const checksum = checksumOf(payload);
+  framed[0] = FORMAT_VERSION;
+  for (let index = 0; index < 4; index++) {
+    framed[1 + index] = payload.length >>> (8 * index);
+    framed[5 + index] = checksum >>> (8 * index);
+  }
+  framed.set(payload, FRAME_HEADER_BYTES);
+  return framed;
+}
+
+function checksumOf(payload: Uint8Array): number {
+  return payload.length === 0 ? 0 : crc32(payload);
+}
+
+function word(bytes: Uint8Array, at: number): number {
+  return (bytes[at] | (bytes[at + 1] << 8) | (bytes[at + 2] << 16) | (bytes[at + 3] << 24)) >>> 0;
+}
+
+/** The payloads of one or more frames that lie end to end. */
+export function unframeAll(bytes: Uint8Array): Uint8Array[] {
+  if (!(bytes instanceof Uint8Array)) throw corrupt("a value is not bytes");
+  const payloads: Uint8Array[] = [];
+  let at = 0;
+  do {
+    const start = at + FRAME_HEADER_BYTES;
+    const end = start + word(bytes, at + 1);
+    if (end > bytes.length) throw corrupt("a value is shorter than its frame says");
+    if (bytes[at] !== FORMAT_VERSION) {
+      const found = `A stored value has format version ${bytes[at]}, and this release reads ${FORMAT_VERSION}`;
+      throw new FreshetError("corrupt", `${found}. Upgrade Freshet or, if it is damaged, restore a backup.`);
+    }
+    const payload = bytes.subarray(start, end);
+    if (checksumOf(payload) !== word(bytes, at + 5)) throw corrupt("a value fails its checksum");
+    payloads.push(payload);
+    at = end;
+  } while (at < bytes.length);
+  return payloads;
+}
+
+export function unframe(bytes: Uint8Array): Uint8Array {
+  const payloads = unframeAll(bytes);
+  if (payloads.length > 1) throw corrupt("a value is longer than its frame says");
+  return payloads[0];
+}
+
+export function frameReader(bytes: Uint8Array): ByteReader {
+  return new ByteReader(toByteString(unframe(bytes)));
+}
+
+export function concat(parts: readonly Uint8Array[]): Uint8Array {
+  if (parts.length === 1) return parts[0];
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}

@@ -1,0 +1,158 @@
+// A primary-key table's stored values. A row is its schema id plus one, a bit for each nullable column, then the cells
+// that are not null. The empty string is a tombstone, and a leading zero marks a versioned one.
+import type { ByteString } from "../byte_string.ts";
+import { corrupt } from "../errors.ts";
+import type { Cell, Column, Integer, Schema } from "../schema/types.ts";
+import { ByteReader, ByteWriter } from "./bytes.ts";
+import { Layout, layoutOf } from "./columns.ts";
+
+export const TOMBSTONE: ByteString = "";
+
+export function isRow(value: ByteString | undefined): value is ByteString {
+  return value !== undefined && value.length > 0 && value.charCodeAt(0) !== 0;
+}
+
+export function versionedTombstone(time: number, version: Integer): ByteString {
+  return new ByteWriter(32).byte(0).float64(time).integer(version).toByteString();
+}
+
+/** The version that a tombstone holds, unless it has none or was made before `horizon`. */
+export function tombstoneVersion(value: ByteString | undefined, horizon: number): Integer | undefined {
+  if (!value || isRow(value)) return undefined;
+  const reader = new ByteReader(value, 1);
+  return reader.float64() < horizon ? undefined : reader.integer();
+}
+
+/** Where a row's cells are, and how each is laid out. */
+interface Shape {
+  readonly layouts: readonly Layout[];
+  /** For each column, its place among the null bits, or -1 if it is required. */
+  readonly nullBits: readonly number[];
+  readonly nullBytes: number;
+}
+
+function shapeOf(schema: Schema): Shape {
+  let bits = 0;
+  const nullBits = schema.columns.map((column) => column.nullable ? bits++ : -1);
+  return { layouts: schema.columns.map((column) => layoutOf(column.type)), nullBits, nullBytes: Math.ceil(bits / 8) };
+}
+
+const SCRATCH_BYTES = 1 << 17;
+let scratch = new ByteWriter(SCRATCH_BYTES);
+
+export class RowEncoder {
+  readonly #tag: number;
+  readonly #shape: Shape;
+
+  constructor(schema: Schema) {
+    this.#tag = schema.id + 1;
+    this.#shape = shapeOf(schema);
+  }
+
+  encode(cells: readonly Cell[]): ByteString {
+    scratch.length = 0;
+    this.#write(scratch, cells);
+    return takeScratch();
+  }
+
+  /** Encodes those rows of `columns`. The results are slices of one string, which is cheaper than a string each. */
+  encodeMany(columns: readonly ArrayLike<Cell | undefined>[], rows: readonly number[]): ByteString[] {
+    scratch.length = 0;
+    const cells = new Array<Cell>(columns.length).fill(null);
+    const ends = rows.map((row) => {
+      for (let index = 0; index < columns.length; index++) cells[index] = columns[index][row] as Cell;
+      this.#write(scratch, cells);
+      return scratch.length;
+    });
+    const all = takeScratch();
+    return ends.map((end, index) => all.substring(index === 0 ? 0 : ends[index - 1], end));
+  }
+
+  #write(out: ByteWriter, cells: readonly Cell[]): void {
+    const { layouts, nullBits, nullBytes } = this.#shape;
+    const nullsAt = out.count(this.#tag).length;
+    for (let index = 0; index < nullBytes; index++) out.byte(0);
+    for (let index = 0; index < layouts.length; index++) {
+      const cell = cells[index];
+      const layout = layouts[index];
+      if (cell === null) out.bytes[nullsAt + (nullBits[index] >> 3)] |= 1 << (nullBits[index] & 7);
+      else if (layout === Layout.text) out.text(cell as string);
+      else if (layout === Layout.integer) out.integer(cell as Integer);
+      else if (layout === Layout.int32) out.int32(cell as number);
+      else if (layout === Layout.float64) out.float64(cell as number);
+      else if (layout === Layout.boolean) out.byte(Number(cell));
+      else if (layout === Layout.float32) out.float32(cell as number);
+      else out.sized(cell as ByteString);
+    }
+  }
+}
+
+function takeScratch(): ByteString {
+  const text = scratch.toByteString();
+  if (scratch.bytes.length > 16 * SCRATCH_BYTES) scratch = new ByteWriter(SCRATCH_BYTES);
+  return text;
+}
+
+interface Projection extends Shape {
+  /** For each stored column up to the last one wanted, its place in the result, or -1. */
+  readonly targets: readonly number[];
+}
+
+/** Reads rows of any schema as `columns`, matching by id. A column that a row lacks is null. */
+export class RowDecoder {
+  readonly #projections: Projection[] = [];
+  readonly #reader = new ByteReader("");
+  readonly #nulls: Cell[];
+
+  constructor(readonly columns: readonly Column[], private readonly schemaById: (id: number) => Schema | undefined) {
+    this.#nulls = columns.map(() => null);
+  }
+
+  decode(value: ByteString): Cell[] {
+    const reader = this.#reader;
+    reader.source = value;
+    reader.at = 0;
+    const schemaId = reader.count() - 1;
+    const { layouts, nullBits, nullBytes, targets } = this.#projections[schemaId] ?? this.#project(schemaId);
+    const nullsAt = reader.skip(nullBytes);
+    const cells = this.#nulls.slice();
+    for (let index = 0; index < targets.length; index++) {
+      const bit = nullBits[index];
+      if (bit >= 0 && (value.charCodeAt(nullsAt + (bit >> 3)) >> (bit & 7)) & 1) continue;
+      const layout = layouts[index];
+      const target = targets[index];
+      let cell: Cell = null;
+      if (layout === Layout.text) {
+        if (target < 0) reader.skip(reader.count() >>> 1);
+        else cell = reader.text();
+      } else if (layout === Layout.integer) cell = reader.integer();
+      else if (layout === Layout.int32) cell = reader.int32();
+      else if (layout === Layout.float64) cell = reader.float64();
+      else if (layout === Layout.boolean) cell = reader.byte() === 1;
+      else if (layout === Layout.float32) cell = reader.float32();
+      else cell = reader.sized();
+      if (target >= 0) cells[target] = cell;
+    }
+    return cells;
+  }
+
+  /** The values by column. What is not a row gives nulls. */
+  decodeColumns(values: readonly (ByteString | undefined)[]): Cell[][] {
+    const columns = this.columns.map(() => new Array<Cell>(values.length));
+    for (let row = 0; row < values.length; row++) {
+      const value = values[row];
+      const cells = isRow(value) ? this.decode(value) : this.#nulls;
+      for (let index = 0; index < cells.length; index++) columns[index][row] = cells[index];
+    }
+    return columns;
+  }
+
+  #project(schemaId: number): Projection {
+    const schema = this.schemaById(schemaId);
+    if (!schema) throw corrupt(`a row names schema ${schemaId}, which its table does not have`);
+    const places = new Map(this.columns.map((column, index) => [column.id, index]));
+    const targets = schema.columns.map((column) => places.get(column.id) ?? -1);
+    targets.length = targets.findLastIndex((target) => target >= 0) + 1;
+    return this.#projections[schemaId] = { ...shapeOf(schema), targets };
+  }
+}

@@ -1,0 +1,191 @@
+// Primary keys and partition values as byte strings that sort as the values do.
+import { type ByteString, fromUtf8, toUtf8 } from "../byte_string.ts";
+import { type Cell, type ColumnType, type Integer, toInteger } from "../schema/types.ts";
+import { ByteReader } from "./bytes.ts";
+
+export interface KeyPart {
+  readonly type: ColumnType;
+  /** A nullable part starts with a byte that sorts nulls first. */
+  readonly nullable: boolean;
+}
+
+/** Keys from `start` up to, but not including, `end`. No `end` means no bound. */
+export interface KeyRange {
+  readonly start: ByteString;
+  readonly end?: ByteString;
+}
+
+export const EVERY_KEY: KeyRange = { start: "" };
+
+const WORD = 2 ** 32;
+const floatBits = new DataView(new ArrayBuffer(8));
+
+function word(value: number): ByteString {
+  return String.fromCharCode(value >>> 24, (value >>> 16) & 255, (value >>> 8) & 255, value & 255);
+}
+
+function twoWords(high: number, low: number): ByteString {
+  return String.fromCharCode(
+    high >>> 24,
+    (high >>> 16) & 255,
+    (high >>> 8) & 255,
+    high & 255,
+    low >>> 24,
+    (low >>> 16) & 255,
+    (low >>> 8) & 255,
+    low & 255,
+  );
+}
+
+function wide(value: bigint, words: number): ByteString {
+  const biased = value + (1n << BigInt(words * 32 - 1));
+  let key = "";
+  for (let index = words - 1; index >= 0; index--) key += word(Number((biased >> BigInt(index * 32)) & 0xffffffffn));
+  return key;
+}
+
+function long(value: Integer): ByteString {
+  if (typeof value === "bigint") return wide(value, 2);
+  return twoWords(Math.floor(value / WORD) ^ 0x80000000, value | 0);
+}
+
+function float(value: number): ByteString {
+  if (Number.isNaN(value)) return twoWords(0xfff80000, 0);
+  floatBits.setFloat64(0, value + 0); // -0 + 0 is 0
+  const flip = value < 0 ? -1 : 0;
+  return twoWords(floatBits.getInt32(0) ^ (flip | 0x80000000), floatBits.getInt32(4) ^ flip);
+}
+
+/** Ends text with a zero, having written the bytes 0 and 1 as 1,1 and 1,2. */
+function terminated(bytes: ByteString): ByteString {
+  if (!bytes.includes("\0") && !bytes.includes("\x01")) return bytes + "\0";
+  return bytes.replaceAll("\x01", "\x01\x02").replaceAll("\0", "\x01\x01") + "\0";
+}
+
+function valueEncoder({ kind }: ColumnType, open: boolean): (cell: Cell) => ByteString {
+  switch (kind) {
+    case "boolean":
+      return (cell) => cell ? "\x01" : "\0";
+    case "int32":
+    case "date":
+      return (cell) => word((cell as number) ^ 0x80000000);
+    case "int64":
+    case "timestamp":
+      return (cell) => long(cell as Integer);
+    case "decimal":
+      return (cell) => wide(BigInt(cell as Integer), 4);
+    case "float32":
+    case "float64":
+      return (cell) => float(cell as number);
+    case "bytes":
+      return open ? (cell) => cell as ByteString : (cell) => terminated(cell as ByteString);
+    default:
+      return open ? (cell) => toUtf8(cell as string) : (cell) => terminated(toUtf8(cell as string));
+  }
+}
+
+function readUnsigned(reader: ByteReader, bytes: number): bigint {
+  let value = 0n;
+  for (let index = 0; index < bytes; index++) value = (value << 8n) | BigInt(reader.byte());
+  return value;
+}
+
+function readValue(reader: ByteReader, { kind }: ColumnType, open: boolean): Cell {
+  if (kind === "boolean") return reader.byte() === 1;
+  if (kind === "float32" || kind === "float64") {
+    const bits = readUnsigned(reader, 8);
+    floatBits.setBigUint64(0, bits >> 63n ? bits ^ (1n << 63n) : ~bits);
+    return floatBits.getFloat64(0);
+  }
+  if (kind === "string" || kind === "bytes" || kind === "json") {
+    let bytes = reader.chars((open ? reader.source.length : reader.source.indexOf("\0", reader.at)) - reader.at);
+    if (!open) {
+      reader.skip(1);
+      bytes = bytes.split("\x01\x01").map((piece) => piece.replaceAll("\x01\x02", "\x01")).join("\0");
+    }
+    return kind === "bytes" ? bytes : fromUtf8(bytes);
+  }
+  const size = kind === "decimal" ? 16 : kind === "int32" || kind === "date" ? 4 : 8;
+  return toInteger(readUnsigned(reader, size) - (1n << BigInt(size * 8 - 1)));
+}
+
+/** The least key above every key that starts with `prefix`, if there is one. */
+function pastPrefix(prefix: ByteString): ByteString | undefined {
+  let end = prefix.length;
+  while (end > 0 && prefix.charCodeAt(end - 1) === 255) end--;
+  return end === 0 ? undefined : prefix.slice(0, end - 1) + String.fromCharCode(prefix.charCodeAt(end - 1) + 1);
+}
+
+/** What a condition allows of one part: some values, or bounds that are both included. */
+export interface PartRange {
+  readonly values?: readonly Cell[];
+  readonly min?: Cell;
+  readonly max?: Cell;
+}
+
+/** Past this many seeks, one wider range is cheaper. */
+const SEEKS_MAX = 64;
+
+/** The last part is not terminated, so a key of one ASCII string is that string. */
+export class KeyCodec {
+  readonly #encoders: ((cell: Cell) => ByteString)[];
+
+  constructor(readonly parts: readonly KeyPart[]) {
+    this.#encoders = parts.map(({ type, nullable }, index) => {
+      const encode = valueEncoder(type, index === parts.length - 1);
+      return nullable ? (cell) => cell === null ? "\0" : "\x01" + encode(cell) : encode;
+    });
+  }
+
+  encode(cells: readonly Cell[]): ByteString {
+    return this.#encoders.map((encode, index) => encode(cells[index])).join("");
+  }
+
+  /** The key of each row, given a column for each part. */
+  encodeColumns(columns: readonly ArrayLike<Cell | undefined>[], length: number): ByteString[] {
+    const encoders = this.#encoders;
+    const keys = new Array<ByteString>(length);
+    for (let row = 0; row < length; row++) {
+      let key = encoders[0](columns[0][row] as Cell);
+      for (let part = 1; part < encoders.length; part++) key += encoders[part](columns[part][row] as Cell);
+      keys[row] = key;
+    }
+    return keys;
+  }
+
+  decode(key: ByteString): Cell[] {
+    const reader = new ByteReader(key);
+    return this.parts.map(({ type, nullable }, index) =>
+      nullable && reader.byte() === 0 ? null : readValue(reader, type, index === this.parts.length - 1)
+    );
+  }
+
+  /** Sorted, disjoint ranges that hold every key whose parts are within `conditions`, and perhaps others. */
+  ranges(conditions: readonly (PartRange | undefined)[]): KeyRange[] {
+    let prefixes: ByteString[] = [""];
+    for (const [index, encode] of this.#encoders.entries()) {
+      const past = (key: ByteString): ByteString | undefined =>
+        index === this.parts.length - 1 ? key + "\0" : pastPrefix(key);
+      const { values, min = null, max = null } = conditions[index] ?? {};
+      const listed = values?.filter((cell) => cell !== null || this.parts[index].nullable).map(encode);
+      const tails = listed && [...new Set(listed)].sort();
+      if (tails && tails.length * prefixes.length <= SEEKS_MAX) {
+        prefixes = prefixes.flatMap((prefix) => tails.map((tail) => prefix + tail));
+        continue;
+      }
+      const low = tails?.[0] ?? (min === null ? "" : encode(min));
+      const high = tails?.at(-1) ?? (max === null ? undefined : encode(max));
+      return prefixes
+        .map((prefix) => ({ start: prefix + low, end: high === undefined ? pastPrefix(prefix) : past(prefix + high) }))
+        .filter(({ start, end }) => end === undefined || start < end);
+    }
+    return prefixes.map((key) => ({ start: key, end: key + "\0" }));
+  }
+}
+
+/** The parts of `ranges` at or after `start`. */
+export function rangesFrom(ranges: readonly KeyRange[], start: ByteString): KeyRange[] {
+  return ranges
+    .filter(({ end }) => end === undefined || start < end)
+    .map((range) => range.start < start ? { start, end: range.end } : range);
+}

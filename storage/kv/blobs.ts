@@ -1,0 +1,164 @@
+// Data of any size, as chunks. Chunks that one commit cannot hold are written ahead under a staging record, which
+// publishing checks and the sweeper removes first, so that a crash leaks nothing and a sweep breaks nothing.
+import { concat, frame, FRAME_HEADER_BYTES, unframe } from "../codec/frame.ts";
+import { FreshetError } from "../errors.ts";
+import { randomId } from "../host.ts";
+import { type Check, type Commit, CommitSize, inCommits, type Put, VALUE_BYTES_MAX } from "./commit.ts";
+import type { Key, TableKeys } from "./keys.ts";
+import { encodeRecord, recordOf } from "./records.ts";
+import type { Store } from "./store.ts";
+
+export const CHUNK_BYTES_MAX: number = VALUE_BYTES_MAX - FRAME_HEADER_BYTES;
+/** What may be left for the publishing commit, which has its own keys to write. */
+const UNSPILLED_BYTES_MAX = 600_000;
+const UNSPILLED_CHUNKS_MAX = 500;
+const TOUCH_EVERY_MS = 60_000;
+
+/** Chunks `first` up to, but not including, `first + count` of a blob. */
+export interface Extent {
+  readonly first: number;
+  readonly count: number;
+}
+
+export interface BlobRef {
+  readonly id: string;
+  readonly chunks: number;
+}
+
+export interface StageRecord {
+  readonly time: number;
+  /** The record stays for a while after publishing, so that a first write that lands late cannot bring it back. */
+  readonly published?: true;
+}
+
+/** Data that should be there is not. That is `corrupt`, unless newer metadata shows that it was replaced. */
+export class Missing extends FreshetError {
+  constructor(what: string, readonly blob?: string) {
+    super("corrupt", `Stored data is damaged: ${what} is missing. Restore it from a backup.`);
+  }
+}
+
+/** The blobs of one table. */
+export class Blobs {
+  constructor(readonly store: Store, readonly keys: TableKeys) {}
+
+  /** Reads all the extents in one wave. */
+  async readExtents(wanted: readonly (readonly [blob: string, extent: Extent])[]): Promise<Uint8Array[]> {
+    const entries = await this.store.getMany(wanted.flatMap(([blob, extent]) => this.#chunkKeys(blob, extent)));
+    let at = 0;
+    return wanted.map(([blob, { count }]) =>
+      concat(
+        entries.slice(at, at += count).map(({ value }) => {
+          if (value === null) throw new Missing(`a chunk of ${blob}`, blob);
+          return unframe(value);
+        }),
+      )
+    );
+  }
+
+  async read({ id, chunks }: BlobRef): Promise<Uint8Array> {
+    return (await this.readExtents([[id, { first: 0, count: chunks }]]))[0];
+  }
+
+  keysOf({ id, chunks }: BlobRef): Key[] {
+    return this.#chunkKeys(id, { first: 0, count: chunks });
+  }
+
+  #chunkKeys(blob: string, { first, count }: Extent): Key[] {
+    const keys: Key[] = [];
+    for (let index = first; index < first + count; index++) keys.push(this.keys.chunk(blob, index));
+    return keys;
+  }
+}
+
+/** Blobs on their way to being published by one commit. It serves one task at a time, and none after a failure. */
+export class Stage {
+  readonly id: string;
+  #blobCount = 0;
+  #pending: Put[] = [];
+  #size = new CommitSize();
+  #record: (Check & { time: number }) | undefined;
+
+  constructor(readonly blobs: Blobs) {
+    this.id = randomId(blobs.store.host);
+  }
+
+  newBlobId(): string {
+    return this.id + (this.#blobCount++).toString(36);
+  }
+
+  /** Adds `bytes` to a blob from chunk `first` on. */
+  add(blob: string, first: number, bytes: Uint8Array): Extent {
+    const count = Math.max(1, Math.ceil(bytes.length / CHUNK_BYTES_MAX));
+    for (let index = 0; index < count; index++) {
+      const key = this.blobs.keys.chunk(blob, first + index);
+      const value = frame(bytes.subarray(index * CHUNK_BYTES_MAX, (index + 1) * CHUNK_BYTES_MAX));
+      this.#pending.push([key, value]);
+      this.#size.add(key, value.length);
+    }
+    return { first, count };
+  }
+
+  addBlob(bytes: Uint8Array): BlobRef {
+    const id = this.newBlobId();
+    return { id, chunks: this.add(id, 0, bytes).count };
+  }
+
+  /** Whether to `spill` before adding more. */
+  get full(): boolean {
+    return this.#size.bytes > UNSPILLED_BYTES_MAX || this.#size.mutations > UNSPILLED_CHUNKS_MAX;
+  }
+
+  /** Whether it has a staging record. */
+  get spilled(): boolean {
+    return this.#record !== undefined;
+  }
+
+  /** Writes what was added, so that it can be read. */
+  async spill(): Promise<void> {
+    const pending = this.#pending;
+    this.#pending = [];
+    this.#size = new CommitSize();
+    for (const sets of inCommits(pending, (size, [key, value]) => size.add(key, value.length))) await this.#write(sets);
+  }
+
+  async #write(chunks: readonly Put[]): Promise<void> {
+    const { store, keys } = this.blobs;
+    const key = keys.stage(this.id);
+    for (;;) {
+      const time = store.host.now();
+      const touch = !this.#record || time - this.#record.time > TOUCH_EVERY_MS;
+      const outcome = await store.commit({
+        checks: [this.#record ?? { key, versionstamp: null }],
+        sets: touch ? [...chunks, [key, encodeRecord({ time } satisfies StageRecord)]] : chunks,
+      });
+      if (outcome.kind === "landed") {
+        if (touch) this.#record = { key, versionstamp: outcome.versionstamp, time };
+        return;
+      }
+      const entry = outcome.kind === "refused" ? await store.get(key) : undefined;
+      if (!entry?.value) {
+        const why = entry ? "it sat unfinished for so long that it was swept" : "KV did not answer";
+        throw new FreshetError("unavailable", `Cannot stage data: ${why}. Nothing was published; try again.`);
+      }
+      this.#record = { key, versionstamp: entry.versionstamp, time: recordOf<StageRecord>(entry)!.time };
+    }
+  }
+
+  /** What the publishing commit must include. */
+  async publishing(): Promise<Commit> {
+    if (this.full) await this.spill();
+    if (!this.#record) return { sets: this.#pending };
+    return { checks: [this.#record], sets: [...this.#pending, published(this.blobs, this.id)] };
+  }
+
+  /** Whether the sweeper has left it alone. Ask when the publishing commit is refused. */
+  async intact(): Promise<boolean> {
+    return !this.#record || (await this.blobs.store.get(this.#record.key)).versionstamp === this.#record.versionstamp;
+  }
+}
+
+/** Tells the sweeper to leave a stage's blobs alone. */
+export function published({ store, keys }: Blobs, stage: string): Put {
+  return [keys.stage(stage), encodeRecord({ time: store.host.now(), published: true } satisfies StageRecord)];
+}

@@ -1,0 +1,62 @@
+// A local file syncs once for each commit, one at a time. Commits that are waiting anyway go as one.
+import { type Commit, type CommitOutcome, CommitSize, VALUE_BYTES_MAX } from "./commit.ts";
+
+/** A local KV's own limit. */
+const CHECKS_MAX = 100;
+/** Buckets that one event wakes arrive within a few microtasks of each other. */
+const QUIET_MICROTASKS = 6;
+
+interface Waiting {
+  readonly commit: Commit;
+  readonly settle: (outcome: CommitOutcome) => void;
+}
+
+export class CommitFolder {
+  readonly #waiting: Waiting[] = [];
+  #sending = false;
+
+  /** `send` applies its commits as one, and never rejects. */
+  constructor(private readonly send: (commits: readonly Commit[]) => Promise<CommitOutcome>) {}
+
+  /** Its first check must be of a key that it writes, and no commit of another first check may write what it checks. */
+  commit(commit: Commit): Promise<CommitOutcome> {
+    return new Promise((settle) => {
+      this.#waiting.push({ commit, settle });
+      if (!this.#sending) void this.#drain();
+    });
+  }
+
+  async #drain(): Promise<void> {
+    this.#sending = true;
+    while (this.#waiting.length > 0) {
+      for (let quiet = 0, seen = 0; quiet < QUIET_MICROTASKS; quiet++) {
+        await undefined;
+        if (seen < this.#waiting.length) [quiet, seen] = [0, this.#waiting.length];
+      }
+      const group = this.#waiting.splice(0, this.#foldable());
+      const outcome = await this.send(group.map(({ commit }) => commit));
+      if (outcome.kind === "refused" && group.length > 1) {
+        // KV does not say whose check failed, so each tries alone.
+        for (const { commit, settle } of group) settle(await this.send([commit]));
+      } else for (const { settle } of group) settle(outcome);
+    }
+    this.#sending = false;
+  }
+
+  /** How many of the waiting commits fit in one. Two that write one key would pass each other's check. */
+  #foldable(): number {
+    if (this.#waiting.length === 1) return 1;
+    const size = new CommitSize();
+    const owned = new Set<string>();
+    let checks = 0;
+    let stampedBytes = 0;
+    const misfit = this.#waiting.findIndex(({ commit }, index) => {
+      checks += commit.checks!.length;
+      stampedBytes += commit.stamped?.value.length ?? 0;
+      const full = size.addCommit(commit).full || checks > CHECKS_MAX || stampedBytes > VALUE_BYTES_MAX;
+      const clashes = owned.size === owned.add(commit.checks![0].key.join()).size;
+      return index > 0 && (full || clashes);
+    });
+    return misfit < 0 ? this.#waiting.length : misfit;
+  }
+}

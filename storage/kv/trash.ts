@@ -1,0 +1,22 @@
+// The commit that makes data unreachable also notes it here. The sweeper deletes it once its grace period is over.
+import type { ByteString } from "../byte_string.ts";
+import { randomId } from "../host.ts";
+import type { BlobRef, Blobs } from "./blobs.ts";
+import type { Put } from "./commit.ts";
+import type { Shard, Stamp } from "./keys.ts";
+import { encodeRecord } from "./records.ts";
+
+export interface Trash {
+  readonly blobs?: readonly BlobRef[];
+  /** A shard's manifests below a version, and its entries below a position. */
+  readonly shard?: Shard & { readonly manifestsBelow?: number; readonly entriesBelow?: number };
+  /** Feed keys up to and including this one. */
+  readonly feedThrough?: Stamp;
+  /** A partition's former generation, by the layout version that ended it. */
+  readonly generation?: { readonly partition: ByteString; readonly until: number };
+}
+
+/** `holdMs` is added to the grace period. */
+export function discard({ store, keys }: Blobs, trash: Trash, holdMs = 0): Put {
+  return [keys.trash(store.host.now() + holdMs, randomId(store.host)), encodeRecord(trash)];
+}

@@ -1,0 +1,110 @@
+// Merging sorted sources, and choosing which runs to merge.
+import type { ByteString } from "../byte_string.ts";
+import { countBelow, type Pairs } from "./block.ts";
+import type { RunRef } from "./run_index.ts";
+
+export type PairSource = AsyncIterable<Pairs> | Iterable<Pairs>;
+
+/** Pairs in which `newer` wins over `older` where both have a key. */
+function mergeTwo(newer: Pairs, older: Pairs): Pairs {
+  const keys: ByteString[] = [];
+  const values: ByteString[] = [];
+  let olderAt = 0;
+  for (let newerAt = 0; newerAt < newer.keys.length; newerAt++) {
+    const key = newer.keys[newerAt];
+    for (; olderAt < older.keys.length && older.keys[olderAt] < key; olderAt++) {
+      keys.push(older.keys[olderAt]);
+      values.push(older.values[olderAt]);
+    }
+    if (olderAt < older.keys.length && older.keys[olderAt] === key) olderAt++;
+    keys.push(key);
+    values.push(newer.values[newerAt]);
+  }
+  return { keys: keys.concat(older.keys.slice(olderAt)), values: values.concat(older.values.slice(olderAt)) };
+}
+
+function mergeAll(parts: readonly Pairs[]): Pairs {
+  if (parts.length === 1) return parts[0];
+  const half = (parts.length + 1) >> 1;
+  return mergeTwo(mergeAll(parts.slice(0, half)), mergeAll(parts.slice(half)));
+}
+
+/** The pairs of one source that are in hand. */
+class Lane {
+  pairs: Pairs = { keys: [], values: [] };
+  at = 0;
+  readonly #iterator: AsyncIterator<Pairs> | Iterator<Pairs>;
+
+  constructor(source: PairSource) {
+    this.#iterator = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
+  }
+
+  get empty(): boolean {
+    return this.at === this.pairs.keys.length;
+  }
+
+  async fill(): Promise<void> {
+    while (this.empty) {
+      const next = await this.#iterator.next();
+      if (next.done) return;
+      this.pairs = next.value;
+      this.at = 0;
+    }
+  }
+
+  takeThrough(key: ByteString): Pairs {
+    const { keys, values } = this.pairs;
+    const start = this.at;
+    this.at = countBelow(keys, key);
+    if (keys[this.at] === key) this.at++;
+    return { keys: keys.slice(start, this.at), values: values.slice(start, this.at) };
+  }
+}
+
+/** Merges sources that are each in key order. Where several have a key, the first of them wins. */
+export async function* mergeSorted(sources: readonly PairSource[]): AsyncGenerator<Pairs> {
+  if (sources.length === 1) return yield* sources[0];
+  for (let lanes = sources.map((source) => new Lane(source));;) {
+    await Promise.all(lanes.filter((lane) => lane.empty).map((lane) => lane.fill()));
+    lanes = lanes.filter((lane) => !lane.empty);
+    if (lanes.length === 0) return;
+    // Every source has shown all its keys up to the lowest of their last ones.
+    const bound = lanes.map((lane) => lane.pairs.keys.at(-1)!).reduce((low, key) => key < low ? key : low);
+    yield mergeAll(lanes.filter((lane) => lane.pairs.keys[lane.at] <= bound).map((lane) => lane.takeThrough(bound)));
+  }
+}
+
+export async function* filterPairs(
+  source: PairSource,
+  keep: (value: ByteString, key: ByteString) => boolean,
+): AsyncGenerator<Pairs> {
+  for await (const { keys, values } of source) {
+    const kept: Pairs = { keys: [], values: [] };
+    for (let index = 0; index < keys.length; index++) {
+      if (!keep(values[index], keys[index])) continue;
+      kept.keys.push(keys[index]);
+      kept.values.push(values[index]);
+    }
+    if (kept.keys.length > 0) yield kept;
+  }
+}
+
+const TIER_RUNS = 4;
+const RUNS_MAX = 12;
+
+/**
+ * The neighbouring runs to merge next, out of `runs`, newest first: four or more of about one size. When `thorough`,
+ * all of them if the newer ones could have replaced the whole of the oldest.
+ */
+export function runsToMerge(runs: readonly RunRef[], thorough: boolean): readonly RunRef[] {
+  const newerPairs = runs.slice(0, -1).reduce((sum, run) => sum + run.pairs, 0);
+  if (thorough && runs.length > 1 && newerPairs >= runs.at(-1)!.pairs) return runs;
+  for (let start = 0; start + TIER_RUNS <= runs.length; start++) {
+    let end = start + 1;
+    for (let largest = runs[start].bytes; end < runs.length && runs[end].bytes <= 2 * largest; end++) {
+      largest = Math.max(largest, runs[end].bytes);
+    }
+    if (end - start >= TIER_RUNS) return runs.slice(start, end);
+  }
+  return runs.length > RUNS_MAX ? runs.slice(0, runs.length - RUNS_MAX + TIER_RUNS) : [];
+}

@@ -1,0 +1,173 @@
+// Lookups and scans over sorted runs, through the cache.
+import { type ByteString, toByteString } from "../byte_string.ts";
+import type { KeyRange } from "../codec/sort_keys.ts";
+import type { Blobs, Extent } from "../kv/blobs.ts";
+import { countBelow, decodeBlock, findInBlock, type Pairs } from "./block.ts";
+import { bloomHash, mayHold } from "./bloom.ts";
+import type { Cache } from "./cache.ts";
+import { decodeIndex, type Index, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
+
+const SCAN_CHUNKS_FIRST = 4;
+
+/** Children of indexes that are wanted from KV. It keeps what it loads, whatever the cache evicts meanwhile. */
+class Wave<Child> {
+  readonly #wanted = new Map<Extent, { run: RunRef; parent: Index<Child>; child: number }>();
+  readonly loaded = new Map<Extent, Child>();
+
+  get empty(): boolean {
+    return this.#wanted.size === 0;
+  }
+
+  want(run: RunRef, parent: Index<Child>, child: number): void {
+    this.#wanted.set(parent.extents[child], { run, parent, child });
+  }
+
+  async load(blobs: Blobs, cache: Cache | undefined, decode: (bytes: Uint8Array) => [Child, number]): Promise<void> {
+    const wanted = [...this.#wanted];
+    this.#wanted.clear();
+    const fetched = await blobs.readExtents(wanted.map(([extent, { run }]) => [run.id, extent]));
+    wanted.forEach(([extent, { parent, child }], index) => {
+      const [value, bytes] = decode(fetched[index]);
+      this.loaded.set(extent, value);
+      if (cache && parent.children[child]?.value === undefined) parent.children[child] = cache.hold(value, bytes);
+    });
+  }
+}
+
+function toPage(bytes: Uint8Array): [Page, number] {
+  const page = decodeIndex<ByteString>(bytes);
+  return [page, indexBytes(page, bytes.length)];
+}
+
+function toBlock(bytes: Uint8Array): [ByteString, number] {
+  return [toByteString(bytes), bytes.length];
+}
+
+export class RunReader {
+  constructor(readonly blobs: Blobs, readonly cache: Cache) {}
+
+  /**
+   * Sets `values[at]` for each `at` in `wanted` to the value of `keys[at]` in the first of `runs` that has it.
+   * All the blocks that are not cached come in one wave, after one for each level of index that is not.
+   */
+  async lookup(
+    runs: readonly RunRef[],
+    keys: readonly ByteString[],
+    wanted: readonly number[],
+    values: (ByteString | undefined)[],
+  ): Promise<void> {
+    const { blobs, cache } = this;
+    const roots = this.#cachedRoots(runs) ?? await this.#loadRoots(runs);
+    const pages = new Wave<Page>();
+    const blocks = new Wave<ByteString>();
+    const settle = (at: number): boolean => {
+      const key = keys[at];
+      const hash = bloomHash(key);
+      let settled = true;
+      for (let run = 0; run < runs.length; run++) {
+        const root = roots[run];
+        const pageAt = countBelow(root.lastKeys, key);
+        if (pageAt === root.lastKeys.length) continue;
+        const page = pages.loaded.get(root.extents[pageAt]) ?? cache.use(root.children[pageAt]);
+        if (!page) {
+          pages.want(runs[run], root, pageAt);
+          settled = false;
+          continue;
+        }
+        if (!mayHold(page.bloom, hash)) continue;
+        const blockAt = countBelow(page.lastKeys, key);
+        const block = blocks.loaded.get(page.extents[blockAt]) ?? cache.use(page.children[blockAt]);
+        if (block === undefined) {
+          pages.loaded.set(root.extents[pageAt], page);
+          blocks.want(runs[run], page, blockAt);
+          settled = false;
+          continue;
+        }
+        const value = findInBlock(block, key);
+        if (value === undefined) continue;
+        values[at] = value;
+        break;
+      }
+      return settled;
+    };
+    for (let left = wanted; (left = left.filter((at) => !settle(at))).length > 0;) {
+      if (pages.empty) await blocks.load(blobs, cache, toBlock);
+      else await pages.load(blobs, cache, toPage);
+    }
+  }
+
+  /** A run's pairs within a range, in order. Only a scan's first few blocks are cached, so a long one evicts little. */
+  async *scan(run: RunRef, { start, end }: KeyRange, chunksAhead: number): AsyncGenerator<Pairs> {
+    const { blobs, cache } = this;
+    const [root] = this.#cachedRoots([run]) ?? await this.#loadRoots([run]);
+    let ahead = Math.min(SCAN_CHUNKS_FIRST, chunksAhead);
+    let first = true;
+    for (let pageAt = countBelow(root.lastKeys, start); pageAt < root.lastKeys.length; pageAt++) {
+      const page = cache.use(root.children[pageAt]) ?? await this.#loadPage(run, root, pageAt);
+      const needed = end === undefined ? Infinity : countBelow(page.lastKeys, end) + 1;
+      const blockEnd = Math.min(needed, page.lastKeys.length);
+      for (let blockAt = countBelow(page.lastKeys, start); blockAt < blockEnd;) {
+        const wave = new Wave<ByteString>();
+        const from = blockAt;
+        for (let chunks = 0; blockAt < blockEnd && chunks < ahead; chunks += page.extents[blockAt++].count) {
+          const block = page.children[blockAt]?.value;
+          if (block === undefined) wave.want(run, page, blockAt);
+          else wave.loaded.set(page.extents[blockAt], block);
+        }
+        if (!wave.empty) await wave.load(blobs, first ? cache : undefined, toBlock);
+        const pairs: Pairs = { keys: [], values: [] };
+        for (const extent of page.extents.slice(from, blockAt)) decodeBlock(wave.loaded.get(extent)!, pairs);
+        yield within(pairs, { start, end });
+        ahead = Math.min(ahead * 4, chunksAhead);
+        first = false;
+      }
+      if (needed <= page.lastKeys.length) return;
+    }
+  }
+
+  /** Frees what the cache holds of a run that was replaced. */
+  forget(run: RunRef): void {
+    const root = this.cache.named<Root>(run.id);
+    for (const page of root?.value?.children ?? []) {
+      for (const block of page?.value?.children ?? []) this.cache.release(block);
+      this.cache.release(page);
+    }
+    this.cache.release(root);
+  }
+
+  #cachedRoots(runs: readonly RunRef[]): Root[] | undefined {
+    const roots = runs.map((run) => this.cache.use(this.cache.named<Root>(run.id)));
+    return roots.includes(undefined) ? undefined : roots as Root[];
+  }
+
+  async #loadRoots(runs: readonly RunRef[]): Promise<Root[]> {
+    const roots = runs.map((run) => this.cache.named<Root>(run.id)?.value);
+    const cold = runs.filter((_, index) => !roots[index]);
+    const fetched = await this.blobs.readExtents(
+      cold.map(({ id, root, chunks }) => [id, { first: root, count: chunks - root }]),
+    );
+    return roots.map((root, index) => {
+      if (root) return root;
+      const bytes = fetched[cold.indexOf(runs[index])];
+      const loaded = this.cache.named<Root>(runs[index].id)?.value;
+      if (loaded) return loaded;
+      const decoded = decodeIndex<Page>(bytes);
+      return this.cache.hold(decoded, indexBytes(decoded, bytes.length), runs[index].id).value!;
+    });
+  }
+
+  async #loadPage(run: RunRef, root: Root, pageAt: number): Promise<Page> {
+    const wave = new Wave<Page>();
+    wave.want(run, root, pageAt);
+    await wave.load(this.blobs, this.cache, toPage);
+    return wave.loaded.get(root.extents[pageAt])!;
+  }
+}
+
+/** The pairs whose keys are in a range. */
+export function within(pairs: Pairs, { start, end }: KeyRange): Pairs {
+  const { keys, values } = pairs;
+  const from = countBelow(keys, start);
+  const to = end === undefined ? keys.length : countBelow(keys, end);
+  return from === 0 && to === keys.length ? pairs : { keys: keys.slice(from, to), values: values.slice(from, to) };
+}

@@ -1,0 +1,106 @@
+// Writes sorted pairs as a run.
+import { type ByteString, toBytes } from "../byte_string.ts";
+import type { Extent, Stage } from "../kv/blobs.ts";
+import { encodeBlock, type Pairs } from "./block.ts";
+import { bloomHash, buildBloom } from "./bloom.ts";
+import type { Cache, Slot } from "./cache.ts";
+import { addChild, emptyIndex, encodeIndex, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
+
+const PAGE_BLOCKS_MAX = 128;
+const PAGE_KEY_BYTES_MAX = 16_384;
+const PAIR_OVERHEAD_BYTES = 4;
+
+export interface RunOptions {
+  /** A block ends before it passes this size, unless it is one pair. At most 32 KiB. */
+  readonly blockBytes: number;
+  /** Gets the new blocks for as long as it has room, so that what was just written is warm. */
+  readonly cache: Cache;
+}
+
+class RunWriter {
+  readonly #id: string;
+  readonly #root: Root = emptyIndex();
+  #page: Page = emptyIndex();
+  #pageKeyBytes = 0;
+  #hashes: number[] = [];
+  #chunks = 0;
+  #pairs = 0;
+  #bytes = 0;
+
+  constructor(private readonly stage: Stage, private readonly options: RunOptions) {
+    this.#id = stage.newBlobId();
+  }
+
+  /** Writes whole blocks, and returns the pairs left over, which are none if they are the `last`. */
+  async write(pairs: Pairs, last: boolean): Promise<Pairs> {
+    const { keys, values } = pairs;
+    let start = 0;
+    for (let end = 0, bytes = 0; end < keys.length; end++) {
+      const size = keys[end].length + values[end].length + PAIR_OVERHEAD_BYTES;
+      if (end > start && bytes + size > this.options.blockBytes) {
+        this.#addBlock(pairs, start, end);
+        [start, bytes] = [end, 0];
+        if (this.stage.full) await this.stage.spill();
+      }
+      bytes += size;
+    }
+    if (last && start < keys.length) this.#addBlock(pairs, start, start = keys.length);
+    return { keys: keys.slice(start), values: values.slice(start) };
+  }
+
+  finish(): RunRef | undefined {
+    if (this.#pairs === 0) return undefined;
+    if (this.#hashes.length > 0) this.#endPage();
+    const bytes = encodeIndex(this.#root);
+    const { first } = this.#add(bytes);
+    this.options.cache.hold(this.#root, indexBytes(this.#root, bytes.length), this.#id);
+    return { id: this.#id, chunks: this.#chunks, root: first, pairs: this.#pairs, bytes: this.#bytes };
+  }
+
+  #addBlock(pairs: Pairs, start: number, end: number): void {
+    const block: ByteString = encodeBlock(pairs, start, end);
+    const lastKey = pairs.keys[end - 1];
+    for (let index = start; index < end; index++) this.#hashes.push(bloomHash(pairs.keys[index]));
+    addChild(this.#page, lastKey, this.#add(toBytes(block)), this.#offer(block, block.length));
+    this.#pairs += end - start;
+    this.#pageKeyBytes += lastKey.length;
+    if (this.#page.extents.length === PAGE_BLOCKS_MAX || this.#pageKeyBytes > PAGE_KEY_BYTES_MAX) this.#endPage();
+  }
+
+  #endPage(): void {
+    const page = this.#page;
+    page.bloom = buildBloom(this.#hashes);
+    const bytes = encodeIndex(page);
+    const slot = this.options.cache.hold(page, indexBytes(page, bytes.length));
+    addChild(this.#root, page.lastKeys.at(-1)!, this.#add(bytes), slot);
+    this.#page = emptyIndex();
+    this.#pageKeyBytes = 0;
+    this.#hashes = [];
+  }
+
+  #add(bytes: Uint8Array): Extent {
+    const extent = this.stage.add(this.#id, this.#chunks, bytes);
+    this.#chunks += extent.count;
+    this.#bytes += bytes.length;
+    return extent;
+  }
+
+  #offer<T>(value: T, bytes: number): Slot<T> | undefined {
+    return this.options.cache.hasRoom(bytes) ? this.options.cache.hold(value, bytes) : undefined;
+  }
+}
+
+/** Adds a run to `stage`. There is none if `source`, whose keys must rise, is empty. */
+export async function writeRun(
+  stage: Stage,
+  source: AsyncIterable<Pairs> | Iterable<Pairs>,
+  options: RunOptions,
+): Promise<RunRef | undefined> {
+  const writer = new RunWriter(stage, options);
+  let left: Pairs = { keys: [], values: [] };
+  for await (const { keys, values } of source) {
+    left = await writer.write({ keys: left.keys.concat(keys), values: left.values.concat(values) }, false);
+  }
+  await writer.write(left, true);
+  return writer.finish();
+}
