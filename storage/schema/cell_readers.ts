@@ -4,7 +4,7 @@ import { type FreshetError, invalid } from "../errors.ts";
 import { ExactNumber } from "./batch.ts";
 import { jsonCell } from "./json_value.ts";
 import { addIntegers, formatDecimal, integerRange, multiplyIntegers, scaleNumeral } from "./numbers.ts";
-import { DAY_MICROS, DAY_MS, DAYS_MAX, DAYS_MIN, parseDate, parseTimestamp } from "./time.ts";
+import { DAY_MS, DAYS_MAX, DAYS_MIN, MICROS_MAX, MICROS_MIN, parseDate, parseTimestamp } from "./time.ts";
 import { type Cell, type ColumnType, type Integer, toInteger, typeName } from "./types.ts";
 import { show } from "./untrusted.ts";
 
@@ -101,8 +101,6 @@ function readDate(value: unknown): number {
   throw refuse(value, "date", 'Send a real day of the years 0001 to 9999, as "2024-02-29" or a Date');
 }
 
-const MICROS_MIN = multiplyIntegers(DAYS_MIN, DAY_MICROS);
-const MICROS_END = multiplyIntegers(DAYS_MAX + 1, DAY_MICROS);
 /** Epoch milliseconds within this either way are a safe integer as microseconds. */
 export const SAFE_MS_MAX = 9e12;
 
@@ -131,7 +129,7 @@ function microsOf(value: unknown): Integer | undefined {
 function readTimestamp(value: unknown): Integer {
   const micros = microsOf(value);
   // Every safe integer is within the years that we take.
-  if (typeof micros === "number" || (micros !== undefined && micros >= MICROS_MIN && micros < MICROS_END)) {
+  if (typeof micros === "number" || (micros !== undefined && micros >= MICROS_MIN && micros <= MICROS_MAX)) {
     return micros;
   }
   throw refuse(

@@ -11,6 +11,8 @@ export const DAY_MICROS = 86_400_000_000;
 export const DAYS_MIN = -719_162;
 /** 9999-12-31. */
 export const DAYS_MAX = 2_932_896;
+export const MICROS_MIN: Integer = multiplyIntegers(DAYS_MIN, DAY_MICROS);
+export const MICROS_MAX: Integer = addIntegers(multiplyIntegers(DAYS_MAX + 1, DAY_MICROS), -1);
 
 /** The calendar repeats every 400 years, an era. Years are counted from March here, so that leap days come last. */
 const ERA_DAYS = 146_097;

@@ -1,0 +1,134 @@
+// One entry of a `where`: the exact test of a cell, and the range of cells that can pass it.
+import { invalid } from "../errors.ts";
+import { addIntegers, integerRange } from "./numbers.ts";
+import { DAYS_MAX, DAYS_MIN, MICROS_MAX, MICROS_MIN } from "./time.ts";
+import type { Cell, ColumnType, Integer } from "./types.ts";
+import { isPlainObject, show } from "./untrusted.ts";
+import { compareCells } from "./values.ts";
+
+/** Holds every cell that meets a condition, and maybe more. With `min` or `max` it does not hold null. */
+export interface Range {
+  /** The only cells, sorted and distinct, and maybe none. Null is there only by itself. */
+  readonly values?: readonly Cell[];
+  /** Inclusive. */
+  readonly min?: Cell;
+  /** Inclusive. */
+  readonly max?: Cell;
+}
+
+export interface Condition {
+  readonly test: (cell: Cell) => boolean;
+  readonly compare: Compare;
+  /** Undefined if the condition does not narrow the cells down to a range. */
+  readonly range: Range | undefined;
+}
+
+type Compare = (a: Cell, b: Cell) => number;
+type Test = (cell: Cell) => boolean;
+
+/** Operators and their checked operands. */
+export interface Operands {
+  eq?: Cell;
+  ne?: Cell;
+  lt?: Cell;
+  lte?: Cell;
+  gt?: Cell;
+  gte?: Cell;
+  in?: Cell[];
+  isNull?: boolean;
+}
+
+const COMPARISONS = ["eq", "ne", "lt", "lte", "gt", "gte"] as const;
+const OPERATORS = `${COMPARISONS.join(", ")}, in or isNull`;
+
+/** Checks a condition, which is a value or an object of operators. `read` turns a value into a cell of `type`. */
+export function parseOperands(condition: unknown, type: ColumnType, read: (value: unknown) => Cell): Operands {
+  const operand = (value: unknown): Cell => {
+    if (value === null || value === undefined) {
+      throw invalid(`${value} matches nothing. Use {isNull: true} to find nulls.`);
+    }
+    if (type.kind === "json") {
+      throw invalid("a json column has no order or equality. Use isNull, or filter after reading.");
+    }
+    const cell = read(value);
+    return cell === 0 ? 0 : cell;
+  };
+  if (!isPlainObject(condition)) return { eq: operand(condition) };
+  const entries = Object.entries(condition);
+  if (entries.length === 0) throw invalid(`{} is no condition. Give a value, or ${OPERATORS}.`);
+  const operands: Operands = {};
+  for (const [operator, value] of entries) {
+    const comparison = COMPARISONS.find((known) => known === operator);
+    if (comparison !== undefined) operands[comparison] = operand(value);
+    else if (operator === "isNull") {
+      if (typeof value !== "boolean") throw invalid(`isNull is ${show(value)}. Give true or false.`);
+      operands.isNull = value;
+    } else if (operator === "in") {
+      if (!Array.isArray(value)) throw invalid(`in is ${show(value)}. Give an array of values.`);
+      if (type.kind === "json") operand(value);
+      operands.in = Array.from(value, operand);
+    } else throw invalid(`${show(operator)} is not an operator. Use ${OPERATORS}.`);
+  }
+  return operands;
+}
+
+function testOf(operands: Operands, compare: Compare): Test {
+  const { eq, ne, lt, lte, gt, gte, isNull } = operands;
+  const tests: Test[] = [];
+  if (eq !== undefined) tests.push(Number.isNaN(eq) ? Number.isNaN : (cell) => cell === eq);
+  if (ne !== undefined) tests.push(Number.isNaN(ne) ? (cell) => !Number.isNaN(cell) : (cell) => cell !== ne);
+  if (lt !== undefined) tests.push((cell) => compare(cell, lt) < 0);
+  if (lte !== undefined) tests.push((cell) => compare(cell, lte) <= 0);
+  if (gt !== undefined) tests.push((cell) => compare(cell, gt) > 0);
+  if (gte !== undefined) tests.push((cell) => compare(cell, gte) >= 0);
+  if (operands.in !== undefined) {
+    const members = new Set(operands.in);
+    tests.push((cell) => members.has(cell));
+  }
+  if (isNull === true) return (cell) => cell === null && tests.length === 0;
+  if (eq !== undefined && tests.length === 1) return tests[0];
+  return tests.reduce((all, next) => (cell) => all(cell) && next(cell), (cell) => cell !== null);
+}
+
+/** The range of exactly these cells, which are not null. */
+export function rangeOfValues(cells: readonly Cell[], compare: Compare): Range {
+  const values = [...new Set(cells)].sort(compare);
+  return values.length === 0 ? { values } : { values, min: values[0], max: values.at(-1) };
+}
+
+/** The lowest and highest cell of a type whose cells are whole numbers. */
+function wholeRange(type: ColumnType): readonly [Integer, Integer] | undefined {
+  if (type.kind === "date") return [DAYS_MIN, DAYS_MAX];
+  if (type.kind === "timestamp") return [MICROS_MIN, MICROS_MAX];
+  return type.kind === "int32" || type.kind === "int64" || type.kind === "decimal" ? integerRange(type) : undefined;
+}
+
+/**
+ * The nearest cell inside an exclusive bound, so that `lt` midnight does not reach into the next day's partition.
+ * Where there is no such cell, it is the bound.
+ */
+function inside(bound: Cell | undefined, step: 1 | -1, type: ColumnType): Cell | undefined {
+  const range = wholeRange(type);
+  if (bound === undefined || range === undefined) return bound;
+  const next = addIntegers(bound as Integer, step);
+  return next >= range[0] && next <= range[1] ? next : bound;
+}
+
+function rangeOf(operands: Operands, type: ColumnType, test: Test, compare: Compare): Range | undefined {
+  if (operands.isNull === true) return { values: test(null) ? [null] : [] };
+  const listed = operands.eq === undefined ? operands.in : [operands.eq];
+  if (listed !== undefined) return rangeOfValues(listed.filter(test), compare);
+  const sorted = (...bounds: (Cell | undefined)[]): Cell[] =>
+    bounds.filter((bound) => bound !== undefined).sort(compare);
+  const min = sorted(operands.gte, inside(operands.gt, 1, type)).at(-1);
+  const max = sorted(operands.lte, inside(operands.lt, -1, type)).at(0);
+  if (min === undefined) return max === undefined ? undefined : { max };
+  if (max === undefined) return { min };
+  return compare(min, max) >= 0 ? rangeOfValues([min].filter(test), compare) : { min, max };
+}
+
+export function compileCondition(operands: Operands, type: ColumnType): Condition {
+  const compare = compareCells(type);
+  const test = testOf(operands, compare);
+  return { test, compare, range: rangeOf(operands, type, test, compare) };
+}
