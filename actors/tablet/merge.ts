@@ -146,14 +146,26 @@ function deleter(metadata: TableMetadata, clear: readonly number[] | undefined):
   };
 }
 
-/** The operation must have passed `checkOperation`, which gives `clear`, and its rows `checkRowKinds`. */
-export function merger(metadata: TableMetadata, op: WriteOp, clear?: readonly number[]): Merger {
+function makeMerger(metadata: TableMetadata, op: WriteOp): Merger {
   assert(op !== "append", "appended rows are not merged");
-  if (op === "delete") return deleter(metadata, clear);
+  if (op === "delete") return deleter(metadata, undefined);
   const write = writer(metadata, op);
   const { rowKind } = metadata;
   if (op !== "upsert" || rowKind < 0) return write;
   const remove = deleter(metadata, undefined);
   return (sent, stored, deletedVersion, nextId) =>
     (kindDeletes(sent[rowKind]) ? remove : write)(sent, stored, deletedVersion, nextId);
+}
+
+const mergers = new WeakMap<TableMetadata, Partial<Record<WriteOp, Merger>>>();
+
+/**
+ * Cheap enough to ask for on every call. The operation must have passed `checkOperation`, which gives `clear`, and
+ * its rows `checkRowKinds`.
+ */
+export function merger(metadata: TableMetadata, op: WriteOp, clear?: readonly number[]): Merger {
+  if (clear !== undefined) return deleter(metadata, clear);
+  let byOp = mergers.get(metadata);
+  if (byOp === undefined) mergers.set(metadata, byOp = {});
+  return byOp[op] ??= makeMerger(metadata, op);
 }
