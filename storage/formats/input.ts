@@ -1,5 +1,4 @@
 // Paths, blobs, bytes and streams as one kind of input: gunzipped, read in order, or spooled for random access.
-import { Buffer } from "node:buffer";
 import { toByteString } from "../byte_string.ts";
 import { FreshetError, invalid } from "../errors.ts";
 import { KIB } from "../limits.ts";
@@ -57,6 +56,8 @@ function fileAccess(file: Deno.FsFile, size: number): RandomAccess {
 export class ByteReader {
   readonly #pieces: AsyncIterator<Uint8Array> | undefined;
   #held: Uint8Array;
+  /** What follows `#held`, of a piece that was longer than needed. */
+  #spare: Uint8Array | undefined;
   /** Bytes handed out so far. */
   position = 0;
 
@@ -65,19 +66,31 @@ export class ByteReader {
     this.#pieces = source instanceof Uint8Array ? undefined : source[Symbol.asyncIterator]();
   }
 
-  /** Fewer than `length` bytes only at the end. */
+  /** Undefined at the end. */
+  async #nextPiece(): Promise<Uint8Array | undefined> {
+    const next = await this.#pieces?.next();
+    if (next === undefined || next.done) return undefined;
+    if (next.value instanceof Uint8Array) return next.value;
+    throw invalid("Cannot read the stream: it gives something other than bytes. Send Uint8Array chunks.");
+  }
+
+  /** Fewer than `length` bytes only at the end. The caller bounds `length`. */
   async peek(length: number): Promise<Uint8Array> {
-    const pieces = this.#held.length > 0 ? [this.#held] : [];
-    for (let size = this.#held.length; size < length && this.#pieces !== undefined;) {
-      const { done, value } = await this.#pieces.next();
-      if (done) break;
-      if (!(value instanceof Uint8Array)) {
-        throw invalid("Cannot read the stream: it gives something other than bytes. Send Uint8Array chunks.");
+    let whole: Uint8Array | undefined;
+    while (this.#held.length < length) {
+      const piece = this.#spare ?? await this.#nextPiece();
+      this.#spare = undefined;
+      if (piece === undefined) break;
+      const size = this.#held.length;
+      if (size === 0) {
+        this.#held = piece;
+        continue;
       }
-      pieces.push(value);
-      size += value.length;
+      if (whole === undefined) (whole = new Uint8Array(length)).set(this.#held);
+      whole.set(piece.subarray(0, length - size), size);
+      if (piece.length > length - size) this.#spare = piece.subarray(length - size);
+      this.#held = whole.subarray(0, size + piece.length);
     }
-    this.#held = pieces.length > 1 ? Buffer.concat(pieces) : pieces[0] ?? EMPTY;
     return this.#held.subarray(0, length);
   }
 

@@ -3,4 +3,4 @@ export { parquetMetadata, parquetReadObjects, parquetSchema } from "npm:hyparque
 export type { ColumnMetaData, FileMetaData, PageHeader, SchemaElement, SchemaTree } from "npm:hyparquet@1.35.0";
 export { parquetHeader } from "npm:hyparquet@1.35.0/src/column.js";
 export { deltaBinaryUnpack } from "npm:hyparquet@1.35.0/src/delta.js";
-export { compressors } from "npm:hyparquet-compressors@1.1.2";
+export { compressors, decompressZstd } from "npm:hyparquet-compressors@1.1.2";

@@ -1,0 +1,228 @@
+// What reading Arrow and Parquet have in common: typed fields, read a row at a time into chunks of bounded size.
+import { FreshetError, invalid, tooLarge } from "../errors.ts";
+import { MIB, ROW_BYTES_MAX } from "../limits.ts";
+import { Batch } from "../schema/batch.ts";
+import type { Cell, Column, ColumnType } from "../schema/types.ts";
+import { jsonTextWriter, jsonWriter } from "../schema/values.ts";
+import { CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, shown } from "./chunks.ts";
+import { matchNames, renamed } from "./names.ts";
+import { BadValue, valueTooLarge } from "./scalars.ts";
+import type { SourceOptions } from "./source_types.ts";
+
+/** Fields nest no deeper, so that reading them cannot exhaust the stack. */
+export const FIELD_DEPTH_MAX = 64;
+
+export interface SourceField {
+  readonly name: string;
+  /** Undefined for a type that no column can hold. Lists, structs and maps are json. */
+  readonly type: ColumnType | undefined;
+  readonly nullable: boolean;
+  /** Parquet's field id. */
+  readonly id?: number;
+}
+
+/** Throws `BadValue` for a value that spoils only its row. Anything else means that the file is damaged. */
+export type CellAt = (row: number) => Cell;
+
+/** A record batch or a row group. Each reader is called once for each row, in order, before the next part is taken. */
+export interface Part {
+  readonly length: number;
+  readonly readers: readonly CellAt[];
+}
+
+export interface Columnar {
+  readonly format: "Arrow" | "Parquet";
+  readonly fields: readonly SourceField[];
+  /** Reads the fields at these indexes. */
+  parts(chosen: readonly number[]): Iterable<Part> | AsyncIterable<Part>;
+  /** How far `rows` rows are into the source, if that is known. */
+  fraction(rows: number): number | undefined;
+}
+
+/** Whatever a decoder threw, as one of our errors. */
+export function damaged(format: Columnar["format"], error: unknown): FreshetError {
+  if (error instanceof FreshetError) return error;
+  const why = error instanceof Error ? error.message : String(error);
+  return new FreshetError(
+    "invalid",
+    `Cannot read the ${format} data: it is damaged, cut short or not ${format} (${why}). Write or send it again.`,
+    {},
+    { cause: error },
+  );
+}
+
+/** Bounds the decoded bytes that one source holds at once. Callers ask before they allocate. */
+export class MemoryBudget {
+  readonly #held = new Map<unknown, number>();
+  #total = 0;
+
+  constructor(readonly bytesMax: number, readonly what: "record batches" | "pages") {}
+
+  hold(owner: unknown, bytes: number): void {
+    if (!(bytes >= 0)) throw new RangeError("a size is negative");
+    this.#held.set(owner, (this.#held.get(owner) ?? 0) + bytes);
+    if ((this.#total += bytes) <= this.bytesMax) return;
+    throw tooLarge(
+      `Cannot read data that unpacks to over ${this.bytesMax / MIB} MiB at once. Write it with smaller ${this.what}.`,
+    );
+  }
+
+  release(owner: unknown): void {
+    this.#total -= this.#held.get(owner) ?? 0;
+    this.#held.delete(owner);
+  }
+}
+
+const MEMO_ENTRIES_MAX = 1 << 18;
+const MEMO_CHARS_MAX = 256;
+
+/** Reads a dictionary's entries, each small one only once. */
+export function memoized(length: number, read: CellAt): CellAt {
+  const memo: (Cell | undefined)[] = new Array(Math.min(length, MEMO_ENTRIES_MAX));
+  return (index) => {
+    const known = memo[index];
+    if (known !== undefined) return known;
+    if (!(index >= 0 && index < length)) throw new RangeError("an index lies outside its dictionary");
+    const cell = read(index);
+    if (index < memo.length && (typeof cell !== "string" || cell.length <= MEMO_CHARS_MAX)) memo[index] = cell;
+    return cell;
+  };
+}
+
+/** Reads cells as JSON text, for the inside of a list, a struct or a map. */
+export function asJsonText(type: ColumnType, read: CellAt): (row: number) => string {
+  const write = jsonTextWriter(type);
+  return (row) => write(read(row));
+}
+
+/** Adds an item to the inside of a JSON array or object. */
+export function appendItem(items: string, item: string): string {
+  if (items.length + item.length > ROW_BYTES_MAX) throw valueTooLarge();
+  return items === "" ? item : `${items},${item}`;
+}
+
+/** A map's entry as a member of a JSON object, from the JSON text of its key and value. */
+export function mapMember(key: string, value: string): string {
+  return `${key.startsWith('"') ? key : JSON.stringify(key)}:${value}`;
+}
+
+export function unreadableField(name: string): FreshetError {
+  return invalid(
+    `Cannot read column ${shown(name)}: no column type holds durations, intervals, unions, variants or run-end ` +
+      `encoded values. Cast it before you write the file, or leave it out.`,
+    { column: name },
+  );
+}
+
+interface Choice {
+  readonly index: number;
+  readonly name: string;
+}
+
+/** Gathers the rows of one chunk. */
+class Gatherer {
+  #cells: Cell[][];
+  #length = 0;
+
+  constructor(readonly fields: readonly (SourceField & { type: ColumnType })[], readonly chunker: Chunker) {
+    this.#cells = fields.map(() => []);
+  }
+
+  /** Takes rows from `row` on, until the part ends or the chunk is full, and returns the next. */
+  gather({ length, readers }: Part, row: number): number {
+    const { chunker } = this;
+    const cells = this.#cells;
+    for (; row < length && !chunker.isFull; row++) {
+      let bytes = readers.length * CELL_BYTES;
+      let fault: { error: BadValue; index: number } | undefined;
+      for (let index = 0; index < readers.length; index++) {
+        let cell: Cell = null;
+        try {
+          cell = readers[index](row);
+          if (typeof cell === "string" && (bytes += cell.length) > ROW_TEXT_MAX) throw valueTooLarge();
+        } catch (error) {
+          if (!(error instanceof BadValue)) throw error;
+          fault ??= { error, index };
+          cell = null;
+        }
+        cells[index].push(cell);
+      }
+      if (fault !== undefined) this.#rejectLast(fault.error, this.fields[fault.index].name, bytes);
+      else {
+        chunker.accept(bytes);
+        this.#length++;
+      }
+    }
+    return row;
+  }
+
+  #rejectLast(error: BadValue, column: string, bytes: number): void {
+    const entries = this.fields.map(({ name, type }, index) => [name, jsonWriter(type)(this.#cells[index].pop()!)]);
+    this.chunker.reject(error, Object.fromEntries(entries), bytes, { column });
+  }
+
+  batch(): Batch {
+    const vectors = this.fields.map(({ name, type, nullable }, index) => ({
+      name,
+      type,
+      nullable,
+      cells: this.#cells[index],
+    }));
+    const batch = new Batch(this.#length, vectors);
+    this.#cells = this.fields.map(() => []);
+    this.#length = 0;
+    return batch;
+  }
+}
+
+async function* guardedParts(source: Columnar, chosen: readonly number[]): AsyncGenerator<Part> {
+  try {
+    yield* source.parts(chosen);
+  } catch (error) {
+    throw damaged(source.format, error);
+  }
+}
+
+/** Reads the chosen fields, by default all, in their own types. Every chunk's rows are a `Batch`. */
+export async function* readFields(
+  source: Columnar,
+  chosen: readonly Choice[] = source.fields.map(({ name }, index) => ({ name, index })),
+  chunker: Chunker = new Chunker({}),
+): AsyncGenerator<Chunk> {
+  const fields = chosen.map(({ index, name }) => {
+    const { type, nullable } = source.fields[index];
+    if (type === undefined) throw unreadableField(name);
+    return { name, type, nullable };
+  });
+  const gatherer = new Gatherer(fields, chunker);
+  let rowsRead = 0;
+  for await (const part of guardedParts(source, chosen.map(({ index }) => index))) {
+    for (let row = 0; row < part.length;) {
+      try {
+        row = gatherer.gather(part, row);
+      } catch (error) {
+        throw damaged(source.format, error);
+      }
+      if (chunker.isFull) yield { ...await chunker.take(gatherer.batch()), fraction: source.fraction(rowsRead + row) };
+    }
+    rowsRead += part.length;
+  }
+  if (!chunker.isEmpty) yield { ...await chunker.take(gatherer.batch()), fraction: source.fraction(rowsRead) };
+}
+
+/** Reads the fields that name the table's columns. The write converts their types. */
+export function readColumnar(
+  source: Columnar,
+  columns: readonly Column[],
+  options: SourceOptions,
+  chunker: Chunker = new Chunker(options),
+): AsyncGenerator<Chunk> {
+  const byName = new Map(columns.map((column) => [column.name, column]));
+  const names = source.fields.map(({ name }) => name);
+  const matched = matchNames(names, (name) => byName.get(renamed(name, options)), columns, options);
+  const chosen = matched.flatMap((column, index) => column === undefined ? [] : [{ index, name: column.name }]);
+  if (chosen.length === 0 && names.length > 0) {
+    throw invalid(`Cannot read the ${source.format} data: none of its columns is the table's. Use the rename option.`);
+  }
+  return readFields(source, chosen, chunker);
+}

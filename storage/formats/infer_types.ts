@@ -1,0 +1,102 @@
+// The narrowest column type that holds every value seen, without altering one: `00501` stays a string.
+import { ExactNumber } from "../schema/batch.ts";
+import { DECIMAL_PRECISION_MAX } from "../schema/numbers.ts";
+import { parseDate, parseTimestamp } from "../schema/time.ts";
+import { nonFiniteOf } from "./csv_cells.ts";
+import { type DecimalMarks, isoTimeOf, numeralOf, Unsettled } from "./csv_spellings.ts";
+import type { SourceOptions } from "./source_types.ts";
+
+type Kind = "boolean" | "number" | "date" | "timestamp" | "string" | "bytes" | "json";
+
+const NUMERAL = /^[+-]?(\d*)\.?(\d*)([eE].*)?$/;
+/** Zeros in front, or a plus, make a code or a telephone number. */
+const CODE = /^(?:[-−]?0\d|\+\d+(?: \d+)*$|\d+[eE]\d+$)/;
+const [DOUBLE_DIGITS_KEPT, DOUBLE_DIGITS_PRINTED] = [15, 17];
+const MONEY_DECIMALS_MAX = 4;
+
+/** What one column's values have been. */
+export class Evidence {
+  readonly #kinds = new Set<Kind>();
+  #wholeDigits = 0;
+  #scale = 0;
+  #hasFloat = false;
+  #beyondInt64 = false;
+  #beyondDouble = false;
+
+  #addNumeral(numeral: string): void {
+    this.#kinds.add("number");
+    const [, whole, fraction, exponent] = NUMERAL.exec(numeral)!;
+    this.#hasFloat ||= exponent !== undefined;
+    this.#wholeDigits = Math.max(this.#wholeDigits, whole.length);
+    this.#scale = Math.max(this.#scale, fraction.length);
+    if (numeral.length < 16 || exponent !== undefined) return;
+    if (fraction !== "") {
+      // A double that is printed in full has a tail of noise, but only a large sum of money has few decimals.
+      const digitsMax = fraction.length <= MONEY_DECIMALS_MAX ? DOUBLE_DIGITS_KEPT : DOUBLE_DIGITS_PRINTED;
+      this.#beyondDouble ||= (whole + fraction).replace(/^0+/, "").length > digitsMax;
+      return;
+    }
+    this.#beyondDouble ||= !Number.isSafeInteger(Number(numeral));
+    const digits = whole.length > 19 ? undefined : BigInt(numeral.replace(/\.$/, ""));
+    this.#beyondInt64 ||= digits === undefined || BigInt.asIntN(64, digits) !== digits;
+  }
+
+  #addFloat(): void {
+    this.#kinds.add("number");
+    this.#hasFloat = true;
+  }
+
+  #addTime(iso: string): void {
+    this.#kinds.add(parseDate(iso) !== undefined ? "date" : parseTimestamp(iso) !== undefined ? "timestamp" : "string");
+  }
+
+  /** A value of a JSON row, or of a row object. */
+  addValue(value: unknown): void {
+    if (value === null || value === undefined) return;
+    if (typeof value === "string") this.#addTime(value);
+    else if (typeof value === "boolean") this.#kinds.add("boolean");
+    else if (value instanceof ExactNumber) this.#addNumeral(value.text);
+    else if (typeof value === "bigint" || Number.isSafeInteger(value)) this.#addNumeral(String(value));
+    else if (typeof value === "number") {
+      if (Math.abs(value) < Number.MAX_SAFE_INTEGER) this.#addNumeral(String(value));
+      else this.#addFloat();
+    } else if (value instanceof Date || Object.prototype.toString.call(value) === "[object Temporal.Instant]") {
+      this.#kinds.add("timestamp");
+    } else this.#kinds.add(value instanceof Uint8Array ? "bytes" : "json");
+  }
+
+  /** The text of a CSV cell. Returns the error of a value that only an option can settle. */
+  addText(written: string, marks: DecimalMarks, order: SourceOptions["dateOrder"]): Unsettled | undefined {
+    const text = written.trim();
+    if (text === "" || this.#kinds.has("string")) return undefined;
+    try {
+      const numeral = CODE.test(text) ? undefined : numeralOf(text, marks);
+      if (numeral !== undefined) this.#addNumeral(numeral);
+      else if (/^(?:true|false)$/i.test(text)) this.#kinds.add("boolean");
+      else if (nonFiniteOf(text) !== undefined) this.#addFloat();
+      else if (/^\d+$/.test(text)) this.#kinds.add("string");
+      else this.#addTime(parseTimestamp(text) === undefined ? isoTimeOf(text, order) ?? "" : text);
+    } catch (error) {
+      if (!(error instanceof Unsettled)) throw error;
+      const { option } = error.details;
+      this.#kinds.add(option === "decimal" ? "number" : option === "dateOrder" ? "date" : "string");
+      return error;
+    }
+    return undefined;
+  }
+
+  #numberType(fallback: string): string {
+    const fitsDecimal = !this.#hasFloat && this.#wholeDigits + this.#scale <= DECIMAL_PRECISION_MAX;
+    if (!this.#hasFloat && this.#scale === 0 && !this.#beyondInt64) return "int64";
+    if (!this.#beyondDouble) return "float64";
+    return fitsDecimal ? `decimal(${DECIMAL_PRECISION_MAX},${this.#scale})` : fallback;
+  }
+
+  /** `fallback` is the type that holds anything: string for CSV, json for values. */
+  type(fallback: "string" | "json"): string {
+    const kinds = [...this.#kinds];
+    if (kinds.length === 1) return kinds[0] === "number" ? this.#numberType(fallback) : kinds[0];
+    if (kinds.length > 0 && kinds.every((kind) => kind === "date" || kind === "timestamp")) return "timestamp";
+    return kinds.every((kind) => kind === "date" || kind === "timestamp" || kind === "string") ? "string" : fallback;
+  }
+}

@@ -1,0 +1,96 @@
+// Sources that are objects already: an Arrow table, or an iterable of rows, arrays of rows and record batches.
+import { invalid } from "../errors.ts";
+import { JSON_DEPTH_MAX } from "../limits.ts";
+import type { Column } from "../schema/types.ts";
+import { isPlainObject, show } from "../schema/untrusted.ts";
+import { arrowColumnar } from "./arrow_objects.ts";
+import { CELL_BYTES, type Chunk, CHUNK_BYTES, Chunker } from "./chunks.ts";
+import { readColumnar } from "./columnar.ts";
+import { rowShaper } from "./names.ts";
+import { isArrow } from "./source.ts";
+import type { SourceOptions } from "./source_types.ts";
+
+/** A rough size. It gives up early on what is vast or holds itself, and the write then refuses that. */
+function weigh(value: unknown, depth = 0): number {
+  if (typeof value === "string" || value instanceof Uint8Array) return CELL_BYTES + value.length;
+  if (typeof value !== "object" || value === null) return CELL_BYTES;
+  if (depth > JSON_DEPTH_MAX + 1) return CHUNK_BYTES;
+  let bytes = CELL_BYTES;
+  for (const key in value) {
+    if ((bytes += weigh((value as Record<string, unknown>)[key], depth + 1)) >= CHUNK_BYTES) break;
+  }
+  return bytes;
+}
+
+const RUN_ROWS_MAX = 1024;
+
+/** The source as arrays of rows and Arrow objects, so that a synchronous iterable costs no promise a row. */
+export async function* runsOf(source: object): AsyncGenerator<object> {
+  if (isArrow(source)) return yield source;
+  const items = source as Partial<Iterable<object> & AsyncIterable<object>> | null | undefined;
+  if (typeof items?.[Symbol.asyncIterator] === "function") {
+    for await (const item of source as AsyncIterable<object>) yield isRun(item) ? item : [copied(item)];
+  } else if (typeof items?.[Symbol.iterator] === "function") {
+    let run: unknown[] = [];
+    let bytes = 0;
+    for (const item of source as Iterable<object>) {
+      const isWhole = isRun(item);
+      if (!isWhole) bytes += weigh(run[run.length] = copied(item));
+      if (isWhole || run.length >= RUN_ROWS_MAX || bytes >= CHUNK_BYTES) {
+        yield run;
+        [run, bytes] = [[], 0];
+      }
+      if (isWhole) yield item;
+    }
+    yield run;
+  } else {
+    throw invalid(`Cannot read ${show(source)} as a source. Pass a path, bytes, a stream or an iterable of rows.`);
+  }
+}
+
+function isRun(item: unknown): boolean {
+  if (item instanceof Uint8Array) {
+    throw invalid("Cannot read an iterable of bytes as rows. Wrap it with ReadableStream.from().");
+  }
+  return Array.isArray(item) || isArrow(item);
+}
+
+/** A generator may fill one object again and again, while its rows wait here for their chunk. */
+function copied(row: unknown): unknown {
+  return isPlainObject(row) ? { ...row } : row;
+}
+
+export async function* readIterable(
+  source: object,
+  columns: readonly Column[],
+  options: SourceOptions,
+): AsyncGenerator<Chunk> {
+  const shape = rowShaper(columns, options);
+  const chunker = new Chunker(options);
+  const total = Array.isArray(source) && !source.some(isRun) ? source.length : undefined;
+  let rows: unknown[] = [];
+  const take = async (): Promise<Chunk> => {
+    const chunk = await chunker.take(rows);
+    rows = [];
+    return { ...chunk, fraction: total && (chunk.firstRow + chunk.rows.length + chunk.rejected) / total };
+  };
+  for await (const run of runsOf(source)) {
+    if (isArrow(run)) {
+      if (!chunker.isEmpty) yield await take();
+      for await (const chunk of readColumnar(arrowColumnar(run), columns, options, chunker)) {
+        yield run === source ? chunk : { ...chunk, fraction: undefined };
+      }
+      continue;
+    }
+    for (const row of run as unknown[]) {
+      try {
+        rows.push(shape(row));
+        chunker.accept(weigh(row));
+      } catch (error) {
+        chunker.reject(error, row, weigh(row));
+      }
+      if (chunker.isFull) yield await take();
+    }
+  }
+  if (!chunker.isEmpty) yield await take();
+}
