@@ -49,9 +49,11 @@ export type RequiredColumnOf<D extends TableDefinition> = {
   [C in keyof D["columns"]]: string extends D["columns"][C] ? never : D["columns"][C] extends `${string}?` ? never : C;
 }[keyof D["columns"]];
 
-/** A row to send, which must have the columns `Needed` and may have any other but those of `Barred`. */
-export type InputOf<D extends TableDefinition, Needed, Barred = never> = string extends keyof D["columns"]
-  ? Record<string, unknown>
+/**
+ * A row to send, which must have the columns `Needed` and may have any other but those of `Barred`. Where the columns
+ * are not known it is any object, since a value of an interface type is no `Record`.
+ */
+export type InputOf<D extends TableDefinition, Needed, Barred = never> = string extends keyof D["columns"] ? object
   :
     & { [C in Exclude<keyof D["columns"] & Needed, Barred>]: WriteValue<D["columns"][C]> }
     & { [C in Exclude<keyof D["columns"], Needed | Barred>]?: WriteValue<D["columns"][C]> }
