@@ -1,0 +1,155 @@
+// What a command declares, and how a command line is checked against that.
+
+export interface Option {
+  /** The placeholder of its value. A switch has none. */
+  readonly value?: string;
+  readonly help: string;
+}
+
+export interface Command {
+  readonly name: string;
+  /** `<required>`, `[optional]`, and last `[any...]`. */
+  readonly operands: readonly string[];
+  readonly summary: string;
+  readonly about?: string;
+  readonly options: Readonly<Record<string, Option>>;
+  readonly examples: readonly string[];
+  /** `signal` aborts on SIGINT or SIGTERM. */
+  run(args: Arguments, signal: AbortSignal): Promise<void>;
+}
+
+/** A mistake in the command line itself, which exits with 2. */
+export class UsageError extends Error {}
+
+export const COMMON_OPTIONS: Readonly<Record<string, Option>> = {
+  kv: { value: "PLACE", help: "a database file or KV Connect URL (FRESHET_KV, default data/freshet.db)" },
+  lake: { value: "PLACE", help: "its lake: a folder or s3://bucket/prefix (FRESHET_LAKE, default data/lake)" },
+  url: { value: "URL", help: "a Freshet server, in place of those (FRESHET_URL; its token in FRESHET_TOKEN)" },
+  json: { help: "print JSON, one value a line" },
+};
+
+export const quoted = (text: string): string => JSON.stringify(text);
+
+/** The library's names for options, where a message gives them as the mend, and the flags that set them. */
+const FLAG_NAMES: readonly [RegExp, string][] = [
+  [/\bdateOrder=/g, "--date-order="],
+  [/\bdecimal=/g, "--decimal="],
+  [/\bignoreUnknown\b/g, "--ignore-unknown"],
+  [/\bthe (rename|separator|encoding|format) option\b/g, "--$1"],
+];
+
+export function withFlags(message: string): string {
+  return FLAG_NAMES.reduce((text, [name, flag]) => text.replace(name, flag), message);
+}
+
+/** " Did you mean X?", if a candidate is a slip or two away from `word`. */
+export function suggestion(word: string, candidates: readonly string[]): string {
+  const distance = (other: string): number => {
+    let costs = Array.from({ length: other.length + 1 }, (_, index) => index);
+    for (let at = 0; at < word.length; at++) {
+      const next = [at + 1];
+      for (let index = 0; index < other.length; index++) {
+        next.push(Math.min(next[index] + 1, costs[index + 1] + 1, costs[index] + Number(word[at] !== other[index])));
+      }
+      costs = next;
+    }
+    return costs[other.length];
+  };
+  const [best] = candidates.filter((other) => distance(other) <= 2).sort((a, b) => distance(a) - distance(b));
+  return best === undefined ? "" : ` Did you mean ${best}?`;
+}
+
+/** A checked command line. Of an option that is given twice, `text` takes the last and `all` takes both. */
+export class Arguments {
+  readonly operands: string[] = [];
+  readonly #values = new Map<string, string[]>();
+
+  constructor(command: Command, words: readonly string[]) {
+    const options = new Map(Object.entries({ ...COMMON_OPTIONS, ...command.options }));
+    const rest = [...words];
+    for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
+      if (word === "--") this.operands.push(...rest.splice(0));
+      // A lone dash is standard input or output, and a negative number is a value.
+      else if (!/^-[-a-z]/i.test(word)) this.operands.push(word);
+      else {
+        const [flag, inline] = splitAt(word, word.indexOf("="));
+        const name = flag.replace(/^--/, "");
+        const option = options.get(name);
+        if (!option) {
+          const hint = suggestion(flag, [...options.keys()].map((known) => `--${known}`));
+          throw new UsageError(`${command.name} has no option ${flag}.${hint}`);
+        }
+        if (!option.value && inline !== undefined) throw new UsageError(`${flag} takes no value.`);
+        const value = option.value ? inline ?? (rest[0]?.startsWith("--") ? undefined : rest.shift()) : "on";
+        if (!value) throw new UsageError(`${flag} needs a value: ${flag} ${option.value}.`);
+        this.#values.set(name, [...this.all(name), value]);
+      }
+    }
+    const missing = command.operands[this.operands.length];
+    if (missing?.startsWith("<")) throw new UsageError(`${command.name} needs ${missing}.`);
+    if (this.operands.length > command.operands.length && !command.operands.at(-1)?.endsWith("...]")) {
+      throw new UsageError(`${command.name} does not expect ${quoted(this.operands[command.operands.length])}.`);
+    }
+  }
+
+  has(name: string): boolean {
+    return this.#values.has(name);
+  }
+
+  all(name: string): string[] {
+    return this.#values.get(name) ?? [];
+  }
+
+  text(name: string): string | undefined {
+    return this.all(name).at(-1);
+  }
+
+  /** Takes `a,b`, where a comma in brackets does not split, or a JSON array. */
+  list(name: string): string[] | undefined {
+    if (!this.has(name)) return undefined;
+    return this.all(name).flatMap((text) =>
+      text.startsWith("[") ? jsonOf(text, `--${name}`) as string[] : text.split(/,(?![^(]*\))/).map((s) => s.trim())
+    );
+  }
+
+  /** Each value is `left=right`, split at its last `=`. */
+  pairs(name: string): Record<string, string> | undefined {
+    if (!this.has(name)) return undefined;
+    return Object.fromEntries(
+      this.all(name).map((text) => {
+        const [left, right] = splitAt(text, text.lastIndexOf("="));
+        if (!right) throw new UsageError(`--${name} needs two names with = between them, not ${quoted(text)}.`);
+        return [left, right];
+      }),
+    );
+  }
+
+  count(name: string): number | undefined {
+    const text = this.text(name);
+    return text === undefined ? undefined : countOf(text, `--${name}`);
+  }
+
+  choice<const T extends string>(name: string, choices: readonly T[]): T | undefined {
+    const text = this.text(name);
+    if (text === undefined || choices.includes(text as T)) return text as T | undefined;
+    throw new UsageError(`--${name} cannot be ${quoted(text)}. Give one of ${choices.join(", ")}.`);
+  }
+}
+
+/** What is before and after the character at `index`; with -1, all of it and nothing. */
+export function splitAt(text: string, index: number): [string, string | undefined] {
+  return index < 0 ? [text, undefined] : [text.slice(0, index), text.slice(index + 1)];
+}
+
+export function countOf(text: string, what: string): number {
+  if (/^[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new UsageError(`${what} must be a whole number above 0, not ${quoted(text)}.`);
+}
+
+export function jsonOf(text: string, what: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new UsageError(`${what} is not JSON: ${(error as Error).message}.`);
+  }
+}

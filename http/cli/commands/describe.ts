@@ -1,0 +1,96 @@
+// `tables` and `describe`: what a database holds.
+import type { Description, Lag, Stats } from "../../../actors/api/types.ts";
+import type { ResolvedDefinition } from "../../../storage/schema/definition_types.ts";
+import type { Command } from "../command.ts";
+import { aligned, count, counted, duration, fieldsText, size } from "../layout.ts";
+import { openTarget } from "../target.ts";
+import { jsonText, oneLine, print, remark, report } from "../terminal.ts";
+
+const PARTITIONS_SHOWN_MAX = 20;
+
+function kindOf({ primaryKey, rollup }: ResolvedDefinition): string {
+  return rollup ? "rollup" : primaryKey?.length ? "primary key" : "log";
+}
+
+export const tables: Command = {
+  name: "tables",
+  operands: [],
+  summary: "List the tables, with their rows and sizes",
+  options: {},
+  examples: ["freshet tables", "freshet tables --url https://tables.example.com --json | jq -r .name"],
+  async run(args) {
+    await using db = await openTarget(args);
+    const found = [];
+    for (const name of await db.listTables()) {
+      const [{ definition }, { rows, bytes }] = await Promise.all([db.table(name).describe(), db.table(name).stats()]);
+      found.push({ name, kind: kindOf(definition), rows, bytes });
+    }
+    if (args.has("json")) return await print(found.map(jsonText));
+    if (found.length === 0) return remark("There are no tables yet. Make one with freshet create or freshet import.");
+    const lines = found.map(({ name, kind, rows, bytes }) => [oneLine(name), kind, count(rows), size(bytes)]);
+    await print(aligned([["TABLE", "KIND", "ROWS", "SIZE"], ...lines], [false, false, true, true]));
+  },
+};
+
+export const describe: Command = {
+  name: "describe",
+  operands: ["<table>"],
+  summary: "Show a table's columns, settings, partitions and lag",
+  options: {},
+  examples: ["freshet describe orders", "freshet describe orders --json | jq .definition"],
+  async run(args) {
+    await using db = await openTarget(args);
+    const table = db.table(args.operands[0]);
+    const description = await table.describe();
+    const stats = await table.stats();
+    await report(args.has("json"), { ...description, stats }, () => {
+      const { definition } = description;
+      const title = `${definition.name}: ${kindOf(definition)} table, ${counted(stats.rows, "row")}, ${
+        size(stats.bytes)
+      }`;
+      return [[title], columnLines(definition), settingLines(definition), partitionLines(stats), lagLines(description)]
+        .filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
+    });
+  },
+};
+
+export function columnLines({ columns, primaryKey }: Pick<ResolvedDefinition, "columns" | "primaryKey">): string[] {
+  const lines = Object.entries(columns).map((
+    [name, type],
+  ) => [oneLine(name), type, primaryKey?.includes(name) ? "key" : ""]);
+  return aligned([["COLUMN", "TYPE", ""], ...lines]);
+}
+
+function settingLines({ name: _name, columns: _columns, ...settings }: ResolvedDefinition): string[] {
+  const text = (value: unknown): string =>
+    Array.isArray(value) ? value.join(", ") : typeof value === "object" ? jsonText(value) : String(value);
+  const lines = Object.entries(settings).map(([name, value]) => [name, oneLine(text(value))]);
+  return aligned(lines.filter(([, value]) => value !== ""));
+}
+
+function partitionLines({ buckets }: Stats): string[] {
+  const partitions = [...Map.groupBy(buckets, (bucket) => jsonText(bucket.partition)).values()];
+  if (partitions.length === 0) return [];
+  const lines = partitions.slice(0, PARTITIONS_SHOWN_MAX).map((its) => [
+    fieldsText(its[0].partition.values) || "(whole table)",
+    its[0].bucket < 0 ? "postponed" : count(its.length),
+    count(its.reduce((sum, { rows }) => sum + rows, 0)),
+    size(its.reduce((sum, { bytes }) => sum + bytes, 0)),
+    size(Math.max(...its.map(({ bytes }) => bytes))),
+  ]);
+  const more = partitions.length - lines.length;
+  return [
+    ...aligned([["PARTITION", "BUCKETS", "ROWS", "SIZE", "LARGEST BUCKET"], ...lines], [false, true, true, true, true]),
+    ...more > 0 ? [`and ${count(more)} more, which --json lists`] : [],
+  ];
+}
+
+function lagLines({ lake, rollup, consumers = [] }: Description): string[] {
+  const behind = (lag: Lag): string => lag.changes ? `${counted(lag.changes, "change")}, ${duration(lag.ms)}` : "none";
+  const lines = consumers.map((
+    { name, active, lag },
+  ) => [`consumer ${name}`, behind(lag), active ? "running" : "stopped"]);
+  if (rollup) lines.unshift(["rollup", behind(rollup.lag), `${counted(rollup.skipped, "row")} skipped`]);
+  if (lake) lines.unshift(["lake", behind(lake.lag), lake.error ?? lake.metadataLocation ?? "not tiered yet"]);
+  return lines.length === 0 ? [] : aligned([["READER", "LAG", "STATE"], ...lines.map((cells) => cells.map(oneLine))]);
+}

@@ -1,0 +1,41 @@
+// Turns what is typed at a shell into keys and filters. Text that does not fit its type is left for the table to refuse.
+import { parseJson } from "../../storage/formats/json.ts";
+import { type Arguments, quoted, UsageError } from "./command.ts";
+import { jsonText } from "./terminal.ts";
+
+const OPERATORS = new Map([["=", "eq"], ["!=", "ne"], ["<", "lt"], ["<=", "lte"], [">", "gt"], [">=", "gte"]]);
+
+/** `type` is as a definition spells it. Wide numbers stay text, which the table reads exactly. */
+export function typedValue(text: string, type: string): unknown {
+  if (type.startsWith("boolean") && /^(true|false)$/i.test(text)) return text.toLowerCase() === "true";
+  return /^(int32|float)/.test(type) && text.trim() !== "" && Number.isFinite(Number(text)) ? Number(text) : text;
+}
+
+/** ANDs every `--where`: each is JSON, or a name, an operator and a value, as in `delay>=60`. */
+export function whereOf(args: Arguments, typeOf: (name: string) => string): Record<string, unknown> | undefined {
+  if (!args.has("where")) return undefined;
+  const where = new Map<string, object>();
+  const add = (name: string, tests: object): void => {
+    if (Object.keys(tests).some((operator) => Object.hasOwn(where.get(name) ?? {}, operator))) {
+      throw new UsageError(
+        `--where tests ${quoted(name)} twice in the same way. For a choice, use {"in": [...]} in JSON.`,
+      );
+    }
+    where.set(name, { ...where.get(name), ...tests });
+  };
+  for (const text of args.all("where")) {
+    if (text.trimStart().startsWith("{")) {
+      // A number too long for a double goes on as its digits.
+      for (const [name, test] of Object.entries<object | null>(JSON.parse(jsonText(parseJson(text))))) {
+        add(name, test !== null && Object.getPrototypeOf(test) === Object.prototype ? test : { eq: test });
+      }
+      continue;
+    }
+    const [, name, sign, value] = /^(.+?)\s*(!=|<=|>=|=|<|>)\s*(.*)$/s.exec(text) ?? [];
+    if (name === undefined) {
+      throw new UsageError(`Cannot read --where ${quoted(text)}. Write it like origin=SFO or 'delay>=60', or as JSON.`);
+    }
+    add(name, { [OPERATORS.get(sign)!]: typedValue(value, typeOf(name)) });
+  }
+  return Object.fromEntries(where);
+}

@@ -1,0 +1,110 @@
+/**
+ * The `freshet` command. It exits with 0, with 1 if the work failed, with 2 if the command line is wrong, and with
+ * 128 and the signal's number if it was interrupted.
+ * @module
+ */
+import manifest from "../../deno.json" with { type: "json" };
+import { FreshetError } from "../../storage/errors.ts";
+import { Arguments, type Command, quoted, suggestion, UsageError, withFlags } from "./command.ts";
+import { maintain, rescale, token } from "./commands/admin.ts";
+import { backup, restore } from "./commands/backup.ts";
+import { create } from "./commands/create.ts";
+import { describe, tables } from "./commands/describe.ts";
+import { exportRows } from "./commands/export.ts";
+import { get } from "./commands/get.ts";
+import { importRows } from "./commands/import.ts";
+import { tail } from "./commands/tail.ts";
+import { commandHelp, overviewHelp } from "./help.ts";
+import { ClosedPipe, jsonText, print, remark } from "./terminal.ts";
+
+const COMMANDS = [
+  tables,
+  create,
+  describe,
+  importRows,
+  exportRows,
+  get,
+  tail,
+  rescale,
+  maintain,
+  backup,
+  restore,
+  token,
+];
+const LISTED = [{ name: "serve", summary: "Serve the HTTP API and the console" }, ...COMMANDS];
+
+/** How long an interrupted command has to tidy up. Nothing stored depends on it. */
+const STOP_MS = 3000;
+
+async function serve(words: string[], wantsHelp: boolean): Promise<number | undefined> {
+  const { readSettings, SERVE_HELP } = await import("../settings.ts");
+  if (wantsHelp) return await print(`Usage: freshet serve [options]\n\n${SERVE_HELP}`).then(() => 0);
+  let settings;
+  try {
+    settings = readSettings(words);
+  } catch (error) {
+    throw new UsageError((error as Error).message.replace(/ See --help\.$/, ""));
+  }
+  await (await import("../serve.ts")).runServer(settings);
+}
+
+async function run(command: Command, args: Arguments): Promise<number> {
+  const stopping = new AbortController();
+  let stopCode = 0;
+  const signals = Deno.build.os === "windows" ? { SIGINT: 130 } : { SIGINT: 130, SIGTERM: 143 };
+  for (const [signal, code] of Object.entries(signals)) {
+    Deno.addSignalListener(signal as Deno.Signal, () => {
+      if (stopCode) Deno.exit(stopCode);
+      stopCode = code;
+      stopping.abort();
+      setTimeout(() => Deno.exit(code), STOP_MS);
+    });
+  }
+  try {
+    await command.run(args, stopping.signal);
+    return 0;
+  } catch (error) {
+    if (stopCode) return stopCode;
+    throw error;
+  }
+}
+
+/** The exit code, or undefined if a server is now running. */
+async function main(words: string[]): Promise<number | undefined> {
+  const flags = words.includes("--") ? words.slice(0, words.indexOf("--")) : words;
+  const wantsHelp = words[0] === "help" || flags.includes("--help") || flags.includes("-h");
+  const rest = words.slice(words[0] === "help" ? 1 : 0);
+  // The common options may also come before the command.
+  const at = rest.findIndex((word, index) => !word.startsWith("-") && !/^--(kv|lake|url)$/.test(rest[index - 1]));
+  const [name] = at < 0 ? [] : rest.splice(at, 1);
+  const command = COMMANDS.find((command) => command.name === name);
+  try {
+    if (name === "serve") return await serve(rest, wantsHelp);
+    if (command && !wantsHelp) return await run(command, new Arguments(command, rest));
+    if (command) await print(commandHelp(command));
+    else if (name !== undefined) {
+      throw new UsageError(`There is no command ${quoted(name)}.${suggestion(name, LISTED.map(({ name }) => name))}`);
+    } else if (flags.includes("--version")) await print(`freshet ${manifest.version}`);
+    else if (wantsHelp || words.length === 0) await print(overviewHelp(LISTED));
+    else throw new UsageError("Name a command.");
+    return 0;
+  } catch (error) {
+    if (error instanceof ClosedPipe) return 0;
+    const known = LISTED.some((listed) => listed.name === name);
+    remark(failureText(error, flags.includes("--json"), known ? `freshet ${name} --help` : "freshet --help"));
+    return error instanceof UsageError ? 2 : 1;
+  }
+}
+
+function failureText(error: unknown, json: boolean, helpCommand: string): string {
+  const isUsage = error instanceof UsageError;
+  const { code, details } = error instanceof FreshetError
+    ? error
+    : { code: isUsage ? "invalid" : "internal", details: {} };
+  const message = withFlags(error instanceof Error ? error.message : String(error));
+  if (json) return jsonText({ error: { code, message, details } });
+  return `freshet: ${message}${isUsage ? `\nSee ${helpCommand}.` : ""}`;
+}
+
+const code = await main(Deno.args);
+if (code !== undefined) Deno.exit(code);
