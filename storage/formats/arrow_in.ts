@@ -4,17 +4,20 @@ import { invalid } from "../errors.ts";
 import { MIB } from "../limits.ts";
 import { type ArrowArray, cellsOf, dictionaryEntries, sourceField } from "./arrow_cells.ts";
 import { type ArrowField, type ArrowTypeName, readSchema } from "./arrow_schema.ts";
+import type { UnpackLimits } from "./chunks.ts";
 import { type CellAt, type Columnar, damaged, MemoryBudget, type Part } from "./columnar.ts";
 import { decompress } from "./decompress.ts";
 import { FlatTable, longAt } from "./flatbuffer.ts";
 import { type ByteReader, type Input, part, type RandomAccess, viewOf } from "./input.ts";
 
 const [SCHEMA, DICTIONARY_BATCH, RECORD_BATCH] = [1, 2, 3];
-const METADATA_BYTES_MAX = 64 * MIB;
+const METADATA_BYTES_MAX = 16 * MIB;
 const BATCH_ROWS_MAX = 2 ** 31 - 1;
 /** Charged for each piece of a dictionary, so that a flood of empty ones also meets the limit. */
 const PIECE_BYTES = 16_384;
+const ENTRY_BYTES = 8;
 const CONTINUATION = -1;
+const NOT_COMPRESSED = -1;
 const MAGIC = "ARROW1";
 const CODECS = ["LZ4_FRAME", "ZSTD"];
 
@@ -69,6 +72,7 @@ async function* streamMessages(reader: ByteReader, budget: MemoryBudget): AsyncG
 const BLOCK_BYTES = 24;
 
 function* fileMessages(file: RandomAccess, footer: FlatTable, budget: MemoryBudget): Generator<Message> {
+  let bytesRead = 0;
   for (const [slot, expected] of [[2, DICTIONARY_BATCH], [3, RECORD_BATCH]]) {
     const blocks = viewOf(footer.vector(slot, BLOCK_BYTES));
     for (let at = 0; at < blocks.byteLength; at += BLOCK_BYTES) {
@@ -77,6 +81,7 @@ function* fileMessages(file: RandomAccess, footer: FlatTable, budget: MemoryBudg
       const metadata = framed.subarray(viewOf(framed).getInt32(0, true) === CONTINUATION ? 8 : 4);
       const { kind, header, bodyBytes } = parseMessage(metadata, budget);
       if (kind !== expected) throw new Error("its footer names the wrong message");
+      if ((bytesRead += framed.length + bodyBytes) > file.size) throw new Error("its footer names a message twice");
       yield { kind, header, body: file.read(offset + framed.length, bodyBytes) };
     }
   }
@@ -106,11 +111,13 @@ class BatchLayout {
   #node = 0;
   #buffer = 0;
   #variadic = 0;
+  #storedBytes = 0;
 
   constructor(
     header: FlatTable,
     readonly body: Uint8Array,
-    readonly hold: (bytes: number) => void,
+    readonly budget: MemoryBudget,
+    readonly owner: unknown,
     readonly dictionary: (id: number) => CellAt,
   ) {
     this.length = header.integer(0, 8);
@@ -153,12 +160,14 @@ class BatchLayout {
   #next(isWanted: boolean): Uint8Array | undefined {
     const at = this.#buffer++ * 16;
     const stored = part(this.body, longAt(this.#buffers, at), longAt(this.#buffers, at + 8));
+    if ((this.#storedBytes += stored.length) > this.body.length) throw new RangeError("a batch's buffers overlap");
     if (!isWanted) return undefined;
-    if (this.#codec === undefined || stored.length === 0) return stored;
-    const size = longAt(viewOf(stored), 0);
-    if (size === -1) return stored.subarray(8);
-    this.hold(size);
-    return decompress(this.#codec, stored.subarray(8), size);
+    const hasSize = this.#codec !== undefined && stored.length > 0;
+    const size = hasSize ? longAt(viewOf(stored), 0) : NOT_COMPRESSED;
+    this.budget.unpack(Math.max(size, stored.length));
+    if (size === NOT_COMPRESSED) return stored.subarray(hasSize ? 8 : 0);
+    this.budget.hold(this.owner, size);
+    return decompress(this.#codec!, stored.subarray(8), size);
   }
 }
 
@@ -190,7 +199,7 @@ async function* partsOf(
   };
   for await (const { kind, header, body } of messages) {
     if (kind === RECORD_BATCH) {
-      const layout = new BatchLayout(header, body, (bytes) => budget.hold("batch", bytes), entriesOf);
+      const layout = new BatchLayout(header, body, budget, "batch", entriesOf);
       const arrays = layout.arrays(fields, (index) => wanted.has(index));
       yield { length: layout.length, readers: chosen.map((index) => cellsOf(fields[index], arrays[index])) };
       continue;
@@ -205,7 +214,8 @@ async function* partsOf(
     }
     budget.release("batch");
     budget.hold(dictionary, body.length + PIECE_BYTES);
-    const layout = new BatchLayout(header.table(1)!, body, (bytes) => budget.hold(dictionary, bytes), entriesOf);
+    const layout = new BatchLayout(header.table(1)!, body, budget, dictionary, entriesOf);
+    budget.hold(dictionary, layout.length * ENTRY_BYTES);
     const [values] = layout.arrays([dictionary.values], () => true);
     dictionary.pieces.push({ length: layout.length, read: cellsOf(dictionary.values, values) });
     dictionary.entries = undefined;
@@ -246,8 +256,8 @@ async function openStream(reader: ByteReader, budget: MemoryBudget): Promise<Col
 }
 
 /** Reads the schema. A file goes by its footer, since its dictionaries may follow its batches. */
-export async function openArrow(input: Input, heldBytesMax: number): Promise<Columnar> {
-  const budget = new MemoryBudget(heldBytesMax, "record batches");
+export async function openArrow(input: Input, limits: UnpackLimits): Promise<Columnar> {
+  const budget = new MemoryBudget(limits, "record batches");
   const isFile = toByteString(await input.reader.peek(MAGIC.length)) === MAGIC;
   const file = isFile ? await input.randomAccess() : undefined;
   try {

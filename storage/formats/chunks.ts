@@ -1,6 +1,6 @@
 // What every reader shares: where a chunk of rows ends, how rows are counted, and what becomes of a bad one.
-import { type ErrorDetails, FreshetError } from "../errors.ts";
-import { MIB, ROW_BYTES_MAX } from "../limits.ts";
+import { type ErrorDetails, FreshetError, tooLarge } from "../errors.ts";
+import { BODY_BYTES_MAX, MIB, ROW_BYTES_MAX } from "../limits.ts";
 import type { Rows } from "../schema/batch.ts";
 import type { Rejection, SourceOptions } from "./source_types.ts";
 
@@ -9,11 +9,22 @@ export const CHUNK_ROWS_MAX = 8192;
 export const CHUNK_BYTES = 4 * MIB;
 /** The longest text of one row. JSON may spend six characters on a byte. */
 export const ROW_TEXT_MAX = 6 * ROW_BYTES_MAX + MIB;
-/** The most of an Arrow or Parquet source that is in memory at once, after decompression. */
-export const HELD_BYTES_MAX = 256 * MIB;
 /** What a cell weighs besides its text, so that a flood of empty cells also meets a limit. */
 export const CELL_BYTES = 4;
 const ROW_BYTES_MIN = 16;
+
+/** How much of some Arrow or Parquet data may be in memory at once, and how much it may unpack to in all. */
+export interface UnpackLimits {
+  readonly heldBytes: number;
+  readonly totalBytes: number;
+}
+
+export const SOURCE_LIMITS: UnpackLimits = { heldBytes: 256 * MIB, totalBytes: Infinity };
+export const BODY_LIMITS: UnpackLimits = { heldBytes: 2 * BODY_BYTES_MAX, totalBytes: BODY_BYTES_MAX };
+
+export function bodyTooLarge(): FreshetError {
+  return tooLarge(`Cannot write over ${BODY_BYTES_MAX / MIB} MiB of rows in one call. Split them, or use import.`);
+}
 
 /** Consecutive rows of a source. Where chunks end depends on the content alone, so every reading agrees. */
 export interface Chunk {

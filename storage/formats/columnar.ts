@@ -4,7 +4,7 @@ import { MIB, ROW_BYTES_MAX } from "../limits.ts";
 import { Batch } from "../schema/batch.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
 import { jsonTextWriter, jsonWriter } from "../schema/values.ts";
-import { CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, shown } from "./chunks.ts";
+import { bodyTooLarge, CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, shown, type UnpackLimits } from "./chunks.ts";
 import { matchNames, renamed } from "./names.ts";
 import { BadValue, valueTooLarge } from "./scalars.ts";
 import type { SourceOptions } from "./source_types.ts";
@@ -51,25 +51,30 @@ export function damaged(format: Columnar["format"], error: unknown): FreshetErro
   );
 }
 
-/** Bounds the decoded bytes that one source holds at once. Callers ask before they allocate. */
+/** Holds one source to its limits. Callers ask before they allocate. */
 export class MemoryBudget {
-  readonly #held = new Map<unknown, number>();
-  #total = 0;
+  readonly #byOwner = new Map<unknown, number>();
+  #held = 0;
+  #unpacked = 0;
 
-  constructor(readonly bytesMax: number, readonly what: "record batches" | "pages") {}
+  constructor(readonly limits: UnpackLimits, readonly what: "record batches" | "pages") {}
 
   hold(owner: unknown, bytes: number): void {
     if (!(bytes >= 0)) throw new RangeError("a size is negative");
-    this.#held.set(owner, (this.#held.get(owner) ?? 0) + bytes);
-    if ((this.#total += bytes) <= this.bytesMax) return;
-    throw tooLarge(
-      `Cannot read data that unpacks to over ${this.bytesMax / MIB} MiB at once. Write it with smaller ${this.what}.`,
-    );
+    this.#byOwner.set(owner, (this.#byOwner.get(owner) ?? 0) + bytes);
+    if ((this.#held += bytes) <= this.limits.heldBytes) return;
+    const size = `${this.limits.heldBytes / MIB} MiB`;
+    throw tooLarge(`Cannot read data that unpacks to over ${size} at once. Write it with smaller ${this.what}.`);
   }
 
   release(owner: unknown): void {
-    this.#total -= this.#held.get(owner) ?? 0;
-    this.#held.delete(owner);
+    this.#held -= this.#byOwner.get(owner) ?? 0;
+    this.#byOwner.delete(owner);
+  }
+
+  /** Counts bytes toward the total, which nothing gives back. */
+  unpack(bytes: number): void {
+    if ((this.#unpacked += bytes) > this.limits.totalBytes) throw bodyTooLarge();
   }
 }
 

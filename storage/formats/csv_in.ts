@@ -8,6 +8,7 @@ import { csvCellReader } from "./csv_cells.ts";
 import { type Candidate, type CsvLayout, filledCells, openCsv, repeatsHeader, shapeFault } from "./csv_layout.ts";
 import type { CsvRecord } from "./csv_records.ts";
 import { decimalMarks } from "./csv_spellings.ts";
+import { TOTAL_LABEL, Totals } from "./csv_totals.ts";
 import type { ByteReader } from "./input.ts";
 import { matchNames } from "./names.ts";
 import type { SourceOptions } from "./source_types.ts";
@@ -62,6 +63,7 @@ class Gatherer {
   /** Cells under no name, which must be empty. */
   readonly #unnamed: readonly number[];
   readonly #width: number;
+  readonly #totals = new Totals();
   #cells: Cell[][];
   #length = 0;
 
@@ -102,6 +104,10 @@ class Gatherer {
         const text = record.cells[fields[at].index];
         cells[at][row] = text === null ? null : fields[at].read(text);
       }
+      at = -1;
+      if (TOTAL_LABEL.test(record.text) && this.#totals.areIn(cells, row)) {
+        throw invalid(`Cannot read ${shown(record.text)}: it adds up the rows above. Remove it, or quote its label.`);
+      }
     } catch (error) {
       for (const column of cells) column.length = row;
       // Only a row that cannot be data is taken for a header.
@@ -122,6 +128,7 @@ class Gatherer {
       cells: this.#cells[at],
     }));
     const batch = new Batch(this.#length, vectors);
+    this.#totals.endChunk(this.#cells, this.#length);
     this.#cells = this.#fields.map(() => []);
     this.#length = 0;
     return this.#chunker.take(batch);

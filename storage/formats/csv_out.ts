@@ -2,13 +2,14 @@
 import type { Batch } from "../schema/batch.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
 import { jsonWriter } from "../schema/values.ts";
+import { TOTAL_LABEL } from "./csv_totals.ts";
 
 // Spreadsheets in some locales split at semicolons and tabs, which would let a formula start in mid-cell.
 const NEEDS_QUOTES = /[",;|\t\r\n]|^\s|\s$|^$/;
 const FORMULA = /^(?:\s*[=+\-@]|[\t\r])/;
 
 function quoted(text: string): string {
-  return NEEDS_QUOTES.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  return NEEDS_QUOTES.test(text) || TOTAL_LABEL.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
 function defused(text: string): string {

@@ -32,6 +32,8 @@ export class CsvSplitter {
   #at = 0;
   #line = 1;
   #isWhole = false;
+  /** An unfinished record is scanned again only once it has doubled, so that a long one costs linear time. */
+  #retryLength = 0;
   /** Drops the spaces around cells that are not quoted. */
   trims = false;
 
@@ -56,7 +58,7 @@ export class CsvSplitter {
   /** Undefined until the text holds a whole record. */
   next(): CsvRecord | undefined {
     const text = this.#text, separator = this.#separator, length = text.length, start = this.#at;
-    if (start >= length) return undefined;
+    if (start >= length || length - start < this.#retryLength && !this.#isWhole) return undefined;
     const cells: (string | null)[] = [];
     let at = start, code = 0, hasQuotes = false, spaced = 0, fault: CsvRecord["fault"];
     do {
@@ -81,7 +83,11 @@ export class CsvSplitter {
 
     const end = at - 1;
     // More text could go on with the cell, or turn a last CR into CRLF.
-    if (!this.#isWhole && (end === length || code === CR && at === length)) return undefined;
+    if (!this.#isWhole && (end === length || code === CR && at === length)) {
+      this.#retryLength = Math.min(2 * (length - start), ROW_TEXT_MAX);
+      return undefined;
+    }
+    this.#retryLength = 0;
     this.#at = code === CR && text.charCodeAt(at) === LF ? at + 1 : at;
     const record = { cells, line: this.#line++, text: text.slice(start, end), hasQuotes, spaced, fault };
     if (hasQuotes) { while (LINE_BREAKS.test(record.text)) this.#line++; }

@@ -30,6 +30,9 @@ export interface DecimalMarks {
   readonly commaIsSettled: boolean;
 }
 
+/** No number or date is longer, and a vast cell could exhaust the stack of a regular expression. */
+export const SPELLING_CHARS_MAX = 1000;
+
 const TWO_WAYS = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
 const PLAIN_NUMERAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
 // Groups of two are Indian: 12,34,567.
@@ -50,6 +53,7 @@ export function decimalMarks({ separator, sample }: CsvLayout, { decimal }: Sour
 /** A number in JavaScript's spelling, or undefined if the text is none. */
 export function numeralOf(written: string, marks: DecimalMarks): string | undefined {
   if (marks.pointIsSettled && marks.point && PLAIN_NUMERAL.test(written)) return written;
+  if (written.length > SPELLING_CHARS_MAX) return undefined;
   const text = written.replace(/^[−–]/, "-");
   if (TWO_WAYS.test(text) && !(text.includes(".") ? marks.pointIsSettled : marks.commaIsSettled)) {
     const readings = `${text.replace(/[.,]/, "")} or ${text.replace(",", ".")}`;

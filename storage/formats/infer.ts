@@ -4,7 +4,7 @@ import { COLUMNS_MAX } from "../limits.ts";
 import { typeName } from "../schema/types.ts";
 import { isPlainObject } from "../schema/untrusted.ts";
 import { arrowColumnar } from "./arrow_objects.ts";
-import { HELD_BYTES_MAX, located, shown } from "./chunks.ts";
+import { located, shown, SOURCE_LIMITS } from "./chunks.ts";
 import { type Columnar, unreadableField } from "./columnar.ts";
 import { headerRenamer } from "./csv_in.ts";
 import { type Candidate, filledCells, openCsv, repeatsHeader, shapeFault } from "./csv_layout.ts";
@@ -125,7 +125,7 @@ async function columnsOf(source: Source, options: SourceOptions): Promise<Column
     const format = await input.format(options.format);
     if (format === "csv") return await ofCsv(input.reader, options);
     if (format === "json" || format === "ndjson") return await ofRuns(jsonRuns(input.reader, format, options), options);
-    return ofFields(await openColumnar(input, format, HELD_BYTES_MAX), options);
+    return ofFields(await openColumnar(input, format, SOURCE_LIMITS), options);
   } finally {
     await input.close();
   }

@@ -3,7 +3,7 @@ import { ExactNumber } from "../schema/batch.ts";
 import { DECIMAL_PRECISION_MAX } from "../schema/numbers.ts";
 import { parseDate, parseTimestamp } from "../schema/time.ts";
 import { nonFiniteOf } from "./csv_cells.ts";
-import { type DecimalMarks, isoTimeOf, numeralOf, Unsettled } from "./csv_spellings.ts";
+import { type DecimalMarks, isoTimeOf, numeralOf, SPELLING_CHARS_MAX, Unsettled } from "./csv_spellings.ts";
 import type { SourceOptions } from "./source_types.ts";
 
 type Kind = "boolean" | "number" | "date" | "timestamp" | "string" | "bytes" | "json";
@@ -68,6 +68,7 @@ export class Evidence {
   /** The text of a CSV cell. Returns the error of a value that only an option can settle. */
   addText(written: string, marks: DecimalMarks, order: SourceOptions["dateOrder"]): Unsettled | undefined {
     const text = written.trim();
+    if (text.length > SPELLING_CHARS_MAX) this.#kinds.add("string");
     if (text === "" || this.#kinds.has("string")) return undefined;
     try {
       const numeral = CODE.test(text) ? undefined : numeralOf(text, marks);

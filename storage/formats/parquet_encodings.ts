@@ -182,26 +182,3 @@ export function decodeValues(storage: Storage, values: EncodedValues, hold: (byt
   }
   throw new Error(`a page has the encoding ${encoding}, which does not fit it`);
 }
-
-// Types of Thrift's compact protocol.
-const [STOP, TRUE, FALSE, BYTE, I64, DOUBLE, BINARY, LIST, STRUCT] = [0, 1, 2, 3, 6, 7, 8, 9, 12];
-const THRIFT_DEPTH_MAX = 16;
-
-/** Passes over one Thrift value. hyparquet allocates by the counts that it reads, so this goes first. */
-export function skipThrift(cursor: Cursor, type: number = STRUCT, depth = 0): void {
-  if (depth > THRIFT_DEPTH_MAX) throw new Error("its metadata nests too deep");
-  if (type === STRUCT) {
-    for (let field = cursor.byte(); (field & 15) !== STOP; field = cursor.byte()) {
-      if (field >> 4 === 0) cursor.varint();
-      if ((field & 15) > FALSE) skipThrift(cursor, field & 15, depth + 1);
-    }
-  } else if (type === LIST) {
-    const header = cursor.byte();
-    const count = header >> 4 === 15 ? cursor.varint() : header >> 4;
-    for (let index = 0; index < count; index++) skipThrift(cursor, header & 15, depth + 1);
-  } else if (type === BINARY) cursor.take(cursor.varint());
-  else if (type === DOUBLE) cursor.take(8);
-  else if (type >= TRUE && type <= BYTE) cursor.byte();
-  else if (type > BYTE && type <= I64) cursor.varint();
-  else throw new Error("its metadata has an unknown type");
-}

@@ -5,14 +5,14 @@ import { MIB } from "../limits.ts";
 import { Batch, type Vector } from "../schema/batch.ts";
 import type { Column } from "../schema/types.ts";
 import { cellConverter, sharesCells } from "../schema/widen.ts";
-import { HELD_BYTES_MAX } from "./chunks.ts";
+import { SOURCE_LIMITS, type UnpackLimits } from "./chunks.ts";
 import { type CellAt, type Columnar, damaged, MemoryBudget, type Part, readFields } from "./columnar.ts";
 import { memoryAccess, type RandomAccess, viewOf } from "./input.ts";
-import { Cursor, skipThrift } from "./parquet_encodings.ts";
 import { type FileMetaData, parquetMetadata } from "./parquet_lib.ts";
 import { isFlat, nestedCells } from "./parquet_nested.ts";
 import { type Leaf, LeafReader } from "./parquet_pages.ts";
 import { type ParquetField, readFieldTree } from "./parquet_schema.ts";
+import { thriftLength } from "./parquet_thrift.ts";
 
 /** Parsed, a footer takes many times its size. */
 const FOOTER_BYTES_MAX = 16 * MIB;
@@ -24,7 +24,7 @@ function readFooter(file: RandomAccess): FileMetaData {
   const size = viewOf(tail).getUint32(0, true);
   if (size > FOOTER_BYTES_MAX) throw new RangeError(`its footer is over ${FOOTER_BYTES_MAX / MIB} MiB`);
   const footer = new Uint8Array(file.read(file.size - 8 - size, size + 8));
-  skipThrift(new Cursor(footer));
+  thriftLength(footer);
   return parquetMetadata(footer.buffer, { geoparquet: false });
 }
 
@@ -57,8 +57,8 @@ function* rowGroups(
   }
 }
 
-/** Reads the footer. At most `heldBytesMax` of decoded pages are in memory at once. */
-export function openParquet(file: RandomAccess, heldBytesMax: number = HELD_BYTES_MAX): Columnar {
+/** Reads the footer. */
+export function openParquet(file: RandomAccess, limits: UnpackLimits = SOURCE_LIMITS): Columnar {
   try {
     const metadata = readFooter(file);
     const { fields, leafCount } = readFieldTree(metadata.schema);
@@ -76,7 +76,7 @@ export function openParquet(file: RandomAccess, heldBytesMax: number = HELD_BYTE
         id: field.element.field_id,
       })),
       parts: (chosen) =>
-        rowGroups(file, metadata, chosen.map((index) => fields[index]), new MemoryBudget(heldBytesMax, "pages")),
+        rowGroups(file, metadata, chosen.map((index) => fields[index]), new MemoryBudget(limits, "pages")),
       fraction: (rows) => rows / Number(rowCount),
     };
   } catch (error) {

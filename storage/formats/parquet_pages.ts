@@ -5,8 +5,9 @@ import type { Cell } from "../schema/types.ts";
 import { type CellAt, memoized, type MemoryBudget } from "./columnar.ts";
 import { decompress } from "./decompress.ts";
 import { type RandomAccess, viewOf } from "./input.ts";
-import { Cursor, decodeValues, skipThrift, type Storage, unpackRuns } from "./parquet_encodings.ts";
+import { Cursor, decodeValues, type Storage, unpackRuns } from "./parquet_encodings.ts";
 import { type ColumnMetaData, type PageHeader, parquetHeader } from "./parquet_lib.ts";
+import { thriftLength } from "./parquet_thrift.ts";
 
 const HEADER_BYTES_MAX = 16 * MIB;
 /** Two levels, and what `decodeValues` allocates unasked. */
@@ -94,15 +95,14 @@ export class LeafReader {
   #header(): PageHeader {
     for (let size = KIB;; size *= 8) {
       const left = this.#end - this.#position;
-      const cursor = new Cursor(this.file.read(this.#position, Math.min(size, left)));
+      const bytes = this.file.read(this.#position, Math.min(size, left));
       try {
-        skipThrift(cursor);
+        this.#position += thriftLength(bytes);
       } catch (error) {
         if (error instanceof RangeError && size < left && size < HEADER_BYTES_MAX) continue;
         throw error;
       }
-      this.#position += cursor.at;
-      return parquetHeader({ view: viewOf(cursor.bytes), offset: 0 });
+      return parquetHeader({ view: viewOf(bytes), offset: 0 });
     }
   }
 
@@ -120,6 +120,7 @@ export class LeafReader {
     const hold = (bytes: number): void => this.budget.hold(owner, bytes);
     this.budget.release(owner);
     hold(Math.max(storedBytes, size) + count * ENTRY_BYTES);
+    this.budget.unpack(Math.max(storedBytes, size));
     const stored = this.file.read(this.#position, storedBytes);
     this.#position += storedBytes;
     if (header.crc !== undefined && crc32(stored) !== header.crc >>> 0) throw new Error("a page fails its checksum");

@@ -1,11 +1,20 @@
 // Rows in, from a request's body or a source of any size. The code of each format loads on first use.
 import { Buffer } from "node:buffer";
-import { FreshetError, invalid, tooLarge } from "../errors.ts";
-import { BODY_BYTES_MAX, MIB } from "../limits.ts";
+import { FreshetError, invalid } from "../errors.ts";
+import { BODY_BYTES_MAX } from "../limits.ts";
 import { Batch, type Rows } from "../schema/batch.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import type { ArrowTable, RecordBatch } from "./arrow_types.ts";
-import { type Chunk, CHUNK_BYTES, HELD_BYTES_MAX, located, shown } from "./chunks.ts";
+import {
+  BODY_LIMITS,
+  bodyTooLarge,
+  type Chunk,
+  CHUNK_BYTES,
+  located,
+  shown,
+  SOURCE_LIMITS,
+  type UnpackLimits,
+} from "./chunks.ts";
 import { ByteReader, type ByteSource, gunzip, Input, isGzip } from "./input.ts";
 import { parseJson } from "./json.ts";
 import { readJson } from "./json_in.ts";
@@ -49,7 +58,7 @@ async function* readBytes(
   source: ByteSource,
   columns: readonly Column[],
   options: SourceOptions,
-  heldBytesMax: number,
+  limits: UnpackLimits,
 ): AsyncGenerator<Chunk> {
   const input = await Input.open(source);
   try {
@@ -59,7 +68,7 @@ async function* readBytes(
     else if (format === "json" || format === "ndjson") {
       chunks = readJson(input.reader, format, rowShaper(columns, options), options);
     } else {
-      chunks = (await loadColumnar()).readColumnar(await openColumnar(input, format, heldBytesMax), columns, options);
+      chunks = (await loadColumnar()).readColumnar(await openColumnar(input, format, limits), columns, options);
     }
     for await (const chunk of chunks) yield { ...chunk, fraction: chunk.fraction ?? input.fraction };
   } finally {
@@ -77,12 +86,8 @@ export async function* readSource(
   options: SourceOptions = {},
 ): AsyncGenerator<Chunk> {
   checkOptions(options);
-  if (isByteSource(source)) yield* readBytes(source, columns, options, HELD_BYTES_MAX);
+  if (isByteSource(source)) yield* readBytes(source, columns, options, SOURCE_LIMITS);
   else yield* (await loadIterables()).readIterable(source, columns, options);
-}
-
-function bodyTooLarge(): FreshetError {
-  return tooLarge(`Cannot write over ${BODY_BYTES_MAX / MIB} MiB of rows in one call. Split them, or use import.`);
 }
 
 async function gunzipBody(bytes: Uint8Array): Promise<Uint8Array> {
@@ -138,7 +143,7 @@ export async function readBody(
 
   const chunks: Chunk[] = [];
   let size = 0;
-  for await (const chunk of readBytes(bytes, columns, { ...options, format }, BODY_BYTES_MAX)) {
+  for await (const chunk of readBytes(bytes, columns, { ...options, format }, BODY_LIMITS)) {
     if ((size += chunk.bytes) > BODY_BYTES_MAX) throw bodyTooLarge();
     chunks.push(chunk);
   }

@@ -1,6 +1,7 @@
 // Tells the kinds of source apart and checks their options, for reading and for inference alike.
 import { FreshetError, invalid } from "../errors.ts";
 import type { ArrowTable, RecordBatch } from "./arrow_types.ts";
+import type { UnpackLimits } from "./chunks.ts";
 import type { Columnar } from "./columnar.ts";
 import type { ByteSource, Input } from "./input.ts";
 import type { SourceOptions } from "./source_types.ts";
@@ -25,9 +26,9 @@ export function isByteSource(source: unknown): source is ByteSource {
     source instanceof Blob || source instanceof ReadableStream;
 }
 
-export async function openColumnar(input: Input, format: "arrow" | "parquet", heldBytesMax: number): Promise<Columnar> {
-  if (format === "arrow") return await (await loadArrow()).openArrow(input, heldBytesMax);
-  return (await loadParquet()).openParquet(await input.randomAccess(), heldBytesMax);
+export async function openColumnar(input: Input, format: "arrow" | "parquet", limits: UnpackLimits): Promise<Columnar> {
+  if (format === "arrow") return await (await loadArrow()).openArrow(input, limits);
+  return (await loadParquet()).openParquet(await input.randomAccess(), limits);
 }
 
 const FORMATS: readonly unknown[] = ["json", "ndjson", "csv", "arrow", "parquet"];

@@ -1,0 +1,50 @@
+import { memoryAccess } from "../../storage/formats/input.ts";
+import { openParquet, readParquetById } from "../../storage/formats/parquet_in.ts";
+import { readFields } from "../../storage/formats/columnar.ts";
+import { readBody } from "../../storage/formats/read.ts";
+import { jsonRows } from "../../storage/formats/write.ts";
+import { parseType } from "../../storage/schema/values.ts";
+import { assert, failure } from "../support/assert.ts";
+import { order, ORDERS, ordersFile } from "./parquet_files.ts";
+import { body, columnsOf } from "./support.ts";
+
+Deno.test("int64, decimals and microseconds stay exact across pages and row groups", async () => {
+  const expected = Array.from({ length: 9000 }, (_, n) => order(n));
+  const file = ordersFile(9000, { rowGroupSize: 2500, pageSize: 1000 });
+  assert.deepEqual(await body(file, "parquet", ORDERS), expected);
+  assert.deepEqual(await body(ordersFile(0), "parquet", ORDERS), []);
+});
+
+Deno.test("columns are renamed, ignored or refused", async () => {
+  const columns = columnsOf({ key: "decimal(30,1)" });
+  const options = { rename: { id: "key" }, ignoreUnknown: true };
+  assert.deepEqual(await body(ordersFile(1), "parquet", columns, options), [{ key: `${2n ** 60n}.0` }]);
+  const unknown = await failure("invalid", () => body(ordersFile(1), "parquet", columns, { rename: { id: "key" } }));
+  assert.equal(unknown.details.column, "name");
+  await failure("invalid", () => body(ordersFile(1), "parquet", columns, { ignoreUnknown: true }));
+});
+
+Deno.test("by field id, columns come in the order and under the names asked for", async () => {
+  const columns = [[2, "renamed", "string?"], [9, "added", "int32?"], [1, "name", "int64"]]
+    .map(([id, name, type]) => ({ id, name, ...parseType(type) }));
+  const [batch] = await Array.fromAsync(readParquetById(ordersFile(2), columns));
+  assert.equal(jsonRows(batch)[1], `{"renamed":"é1","added":null,"name":"${2n ** 60n + 1n}"}`);
+});
+
+Deno.test("a row group is read a page at a time, within the budget", async () => {
+  const rowsWithin = async (file, heldBytes) => {
+    const chunks = await Array.fromAsync(
+      readFields(openParquet(memoryAccess(file), { heldBytes, totalBytes: Infinity })),
+    );
+    return chunks.reduce((sum, { rows }) => sum + rows.length, 0);
+  };
+  assert.equal(await rowsWithin(ordersFile(5000, { rowGroupSize: 5000, pageSize: 500 }), 50_000), 5000);
+  await failure("too_large", () => rowsWithin(ordersFile(5000, { rowGroupSize: 5000 }), 50_000));
+});
+
+Deno.test("a file that is cut anywhere is refused", async () => {
+  const file = ordersFile(3);
+  for (let end = 0; end < file.length; end++) {
+    await failure("invalid", () => readBody(file.subarray(0, end), "parquet", ORDERS));
+  }
+});
