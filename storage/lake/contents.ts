@@ -1,0 +1,142 @@
+// The files of one snapshot, and how the next snapshot's manifests follow from them.
+import type { PartitionSpec } from "../schema/partition_spec.ts";
+import type { IcebergSchema } from "./iceberg_types.ts";
+import {
+  ADDED,
+  decodeManifest,
+  DELETED,
+  encodeManifest,
+  EXISTING,
+  type LakeFile,
+  type ManifestEntry,
+  type ManifestShape,
+  type Provenance,
+} from "./manifest.ts";
+import { decodeManifestList, encodeManifestList, type ManifestRef, manifestRef } from "./manifest_list.ts";
+import type { Namer } from "./names.ts";
+import { inParallel, type TableFolder } from "./object_store.ts";
+
+/** What a removed file makes us rewrite, at most. */
+const MANIFEST_FILES_MAX = 1024;
+/** About what a file takes in memory, besides its metrics. */
+const FILE_BYTES = 600;
+
+export interface Manifest extends ManifestRef {
+  readonly files: readonly LakeFile[];
+}
+
+export type LogFile = LakeFile & { readonly origin: { readonly shard: string; readonly firstOffset: number } };
+
+export function endOffset({ origin, rows }: LogFile): number {
+  return origin.firstOffset + rows;
+}
+
+export class Contents {
+  static readonly EMPTY: Contents = new Contents("", []);
+  readonly files: readonly LakeFile[];
+  /** Each log bucket's files, in offset order. */
+  readonly byShard = new Map<string, LogFile[]>();
+  /** A primary-key table's data files. */
+  readonly byNumber = new Map<number, LakeFile>();
+  /** Each data file's delete files, by its name. */
+  readonly deletesOf: ReadonlyMap<string | undefined, readonly LakeFile[]>;
+  /** The names of the manifest list and its manifests. */
+  readonly metadataNames: readonly string[];
+
+  constructor(readonly list: string, readonly manifests: readonly Manifest[]) {
+    this.files = manifests.flatMap(({ files }) => files);
+    this.deletesOf = Map.groupBy(this.files.filter(({ target }) => target), ({ target }) => target);
+    this.metadataNames = [list, ...manifests.map(({ name }) => name)];
+    for (const file of this.files) {
+      if (!file.origin) continue;
+      if ("number" in file.origin) this.byNumber.set(file.origin.number, file);
+      else if (this.byShard.has(file.origin.shard)) this.byShard.get(file.origin.shard)!.push(file as LogFile);
+      else this.byShard.set(file.origin.shard, [file as LogFile]);
+    }
+    for (const files of this.byShard.values()) files.sort((a, b) => a.origin.firstOffset - b.origin.firstOffset);
+  }
+
+  /** Reads only the manifests that `known` lacks. */
+  static async load(folder: TableFolder, list: string, known: Contents = Contents.EMPTY): Promise<Contents> {
+    if (known.list === list) return known;
+    const held = new Map(known.manifests.map((manifest) => [manifest.name, manifest]));
+    const manifests = await inParallel(
+      await folder.decode(list, decodeManifestList),
+      async (ref) => held.get(ref.name) ?? { ...ref, files: await folder.decode(ref.name, decodeManifest) },
+    );
+    return new Contents(list, manifests);
+  }
+
+  get memoryBytes(): number {
+    return this.files.reduce((sum, { metrics }) => sum + FILE_BYTES + metrics.length, FILE_BYTES);
+  }
+
+  deletedRows({ name }: LakeFile): number {
+    return (this.deletesOf.get(name) ?? []).reduce((sum, { rows }) => sum + rows, 0);
+  }
+}
+
+export interface SnapshotEdit extends Provenance {
+  readonly added: readonly LakeFile[];
+  /** Names. The files of a spec that is not among `specs` go too. */
+  readonly removed: ReadonlySet<string>;
+  readonly schema: IcebergSchema;
+  readonly specs: readonly PartitionSpec[];
+}
+
+/**
+ * The manifests to write again: those that lose a file, and small ones, which are folded in like the digits of a binary
+ * counter, so that a snapshot has few manifests and a file is rewritten only a few times.
+ */
+function outdated(manifests: readonly Manifest[], added: number, removed: ReadonlySet<string>): Set<Manifest> {
+  const chosen = new Set(manifests.filter(({ files }) => files.some(({ name }) => removed.has(name))));
+  let files = [...chosen].reduce((sum, manifest) => sum + manifest.files.length, added);
+  for (const manifest of manifests.toSorted((a, b) => a.files.length - b.files.length)) {
+    if (chosen.has(manifest)) continue;
+    if (manifest.files.length > Math.min(files, MANIFEST_FILES_MAX / 2)) break;
+    chosen.add(manifest);
+    files += manifest.files.length;
+  }
+  return chosen;
+}
+
+/** Writes the manifests and the manifest list of the snapshot that follows `base`. */
+export async function writeContents(
+  folder: TableFolder,
+  namer: Namer,
+  base: Contents,
+  edit: SnapshotEdit,
+): Promise<Contents> {
+  const { schema, snapshotId, sequence, removed } = edit;
+  const urlOf = (name: string): string => folder.urlOf(name);
+  const kept: Manifest[] = [];
+  const drafts: { shape: ManifestShape; entries: ManifestEntry[] }[] = [];
+  for (const spec of edit.specs) {
+    for (const deletes of [false, true]) {
+      const added = edit.added.filter((file) => file.partition.specId === spec.specId && !!file.target === deletes);
+      const before = base.manifests.filter((ref) => ref.specId === spec.specId && ref.deletes === deletes);
+      const rewritten = outdated(before, added.length, removed);
+      kept.push(...before.filter((manifest) => !rewritten.has(manifest)));
+      const entries = [...rewritten].flatMap(({ files }) => files)
+        .map((file): ManifestEntry => ({ status: removed.has(file.name) ? DELETED : EXISTING, file }))
+        .concat(added.map((file) => ({ status: ADDED, file })))
+        // Neighbouring partitions in one manifest give it a narrow summary.
+        .sort(({ file: a }, { file: b }) =>
+          a.partition.key < b.partition.key ? -1 : +(a.partition.key > b.partition.key)
+        );
+      for (let start = 0; start < entries.length; start += MANIFEST_FILES_MAX) {
+        const shape = { schema, spec, deletes, snapshotId, urlOf };
+        drafts.push({ shape, entries: entries.slice(start, start + MANIFEST_FILES_MAX) });
+      }
+    }
+  }
+  const written = await inParallel(drafts, async ({ shape, entries }): Promise<Manifest> => {
+    const [name, bytes] = [namer.manifest(), encodeManifest(shape, entries)];
+    await folder.write(name, bytes);
+    const files = entries.filter(({ status }) => status !== DELETED).map(({ file }) => file);
+    return { ...manifestRef({ name, bytes: bytes.length, sequence }, shape, entries), files };
+  });
+  const contents = new Contents(namer.manifestList(), [...written, ...kept]);
+  await folder.write(contents.list, encodeManifestList(edit, contents.manifests, urlOf));
+  return contents;
+}

@@ -1,0 +1,80 @@
+// File names within a table's folder. None holds a user's text. Each starts with the version that it was written for,
+// and no other commit can publish it, so the sweeper needs no clock to tell an orphan from work in progress.
+import { type Host, randomId } from "../host.ts";
+import { type Shard, shardName } from "../kv/keys.ts";
+
+export const FOLDERS = ["data", "index", "metadata"] as const;
+export const VERSION_HINT = "metadata/version-hint.text";
+
+/** Where a data file's rows come from. Having it in the name makes the manifests the only list of files. */
+export type Origin =
+  /** Consecutive offsets of one log bucket, in order. */
+  | { readonly shard: string; readonly firstOffset: number }
+  /** Rows of a primary-key table. The key index knows the file by this number. */
+  | { readonly number: number };
+
+export function logOrigin(shard: Shard, firstOffset: number): Origin {
+  return { shard: shardName(shard), firstOffset };
+}
+
+/** Makes the names of one attempt at one version. */
+export class Namer {
+  readonly #stem: string;
+  #count = 0;
+
+  constructor(readonly version: number, host: Host) {
+    this.#stem = `${String(version).padStart(8, "0")}-${randomId(host)}`;
+  }
+
+  data(origin: Origin): string {
+    const tag = "number" in origin ? `key.${origin.number}` : `log.${origin.shard}.${origin.firstOffset}`;
+    return this.#next("data", `.${tag}.parquet`);
+  }
+
+  deletes(): string {
+    return this.#next("data", ".deletes.parquet");
+  }
+
+  indexRun(): string {
+    return this.#next("index", "");
+  }
+
+  manifest(): string {
+    return this.#next("metadata", ".manifest.avro");
+  }
+
+  manifestList(): string {
+    return this.#next("metadata", ".list.avro");
+  }
+
+  metadata(): string {
+    return `metadata/${this.#stem}.metadata.json`;
+  }
+
+  #next(folder: string, ending: string): string {
+    return `${folder}/${this.#stem}-${this.#count++}${ending}`;
+  }
+}
+
+/** The copy of a committed version's metadata that readers find through the hint. */
+export function hintedMetadata(version: number): string {
+  return `metadata/v${version}.metadata.json`;
+}
+
+/** Undefined for the hint, and for a file that is not ours. */
+export function versionOf(name: string): number | undefined {
+  const match = /^\w+\/(?:(\d{8,})-[\w-]{12}[-.]|v(\d+)\.metadata\.json)/.exec(name);
+  return match ? Number(match[1] ?? match[2]) : undefined;
+}
+
+/** Undefined for a delete file. */
+export function originOf(name: string): Origin | undefined {
+  const [, kind, first, bucket, offset] = name.split(".");
+  if (kind === "key") return { number: Number(first) };
+  return kind === "log" ? { shard: `${first}.${bucket}`, firstOffset: Number(offset) } : undefined;
+}
+
+/** The name in a URL, wherever the table's folder was when that was written. */
+export function nameInUrl(url: string): string {
+  return url.split("/").slice(-2).join("/");
+}

@@ -1,0 +1,102 @@
+// What the lake needs from the place that holds its files.
+import { FreshetError } from "../errors.ts";
+
+/** Bytes `start` up to, but not including, `end`. */
+export interface ByteRange {
+  start: number;
+  end: number;
+}
+
+/** Files by relative path, with `/` between folders. A store that cannot be reached throws `unavailable`. */
+export interface ObjectStore {
+  /** What outside readers put before `/<path>`, such as `file:///data/lake` or `s3://bucket/prefix`. */
+  readonly url: string;
+  /** Null if there is no such file. A range past the end comes back short. */
+  get(path: string, range?: ByteRange): Promise<Uint8Array | null>;
+  /** Replaces the file whole or not at all, and durably. */
+  put(path: string, bytes: Uint8Array): Promise<void>;
+  /** A missing file is no error. */
+  delete(path: string): Promise<void>;
+  /** The paths of the files directly in `folder`, in any order. They may be deleted meanwhile. */
+  list(folder: string): AsyncIterable<string>;
+}
+
+export function storeUnavailable(action: string, url: string, cause: unknown): FreshetError {
+  const reason = cause instanceof Error ? cause.message : String(cause);
+  const message = `Cannot ${action} ${url}: ${reason}. Check that the lake is reachable and that Freshet may use it.`;
+  return new FreshetError("unavailable", message, {}, { cause });
+}
+
+function damagedFile(url: string, fault: string): FreshetError {
+  return new FreshetError("corrupt", `The lake file ${url} ${fault}. Put it back from a copy of the lake.`);
+}
+
+/** One table's folder in a store. Every file that it is asked to read must be there, and whole. */
+export class TableFolder {
+  readonly url: string;
+
+  constructor(readonly store: ObjectStore, readonly path: string) {
+    this.url = `${store.url}/${path}`;
+  }
+
+  urlOf(name: string): string {
+    return `${this.url}/${name}`;
+  }
+
+  async read(name: string, range?: ByteRange): Promise<Uint8Array> {
+    const bytes = await this.store.get(`${this.path}/${name}`, range);
+    if (bytes === null) throw damagedFile(this.urlOf(name), "is missing");
+    if (range && bytes.length !== range.end - range.start) throw damagedFile(this.urlOf(name), "is cut short");
+    return bytes;
+  }
+
+  /** Whatever `parse` throws means that the file is damaged. */
+  async decode<T>(name: string, parse: (bytes: Uint8Array) => T): Promise<T> {
+    const bytes = await this.read(name);
+    return this.decoding(name, () => parse(bytes));
+  }
+
+  decoding<T>(name: string, parse: () => T): T {
+    try {
+      return parse();
+    } catch (error) {
+      throw damagedFile(this.urlOf(name), `is damaged (${(error as Error).message})`);
+    }
+  }
+
+  readIfThere(name: string): Promise<Uint8Array | null> {
+    return this.store.get(`${this.path}/${name}`);
+  }
+
+  write(name: string, bytes: Uint8Array): Promise<void> {
+    return this.store.put(`${this.path}/${name}`, bytes);
+  }
+
+  delete(name: string): Promise<void> {
+    return this.store.delete(`${this.path}/${name}`);
+  }
+
+  async *list(folder: string): AsyncIterable<string> {
+    for await (const path of this.store.list(`${this.path}/${folder}`)) yield path.slice(this.path.length + 1);
+  }
+}
+
+/** Requests in flight at once: enough to hide an object store's latency. */
+const REQUESTS_MAX = 8;
+
+/** Maps with a few calls at a time. After a failure it starts no more, and throws once the others have ended. */
+export async function inParallel<T, R>(items: readonly T[], action: (item: T) => Promise<R>): Promise<R[]> {
+  const results = new Array<R>(items.length);
+  const failures: unknown[] = [];
+  let next = 0;
+  const work = async (): Promise<void> => {
+    while (next < items.length && failures.length === 0) {
+      const index = next++;
+      results[index] = await action(items[index]);
+    }
+  };
+  const workers = Math.min(REQUESTS_MAX, items.length);
+  await Promise.all(Array.from({ length: workers }, () => work().catch((error) => failures.push(error))));
+  if (failures.length > 0) throw failures[0];
+  return results;
+}

@@ -1,0 +1,206 @@
+// Builds one Parquet file as Iceberg wants it, a column chunk at a time, so that the event loop is never held for long.
+import zlib from "node:zlib";
+import { toBytes } from "../byte_string.ts";
+import { compress } from "../codec/compression.ts";
+import { concat } from "../codec/frame.ts";
+import { MIB } from "../limits.ts";
+import type { Cell, Column, ColumnType, Integer } from "../schema/types.ts";
+import { decimalBytes } from "./iceberg_types.ts";
+import { BOUND_LENGTH_MAX, CellSummary, encodeMetrics, type Metrics } from "./metrics.ts";
+import { ParquetBuffer, ParquetWriter, type SchemaElement } from "./parquet_writer_lib.ts";
+import { type ColumnChunk, encodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "./row_groups.ts";
+
+/** One column of this many rows is encoded without a pause, in about ten milliseconds. */
+export const GROUP_ROWS_MAX = 65_536;
+const GROUP_BYTES_MAX = 16 * MIB;
+/** About what a cell takes in memory, besides its text. */
+export const CELL_BYTES = 16;
+
+/** Where the runtime lacks zstd, the library's own Snappy stands in. */
+export const COMPRESSION: Pick<ConstructorParameters<typeof ParquetWriter>[0], "codec" | "compressors"> =
+  typeof zlib.zstdCompressSync === "function"
+    ? { codec: "ZSTD", compressors: { ZSTD: compress } }
+    : { codec: "SNAPPY" };
+
+function physical(type: ColumnType): Partial<SchemaElement> {
+  switch (type.kind) {
+    case "boolean":
+      return { type: "BOOLEAN" };
+    case "int32":
+      return { type: "INT32" };
+    case "int64":
+      return { type: "INT64" };
+    case "float32":
+      return { type: "FLOAT" };
+    case "float64":
+      return { type: "DOUBLE" };
+    case "bytes":
+      return { type: "BYTE_ARRAY" };
+    case "string":
+    case "json":
+      return { type: "BYTE_ARRAY", converted_type: "UTF8", logical_type: { type: "STRING" } };
+    case "date":
+      return { type: "INT32", converted_type: "DATE", logical_type: { type: "DATE" } };
+    case "timestamp":
+      return {
+        type: "INT64",
+        converted_type: "TIMESTAMP_MICROS",
+        logical_type: { type: "TIMESTAMP", isAdjustedToUTC: true, unit: "MICROS" },
+      };
+    case "decimal": {
+      const { precision, scale } = type;
+      const storage: Partial<SchemaElement> = precision <= 18
+        ? { type: precision <= 9 ? "INT32" : "INT64" }
+        : { type: "FIXED_LEN_BYTE_ARRAY", type_length: decimalBytes(precision) };
+      const logical_type = { type: "DECIMAL", precision, scale } as const;
+      return { ...storage, converted_type: "DECIMAL", precision, scale, logical_type };
+    }
+  }
+}
+
+export function parquetSchema(columns: readonly Column[]): SchemaElement[] {
+  return [
+    { name: "table", num_children: columns.length },
+    ...columns.map(({ id, name, type, nullable }): SchemaElement => ({
+      ...physical(type),
+      name,
+      field_id: id,
+      repetition_type: nullable ? "OPTIONAL" : "REQUIRED",
+    })),
+  ];
+}
+
+type Value = Cell | Uint8Array;
+
+/** Cells in the form that the library takes. */
+export function parquetValues({ kind }: ColumnType, cells: Cell[]): Value[] {
+  if (kind === "bytes") return cells.map((cell) => cell === null ? null : toBytes(cell as string));
+  if (kind !== "int64" && kind !== "timestamp" && kind !== "decimal") return cells;
+  return cells.map((cell) => cell === null ? null : BigInt(cell as Integer));
+}
+
+function statistics(summary: CellSummary): Record<string, unknown> {
+  const null_count = BigInt(summary.nulls);
+  const bounds = summary.bounds(BOUND_LENGTH_MAX);
+  if (!bounds) return { null_count };
+  const [min_value, max_value] = parquetValues(summary.type, [bounds.lower, bounds.upper]);
+  const exact = { is_min_value_exact: bounds.lower === summary.min, is_max_value_exact: bounds.upper === summary.max };
+  return { null_count, min_value, max_value, ...exact };
+}
+
+/** The library's default for booleans is RLE, which Iceberg's vectorised reader for Spark lacks. */
+function encodingOf({ kind }: ColumnType, cells: readonly Cell[]): "PLAIN" | undefined {
+  // Its dictionaries are Maps, which take -0 for 0.
+  const hasNegativeZero = (kind === "float32" || kind === "float64") && cells.some((cell) => Object.is(cell, -0));
+  return kind === "boolean" || hasNegativeZero ? "PLAIN" : undefined;
+}
+
+export interface ParquetFile {
+  readonly bytes: Uint8Array;
+  readonly rows: number;
+  readonly metrics: Metrics;
+}
+
+export class ParquetBuilder {
+  /** Rows added so far, which is the position of the next. */
+  rows = 0;
+  /** About what the rows that are not yet encoded take in memory. */
+  pendingBytes = 0;
+  readonly #buffer = new ParquetBuffer();
+  readonly #writer: ParquetWriter;
+  readonly #summaries: CellSummary[];
+  readonly #groups: RowGroup[] = [];
+  readonly #parts: Uint8Array[] = [];
+  #pending: Cell[][];
+
+  constructor(readonly columns: readonly Column[], private readonly pause: Pause) {
+    this.#writer = new ParquetWriter({
+      writer: this.#buffer,
+      schema: parquetSchema(columns),
+      statistics: false,
+      statisticsTruncateLength: Infinity,
+      ...COMPRESSION,
+    });
+    this.#take();
+    this.#summaries = columns.map(({ type }) => new CellSummary(type));
+    this.#pending = columns.map(() => []);
+  }
+
+  get encodedBytes(): number {
+    return this.#buffer.offset;
+  }
+
+  /** Adds `length` rows, given the cells of each column. */
+  async add(cells: readonly ArrayLike<Cell>[], length: number): Promise<void> {
+    for (let start = 0; start < length;) {
+      const end = Math.min(length, start + GROUP_ROWS_MAX - this.#pending[0].length);
+      let bytes = (end - start) * cells.length * CELL_BYTES;
+      this.#pending.forEach((pending, column) => {
+        const source = cells[column];
+        for (let row = start; row < end; row++) {
+          const cell = source[row];
+          pending.push(cell);
+          if (typeof cell === "string") bytes += cell.length;
+        }
+      });
+      this.pendingBytes += bytes;
+      this.rows += end - start;
+      start = end;
+      if (this.#pending[0].length === GROUP_ROWS_MAX || this.pendingBytes > GROUP_BYTES_MAX) await this.endGroup();
+    }
+  }
+
+  /** Encodes the pending rows as a row group. */
+  async endGroup(): Promise<void> {
+    const pending = this.#pending;
+    const rows = pending[0].length;
+    if (rows === 0) return;
+    this.#pending = this.columns.map(() => []);
+    this.pendingBytes = 0;
+    const summaries: CellSummary[] = [];
+    const chunks: ColumnChunk[] = [];
+    for (const [index, column] of this.columns.entries()) {
+      summaries.push(new CellSummary(column.type).add(pending[index]));
+      this.#summaries[index].merge(summaries[index]);
+      chunks.push(this.#writeChunk(column, pending[index], summaries[index]));
+      await this.pause();
+    }
+    // The library took each column for a row group of its own.
+    const pieces = this.#writer.row_groups.splice(this.#groups.length);
+    this.#writer.row_groups.push({
+      columns: pieces.map((piece) => piece.columns[0]),
+      num_rows: BigInt(rows),
+      total_byte_size: pieces.reduce((sum, piece) => sum + piece.total_byte_size, 0n),
+      file_offset: BigInt(chunks[0].start),
+      total_compressed_size: BigInt(chunks.at(-1)!.end - chunks[0].start),
+    });
+    this.#groups.push({ rows, chunks, metrics: encodeMetrics(this.columns, summaries, BOUND_LENGTH_MAX) });
+  }
+
+  /** Ends the file. Longer texts than `boundLengthMax` get shortened bounds in its metrics. */
+  async finish(boundLengthMax: number = BOUND_LENGTH_MAX): Promise<ParquetFile> {
+    await this.endGroup();
+    this.#writer.num_rows = BigInt(this.rows);
+    this.#writer.kvMetadata = [{ key: ROW_GROUPS_KEY, value: encodeRowGroups(this.#groups) }];
+    await this.#writer.finish();
+    this.#take();
+    const metrics = encodeMetrics(this.columns, this.#summaries, boundLengthMax);
+    return { bytes: concat(this.#parts.splice(0)), rows: this.rows, metrics };
+  }
+
+  #writeChunk({ id, name, type }: Column, cells: Cell[], summary: CellSummary): ColumnChunk {
+    const start = this.#buffer.offset;
+    const source = { name, data: parquetValues(type, cells), encoding: encodingOf(type, cells), offsetIndex: false };
+    this.#writer.write({ columnData: [source], rowGroupSize: cells.length });
+    this.#writer.row_groups.at(-1)!.columns[0].meta_data!.statistics = statistics(summary);
+    return { columnId: id, start, end: this.#buffer.offset, checksum: zlib.crc32(this.#take()) };
+  }
+
+  /** Moves what was written out of the library's buffer, which would otherwise grow by doubling. */
+  #take(): Uint8Array {
+    const bytes = this.#buffer.getBytes().slice();
+    this.#buffer.index = 0;
+    this.#parts.push(bytes);
+    return bytes;
+  }
+}

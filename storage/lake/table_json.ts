@@ -1,0 +1,125 @@
+// Iceberg's table metadata file, format version 2.
+import type { Host } from "../host.ts";
+import type { PartitionSpec } from "../schema/partition_spec.ts";
+import type { Contents } from "./contents.ts";
+import { type IcebergSchema, type IcebergSpec, icebergSpec } from "./iceberg_types.ts";
+import type { LakeFile } from "./manifest.ts";
+
+/** The metadata file is written whole for each commit, so a short freshness must not let it grow without bound. */
+const SNAPSHOTS_MAX = 100;
+
+export interface Snapshot {
+  readonly "snapshot-id": number;
+  readonly "parent-snapshot-id"?: number;
+  readonly "sequence-number": number;
+  readonly "timestamp-ms": number;
+  readonly "manifest-list": string;
+  readonly "schema-id": number;
+  readonly summary: Readonly<Record<string, string>>;
+}
+
+/** The members that we read back. */
+export interface TableJson {
+  readonly "table-uuid": string;
+  readonly "last-updated-ms": number;
+  readonly schemas: readonly IcebergSchema[];
+  readonly "partition-specs": readonly IcebergSpec[];
+  /** Oldest first, and never empty. The last is current. */
+  readonly snapshots: readonly Snapshot[];
+  readonly [member: string]: unknown;
+}
+
+/** What the table's definition decides. */
+export interface TableShape {
+  readonly schema: IcebergSchema;
+  readonly specs: readonly PartitionSpec[];
+  readonly defaultSpecId: number;
+  readonly lastColumnId: number;
+  readonly lastPartitionFieldId: number;
+}
+
+/** Small enough for JSON and Avro to carry as a plain number. */
+export function newSnapshotId(host: Host): number {
+  return Math.floor(host.random() * 2 ** 19) * 2 ** 32 + Math.floor(host.random() * 2 ** 32) + 1;
+}
+
+function newUuid(host: Host): string {
+  return "xxxxxxxx-xxxx-4xxx-axxx-xxxxxxxxxxxx".replace(/x/g, () => Math.floor(host.random() * 16).toString(16));
+}
+
+/** The table with `snapshot` as its current one. Earlier ones with a sequence number below `keepFrom` expire. */
+export function nextTableJson(
+  base: TableJson | undefined,
+  next: { location: string; shape: TableShape; snapshot: Snapshot; keepFrom: number },
+  host: Host,
+): TableJson {
+  const { location, shape, keepFrom } = next;
+  // Readers refuse a spec whose column is gone, and a snapshot whose spec is.
+  const lostSpec = base?.["partition-specs"].some((old) =>
+    !shape.specs.some(({ specId }) => specId === old["spec-id"])
+  );
+  const earlier = (lostSpec ? [] : base?.snapshots ?? []).filter((old) => old["sequence-number"] >= keepFrom);
+  const snapshot: Snapshot = {
+    ...next.snapshot,
+    "parent-snapshot-id": earlier.at(-1)?.["snapshot-id"],
+    // Readers refuse a history that runs backwards.
+    "timestamp-ms": Math.max(Math.floor(next.snapshot["timestamp-ms"]), (base?.["last-updated-ms"] ?? 0) + 1),
+  };
+  const snapshots = [...earlier, snapshot].slice(-SNAPSHOTS_MAX);
+  const schemaId = shape.schema["schema-id"];
+  const inUse = (id: number): boolean => id !== schemaId && snapshots.some((kept) => kept["schema-id"] === id);
+  return {
+    "format-version": 2,
+    "table-uuid": base?.["table-uuid"] ?? newUuid(host),
+    "location": location,
+    "last-sequence-number": snapshot["sequence-number"],
+    "last-updated-ms": snapshot["timestamp-ms"],
+    "last-column-id": shape.lastColumnId,
+    "schemas": [...(base?.schemas ?? []).filter((schema) => inUse(schema["schema-id"])), shape.schema],
+    "current-schema-id": schemaId,
+    "partition-specs": shape.specs.map((spec) => icebergSpec(spec, shape.schema)),
+    "default-spec-id": shape.defaultSpecId,
+    "last-partition-id": shape.lastPartitionFieldId,
+    "sort-orders": [{ "order-id": 0, "fields": [] }],
+    "default-sort-order-id": 0,
+    // Tells other engines not to delete files here.
+    "properties": { "gc.enabled": "false" },
+    "current-snapshot-id": snapshot["snapshot-id"],
+    "refs": { main: { "snapshot-id": snapshot["snapshot-id"], "type": "branch" } },
+    "snapshots": snapshots,
+    "snapshot-log": snapshots.map((kept) => ({
+      "snapshot-id": kept["snapshot-id"],
+      "timestamp-ms": kept["timestamp-ms"],
+    })),
+  };
+}
+
+function counts(prefix: "added" | "removed" | "total", files: readonly LakeFile[]): [string, string][] {
+  const data = files.filter(({ target }) => !target);
+  const deletes = files.filter(({ target }) => target);
+  const rows = (some: readonly LakeFile[]): number => some.reduce((sum, file) => sum + file.rows, 0);
+  const dataPrefix = prefix === "removed" ? "deleted" : prefix;
+  return Object.entries({
+    [`${dataPrefix}-data-files`]: data.length,
+    [`${dataPrefix}-records`]: rows(data),
+    [`${prefix}-delete-files`]: deletes.length,
+    [`${prefix}-position-deletes`]: rows(deletes),
+    [`${prefix}-files-size`]: files.reduce((sum, file) => sum + file.bytes, 0),
+  }).filter(([, count]) => prefix === "total" || count > 0).map(([name, count]) => [name, String(count)]);
+}
+
+/** Iceberg's own members of a snapshot's summary. `sameRows` says that only the files changed. */
+export function snapshotSummary(before: Contents, after: Contents, sameRows: boolean): Record<string, string> {
+  const [earlier, later] = [new Set(before.files), new Set(after.files)];
+  const added = after.files.filter((file) => !earlier.has(file));
+  const removed = before.files.filter((file) => !later.has(file));
+  const losesRows = removed.length > 0 || added.some(({ target }) => target);
+  const gainsRows = added.some(({ target }) => !target);
+  return Object.fromEntries([
+    ["operation", sameRows ? "replace" : !losesRows ? "append" : gainsRows ? "overwrite" : "delete"],
+    ...counts("added", added),
+    ...counts("removed", removed),
+    ...counts("total", after.files),
+    ["total-equality-deletes", "0"],
+  ]);
+}
