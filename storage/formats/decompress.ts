@@ -1,5 +1,7 @@
 // The codecs inside Arrow and Parquet. None may give more or less than the size that the file declared.
 import zlib from "node:zlib";
+import { FreshetError } from "../errors.ts";
+import { viewOf } from "./input.ts";
 import { unlz4Block, unlz4Frame, unlz4Hadoop, unsnappy } from "./lz.ts";
 
 type Codec = (input: Uint8Array, size: number) => Uint8Array;
@@ -15,13 +17,36 @@ function native(unpack: (input: Uint8Array, options: { maxOutputLength: number }
   return (input, size) => unpack(input, { maxOutputLength: size });
 }
 
-/** Older runtimes have no zstd. */
-async function zstdCodec(): Promise<Codec> {
-  if (typeof zlib.zstdDecompressSync === "function") return native(zlib.zstdDecompressSync);
-  const { decompressZstd } = await import("./parquet_lib.ts");
-  return (input, size) => decompressZstd(input, new Uint8Array(size));
+const ZSTD_MAGIC = 0xfd2fb528;
+
+/** Checks by the block headers that the input is one frame. The decoder in script bounds only one. */
+function soleZstdFrame(input: Uint8Array): Uint8Array {
+  const view = viewOf(input);
+  if (view.getUint32(0, true) !== ZSTD_MAGIC) throw new Error("a part is not zstd");
+  const flags = view.getUint8(4);
+  const isOneSegment = flags >> 5 & 1;
+  let at = 6 - isOneSegment + [0, 1, 2, 4][flags & 3] + [isOneSegment, 2, 4, 8][flags >> 6];
+  for (let header = 0; (header & 1) === 0;) {
+    header = view.getUint16(at, true) | view.getUint8(at + 2) << 16;
+    const isOneByteRepeated = (header >> 1 & 3) === 1;
+    at += 3 + (isOneByteRepeated ? 1 : header >> 3);
+  }
+  if (at + (flags & 4) !== input.length) throw new Error("a part is not one whole zstd frame");
+  return input;
 }
 
+/** Deno 2.5 has the zstd functions, but they throw. */
+async function zstdCodec(): Promise<Codec> {
+  try {
+    zlib.zstdCompressSync(new Uint8Array(1));
+    return native(zlib.zstdDecompressSync);
+  } catch {
+    const { decompressZstd } = await import("./parquet_lib.ts");
+    return (input, size) => decompressZstd(soleZstdFrame(input), new Uint8Array(size));
+  }
+}
+
+// Brotli is left out: the runtime's decoder leaks memory on damaged input.
 const CODECS = new Map<string, Codec>([
   ["UNCOMPRESSED", (input) => input],
   ["SNAPPY", filling(unsnappy)],
@@ -29,14 +54,15 @@ const CODECS = new Map<string, Codec>([
   ["LZ4_RAW", filling(unlz4Block)],
   ["LZ4_FRAME", filling(unlz4Frame)],
   ["GZIP", native(zlib.gunzipSync)],
-  ["BROTLI", native(zlib.brotliDecompressSync)],
   ["ZSTD", await zstdCodec()],
 ]);
 
 /** The caller bounds `size`. Damage is a plain Error. */
 export function decompress(codec: string, input: Uint8Array, size: number): Uint8Array {
   const unpack = CODECS.get(codec);
-  if (unpack === undefined) throw new Error(`the codec ${codec} is not supported`);
+  if (unpack === undefined) {
+    throw new FreshetError("unsupported_format", `Cannot unpack the codec ${codec}. Write the file with zstd or LZ4.`);
+  }
   const output = size === 0 ? input.subarray(0, 0) : unpack(input, size);
   if (output.length !== size) throw new Error(`a part has ${output.length} bytes, not ${size}`);
   return output;

@@ -41,8 +41,8 @@ class LineSplitter implements Splitter {
   }
 }
 
-const [QUOTE, BACKSLASH, NEWLINE, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = Array.from(
-  '"\\\n{}[]',
+const [SPACE, QUOTE, BACKSLASH, NEWLINE, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = Array.from(
+  ' "\\\n{}[]',
   (character) => character.charCodeAt(0),
 );
 
@@ -130,6 +130,18 @@ class ObjectSplitter implements Splitter {
   }
 }
 
+/** Parsed, brackets take twenty times the space of their text. So a long row may be long only in its strings. */
+function checkStructure(text: string): void {
+  let size = 0;
+  for (let at = 0, inString = false; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === BACKSLASH) at++;
+    else if (code === QUOTE) inString = !inString;
+    else if (!inString && code > SPACE) size++;
+  }
+  if (size > ROW_BYTES_MAX) throw tooLarge(`Cannot read a row of over ${ROW_BYTES_MAX} bytes. Make it smaller.`);
+}
+
 export async function* readJson(
   reader: ByteReader,
   format: "json" | "ndjson",
@@ -151,6 +163,7 @@ export async function* readJson(
         if (text.charCodeAt(0) !== OPEN_OBJECT) {
           throw invalid(`Cannot read ${shown(text)} as a row: NDJSON has one object a line. Correct it, or use JSON.`);
         }
+        if (text.length > ROW_BYTES_MAX) checkStructure(text);
         // The first row may have begun in an earlier block.
         rows.push(shape(parseJson(text, exact || index === 0)));
         chunker.accept(text.length, lines[index]);

@@ -1,6 +1,6 @@
 // The one module that names hyparquet and its compressors.
-export { parquetMetadata, parquetReadObjects, parquetSchema } from "npm:hyparquet@1.35.0";
-export type { ColumnMetaData, FileMetaData, PageHeader, SchemaElement, SchemaTree } from "npm:hyparquet@1.35.0";
+export { parquetMetadata } from "npm:hyparquet@1.35.0";
+export type { ColumnMetaData, FileMetaData, PageHeader, SchemaElement } from "npm:hyparquet@1.35.0";
 export { parquetHeader } from "npm:hyparquet@1.35.0/src/column.js";
 export { deltaBinaryUnpack } from "npm:hyparquet@1.35.0/src/delta.js";
-export { compressors, decompressZstd } from "npm:hyparquet-compressors@1.1.2";
+export { decompressZstd } from "npm:hyparquet-compressors@1.1.2";

@@ -40,6 +40,11 @@ Deno.test("a gzip bomb is refused without being unpacked", async () => {
   await failure("too_large", () => readBody(new Uint8Array(BODY_BYTES_MAX + 1), "json", NUMBERS));
 });
 
+Deno.test("a row of millions of brackets is refused before it is parsed", async () => {
+  const row = bytesOf(`{"n":[${"{},".repeat(1_500_000)}{}]}`);
+  for (const format of ["json", "ndjson"]) await failure("too_large", () => readBody(row, format, NUMBERS));
+});
+
 Deno.test("a row that never ends is refused, and its stream is cancelled", async () => {
   for (const [format, start] of [["csv", 'n\n"'], ["ndjson", '{"n":"'], ["json", '[{"n":"'], ["json", '{"n":[']]) {
     const filler = new Uint8Array(MIB).fill(start.endsWith("[") ? 91 : 120);

@@ -1,5 +1,5 @@
 // Small Parquet files for tests. Those of other programs are in tests/interop.
-import { parquetWriteBuffer } from "npm:hyparquet-writer@0.17.0";
+import { ParquetBuffer, ParquetWriter } from "../../storage/lake/parquet_writer_lib.ts";
 import { columnsOf } from "./support.ts";
 
 export const ORDERS = columnsOf({
@@ -20,10 +20,13 @@ export function order(n: number): Record<string, unknown> {
   };
 }
 
-export function ordersFile(count: number, options = {}): Uint8Array {
+export function ordersFile(count: number, { codec = "SNAPPY", ...sizes } = {}): Uint8Array {
   const rows = Array.from({ length: count }, (_, n) => order(n));
   const required = { repetition_type: "REQUIRED" };
-  return new Uint8Array(parquetWriteBuffer({
+  const writer = new ParquetBuffer();
+  const file = new ParquetWriter({
+    writer,
+    codec,
     schema: [
       { name: "root", num_children: 5 },
       { ...required, name: "id", field_id: 1, type: "INT64" },
@@ -43,6 +46,8 @@ export function ordersFile(count: number, options = {}): Uint8Array {
       { name: "list", repetition_type: "REPEATED", num_children: 1 },
       { ...required, name: "element", type: "INT32" },
     ],
+  });
+  file.write({
     columnData: [
       { name: "id", data: rows.map(({ id }) => BigInt(id)) },
       { name: "name", data: rows.map(({ name }) => name) },
@@ -50,6 +55,8 @@ export function ordersFile(count: number, options = {}): Uint8Array {
       { name: "at", data: rows.map((_, n) => BigInt(n)) },
       { name: "tags", data: rows.map(({ tags }) => tags) },
     ],
-    ...options,
-  }));
+    ...sizes,
+  });
+  file.finish();
+  return new Uint8Array(writer.getBuffer());
 }

@@ -16,7 +16,7 @@ Deno.test("files of other programs", async (t) => {
   try {
     await python(new URL("formats_write.py", import.meta.url), [folder]);
 
-    assert.equal(named("edges").length, 41);
+    assert.equal(named("edges").length, 38);
     for (const name of named("edges").sort()) {
       await t.step(`${name} keeps the edges of every type`, async () => {
         // A CSV row of nulls is an empty row, and is skipped.
@@ -90,11 +90,12 @@ Deno.test("files of other programs", async (t) => {
       assert.deepEqual(rows.map(({ word }) => word), ["a", "b", "c", "a", "z"]);
     });
 
-    await t.step("a type that nothing holds is refused by name, or left out", async () => {
+    await t.step("a type or a codec that we lack is refused by name", async () => {
       const options = { ignoreUnknown: true };
       assert.deepEqual(await sourceRows(path("unreadable.arrows"), columnsOf({ n: "int32" }), options), [{ n: 7 }]);
       const read = () => sourceRows(path("unreadable.arrows"), columnsOf({ wait: "int64" }), options);
       assert.equal((await failure("invalid", read)).details.column, "wait");
+      await failure("unsupported_format", () => sourceRows(path("brotli.parquet"), columnsOf({ n: "int32" })));
     });
 
     await t.step("a small body that unpacks to over 64 MiB is too large", async () => {

@@ -53,7 +53,7 @@ ipc("edges-narrow.arrows", recast(price=pa.decimal32(9, 2), single=pa.float16(),
 ipc("edges-dictionary.arrow", recast(text=pa.dictionary(pa.int8(), pa.string())), pa.ipc.new_file, compression="lz4")
 frame.lazy().with_columns(pl.col("text").cast(pl.Categorical)).sink_ipc(folder / "edges-categorical.arrow")
 
-for codec in ["none", "snappy", "gzip", "zstd", "lz4", "brotli"]:
+for codec in ["none", "snappy", "gzip", "zstd", "lz4"]:
     pq.write_table(edges, folder / f"edges-pyarrow-{codec}.parquet", compression=codec, row_group_size=1001)
     pq.write_table(edges, folder / f"edges-plain-{codec}.parquet", compression=codec, use_dictionary=False,
                    data_page_version="2.0", data_page_size=500, write_batch_size=100, write_page_checksum=True)
@@ -106,6 +106,8 @@ ipc("unreadable.arrows", pa.table({
     "runs": pa.RunEndEncodedArray.from_arrays([1], ["x"]),
     "n": [7],
 }))
+
+pq.write_table(pa.table({"n": [7]}), folder / "brotli.parquet", compression="brotli")
 
 zeros = pa.table({"blob": pa.array([bytes(1 << 20)] * 80)})
 ipc("bomb.arrows", zeros, compression="zstd")
