@@ -1,0 +1,164 @@
+// Wraps a real Deno KV to count what it is asked, in billed units, and to make it seem far away.
+import { setTimeout as sleep } from "node:timers/promises";
+import { serialize } from "node:v8";
+
+const WRITE_UNIT_BYTES = 1024;
+const READ_UNIT_BYTES = 4096;
+const LIST_BATCH_DEFAULT = 100;
+
+type Entry = Deno.KvEntryMaybe<unknown>;
+
+function sizeOf(value: unknown): number {
+  if (value === null) return 0;
+  return value instanceof Uint8Array ? value.length : serialize(value).length;
+}
+
+/** Near to KV's tuple encoding: a tag and a terminator around text and bytes, a versionstamp as 20 hex digits. */
+function keyBytes(key: Deno.KvKey): number {
+  let bytes = 0;
+  for (const part of key) {
+    if (typeof part === "string" || part instanceof Uint8Array) bytes += part.length + 2;
+    else bytes += typeof part === "symbol" ? 22 : 9;
+  }
+  return bytes;
+}
+
+function entryBytes(entry: Entry): number {
+  return keyBytes(entry.key) + sizeOf(entry.value);
+}
+
+export class Usage {
+  /** Calls of `get` and `getMany`, and batches of `list`. */
+  reads = 0;
+  /** Each key that is read or watched, and each batch of a list, rounded up to 4 KiB. */
+  readUnits = 0;
+  commits = 0;
+  /** Each key that is set or deleted, rounded up to 1 KiB. */
+  writeUnits = 0;
+  writtenBytes = 0;
+}
+
+export class TappedKv {
+  /** Use this in place of the real one. */
+  readonly kv: Deno.Kv;
+  /** Replace it to count from zero. */
+  usage: Usage = new Usage();
+  /** Added to every round trip. */
+  delayMs = 0;
+  /** Turns each `getMany` into single `get` calls, and lets one read run at a time. */
+  oneKeyAtATime = false;
+  /** Round trips under way. */
+  pending = 0;
+  readonly #real: Deno.Kv;
+  #lastRead: Promise<unknown> = Promise.resolve();
+
+  constructor(real: Deno.Kv) {
+    this.#real = real;
+    const tapped: Record<PropertyKey, unknown> = {
+      get: async (key: Deno.KvKey): Promise<Entry> => (await this.#getMany([key]))[0],
+      getMany: this.#getMany.bind(this),
+      list: this.#list.bind(this),
+      watch: this.#watch.bind(this),
+      atomic: this.#atomic.bind(this),
+      set: (key: Deno.KvKey, value: unknown) => this.#atomic().set(key, value).commit(),
+      delete: (key: Deno.KvKey) => this.#atomic().delete(key).commit(),
+    };
+    this.kv = new Proxy(real, {
+      get(target, name): unknown {
+        if (Object.hasOwn(tapped, name)) return tapped[name];
+        const member = Reflect.get(target, name);
+        return typeof member === "function" ? member.bind(target) : member;
+      },
+    });
+  }
+
+  static async open(path: string): Promise<TappedKv> {
+    return new TappedKv(await Deno.openKv(path));
+  }
+
+  [Symbol.dispose](): void {
+    this.#real.close();
+  }
+
+  async #roundTrip<T>(call: () => Promise<T>): Promise<T> {
+    this.pending++;
+    try {
+      if (this.delayMs > 0) await sleep(this.delayMs);
+      return await call();
+    } finally {
+      this.pending--;
+    }
+  }
+
+  #countRead(entry: Entry): void {
+    this.usage.readUnits += Math.ceil(entryBytes(entry) / READ_UNIT_BYTES);
+  }
+
+  async #getMany(keys: readonly Deno.KvKey[]): Promise<Entry[]> {
+    this.usage.reads += this.oneKeyAtATime ? keys.length : 1;
+    const entries = this.oneKeyAtATime
+      ? await Promise.all(keys.map((key) => this.#getInTurn(key)))
+      : await this.#roundTrip(() => this.#real.getMany(keys));
+    for (const entry of entries) this.#countRead(entry);
+    return entries;
+  }
+
+  #getInTurn(key: Deno.KvKey): Promise<Entry> {
+    const read = this.#lastRead.then(() => this.#roundTrip(() => this.#real.get(key)));
+    this.#lastRead = read;
+    return read;
+  }
+
+  async *#list(selector: Deno.KvListSelector, options: Deno.KvListOptions = {}): AsyncGenerator<Entry> {
+    const batchSize = Math.min(1000, options.batchSize ?? options.limit ?? LIST_BATCH_DEFAULT);
+    const entries = this.#real.list(selector, { ...options, batchSize });
+    for (let left = options.limit ?? Infinity; left > 0; left -= batchSize) {
+      const batch: Entry[] = [];
+      await this.#roundTrip(async () => {
+        while (batch.length < batchSize) {
+          const next = await entries.next();
+          if (next.done) break;
+          batch.push(next.value);
+        }
+      });
+      const bytes = batch.reduce((sum, entry) => sum + entryBytes(entry), 0);
+      this.usage.reads++;
+      this.usage.readUnits += Math.max(1, Math.ceil(bytes / READ_UNIT_BYTES));
+      yield* batch;
+      if (batch.length < batchSize) return;
+    }
+  }
+
+  #watch(keys: readonly Deno.KvKey[], options?: { raw?: boolean }): ReadableStream<Entry[]> {
+    return this.#real.watch(keys, options).pipeThrough(
+      new TransformStream<Entry[], Entry[]>({
+        transform: (entries, controller): void => {
+          for (const entry of entries) this.#countRead(entry);
+          controller.enqueue(entries);
+        },
+      }),
+    );
+  }
+
+  #atomic(): Deno.AtomicOperation {
+    const atomic = this.#real.atomic();
+    const [set, remove, commit] = [atomic.set.bind(atomic), atomic.delete.bind(atomic), atomic.commit.bind(atomic)];
+    const count = (bytes: number): void => {
+      this.usage.writtenBytes += bytes;
+      this.usage.writeUnits += Math.ceil(bytes / WRITE_UNIT_BYTES);
+    };
+    atomic.set = (key, value, options): Deno.AtomicOperation => {
+      count(keyBytes(key) + sizeOf(value));
+      return set(key, value, options);
+    };
+    atomic.delete = (key): Deno.AtomicOperation => {
+      count(keyBytes(key));
+      return remove(key);
+    };
+    atomic.commit = (): ReturnType<typeof commit> => {
+      this.usage.commits++;
+      return this.#roundTrip(commit);
+    };
+    return atomic;
+  }
+}

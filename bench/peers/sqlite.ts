@@ -1,0 +1,91 @@
+// `node:sqlite` as a careful user writes it: WAL, `synchronous=FULL`, prepared statements, a transaction a call.
+import { DatabaseSync, type StatementSync } from "node:sqlite";
+import { type Event, Tally, type Upserted } from "../harness/workload.ts";
+
+const NAMES = ["id", "customer", "kind", "amount", "count", "at"];
+const VALUE_NAMES = NAMES.slice(1);
+const VALUE_COLUMNS = "customer TEXT, kind TEXT, amount REAL, count INTEGER, at INTEGER";
+
+function prefixed(prefix: string): string {
+  return VALUE_NAMES.map((name) => prefix + name).join(", ");
+}
+
+export class Sqlite {
+  readonly #db: DatabaseSync;
+  readonly #append: StatementSync;
+  readonly #upsert: StatementSync;
+  readonly #get: StatementSync;
+
+  /** The page cache defaults to Freshet's default memory budget. */
+  constructor(folder: string, cacheBytes: number = 192 * 2 ** 20) {
+    this.#db = new DatabaseSync(`${folder}/sqlite.db`);
+    this.#db.exec(`
+      PRAGMA journal_mode = WAL;
+      PRAGMA synchronous = FULL;
+      PRAGMA cache_size = -${cacheBytes / 1024};
+      CREATE TABLE IF NOT EXISTS log (id TEXT, ${VALUE_COLUMNS});
+      CREATE TABLE IF NOT EXISTS latest (id TEXT PRIMARY KEY, ${VALUE_COLUMNS}) WITHOUT ROWID;
+      CREATE TABLE IF NOT EXISTS changes (id TEXT, ${VALUE_COLUMNS}, ${prefixed("old_")});
+    `);
+    this.#append = this.#db.prepare("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?)");
+    this.#upsert = this.#db.prepare(`
+      INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?)
+      ON CONFLICT (id) DO UPDATE SET (${prefixed("")}) = (${prefixed("excluded.")})
+    `);
+    this.#get = this.#db.prepare("SELECT * FROM latest WHERE id = ?");
+  }
+
+  [Symbol.dispose](): void {
+    this.#db.close();
+  }
+
+  /** From here on, every upsert records its row before and after. */
+  startChangelog(): void {
+    this.#db.exec(`
+      CREATE TRIGGER inserted AFTER INSERT ON latest BEGIN
+        INSERT INTO changes (id, ${prefixed("")}) VALUES (new.id, ${prefixed("new.")});
+      END;
+      CREATE TRIGGER updated AFTER UPDATE ON latest BEGIN
+        INSERT INTO changes VALUES (new.id, ${prefixed("new.")}, ${prefixed("old.")});
+      END;
+    `);
+  }
+
+  append(rows: Iterable<Event>): void {
+    this.#write(this.#append, rows);
+  }
+
+  upsert(rows: Iterable<Event>): void {
+    this.#write(this.#upsert, rows);
+  }
+
+  getMany(ids: readonly string[]): (Event | undefined)[] {
+    this.#db.exec("BEGIN");
+    const rows = ids.map((id) => this.#get.get(id) as Event | undefined);
+    this.#db.exec("COMMIT");
+    return rows;
+  }
+
+  logTally(): Tally {
+    return this.#tally("SELECT * FROM log");
+  }
+
+  upserted(): Upserted {
+    const oldValues = VALUE_NAMES.map((name) => `old_${name} AS ${name}`).join(", ");
+    return {
+      table: this.#tally("SELECT * FROM latest"),
+      before: this.#tally(`SELECT id, ${oldValues} FROM changes WHERE old_at IS NOT NULL`),
+      after: this.#tally(`SELECT ${NAMES.join(", ")} FROM changes`),
+    };
+  }
+
+  #write(statement: StatementSync, rows: Iterable<Event>): void {
+    this.#db.exec("BEGIN");
+    for (const row of rows) statement.run(row.id, row.customer, row.kind, row.amount, row.count, row.at);
+    this.#db.exec("COMMIT");
+  }
+
+  #tally(query: string): Tally {
+    return Tally.of(this.#db.prepare(query).iterate() as Iterable<Event>);
+  }
+}
