@@ -1,0 +1,198 @@
+// How a route is declared. One declaration gives its access check, its validation, its metrics and its OpenAPI entry.
+// Routes have no Hono middleware: with one handler to a path, Hono calls it directly.
+import type { EmbeddedDatabase } from "../actors/api/database.ts";
+import type { EmbeddedTable } from "../actors/api/table.ts";
+import { invalid } from "../storage/errors.ts";
+import { parseJson } from "../storage/formats/json.ts";
+import { z } from "../storage/schema/zod.ts";
+import { demand, type Gate, type Grant, type Need } from "./access.ts";
+import type { Bodies, Holder } from "./bodies.ts";
+import { type Context, OpenAPIHono } from "./hono.ts";
+import { failureFields, type Log } from "./log.ts";
+import { RouteCounts } from "./metrics.ts";
+import { operationOf, type RouteDocs } from "./openapi.ts";
+import type { Waits } from "./waits.ts";
+import { STATUS_OF_CODE, toWireError, type WireError } from "./wire/errors.ts";
+import { decodeUtf8 } from "./wire/lines.ts";
+import { fromTypedJson } from "./wire/typed_json.ts";
+
+/** What is known of one request, for its log entry. */
+export interface Exchange extends Holder {
+  readonly id: string;
+  /** As it was sent. Routes see a HEAD as a GET. */
+  readonly method: string;
+  counts: RouteCounts;
+  table: string | undefined;
+  failure: unknown;
+}
+
+export interface Services {
+  readonly db: EmbeddedDatabase;
+  readonly gate: Gate;
+  readonly bodies: Bodies;
+  readonly waits: Waits;
+  readonly log: Log;
+}
+
+export type Env = { Bindings: Exchange };
+
+/** Parameters that every route takes. */
+const COMMON_QUERY = {
+  access_token: z.string().optional(),
+  int64: z.enum(["string", "number"]).optional(),
+  typed: z.stringbool().optional(),
+};
+
+type Query<Q extends z.ZodRawShape> = z.output<z.ZodObject<Q>> & z.output<z.ZodObject<typeof COMMON_QUERY>>;
+
+const NOBODY: Grant = { tables: [], can: [] };
+
+function check<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
+  const { data, error } = schema.safeParse(input);
+  if (error === undefined) return data;
+  const [{ path, message }] = error.issues;
+  const field = path.map(String).join(".");
+  const value = path.reduce((parent, key) => (parent as Record<PropertyKey, unknown> | undefined)?.[key], input);
+  const shown = typeof value === "string" ? JSON.stringify(value.slice(0, 80)) : typeof value === "number" ? value : "";
+  const where = field && `${field}${shown === "" ? "" : ` is ${shown}`}: `;
+  throw invalid(`Cannot use the ${what}: ${where}${message.slice(0, 300)}. See /openapi.json.`, field ? { field } : {});
+}
+
+function queryOf(url: string): Record<string, string> {
+  const entries = [...new URLSearchParams(url.slice(url.indexOf("?")))];
+  const query = Object.fromEntries(entries);
+  if (Object.keys(query).length === entries.length) return query;
+  throw invalid("Cannot use the query: a parameter is repeated. Give each once, and list columns as a,b.");
+}
+
+/** One admitted request. */
+export class Call<Q = unknown> {
+  constructor(
+    readonly services: Services,
+    readonly context: Context<Env>,
+    readonly grant: Grant,
+    readonly query: Q & Query<Record<never, never>>,
+  ) {}
+
+  get request(): Request {
+    return this.context.req.raw;
+  }
+
+  /** The table in the path. */
+  get table(): EmbeddedTable {
+    return this.services.db.table(this.param("table"));
+  }
+
+  param(name: string): string {
+    return this.context.req.param(name)!;
+  }
+
+  header(name: string): string | undefined {
+    return this.request.headers.get(name) ?? undefined;
+  }
+
+  /** For a need that depends on what is asked. */
+  demand(need: Need): void {
+    demand(this.grant, need, this.context.env.table);
+  }
+
+  bytes(): Promise<Uint8Array> {
+    return this.services.bodies.read(this.request, this.context.env);
+  }
+
+  /** JSON that holds users' values, whose long numbers stay exact. */
+  parse(text: string): unknown {
+    return this.query.typed ? fromTypedJson(text) : parseJson(text);
+  }
+
+  /** The body, as JSON whatever its Content-Type says. */
+  async json<T>(schema: z.ZodType<T>): Promise<T> {
+    return check(schema, this.parse(decodeUtf8(await this.bytes())), "body");
+  }
+
+  /** Logs a failure that came after the status was sent, and returns what the caller may be told. */
+  failedLate(error: unknown): WireError {
+    const { id: requestId, counts, table } = this.context.env;
+    const told = toWireError(error, requestId);
+    const fields = STATUS_OF_CODE[told.code] >= 500
+      ? { level: "error" as const, ...failureFields(error) }
+      : { level: "info" as const, code: told.code };
+    this.services.log({ time: Date.now(), event: "stream_failed", requestId, ...counts.labels, table, ...fields });
+    return told;
+  }
+}
+
+export class Api {
+  readonly app: OpenAPIHono<Env> = new OpenAPIHono<Env>();
+  readonly counts: RouteCounts[] = [];
+  readonly routes: RouteDocs[] = [];
+
+  constructor(readonly services: Services) {}
+
+  /** Adds a route of the documented API. */
+  route<Q extends z.ZodRawShape = Record<never, never>>(
+    docs: RouteDocs & { query?: Q },
+    answer: (call: Call<z.output<z.ZodObject<Q>>>) => Response | Promise<Response>,
+  ): void {
+    this.routes.push(docs);
+    const schema = z.strictObject({ ...docs.query, ...COMMON_QUERY }) as z.ZodType as z.ZodType<Query<Q>>;
+    const noQuery = schema.safeParse({}).data;
+    this.mount(docs.method, docs.path, docs.need, (context, grant) => {
+      const { url } = context.req.raw;
+      const query = url.includes("?") ? check(schema, queryOf(url), "query") : noQuery ?? check(schema, {}, "query");
+      return answer(new Call(this.services, context, grant, query));
+    });
+  }
+
+  /** Adds a path that is counted and guarded, and leaves the rest to `answer`. */
+  mount(
+    method: string,
+    path: string,
+    need: Need,
+    answer: (context: Context<Env>, grant: Grant) => Response | Promise<Response>,
+  ): void {
+    const counts = this.countsFor(method.toUpperCase(), path);
+    const namesTable = path.includes("{table}");
+    const admit = (context: Context<Env>, grant: Grant): Response | Promise<Response> => {
+      demand(grant, need, context.env.table);
+      return answer(context, grant);
+    };
+    this.app.on(method, path.replaceAll(/{(\w+)}/g, ":$1"), (context) => {
+      context.env.counts = counts;
+      if (namesTable) context.env.table = context.req.param("table");
+      const grant = need === "nothing" ? NOBODY : this.services.gate.identify(context.req.raw);
+      return grant instanceof Promise ? grant.then((known) => admit(context, known)) : admit(context, grant);
+    });
+  }
+
+  countsFor(method: string, route: string): RouteCounts {
+    const counts = new RouteCounts(method, route);
+    this.counts.push(counts);
+    return counts;
+  }
+
+  /** Builds the OpenAPI document. Call it once. */
+  document(): object {
+    const registry = this.app.openAPIRegistry;
+    registry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
+    for (const route of this.routes) registry.registerPath(operationOf(route));
+    return this.app.getOpenAPI31Document({
+      openapi: "3.1.0",
+      info: {
+        title: "Freshet",
+        version: "1",
+        description: "Streaming tables on Deno KV. Later releases may add ops, error codes and reply fields.",
+      },
+    });
+  }
+}
+
+export const JSON_HEADERS = { "content-type": "application/json" } as const;
+
+export function json(value: unknown, status = 200): Response {
+  return new Response(JSON.stringify(value), { status, headers: JSON_HEADERS });
+}
+
+export function noContent(): Response {
+  return new Response(null, { status: 204 });
+}

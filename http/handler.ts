@@ -1,0 +1,151 @@
+// The HTTP API as one fetch function: screens a request, routes it, and counts and logs the reply.
+import { EmbeddedDatabase } from "../actors/api/database.ts";
+import type { Database } from "../actors/api/types.ts";
+import { invalid } from "../storage/errors.ts";
+import { randomId, systemHost } from "../storage/host.ts";
+import { MIB } from "../storage/limits.ts";
+import { Gate } from "./access.ts";
+import { Api, type Exchange, json } from "./api.ts";
+import { Bodies } from "./bodies.ts";
+import { failureFields, type LogEntry, logErrorsToConsole } from "./log.ts";
+import { Origins } from "./origins.ts";
+import { addBackupRoutes, addTokenRoutes } from "./routes/admin.ts";
+import { addBulkRoutes } from "./routes/bulk.ts";
+import { addChangeRoutes, addConsumerRoutes } from "./routes/changes.ts";
+import { addFileRoutes } from "./routes/files.ts";
+import { addScanRoutes } from "./routes/scans.ts";
+import { addServiceRoutes, noRoute } from "./routes/service.ts";
+import { addPartitionRoutes, addTableRoutes, addUpkeepRoutes } from "./routes/tables.ts";
+import { addWriteRoutes } from "./routes/writes.ts";
+import { Waits } from "./waits.ts";
+import { STATUS_OF_CODE, toWireError } from "./wire/errors.ts";
+
+/** Answers the HTTP API. Pass it to `Deno.serve`, or to `connect` as its `fetch`. */
+export type Handler = (request: Request) => Promise<Response>;
+
+/** Options of `createHandler`. */
+export interface HandlerOptions {
+  /** The admin's bearer token. */
+  token?: string;
+  /** With no `token`, lets every caller do everything. Pages of other sites are still refused. Default: false. */
+  public?: boolean;
+  /** With no `token`, also refuses a Host header that is not loopback. Default: false. */
+  loopbackOnly?: boolean;
+  /** The origins whose pages may call the API, or `"*"` for all. Default: none. */
+  cors?: string | readonly string[];
+  /** Takes an entry for every request. Default: the server's own failures go to the console. */
+  log?: (entry: LogEntry) => void;
+  /** The bytes of request bodies held at once, past which more are `overloaded`. Default: 128 MiB. */
+  bodyBudgetBytes?: number;
+  /** The long polls and event streams open at once, past which more are `overloaded`. Default: 10,000. */
+  followersMax?: number;
+  /** Ends long polls and event streams, so that a server can drain. */
+  signal?: AbortSignal;
+}
+
+const ROUTES = [
+  addTableRoutes,
+  addWriteRoutes,
+  addScanRoutes,
+  addChangeRoutes,
+  addConsumerRoutes,
+  addPartitionRoutes,
+  addFileRoutes,
+  addBulkRoutes,
+  addUpkeepRoutes,
+  addBackupRoutes,
+  addTokenRoutes,
+  addServiceRoutes,
+];
+const REQUEST_ID = /^[\w.:-]{1,64}$/;
+const TABLE_NAME = /^[\w-]{1,128}$/;
+
+function adminTokenOf({ token, public: isPublic }: HandlerOptions): string | undefined {
+  if (!token) {
+    if (isPublic === true) return undefined;
+    throw invalid("Cannot serve without a token. Pass { token }, or { public: true } to let every caller in.");
+  }
+  if (/^[!-~]+$/.test(token)) return token;
+  throw invalid("Cannot use the admin token: a header could not carry it. Use printable ASCII with no spaces.");
+}
+
+function errorResponse(failure: unknown, exchange: Exchange): Response {
+  exchange.failure = failure;
+  const error = toWireError(failure, exchange.id);
+  const response = json({ error }, STATUS_OF_CODE[error.code]);
+  if (error.code === "overloaded" || error.code === "unavailable") response.headers.set("retry-after", "1");
+  if (error.code === "unauthorized") response.headers.set("www-authenticate", "Bearer");
+  return response;
+}
+
+function entryOf({ id, method, counts, table, failure }: Exchange, status: number, ms: number): LogEntry {
+  const entry: LogEntry = {
+    time: Date.now(),
+    level: status >= 500 ? "error" : "info",
+    event: "request",
+    requestId: id,
+    method,
+    route: counts.labels.route,
+    table: table !== undefined && TABLE_NAME.test(table) ? table : undefined,
+    status,
+    ms: Math.round(ms * 100) / 100,
+  };
+  if (failure === undefined) return entry;
+  // The message of a caller's mistake quotes their data, so only its code is logged.
+  return { ...entry, ...status >= 500 ? failureFields(failure) : { code: toWireError(failure, id).code } };
+}
+
+/**
+ * Makes the HTTP API of a database that `open` returned. It throws with no `token`, unless `public` is true.
+ *
+ * ```ts ignore
+ * Deno.serve({ hostname: "127.0.0.1" }, createHandler(db, { token: Deno.env.get("FRESHET_TOKEN") }));
+ * ```
+ */
+export function createHandler(db: Database, options: HandlerOptions = {}): Handler {
+  const token = adminTokenOf(options);
+  if (!(db instanceof EmbeddedDatabase)) throw invalid("Cannot serve this database. Pass one that open() returned.");
+  const { cors = [], loopbackOnly = false, log = logErrorsToConsole } = options;
+  const origins = new Origins({ cors: [cors].flat(), open: token === undefined, loopbackOnly });
+  const gate = new Gate(token, db.tokens);
+  const bodies = new Bodies(options.bodyBudgetBytes ?? 128 * MIB);
+  const api = new Api({ db, gate, bodies, waits: new Waits(options.followersMax ?? 10_000, options.signal), log });
+  for (const add of ROUTES) add(api);
+  const { app } = api;
+  app.onError((error, context) => errorResponse(error, context.env));
+  app.notFound(async (context) => {
+    await gate.identify(context.req.raw);
+    throw noRoute(context);
+  });
+
+  /** Hono would answer a HEAD too, but leave the stream behind it open. */
+  async function head({ url, headers }: Request, exchange: Exchange): Promise<Response> {
+    const response = await app.fetch(new Request(url, { headers }), exchange);
+    await response.body?.cancel();
+    return new Response(null, response);
+  }
+
+  const unrouted = api.countsFor("ALL", "none");
+  const idPrefix = `${randomId(systemHost)}.`;
+  let requests = 0;
+  return async (request) => {
+    const start = performance.now();
+    const offeredId = request.headers.get("x-request-id");
+    const id = offeredId !== null && REQUEST_ID.test(offeredId) ? offeredId : idPrefix + ++requests;
+    const { method } = request;
+    const exchange: Exchange = { id, method, counts: unrouted, table: undefined, failure: undefined, heldBytes: 0 };
+    let response: Response;
+    try {
+      response = origins.screen(request) ?? await (method === "HEAD" ? head : app.fetch)(request, exchange);
+    } catch (error) {
+      response = errorResponse(error, exchange);
+    }
+    bodies.release(exchange);
+    response.headers.set("x-request-id", id);
+    origins.share(request, response);
+    const ms = performance.now() - start;
+    exchange.counts.add(response.status, ms);
+    log(entryOf(exchange, response.status, ms));
+    return response;
+  };
+}

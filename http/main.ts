@@ -1,0 +1,35 @@
+// The server's entry point, for `deno task run` and for Deno Deploy.
+import { FreshetError } from "../storage/errors.ts";
+import { failureFields } from "./log.ts";
+import { runServer, type Server } from "./serve.ts";
+import { readSettings, SERVE_HELP } from "./settings.ts";
+
+/** Well under the minute between runs. */
+const UPKEEP_BUDGET_MS = 20_000;
+
+async function maintain({ db, log }: Server): Promise<void> {
+  const start = Date.now();
+  try {
+    const { done } = await db.maintain({ budgetMs: UPKEEP_BUDGET_MS });
+    log({ time: Date.now(), level: "info", event: "upkeep", ms: Date.now() - start, done });
+  } catch (error) {
+    log({ time: Date.now(), level: "error", event: "upkeep_failed", ...failureFields(error) });
+  }
+}
+
+if (Deno.args.includes("--help") || Deno.args.includes("-h")) {
+  console.log(SERVE_HELP);
+  Deno.exit(0);
+}
+
+try {
+  const settings = readSettings(Deno.args);
+  const started = Promise.withResolvers<Server>();
+  // Deno Deploy finds crons by running the module's top level, so this comes before anything is awaited.
+  if (settings.edge) Deno.cron("freshet upkeep", "* * * * *", () => started.promise.then(maintain));
+  started.resolve(await runServer(settings));
+} catch (error) {
+  if (!(error instanceof FreshetError)) throw error;
+  console.error(error.message);
+  Deno.exit(1);
+}

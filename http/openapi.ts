@@ -1,0 +1,67 @@
+// What a route says about itself, and how that is spelled in OpenAPI.
+import { z } from "../storage/schema/zod.ts";
+import type { Need } from "./access.ts";
+import type { RouteConfig } from "./hono.ts";
+import { errorShape } from "./routes/shapes.ts";
+
+/** A JSON shape, or shapes by media type, with null for one that is not JSON. */
+export type Content = z.ZodType | Readonly<Record<string, z.ZodType | null>>;
+
+export interface RouteDocs {
+  id: string;
+  method: "get" | "put" | "post" | "patch" | "delete";
+  path: string;
+  summary: string;
+  need: Need;
+  query?: z.ZodRawShape;
+  /** Descriptions by header name. */
+  headers?: Readonly<Record<string, string>>;
+  body?: Content;
+  /** Left out for a 204. */
+  reply?: Content;
+  /** Default: 200, or 204 with no `reply`. */
+  statuses?: readonly number[];
+}
+
+type MediaTypes = Record<string, { schema: z.ZodType | { type: "string" } }>;
+
+function mediaTypes(content: Content): MediaTypes {
+  const shapes = content instanceof z.ZodType ? { "application/json": content } : content;
+  return Object.fromEntries(
+    Object.entries(shapes).map(([type, schema]) => [type, { schema: schema ?? { type: "string" } }]),
+  );
+}
+
+function needText(need: Need): string {
+  if (need === "nothing") return "Needs no token.";
+  if (need === "token") return "Needs any token.";
+  return need === "admin" ? "Needs the admin token." : `Needs a token that can ${need.join(" and ")}.`;
+}
+
+export function operationOf(route: RouteDocs): RouteConfig {
+  const { id, method, path, summary, need, query, headers = {}, body, reply } = route;
+  const params = Array.from(path.matchAll(/{(\w+)}/g), ([, name]) => [name, z.string()]);
+  const headerShapes = Object.entries(headers).map(([name, text]) => [name, z.string().optional().describe(text)]);
+  const successes = (route.statuses ?? [reply ? 200 : 204]).map((status) => [
+    status,
+    { description: status === 201 ? "Created." : "Done.", content: reply && mediaTypes(reply) },
+  ]);
+  return {
+    operationId: id,
+    method,
+    path,
+    summary,
+    description: needText(need),
+    security: need === "nothing" ? [] : [{ bearer: [] }],
+    request: {
+      params: z.object(Object.fromEntries(params)),
+      query: z.object(query),
+      headers: z.object(Object.fromEntries(headerShapes)),
+      body: body && { required: true, content: mediaTypes(body) },
+    },
+    responses: {
+      ...Object.fromEntries(successes),
+      default: { description: "Failed.", content: mediaTypes(errorShape) },
+    },
+  };
+}

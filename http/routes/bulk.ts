@@ -1,0 +1,84 @@
+// The steps of a bulk write, for callers that spread one over workers. The engine checks plans and messages.
+import type { BulkWriter } from "../../actors/api/types.ts";
+import type { BulkMessage, BulkPlan, BulkRequest } from "../../actors/bulk/plan.ts";
+import { invalid } from "../../storage/errors.ts";
+import { z } from "../../storage/schema/zod.ts";
+import { type Api, type Call, json } from "../api.ts";
+import { bodyChunks } from "../bodies.ts";
+import { linesOf } from "../wire/lines.ts";
+import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { arrowBatches } from "./files.ts";
+import { ROWS_BODY, sourceQuery, TABLE_PATH, untouchedObject } from "./params.ts";
+import { anyObject, bulkResultShape } from "./shapes.ts";
+import { withRows } from "./writes.ts";
+
+type RowsIn = Parameters<BulkWriter["write"]>[0];
+
+/** A writer lives for one request, since the next might reach another instance. */
+async function runWriter(call: Call): Promise<BulkMessage> {
+  const { table } = call;
+  let writer: BulkWriter | undefined;
+  for await (const lines of linesOf(bodyChunks(call.request))) {
+    for (const line of lines) {
+      const value = call.parse(line);
+      if (writer === undefined) writer = table.bulkWriter(value as BulkPlan);
+      else if (!(value instanceof Uint8Array)) await writer.write(value as RowsIn);
+      else for await (const batch of arrowBatches(value)) await writer.write(batch);
+    }
+  }
+  if (writer === undefined) throw invalid("Cannot write in bulk: the body is empty. Send the plan as its first line.");
+  return await writer.prepareCommit();
+}
+
+export function addBulkRoutes(api: Api): void {
+  const path = `${TABLE_PATH}/bulk`;
+
+  api.route({
+    id: "bulkStatistics",
+    method: "post",
+    path: `${path}/statistics`,
+    summary: "Count the rows and bytes of each partition, for a plan",
+    need: ["write"],
+    query: sourceQuery,
+    body: ROWS_BODY,
+    reply: z.object({ statistics: z.array(anyObject) }),
+  }, async (call) => json({ statistics: await withRows(call, (rows) => call.table.bulkStatistics(rows as RowsIn)) }));
+
+  api.route({
+    id: "planBulk",
+    method: "post",
+    path: `${path}/plan`,
+    summary: "Plan a bulk write",
+    need: "admin",
+    body: z.object({
+      mode: z.enum(["append", "overwrite"]),
+      statistics: z.array(anyObject),
+      buckets: z.int().optional(),
+    }),
+    reply: anyObject,
+  }, async (call) => json(await call.table.planBulk(await call.json(untouchedObject) as unknown as BulkRequest)));
+
+  api.route({
+    id: "writeBulk",
+    method: "post",
+    path: `${path}/write`,
+    summary: "Stage one worker's share: the plan on the first line, then an array of rows on each",
+    need: ["write"],
+    body: { [MEDIA_TYPES.ndjson]: null },
+    reply: anyObject,
+  }, async (call) => json(await runWriter(call)));
+
+  const commit = z.strictObject({ plan: untouchedObject, messages: z.array(untouchedObject) });
+  api.route({
+    id: "commitBulk",
+    method: "post",
+    path: `${path}/commit`,
+    summary: "Publish the writers' work, all or nothing",
+    need: "admin",
+    body: commit,
+    reply: bulkResultShape,
+  }, async (call) => {
+    const { plan, messages } = await call.json(commit) as unknown as { plan: BulkPlan; messages: BulkMessage[] };
+    return json(await call.table.commitBulk(plan, messages));
+  });
+}

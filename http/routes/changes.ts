@@ -1,0 +1,180 @@
+// The change feed, as a long poll or as server-sent events, and the named consumers that keep a place in it.
+import { type FeedPage, toChanges } from "../../actors/api/changes.ts";
+import { hasCode } from "../../storage/errors.ts";
+import { jsonRows } from "../../storage/formats/write.ts";
+import { z } from "../../storage/schema/zod.ts";
+import { type Api, type Call, json, JSON_HEADERS, noContent } from "../api.ts";
+import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { streamOf } from "../wire/streams.ts";
+import { accepted, columnList, int64Form, replyOpening, TABLE_PATH, wholeNumber } from "./params.ts";
+import { changePageShape } from "./shapes.ts";
+
+const EVENT_STREAM = "text/event-stream";
+const WAIT_SECONDS_MAX = 300;
+/** Shorter than the idle limits of common proxies. It is also how a follower that vanished is noticed. */
+const HEARTBEAT_MS = 15_000;
+
+const feedQuery = {
+  from: z.string().optional().describe("snapshot (the default), earliest, latest, an ISO time or a cursor."),
+  columns: columnList,
+  limit: wholeNumber.optional().describe("The most changes in a page. Default: 1000."),
+  wait: z.string().regex(/^\d{1,9}(\.\d+)?$/, "give seconds").transform(Number).optional()
+    .describe(`Seconds to wait for a change, of which at most ${WAIT_SECONDS_MAX} count. Default: 0.`),
+  int64: int64Form,
+};
+type FeedCall = Call<z.output<z.ZodObject<typeof feedQuery>>>;
+
+function changeTexts(call: FeedCall, page: FeedPage): string[] {
+  const changes = toChanges(page, (batch) => jsonRows(batch, call.query.int64 === "string"));
+  return changes.map(({ id, op, before, after, partition, bucket, offset, time, snapshot }) =>
+    `{"id":${JSON.stringify(id)},"op":"${op}","before":${before},"after":${after},"partition":${
+      JSON.stringify(partition)
+    },"bucket":${bucket},"offset":${offset},"time":"${time}"${snapshot ? ',"snapshot":true' : ""}}`
+  );
+}
+
+function pageText(call: FeedCall, page: FeedPage, changes = changeTexts(call, page)): string {
+  const end = `"cursor":${JSON.stringify(page.cursor)},"caughtUp":${page.caughtUp}}`;
+  return `${replyOpening(call, page.columns)}"changes":[${changes.join()}],${end}`;
+}
+
+function read(call: FeedCall, from: string | undefined, waitMs = 0, signal?: AbortSignal): Promise<FeedPage> {
+  return call.table.readChanges({ from, columns: call.query.columns, limit: call.query.limit, waitMs, signal });
+}
+
+/** The page after `cursor`, or null if the wait was ended. A token that lapsed meanwhile gets nothing. */
+async function awaitPage(call: FeedCall, cursor: string, waitMs: number, ended: AbortSignal): Promise<FeedPage | null> {
+  try {
+    const page = await read(call, cursor, waitMs, ended);
+    if (call.grant !== "admin") await call.services.gate.identify(call.request);
+    return page;
+  } catch (error) {
+    if (ended.aborted) return null;
+    throw error;
+  }
+}
+
+async function poll(call: FeedCall): Promise<Response> {
+  const { from, wait: seconds = 0 } = call.query;
+  let page = await read(call, from);
+  let changes = changeTexts(call, page);
+  if (changes.length === 0 && page.caughtUp && seconds > 0) {
+    const { signal: left } = call.request;
+    const wait = call.services.waits.enter();
+    left.addEventListener("abort", () => wait.abort(), { signal: wait.signal });
+    if (left.aborted) wait.abort();
+    try {
+      page = await awaitPage(call, page.cursor, Math.min(seconds, WAIT_SECONDS_MAX) * 1000, wait.signal) ?? page;
+    } finally {
+      wait.abort();
+    }
+    changes = changeTexts(call, page);
+  }
+  return new Response(pageText(call, page, changes), { headers: JSON_HEADERS });
+}
+
+function failureEvent(call: FeedCall, error: unknown): string {
+  return `event: failure\ndata: ${JSON.stringify({ error: call.failedLate(error) })}\n\n`;
+}
+
+/** The next page is read only when the last one has been taken, so a slow follower costs one page. */
+async function* events(call: FeedCall, page: FeedPage | null, wait: AbortController): AsyncGenerator<string> {
+  try {
+    let wasCaughtUp = false;
+    while (page !== null) {
+      const changes = changeTexts(call, page);
+      const isNews = changes.length > 0 || !wasCaughtUp;
+      const { cursor, caughtUp }: FeedPage = page;
+      const event = `id: ${cursor}\n${isNews ? `data: ${pageText(call, page, changes)}` : ": waiting"}\n\n`;
+      page = null;
+      yield event;
+      if (!wait.signal.aborted) page = await awaitPage(call, cursor, caughtUp ? HEARTBEAT_MS : 0, wait.signal);
+      wasCaughtUp = caughtUp;
+    }
+  } catch (error) {
+    yield failureEvent(call, error);
+  } finally {
+    wait.abort();
+  }
+}
+
+async function follow(call: FeedCall): Promise<Response> {
+  const headers = { "content-type": EVENT_STREAM, "cache-control": "no-store", "x-accel-buffering": "no" };
+  let first: FeedPage;
+  try {
+    first = await read(call, call.header("last-event-id") || call.query.from);
+  } catch (error) {
+    // An EventSource cannot read a refusal, and it must learn this one to start over.
+    if (hasCode(error, "cursor_expired")) return new Response(failureEvent(call, error), { headers });
+    throw error;
+  }
+  const wait = call.services.waits.enter();
+  return new Response(streamOf(events(call, first, wait), () => wait.abort()), { headers });
+}
+
+export function addChangeRoutes(api: Api): void {
+  api.route({
+    id: "readChanges",
+    method: "get",
+    path: `${TABLE_PATH}/changes`,
+    summary: "Read a page of changes, or follow them as server-sent events",
+    need: ["read"],
+    query: feedQuery,
+    headers: { "Last-Event-ID": "For server-sent events: a cursor, which wins over from." },
+    reply: { [MEDIA_TYPES.json]: changePageShape, [EVENT_STREAM]: null },
+  }, (call) => accepted(call, [MEDIA_TYPES.json, EVENT_STREAM]) === EVENT_STREAM ? follow(call) : poll(call));
+}
+
+export function addConsumerRoutes(api: Api): void {
+  // A consumer's place is stored state, which a read-only token must not be able to move.
+  const need = ["read", "write"] as const;
+  const path = `${TABLE_PATH}/consumers/{name}`;
+  const holder = z.string().min(1).max(128).describe("Names the worker, and is unique to it.");
+  const leaseMs = z.number().optional();
+
+  function action<T>(
+    verb: string,
+    summary: string,
+    body: z.ZodType<T>,
+    act: (consumers: Call["table"]["consumers"], name: string, request: T) => Promise<{ cursor: string } | void>,
+    reply?: z.ZodType,
+  ): void {
+    api.route(
+      { id: `${verb}Consumer`, method: "post", path: `${path}/${verb}`, summary, need, body, reply },
+      async (call) => {
+        const result = await act(call.table.consumers, call.param("name"), await call.json(body));
+        return reply ? json(result) : noContent();
+      },
+    );
+  }
+
+  action(
+    "acquire",
+    "Take a consumer's lease, and learn its place",
+    z.strictObject({ holder, from: z.string().optional(), leaseMs }),
+    (consumers, name, request) => consumers.acquire(name, request),
+    z.object({ cursor: z.string() }),
+  );
+  action(
+    "renew",
+    "Extend a consumer's lease",
+    z.strictObject({ holder, leaseMs }),
+    (consumers, name, request) => consumers.renew(name, request.holder, request.leaseMs),
+  );
+  action(
+    "ack",
+    "Store a consumer's place",
+    z.strictObject({ holder, cursor: z.string() }),
+    (consumers, name, request) => consumers.ack(name, request.holder, request.cursor),
+  );
+  action(
+    "release",
+    "Give up a consumer's lease",
+    z.strictObject({ holder }),
+    (consumers, name, request) => consumers.release(name, request.holder),
+  );
+  api.route({ id: "dropConsumer", method: "delete", path, summary: "Forget a consumer", need }, async (call) => {
+    await call.table.dropConsumer(call.param("name"));
+    return noContent();
+  });
+}

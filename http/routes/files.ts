@@ -1,0 +1,186 @@
+// The routes that stream in a file of any size: import and load.
+import type { ImportOptions, ImportProgress } from "../../actors/api/types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import { BODY_LIMITS } from "../../storage/formats/chunks.ts";
+import { Input } from "../../storage/formats/input.ts";
+import { formatOfContentType } from "../../storage/formats/read.ts";
+import { openColumnar } from "../../storage/formats/source.ts";
+import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import { MIB } from "../../storage/limits.ts";
+import { type Batch, ExactNumber } from "../../storage/schema/batch.ts";
+import { z } from "../../storage/schema/zod.ts";
+import { type Api, type Call, json } from "../api.ts";
+import { bodyChunks } from "../bodies.ts";
+import { toWireError } from "../wire/errors.ts";
+import { linesOf } from "../wire/lines.ts";
+import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
+import { streamOf } from "../wire/streams.ts";
+import { toTypedJson } from "../wire/typed_json.ts";
+import {
+  accepted,
+  idempotencyKeyOf,
+  KEY_HEADER,
+  keyQuery,
+  ROWS_BODY,
+  sourceOptions,
+  sourceQuery,
+  TABLE_PATH,
+  wholeNumber,
+  writeOp,
+} from "./params.ts";
+import { bulkResultShape, importResultShape } from "./shapes.ts";
+
+/** Past this much that the caller has not read, an import waits for it. */
+const UNREAD_BYTES_MAX = MIB;
+
+const fileQuery = { ...keyQuery, ...sourceQuery };
+type FileCall = Call<z.output<z.ZodObject<typeof fileQuery>>>;
+
+interface Upload {
+  source: Source;
+  options: SourceOptions & { idempotencyKey?: string };
+  /** How much of the body has been read, if its length is known. */
+  fraction(): number | undefined;
+}
+
+/** The record batches of an Arrow stream that travelled as one line of typed JSON. */
+export async function* arrowBatches(bytes: Uint8Array): AsyncGenerator<RecordBatch> {
+  const { readFields } = await import("../../storage/formats/columnar.ts");
+  const { toRecordBatch } = await import("../../storage/formats/arrow_out.ts");
+  const input = await Input.open(bytes);
+  try {
+    const columnar = await openColumnar(input, "arrow", BODY_LIMITS);
+    for await (const { rows } of readFields(columnar)) yield toRecordBatch(rows as Batch);
+  } finally {
+    await input.close();
+  }
+}
+
+async function* typedRows(call: Call, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<object> {
+  for await (const lines of linesOf(chunks)) {
+    let rows: unknown[] = [];
+    for (const line of lines) {
+      const value = call.parse(line);
+      if (!(value instanceof Uint8Array)) rows.push(value);
+      else {
+        yield rows;
+        rows = [];
+        yield* arrowBatches(value);
+      }
+    }
+    yield rows;
+  }
+}
+
+function uploadOf(call: FileCall): Upload {
+  const type = call.header("content-type") ?? BYTES_TYPE;
+  const format = type === BYTES_TYPE ? undefined : formatOfContentType(type);
+  const options = { ...sourceOptions(call.query), idempotencyKey: idempotencyKeyOf(call) };
+  const length = Number(call.header("content-length") ?? call.header("x-upload-length"));
+  const body = bodyChunks(call.request);
+  let bytesRead = 0;
+  const fraction = (): number | undefined => length > 0 ? Math.min(1, bytesRead / length) : undefined;
+  async function* counted(): AsyncGenerator<Uint8Array> {
+    for await (const chunk of body) {
+      bytesRead += chunk.length;
+      yield chunk;
+    }
+  }
+  if (call.query.typed && format === "ndjson") return { source: typedRows(call, counted()), options, fraction };
+  return { source: streamOf(counted()), options: { ...options, format }, fraction };
+}
+
+/** Runs an import while its progress, its rejected rows and at last its outcome go out, one JSON object a line. */
+function reportedImport(call: Call, upload: Upload, options: ImportOptions, skipRejected: boolean): Response {
+  const left = new AbortController();
+  const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>(undefined, {
+    highWaterMark: UNREAD_BYTES_MAX,
+    size: (chunk) => chunk.length,
+  });
+  const writer = writable.getWriter();
+  const encoder = new TextEncoder();
+  const send = (line: string): void => void writer.write(encoder.encode(`${line}\n`)).catch(() => {});
+  writer.closed.catch(() => left.abort());
+
+  const onProgress = (progress: ImportProgress): void => {
+    if ((writer.desiredSize ?? 0) <= 0) return;
+    send(JSON.stringify({ progress: { ...progress, fraction: progress.fraction ?? upload.fraction() } }));
+  };
+  const onReject: ImportOptions["onReject"] = async ({ row, line, data, error }) => {
+    const head = JSON.stringify({ row, line, error: toWireError(error, call.context.env.id) });
+    send(`{"reject":${head.slice(0, -1)},"data":${rejectedJson(call, data)}}}`);
+    await writer.ready;
+  };
+  call.table.import(upload.source, {
+    ...options,
+    signal: left.signal,
+    onProgress,
+    onReject: skipRejected ? onReject : undefined,
+  })
+    .then((result) => send(JSON.stringify({ result })))
+    .catch((error) => left.signal.aborted || send(JSON.stringify({ error: call.failedLate(error) })))
+    .finally(() => writer.close().catch(() => {}));
+  return new Response(readable, { headers: { "content-type": MEDIA_TYPES.ndjson, "x-accel-buffering": "no" } });
+}
+
+/** A row may have been rejected for being what JSON cannot hold, and is then reported as null. */
+function rejectedJson(call: Call, data: unknown): string {
+  try {
+    if (call.query.typed) return toTypedJson(data);
+    return JSON.stringify(
+      data,
+      (_, value) => value instanceof ExactNumber ? value.text : typeof value === "bigint" ? String(value) : value,
+    ) ?? "null";
+  } catch {
+    return "null";
+  }
+}
+
+export function addFileRoutes(api: Api): void {
+  const body = { ...ROWS_BODY, [BYTES_TYPE]: null };
+
+  api.route({
+    id: "importFile",
+    method: "post",
+    path: `${TABLE_PATH}/import`,
+    summary: "Feed a file of any size through ordinary writes",
+    need: ["write"],
+    query: {
+      op: writeOp,
+      skipRejected: z.stringbool().optional().describe("Goes on past rows that cannot be stored, and counts them."),
+      ...fileQuery,
+    },
+    headers: { ...KEY_HEADER, "X-Upload-Length": "The length of a chunked body, for the progress's fraction." },
+    body,
+    reply: { [MEDIA_TYPES.json]: importResultShape, [MEDIA_TYPES.ndjson]: null },
+  }, async (call) => {
+    const upload = uploadOf(call);
+    const { op, skipRejected = false } = call.query;
+    if (accepted(call, [MEDIA_TYPES.json, MEDIA_TYPES.ndjson]) === MEDIA_TYPES.ndjson) {
+      return reportedImport(call, upload, { ...upload.options, op }, skipRejected);
+    }
+    const onReject = skipRejected ? () => {} : undefined;
+    return json(await call.table.import(upload.source, { ...upload.options, op, onReject }));
+  });
+
+  api.route({
+    id: "loadFile",
+    method: "post",
+    path: `${TABLE_PATH}/load`,
+    summary: "Write a file of any size, all or nothing",
+    need: ["write"],
+    query: {
+      mode: z.enum(["append", "overwrite"]).optional().describe("overwrite needs the admin token. Default: append."),
+      buckets: wholeNumber.optional().describe("The count for every partition in the input. Needs the admin token."),
+      ...fileQuery,
+    },
+    headers: KEY_HEADER,
+    body,
+    reply: bulkResultShape,
+  }, async (call) => {
+    const { mode, buckets } = call.query;
+    if (mode === "overwrite" || buckets !== undefined) call.demand("admin");
+    const { source, options } = uploadOf(call);
+    return json(await call.table.load(source, { ...options, mode, buckets }));
+  });
+}

@@ -1,0 +1,131 @@
+// Scans, streamed as JSON, NDJSON, CSV or Arrow at the pace of the reader.
+import type { EmbeddedTable } from "../../actors/api/table.ts";
+import type { ScanOptions } from "../../actors/api/types.ts";
+import { FreshetError } from "../../storage/errors.ts";
+import { encodeBatches, jsonRows } from "../../storage/formats/write.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import { z } from "../../storage/schema/zod.ts";
+import type { Api, Call } from "../api.ts";
+import { fromWireError } from "../wire/errors.ts";
+import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { resumed, streamOf } from "../wire/streams.ts";
+import {
+  accepted,
+  columnList,
+  columnTypes,
+  int64Form,
+  replyOpening,
+  TABLE_PATH,
+  untouchedObject,
+  wholeNumber,
+} from "./params.ts";
+import { rowShape } from "./shapes.ts";
+
+type Scan = Awaited<ReturnType<EmbeddedTable["openScan"]>>;
+type Chunks = AsyncGenerator<Uint8Array | string>;
+
+const OFFERS = [MEDIA_TYPES.json, MEDIA_TYPES.ndjson, MEDIA_TYPES.csv, MEDIA_TYPES.arrow];
+
+async function* jsonChunks(call: Call, scan: Scan, batches: AsyncIterable<Batch>, paged: boolean): Chunks {
+  yield `${replyOpening(call, scan.columns)}"rows":[`;
+  let comma = "";
+  for await (const batch of batches) {
+    if (batch.length === 0) continue;
+    yield comma + jsonRows(batch, call.query.int64 === "string").join();
+    comma = ",";
+  }
+  yield paged ? `],"next":${JSON.stringify(scan.next())}}` : "]}";
+}
+
+/** NDJSON for the client, which opens with the columns' types, and can end with an error that keeps its code. */
+async function* typedLines(call: Call, scan: Scan, lines: AsyncIterable<Uint8Array>): Chunks {
+  yield `{"__columns":${columnTypes(scan.columns)}}\n`;
+  try {
+    yield* lines;
+  } catch (error) {
+    yield `${JSON.stringify({ __error: call.failedLate(error) })}\n`;
+  }
+}
+
+/** A failure errors the stream, which breaks the connection, so that no reader takes a part for the whole. */
+export async function* breakingOnFailure(call: Call, chunks: AsyncIterable<Uint8Array | string>): Chunks {
+  try {
+    yield* chunks;
+  } catch (error) {
+    throw fromWireError(call.failedLate(error));
+  }
+}
+
+async function answerScan(call: Call<{ escapeFormulas?: boolean }>, options: ScanOptions): Promise<Response> {
+  const type = accepted(call, OFFERS);
+  if (type === undefined) {
+    const message = `Cannot send rows as ${call.header("accept")}. Accept one of ${OFFERS.join(", ")}.`;
+    throw new FreshetError("unsupported_format", message);
+  }
+  const scan = await call.table.openScan(options);
+  // The first batch is read before the status is sent, so that most failures still get their own.
+  const rest = scan.batches[Symbol.asyncIterator]();
+  const batches = resumed(await rest.next(), rest);
+  const { int64, escapeFormulas = true, typed } = call.query;
+  let chunks: AsyncIterable<Uint8Array | string>;
+  if (type === MEDIA_TYPES.json) chunks = jsonChunks(call, scan, batches, options.limit !== undefined);
+  else {
+    const format = type === MEDIA_TYPES.csv ? "csv" : type === MEDIA_TYPES.arrow ? "arrow" : "ndjson";
+    const bytes = encodeBatches(format, scan.columns, batches, { int64AsString: int64 === "string", escapeFormulas });
+    chunks = typed && format === "ndjson" ? typedLines(call, scan, bytes) : bytes;
+  }
+  const body = streamOf(breakingOnFailure(call, chunks), () => void batches.return!().catch(() => {}));
+  const contentType = type === MEDIA_TYPES.csv ? `${type}; charset=utf-8` : type;
+  return new Response(body, { headers: { "content-type": contentType, vary: "Accept" } });
+}
+
+export function addScanRoutes(api: Api): void {
+  const output = {
+    int64: int64Form,
+    escapeFormulas: z.stringbool().optional().describe("CSV: false leaves text that looks like a formula as it is."),
+  };
+  const reply = {
+    [MEDIA_TYPES.json]: z.object({ rows: z.array(rowShape), next: z.string().nullable().optional() }),
+    [MEDIA_TYPES.ndjson]: null,
+    [MEDIA_TYPES.csv]: null,
+    [MEDIA_TYPES.arrow]: null,
+  };
+  const after = z.string().optional().describe("The next of an earlier reply.");
+
+  api.route({
+    id: "scanRows",
+    method: "get",
+    path: `${TABLE_PATH}/rows`,
+    summary: "Scan rows",
+    need: ["read"],
+    query: {
+      columns: columnList,
+      where: z.string().optional().describe('Conditions as JSON, such as {"delay": {"gte": 60}}.'),
+      limit: wholeNumber.optional().describe("The most rows to send. With it, a JSON reply has next."),
+      after,
+      ...output,
+    },
+    reply,
+  }, (call) => {
+    const { columns, where, limit, after } = call.query;
+    const conditions = where === undefined ? undefined : call.parse(where) as ScanOptions["where"];
+    return answerScan(call, { columns, where: conditions, limit, after });
+  });
+
+  const body = z.strictObject({
+    columns: z.array(z.string()).optional(),
+    where: untouchedObject.optional(),
+    limit: z.int().optional(),
+    after,
+  });
+  api.route({
+    id: "scan",
+    method: "post",
+    path: `${TABLE_PATH}/scan`,
+    summary: "Scan rows, with conditions too long for a URL",
+    need: ["read"],
+    query: output,
+    body,
+    reply,
+  }, async (call) => answerScan(call, await call.json(body) as ScanOptions));
+}

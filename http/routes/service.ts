@@ -1,0 +1,74 @@
+// What stands beside the API: liveness, metrics, the OpenAPI document, the console and the Iceberg catalog.
+import { FreshetError } from "../../storage/errors.ts";
+import { z } from "../../storage/schema/zod.ts";
+import { type Grant, may } from "../access.ts";
+import { type Api, json, JSON_HEADERS } from "../api.ts";
+import type { Context, Hono } from "../hono.ts";
+import { gauge, prometheusText, requestMetrics } from "../metrics.ts";
+import { anyObject } from "./shapes.ts";
+
+const ICEBERG = "/iceberg";
+
+export function noRoute({ req }: Context): FreshetError {
+  return new FreshetError(
+    "not_found",
+    `Cannot ${req.method} ${req.path.slice(0, 300)}: no such route. See /openapi.json.`,
+  );
+}
+
+export function addServiceRoutes(api: Api): void {
+  const { db, bodies, waits } = api.services;
+
+  api.route({
+    id: "health",
+    method: "get",
+    path: "/healthz",
+    summary: "Say that the process is alive, without asking KV",
+    need: "nothing",
+    reply: z.object({ ok: z.literal(true) }),
+  }, () => json({ ok: true }));
+
+  api.route({
+    id: "metrics",
+    method: "get",
+    path: "/metrics",
+    summary: "This instance's metrics, for Prometheus",
+    need: ["read"],
+    reply: { "text/plain": null },
+  }, async () => {
+    const text = prometheusText([
+      ...await db.metrics(),
+      ...requestMetrics(api.counts),
+      gauge("freshet_http_followers", "Long polls and event streams that are open.", waits.count),
+      gauge("freshet_http_body_bytes", "Bytes of request bodies held in memory.", bodies.heldBytes),
+    ]);
+    return new Response(text, { headers: { "content-type": "text/plain; version=0.0.4; charset=utf-8" } });
+  });
+
+  let document: string | undefined;
+  api.route({
+    id: "openApi",
+    method: "get",
+    path: "/openapi.json",
+    summary: "This document",
+    need: "nothing",
+    reply: anyObject,
+  }, () => new Response(document ??= JSON.stringify(api.document()), { headers: JSON_HEADERS }));
+
+  for (const path of ["/", "/console/*"]) {
+    api.mount("get", path, "nothing", async (context) => {
+      const { consoleFile } = await import("../console/mod.ts");
+      return await consoleFile(context.req.path) ?? Promise.reject(noRoute(context));
+    });
+  }
+
+  let catalog: Promise<Pick<Hono, "fetch">> | undefined;
+  api.mount("all", `${ICEBERG}/*`, "token", async ({ req, env }, grant) => {
+    catalog ??= import("../iceberg.ts").then(({ icebergRoutes }) =>
+      icebergRoutes(db, (context, table) => may((context.env as { grant: Grant }).grant, "read", table))
+    );
+    const url = new URL(req.url);
+    url.pathname = url.pathname.slice(ICEBERG.length);
+    return await (await catalog).fetch(new Request(url, { method: env.method, headers: req.raw.headers }), { grant });
+  });
+}

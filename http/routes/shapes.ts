@@ -1,0 +1,66 @@
+// The shapes of replies, for the OpenAPI document.
+import { z } from "../../storage/schema/zod.ts";
+import { STATUS_OF_CODE } from "../wire/errors.ts";
+
+const count = z.int().min(0);
+export const anyObject = z.record(z.string(), z.unknown());
+export const rowShape = anyObject.meta({ id: "Row", description: "Values by column name." });
+
+export const errorShape = z.object({
+  error: z.object({
+    code: z.string().describe(`One of ${Object.keys(STATUS_OF_CODE).join(", ")}, or one added later.`),
+    message: z.string(),
+    details: anyObject,
+  }),
+}).meta({ id: "Error" });
+
+const partitionName = z.object({ specId: count, values: anyObject });
+const lag = z.object({ changes: count, ms: z.number() }).meta({ id: "Lag" });
+
+export const descriptionShape = z.object({
+  definition: anyObject.describe("The definition, with defaults filled in."),
+  defaultSpecId: count,
+  partitionSpecs: z.array(z.object({ specId: count, fields: z.array(z.object({ fieldId: count, name: z.string() })) })),
+  lake: z.object({
+    metadataLocation: z.string().optional(),
+    cursor: z.string().optional(),
+    completeThrough: z.string().optional(),
+    lag,
+    error: z.string().optional(),
+  }).optional(),
+  rollup: z.object({ lag, skipped: count }).optional(),
+  consumers: z.array(z.object({ name: z.string(), cursor: z.string(), active: z.boolean(), lag })).optional(),
+}).meta({ id: "Description" });
+
+const sizes = { rows: count, bytes: count, changes: count };
+export const statsShape = z.object({
+  ...sizes,
+  buckets: z.array(z.object({ partition: partitionName, bucket: z.int(), ...sizes })),
+});
+
+export const partitionsShape = z.object({
+  partitions: z.array(partitionName.extend({ buckets: z.union([count, z.literal("postpone")]) })),
+}).meta({ id: "Partitions" });
+
+export const writeResultShape = z.object({ rows: count, changed: count, duplicate: z.boolean() })
+  .meta({ id: "WriteResult" });
+export const importResultShape = z.object({ ...writeResultShape.shape, rejected: count });
+export const bulkResultShape = z.object({ rows: count, duplicate: z.boolean() }).meta({ id: "BulkResult" });
+export const doneShape = z.object({ done: z.boolean() });
+export const tableNamesShape = z.object({ tables: z.array(z.string()) });
+
+export const changePageShape = z.object({
+  changes: z.array(z.object({
+    id: z.string(),
+    op: z.string().describe("insert, update, upsert, delete, reset, or one added later."),
+    before: z.union([rowShape, z.null()]),
+    after: z.union([rowShape, z.null()]),
+    partition: partitionName,
+    bucket: z.int().nullable(),
+    offset: count.nullable(),
+    time: z.string(),
+    snapshot: z.literal(true).optional(),
+  })),
+  cursor: z.string(),
+  caughtUp: z.boolean(),
+}).meta({ id: "ChangePage" });

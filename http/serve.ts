@@ -1,0 +1,110 @@
+// Runs the HTTP API as a server: opens the database, listens, and drains.
+import { open } from "../actors/api/open.ts";
+import type { Database } from "../actors/api/types.ts";
+import { invalid } from "../storage/errors.ts";
+import { createHandler } from "./handler.ts";
+import { failureFields, type Log, LogWriter } from "./log.ts";
+import { isLoopback } from "./origins.ts";
+import type { ServeOptions } from "./settings.ts";
+
+export type { ServeOptions };
+
+export interface Server extends AsyncDisposable {
+  readonly url: string;
+  readonly db: Database;
+  readonly log: Log;
+  /** Stops listening, gives requests under way three seconds, and closes the database. */
+  close(): Promise<void>;
+}
+
+// Deno Deploy kills an instance five seconds after it asks it to stop. These add up to less.
+const REQUESTS_DRAIN_MS = 3000;
+const DATABASE_DRAIN_MS = 1000;
+const LOG_DRAIN_MS = 200;
+
+const KV_URL = /^https?:\/\//;
+
+/** Waits for `work`, but no longer than `ms`. Nothing acknowledged depends on a clean stop. */
+async function within(ms: number, work: Promise<unknown>): Promise<void> {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  await Promise.race([work, new Promise((resolve) => timer = setTimeout(resolve, ms))]).finally(() =>
+    clearTimeout(timer)
+  );
+}
+
+function checkSafe({ edge, token, kv, lake }: ServeOptions, host: string): void {
+  if (!token && (edge || !isLoopback(host))) {
+    throw invalid(`Cannot serve ${edge ? "on the edge" : `on ${host}`} without a token. Set FRESHET_TOKEN.`);
+  }
+  if (!edge) return;
+  if (kv !== undefined && !KV_URL.test(kv)) {
+    throw invalid(`Cannot keep data in ${kv} on the edge, where it would not last. Unset FRESHET_KV, and attach a KV.`);
+  }
+  if (lake !== undefined && !lake.startsWith("s3://")) {
+    throw invalid(`Cannot keep the lake in ${lake} on the edge, where it would not last. Use s3://bucket/prefix.`);
+  }
+}
+
+function listen(
+  hostname: string,
+  port: number,
+  handler: Deno.ServeHandler<Deno.NetAddr>,
+): Deno.HttpServer<Deno.NetAddr> {
+  try {
+    return Deno.serve({ hostname, port, onListen() {} }, handler);
+  } catch (error) {
+    throw invalid(
+      `Cannot listen on ${hostname}:${port}: ${(error as Error).message}. Choose another --port or --host.`,
+    );
+  }
+}
+
+export async function serve(options: ServeOptions = {}): Promise<Server> {
+  const { edge = false, token, cors, log: logLevel = "requests" } = options;
+  const { host = edge ? "0.0.0.0" : "127.0.0.1", port = edge ? 8000 : 8787 } = options;
+  const { kv = edge ? undefined : "data/freshet.db", lake = edge ? undefined : "data/lake" } = options;
+  checkSafe(options, host);
+
+  const writer = new LogWriter(Deno.stderr);
+  const log: Log = (entry) => {
+    if (logLevel === "off" || (logLevel === "errors" && entry.level !== "error")) return;
+    // Deno Deploy collects what goes through the console.
+    if (edge) console[entry.level](JSON.stringify(entry));
+    else writer.add(entry);
+  };
+  const onError = (error: unknown): void =>
+    log({ time: Date.now(), level: "error", event: "upkeep_failed", ...failureFields(error) });
+
+  const db = await open({ kv, lake, onError });
+  const stopping = new AbortController();
+  let server: Deno.HttpServer<Deno.NetAddr>;
+  try {
+    const access = { token, public: true, loopbackOnly: true, cors };
+    server = listen(host.replace(/^\[|\]$/g, ""), port, createHandler(db, { ...access, log, signal: stopping.signal }));
+  } catch (error) {
+    await db.close();
+    throw error;
+  }
+
+  async function drain(): Promise<void> {
+    log({ time: Date.now(), level: "info", event: "stopping" });
+    stopping.abort();
+    await within(REQUESTS_DRAIN_MS, server.shutdown());
+    await within(DATABASE_DRAIN_MS, db.close().catch(onError));
+    await within(LOG_DRAIN_MS, writer.flush());
+  }
+  let drained: Promise<void> | undefined;
+  const close = (): Promise<void> => drained ??= drain();
+  const { hostname = host, port: boundPort } = server.addr;
+  const url = `http://${hostname.includes(":") ? `[${hostname}]` : hostname}:${boundPort}`;
+  return { url, db, log, close, [Symbol.asyncDispose]: close };
+}
+
+/** Serves as the process's whole job: prints the URL, and on SIGINT or SIGTERM drains and exits. */
+export async function runServer(options: ServeOptions): Promise<Server> {
+  const server = await serve(options);
+  const signals: Deno.Signal[] = Deno.build.os === "windows" ? ["SIGINT", "SIGBREAK"] : ["SIGINT", "SIGTERM"];
+  for (const signal of signals) Deno.addSignalListener(signal, () => server.close().finally(() => Deno.exit(0)));
+  console.log(`Freshet is listening on ${server.url}`);
+  return server;
+}
