@@ -1,0 +1,102 @@
+// A Database whose every call is a request.
+import type { Abortable, Database, MaintainOptions, Table, TokenRequest } from "../../actors/api/types.ts";
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import { BYTES_TYPE } from "../wire/media_types.ts";
+import { chunksOf, streamOf } from "../wire/streams.ts";
+import { toTypedJson } from "../wire/typed_json.ts";
+import { maintainAsk, pathPart, RemoteTable } from "./table.ts";
+import { type ConnectOptions, Transport } from "./transport.ts";
+
+// Node 20 and some browsers lack the symbol. This is the one that Node and TypeScript fall back on.
+(Symbol as { asyncDispose: symbol }).asyncDispose ??= Symbol.for("nodejs.asyncDispose");
+
+class RemoteDatabase implements Database {
+  readonly #transport: Transport;
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+  }
+
+  async createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>> {
+    const path = this.#pathOf(definition?.name);
+    const body = toTypedJson(definition);
+    await this.#transport.json({ method: "PUT", path, query: { typed: true }, body, repeat: "always" });
+    return this.table(definition);
+  }
+
+  table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): Table<D> {
+    const name = typeof nameOrDefinition === "string" ? nameOrDefinition : nameOrDefinition?.name;
+    return new RemoteTable(this.#transport, name) satisfies Table as unknown as Table<D>;
+  }
+
+  async listTables(): Promise<string[]> {
+    const { tables } = await this.#transport.json<{ tables: string[] }>({
+      method: "GET",
+      path: "/v1/tables",
+      repeat: "always",
+    });
+    return tables;
+  }
+
+  async dropTable(name: string): Promise<void> {
+    await this.#transport.json({ method: "DELETE", path: this.#pathOf(name), repeat: "if_refused" });
+  }
+
+  maintain(options: MaintainOptions = {}): Promise<{ done: boolean }> {
+    return this.#transport.json(maintainAsk("/v1/maintain", options));
+  }
+
+  async createToken(request: TokenRequest): Promise<{ id: string; token: string }> {
+    const body = toTypedJson(request);
+    const query = { typed: true };
+    return await this.#transport.json({ method: "POST", path: "/v1/tokens", query, body, repeat: "if_refused" });
+  }
+
+  async revokeToken(id: string): Promise<void> {
+    const path = `/v1/tokens/${pathPart("a token's id", id)}`;
+    await this.#transport.json({ method: "DELETE", path, repeat: "if_refused" });
+  }
+
+  backup({ signal }: Abortable = {}): ReadableStream<Uint8Array> {
+    const path = "/v1/backup";
+    return streamOf(this.#transport.stream({ method: "GET", path, repeat: "always", extraMs: Infinity, signal }));
+  }
+
+  restore(backup: ReadableStream<Uint8Array> | Uint8Array, { signal }: Abortable = {}): Promise<{ tables: string[] }> {
+    const isStream = backup instanceof ReadableStream;
+    return this.#transport.json({
+      method: "POST",
+      path: "/v1/restore",
+      headers: { "content-type": BYTES_TYPE },
+      body: isStream ? () => chunksOf(backup) : backup,
+      repeat: isStream ? "never" : "if_refused",
+      extraMs: Infinity,
+      signal,
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#transport.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #pathOf(name: string): string {
+    return new RemoteTable(this.#transport, name).path();
+  }
+}
+
+/**
+ * The Database of a running server, over `fetch`. It does no I/O. Each write gets an idempotency key, and is sent again
+ * when its outcome is in doubt; a followed feed resumes when the server comes back.
+ *
+ * ```ts ignore
+ * await using db = connect("http://127.0.0.1:8787", { token });
+ * await db.table("events").append({ kind: "signup" });
+ * ```
+ */
+export function connect(url: string | URL, options: ConnectOptions = {}): Database {
+  return new RemoteDatabase(new Transport(url, options));
+}

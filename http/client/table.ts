@@ -1,0 +1,384 @@
+// A Table whose every call is a request.
+import { followChanges } from "../../actors/api/follow.ts";
+import type {
+  Abortable,
+  BulkResult,
+  BulkWriter,
+  Change,
+  ChangePage,
+  ChangesOptions,
+  Description,
+  ImportOptions,
+  ImportProgress,
+  ImportResult,
+  LoadOptions,
+  MaintainOptions,
+  Page,
+  Partition,
+  ScanOptions,
+  Stats,
+  WriteOptions,
+  WriteResult,
+} from "../../actors/api/types.ts";
+import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
+import { invalid } from "../../storage/errors.ts";
+import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import { randomId } from "../../storage/host.ts";
+import type { WriteOp } from "../../storage/schema/batch.ts";
+import type { Alteration } from "../../storage/schema/definition_types.ts";
+import { fromWireError, type WireError } from "../wire/errors.ts";
+import { linesOf } from "../wire/lines.ts";
+import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
+import { RemoteBulkWriter } from "./bulk_writer.ts";
+import { plainRows, type Row, rowReader, rowsBody } from "./rows.ts";
+import { type Ask, clientHost, link, type Transport } from "./transport.ts";
+import { uploadOf } from "./uploads.ts";
+
+type Typed<T> = T & { columns: Record<string, string> };
+
+interface ImportLine {
+  progress?: ImportProgress;
+  reject?: { row: number; line?: number; data: unknown; error: WireError };
+  result?: ImportResult;
+  error?: WireError;
+}
+
+const PAGE_ROWS = 1000;
+/** What a header carries unchanged. */
+const HEADER_SAFE = /^[!-~]([ -~]*[!-~])?$/;
+
+/** A name as one part of a path. URLs have no way to spell "." or "..". */
+export function pathPart(what: string, name: unknown): string {
+  if (typeof name === "string" && !/^\.{0,2}$/.test(name) && name.isWellFormed()) return encodeURIComponent(name);
+  throw invalid(`Cannot use ${JSON.stringify(name)} as ${what}. Use 1 to 128 of A-Z a-z 0-9 _ -.`);
+}
+
+/** The parts of a request that make it safe to repeat. */
+function keyed(given: string | undefined): Pick<Ask, "idempotencyKey" | "headers" | "query"> {
+  const idempotencyKey = given === undefined ? randomId(clientHost) + randomId(clientHost) : given;
+  if (typeof idempotencyKey !== "string" || !idempotencyKey.isWellFormed()) {
+    throw invalid("Cannot use that idempotency key. Give a string with no lone surrogate.");
+  }
+  if (HEADER_SAFE.test(idempotencyKey)) return { idempotencyKey, headers: { "idempotency-key": idempotencyKey } };
+  return { idempotencyKey, query: { idempotencyKey } };
+}
+
+function deepFreeze<T>(value: T): T {
+  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(deepFreeze);
+  return value;
+}
+
+export function maintainAsk(path: string, { budgetMs, signal }: MaintainOptions): Ask {
+  const query = { budgetMs: budgetMs === undefined || budgetMs === Infinity ? undefined : Math.ceil(budgetMs) };
+  return { method: "POST", path, query, repeat: "always", extraMs: Infinity, signal };
+}
+
+export class RemoteTable {
+  readonly #transport: Transport;
+
+  constructor(transport: Transport, readonly name: string) {
+    this.#transport = transport;
+  }
+
+  path(rest = ""): string {
+    return `/v1/tables/${pathPart("a table's name", this.name)}${rest}`;
+  }
+
+  append(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write("append", rows, options);
+  }
+
+  upsert(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write("upsert", rows, options);
+  }
+
+  insert(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write("insert", rows, options);
+  }
+
+  patch(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+    return this.#write("patch", rows, options);
+  }
+
+  delete(keys: unknown, options?: WriteOptions & { columns?: readonly string[] }): Promise<WriteResult> {
+    return this.#write("delete", keys, options, options?.columns);
+  }
+
+  async get(key: unknown): Promise<Row | null> {
+    return (await this.#lookup([key], false))[0];
+  }
+
+  getMany(keys: readonly unknown[]): Promise<(Row | null)[]> {
+    return this.#lookup(keys, false);
+  }
+
+  getOrInsert(keys: readonly unknown[]): Promise<(Row | null)[]> {
+    return this.#lookup(keys, true);
+  }
+
+  async *scan(options: ScanOptions = {}): AsyncGenerator<Row> {
+    let read: ((row: Row) => Row) | undefined;
+    for await (const lines of linesOf(this.#transport.stream(this.#scanAsk(options, MEDIA_TYPES.ndjson)))) {
+      for (const line of lines) {
+        options.signal?.throwIfAborted();
+        const row = JSON.parse(line);
+        if (row.__error !== undefined) throw fromWireError(row.__error);
+        if (read === undefined) read = rowReader(row.__columns);
+        else yield read(row);
+      }
+    }
+  }
+
+  async *scanArrow(options: ScanOptions = {}): AsyncGenerator<RecordBatch> {
+    const { RecordBatchReader } = await import("../../storage/formats/arrow_lib.ts");
+    const chunks = this.#transport.stream(this.#scanAsk(options, MEDIA_TYPES.arrow));
+    // Arrow's reader takes a failure of its input for the end, so the failure is kept and thrown here.
+    let failure: { error: unknown } | undefined;
+    async function* watched(): AsyncGenerator<Uint8Array> {
+      try {
+        yield* chunks;
+      } catch (error) {
+        failure = { error };
+      }
+    }
+    try {
+      for await (const batch of await RecordBatchReader.from(watched())) {
+        if (failure !== undefined) break;
+        if (batch.numRows > 0) yield batch;
+      }
+    } catch (error) {
+      failure ??= { error };
+    } finally {
+      await chunks.return(undefined);
+    }
+    if (failure !== undefined) throw failure.error;
+  }
+
+  async page(options: ScanOptions = {}): Promise<Page<Row>> {
+    const ask = this.#scanAsk({ ...options, limit: options.limit ?? PAGE_ROWS }, MEDIA_TYPES.json);
+    const { columns, rows, next } = await this.#transport.json<Typed<Page<Row>>>(ask);
+    return { rows: rows.map(rowReader(columns)), next };
+  }
+
+  async *changes(options: ChangesOptions = {}): AsyncGenerator<ChangePage> {
+    const { columns, limit, follow } = options;
+    const ended = new AbortController();
+    const unlinks = [link(options.signal, ended), link(this.#transport.closing, ended)];
+    // A wrong URL should fail. Once the server has answered, a follower outlasts its absence.
+    let answered = false;
+    const read = async ({ from, waitMs = 0, signal }: { from?: string; waitMs?: number } & Abortable) => {
+      const page = await this.#transport.json<Typed<{ changes: Change[]; cursor: string; caughtUp: boolean }>>({
+        method: "GET",
+        path: this.path("/changes"),
+        query: { from, columns: columns && JSON.stringify(columns), limit, wait: waitMs / 1000, typed: true },
+        repeat: "always",
+        persistent: follow && answered,
+        extraMs: waitMs,
+        signal: signal ?? ended.signal,
+      });
+      answered = true;
+      const readRow = rowReader(page.columns);
+      for (const { before, after } of page.changes) [before, after].forEach((row) => readRow(row));
+      return { changes: page.changes, cursor: page.cursor, caughtUp: page.caughtUp };
+    };
+    const consumer = <T>(name: string, verb: string, body: object): Promise<T> =>
+      this.#post(`/consumers/${pathPart("a consumer's name", name)}/${verb}`, body);
+    const consumers = {
+      acquire: (name: string, request: object) => consumer<{ cursor: string }>(name, "acquire", request),
+      renew: (name: string, holder: string, leaseMs?: number) => consumer<void>(name, "renew", { holder, leaseMs }),
+      ack: (name: string, holder: string, cursor: string) => consumer<void>(name, "ack", { holder, cursor }),
+      release: (name: string, holder: string) => consumer<void>(name, "release", { holder }),
+    };
+    try {
+      this.#transport.closing.throwIfAborted();
+      yield* followChanges({ read, consumers, host: clientHost }, { ...options, signal: ended.signal });
+    } finally {
+      for (const unlink of unlinks) unlink();
+    }
+  }
+
+  async dropConsumer(name: string): Promise<void> {
+    const path = this.path(`/consumers/${pathPart("a consumer's name", name)}`);
+    await this.#transport.json({ method: "DELETE", path, repeat: "if_refused" });
+  }
+
+  describe(): Promise<Description> {
+    return this.#get("");
+  }
+
+  stats(): Promise<Stats> {
+    return this.#get("/stats");
+  }
+
+  async alter(change: Alteration): Promise<Description> {
+    const body = toTypedJson(change);
+    const query = { typed: true };
+    return await this.#transport.json({ method: "PATCH", path: this.path(), query, body, repeat: "if_refused" });
+  }
+
+  async partitions(): Promise<Partition[]> {
+    return (await this.#get<{ partitions: Partition[] }>("/partitions")).partitions;
+  }
+
+  async dropPartitions(where: Record<string, unknown>): Promise<Partition[]> {
+    const { partitions } = await this.#transport.json<{ partitions: Partition[] }>({
+      method: "DELETE",
+      path: this.path("/partitions"),
+      query: { where: toTypedJson(where), typed: true },
+      repeat: "if_refused",
+      extraMs: Infinity,
+    });
+    return partitions;
+  }
+
+  async import(source: Source, options: ImportOptions = {}): Promise<ImportResult> {
+    const { op, onProgress, onReject } = options;
+    const ask = await this.#fileAsk("/import", source, options, { op, skipRejected: onReject && true });
+    const parse = ask.query!.typed ? fromTypedJson : JSON.parse;
+    // An attempt that resumes may come upon a rejected row again.
+    const reported = new Set<number>();
+    let storedRows = 0;
+    return await this.#transport.call(
+      { ...ask, headers: { ...ask.headers, accept: MEDIA_TYPES.ndjson } },
+      async (chunks) => {
+        for await (const lines of linesOf(chunks)) {
+          for (const line of lines) {
+            const { progress, reject, result, error } = parse(line) as ImportLine;
+            if (error !== undefined) throw fromWireError(error);
+            if (result !== undefined) return result;
+            if (progress !== undefined && progress.rows >= storedRows) {
+              storedRows = progress.rows;
+              for (const row of reported) if (row < storedRows) reported.delete(row);
+              onProgress?.(progress);
+            }
+            if (reject !== undefined && reject.row >= storedRows && !reported.has(reject.row)) {
+              reported.add(reject.row);
+              await onReject?.({ ...reject, error: fromWireError(reject.error) });
+            }
+          }
+        }
+        throw this.#transport.lost(new Error("it ended before the import did"));
+      },
+    );
+  }
+
+  async load(source: Source, options: LoadOptions = {}): Promise<BulkResult> {
+    const { mode, buckets } = options;
+    return await this.#transport.json(await this.#fileAsk("/load", source, options, { mode, buckets }));
+  }
+
+  async bulkStatistics(rows: unknown): Promise<PartitionStatistics[]> {
+    const { body, type } = await rowsBody(rows);
+    const { statistics } = await this.#transport.json<{ statistics: PartitionStatistics[] }>({
+      method: "POST",
+      path: this.path("/bulk/statistics"),
+      query: { typed: true },
+      headers: { "content-type": type },
+      body,
+      repeat: "always",
+    });
+    return statistics;
+  }
+
+  async planBulk(request: BulkRequest): Promise<BulkPlan> {
+    return deepFreeze(await this.#post<BulkPlan>("/bulk/plan", request));
+  }
+
+  bulkWriter(plan: BulkPlan): BulkWriter {
+    return new RemoteBulkWriter(this.#transport, this.path("/bulk/write"), plan);
+  }
+
+  commitBulk(plan: BulkPlan, messages: readonly BulkMessage[]): Promise<BulkResult> {
+    return this.#post("/bulk/commit", { plan, messages }, { extraMs: Infinity });
+  }
+
+  async rescale({ signal, ...request }: { buckets: number; where?: Row } & Abortable): Promise<Partition[]> {
+    return (await this.#post<{ partitions: Partition[] }>("/rescale", request, { extraMs: Infinity, signal }))
+      .partitions;
+  }
+
+  async maintain(options: MaintainOptions = {}): Promise<{ done: boolean }> {
+    return await this.#transport.json(maintainAsk(this.path("/maintain"), options));
+  }
+
+  async #get<T>(rest: string): Promise<T> {
+    return await this.#transport.json({ method: "GET", path: this.path(rest), repeat: "always" });
+  }
+
+  #postAsk(rest: string, body: unknown): Ask {
+    return { method: "POST", path: this.path(rest), query: { typed: true }, body: toTypedJson(body), repeat: "always" };
+  }
+
+  /** For calls that do no more when they are repeated. */
+  async #post<T>(rest: string, body: unknown, more?: Partial<Ask>): Promise<T> {
+    return await this.#transport.json({ ...this.#postAsk(rest, body), ...more });
+  }
+
+  async #write(
+    op: WriteOp,
+    rows: unknown,
+    options: WriteOptions = {},
+    columns?: readonly string[],
+  ): Promise<WriteResult> {
+    const key = keyed(options.idempotencyKey);
+    const ask = rowsBody(rows).then(({ body, type }): Ask => ({
+      method: "POST",
+      path: this.path("/rows"),
+      query: { op, columns: columns && JSON.stringify(columns), typed: true, ...key.query },
+      headers: { "content-type": type, ...key.headers },
+      body,
+      repeat: "always",
+      idempotencyKey: key.idempotencyKey,
+      signal: options.signal,
+    }));
+    return await this.#transport.json(ask);
+  }
+
+  async #lookup(keys: readonly unknown[], insert: boolean): Promise<(Row | null)[]> {
+    const body = { keys: Array.isArray(keys) ? plainRows(keys) : keys, insert };
+    const { columns, rows } = await this.#post<Typed<{ rows: (Row | null)[] }>>("/lookup", body);
+    return rows.map(rowReader(columns));
+  }
+
+  #scanAsk({ columns, where, limit, after, signal }: ScanOptions, accept: string): Ask {
+    // A filter may pass over a whole table before it finds a row to send.
+    return {
+      ...this.#postAsk("/scan", { columns, where, limit, after }),
+      headers: { accept },
+      extraMs: Infinity,
+      signal,
+    };
+  }
+
+  async #fileAsk(
+    rest: string,
+    source: Source,
+    options: SourceOptions & WriteOptions,
+    query: Ask["query"],
+  ): Promise<Ask> {
+    const { format, rename, ignoreUnknown, decimal, dateOrder, separator, encoding, idempotencyKey, signal } = options;
+    const { body, headers, typed, replayable } = await uploadOf(source, format);
+    const key = replayable || idempotencyKey !== undefined ? keyed(idempotencyKey) : {};
+    const reading = {
+      rename: rename && JSON.stringify(rename),
+      ignoreUnknown,
+      decimal,
+      dateOrder,
+      separator,
+      encoding,
+    };
+    return {
+      method: "POST",
+      path: this.path(rest),
+      query: { ...query, ...reading, typed, ...key.query },
+      headers: { ...headers, ...key.headers },
+      body,
+      repeat: replayable ? "always" : "never",
+      extraMs: Infinity,
+      idempotencyKey: key.idempotencyKey,
+      signal,
+    };
+  }
+}

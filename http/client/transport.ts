@@ -1,0 +1,292 @@
+// Sends requests, turns failures into FreshetErrors, and repeats what is safe to repeat.
+import { type ErrorCode, FreshetError, invalid } from "../../storage/errors.ts";
+import { type Host, sleep, systemHost } from "../../storage/host.ts";
+import { fromWireError, type WireError } from "../wire/errors.ts";
+import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { chunksOf, streamOf } from "../wire/streams.ts";
+
+/** Options of `connect`. */
+export interface ConnectOptions {
+  /** The admin's token, or a scoped one. */
+  token?: string;
+  /** Sends a request. A `createHandler` result will do, with no socket between. Default: the global `fetch`. */
+  fetch?: (request: Request) => Response | Promise<Response>;
+  /** How often a call is sent again, with growing pauses, when that is safe. Default: 8, over about 5 seconds. */
+  retries?: number;
+  /** How long an ordinary call waits for its reply. Files, backups and upkeep have no limit. Default: 60,000. */
+  timeoutMs?: number;
+}
+
+/** A request's body. A function gives its chunks, and is called once for each attempt. */
+export type Body = string | Uint8Array | (() => AsyncIterator<Uint8Array | string>);
+
+export interface Ask {
+  method: "GET" | "PUT" | "POST" | "PATCH" | "DELETE";
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  headers?: Record<string, string>;
+  body?: Body;
+  /** When it may be sent again: after any doubt, only after a refusal for overload, or never. */
+  repeat: "always" | "if_refused" | "never";
+  /** How much longer than an ordinary call it may take. */
+  extraMs?: number;
+  /** Goes on trying for as long as the server is away. */
+  persistent?: boolean;
+  /** Named in an error whose outcome is unknown, so that the caller can try again with it. */
+  idempotencyKey?: string;
+  signal?: AbortSignal;
+}
+
+/** Reads a successful reply's body. */
+export type Reader<T> = (chunks: AsyncGenerator<Uint8Array>) => Promise<T>;
+
+const FIRST_PAUSE_MS = 100;
+const PAUSE_MS_MAX = 3000;
+const RETRY_AFTER_MS_MAX = 30_000;
+const TIMER_MS_MAX = 2 ** 31 - 1;
+
+/** For a refusal that came from a proxy, or from some other server. */
+const CODE_OF_FOREIGN_STATUS: Readonly<Record<number, ErrorCode>> = {
+  401: "unauthorized",
+  403: "forbidden",
+  413: "too_large",
+  429: "overloaded",
+};
+
+export const clientHost: Host = {
+  ...systemHost,
+  timer(ms: number, callback: () => void, background = false): () => void {
+    const timer = setTimeout(callback, ms);
+    if (background) (timer as unknown as { unref?(): void }).unref?.();
+    return () => clearTimeout(timer);
+  },
+};
+
+export async function readText(chunks: AsyncIterable<Uint8Array>): Promise<string> {
+  const decoder = new TextDecoder();
+  let text = "";
+  for await (const chunk of chunks) text += decoder.decode(chunk, { stream: true });
+  return text;
+}
+
+/** Settles as `work` does, or rejects as soon as `signal` aborts: a `fetch` of the caller's may ignore signals. */
+function until<T>(signal: AbortSignal, work: T | Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    Promise.resolve(work).then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+/** Makes `follower` abort when `signal` does, and returns a function that undoes that. */
+export function link(signal: AbortSignal | undefined, follower: AbortController): () => void {
+  const abort = (): void => follower.abort(signal!.reason);
+  if (signal?.aborted) abort();
+  signal?.addEventListener("abort", abort);
+  return () => signal?.removeEventListener("abort", abort);
+}
+
+function mayRepeat(error: unknown, { repeat }: Ask): boolean {
+  if (!(error instanceof FreshetError) || repeat === "never") return false;
+  if (repeat === "if_refused") return error.code === "overloaded";
+  const code = error.code === "partial" ? error.details.cause?.code : error.code;
+  return code === "overloaded" || code === "unavailable";
+}
+
+export class Transport {
+  readonly #base: string;
+  readonly #headers: Record<string, string>;
+  readonly #fetch: NonNullable<ConnectOptions["fetch"]>;
+  readonly #retries: number;
+  readonly #timeoutMs: number;
+  readonly #calls = new Set<Promise<unknown>>();
+  readonly #closer = new AbortController();
+
+  constructor(url: string | URL, options: ConnectOptions) {
+    const base = URL.canParse(String(url)) ? new URL(url) : undefined;
+    if (!base || !/^https?:$/.test(base.protocol) || base.username || base.password || base.search) {
+      throw invalid('Cannot connect: give a URL such as "http://127.0.0.1:8787", and any token in the options.');
+    }
+    const { token, fetch: send = (request) => fetch(request), retries = 8, timeoutMs = 60_000 } = options;
+    if (token && !/^[!-~]+$/.test(token)) throw invalid("Cannot use the token: it has spaces or is not ASCII.");
+    this.#base = base.origin + base.pathname.replace(/\/+$/, "");
+    this.#headers = token ? { authorization: `Bearer ${token}` } : {};
+    this.#fetch = send;
+    this.#retries = retries;
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Aborts at `close`. It is for calls that would otherwise never end. */
+  get closing(): AbortSignal {
+    return this.#closer.signal;
+  }
+
+  /** The reply as JSON, or undefined if it has no body. */
+  json<T>(ask: Ask | Promise<Ask>): Promise<T> {
+    return this.call(ask, async (chunks) => {
+      const text = await readText(chunks);
+      try {
+        return text === "" ? undefined : JSON.parse(text);
+      } catch {
+        throw this.lost(new Error("its reply is not JSON"));
+      }
+    });
+  }
+
+  /** A failure while `read` runs is tried again too. */
+  async call<T>(ask: Ask | Promise<Ask>, read: Reader<T>): Promise<T> {
+    const { aborted: closed, reason } = this.closing;
+    const call = Promise.resolve(ask).then((ask) => closed ? Promise.reject(reason) : this.#repeating(ask, read));
+    this.#calls.add(call);
+    return await call.finally(() => this.#calls.delete(call));
+  }
+
+  /** The reply's body, at the caller's pace. Only a failure before its first chunk is tried again. */
+  async *stream(ask: Ask): AsyncGenerator<Uint8Array> {
+    const { first, rest } = await this.call(ask, async (rest) => ({ first: await rest.next(), rest }));
+    try {
+      if (!first.done) yield first.value;
+      yield* rest;
+    } finally {
+      await rest.return(undefined);
+    }
+  }
+
+  /** Refuses new calls, and waits for those under way. */
+  async close(): Promise<void> {
+    this.#closer.abort(invalid("Cannot use the database: it is closed. Connect again."));
+    await Promise.allSettled(this.#calls);
+  }
+
+  /** The error for a reply that did not arrive whole. */
+  lost(cause: unknown): FreshetError {
+    const why = cause instanceof Error ? (cause.cause instanceof Error ? cause.cause : cause).message : String(cause);
+    const mend = "The outcome is unknown: check the server, and try again, with the same idempotency key for a write.";
+    return new FreshetError("unavailable", `Cannot get a reply from ${this.#base}: ${why}. ${mend}`, {}, { cause });
+  }
+
+  async #repeating<T>(ask: Ask, read: Reader<T>): Promise<T> {
+    for (let attempt = 0;; attempt++) {
+      try {
+        return await this.#attempt(ask, read);
+      } catch (error) {
+        ask.signal?.throwIfAborted();
+        if (!mayRepeat(error, ask)) throw error;
+        const { details } = error as FreshetError;
+        if (attempt >= this.#retries && !ask.persistent) {
+          if (ask.idempotencyKey !== undefined) details.idempotencyKey = ask.idempotencyKey;
+          throw error;
+        }
+        await this.#pause(attempt, error as FreshetError, ask.signal);
+      }
+    }
+  }
+
+  #pause(attempt: number, { details }: FreshetError, signal?: AbortSignal): Promise<void> {
+    const boundMs = Math.min(PAUSE_MS_MAX, FIRST_PAUSE_MS * 2 ** attempt);
+    return sleep(clientHost, Number(details.retryAfterMs ?? 0) + clientHost.random() * boundMs, signal);
+  }
+
+  async #attempt<T>(ask: Ask, read: Reader<T>): Promise<T> {
+    ask.signal?.throwIfAborted();
+    const attempt = new AbortController();
+    const { signal } = attempt;
+    const unlink = link(ask.signal, attempt);
+    const limitMs = this.#timeoutMs + (ask.extraMs ?? 0);
+    const expire = (): void => attempt.abort(this.lost(new Error(`none came in ${limitMs} ms`)));
+    const cancelTimer = limitMs <= TIMER_MS_MAX ? clientHost.timer(limitMs, expire) : undefined;
+    const explain = (error: unknown): unknown => signal.aborted ? signal.reason : this.lost(error);
+    try {
+      const request = this.#request(ask, attempt);
+      let response: Response;
+      try {
+        // Called bare, since a browser's own fetch refuses any other `this`.
+        const send = this.#fetch;
+        response = await until(signal, send(request));
+      } catch (error) {
+        unlink();
+        throw explain(error);
+      }
+      const chunks = bodyOf(response, signal, explain, unlink);
+      if (!response.ok) throw this.#refusal(response, await readText(chunks));
+      return await read(chunks);
+    } catch (error) {
+      // The server may refuse long before it has read the body.
+      if (typeof ask.body === "function") attempt.abort(error);
+      throw error;
+    } finally {
+      cancelTimer?.();
+    }
+  }
+
+  #request({ method, path, query = {}, headers, body }: Ask, attempt: AbortController): Request {
+    const pairs = Object.entries(query).flatMap(([name, value]) => value === undefined ? [] : [[name, String(value)]]);
+    const type = body === undefined ? undefined : { "content-type": MEDIA_TYPES.json };
+    return new Request(`${this.#base}${path}${pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : ""}`, {
+      method,
+      headers: { ...type, ...headers, ...this.#headers },
+      body: typeof body === "function" ? upload(body(), attempt) : body,
+      duplex: "half",
+      // With any other setting, fetch keeps a copy of a streamed body in case it must be sent again.
+      redirect: "error",
+      window: null,
+      signal: attempt.signal,
+    } as RequestInit);
+  }
+
+  #refusal({ status, headers }: Response, text: string): FreshetError {
+    let error: FreshetError;
+    const told = wireErrorIn(text);
+    if (told !== undefined) error = fromWireError(told);
+    else if (status >= 500) error = this.lost(new Error(`a proxy answered ${status}`));
+    else {
+      const message = `Cannot use ${this.#base}: it answered ${status}, and not as Freshet does. Check the URL.`;
+      error = new FreshetError(CODE_OF_FOREIGN_STATUS[status] ?? "invalid", message, { status });
+    }
+    const seconds = Number(headers.get("retry-after"));
+    if (status === 429 && seconds > 0) error.details.retryAfterMs = Math.min(seconds * 1000, RETRY_AFTER_MS_MAX);
+    return error;
+  }
+}
+
+function wireErrorIn(text: string): WireError | undefined {
+  try {
+    const { error } = JSON.parse(text);
+    return typeof error.code === "string" && typeof error.details === "object" ? error : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A failure of the caller's own source ends the attempt with that failure, and is not taken for the network's. */
+function upload(chunks: AsyncIterator<Uint8Array | string>, attempt: AbortController): ReadableStream<Uint8Array> {
+  const close = (): void => void chunks.return?.().catch(() => {});
+  attempt.signal.addEventListener("abort", close);
+  return streamOf({
+    async next(): Promise<IteratorResult<Uint8Array | string>> {
+      try {
+        const result = await chunks.next();
+        // An aborted upload must break, never end as if it were whole.
+        attempt.signal.throwIfAborted();
+        return result;
+      } catch (error) {
+        attempt.abort(error);
+        throw error;
+      }
+    },
+  }, close);
+}
+
+async function* bodyOf(
+  { body }: Response,
+  signal: AbortSignal,
+  explain: (error: unknown) => unknown,
+  onEnd: () => void,
+): AsyncGenerator<Uint8Array> {
+  try {
+    yield* chunksOf(body, explain, signal);
+  } finally {
+    onEnd();
+  }
+}
