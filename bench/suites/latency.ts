@@ -1,0 +1,118 @@
+// How long a write waits while flushes and compactions run, and how long a follower waits for a write.
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect, type Database } from "../../mod.ts";
+import { KEYED, LOG, openIn, startFreshet } from "../harness/freshet.ts";
+import { figure, type Line } from "../harness/report.ts";
+import {
+  check,
+  type Figures,
+  type Medians,
+  percentile,
+  scaled,
+  secondsOf,
+  type Suite,
+  type TrialInput,
+} from "../harness/suite.ts";
+import { type Event, Tally, workloadOf } from "../harness/workload.ts";
+
+const PROBE_EVERY_MS = 10;
+const FOLLOWED_WRITES = 300;
+const FOLLOWED_PAUSE_MS = 2;
+
+function percentiles(name: string, times: readonly number[]): Figures {
+  return { [`${name}50`]: percentile(times, 0.5), [`${name}99`]: percentile(times, 0.99) };
+}
+
+/**
+ * Calls `write` on a fixed schedule until `stop` aborts. Each is timed from when it was due, so a stall counts against
+ * every write that it held up.
+ */
+async function probe(write: (index: number) => Promise<unknown>, stop: AbortSignal): Promise<number[]> {
+  const start = performance.now();
+  const times: Promise<number>[] = [];
+  do {
+    const due = start + times.length * PROBE_EVERY_MS;
+    while (performance.now() < due) await sleep(Math.ceil(due - performance.now()));
+    times.push(write(times.length).then(() => performance.now() - due));
+  } while (!stop.aborted);
+  return Promise.all(times);
+}
+
+/** One caller runs the upsert workload flat out, which keeps upkeep busy, while another sends single rows. */
+async function writes(input: TrialInput): Promise<Figures> {
+  const workload = workloadOf(input);
+  await using db = await openIn(input.folder);
+  const table = await db.createTable(KEYED);
+  const done = new AbortController();
+  const probeRow = (index: number): Event => ({ ...workload.row(0), id: `probe-${index}` });
+  const probing = probe((index) => table.upsert(probeRow(index)), done.signal);
+  const calls: number[] = [];
+  try {
+    for (const rows of workload.calls()) calls.push(1000 * await secondsOf(() => table.upsert(rows)));
+  } finally {
+    done.abort();
+  }
+  const singles = await probing;
+  const expected = Tally.of(workload.latest());
+  singles.forEach((_, index) => expected.add(probeRow(index)));
+  (await Tally.ofStream(table.scan())).expect(expected, "the table");
+  return { ...percentiles("call", calls), ...percentiles("single", singles) };
+}
+
+/** From the start of each write, so its commit is included. */
+async function follower(input: TrialInput, db: Database): Promise<Figures> {
+  const rows = workloadOf(input).rows(scaled(input, FOLLOWED_WRITES));
+  const table = await db.createTable(LOG);
+  const pages = table.changes({ from: "latest", follow: true })[Symbol.asyncIterator]();
+  await pages.next();
+  const nextRow = async (row: Event): Promise<number> => {
+    while (true) {
+      const page = await pages.next();
+      const seenAt = performance.now();
+      check(!page.done, "the feed ended");
+      if (page.value.changes.length === 0) continue;
+      Tally.of(page.value.changes.map((change) => change.after)).expect(Tally.of([row]), "the follower's page");
+      return seenAt;
+    }
+  };
+  const times: number[] = [];
+  for (const row of rows) {
+    const seen = nextRow(row);
+    await sleep(FOLLOWED_PAUSE_MS);
+    const start = performance.now();
+    await table.append(row);
+    times.push(await seen - start);
+  }
+  await pages.return?.();
+  return percentiles("follow", times);
+}
+
+async function embeddedFollower(input: TrialInput): Promise<Figures> {
+  await using db = await openIn(input.folder);
+  return await follower(input, db);
+}
+
+async function remoteFollower(input: TrialInput): Promise<Figures> {
+  await using server = await startFreshet(input.folder);
+  await using db = connect(server.url);
+  return await follower(input, db);
+}
+
+function lines(median: Medians): Line[] {
+  const pair = (what: string, trial: string, name: string, msMax: number): Line[] => [
+    figure(`${what}, 50th percentile`, median(trial, `${name}50`), "ms"),
+    figure(`${what}, 99th percentile`, median(trial, `${name}99`), "ms", { atMost: msMax }),
+  ];
+  return [
+    ...pair("upsert of 1,000 rows while compaction runs", "freshet", "call", 50),
+    ...pair("upsert of one row beside those", "freshet", "single", 50),
+    ...pair("from a write to its follower, embedded", "freshet-follower", "follow", 20),
+    ...pair("from a write to its follower, over HTTP", "freshet-http-follower", "follow", 20),
+  ];
+}
+
+export const suite: Suite = {
+  trials: { freshet: writes, "freshet-follower": embeddedFollower, "freshet-http-follower": remoteFollower },
+  unrehearsed: ["freshet-http-follower"],
+  lines,
+};
