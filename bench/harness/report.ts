@@ -25,7 +25,7 @@ export function formatNumber(value: number, exact = false): string {
   return value.toLocaleString("en-US", whole ? {} : { maximumSignificantDigits: 3 });
 }
 
-/** Names a peer, and the prefix of the workload that it ran if that was not all of it. */
+/** Names a side, and the prefix of the workload that it ran if that was not all of it. */
 export function onPrefix(name: string, rows: number, wholeRows: number): string {
   return rows < wholeRows ? `${name}, first ${formatNumber(rows, true)} rows` : name;
 }

@@ -121,7 +121,7 @@ export function workloadOf(input: TrialInput): Workload {
   return new Workload(scaled(input, WORKLOAD_ROWS));
 }
 
-/** How many rows a peer runs that would take too long on all of them. */
+/** How many rows a side runs that would take too long on all of them. */
 export function prefixOf(input: TrialInput, rows: number): number {
   return scaled(input, input.full ? WORKLOAD_ROWS : rows);
 }

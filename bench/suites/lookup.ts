@@ -6,8 +6,8 @@ import { type Figures, type Medians, scaled, type Suite, type TrialInput } from 
 import { CALL_ROWS, type ReadEvent, type Workload, workloadOf } from "../harness/workload.ts";
 import { PlainKv } from "../peers/plain_kv.ts";
 
-const MANY_KEYS = 50_000;
-const SINGLE_KEYS = 10_000;
+const MANY_KEYS = 30_000;
+const SINGLE_KEYS = 5000;
 
 interface Side<Key> {
   keyOf(id: string): Key;

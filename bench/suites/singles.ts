@@ -2,14 +2,14 @@
 import { LOG, openIn, writeRates } from "../harness/freshet.ts";
 import { figure, type Line, onPrefix, versus } from "../harness/report.ts";
 import { type Figures, inParallel, type Medians, secondsOf, type Suite, type TrialInput } from "../harness/suite.ts";
-import { CALLERS, prefixOf, Tally, workloadOf } from "../harness/workload.ts";
+import { CALLERS, prefixOf, Tally, WORKLOAD_ROWS, workloadOf } from "../harness/workload.ts";
 import { PlainKv } from "../peers/plain_kv.ts";
 
+const FRESHET_ROWS = 300_000;
 const KV_ROWS = 4000;
 
 async function freshet(input: TrialInput): Promise<Figures> {
-  const workload = workloadOf(input);
-  const rows = workload.rows();
+  const rows = workloadOf(input).rows(prefixOf(input, FRESHET_ROWS));
   await using db = await openIn(input.folder);
   const table = await db.createTable({ ...LOG, buckets: 8, bucketKey: ["id"] });
   const write = (): Promise<void> => inParallel(CALLERS, rows.length, (index) => table.append(rows[index]));
@@ -27,7 +27,7 @@ async function kv(input: TrialInput): Promise<Figures> {
 }
 
 function lines(median: Medians): Line[] {
-  const what = "append, 64 callers of one row, 8 buckets";
+  const what = onPrefix("append, 64 callers of one row, 8 buckets", median("freshet", "rows"), WORKLOAD_ROWS);
   const peer = onPrefix("`kv.set`", median("kv", "rows"), median("freshet", "rows"));
   return [
     versus(figure(what, median("freshet"), "rows/s"), peer, median("kv"), { atLeast: 20 }),
