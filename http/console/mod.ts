@@ -7,6 +7,7 @@ const SCRIPTS = ["api", "app", "chart", "dom", "format", "overview", "rows", "ta
 const FILES = new Map<string, { name: string; type: string }>([
   ["/", { name: "index.html", type: "text/html" }],
   ["/console/console.css", { name: "console.css", type: "text/css" }],
+  ["/console/views.css", { name: "views.css", type: "text/css" }],
   ["/console/icon.svg", { name: "icon.svg", type: "image/svg+xml" }],
   ...SCRIPTS.map((name) => [`/console/${name}.js`, { name: `${name}.js`, type: "text/javascript" }] as const),
 ]);

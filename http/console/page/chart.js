@@ -29,8 +29,10 @@ export class RateChart {
 
   /** @param {number} now */
   #draw(now) {
+    // The window opens ten seconds at a time, so that a new chart is not mostly empty.
+    const width = Math.min(WINDOW_MS, 10_000 * Math.ceil((now - (this.#spans[0]?.from ?? now) + 1) / 10_000));
     const top = roundUp(Math.max(...this.#spans.map((span) => span.rate), 10));
-    const x = (/** @type {number} */ at) => Math.max(0, Math.round(at - now + WINDOW_MS));
+    const x = (/** @type {number} */ at) => Math.max(0, Math.round(at - now + width));
     const y = (/** @type {number} */ rate) => (HEIGHT - rate / top * HEIGHT).toFixed(1);
     const points = this.#spans.map((span) => `${x(span.to)},${y(span.rate)}`);
     const [first] = this.#spans;
@@ -42,16 +44,20 @@ export class RateChart {
       svg(
         "svg",
         {
-          viewBox: `0 0 ${WINDOW_MS} ${HEIGHT}`,
+          viewBox: `0 0 ${width} ${HEIGHT}`,
           preserveAspectRatio: "none",
           role: "img",
           "aria-label": "Changes a second",
         },
-        svg("path", { class: "rule", d: [0, HEIGHT / 2, HEIGHT].map((at) => `M0,${at}H${WINDOW_MS}`).join("") }),
+        svg("path", { class: "rule", d: [0, HEIGHT / 2, HEIGHT].map((at) => `M0,${at}H${width}`).join("") }),
         line && svg("path", { class: "area", d: `${line}V${HEIGHT}H${x(first.from)}Z` }),
         line && svg("path", { class: "line", d: line }),
       ),
-      h("div", { class: "x" }, ["60 s ago", "30 s", "now"].map((text) => h("span", {}, text))),
+      h(
+        "div",
+        { class: "x" },
+        [`${width / 1000} s ago`, `${width / 2000} s`, "now"].map((text) => h("span", {}, text)),
+      ),
     );
   }
 }
