@@ -1,6 +1,7 @@
 // Writes over HTTP, from this process to a server in another: single rows, and batches of NDJSON and Arrow.
 import { Buffer } from "node:buffer";
 import { connect } from "../../mod.ts";
+import type { Utf8, Vector } from "../../storage/formats/arrow_lib.ts";
 import { LOG, startFreshet, writeRates } from "../harness/freshet.ts";
 import { encodePost, sendAll } from "../harness/http_load.ts";
 import { denoArguments, freePort, LOOPBACK, startServer } from "../harness/processes.ts";
@@ -32,7 +33,13 @@ function ndjsonBatches(port: number, path: string, rows: readonly Event[]): Uint
 
 async function arrowBatches(port: number, path: string, rows: readonly Event[]): Promise<Uint8Array[]> {
   const arrow = await import("../../storage/formats/arrow_lib.ts");
-  const texts = (values: string[]) => arrow.vectorFromArray(values, new arrow.Utf8());
+  // The workload's text is ASCII, so a length is a byte count.
+  const texts = (values: string[]): Vector<Utf8> => {
+    const valueOffsets = new Int32Array(values.length + 1);
+    values.forEach((value, row) => valueOffsets[row + 1] = valueOffsets[row] + value.length);
+    const data = new TextEncoder().encode(values.join(""));
+    return arrow.makeVector(arrow.makeData({ type: new arrow.Utf8(), length: values.length, valueOffsets, data }));
+  };
   return inCalls(rows).map((call) => {
     const micros = BigInt64Array.from(call, (row) => BigInt(row.at * 1000));
     const table = new arrow.Table({
