@@ -7,7 +7,16 @@ export const STORED = 0;
 const ZSTD = 1;
 const DEFLATE = 2;
 
-const hasZstd = typeof zlib.zstdCompressSync === "function";
+/** Deno 2.5 has the function, but it throws. */
+function probeZstd(): boolean {
+  try {
+    return zlib.zstdCompressSync(new Uint8Array(1)).length > 0;
+  } catch {
+    return false;
+  }
+}
+
+const hasZstd = probeZstd();
 /** The method that `compress` uses. */
 export const COMPRESSED: number = hasZstd ? ZSTD : DEFLATE;
 

@@ -141,15 +141,17 @@ export class KeyCodec {
     return this.#encoders.map((encode, index) => encode(cells[index])).join("");
   }
 
-  /** The key of each row, given a column for each part. */
-  encodeColumns(columns: readonly ArrayLike<Cell | undefined>[], length: number): ByteString[] {
+  /** The key of one row, given a column for each part. */
+  encodeRow(columns: readonly ArrayLike<Cell | undefined>[], row: number): ByteString {
     const encoders = this.#encoders;
+    let key = encoders[0](columns[0][row] as Cell);
+    for (let part = 1; part < encoders.length; part++) key += encoders[part](columns[part][row] as Cell);
+    return key;
+  }
+
+  encodeColumns(columns: readonly ArrayLike<Cell | undefined>[], length: number): ByteString[] {
     const keys = new Array<ByteString>(length);
-    for (let row = 0; row < length; row++) {
-      let key = encoders[0](columns[0][row] as Cell);
-      for (let part = 1; part < encoders.length; part++) key += encoders[part](columns[part][row] as Cell);
-      keys[row] = key;
-    }
+    for (let row = 0; row < length; row++) keys[row] = this.encodeRow(columns, row);
     return keys;
   }
 

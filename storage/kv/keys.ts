@@ -81,8 +81,9 @@ export class TableKeys {
     return [ROOT, this.space, KINDS.hint, generation, bucket];
   }
 
-  bell({ generation, bucket }: Shard): Key {
-    return [ROOT, this.space, KINDS.bell, generation, bucket];
+  /** It sorts before the shard's tickets. */
+  bell(shard: Shard): Key {
+    return [...this.inShard("ticket", shard), ""];
   }
 
   chunk(blob: string, index: number): Key {
@@ -137,7 +138,6 @@ export class TableKeys {
 }
 
 const KINDS = {
-  bell: "a",
   chunk: "b",
   consumer: "c",
   finishedJob: "d",

@@ -1,6 +1,8 @@
 // Lookups and scans over sorted runs, through the cache.
-import { type ByteString, toByteString } from "../byte_string.ts";
+import { type ByteString, detached, toByteString } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
+import { tooLarge } from "../errors.ts";
+import { BODY_BYTES_MAX, MIB } from "../limits.ts";
 import type { Blobs, Extent } from "../kv/blobs.ts";
 import { countBelow, decodeBlock, findInBlock, type Pairs } from "./block.ts";
 import { bloomHash, mayHold } from "./bloom.ts";
@@ -8,6 +10,11 @@ import type { Cache } from "./cache.ts";
 import { decodeIndex, type Index, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
 
 const SCAN_CHUNKS_FIRST = 4;
+/** A lookup that needs more than this is split, so that its memory is bounded by what it returns. */
+const WAVE_BYTES_MAX = 32 * MIB;
+
+/** Where runs' bytes come from. */
+export type RunSource = Pick<Blobs, "readExtents">;
 
 /** Children of indexes that are wanted from KV. It keeps what it loads, whatever the cache evicts meanwhile. */
 class Wave<Child> {
@@ -18,11 +25,22 @@ class Wave<Child> {
     return this.#wanted.size === 0;
   }
 
+  /** About how many bytes are wanted. */
+  get bytes(): number {
+    let bytes = 0;
+    for (const [extent, { run }] of this.#wanted) bytes += extent.count * run.bytes / run.chunks;
+    return bytes;
+  }
+
   want(run: RunRef, parent: Index<Child>, child: number): void {
     this.#wanted.set(parent.extents[child], { run, parent, child });
   }
 
-  async load(blobs: Blobs, cache: Cache | undefined, decode: (bytes: Uint8Array) => [Child, number]): Promise<void> {
+  async load(
+    blobs: RunSource,
+    cache: Cache | undefined,
+    decode: (bytes: Uint8Array) => [Child, number],
+  ): Promise<void> {
     const wanted = [...this.#wanted];
     this.#wanted.clear();
     const fetched = await blobs.readExtents(wanted.map(([extent, { run }]) => [run.id, extent]));
@@ -44,7 +62,7 @@ function toBlock(bytes: Uint8Array): [ByteString, number] {
 }
 
 export class RunReader {
-  constructor(readonly blobs: Blobs, readonly cache: Cache) {}
+  constructor(readonly blobs: RunSource, readonly cache: Cache) {}
 
   /**
    * Sets `values[at]` for each `at` in `wanted` to the value of `keys[at]` in the first of `runs` that has it.
@@ -91,8 +109,26 @@ export class RunReader {
       return settled;
     };
     for (let left = wanted; (left = left.filter((at) => !settle(at))).length > 0;) {
-      if (pages.empty) await blocks.load(blobs, cache, toBlock);
-      else await pages.load(blobs, cache, toPage);
+      if (!pages.empty) await pages.load(blobs, cache, toPage);
+      else if (left.length === 1 || blocks.bytes <= WAVE_BYTES_MAX) await blocks.load(blobs, cache, toBlock);
+      else return this.#lookupInParts(runs, keys, left, values, Math.ceil(2 * blocks.bytes / WAVE_BYTES_MAX));
+    }
+  }
+
+  async #lookupInParts(
+    runs: readonly RunRef[],
+    keys: readonly ByteString[],
+    wanted: readonly number[],
+    values: (ByteString | undefined)[],
+    parts: number,
+  ): Promise<void> {
+    const sorted = wanted.toSorted((a, b) => keys[a] < keys[b] ? -1 : Number(keys[a] > keys[b]));
+    const size = Math.ceil(sorted.length / parts);
+    for (let start = 0, bytes = 0; start < sorted.length; start += size) {
+      const part = sorted.slice(start, start + size);
+      await this.lookup(runs, keys, part, values);
+      for (const at of part) bytes += (values[at] &&= detached(values[at]))?.length ?? 0;
+      if (bytes > BODY_BYTES_MAX) throw tooManyStoredBytes();
     }
   }
 
@@ -170,4 +206,8 @@ export function within(pairs: Pairs, { start, end }: KeyRange): Pairs {
   const from = countBelow(keys, start);
   const to = end === undefined ? keys.length : countBelow(keys, end);
   return from === 0 && to === keys.length ? pairs : { keys: keys.slice(from, to), values: values.slice(from, to) };
+}
+
+export function tooManyStoredBytes(): Error {
+  return tooLarge(`Cannot read the rows of those keys: they pass ${BODY_BYTES_MAX / MIB} MiB. Send fewer keys a call.`);
 }

@@ -1,5 +1,5 @@
 // Writes sorted pairs as a run.
-import { type ByteString, toBytes } from "../byte_string.ts";
+import { type ByteString, detached, toBytes } from "../byte_string.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
 import { encodeBlock, type Pairs } from "./block.ts";
 import { bloomHash, buildBloom } from "./bloom.ts";
@@ -17,38 +17,47 @@ export interface RunOptions {
   readonly cache: Cache;
 }
 
-class RunWriter {
+/** Where a run's bytes go. */
+export type RunSink = Pick<Stage, "newBlobId" | "add" | "full" | "spill">;
+
+/** Several may share a sink, if they take turns. */
+export class RunWriter {
   readonly #id: string;
   readonly #root: Root = emptyIndex();
   #page: Page = emptyIndex();
+  /** Pairs that do not fill a block yet. */
+  #left: Pairs = { keys: [], values: [] };
   #pageKeyBytes = 0;
   #hashes: number[] = [];
   #chunks = 0;
   #pairs = 0;
   #bytes = 0;
 
-  constructor(private readonly stage: Stage, private readonly options: RunOptions) {
+  constructor(private readonly stage: RunSink, private readonly options: RunOptions) {
     this.#id = stage.newBlobId();
   }
 
-  /** Writes whole blocks, and returns the pairs left over, which are none if they are the `last`. */
-  async write(pairs: Pairs, last: boolean): Promise<Pairs> {
-    const { keys, values } = pairs;
+  /** Keys must rise, from one call to the next too. */
+  async write(more: Pairs): Promise<void> {
+    const keys = this.#left.keys.concat(more.keys);
+    const values = this.#left.values.concat(more.values);
     let start = 0;
     for (let end = 0, bytes = 0; end < keys.length; end++) {
       const size = keys[end].length + values[end].length + PAIR_OVERHEAD_BYTES;
       if (end > start && bytes + size > this.options.blockBytes) {
-        this.#addBlock(pairs, start, end);
+        this.#addBlock({ keys, values }, start, end);
         [start, bytes] = [end, 0];
         if (this.stage.full) await this.stage.spill();
       }
       bytes += size;
     }
-    if (last && start < keys.length) this.#addBlock(pairs, start, start = keys.length);
-    return { keys: keys.slice(start), values: values.slice(start) };
+    // Copied, so that a few pairs do not keep alive the many blocks that they were sliced from.
+    this.#left = { keys: keys.slice(start).map(detached), values: values.slice(start).map(detached) };
   }
 
+  /** There is no run if nothing was written. */
   finish(): RunRef | undefined {
+    if (this.#left.keys.length > 0) this.#addBlock(this.#left, 0, this.#left.keys.length);
     if (this.#pairs === 0) return undefined;
     if (this.#hashes.length > 0) this.#endPage();
     const bytes = encodeIndex(this.#root);
@@ -92,15 +101,11 @@ class RunWriter {
 
 /** Adds a run to `stage`. There is none if `source`, whose keys must rise, is empty. */
 export async function writeRun(
-  stage: Stage,
+  stage: RunSink,
   source: AsyncIterable<Pairs> | Iterable<Pairs>,
   options: RunOptions,
 ): Promise<RunRef | undefined> {
   const writer = new RunWriter(stage, options);
-  let left: Pairs = { keys: [], values: [] };
-  for await (const { keys, values } of source) {
-    left = await writer.write({ keys: left.keys.concat(keys), values: left.values.concat(values) }, false);
-  }
-  await writer.write(left, true);
+  for await (const pairs of source) await writer.write(pairs);
   return writer.finish();
 }

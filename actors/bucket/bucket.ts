@@ -1,0 +1,264 @@
+// The actor that owns one bucket: it takes waiting shares as a group, has the tablet decide them and the WAL shard
+// commit them, and keeps the tablet level with the log for readers. Its state is only a cache of what is in KV.
+import type { ByteString } from "../../storage/byte_string.ts";
+import type { KeyRange } from "../../storage/codec/sort_keys.ts";
+import { corrupt, hasCode } from "../../storage/errors.ts";
+import { backOff } from "../../storage/host.ts";
+import { Missing } from "../../storage/kv/blobs.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import { type Shard, shardName } from "../../storage/kv/keys.ts";
+import type { Entry } from "../../storage/kv/store.ts";
+import type { Context } from "../context.ts";
+import { Mailbox } from "../mailbox.ts";
+import type { PartitionId } from "../metadata/partitions.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { type Effect, effectsOf } from "../tablet/changelog.ts";
+import type { ShareResult } from "../tablet/share.ts";
+import { type Decision, Tablet } from "../tablet/tablet.ts";
+import type { TreeSnapshot, Values } from "../tablet/tree.ts";
+import { NO_PAIRS } from "../wal/entry.ts";
+import type { Head } from "../wal/head.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import { namesRun } from "../wal/manifests.ts";
+import { type Sighting, WalShard } from "../wal/wal_shard.ts";
+import { Accumulator, type Waiting } from "./accumulator.ts";
+
+/** A writer this many times past the flush bound flushes before it appends. */
+const OVERDUE_FACTOR = 4;
+const STALE: ShareResult = { kind: "stale" };
+const NO_GUARDS: readonly Check[] = [];
+
+/** How a bucket asks for things that it must not depend on. */
+export interface BucketHooks {
+  /** A batch of its own has landed. */
+  committed(bucket: Bucket): void;
+  /** Its memory has changed, or it has been used. */
+  touched(bucket: Bucket): void;
+  /** Resolves when the buffer has been flushed. */
+  flushNow(bucket: Bucket): Promise<void>;
+}
+
+export class Bucket {
+  readonly wal: WalShard;
+  readonly tablet: Tablet;
+  readonly accumulator: Accumulator;
+  readonly keyed: boolean;
+  readonly context: Context;
+  readonly #mailbox = new Mailbox();
+  /** Whether a writer may decide on what it knows, and let the commit's checks prove it. */
+  #sighted = false;
+  /** What is known to be new since the last sighting. */
+  #sighting: Sighting | undefined;
+  #draining = false;
+
+  constructor(
+    readonly table: TableActor,
+    state: TableState,
+    readonly partition: PartitionId,
+    readonly shard: Shard,
+    private readonly hooks: BucketHooks,
+  ) {
+    this.context = table.context;
+    this.keyed = state.keyed;
+    this.wal = new WalShard(this.context, state.blobs, partition, shard);
+    this.tablet = new Tablet(state.blobs, this.context.cache);
+    this.accumulator = new Accumulator(this.wal.compression, this.context.counters);
+  }
+
+  get idle(): boolean {
+    return !this.#draining;
+  }
+
+  /** How far past the flush bound the buffer is: 1 at the bound. */
+  get fullness(): number {
+    const { tablet, context: { tuning } } = this;
+    const entries = tablet.position - tablet.manifest.flushed;
+    return Math.max(tablet.bufferedBytes / tuning.flushBytes, entries / tuning.flushEntries);
+  }
+
+  submit(share: Waiting): void {
+    this.accumulator.add(share);
+    if (this.#draining) return;
+    this.#draining = true;
+    // Shares that come in this same tick join the batch.
+    queueMicrotask(() => this.#mailbox.run(() => this.#drain()));
+  }
+
+  async #drain(): Promise<void> {
+    for (let refusals = 0; !this.accumulator.empty;) {
+      const batch = this.accumulator.take();
+      try {
+        const position = this.wal.head.position;
+        const undecided = await this.#attempt(batch);
+        this.accumulator.putBack(undecided);
+        // A refusal with the head unmoved has a cause that is rare, so meeting it again and again calls for a pause.
+        refusals = undecided.length > 0 && this.wal.tickets.mayAppend && this.wal.head.position === position
+          ? refusals + 1
+          : 0;
+        if (refusals > 2) await backOff(this.context.host, refusals - 2);
+      } catch (error) {
+        this.#sighted = false;
+        // With KV down, each later batch would only wait out a deadline of its own.
+        const failed = hasCode(error, "unavailable") ? [...batch, ...this.accumulator.takeAll()] : batch;
+        for (const share of failed) share.settle(hasCode(error, "not_found") ? STALE : { kind: "failed", error });
+      }
+    }
+    if (this.wal.tickets.held.length > 0) await this.wal.tickets.leave();
+    if (this.accumulator.empty) this.#draining = false;
+    else await this.#drain();
+  }
+
+  /** Settles the batch, or returns the shares to decide again. */
+  async #attempt(batch: Waiting[]): Promise<Waiting[]> {
+    const { wal, tablet, context } = this;
+    const { state } = batch[0].call;
+    const guards = batch.some(({ call }) => call.guard) ? batch.flatMap(({ call }) => call.guard ?? []) : NO_GUARDS;
+    if (state !== this.table.cached) return settleAll(batch, STALE);
+    const fresh = !this.#sighted;
+    if (fresh) {
+      const from = wal.manifests.loaded ? tablet.position : undefined;
+      const left = await this.#absorb(batch, await wal.sight(state.check.key, guards, from));
+      if (left.length < batch.length) return left;
+    }
+    if (!wal.tickets.mayAppend) {
+      this.#sighted = false;
+      await wal.tickets.wait();
+      return batch;
+    }
+    if (!this.#isLevel(wal.head)) await this.#catchUp(wal.head);
+    if (this.fullness >= OVERDUE_FACTOR) await this.hooks.flushNow(this);
+    const base = wal.head;
+    if (!this.#isLevel(base)) await this.#catchUp(base);
+    const time = Math.max(context.host.now(), base.time);
+    const decision = await this.#withLiveRuns(() => tablet.decide(batch, time, context.tuning.entryBytes));
+    if (!decision.append) {
+      // With nothing to commit, nothing has checked that what it decided on was current.
+      if (fresh) return settleEach(batch, decision);
+      this.#sighted = false;
+      return batch;
+    }
+    const started = context.host.now();
+    const outcome = await wal.append(state, base, decision.append, guards);
+    if (outcome.kind === "lost") {
+      context.counters.conflicts++;
+      return this.#absorb(batch, outcome.sighting);
+    }
+    context.counters.batchesCommitted++;
+    context.counters.commitMs += Math.max(0, context.host.now() - started);
+    const position = base.position + decision.append.pieces.length;
+    tablet.apply([{ position, rows: decision.puts, marks: decision.append.marks }]);
+    if (outcome.sighting) this.#sighted = false;
+    settleEach(batch, decision);
+    this.hooks.committed(this);
+    return [];
+  }
+
+  /** Takes in a sighting, settles the shares that it shows can never commit, and returns the others. */
+  async #absorb(batch: Waiting[], sighting: Sighting): Promise<Waiting[]> {
+    if (await this.table.observe(sighting.current) !== batch[0].call.state) return settleAll(batch, STALE);
+    this.#sighted = true;
+    this.#sighting = sighting;
+    let guardAt = 0;
+    return batch.filter((share) => {
+      const { guard } = share.call;
+      if (!guard || guard.versionstamp === sighting.guards[guardAt++].versionstamp) return true;
+      share.settle({ kind: "superseded" });
+      return false;
+    });
+  }
+
+  #isLevel(head: Head): boolean {
+    return this.wal.manifests.loaded && this.tablet.position >= head.position;
+  }
+
+  /** Brings the tablet at least up to the head in `entry`, a reading of `wal.headKey`. */
+  level(entry: Entry): Promise<void> | undefined {
+    const head = this.wal.headIn(entry);
+    this.hooks.touched(this);
+    return this.#isLevel(head) ? undefined : this.#catchUp(head);
+  }
+
+  async #catchUp(head: Head): Promise<void> {
+    const { wal, tablet } = this;
+    await tablet.replay(async () => {
+      if (this.#isLevel(head)) return [];
+      if (!wal.manifests.loaded && head.position === 0) await this.#checkEmpty();
+      const far = head.position - tablet.position > this.context.tuning.flushEntries || this.fullness >= 1;
+      if (!wal.manifests.loaded || far) await wal.manifests.refresh();
+      for (;;) {
+        tablet.adopt(wal.manifests.known);
+        const from = tablet.position;
+        try {
+          return await this.#effects(from, head);
+        } catch (error) {
+          if (!(error instanceof Missing) || (await wal.manifests.refresh()).flushed <= from) return this.#fail(error);
+        }
+      }
+    });
+    this.hooks.touched(this);
+  }
+
+  /** A bucket with no head must have nothing else either, or its head has been lost. */
+  async #checkEmpty(): Promise<void> {
+    const { store, keys } = this.wal.blobs;
+    const [head, ...others] = await store.getMany([this.wal.headKey, keys.entry(this.shard, 0), keys.hint(this.shard)]);
+    if (head.value || others.every(({ value }) => value === null)) return;
+    await this.#fail(corrupt(`the head of bucket ${shardName(this.shard)} is missing`));
+  }
+
+  async #effects(from: number, head: Head): Promise<Effect[]> {
+    const ahead = this.#sighting?.ahead.from === from ? this.#sighting.ahead.entries : undefined;
+    this.#sighting = undefined;
+    const effects: Effect[] = [];
+    // A log table's entries matter here only for their marks.
+    const to = this.keyed ? head.position : head.marked;
+    for await (const [entry, position] of readEntries(this.wal.blobs, this.shard, from, to, ahead)) {
+      for (const effect of effectsOf(entry, position, to, this.keyed)) effects.push(effect);
+    }
+    return [...effects, { position: head.position, rows: NO_PAIRS, marks: NO_PAIRS }];
+  }
+
+  /** The values of `keys` in one of the tablet's trees. Call `level` first. */
+  lookup(tree: "rows" | "marks", keys: readonly ByteString[]): Promise<Values> {
+    return this.#withLiveRuns(() => this.tablet[tree].lookup(keys));
+  }
+
+  /** The rows within `ranges` as of the head in `entry`, or later, on runs that will last for the grace period. */
+  async snapshot(entry: Entry, ranges?: readonly KeyRange[]): Promise<TreeSnapshot> {
+    const { manifests } = this.wal;
+    await (manifests.loaded ? Promise.all([this.level(entry), manifests.refresh()]) : this.level(entry));
+    this.tablet.adopt(manifests.known);
+    return this.tablet.rows.snapshot(ranges);
+  }
+
+  /** Runs `read` again if a run that it needed has been replaced and swept. */
+  async #withLiveRuns<T>(read: () => T | Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await read();
+      } catch (error) {
+        if (!(error instanceof Missing)) throw error;
+        const newest = await this.wal.manifests.refresh();
+        if (namesRun(newest, error.blob)) return this.#fail(error);
+        this.tablet.adopt(newest);
+      }
+    }
+  }
+
+  /** What looks like damage may only mean that the table was dropped, which `refresh` says. */
+  async #fail(error: unknown): Promise<never> {
+    if (hasCode(error, "corrupt")) await this.table.refresh();
+    throw error;
+  }
+}
+
+function settleAll(batch: readonly Waiting[], result: ShareResult): [] {
+  for (const share of batch) share.settle(result);
+  return [];
+}
+
+function settleEach(batch: readonly Waiting[], { results }: Decision): [] {
+  for (let index = 0; index < batch.length; index++) batch[index].settle(results[index]);
+  return [];
+}

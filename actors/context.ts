@@ -1,0 +1,84 @@
+// What all the actors of one instance share.
+import type { Host } from "../storage/host.ts";
+import type { Store } from "../storage/kv/store.ts";
+import { MIB } from "../storage/limits.ts";
+import type { Cache } from "../storage/runs/cache.ts";
+
+export interface Tuning {
+  /** How long replaced and trimmed data stays readable. */
+  readonly graceMs: number;
+  /** How long a call waits for KV, or for room in the write queue. */
+  readonly timeoutMs: number;
+  /** Blocks, index pages and decoded entries. */
+  readonly cacheBytes: number;
+  /** All buckets and their pre-write buffers. */
+  readonly bucketsBytes: number;
+  /** Rows waiting to be committed. */
+  readonly queueBytes: number;
+  /** A bucket is flushed when its buffer has this many bytes, or this many entries. That bounds a cold start. */
+  readonly flushBytes: number;
+  readonly flushEntries: number;
+  /** A log entry holds about this much before compression. A larger commit makes several. */
+  readonly entryBytes: number;
+  readonly blockBytes: number;
+  /** How long idempotency marks last. */
+  readonly markMs: number;
+  /** Staged data is swept after the grace period, but never sooner than this. */
+  readonly stageMs: number;
+  /** How long a seal may show no progress before others abort it. */
+  readonly sealMs: number;
+  /** How long a shard's upkeep is left to the instance that last did it. */
+  readonly claimMs: number;
+}
+
+export const MEMORY_BYTES_DEFAULT: number = 192 * MIB;
+export const HOUR_MS = 3_600_000;
+
+export function defaultTuning(memoryBytes: number): Tuning {
+  return {
+    graceMs: HOUR_MS,
+    timeoutMs: 10_000,
+    cacheBytes: memoryBytes / 2,
+    bucketsBytes: memoryBytes / 3,
+    queueBytes: memoryBytes / 6,
+    flushBytes: 4 * MIB,
+    flushEntries: 256,
+    entryBytes: MIB,
+    // With its frame and count, a block is one KV read unit.
+    blockBytes: 4080,
+    markMs: 24 * HOUR_MS,
+    stageMs: 600_000,
+    sealMs: 3000,
+    claimMs: 10_000,
+  };
+}
+
+/** What has happened since the instance started. */
+export class Counters {
+  rowsWritten = 0;
+  rowsRead = 0;
+  batchesOpened = 0;
+  batchesCommitted = 0;
+  commitMs = 0;
+  conflicts = 0;
+  ticketsTaken = 0;
+  overloads = 0;
+  pathsMade = 0;
+  routesResolved = 0;
+  metadataLoads = 0;
+  manifestProbes = 0;
+  flushes = 0;
+  compactions = 0;
+  evictions = 0;
+  upkeepFailures = 0;
+}
+
+export interface Context {
+  /** Names this instance in claims and tickets. */
+  readonly instance: string;
+  readonly host: Host;
+  readonly store: Store;
+  readonly cache: Cache;
+  readonly tuning: Tuning;
+  readonly counters: Counters;
+}

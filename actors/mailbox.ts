@@ -1,0 +1,39 @@
+// An actor's mailbox: its turns run one at a time, in the order they were sent.
+import { FreshetError } from "../storage/errors.ts";
+
+const WAITING_TURNS_MAX = 100_000;
+
+export class Mailbox {
+  #busy = false;
+  #waiting: (() => void)[] = [];
+  #next = 0;
+
+  get idle(): boolean {
+    return !this.#busy;
+  }
+
+  /** A turn that throws fails only its own caller. It must not wait on another turn of this mailbox. */
+  async run<T>(turn: () => T | Promise<T>): Promise<T> {
+    if (this.#busy) {
+      if (this.#waiting.length - this.#next >= WAITING_TURNS_MAX) {
+        throw new FreshetError("overloaded", "Cannot take the call: too many are waiting. Try again shortly.");
+      }
+      await new Promise<void>((wake) => this.#waiting.push(wake));
+    }
+    this.#busy = true;
+    try {
+      return await turn();
+    } finally {
+      this.#handOver();
+    }
+  }
+
+  #handOver(): void {
+    if (this.#next === this.#waiting.length) {
+      this.#busy = false;
+      return;
+    }
+    this.#waiting[this.#next++]();
+    if (this.#next * 2 >= this.#waiting.length) [this.#waiting, this.#next] = [this.#waiting.slice(this.#next), 0];
+  }
+}

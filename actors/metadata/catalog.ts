@@ -1,0 +1,122 @@
+// Creating, altering and dropping tables. A table's name leads straight to its `current` record.
+import { conflict, hasCode, invalid } from "../../storage/errors.ts";
+import { backOff, randomId } from "../../storage/host.ts";
+import { Blobs, Stage } from "../../storage/kv/blobs.ts";
+import { type Commit, type Put, together } from "../../storage/kv/commit.ts";
+import { keys, TableKeys } from "../../storage/kv/keys.ts";
+import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
+import { unavailable } from "../../storage/kv/store.ts";
+import type { ResolvedDefinition } from "../../storage/schema/definition_types.ts";
+import type { Context } from "../context.ts";
+import { MetadataBuilder } from "./builder.ts";
+import { bucketCount, bucketTotal, partitionId, partitionPut } from "./partitions.ts";
+import { commitOnce } from "./receipts.ts";
+import type { TableActor } from "./table_actor.ts";
+import { TableMetadata } from "./table_metadata.ts";
+import type { Current, TableState } from "./table_state.ts";
+
+/** A key space that no table owns. The sweeper empties it once the grace period after `time` is over. */
+export interface Orphan {
+  readonly time: number;
+}
+
+type Tables = (name: string) => TableActor;
+
+export async function listTables({ store }: Context): Promise<string[]> {
+  return (await Array.fromAsync(store.list(keys.tables()))).map(({ key }) => key.at(-1) as string);
+}
+
+/** A fresh, unsealed state, or undefined if there is no such table. */
+async function settled(table: TableActor): Promise<TableState | undefined> {
+  try {
+    await table.refresh();
+    return await table.unsealed();
+  } catch (error) {
+    if (hasCode(error, "not_found")) return undefined;
+    throw error;
+  }
+}
+
+/** Returns whether this call created it. */
+export async function createTable(tables: Tables, definition: ResolvedDefinition): Promise<boolean> {
+  const { name } = definition;
+  const { host, store } = tables(name).context;
+  const space = randomId(host);
+  for (let attempt = 0;; attempt++) {
+    const existing = await settled(tables(name));
+    if (existing?.current.space === space) return true;
+    const source = existing?.metadata.rollup && await settled(tables(existing.metadata.rollup.sourceName));
+    if (existing?.metadata.matches(definition, source?.metadata)) return false;
+    if (existing) {
+      const mend = "Alter it, drop it first, or choose another name.";
+      throw conflict("definition_differs", `Cannot create ${name}: it exists with another definition. ${mend}`);
+    }
+    const blobs = new Blobs(store, new TableKeys(space));
+    if (await commitOnce(blobs, `create ${name}`, await creation(tables, blobs, definition))) return true;
+    await backOff(host, attempt);
+  }
+}
+
+async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefinition): Promise<Commit> {
+  const { name, rollup } = definition;
+  const { space } = blobs.keys;
+  const source = rollup && await settled(tables(rollup.from));
+  if (rollup && !source) {
+    throw invalid(`Cannot create ${name}: its rollup reads ${JSON.stringify(rollup.from)}. Create that table first.`);
+  }
+  const metadata = TableMetadata.create(definition, source && { id: source.current.id, metadata: source.metadata });
+  const stage = new Stage(blobs);
+  const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
+  const sets: Put[] = [[keys.table(name), encodeRecord(current)], [keys.catalog(), encodeRecord(space)]];
+  if (metadata.defaultSpec.fields.length === 0) {
+    const { buckets } = metadata;
+    const live = { id: randomId(blobs.store.host), buckets, since: 0 };
+    sets.push(partitionPut(blobs.keys, { ...partitionId(metadata.defaultSpec, []), live }));
+    sets.push(bucketCount(blobs.keys, bucketTotal(buckets)));
+  }
+  const commit = together({ checks: [{ key: keys.table(name), versionstamp: null }], sets }, await stage.publishing());
+  if (!source) return commit;
+  const dependent = { id: space, name, columnIds: metadata.rollup!.sourceColumnIds };
+  const read = new MetadataBuilder(source.metadata).addDependent(dependent).build();
+  return together(commit, await tables(rollup.from).replacing(source, read));
+}
+
+/** Replaces a table's metadata with what `edit` makes of it, trying again if another change gets in first. */
+export async function editTable(
+  table: TableActor,
+  edit: (state: TableState) => Promise<{ metadata: TableMetadata; also?: Commit }>,
+): Promise<void> {
+  for (let attempt = 0;; attempt++) {
+    await table.refresh();
+    const state = await table.unsealed();
+    const { metadata, also = {} } = await edit(state);
+    const commit = together(await table.replacing(state, metadata), also);
+    if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) return void await table.refresh();
+    await backOff(table.context.host, attempt);
+  }
+}
+
+export async function dropTable(tables: Tables, name: string): Promise<void> {
+  const table = tables(name);
+  const { host, store } = table.context;
+  for (let attempt = 0;; attempt++) {
+    await table.refresh();
+    const { check, current, metadata } = await table.unsealed();
+    if (metadata.dependents.length > 0) {
+      const rollups = metadata.dependents.map((dependent) => dependent.name).join(", ");
+      throw conflict("in_use", `Cannot drop ${name}: it is the source of ${rollups}. Drop its rollups first.`);
+    }
+    const orphan = keys.orphan(current.space);
+    const record = encodeRecord({ time: host.now() } satisfies Orphan);
+    let commit: Commit = { checks: [check], deletes: [check.key], sets: [[orphan, record]] };
+    const source = metadata.rollup && await settled(tables(metadata.rollup.sourceName));
+    if (source) {
+      const freed = new MetadataBuilder(source.metadata).removeDependent(current.id).build();
+      commit = together(commit, await tables(source.metadata.name).replacing(source, freed));
+    }
+    const outcome = await store.commit(commit);
+    if (outcome.kind === "landed" || (await store.get(orphan)).value) return void await settled(table);
+    if (outcome.kind === "unknown") throw unavailable(`drop ${name}`, outcome.cause);
+    await backOff(host, attempt);
+  }
+}

@@ -1,0 +1,32 @@
+// A job writes numbered batches exactly once, however long it is interrupted: a rollup, or an import with a key.
+// Its record names the batch under way. That batch's idempotency marks do not expire, and its appends check the
+// record, so an instance that is slow to hear of the next batch cannot apply the last one again.
+import { createHash } from "node:crypto";
+import type { ByteString } from "../../storage/byte_string.ts";
+import { decodeRecord } from "../../storage/kv/records.ts";
+import type { TableState } from "./table_state.ts";
+
+export interface JobRecord {
+  readonly batch: number;
+  /** When the batch was opened, if it is open. */
+  readonly openedAt?: number;
+}
+
+export const ROLLUP_JOB = "rollup";
+
+/** A short name for a user's idempotency key. */
+export function keyDigest(key: string): string {
+  return createHash("sha256").update(key).digest("base64url").slice(0, 24);
+}
+
+/** No user's key starts with the byte 255, which UTF-8 never has. */
+export function jobMark(name: string, batch: number): ByteString {
+  return `\xff${name}:${batch}`;
+}
+
+export async function openBatches({ blobs, keys }: TableState): Promise<{ mark: ByteString; openedAt: number }[]> {
+  return (await Array.fromAsync(blobs.store.list(keys.all("job")))).flatMap(({ key, value }) => {
+    const { batch, openedAt } = decodeRecord<JobRecord>(value);
+    return openedAt === undefined ? [] : [{ mark: jobMark(key.at(-1) as string, batch), openedAt }];
+  });
+}

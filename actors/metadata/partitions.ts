@@ -1,0 +1,207 @@
+// Partitions are records of their own, so that many of them do not grow the table's metadata. Each names the
+// generation of buckets that holds its rows; a layout change retires that one and installs another.
+import { type ByteString, toByteString } from "../../storage/byte_string.ts";
+import { EVERY_KEY, KeyCodec, type KeyRange } from "../../storage/codec/sort_keys.ts";
+import { tooLarge } from "../../storage/errors.ts";
+import { backOff, randomId } from "../../storage/host.ts";
+import { inCommits, type Put } from "../../storage/kv/commit.ts";
+import { type Shard, type TableKeys, under } from "../../storage/kv/keys.ts";
+import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
+import { unavailable } from "../../storage/kv/store.ts";
+import { TABLE_BUCKETS_MAX } from "../../storage/limits.ts";
+import { fieldRange, type Filter } from "../../storage/schema/filter.ts";
+import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
+import { partitionValueWriter } from "../../storage/schema/transforms.ts";
+import type { Cell } from "../../storage/schema/types.ts";
+import type { TableMetadata } from "./table_metadata.ts";
+import type { TableState } from "./table_state.ts";
+
+export const PROVISIONAL_BUCKET = -2;
+
+export type BucketCount = number | "postpone";
+
+export interface PartitionId {
+  /** The spec id in four bytes, then the values as a sort key. */
+  readonly key: ByteString;
+  /** The values as a JSON array. Unlike the key, it can be read when the spec is gone. */
+  readonly label: string;
+}
+
+export interface Generation {
+  readonly id: string;
+  readonly buckets: BucketCount;
+  /** The table's layout version when it was installed. */
+  readonly since: number;
+  /** Whether upkeep chose the count, and so may double it. */
+  readonly automatic?: true;
+}
+
+export interface RetiredGeneration extends Generation {
+  /** The layout version that ended it, and when. */
+  readonly until: number;
+  readonly time: number;
+  /** Whether any of its buckets holds idempotency marks. */
+  readonly marked: boolean;
+}
+
+export interface PartitionRecord {
+  readonly label: string;
+  /** Absent once the partition is dropped. */
+  readonly live?: Generation;
+  /** Whether it may have retired generations. */
+  readonly retired?: true;
+}
+
+export interface StoredPartition extends PartitionId, PartitionRecord {}
+
+export function bucketTotal(buckets: BucketCount): number {
+  return buckets === "postpone" ? 1 : buckets;
+}
+
+export function shardAt({ id, buckets }: Generation, index: number): Shard {
+  return { generation: id, bucket: buckets === "postpone" ? PROVISIONAL_BUCKET : index };
+}
+
+export function shardsOf(generation: Generation): Shard[] {
+  return Array.from({ length: bucketTotal(generation.buckets) }, (_, index) => shardAt(generation, index));
+}
+
+const codecs = new WeakMap<PartitionSpec, KeyCodec>();
+
+function codecOf(spec: PartitionSpec): KeyCodec {
+  let codec = codecs.get(spec);
+  if (!codec) codecs.set(spec, codec = new KeyCodec(spec.fields.map(({ type }) => ({ type, nullable: true }))));
+  return codec;
+}
+
+function specPrefix(specId: number): ByteString {
+  return String.fromCharCode(specId >>> 24, (specId >>> 16) & 255, (specId >>> 8) & 255, specId & 255);
+}
+
+export function specIdOf(key: ByteString): number {
+  return [0, 1, 2, 3].reduce((id, index) => id * 256 + key.charCodeAt(index), 0);
+}
+
+export function partitionCells(spec: PartitionSpec, key: ByteString): Cell[] {
+  return codecOf(spec).decode(key.slice(4));
+}
+
+export function partitionId(spec: PartitionSpec, cells: readonly Cell[]): PartitionId {
+  const key = specPrefix(spec.specId) + codecOf(spec).encode(cells);
+  const values = spec.fields.map((field, at) => partitionValueWriter(field.transform, field.sourceType)(cells[at]));
+  return { key, label: JSON.stringify(values) };
+}
+
+/** A partition as users see it. */
+export function partitionName(
+  metadata: TableMetadata,
+  { key, label }: PartitionId,
+): { specId: number; values: Record<string, unknown> } {
+  const specId = specIdOf(key);
+  const values: unknown[] = JSON.parse(label);
+  return { specId, values: Object.fromEntries(metadata.fieldNames(specId).map((name, at) => [name, values[at]])) };
+}
+
+/** The ranges of partition keys that may hold rows passing `filter`, each spec by its own fields. */
+export function partitionRanges(specs: readonly PartitionSpec[], filter?: Filter): KeyRange[] {
+  return specs.toSorted((a, b) => a.specId - b.specId).flatMap((spec) => {
+    const prefix = specPrefix(spec.specId);
+    return codecOf(spec).ranges(spec.fields.map((field) => filter && fieldRange(filter, field))).map((range) => ({
+      start: prefix + range.start,
+      end: range.end === undefined ? specPrefix(spec.specId + 1) : prefix + range.end,
+    }));
+  });
+}
+
+/** The records within `ranges`, in key order, those of dropped partitions included. */
+export async function* listPartitions(
+  { keys, blobs }: TableState,
+  ranges: readonly KeyRange[] = [EVERY_KEY],
+): AsyncGenerator<StoredPartition> {
+  for (const { start, end } of ranges) {
+    const last = end === undefined ? under(keys.all("partition")).end : keys.partition(end);
+    for await (const entries of blobs.store.batches({ start: keys.partition(start), end: last })) {
+      for (const { key, value } of entries) {
+        yield { ...decodeRecord<PartitionRecord>(value), key: toByteString(key.at(-1) as Uint8Array) };
+      }
+    }
+  }
+}
+
+export async function readPartitions(
+  { keys, blobs }: TableState,
+  ids: readonly PartitionId[],
+): Promise<(PartitionRecord | undefined)[]> {
+  const entries = await blobs.store.getMany(ids.map(({ key }) => keys.partition(key)));
+  return entries.map((entry) => recordOf<PartitionRecord>(entry));
+}
+
+/** Oldest first. */
+export async function retiredGenerations({ keys, blobs }: TableState, key: ByteString): Promise<RetiredGeneration[]> {
+  return (await Array.fromAsync(blobs.store.list(keys.retired(key)))).map(({ value }) => decodeRecord(value));
+}
+
+/** The generation that held the partition at a layout version, unless it has been swept. */
+export async function generationAt(
+  state: TableState,
+  partition: StoredPartition,
+  layout: number,
+): Promise<Generation | undefined> {
+  if (partition.live && partition.live.since <= layout) return partition.live;
+  if (!partition.retired) return undefined;
+  return (await retiredGenerations(state, partition.key)).find(({ since, until }) => since <= layout && layout < until);
+}
+
+export function partitionPut(keys: TableKeys, { key, label, live, retired }: StoredPartition): Put {
+  return [keys.partition(key), encodeRecord({ label, live, retired } satisfies PartitionRecord)];
+}
+
+/** The mutation that stores the table's number of buckets, if that is within the limit. */
+export function bucketCount(keys: TableKeys, total: number): Put {
+  if (total > TABLE_BUCKETS_MAX) {
+    throw tooLarge(
+      `Cannot give the table ${total} buckets in all: the limit is ${TABLE_BUCKETS_MAX}. ` +
+        "Use coarser partitions or fewer buckets, or drop old partitions.",
+    );
+  }
+  return [keys.single("buckets"), encodeRecord(total)];
+}
+
+/**
+ * Creates those of `ids` that do not exist, and returns all their records; or nothing, if `state` is stale.
+ * Every creation checks and rewrites the table's bucket count, so one check covers any number of partitions.
+ */
+export async function createPartitions(
+  state: TableState,
+  ids: readonly PartitionId[],
+): Promise<PartitionRecord[] | undefined> {
+  const { keys, blobs: { store }, metadata: { buckets } } = state;
+  for (let attempt = 0;;) {
+    const [current, count] = await store.getMany([state.check.key, keys.single("buckets")]);
+    if (current.versionstamp !== state.check.versionstamp) return undefined;
+    const records = await readPartitions(state, ids);
+    const missing = ids.flatMap((id, index) => records[index]?.live ? [] : [{ id, index }]);
+    if (missing.length === 0) return records as PartitionRecord[];
+    let total = recordOf<number>(count) ?? 0;
+    bucketCount(keys, total + missing.length * bucketTotal(buckets));
+    const puts = missing.map(({ id, index }): Put => {
+      const live = { id: randomId(store.host), buckets, since: state.current.layout };
+      records[index] = { ...records[index], label: id.label, live };
+      return partitionPut(keys, { ...records[index], key: id.key });
+    });
+    let check = count;
+    let landed = true;
+    for (const sets of inCommits(puts, (size, [key, value]) => size.add(key, value.length))) {
+      total += sets.length * bucketTotal(buckets);
+      const outcome = await store.commit({ checks: [state.check, check], sets: [...sets, bucketCount(keys, total)] });
+      if (outcome.kind !== "landed") {
+        if (outcome.kind === "unknown") throw unavailable("create a partition", outcome.cause);
+        landed = false;
+        break;
+      }
+      check = { ...check, versionstamp: outcome.versionstamp };
+    }
+    if (landed) return records as PartitionRecord[];
+    await backOff(store.host, attempt++);
+  }
+}

@@ -1,0 +1,132 @@
+// The actor that owns what an instance knows of one table. What it knows is only a cache: callers prove it fresh by
+// checking or reading the `current` record in a round trip that they make anyway, and hand what they read to `observe`.
+import { FreshetError } from "../../storage/errors.ts";
+import { backOff } from "../../storage/host.ts";
+import { Blobs, Missing, Stage } from "../../storage/kv/blobs.ts";
+import { type Commit, decodeCommit, together } from "../../storage/kv/commit.ts";
+import { type Key, keys, TableKeys } from "../../storage/kv/keys.ts";
+import { decodeRecord, jsonBytes, parseJsonBytes } from "../../storage/kv/records.ts";
+import type { Entry } from "../../storage/kv/store.ts";
+import { discard } from "../../storage/kv/trash.ts";
+import type { Context } from "../context.ts";
+import { Mailbox } from "../mailbox.ts";
+import { TableMetadata } from "./table_metadata.ts";
+import { type Current, TableCodecs, TableState } from "./table_state.ts";
+
+export function noSuchTable(name: string): FreshetError {
+  return new FreshetError("not_found", `There is no table ${JSON.stringify(name)}. Create it first.`, { table: name });
+}
+
+const SEAL_POLL_MS_MAX = 50;
+
+export class TableActor {
+  readonly key: Key;
+  readonly #mailbox = new Mailbox();
+  #state: TableState | undefined;
+  #loading: Promise<TableState> | undefined;
+  #unsealing: Promise<TableState> | undefined;
+
+  /** `onMissing` is told whenever the table turns out not to exist. */
+  constructor(readonly context: Context, readonly name: string, private readonly onMissing: () => void) {
+    this.key = keys.table(name);
+  }
+
+  get cached(): TableState | undefined {
+    return this.#state;
+  }
+
+  /** The cached state, or a fresh one if there is none. Callers that share a load go on in the order they came. */
+  state(): TableState | Promise<TableState> {
+    if (this.#state) return this.#state;
+    // The shared read may have begun before the table was created, so only a read of the caller's own may refuse it.
+    if (this.#loading) return this.#loading.catch(() => this.refresh());
+    return (this.#loading = this.refresh().finally(() => this.#loading = undefined)).then();
+  }
+
+  async refresh(): Promise<TableState> {
+    return this.observe(await this.context.store.get(this.key));
+  }
+
+  /** A state at least as new as `entry`, a reading of `key`. */
+  observe(entry: Entry): TableState | Promise<TableState> {
+    if (entry.versionstamp === this.#state?.check.versionstamp) return this.#state;
+    return this.#mailbox.run(() => this.#adopt(entry));
+  }
+
+  /** A state with no layout change under way. It may be stale, which a commit that checks it finds out. */
+  async unsealed(): Promise<TableState> {
+    const state = await this.state();
+    if (!state.current.intent) return state;
+    return this.#unsealing ??= this.#waitForSeal(state).finally(() => this.#unsealing = undefined);
+  }
+
+  /** The part of a commit that makes `metadata` the table's, provided that `state` is still its state. */
+  async replacing(state: TableState, metadata: TableMetadata): Promise<Commit> {
+    const stage = new Stage(state.blobs);
+    const blob = stage.addBlob(jsonBytes(metadata));
+    const sets = [state.with({ metadata: blob }), discard(state.blobs, { blobs: [state.current.metadata] })];
+    return together({ checks: [state.check], sets }, await stage.publishing());
+  }
+
+  async #adopt(first: Entry): Promise<TableState> {
+    const { store } = this.context;
+    for (let entry = first;;) {
+      if (entry.value === null) {
+        this.#state = undefined;
+        this.onMissing();
+        throw noSuchTable(this.name);
+      }
+      if (this.#state && this.#state.check.versionstamp! >= entry.versionstamp!) return this.#state;
+      let missing: Missing | undefined;
+      try {
+        const state = await this.#build(entry);
+        if (!state.current.intent?.steps) return this.#state = state;
+        await this.#applyStep(state);
+      } catch (error) {
+        if (!(error instanceof Missing)) throw error;
+        missing = error;
+      }
+      const newer = await store.get(this.key);
+      if (missing && newer.versionstamp === entry.versionstamp) throw missing;
+      entry = newer;
+    }
+  }
+
+  async #build({ key, versionstamp, value }: Entry): Promise<TableState> {
+    const current = decodeRecord<Current>(value!);
+    const known = this.#state?.current.space === current.space ? this.#state : undefined;
+    const blobs = known?.blobs ?? new Blobs(this.context.store, new TableKeys(current.space));
+    let codecs = known?.current.metadata.id === current.metadata.id ? known.codecs : undefined;
+    if (!codecs) {
+      this.context.counters.metadataLoads++;
+      codecs = new TableCodecs(TableMetadata.fromJSON(parseJsonBytes(await blobs.read(current.metadata))));
+    }
+    return new TableState({ key, versionstamp }, current, codecs, blobs);
+  }
+
+  /** The record counts the steps, and each step's commit checks it, so each is applied once. */
+  async #applyStep(state: TableState): Promise<void> {
+    const { id, steps, done } = state.current.intent as Required<Extract<Current["intent"], { done: number }>>;
+    const step = decodeCommit(await state.blobs.read(steps[done]));
+    const sets = done + 1 < steps.length
+      ? [state.with({ intent: { id, steps, done: done + 1 } })]
+      : [state.with({ intent: undefined }), discard(state.blobs, { blobs: steps })];
+    await this.context.store.tryCommit("finish a layout change", together(step, { checks: [state.check], sets }));
+  }
+
+  async #waitForSeal(sealed: TableState): Promise<TableState> {
+    const { host, store, tuning } = this.context;
+    let state = sealed;
+    let since = host.now();
+    for (let attempt = 0; state.current.intent; attempt++) {
+      if (Math.abs(host.now() - since) > tuning.sealMs) {
+        const abort = { checks: [state.check], sets: [state.with({ intent: undefined })] };
+        await store.tryCommit("abort a stalled layout change", abort);
+      } else if (attempt > 0) await backOff(host, attempt, SEAL_POLL_MS_MAX);
+      const next = await this.refresh();
+      if (next !== state) since = host.now();
+      state = next;
+    }
+    return state;
+  }
+}

@@ -1,0 +1,77 @@
+// One version of a table: its `current` record, the metadata that it names, and the codecs that follow from that.
+import { RowDecoder, RowEncoder } from "../../storage/codec/rows.ts";
+import { KeyCodec } from "../../storage/codec/sort_keys.ts";
+import type { BlobRef, Blobs } from "../../storage/kv/blobs.ts";
+import type { Check, Put } from "../../storage/kv/commit.ts";
+import type { TableKeys } from "../../storage/kv/keys.ts";
+import { encodeRecord } from "../../storage/kv/records.ts";
+import type { Column } from "../../storage/schema/types.ts";
+import type { TableMetadata } from "./table_metadata.ts";
+
+/** A layout change under way. */
+export type Intent =
+  /** Writers wait. It is aborted if the record stops changing. */
+  | { readonly id: string; readonly steps?: undefined }
+  /** It has happened. Whoever meets it applies the rest of its steps before doing anything else. */
+  | { readonly id: string; readonly steps: readonly BlobRef[]; readonly done: number };
+
+/** Every append checks this record, and every read reads it. */
+export interface Current {
+  /** What cursors and rollups know the table by. A restore keeps it. */
+  readonly id: string;
+  /** The table's key space. A restore makes a new one. */
+  readonly space: string;
+  /** Raised by a restore, since another database's versionstamps are unrelated. */
+  readonly era: number;
+  readonly metadata: BlobRef;
+  /** Raised by each layout change. */
+  readonly layout: number;
+  readonly intent?: Intent;
+}
+
+export class TableCodecs {
+  readonly encoder: RowEncoder;
+  /** Reads whole rows. */
+  readonly decoder: RowDecoder;
+  readonly primaryKey: KeyCodec;
+  readonly bucketKey: KeyCodec;
+  /** Whether a row's primary key is also the bytes that pick its bucket. */
+  readonly hashesPrimaryKey: boolean;
+
+  constructor(readonly metadata: TableMetadata) {
+    const { columns, primaryKey, bucketKey } = metadata;
+    this.encoder = new RowEncoder(metadata.schema);
+    this.decoder = this.decoderOf(columns);
+    this.primaryKey = new KeyCodec(primaryKey.map((index) => columns[index]));
+    this.bucketKey = new KeyCodec(bucketKey.map((index) => columns[index]));
+    this.hashesPrimaryKey = primaryKey.length > 0 && primaryKey.join() === bucketKey.join();
+  }
+
+  decoderOf(columns: readonly Column[]): RowDecoder {
+    return new RowDecoder(columns, (id) => this.metadata.schemaById(id));
+  }
+}
+
+export class TableState {
+  readonly metadata: TableMetadata;
+  readonly keys: TableKeys;
+  /** Whether it is a primary-key table. */
+  readonly keyed: boolean;
+
+  /** `check` holds for as long as this is the table's state. */
+  constructor(readonly check: Check, readonly current: Current, readonly codecs: TableCodecs, readonly blobs: Blobs) {
+    this.metadata = codecs.metadata;
+    this.keys = blobs.keys;
+    this.keyed = this.metadata.primaryKey.length > 0;
+  }
+
+  /** Whether a read planned on one holds on the other. A seal does not matter to reads. */
+  readsLike(other: TableState): boolean {
+    return this === other || (this.codecs === other.codecs && this.current.layout === other.current.layout);
+  }
+
+  /** The mutation that changes the record. */
+  with(change: Partial<Current>): Put {
+    return [this.check.key, encodeRecord({ ...this.current, ...change })];
+  }
+}

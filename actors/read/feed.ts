@@ -1,0 +1,264 @@
+// The change feed. One list of the table's feed keys gives its commits in order, however many partitions there are;
+// each names the entries to read.
+import { corrupt, hasCode, invalid } from "../../storage/errors.ts";
+import { Missing } from "../../storage/kv/blobs.ts";
+import { shardName } from "../../storage/kv/keys.ts";
+import type { Column } from "../../storage/schema/types.ts";
+import { show } from "../../storage/schema/untrusted.ts";
+import { cellReader } from "../../storage/schema/values.ts";
+import { type Bounds, readBounds } from "../metadata/bounds.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { OpenTable } from "../router/router.ts";
+import { Op, opsIn, valuesIn } from "../tablet/changelog.ts";
+import type { LogEntry } from "../wal/entry.ts";
+import { changeCount, decodeFeedCommit, type EntryItem, type FeedCommit, type FeedItem } from "../wal/feed_item.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import { checkLimit, chooseColumns, decodeRows, entryRows } from "./columns.ts";
+import { type Cursor, encodeCursor, expired, parseCursor } from "./cursor.ts";
+import { stampBefore, unreadSpan } from "./feed_keys.ts";
+import { type FeedPage, type FeedPartition, feedPartition, PAGE_BYTES } from "./feed_page.ts";
+import { recheck } from "./frozen.ts";
+import { momentNow, snapshotCursor, SnapshotPage } from "./snapshot.ts";
+
+const CHANGES_DEFAULT = 1000;
+const COMMITS_MAX = 500;
+/** How often a follower that is woken by nothing looks whether its table is still there. */
+const WAIT_MS_MAX = 30_000;
+
+export interface FeedOptions {
+  readonly limit?: number;
+  readonly columns?: readonly string[];
+}
+
+/** Rows `start` up to, but not including, `end` of a feed item. */
+interface Part {
+  readonly item: FeedItem;
+  readonly id: string;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** The cursor that a user's `from` stands for. */
+export async function resolveFrom(table: OpenTable, from: unknown = "snapshot"): Promise<Cursor> {
+  const cursor = parseCursor(from);
+  if (cursor) return cursor;
+  if (from === "latest") {
+    const { state, moment } = await momentNow(table);
+    return { table: state.current.id, stamp: moment.stamp };
+  }
+  const time = from === "snapshot" || from === "earliest" ? undefined : parseTime(from);
+  const state = await table.actor.refresh();
+  if (from === "snapshot" && state.keyed) return snapshotCursor(table);
+  const { trimmed, lost, lostTime } = await readBounds(state);
+  if (time === undefined) return { table: state.current.id, stamp: trimmed };
+  if (lost !== "" && time <= lostTime) {
+    throw expired(`retention has trimmed changes made since ${from}`, 'Start from "earliest" or "snapshot".');
+  }
+  return { table: state.current.id, stamp: await stampBefore(state, trimmed, time) };
+}
+
+function parseTime(from: unknown): number {
+  try {
+    if (typeof from === "string") return Number(cellReader({ kind: "timestamp" })(from)) / 1000;
+  } catch {
+    // The message below names every form that `from` takes.
+  }
+  throw invalid(
+    `Cannot read changes from ${show(from)}: use "snapshot", "earliest", "latest", an ISO time or a cursor.`,
+  );
+}
+
+/** The state of the table that the cursor was made on. */
+async function stateFor(table: OpenTable, cursor: Cursor): Promise<TableState> {
+  try {
+    const { cached } = table.actor;
+    const state = cached?.current.id === cursor.table && !cursor.snapshot ? cached : await table.actor.refresh();
+    if (state.current.id === cursor.table) return state;
+  } catch (error) {
+    if (!hasCode(error, "not_found")) throw error;
+  }
+  throw expired(`the cursor's table was dropped, or is not ${table.name}`);
+}
+
+/** One page. Reading from one cursor gives the same changes in the same order, wherever the pages end. */
+export async function readFeed(table: OpenTable, from: Cursor, options: FeedOptions = {}): Promise<FeedPage> {
+  checkLimit(options.limit);
+  const { limit = CHANGES_DEFAULT } = options;
+  const state = await stateFor(table, from);
+  if (!from.snapshot) {
+    return readCommits(table, state, from, options, limit).catch(async (error) => {
+      // A restore keeps a table's id and gives it a new key space, which a stale instance takes for a drop.
+      if (!hasCode(error, "cursor_expired") || table.actor.cached?.keys.space === state.keys.space) throw error;
+      return readCommits(table, await stateFor(table, from), from, options, limit);
+    });
+  }
+  const columns = chooseColumns(state.metadata, options.columns);
+  const page = new SnapshotPage(table, state, from, columns, limit);
+  const place = await page.fill();
+  const after: Cursor = { table: from.table, stamp: from.stamp };
+  if (place || page.runs.length > 0) {
+    const cursor = place ? { ...from, snapshot: { ...from.snapshot, place } } : after;
+    const caughtUp = !place && (await state.blobs.store.range(unreadSpan(state, after), 1)).length === 0 &&
+      state.readsLike((await recheck(table, state)).state);
+    return { runs: page.runs, columns, cursor: encodeCursor(cursor), caughtUp, inSnapshot: place !== undefined };
+  }
+  return readCommits(table, state, after, options, limit);
+}
+
+/** Like `readFeed`, but when there are no changes it waits up to `waitMs` for one. */
+export async function awaitFeed(
+  table: OpenTable,
+  from: Cursor,
+  options: FeedOptions & { readonly waitMs?: number; readonly signal?: AbortSignal },
+): Promise<FeedPage> {
+  const { waitMs = 0, signal } = options;
+  const { host } = table.context;
+  let timeUp = waitMs <= 0;
+  const ended = new AbortController();
+  const end = (): void => {
+    timeUp = true;
+    ended.abort();
+  };
+  const cancel = timeUp ? undefined : host.timer(waitMs, end);
+  signal?.addEventListener("abort", end);
+  try {
+    for (let cursor = from;;) {
+      signal?.throwIfAborted();
+      const wakings = table.wakeups.count;
+      const page = await readFeed(table, cursor, options);
+      if (page.runs.length > 0 || (page.caughtUp && timeUp)) return page;
+      cursor = parseCursor(page.cursor)!;
+      const state = table.actor.cached;
+      if (page.caughtUp && state) await table.wakeups.wait(state, cursor.stamp, wakings, WAIT_MS_MAX, ended.signal);
+    }
+  } finally {
+    cancel?.();
+    signal?.removeEventListener("abort", end);
+  }
+}
+
+function checkKept({ stamp, read }: Cursor, { lost }: Bounds): void {
+  if (stamp < lost || (read !== undefined && stamp === lost)) throw expired("retention has overtaken the cursor");
+}
+
+async function readCommits(
+  table: OpenTable,
+  planned: TableState,
+  from: Cursor,
+  options: FeedOptions,
+  limit: number,
+): Promise<FeedPage> {
+  const asked = Math.min(limit + 1, COMMITS_MAX);
+  const commits = (await planned.blobs.store.range(unreadSpan(planned, from), asked)).map(decodeFeedCommit);
+  // Read after the list, so that it knows every schema that those commits use, and any trimming of them.
+  const { state, bounds } = await recheck(table, planned);
+  checkKept(from, bounds);
+  if (from.read !== undefined && commits[0]?.stamp !== from.stamp) throw expired("the cursor's commit is not here");
+  const columns = chooseColumns(state.metadata, options.columns);
+  const { parts, cursor, all } = select(commits, from, limit, PAGE_BYTES);
+  try {
+    const runs = await toRuns(table, state, parts, columns);
+    // A layout change that was finished just now may have added to the feed after it was listed.
+    const caughtUp = all && commits.length < asked && state.current.layout === planned.current.layout;
+    return { runs, columns, cursor: encodeCursor(cursor), caughtUp, inSnapshot: false };
+  } catch (error) {
+    if (error instanceof Missing) checkKept(from, (await recheck(table, state)).bounds);
+    throw error;
+  }
+}
+
+/** As much of `commits` as fits a page, the cursor after that, and whether it was all. */
+function select(
+  commits: readonly FeedCommit[],
+  from: Cursor,
+  limit: number,
+  bytes: number,
+): { parts: Part[]; cursor: Cursor; all: boolean } {
+  const parts: Part[] = [];
+  let cursor = from;
+  for (const { stamp, items } of commits) {
+    const before = stamp === from.stamp ? from.read! : 0;
+    let passed = 0;
+    for (const [index, item] of items.entries()) {
+      const count = changeCount(item);
+      const start = Math.min(count, Math.max(0, before - passed));
+      const rowBytes = item.kind === "entry" && count > 0 ? item.plainBytes / count : 0;
+      const taken = Math.min(count - start, limit, bytes <= 0 ? 0 : Math.ceil(bytes / rowBytes));
+      if (taken > 0) parts.push({ item, id: `${stamp}.${index}`, start, end: start + taken });
+      limit -= taken;
+      bytes -= taken * rowBytes;
+      if (start + taken < count) {
+        const read = passed + start + taken;
+        return { parts, cursor: read > 0 ? { table: from.table, stamp, read } : cursor, all: false };
+      }
+      passed += count;
+    }
+    cursor = { table: from.table, stamp };
+  }
+  return { parts, cursor, all: true };
+}
+
+/** The entries of one shard's items, in order; or none, if they went with their dropped partition. */
+async function entriesOf(table: OpenTable, state: TableState, items: readonly EntryItem[]): Promise<LogEntry[]> {
+  const { cache } = table.context;
+  const [first, last] = [items[0], items.at(-1)!];
+  // The next page most likely starts in the entry where this one ends.
+  const name = `${state.keys.space}.${shardName(first)}`;
+  const held = cache.named<LogEntry>(name)?.value;
+  const entries = held && held.firstPosition <= first.position && first.position < held.endPosition ? [held] : [];
+  try {
+    const from = entries[0]?.endPosition ?? first.position;
+    for await (const [entry] of readEntries(state.blobs, first, from, last.position + 1)) entries.push(entry);
+  } catch (error) {
+    if (error instanceof Missing && (await state.blobs.store.get(state.keys.gone(first.generation))).value) return [];
+    throw error;
+  }
+  const entry = entries.at(-1)!;
+  if (entry !== held) cache.hold(entry, entry.storedBytes + 3 * entry.columns.plainBytes + 1000, name);
+  return entries;
+}
+
+async function toRuns(
+  table: OpenTable,
+  state: TableState,
+  parts: readonly Part[],
+  columns: readonly Column[],
+): Promise<FeedPage["runs"]> {
+  const byShard = Map.groupBy(parts.flatMap(({ item }) => item.kind === "entry" ? [item] : []), shardName);
+  const entries = new Map(
+    await Promise.all([...byShard].map(async ([name, items]) => {
+      if (items.some((item, at) => at > 0 && item.offset !== items[at - 1].offset + items[at - 1].count)) {
+        throw corrupt(`the feed skips changes of bucket ${name}`);
+      }
+      return [name, await entriesOf(table, state, items)] as const;
+    })),
+  );
+  const partitions = new Map<string, FeedPartition>();
+  const decoder = state.codecs.decoderOf(columns);
+  return parts.flatMap(({ item, id, start, end }): FeedPage["runs"] => {
+    const { key } = item.partition;
+    const partition = partitions.get(key) ??
+      partitions.set(key, feedPartition(state.metadata, item.partition)).get(key)!;
+    if (item.kind === "reset") return [{ kind: "reset", partition, id, time: item.time }];
+    const left = entries.get(shardName(item))!;
+    while (left.length > 0 && left[0].endPosition <= item.position) left.shift();
+    const [entry] = left;
+    if (!entry) return [];
+    const [from, to] = [item.offset - entry.firstOffset + start, item.offset - entry.firstOffset + end];
+    const ops = state.keyed ? opsIn(entry, from, to) : null;
+    const hasBefore = ops?.some((op) => op === Op.update || op === Op.delete);
+    table.context.counters.rowsRead += to - from;
+    return [{
+      kind: "rows",
+      partition,
+      generation: item.generation,
+      bucket: item.bucket,
+      length: to - from,
+      firstOffset: item.offset + start,
+      times: new Array<number>(to - from).fill(item.time),
+      ops,
+      before: hasBefore ? decodeRows(decoder, valuesIn(entry, "befores", from, to)) : null,
+      after: ops ? decodeRows(decoder, valuesIn(entry, "afters", from, to)) : entryRows(entry, columns, from, to),
+    }];
+  });
+}

@@ -1,0 +1,63 @@
+// Changes as the engine hands them around: by column, a stretch of one bucket at a time.
+import type { ByteString } from "../../storage/byte_string.ts";
+import type { Shard } from "../../storage/kv/keys.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import type { Cell, Column } from "../../storage/schema/types.ts";
+import { partitionCells, type PartitionId, partitionName } from "../metadata/partitions.ts";
+import type { TableMetadata } from "../metadata/table_metadata.ts";
+import { Op } from "../tablet/changelog.ts";
+
+export const INSERT: number = Op.insert;
+export const DELETE: number = Op.delete;
+
+/** About how many bytes of rows a page holds at most. */
+export const PAGE_BYTES = 4 << 20;
+
+export interface FeedPartition {
+  readonly key: ByteString;
+  readonly specId: number;
+  readonly cells: readonly Cell[];
+  readonly values: Record<string, unknown>;
+}
+
+export interface ResetRun {
+  readonly kind: "reset";
+  readonly partition: FeedPartition;
+  readonly id: string;
+  readonly time: number;
+}
+
+export interface RowsRun extends Shard {
+  readonly kind: "rows";
+  readonly partition: FeedPartition;
+  readonly length: number;
+  /** Null in a primary-key table's opening snapshot. */
+  readonly firstOffset: number | null;
+  /** In an opening snapshot: its name, and how many of the bucket's rows came before these. */
+  readonly snapshot?: { readonly name: string; readonly row: number };
+  /** Each change's commit time. */
+  readonly times: ArrayLike<number>;
+  /** Null if they are all inserts. */
+  readonly ops: readonly number[] | null;
+  /** Null if no change has a row before it. Otherwise, like `after`, it has nulls where a change has none. */
+  readonly before: Batch | null;
+  readonly after: Batch;
+}
+
+export interface FeedPage {
+  readonly runs: readonly (ResetRun | RowsRun)[];
+  readonly columns: readonly Column[];
+  readonly cursor: string;
+  readonly caughtUp: boolean;
+  /** Whether `cursor` is inside an opening snapshot. */
+  readonly inSnapshot: boolean;
+}
+
+export function changesIn({ runs }: Pick<FeedPage, "runs">): number {
+  return runs.reduce((sum, run) => sum + (run.kind === "reset" ? 1 : run.length), 0);
+}
+
+export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPartition {
+  const { specId, values } = partitionName(metadata, id);
+  return { key: id.key, specId, values, cells: partitionCells(metadata.specEverById(specId)!, id.key) };
+}

@@ -1,0 +1,150 @@
+// An opening snapshot: every bucket as of one feed key, read a page at a time from a place that a cursor holds.
+import { isRow } from "../../storage/codec/rows.ts";
+import { EVERY_KEY, rangesFrom } from "../../storage/codec/sort_keys.ts";
+import { filterPairs } from "../../storage/runs/merge.ts";
+import type { Column } from "../../storage/schema/types.ts";
+import type { Bucket } from "../bucket/bucket.ts";
+import { bucketTotal, generationAt, listPartitions, shardAt } from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { OpenTable } from "../router/router.ts";
+import { lastStamp } from "../router/wakeups.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import { endAt, type Moment, tabletAt } from "./as_of.ts";
+import { decodeRows, entryRows } from "./columns.ts";
+import { type Cursor, FIRST_PLACE, type Place } from "./cursor.ts";
+import { feedPartition, PAGE_BYTES, type RowsRun } from "./feed_page.ts";
+import { explain, headsAt } from "./frozen.ts";
+
+/** A whole key might not fit in a cursor, so it holds this much of one, and a count of the rows that share that. */
+const CURSOR_KEY_BYTES = 200;
+const CHUNKS_AHEAD = 64;
+
+/** The table's newest feed key, and a state whose layout is the one in force there. */
+export async function momentNow(table: OpenTable): Promise<{ state: TableState; moment: Moment }> {
+  for (let state = await table.actor.state();;) {
+    const stamp = await lastStamp(state);
+    if (state.readsLike(state = await table.actor.refresh())) {
+      return { state, moment: { stamp, layout: state.current.layout } };
+    }
+  }
+}
+
+export async function snapshotCursor(table: OpenTable): Promise<Cursor> {
+  const { state, moment: { stamp, layout } } = await momentNow(table);
+  return { table: state.current.id, stamp, snapshot: { layout, time: table.context.host.now(), place: FIRST_PLACE } };
+}
+
+export class SnapshotPage {
+  readonly runs: RowsRun[] = [];
+  /** Changes and bytes that the page still has room for. */
+  room: number;
+  bytesRoom = PAGE_BYTES;
+  readonly #moment: Moment;
+  readonly #snapshot: NonNullable<Cursor["snapshot"]>;
+
+  /** `state` must be at least as new as the snapshot. */
+  constructor(
+    private readonly table: OpenTable,
+    private readonly state: TableState,
+    cursor: Cursor,
+    private readonly columns: readonly Column[],
+    limit: number,
+  ) {
+    this.#snapshot = cursor.snapshot!;
+    this.#moment = { stamp: cursor.stamp, layout: this.#snapshot.layout };
+    this.room = limit;
+  }
+
+  get #full(): boolean {
+    return this.room <= 0 || this.bytesRoom <= 0;
+  }
+
+  /** Returns the place of the first row that did not fit, or undefined if the snapshot has ended. */
+  async fill(): Promise<Place | undefined> {
+    const { table, state } = this;
+    const { place, layout } = this.#snapshot;
+    for await (const partition of listPartitions(state, [{ start: place.partition }])) {
+      const generation = await generationAt(state, partition, layout);
+      const start = partition.key === place.partition ? place : { ...FIRST_PLACE, partition: partition.key };
+      for (let index = start.bucket; generation && index < bucketTotal(generation.buckets); index++) {
+        const bucket = table.bucket(state, partition, shardAt(generation, index));
+        const from = index === start.bucket ? start : { ...FIRST_PLACE, partition: partition.key, bucket: index };
+        const stop = await (state.keyed ? this.#keyedRows(bucket, from) : this.#logRows(bucket, from));
+        if (stop) return stop;
+      }
+    }
+    await headsAt(table, state, layout, []);
+    return undefined;
+  }
+
+  #add(bucket: Bucket, row: number, after: RowsRun["after"], bytes: number): void {
+    const { length } = after;
+    this.room -= length;
+    this.bytesRoom -= bytes;
+    this.runs.push({
+      kind: "rows",
+      partition: feedPartition(this.state.metadata, bucket.partition),
+      generation: bucket.shard.generation,
+      bucket: bucket.shard.bucket,
+      length,
+      firstOffset: this.state.keyed ? null : row,
+      snapshot: { name: `${this.#moment.stamp}-${Math.floor(this.#snapshot.time).toString(36)}`, row },
+      times: new Array<number>(length).fill(this.#snapshot.time),
+      ops: null,
+      before: null,
+      after,
+    });
+  }
+
+  async #keyedRows(bucket: Bucket, from: Place): Promise<Place | undefined> {
+    const { table, state } = this;
+    const tablet = await tabletAt(table, state, this.#moment, bucket);
+    const decoder = state.codecs.decoderOf(this.columns);
+    const source = tablet.rows.snapshot(rangesFrom([EVERY_KEY], from.key)).pairs(CHUNKS_AHEAD);
+    let { row, skip: toSkip } = from;
+    // The last prefix met, and how many rows so far have had it.
+    let [key, skip] = [from.key, 0];
+    try {
+      for await (const { keys, values } of filterPairs(source, isRow)) {
+        const start = Math.min(toSkip, keys.length);
+        toSkip -= start;
+        let [end, bytes] = [start, 0];
+        while (end < keys.length && end - start < this.room && bytes < this.bytesRoom) bytes += values[end++].length;
+        if (end > start) this.#add(bucket, row, decodeRows(decoder, values.slice(start, end)), bytes);
+        row += end - start;
+        const prefix = keys[Math.min(end, keys.length - 1)].slice(0, CURSOR_KEY_BYTES);
+        let first = end;
+        while (first > 0 && keys[first - 1] >= prefix) first--;
+        [key, skip] = [prefix, end - first + (first === 0 && prefix === key ? skip : 0)];
+        if (end < keys.length) return { ...from, row, key, skip };
+      }
+    } catch (error) {
+      throw await explain(error, table, state, this.#moment.layout, [bucket]);
+    }
+  }
+
+  /** Retention trims nothing while one of a table's own readers is in a snapshot, so the log start holds still. */
+  async #logRows(bucket: Bucket, from: Place): Promise<Place | undefined> {
+    const { table, state } = this;
+    const end = await endAt(table, state, this.#moment, bucket);
+    const { logStart } = await bucket.wal.manifests.refresh();
+    let position = Math.max(from.position, logStart.position);
+    let row = Math.max(from.row, logStart.offset);
+    try {
+      for await (const [entry, at] of readEntries(state.blobs, bucket.shard, position, end.position)) {
+        const { length, plainBytes } = entry.columns;
+        const start = row - entry.firstOffset;
+        const last = Math.min(length, end.offset - entry.firstOffset);
+        const count = this.#full ? 0 : Math.min(last - start, this.room);
+        if (count > 0) {
+          this.#add(bucket, row, entryRows(entry, this.columns, start, start + count), plainBytes * count / length);
+        }
+        row += Math.max(0, count);
+        if (start + count < last) return { ...from, position: at, row };
+        position = entry.endPosition;
+      }
+    } catch (error) {
+      throw await explain(error, table, state, this.#moment.layout, [bucket], position);
+    }
+  }
+}

@@ -1,0 +1,83 @@
+// Finds each row's partition without building a key for it: the values lead through nested maps to whatever was made
+// for that physical path the first time.
+import { FreshetError } from "../../storage/errors.ts";
+import type { BoundRows } from "../../storage/schema/bind.ts";
+import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
+import { checkPartitionSize } from "../../storage/schema/row_size.ts";
+import { transformer } from "../../storage/schema/transforms.ts";
+import type { Cell } from "../../storage/schema/types.ts";
+import { type PartitionId, partitionId } from "../metadata/partitions.ts";
+import type { TableMetadata } from "../metadata/table_metadata.ts";
+
+type Level = Map<Cell, unknown>;
+
+export function allRows(length: number): number[] {
+  const rows = new Array<number>(length);
+  for (let row = 0; row < length; row++) rows[row] = row;
+  return rows;
+}
+
+/** The physical paths of one spec of one table, each with a `T`. */
+export class Paths<T> {
+  count = 0;
+  readonly #sources: number[];
+  readonly #transforms: ((cell: Cell) => Cell)[];
+  readonly #root: Level = new Map();
+  #only: T | undefined;
+
+  constructor(metadata: TableMetadata, private readonly spec: PartitionSpec, private make: (id: PartitionId) => T) {
+    this.#sources = spec.fields.map((field) => metadata.indexOfId(field.sourceId));
+    this.#transforms = spec.fields.map((field) => transformer(field.transform, field.sourceType));
+  }
+
+  /** Those `rows` of `bound`, by partition, in order within each. */
+  split(bound: BoundRows, rows: readonly number[]): (readonly [T, readonly number[]])[] {
+    if (this.#sources.length === 0) return [[this.#only ??= this.#make(bound, 0), rows]];
+    if (rows.length === 1) return [[this.#find(bound, rows[0]), rows]];
+    const groups = new Map<T, number[]>();
+    let last: T | undefined;
+    let group: number[] = [];
+    for (const row of rows) {
+      const path = this.#find(bound, row);
+      if (path !== last) {
+        group = groups.get(last = path) ?? [];
+        if (group.length === 0) groups.set(path, group);
+      }
+      group.push(row);
+    }
+    return [...groups];
+  }
+
+  #cell(bound: BoundRows, row: number, field: number): Cell {
+    const cell = bound.columns[this.#sources[field]][row] ?? null;
+    return cell === null ? null : this.#transforms[field](cell);
+  }
+
+  #find(bound: BoundRows, row: number): T {
+    let node: unknown = this.#root;
+    for (let field = 0; node !== undefined && field < this.#sources.length; field++) {
+      node = (node as Level).get(this.#cell(bound, row, field));
+    }
+    return node as T | undefined ?? this.#make(bound, row);
+  }
+
+  #make(bound: BoundRows, row: number): T {
+    // Cloned, so that a path does not keep alive the body that its text was sliced from.
+    const cells = structuredClone(this.#sources.map((_, field) => this.#cell(bound, row, field)));
+    try {
+      checkPartitionSize(this.spec.fields, cells);
+    } catch (error) {
+      if (!(error instanceof FreshetError)) throw error;
+      throw new FreshetError(error.code, error.message, { ...error.details, row });
+    }
+    const path = this.make(partitionId(this.spec, cells));
+    let level = this.#root;
+    for (const cell of cells.slice(0, -1)) {
+      if (!level.has(cell)) level.set(cell, new Map());
+      level = level.get(cell) as Level;
+    }
+    if (cells.length > 0) level.set(cells[cells.length - 1], path);
+    this.count++;
+    return path;
+  }
+}

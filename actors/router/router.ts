@@ -1,0 +1,63 @@
+// From a table's name to its actors.
+import type { Shard } from "../../storage/kv/keys.ts";
+import type { Bucket } from "../bucket/bucket.ts";
+import { WriteQueue } from "../bucket/write_queue.ts";
+import type { Context } from "../context.ts";
+import type { PartitionId } from "../metadata/partitions.ts";
+import { TableActor } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { Residents, type UpkeepHooks } from "./residents.ts";
+import { Routes } from "./routes.ts";
+import { Wakeups } from "./wakeups.ts";
+
+/** A table's actors within one instance. */
+export class OpenTable {
+  readonly context: Context;
+  readonly actor: TableActor;
+  readonly wakeups: Wakeups;
+  #routes: Routes | undefined;
+
+  constructor(readonly router: Router, readonly name: string, onMissing: () => void) {
+    this.context = router.context;
+    this.actor = new TableActor(this.context, name, onMissing);
+    this.wakeups = new Wakeups(this.context);
+  }
+
+  routes(state: TableState): Routes {
+    if (!this.#routes?.state.readsLike(state)) this.#routes = new Routes(this.actor, state, this.router.residents);
+    return this.#routes;
+  }
+
+  bucket(state: TableState, partition: PartitionId, shard: Shard): Bucket {
+    return this.router.residents.resolve(this.actor, state, partition, shard).bucket;
+  }
+}
+
+export class Router {
+  readonly residents: Residents;
+  readonly queue: WriteQueue;
+  readonly #tables = new Map<string, OpenTable>();
+
+  constructor(readonly context: Context, upkeep: UpkeepHooks) {
+    this.residents = new Residents(context, upkeep);
+    this.queue = new WriteQueue(context);
+  }
+
+  /** Does no I/O. A name is forgotten as soon as it turns out to have no table. */
+  table(name: string): OpenTable {
+    let table = this.#tables.get(name);
+    if (!table) {
+      const made: OpenTable = table = new OpenTable(this, name, () => {
+        if (this.#tables.get(name) === made) this.#tables.delete(name);
+        made.wakeups.wake();
+      });
+      this.#tables.set(name, table);
+    }
+    return table;
+  }
+
+  /** The tables that this instance has used. */
+  get known(): OpenTable[] {
+    return [...this.#tables.values()];
+  }
+}

@@ -1,0 +1,110 @@
+// One resolved route for each physical path: its assigner, buckets and their mailboxes together. Routes hold for one
+// layout of a table. Whoever uses one proves that layout current afterwards, by a check or a read of `current`.
+import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
+import type { Bucket } from "../bucket/bucket.ts";
+import { Mailbox } from "../mailbox.ts";
+import {
+  bucketTotal,
+  createPartitions,
+  type Generation,
+  type PartitionId,
+  type PartitionRecord,
+  readPartitions,
+  retiredGenerations,
+  shardAt,
+} from "../metadata/partitions.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { Assigner } from "./assigners.ts";
+import { Paths } from "./paths.ts";
+import type { Resident, Residents } from "./residents.ts";
+
+/** Past this many paths of one spec, they are forgotten and resolved again as needed. */
+const PATHS_MAX = 20_000;
+
+/** The buckets of one generation of a partition. */
+export class BucketSet {
+  readonly total: number;
+  readonly assigner: Assigner;
+  readonly #residents: (Resident | undefined)[] = [];
+
+  constructor(private readonly routes: Routes, readonly partition: PartitionId, readonly generation: Generation) {
+    this.total = bucketTotal(generation.buckets);
+    const first = Math.floor(routes.table.context.host.random() * this.total);
+    this.assigner = new Assigner(this.total, first, (index) => this.at(index).accumulator.batches);
+  }
+
+  at(index: number): Bucket {
+    const { table, state, residents } = this.routes;
+    return this.#residents[index]?.bucket ??
+      (this.#residents[index] = residents.resolve(table, state, this.partition, shardAt(this.generation, index)))
+        .bucket;
+  }
+}
+
+export class Route {
+  /** Undefined until the partition is known to exist. */
+  live: BucketSet | undefined;
+  /** Whether the partition had retired generations when it was resolved. */
+  hasRetired = false;
+  /** Those among them that hold idempotency marks, once asked for. */
+  marked: BucketSet[] | undefined;
+
+  constructor(readonly partition: PartitionId) {}
+}
+
+/** Rows of a call, by route. */
+export type Split = (readonly [Route, readonly number[]])[];
+
+export class Routes {
+  readonly #paths = new Map<PartitionSpec, Paths<Route>>();
+  readonly #creations = new Mailbox();
+
+  /** They hold for every state that reads like `state`. */
+  constructor(readonly table: TableActor, readonly state: TableState, readonly residents: Residents) {}
+
+  paths(spec: PartitionSpec = this.state.metadata.defaultSpec): Paths<Route> {
+    let paths = this.#paths.get(spec);
+    if (!paths || paths.count > PATHS_MAX) {
+      paths = new Paths(this.state.metadata, spec, (partition) => {
+        this.table.context.counters.pathsMade++;
+        return new Route(partition);
+      });
+      this.#paths.set(spec, paths);
+    }
+    return paths;
+  }
+
+  /** Resolves those routes whose partitions exist. */
+  async find(routes: readonly Route[]): Promise<void> {
+    const wanted = routes.filter((route) => !route.live);
+    this.#resolve(wanted, await readPartitions(this.state, wanted.map((route) => route.partition)));
+  }
+
+  /** Resolves the routes, creating partitions. Returns false if `state` is stale. Callers go on in order. */
+  create(state: TableState, routes: readonly Route[]): Promise<boolean> {
+    return this.#creations.run(async () => {
+      const wanted = routes.filter((route) => !route.live);
+      if (wanted.length === 0) return true;
+      const records = await createPartitions(state, wanted.map((route) => route.partition));
+      if (records) this.#resolve(wanted, records);
+      return records !== undefined;
+    });
+  }
+
+  #resolve(routes: readonly Route[], records: readonly (PartitionRecord | undefined)[]): void {
+    routes.forEach((route, index) => {
+      this.table.context.counters.routesResolved++;
+      const { live, retired = false } = records[index] ?? {};
+      route.hasRetired = retired;
+      route.live ??= live && new BucketSet(this, route.partition, live);
+    });
+  }
+
+  /** A resolved route's retired generations that hold idempotency marks. */
+  async marked(route: Route): Promise<BucketSet[]> {
+    if (!route.hasRetired) return [];
+    return route.marked ??= (await retiredGenerations(this.state, route.partition.key))
+      .filter(({ marked }) => marked).map((generation) => new BucketSet(this, route.partition, generation));
+  }
+}

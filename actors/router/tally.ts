@@ -1,0 +1,81 @@
+// Puts the results of a call's shares together into its one answer.
+import { FreshetError, hasCode } from "../../storage/errors.ts";
+import type { ShareResult } from "../tablet/share.ts";
+
+export interface Written {
+  readonly rows: number;
+  readonly changed: number;
+  readonly duplicate: boolean;
+  /** Rows that a lenient call passed over. */
+  readonly skipped: number;
+  /** Whether its guard failed, so that some of it was not applied. */
+  readonly superseded: boolean;
+}
+
+export class Tally {
+  #changed = 0;
+  #skipped = 0;
+  #applied = false;
+  #duplicate = false;
+  #superseded = false;
+  #stale: (readonly number[])[] | undefined;
+  #failures: { rows: readonly number[]; error: unknown }[] | undefined;
+
+  constructor(private readonly rows: number) {}
+
+  /** Whether any share has had its final result. */
+  get started(): boolean {
+    return this.#applied || this.#duplicate || this.#superseded || this.#failures !== undefined;
+  }
+
+  add(rows: readonly number[], result: ShareResult): void {
+    if (result.kind === "applied" || result.kind === "duplicate") {
+      this.#changed += result.changed;
+      this.#skipped += result.skipped;
+      if (result.kind === "applied") this.#applied = true;
+      else this.#duplicate = true;
+    } else if (result.kind === "failed") (this.#failures ??= []).push({ rows, error: result.error });
+    else if (result.kind === "stale") (this.#stale ??= []).push(rows);
+    else this.#superseded = true;
+  }
+
+  /** The rows to route again, in order. */
+  takeStale(): readonly number[] {
+    const rows = this.#stale?.flat().sort((a, b) => a - b) ?? NO_ROWS;
+    this.#stale = undefined;
+    return rows;
+  }
+
+  /** The error for a call that could not be carried on. A refusal would hide that part of it is stored. */
+  interrupted(error: unknown): unknown {
+    if (!this.#applied || !(hasCode(error, "invalid") || hasCode(error, "too_large"))) return error;
+    const mend = "Part of it is stored; send it again with the same idempotency key.";
+    return new FreshetError("unavailable", `The table changed during the write: ${error.message} ${mend}`);
+  }
+
+  result(): Written {
+    if (this.#failures) throw this.#failure(this.#failures.sort((a, b) => a.rows[0] - b.rows[0]));
+    return {
+      rows: this.rows,
+      changed: this.#changed,
+      duplicate: this.#duplicate && !this.#applied,
+      skipped: this.#skipped,
+      superseded: this.#superseded,
+    };
+  }
+
+  #failure(failures: readonly { rows: readonly number[]; error: unknown }[]): unknown {
+    const errors = failures.map(({ error }) => error);
+    // Not knowing what was stored outranks knowing why something was not.
+    const doubt = errors.find((error) => hasCode(error, "unavailable"));
+    const cause = doubt ?? errors.find((error) => hasCode(error, "conflict")) ?? errors[0];
+    if (doubt || !(cause instanceof FreshetError) || !(this.#applied || this.#duplicate)) return cause;
+    const failedRows = failures.flatMap(({ rows }) => rows).sort((a, b) => a - b);
+    const { code, message, details } = cause;
+    if (code === "conflict") return new FreshetError(code, message, { ...details, failedRows });
+    const told = `Stored ${this.rows - failedRows.length} of ${this.rows} rows; details.failedRows lists the others.`;
+    return new FreshetError("partial", `${told} ${message}`, { cause: { code, message, details }, failedRows });
+  }
+}
+
+const NO_ROWS: readonly number[] = [];

@@ -1,0 +1,101 @@
+// A primary-key table's log entries are its changelog: for each change an op, the key, and the rows before and after
+// as they are stored. Writing and replaying them only copies bytes.
+import type { ByteString } from "../../storage/byte_string.ts";
+import { Layout } from "../../storage/codec/columns.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
+import type { LogEntry, Piece } from "../wal/entry.ts";
+
+export const Op = { insert: 0, update: 1, upsert: 2, delete: 3 } as const;
+export const OP_NAMES = ["insert", "update", "upsert", "delete"] as const;
+
+const Column = { ops: 1, keys: 2, befores: 3, afters: 4 } as const;
+
+/** Changes in order. A missing row is the empty string, which is also a tombstone, so `afters` replays as it is. */
+export class Changelog {
+  ops: number[] = [];
+  keys: ByteString[] = [];
+  befores: ByteString[] = [];
+  afters: ByteString[] = [];
+  bytes = 0;
+
+  get length(): number {
+    return this.ops.length;
+  }
+
+  add(op: number, key: ByteString, before: ByteString, after: ByteString): void {
+    this.ops.push(op);
+    this.keys.push(key);
+    this.befores.push(before);
+    this.afters.push(after);
+    this.bytes += key.length + before.length + after.length;
+  }
+
+  truncate(length: number, bytes: number): void {
+    this.ops.length =
+      this.keys.length =
+      this.befores.length =
+      this.afters.length =
+        length;
+    this.bytes = bytes;
+  }
+
+  /** How many live rows these changes add. */
+  get rowsAdded(): number {
+    return this.ops.reduce((sum, op) => sum + (op === Op.insert ? 1 : op === Op.delete ? -1 : 0), 0);
+  }
+
+  /** At least one piece, each of about `pieceBytes` at most. */
+  toPieces(pieceBytes: number): Piece[] {
+    if (this.bytes <= pieceBytes) return [this.#piece(0, this.length)];
+    const pieces: Piece[] = [];
+    for (let start = 0, end = 0; start < this.length; start = end) {
+      for (let bytes = 0; end < this.length && bytes < pieceBytes; end++) {
+        bytes += this.keys[end].length + this.befores[end].length + this.afters[end].length;
+      }
+      pieces.push(this.#piece(start, end));
+    }
+    return pieces;
+  }
+
+  #piece(start: number, end: number): Piece {
+    return {
+      length: end - start,
+      columns: [
+        { id: Column.ops, layout: Layout.int32, cells: this.ops.slice(start, end) },
+        { id: Column.keys, layout: Layout.bytes, cells: this.keys.slice(start, end) },
+        { id: Column.befores, layout: Layout.bytes, cells: this.befores.slice(start, end) },
+        { id: Column.afters, layout: Layout.bytes, cells: this.afters.slice(start, end) },
+      ],
+    };
+  }
+}
+
+export function opsIn(entry: LogEntry, start: number, end: number): number[] {
+  return (entry.columns.cells(Column.ops) as number[]).slice(start, end);
+}
+
+export function valuesIn(entry: LogEntry, name: "keys" | "befores" | "afters", start: number, end: number): string[] {
+  return (entry.columns.cells(Column[name]) as ByteString[]).slice(start, end);
+}
+
+/** What one position of the log did to its bucket. */
+export interface Effect {
+  /** The position after it. */
+  readonly position: number;
+  readonly rows: Pairs;
+  readonly marks: Pairs;
+}
+
+/** The effects of an entry's positions from `from` up to, but not including, `to`. A log table's have no rows. */
+export function effectsOf(entry: LogEntry, from: number, to: number, keyed: boolean): Effect[] {
+  let row = entry.rowAt(from);
+  const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
+  return notes.map(({ count, marks, tombstones }, index) => {
+    const [start, end] = [row, row += count];
+    const rows = !keyed ? tombstones : {
+      keys: valuesIn(entry, "keys", start, end).concat(tombstones.keys),
+      values: valuesIn(entry, "afters", start, end).concat(tombstones.values),
+    };
+    return { position: from + index + 1, rows, marks };
+  });
+}

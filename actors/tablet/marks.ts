@@ -1,0 +1,88 @@
+// An idempotency mark says that a bucket has applied its share of a call.
+import type { ByteString } from "../../storage/byte_string.ts";
+import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
+import { conflict, type FreshetError } from "../../storage/errors.ts";
+import type { BoundRows } from "../../storage/schema/bind.ts";
+import type { Cell, Column } from "../../storage/schema/types.ts";
+
+export const FINGERPRINT_BYTES = 8;
+
+export interface CallMark {
+  readonly key: ByteString;
+  /** Of the whole call. A repeat must have the same. */
+  readonly fingerprint: ByteString;
+}
+
+const scratch = new ByteWriter(32);
+
+/** `skipped` counts the rows that a lenient write passed over, so that a repeat can report them too. */
+export function encodeMark({ fingerprint }: CallMark, time: number, skipped: number): ByteString {
+  scratch.length = 0;
+  return scratch.chars(fingerprint).count(Math.max(0, Math.ceil(time / 1000))).count(skipped).toByteString();
+}
+
+export function decodeMark(value: ByteString): { fingerprint: ByteString; time: number; skipped: number } {
+  const reader = new ByteReader(value);
+  return { fingerprint: reader.chars(FINGERPRINT_BYTES), time: reader.count() * 1000, skipped: reader.count() };
+}
+
+export function keyReused(): FreshetError {
+  const mend = "A repeat must send the same rows; use a new key for these.";
+  return conflict("key_reused", `Cannot write: this idempotency key was used for other rows. ${mend}`);
+}
+
+const double = new Float64Array(1);
+const doubleWords = new Int32Array(double.buffer);
+
+/** A 64-bit hash, not meant to resist an adversary, who could only make their own write be dropped. */
+export class Fingerprint {
+  #low = 0x243f6a88 | 0;
+  #high = 0x13198a2e | 0;
+
+  word(word: number): this {
+    const low = Math.imul(this.#low ^ word, 0x9e3779b1);
+    const high = Math.imul(this.#high + word | 0, 0x85ebca6b);
+    this.#low = low ^ (low >>> 15);
+    this.#high = high ^ (high >>> 13);
+    return this;
+  }
+
+  cell(cell: Cell): this {
+    if (typeof cell === "number") {
+      double[0] = cell;
+      return Number.isNaN(cell) ? this.word(-2) : this.word(doubleWords[0]).word(doubleWords[1]);
+    }
+    if (cell === null || typeof cell === "boolean") return this.word(cell === null ? -1 : Number(cell));
+    const text = String(cell);
+    // Past the end charCodeAt is NaN, which shifts to 0.
+    for (let at = 0; at < text.length; at += 2) this.word(text.charCodeAt(at) | (text.charCodeAt(at + 1) << 16));
+    return this.word(text.length);
+  }
+
+  /** Nulls count only if `nullsMatter`, so that a repeat still matches after a column is added. */
+  rows(columns: readonly Column[], rows: BoundRows, nullsMatter: boolean): this {
+    for (let index = 0; index < columns.length; index++) {
+      const cells = rows.columns[index];
+      const salt = columns[index].id << 20;
+      for (let row = 0; row < rows.length; row++) {
+        const cell = cells[row];
+        if (cell !== undefined && (cell !== null || nullsMatter)) this.word(salt ^ row).cell(cell);
+      }
+    }
+    return this.word(rows.length);
+  }
+
+  toByteString(): ByteString {
+    const [low, high] = [this.#low, this.#high];
+    return String.fromCharCode(
+      low & 255,
+      (low >>> 8) & 255,
+      (low >>> 16) & 255,
+      low >>> 24,
+      high & 255,
+      (high >>> 8) & 255,
+      (high >>> 16) & 255,
+      high >>> 24,
+    );
+  }
+}

@@ -1,0 +1,41 @@
+// One bucket's part of a write call, and what can become of it.
+import type { ByteString } from "../../storage/byte_string.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import type { WriteOp } from "../../storage/schema/batch.ts";
+import type { BoundRows } from "../../storage/schema/bind.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { CallMark } from "./marks.ts";
+
+/** A call that has passed every check that needs no stored row. */
+export interface Call {
+  /** What it was checked and routed by. It commits only while that is the table's state. */
+  readonly state: TableState;
+  readonly op: WriteOp;
+  readonly rows: BoundRows;
+  /** Each row's primary key. Empty on a log table. */
+  readonly keys: readonly ByteString[];
+  /** For a partial delete, the columns to set to null. */
+  readonly clear?: readonly number[];
+  readonly mark?: CallMark;
+  /** It commits only while this holds too. */
+  readonly guard?: Check;
+  /** Skips and counts rows that cannot merge, instead of failing. */
+  readonly lenient?: boolean;
+}
+
+export interface Share {
+  readonly call: Call;
+  /** Indexes into the call's rows, rising. */
+  readonly rows: readonly number[];
+}
+
+export type ShareResult =
+  | { readonly kind: "applied" | "duplicate"; readonly changed: number; readonly skipped: number }
+  | { readonly kind: "failed"; readonly error: unknown }
+  /** Nothing was applied, because the table changed or the guard no longer holds. */
+  | { readonly kind: "stale" | "superseded" };
+
+/** About how many bytes a share's rows take. */
+export function shareBytes({ call, rows }: Share): number {
+  return call.rows.bytes * rows.length / call.rows.length;
+}

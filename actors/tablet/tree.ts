@@ -1,0 +1,115 @@
+// A pre-write buffer over sorted runs: the rows of a bucket, or its idempotency marks.
+import type { ByteString } from "../../storage/byte_string.ts";
+import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
+import { countBelow, type Pairs } from "../../storage/runs/block.ts";
+import { mergeSorted } from "../../storage/runs/merge.ts";
+import type { RunRef } from "../../storage/runs/run_index.ts";
+import type { RunReader } from "../../storage/runs/run_reader.ts";
+
+/** What a buffered pair takes in memory besides its bytes. */
+export const PAIR_MEMORY_BYTES = 120;
+/** A seek goes through this many new keys one by one before it sorts them in. */
+const UNSORTED_KEYS_MAX = 512;
+const SLICE_PAIRS = 4096;
+
+export type Values = (ByteString | undefined)[];
+
+/** Some ranges of a tree at one moment. Later writes do not reach it. */
+export class TreeSnapshot {
+  constructor(
+    private readonly reader: RunReader,
+    readonly runs: readonly RunRef[],
+    private readonly ranges: readonly KeyRange[],
+    /** The buffer's pairs in each range. */
+    private readonly buffered: readonly Pairs[],
+  ) {}
+
+  /** In key order, tombstones included. Each run is read `chunksAhead` at a time. */
+  async *pairs(chunksAhead: number): AsyncGenerator<Pairs> {
+    for (const [index, range] of this.ranges.entries()) {
+      const stored = this.runs.map((run) => this.reader.scan(run, range, chunksAhead));
+      yield* mergeSorted([inSlices(this.buffered[index]), ...stored]);
+    }
+  }
+}
+
+function* inSlices({ keys, values }: Pairs): Generator<Pairs> {
+  for (let start = 0; start < keys.length; start += SLICE_PAIRS) {
+    yield { keys: keys.slice(start, start + SLICE_PAIRS), values: values.slice(start, start + SLICE_PAIRS) };
+  }
+}
+
+export class Tree {
+  /** Newest first. */
+  runs: readonly RunRef[] = [];
+  /** Bytes and pairs put since the runs were made, overwritten ones included. */
+  bytes = 0;
+  pairs = 0;
+  #buffer = new Map<ByteString, ByteString>();
+  /** What was put, and the log position that it brought the tree to. */
+  #tail: { readonly position: number; readonly pairs: Pairs }[] = [];
+  #sorted: ByteString[] = [];
+  #unsorted: ByteString[] = [];
+
+  constructor(private readonly reader: RunReader) {}
+
+  put(position: number, pairs: Pairs): void {
+    const { keys, values } = pairs;
+    if (keys.length === 0) return;
+    const buffer = this.#buffer;
+    let bytes = 0;
+    for (let index = 0, size = buffer.size; index < keys.length; index++) {
+      buffer.set(keys[index], values[index]);
+      if (buffer.size > size) {
+        this.#unsorted.push(keys[index]);
+        size++;
+      }
+      bytes += keys[index].length + values[index].length;
+    }
+    this.bytes += bytes;
+    this.pairs += keys.length;
+    this.#tail.push({ position, pairs });
+  }
+
+  /** Takes `runs`, which hold everything up to `flushed`, and drops that much of the buffer. */
+  rest(runs: readonly RunRef[], flushed: number): void {
+    this.runs = runs;
+    if (!(this.#tail[0]?.position <= flushed)) return;
+    const kept = this.#tail.filter(({ position }) => position > flushed);
+    this.#buffer = new Map();
+    [this.#tail, this.#sorted, this.#unsorted, this.bytes, this.pairs] = [[], [], [], 0, 0];
+    for (const { position, pairs } of kept) this.put(position, pairs);
+  }
+
+  /**
+   * The value of each key as of this call. The buffer answers first, and its tombstones are answers; what is left goes
+   * to the runs in one batch.
+   */
+  lookup(keys: readonly ByteString[]): Values | Promise<Values> {
+    const buffer = this.#buffer;
+    const values: Values = new Array(keys.length);
+    const wanted: number[] = [];
+    for (let index = 0; index < keys.length; index++) {
+      if ((values[index] = buffer.get(keys[index])) === undefined) wanted.push(index);
+    }
+    if (wanted.length === 0 || this.runs.length === 0) return values;
+    return this.reader.lookup(this.runs, keys, wanted, values).then(() => values);
+  }
+
+  snapshot(ranges: readonly KeyRange[] = [EVERY_KEY]): TreeSnapshot {
+    return new TreeSnapshot(this.reader, this.runs, ranges, ranges.map((range) => this.buffered(range)));
+  }
+
+  /** The buffer's pairs within a range, in key order. */
+  buffered({ start, end }: KeyRange = EVERY_KEY): Pairs {
+    if (this.#unsorted.length > UNSORTED_KEYS_MAX) {
+      this.#sorted = this.#sorted.concat(this.#unsorted).sort();
+      this.#unsorted = [];
+    }
+    const sorted = this.#sorted;
+    let keys = sorted.slice(countBelow(sorted, start), end === undefined ? undefined : countBelow(sorted, end));
+    const recent = this.#unsorted.filter((key) => key >= start && (end === undefined || key < end));
+    if (recent.length > 0) keys = keys.concat(recent).sort();
+    return { keys, values: keys.map((key) => this.#buffer.get(key)!) };
+  }
+}

@@ -1,0 +1,77 @@
+// What a commit tells the table's feed. A feed key's value is one or more frames, each an item.
+import { toByteString } from "../../storage/byte_string.ts";
+import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
+import { frame, unframeAll } from "../../storage/codec/frame.ts";
+import { type Shard, type Stamp, stampOf } from "../../storage/kv/keys.ts";
+import type { Found } from "../../storage/kv/store.ts";
+import type { PartitionId } from "../metadata/partitions.ts";
+
+/** One entry was added to a shard. */
+export interface EntryItem extends Shard {
+  readonly kind: "entry";
+  readonly partition: PartitionId;
+  readonly time: number;
+  readonly position: number;
+  /** The offset of its first change, and how many it has. */
+  readonly offset: number;
+  readonly count: number;
+  /** Its size before compression. */
+  readonly plainBytes: number;
+  /** The head's `bytes` after it. */
+  readonly bytes: number;
+}
+
+/** A partition was overwritten or dropped. */
+export interface ResetItem {
+  readonly kind: "reset";
+  readonly partition: PartitionId;
+  readonly time: number;
+}
+
+export type FeedItem = EntryItem | ResetItem;
+
+export interface FeedCommit {
+  readonly stamp: Stamp;
+  readonly items: readonly FeedItem[];
+}
+
+export function changeCount(item: FeedItem): number {
+  return item.kind === "reset" ? 1 : item.count;
+}
+
+const scratch = new ByteWriter();
+
+export function encodeFeedItem(item: FeedItem): Uint8Array {
+  const out = scratch;
+  out.length = 0;
+  out.byte(Number(item.kind === "reset")).sized(item.partition.key).text(item.partition.label).float64(item.time);
+  if (item.kind === "entry") {
+    out.sized(item.generation).int32(item.bucket).count(item.position).count(item.offset).count(item.count);
+    out.count(item.plainBytes).count(item.bytes);
+  }
+  return frame(out.view());
+}
+
+function decodeFeedItem(payload: Uint8Array): FeedItem {
+  const reader = new ByteReader(toByteString(payload));
+  const isReset = reader.byte() === 1;
+  const partition = { key: reader.sized(), label: reader.text() };
+  const time = reader.float64();
+  if (isReset) return { kind: "reset", partition, time };
+  return {
+    kind: "entry",
+    partition,
+    time,
+    generation: reader.sized(),
+    bucket: reader.int32(),
+    position: reader.count(),
+    offset: reader.count(),
+    count: reader.count(),
+    plainBytes: reader.count(),
+    bytes: reader.count(),
+  };
+}
+
+export function decodeFeedCommit({ key, value }: Found): FeedCommit {
+  return { stamp: stampOf(key), items: unframeAll(value).map(decodeFeedItem) };
+}

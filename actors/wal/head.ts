@@ -1,0 +1,40 @@
+// A shard's head: where its log ends. Every append checks and rewrites it.
+import { ByteWriter } from "../../storage/codec/bytes.ts";
+import { frame, frameReader } from "../../storage/codec/frame.ts";
+
+export interface Head {
+  /** Entries so far. One with no changes takes a position but no offset. */
+  readonly position: number;
+  /** Changes so far. */
+  readonly offset: number;
+  /** Live rows of a primary-key table, unless its changelog is `wal`, which writes without looking. */
+  readonly rows: number;
+  /** Bytes of all entries so far, as first written. */
+  readonly bytes: number;
+  /** The last commit time. It never falls. */
+  readonly time: number;
+  /** The position after the last entry with idempotency marks, or 0. */
+  readonly marked: number;
+}
+
+export const EMPTY_HEAD: Head = { position: 0, offset: 0, rows: 0, bytes: 0, time: 0, marked: 0 };
+
+const scratch = new ByteWriter(64);
+
+export function encodeHead({ position, offset, rows, bytes, time, marked }: Head): Uint8Array {
+  scratch.length = 0;
+  return frame(scratch.count(position).count(offset).integer(rows).count(bytes).float64(time).count(marked).view());
+}
+
+export function decodeHead(value: Uint8Array | null): Head {
+  if (value === null) return EMPTY_HEAD;
+  const reader = frameReader(value);
+  return {
+    position: reader.count(),
+    offset: reader.count(),
+    rows: reader.integer() as number,
+    bytes: reader.count(),
+    time: reader.float64(),
+    marked: reader.count(),
+  };
+}

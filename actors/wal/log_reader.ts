@@ -1,0 +1,64 @@
+// Reads a shard's entries. It needs no actor, since an entry never changes what it says.
+import { type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
+import { type Shard, shardName, type Span } from "../../storage/kv/keys.ts";
+import type { Found } from "../../storage/kv/store.ts";
+import { decodeEntry, LogEntry } from "./entry.ts";
+
+const WAVE_CHUNKS_MAX = 40;
+const FIRST_BATCH_ENTRIES = 16;
+
+/** The keys of the entries from a position on. */
+export function entriesFrom({ keys }: Blobs, shard: Shard, position: number): Span {
+  return { start: keys.entry(shard, position), end: keys.entry(shard, Infinity) };
+}
+
+/** Fetches the bodies that lie in blobs, a few MiB at a time. */
+async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): AsyncGenerator<LogEntry[]> {
+  const stored = found.map(({ value }) => decodeEntry(value)).filter(({ extent }) => extent.firstPosition < to);
+  for (let start = 0, end = 0; start < stored.length; start = end) {
+    const refs: BlobRef[] = [];
+    for (let chunks = 0; end < stored.length && chunks < WAVE_CHUNKS_MAX; end++) {
+      const { body } = stored[end];
+      if (body instanceof Uint8Array) continue;
+      refs.push(body);
+      chunks += body.chunks;
+    }
+    const bodies = await blobs.readExtents(refs.map(({ id, chunks }) => [id, { first: 0, count: chunks }]));
+    yield stored.slice(start, end).map(({ extent, body }) =>
+      body instanceof Uint8Array ? new LogEntry(extent, body) : new LogEntry(extent, bodies.shift()!, body)
+    );
+  }
+}
+
+/**
+ * Yields the entries that cover positions `from` up to, but not including, `to`, each with the position at which to
+ * take it up: an entry may begin before that, or end after `to`. A gap is `Missing`.
+ * `ahead` may hold the first entries from `from` on, already listed.
+ */
+export async function* readEntries(
+  blobs: Blobs,
+  shard: Shard,
+  from: number,
+  to: number,
+  ahead?: readonly Found[],
+): AsyncGenerator<[entry: LogEntry, position: number]> {
+  let position = from;
+  for (let limit = FIRST_BATCH_ENTRIES, found = ahead; position < to; found = undefined) {
+    const start = position;
+    const listed = found?.length ? found : await blobs.store.range(
+      entriesFrom(blobs, shard, position),
+      Math.min(limit, to - position),
+    );
+    for await (const entries of withBodies(blobs, listed, to)) {
+      for (const entry of entries) {
+        if (entry.firstPosition > position) break;
+        if (entry.endPosition <= position) continue;
+        yield [entry, position];
+        position = entry.endPosition;
+      }
+    }
+    if (position === start) throw new Missing(`entry ${position} of bucket ${shardName(shard)}`);
+    const bytes = listed.reduce((sum, { value }) => sum + value.length, 0);
+    limit = Math.max(FIRST_BATCH_ENTRIES, Math.min(512, Math.floor(listed.length * (2 << 20) / bytes)));
+  }
+}

@@ -1,0 +1,82 @@
+// Backing off starves a distant writer, which loses every race to a near one. So a writer that keeps losing takes a
+// ticket, and while there are tickets everybody queues. Tickets give fairness only; the head's check gives safety.
+import { sleep } from "../../storage/host.ts";
+import type { Blobs } from "../../storage/kv/blobs.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import { type Key, type Shard, under } from "../../storage/kv/keys.ts";
+import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
+import type { Context } from "../context.ts";
+
+const LOSSES_BEFORE_TICKET = 2;
+const STALL_MS = 1000;
+const POLL_MS = 3;
+const QUEUE_MAX = 500;
+
+export class Tickets {
+  /** Taking a ticket rewrites the bell, which appends check: that is how a winner hears of a queue. */
+  #bell: Check;
+  #queue: { readonly key: Key; readonly holder: string }[] = [];
+  #losses = 0;
+  #firstSince = 0;
+
+  constructor(private readonly context: Context, private readonly blobs: Blobs, private readonly shard: Shard) {
+    this.#bell = { key: blobs.keys.bell(shard), versionstamp: null };
+  }
+
+  /** Reads the bell and the queue, as one snapshot. */
+  async look(): Promise<void> {
+    const { store, keys } = this.blobs;
+    const entries = await store.range(under(keys.inShard("ticket", this.shard)), QUEUE_MAX);
+    const bell = entries[0]?.key.at(-1) === "" ? entries.shift() : undefined;
+    if (entries[0]?.key.at(-1) !== this.#queue[0]?.key.at(-1)) this.#firstSince = store.host.now();
+    this.#bell = { key: this.#bell.key, versionstamp: bell?.versionstamp ?? null };
+    this.#queue = entries.map(({ key, value }) => ({ key, holder: decodeRecord<string>(value) }));
+  }
+
+  get mayAppend(): boolean {
+    const first = this.#queue[0];
+    return first ? first.holder === this.context.instance : this.#losses < LOSSES_BEFORE_TICKET;
+  }
+
+  /** What an append must check. One whose turn it is need not hear of those behind it. */
+  get checks(): Check[] {
+    return this.#queue.length === 0 ? [this.#bell] : [];
+  }
+
+  /** This instance's tickets, which its append deletes. */
+  get held(): Key[] {
+    return this.#queue.filter(({ holder }) => holder === this.context.instance).map(({ key }) => key);
+  }
+
+  won(): void {
+    this.#losses = 0;
+    if (this.#queue.length === 0) return;
+    this.#queue = this.#queue.filter(({ holder }) => holder !== this.context.instance);
+    this.#firstSince = this.context.host.now();
+  }
+
+  lost(): void {
+    this.#losses++;
+  }
+
+  /** Takes a ticket, skips a stalled one, or sleeps a little. Look again afterwards. */
+  async wait(): Promise<void> {
+    const { store, host, instance, counters } = this.context;
+    const place = this.#queue.findIndex(({ holder }) => holder === instance);
+    if (place < 0) {
+      counters.ticketsTaken++;
+      await store.tryCommit("queue for a busy bucket", {
+        sets: [[this.#bell.key, encodeRecord(0)]],
+        stamped: { prefix: this.blobs.keys.inShard("ticket", this.shard), value: encodeRecord(instance) },
+      });
+    } else if (Math.abs(host.now() - this.#firstSince) > STALL_MS) await store.deleteKeys([this.#queue[0].key]);
+    else await sleep(host, POLL_MS * place);
+  }
+
+  /** Gives up the turn of a writer that turned out to have nothing to append. */
+  async leave(): Promise<void> {
+    const deletes = this.held;
+    this.won();
+    if (deletes.length > 0) await this.context.store.commit({ deletes });
+  }
+}
