@@ -79,17 +79,19 @@ export class KeyIndex {
   }
 
   /**
-   * Merges some runs, if any are due. Places in files that are not `live` are dropped. That uncovers no older place:
-   * a file goes when its partition does, or when each of its keys has a newer value.
+   * Merges the runs that are due, by the rule of `runsToMerge`. Places in files that are not `live` are dropped. That
+   * uncovers no older place: a file goes when its partition does, or when each of its keys has a newer value.
    */
-  async merge(live: (file: number) => boolean): Promise<void> {
-    const chosen = runsToMerge(this.runs, true);
-    if (chosen.length === 0) return;
-    const holdsOldest = chosen.at(-1) === this.runs.at(-1);
-    const merged = mergeSorted(chosen.map((run) => this.#reader.scan(run, EVERY_KEY, READ_AHEAD_BYTES)));
-    const kept = filterPairs(merged, (value) => value === NOWHERE ? !holdsOldest : live(new ByteReader(value).count()));
-    this.runs = this.runs.toSpliced(this.runs.indexOf(chosen[0]), chosen.length, ...await this.#write(kept));
-    for (const run of chosen) this.#reader.forget(run);
+  async merge(thorough: boolean, live: (file: number) => boolean): Promise<void> {
+    for (let chosen; (chosen = runsToMerge(this.runs, thorough)).length > 0;) {
+      const holdsOldest = chosen.at(-1) === this.runs.at(-1);
+      const keep = (value: ByteString): boolean =>
+        value === NOWHERE ? !holdsOldest : live(new ByteReader(value).count());
+      const merged = mergeSorted(chosen.map((run) => this.#reader.scan(run, EVERY_KEY, READ_AHEAD_BYTES)));
+      const written = await this.#write(filterPairs(merged, keep));
+      this.runs = this.runs.toSpliced(this.runs.indexOf(chosen[0]), chosen.length, ...written);
+      for (const run of chosen) this.#reader.forget(run);
+    }
   }
 
   async #write(source: PairSource): Promise<RunRef[]> {

@@ -1,7 +1,6 @@
 // File names within a table's folder. None holds a user's text. Each starts with the version that it was written for,
 // and no other commit can publish it, so the sweeper needs no clock to tell an orphan from work in progress.
 import { type Host, randomId } from "../host.ts";
-import { type Shard, shardName } from "../kv/keys.ts";
 
 export const FOLDERS = ["data", "index", "metadata"] as const;
 export const VERSION_HINT = "metadata/version-hint.text";
@@ -12,10 +11,6 @@ export type Origin =
   | { readonly shard: string; readonly firstOffset: number }
   /** Rows of a primary-key table. The key index knows the file by this number. */
   | { readonly number: number };
-
-export function logOrigin(shard: Shard, firstOffset: number): Origin {
-  return { shard: shardName(shard), firstOffset };
-}
 
 /** Makes the names of one attempt at one version. */
 export class Namer {

@@ -68,6 +68,10 @@ export class TableFolder {
     return this.store.get(`${this.path}/${name}`);
   }
 
+  async has(name: string): Promise<boolean> {
+    return await this.store.get(`${this.path}/${name}`, { start: 0, end: 1 }) !== null;
+  }
+
   write(name: string, bytes: Uint8Array): Promise<void> {
     return this.store.put(`${this.path}/${name}`, bytes);
   }

@@ -15,6 +15,9 @@ import { decodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "./ro
 /** The first read takes this much from the end: most footers, and the whole of a small file. */
 const TAIL_BYTES = 64 * KIB;
 
+/** The writer has bounded every row group. */
+const UNBOUNDED = { heldBytes: Infinity, totalBytes: Infinity };
+
 /** Rows that lie together in a file. */
 export interface RowSlice {
   /** The position of the first. */
@@ -78,12 +81,11 @@ export async function* readRowGroups(
           const chunk = memoryAccess(stored);
           const access = { size: bytes, read: (offset: number, count: number) => chunk.read(offset - start, count) };
           const { meta_data } = metadata.row_groups[groupIndex].columns[index];
-          // The writer bounds a row group's size.
           const reader = new LeafReader(
             access,
             fields[index].leaves![0],
             meta_data!,
-            new MemoryBudget(Infinity, "pages"),
+            new MemoryBudget(UNBOUNDED, "pages"),
           );
           const cells = new Array<Cell>(length);
           for (let row = 0; row < length; row++) cells[row] = reader.take();

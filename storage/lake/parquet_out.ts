@@ -1,6 +1,6 @@
 // Builds one Parquet file as Iceberg wants it, a column chunk at a time, so that the event loop is never held for long.
-import zlib from "node:zlib";
-import { toBytes } from "../byte_string.ts";
+import { crc32 } from "node:zlib";
+import { toBytes, toByteString } from "../byte_string.ts";
 import { compress } from "../codec/compression.ts";
 import { concat } from "../codec/frame.ts";
 import { MIB } from "../limits.ts";
@@ -16,9 +16,11 @@ const GROUP_BYTES_MAX = 16 * MIB;
 /** About what a cell takes in memory, besides its text. */
 export const CELL_BYTES = 16;
 
-/** Where the runtime lacks zstd, the library's own Snappy stands in. */
+const ZSTD_MAGIC = "\x28\xb5\x2f\xfd";
+
+/** Where the runtime lacks zstd, `compress` gives deflate, and the library's own Snappy stands in. */
 export const COMPRESSION: Pick<ConstructorParameters<typeof ParquetWriter>[0], "codec" | "compressors"> =
-  typeof zlib.zstdCompressSync === "function"
+  toByteString(compress(new Uint8Array(1))).startsWith(ZSTD_MAGIC)
     ? { codec: "ZSTD", compressors: { ZSTD: compress } }
     : { codec: "SNAPPY" };
 
@@ -193,7 +195,7 @@ export class ParquetBuilder {
     const source = { name, data: parquetValues(type, cells), encoding: encodingOf(type, cells), offsetIndex: false };
     this.#writer.write({ columnData: [source], rowGroupSize: cells.length });
     this.#writer.row_groups.at(-1)!.columns[0].meta_data!.statistics = statistics(summary);
-    return { columnId: id, start, end: this.#buffer.offset, checksum: zlib.crc32(this.#take()) };
+    return { columnId: id, start, end: this.#buffer.offset, checksum: crc32(this.#take()) };
   }
 
   /** Moves what was written out of the library's buffer, which would otherwise grow by doubling. */

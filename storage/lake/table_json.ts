@@ -47,23 +47,32 @@ function newUuid(host: Host): string {
   return "xxxxxxxx-xxxx-4xxx-axxx-xxxxxxxxxxxx".replace(/x/g, () => Math.floor(host.random() * 16).toString(16));
 }
 
-/** The table with `snapshot` as its current one. Earlier ones with a sequence number below `keepFrom` expire. */
+/** Readers refuse a history that runs backwards. */
+function timeAfter(base: TableJson | undefined, host: Host): number {
+  return Math.max(Math.floor(host.now()), (base?.["last-updated-ms"] ?? 0) + 1);
+}
+
+function history(snapshots: readonly Snapshot[]): { snapshots: readonly Snapshot[]; "snapshot-log": unknown } {
+  const log = snapshots.map((kept) => ({ "snapshot-id": kept["snapshot-id"], "timestamp-ms": kept["timestamp-ms"] }));
+  return { snapshots, "snapshot-log": log };
+}
+
+/** The table with a new current snapshot. */
 export function nextTableJson(
   base: TableJson | undefined,
-  next: { location: string; shape: TableShape; snapshot: Snapshot; keepFrom: number },
+  next: { location: string; shape: TableShape; snapshot: Omit<Snapshot, "timestamp-ms"> },
   host: Host,
 ): TableJson {
-  const { location, shape, keepFrom } = next;
+  const { location, shape } = next;
   // Readers refuse a spec whose column is gone, and a snapshot whose spec is.
   const lostSpec = base?.["partition-specs"].some((old) =>
     !shape.specs.some(({ specId }) => specId === old["spec-id"])
   );
-  const earlier = (lostSpec ? [] : base?.snapshots ?? []).filter((old) => old["sequence-number"] >= keepFrom);
+  const earlier = lostSpec ? [] : base?.snapshots ?? [];
   const snapshot: Snapshot = {
     ...next.snapshot,
-    "parent-snapshot-id": earlier.at(-1)?.["snapshot-id"],
-    // Readers refuse a history that runs backwards.
-    "timestamp-ms": Math.max(Math.floor(next.snapshot["timestamp-ms"]), (base?.["last-updated-ms"] ?? 0) + 1),
+    "parent-snapshot-id": base?.snapshots.at(-1)?.["snapshot-id"],
+    "timestamp-ms": timeAfter(base, host),
   };
   const snapshots = [...earlier, snapshot].slice(-SNAPSHOTS_MAX);
   const schemaId = shape.schema["schema-id"];
@@ -86,12 +95,15 @@ export function nextTableJson(
     "properties": { "gc.enabled": "false" },
     "current-snapshot-id": snapshot["snapshot-id"],
     "refs": { main: { "snapshot-id": snapshot["snapshot-id"], "type": "branch" } },
-    "snapshots": snapshots,
-    "snapshot-log": snapshots.map((kept) => ({
-      "snapshot-id": kept["snapshot-id"],
-      "timestamp-ms": kept["timestamp-ms"],
-    })),
+    ...history(snapshots),
   };
+}
+
+/** Undefined if the table has no snapshot with a lower sequence number. */
+export function withoutSnapshotsBefore(base: TableJson, sequence: number, host: Host): TableJson | undefined {
+  const kept = base.snapshots.filter((snapshot) => snapshot["sequence-number"] >= sequence);
+  if (kept.length === base.snapshots.length) return undefined;
+  return { ...base, "last-updated-ms": timeAfter(base, host), ...history(kept) };
 }
 
 function counts(prefix: "added" | "removed" | "total", files: readonly LakeFile[]): [string, string][] {
