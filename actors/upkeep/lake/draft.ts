@@ -1,0 +1,152 @@
+// One attempt at a table's next snapshot. Its files are orphans until it commits, so it is safe to abandon at any point.
+import { crc32 } from "node:zlib";
+import { Contents, writeContents } from "../../../storage/lake/contents.ts";
+import { icebergSchema } from "../../../storage/lake/iceberg_types.ts";
+import { KeyIndex } from "../../../storage/lake/key_index.ts";
+import type { LakeFile } from "../../../storage/lake/manifest.ts";
+import { Namer } from "../../../storage/lake/names.ts";
+import type { ParquetFile } from "../../../storage/lake/parquet_out.ts";
+import type { LakePartition } from "../../../storage/lake/partition_tuple.ts";
+import { newSnapshotId, nextTableJson, snapshotSummary, type TableShape } from "../../../storage/lake/table_json.ts";
+import type { TableMetadata } from "../../metadata/table_metadata.ts";
+import type { LakeRecord } from "./record.ts";
+import { type Head, readTableJson, type Site } from "./site.ts";
+
+function shapeOf(metadata: TableMetadata): TableShape {
+  const { schema, primaryKey, specs, defaultSpec, lastColumnId, lastPartitionFieldId } = metadata;
+  const defaultSpecId = defaultSpec.specId;
+  return { schema: icebergSchema(schema, primaryKey), specs, defaultSpecId, lastColumnId, lastPartitionFieldId };
+}
+
+/** Changes whenever the schema or a spec does. */
+export function shapeName({ schema, specs, defaultSpec }: TableMetadata): string {
+  return `${schema.id}/${defaultSpec.specId}/${crc32(JSON.stringify(specs))}`;
+}
+
+/** How far the lake has come through the table's changes. */
+export type Progress = Pick<LakeRecord, "cursor" | "completeThrough">;
+
+export class Draft {
+  readonly metadata: TableMetadata;
+  readonly namer: Namer;
+  readonly index: KeyIndex;
+  readonly #snapshotId: number;
+  readonly #added = new Map<string, LakeFile>();
+  readonly #addedByNumber = new Map<number, LakeFile>();
+  readonly #removed = new Set<string>();
+  #baseByPartition: Map<string, LakeFile[]> | undefined;
+  #nextFile: number;
+
+  /** It follows `parent`, whose files are `base`. With none, it starts the table's history at `version`. */
+  private constructor(
+    readonly site: Site,
+    readonly head: Head,
+    readonly base: Contents,
+    private readonly parent: LakeRecord | undefined,
+    version: number,
+  ) {
+    const { host, cache } = site.context;
+    this.metadata = head.state.metadata;
+    this.namer = new Namer(version, host);
+    this.index = new KeyIndex(parent?.runs ?? [], { folder: head.folder, namer: this.namer, cache, pause: site.pause });
+    this.#snapshotId = newSnapshotId(host);
+    this.#nextFile = parent?.nextFile ?? 0;
+  }
+
+  static async following(site: Site, head: Head, parent: LakeRecord): Promise<Draft> {
+    return new Draft(site, head, await site.contents(head.folder, parent.list), parent, parent.version + 1);
+  }
+
+  static first(site: Site, head: Head, version: number): Draft {
+    return new Draft(site, head, Contents.EMPTY, undefined, version);
+  }
+
+  /** Whether a file of `base` is still part of the snapshot. */
+  keeps({ name }: LakeFile): boolean {
+    return !this.#removed.has(name);
+  }
+
+  /** A partition's files, in `base` and added since. */
+  filesOf({ key }: LakePartition): LakeFile[] {
+    this.#baseByPartition ??= Map.groupBy(this.base.files, ({ partition }) => partition.key);
+    const added = [...this.#added.values()].filter(({ partition }) => partition.key === key);
+    return [...this.#baseByPartition.get(key) ?? [], ...added];
+  }
+
+  newFileNumber(): number {
+    return this.#nextFile++;
+  }
+
+  /** A primary-key table's data file, unless it is removed. */
+  numbered(number: number): LakeFile | undefined {
+    const file = this.base.byNumber.get(number);
+    return file && this.keeps(file) ? file : this.#addedByNumber.get(number);
+  }
+
+  async write(
+    about: { name: string; partition: LakePartition } & Pick<LakeFile, "origin" | "target">,
+    { bytes, rows, metrics }: ParquetFile,
+  ): Promise<void> {
+    await this.head.folder.write(about.name, bytes);
+    this.add({ ...about, rows, metrics, bytes: bytes.length });
+  }
+
+  /** Adds a file that is in the folder already. */
+  add(stored: Omit<LakeFile, "snapshotId" | "sequence">): void {
+    const file = { ...stored, snapshotId: this.#snapshotId, sequence: this.namer.version };
+    this.#added.set(file.name, file);
+    if (file.origin && "number" in file.origin) this.#addedByNumber.set(file.origin.number, file);
+  }
+
+  /** A data file takes with it the delete files that `base` has for it. */
+  remove(file: LakeFile): void {
+    if (!this.#added.delete(file.name)) this.#removed.add(file.name);
+    if (file.origin && "number" in file.origin) this.#addedByNumber.delete(file.origin.number);
+    for (const deletes of this.base.deletesOf.get(file.name) ?? []) this.#removed.add(deletes.name);
+  }
+
+  /** False if another commit came first. `sameRows` says that only the files have changed. */
+  async commit({ cursor, completeThrough }: Progress, sameRows = false): Promise<boolean> {
+    const { site, head, base, parent, namer, metadata } = this;
+    const { folder } = head;
+    const { host } = site.context;
+    const shape = shapeOf(metadata);
+    const contents = await writeContents(folder, namer, base, {
+      ...shape,
+      snapshotId: this.#snapshotId,
+      sequence: namer.version,
+      added: [...this.#added.values()],
+      removed: this.#removed,
+    });
+    const snapshot = {
+      "snapshot-id": this.#snapshotId,
+      "sequence-number": namer.version,
+      "manifest-list": folder.urlOf(contents.list),
+      "schema-id": metadata.schema.id,
+      "summary": {
+        ...snapshotSummary(base, contents, sameRows),
+        "freshet.cursor": cursor,
+        ...completeThrough && { "freshet.complete-through": completeThrough },
+      },
+    };
+    const before = parent && await readTableJson(folder, parent.metadata);
+    const version = { version: namer.version, metadata: namer.metadata(), list: contents.list, runs: this.index.runs };
+    const record: LakeRecord = {
+      ...version,
+      cursor,
+      completeThrough,
+      metadataLocation: folder.urlOf(version.metadata),
+      folder: folder.path,
+      shape: shapeName(metadata),
+      nextFile: this.#nextFile,
+      oldest: parent?.oldest ?? { ...version, time: host.now() },
+    };
+    const landed = await site.commit(
+      head,
+      record,
+      nextTableJson(before, { location: folder.url, shape, snapshot }, host),
+    );
+    if (landed) site.remember(folder, contents);
+    return landed;
+  }
+}

@@ -1,0 +1,44 @@
+// A log table's changes become files of consecutive offsets of one bucket, which is what lets a scan find them again.
+import { shardName } from "../../../storage/kv/keys.ts";
+import { endOffset } from "../../../storage/lake/contents.ts";
+import type { LakePartition } from "../../../storage/lake/partition_tuple.ts";
+import type { RowsRun } from "../../read/feed_page.ts";
+import type { Draft } from "./draft.ts";
+import { OpenFiles } from "./open_files.ts";
+import type { Sink } from "./sink.ts";
+
+export class LogSink implements Sink {
+  readonly #files: OpenFiles;
+
+  /** `ends` has the offset after the last row of each bucket that the draft has added files for. */
+  constructor(private readonly draft: Draft, private readonly ends = new Map<string, number>()) {
+    this.#files = new OpenFiles(draft);
+  }
+
+  get full(): boolean {
+    return this.#files.full;
+  }
+
+  async add(partition: LakePartition, run: RowsRun): Promise<void> {
+    const shard = shardName(run);
+    const last = this.draft.base.byShard.get(shard)?.at(-1);
+    const end = this.ends.get(shard) ?? (last ? endOffset(last) : 0);
+    // An opening snapshot that had to start again repeats rows that the lake has.
+    const firstOffset = Math.max(run.firstOffset!, end);
+    const batch = run.after.slice(Math.min(firstOffset - run.firstOffset!, run.length), run.length);
+    if (batch.length === 0) return;
+    if (firstOffset > end) await this.#files.close(shard);
+    const file = this.#files.get(shard) ?? this.#files.open(shard, partition, { shard, firstOffset });
+    await this.#files.append(file, batch.vectors.map(({ cells }) => cells), batch.length);
+    this.ends.set(shard, firstOffset + batch.length);
+  }
+
+  /** The rows that follow are of a new generation, and so of other buckets. */
+  reset(partition: LakePartition): void {
+    this.#files.reset(partition);
+  }
+
+  finish(): Promise<void> {
+    return this.#files.closeAll();
+  }
+}

@@ -1,0 +1,97 @@
+// Joins the lake to the engine. It is loaded only when a table has a lake.
+import { hasCode } from "../../../storage/errors.ts";
+import { type Host, sleep } from "../../../storage/host.ts";
+import { shardName } from "../../../storage/kv/keys.ts";
+import type { ObjectStore } from "../../../storage/lake/object_store.ts";
+import { openStore } from "../../../storage/lake/open_store.ts";
+import type { Pause } from "../../../storage/lake/row_groups.ts";
+import { listPartitions, readPartitions, shardsOf } from "../../metadata/partitions.ts";
+import { expired, parseCursor } from "../../read/cursor.ts";
+import { readFeed } from "../../read/feed.ts";
+import type { ColdRequest } from "../../read/scan.ts";
+import { snapshotCursor } from "../../read/snapshot.ts";
+import type { OpenTable } from "../../router/router.ts";
+import type { Budget } from "../budget.ts";
+import type { Lake } from "../lake_port.ts";
+import { type ColdRows, readCold } from "./cold_reads.ts";
+import { readRecord } from "./record.ts";
+import type { LogStarts } from "./restart.ts";
+import { readTableJson, Site } from "./site.ts";
+import { tierTable } from "./tiering.ts";
+
+const PAGE_CHANGES = 16_384;
+/** How long the lake may hold the event loop before it lets requests in, at its next chance. */
+const SLICE_MS = 5;
+
+function pacer(host: Host): Pause {
+  let since = host.now();
+  return async () => {
+    if (Math.abs(host.now() - since) < SLICE_MS) return;
+    await sleep(host, 0);
+    since = host.now();
+  };
+}
+
+async function logStarts(table: OpenTable): Promise<LogStarts> {
+  const state = await table.actor.refresh();
+  const starts = new Map<string, number>();
+  for await (const partition of listPartitions(state)) {
+    await Promise.all((partition.live ? shardsOf(partition.live) : []).map(async (shard) => {
+      const { logStart } = await table.bucket(state, partition, shard).wal.manifests.refresh();
+      starts.set(shardName(shard), logStart.offset);
+    }));
+  }
+  return starts;
+}
+
+export class IcebergLake implements Lake {
+  readonly #pause: Pause;
+
+  constructor(private readonly objects: ObjectStore, host: Host) {
+    this.#pause = pacer(host);
+  }
+
+  tier(table: OpenTable, budget: Budget): Promise<boolean> {
+    return tierTable(this.#site(table), {
+      read: async (cursor) =>
+        readFeed(table, parseCursor(cursor) ?? await snapshotCursor(table), { limit: PAGE_CHANGES }),
+      logStarts: () => logStarts(table),
+      spent: () => budget.spent,
+    });
+  }
+
+  async *coldRows(table: OpenTable, request: ColdRequest): AsyncGenerator<ColdRows> {
+    const state = await table.actor.state();
+    if (yield* readCold(this.#site(table), state, request)) return;
+    const [partition] = await readPartitions(state, [request.partition]);
+    if (partition?.live?.id !== request.shard.generation) {
+      throw expired("a partition was dropped while the scan read it", "Start the scan again.");
+    }
+  }
+
+  /** The newest Iceberg metadata file, and where it is. Undefined until the table is tiered. */
+  async metadata(table: OpenTable): Promise<{ location: string; json: unknown } | undefined> {
+    const state = await table.actor.refresh();
+    for (let missing: string | undefined;;) {
+      const { record } = await readRecord(state);
+      if (!record || !state.metadata.lake) return undefined;
+      try {
+        const json = await readTableJson(this.#site(table).folder(record.folder), record.metadata);
+        return { location: record.metadataLocation, json };
+      } catch (error) {
+        // It may have been replaced and swept just now.
+        if (!hasCode(error, "corrupt") || missing === record.metadata) throw error;
+        missing = record.metadata;
+      }
+    }
+  }
+
+  #site(table: OpenTable): Site {
+    return new Site(table.actor, this.objects, this.#pause);
+  }
+}
+
+/** It does no I/O. */
+export function openLake({ host }: { readonly host: Host }, location: string | ObjectStore): IcebergLake {
+  return new IcebergLake(typeof location === "string" ? openStore(location, host) : location, host);
+}

@@ -1,0 +1,105 @@
+// One round of tiering: the changes after the stored cursor become one snapshot.
+import { hasCode } from "../../../storage/errors.ts";
+import { lakePartition } from "../../../storage/lake/partition_tuple.ts";
+import { formatTimestamp } from "../../../storage/schema/values.ts";
+import type { FeedPage } from "../../read/feed_page.ts";
+import { Draft, type Progress, shapeName } from "./draft.ts";
+import { KeyedSink } from "./keyed_sink.ts";
+import { LogSink } from "./log_sink.ts";
+import { afterExpiry, afterParting, type LogStarts, type Start } from "./restart.ts";
+import type { Sink } from "./sink.ts";
+import type { Head, Site } from "./site.ts";
+
+export interface Source {
+  /** With no cursor, the first page of an opening snapshot. */
+  read(cursor?: string): Promise<FeedPage>;
+  logStarts(): Promise<LogStarts>;
+  /** Whether to start no more work. */
+  spent(): boolean;
+}
+
+interface TimedPage extends FeedPage {
+  readonly askedAt: number;
+}
+
+async function readPage(site: Site, source: Source, cursor?: string): Promise<TimedPage> {
+  const askedAt = site.context.host.now();
+  return { ...await source.read(cursor), askedAt };
+}
+
+/** The round's first page, and a draft for it. There is no draft if nothing has changed, or if time ran out. */
+async function begin(
+  site: Site,
+  head: Head,
+  source: Source,
+  parted: boolean,
+): Promise<{ page: TimedPage; start?: Start; completeThrough?: string }> {
+  const { record } = head;
+  if (record && !parted) {
+    try {
+      const page = await readPage(site, source, record.cursor);
+      if (page.caughtUp && page.cursor === record.cursor && record.shape === shapeName(head.state.metadata)) {
+        return { page };
+      }
+      return {
+        page,
+        start: { draft: await Draft.following(site, head, record) },
+        completeThrough: record.completeThrough,
+      };
+    } catch (error) {
+      if (!hasCode(error, "cursor_expired")) throw error;
+    }
+  }
+  const page = await readPage(site, source);
+  if (!record) return { page, start: { draft: Draft.first(site, head, head.hinted + 1) } };
+  // Read after the snapshot is fixed, so that no trimming can open a gap between the two.
+  const starts = head.state.keyed ? new Map() : await source.logStarts();
+  const start = parted
+    ? afterParting(site, head, record, starts, source.spent)
+    : afterExpiry(site, head, record, starts);
+  return { page, start: await start };
+}
+
+async function take(sink: Sink, { metadata, site }: Draft, page: FeedPage): Promise<void> {
+  for (const run of page.runs) {
+    // A spec is removed once its partitions are dropped, and all its files leave with it.
+    const spec = metadata.specById(run.partition.specId);
+    if (!spec) continue;
+    const partition = lakePartition(spec.specId, spec.fields.map(({ type }) => type), run.partition.cells);
+    if (run.kind === "reset") sink.reset(partition);
+    else await sink.add(partition, run);
+    await site.pause();
+  }
+}
+
+/** A time before which the lake has every change, once it has `page`. */
+function completeThrough(page: TimedPage): string | undefined {
+  const last = page.runs.findLast((run) => run.kind === "rows");
+  const ms = page.caughtUp ? page.askedAt : !last || last.snapshot ? undefined : last.times[last.length - 1];
+  return ms === undefined ? undefined : formatTimestamp(Math.floor(ms) * 1000);
+}
+
+/** Returns whether the lake now has every change that was acknowledged before the call. */
+export async function tierRound(site: Site, head: Head, source: Source, parted: boolean): Promise<boolean> {
+  const first = await begin(site, head, source, parted);
+  // A page is in the newest schema, and may name the newest specs. If those are not the draft's, it waits a round.
+  const isAltered = (): boolean => site.actor.cached?.metadata !== head.state.metadata;
+  if (isAltered()) return false;
+  if (!first.start) return !parted;
+  const { draft, ends } = first.start;
+  const sink = head.state.keyed ? new KeyedSink(draft) : new LogSink(draft, ends);
+  let { page } = first;
+  let progress: Progress = { cursor: page.cursor, completeThrough: first.completeThrough };
+  for (;;) {
+    await take(sink, draft, page);
+    progress = { cursor: page.cursor, completeThrough: completeThrough(page) ?? progress.completeThrough };
+    if (page.caughtUp || sink.full || source.spent()) break;
+    const next = await readPage(site, source, page.cursor).catch((error) => {
+      if (!hasCode(error, "cursor_expired")) throw error;
+    });
+    if (!next || isAltered()) break;
+    page = next;
+  }
+  await sink.finish();
+  return await draft.commit(progress) && page.caughtUp;
+}
