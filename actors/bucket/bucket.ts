@@ -1,7 +1,6 @@
 // The actor that owns one bucket: it takes waiting shares as a group, has the tablet decide them and the WAL shard
 // commit them, and keeps the tablet level with the log for readers. Its state is only a cache of what is in KV.
 import type { ByteString } from "../../storage/byte_string.ts";
-import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { corrupt, hasCode } from "../../storage/errors.ts";
 import { backOff } from "../../storage/host.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
@@ -16,7 +15,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import { type Effect, effectsOf } from "../tablet/changelog.ts";
 import type { ShareResult } from "../tablet/share.ts";
 import { type Decision, Tablet } from "../tablet/tablet.ts";
-import type { TreeSnapshot, Values } from "../tablet/tree.ts";
+import type { Values } from "../tablet/tree.ts";
 import { NO_PAIRS } from "../wal/entry.ts";
 import type { Head } from "../wal/head.ts";
 import { readEntries } from "../wal/log_reader.ts";
@@ -224,12 +223,17 @@ export class Bucket {
     return this.#withLiveRuns(() => this.tablet[tree].lookup(keys));
   }
 
-  /** The rows within `ranges` as of the head in `entry`, or later, on runs that will last for the grace period. */
-  async snapshot(entry: Entry, ranges?: readonly KeyRange[]): Promise<TreeSnapshot> {
+  /** Like `level`, and onto the newest runs too, which a long read needs because they last for the grace period. */
+  async levelFully(entry: Entry): Promise<void> {
     const { manifests } = this.wal;
     await (manifests.loaded ? Promise.all([this.level(entry), manifests.refresh()]) : this.level(entry));
-    this.tablet.adopt(manifests.known);
-    return this.tablet.rows.snapshot(ranges);
+    this.adoptManifest();
+  }
+
+  /** Rests the tablet on the newest manifest that has been seen. */
+  adoptManifest(): void {
+    this.tablet.adopt(this.wal.manifests.known);
+    this.hooks.touched(this);
   }
 
   /** Runs `read` again if a run that it needed has been replaced and swept. */

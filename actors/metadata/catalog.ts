@@ -6,10 +6,10 @@ import { type Commit, type Put, together } from "../../storage/kv/commit.ts";
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
 import { unavailable } from "../../storage/kv/store.ts";
-import type { ResolvedDefinition } from "../../storage/schema/definition_types.ts";
+import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import type { Context } from "../context.ts";
-import { MetadataBuilder } from "./builder.ts";
-import { bucketCount, bucketTotal, partitionId, partitionPut } from "./partitions.ts";
+import { alterMetadata, MetadataBuilder } from "./builder.ts";
+import { bucketCount, bucketTotal, listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
 import type { TableActor } from "./table_actor.ts";
 import { TableMetadata } from "./table_metadata.ts";
@@ -18,9 +18,12 @@ import type { Current, TableState } from "./table_state.ts";
 /** A key space that no table owns. The sweeper empties it once the grace period after `time` is over. */
 export interface Orphan {
   readonly time: number;
+  /** A restore is filling it, and checks this record when it publishes. */
+  readonly restoring?: true;
 }
 
 type Tables = (name: string) => TableActor;
+type Edit = { metadata: TableMetadata; also?: Commit };
 
 export async function listTables({ store }: Context): Promise<string[]> {
   return (await Array.fromAsync(store.list(keys.tables()))).map(({ key }) => key.at(-1) as string);
@@ -84,7 +87,7 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
 /** Replaces a table's metadata with what `edit` makes of it, trying again if another change gets in first. */
 export async function editTable(
   table: TableActor,
-  edit: (state: TableState) => Promise<{ metadata: TableMetadata; also?: Commit }>,
+  edit: (state: TableState) => Edit | Promise<Edit>,
 ): Promise<void> {
   for (let attempt = 0;; attempt++) {
     await table.refresh();
@@ -94,6 +97,22 @@ export async function editTable(
     if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) return void await table.refresh();
     await backOff(table.context.host, attempt);
   }
+}
+
+export function alterTable(table: TableActor, change: Alteration): Promise<void> {
+  return editTable(table, async (state) => {
+    // Creating a partition rewrites the bucket count, so checking that keeps the list of specs with data true.
+    const count = await table.context.store.get(state.keys.single("buckets"));
+    const specsWithData = new Set<number>();
+    for (const spec of state.metadata.specs) {
+      for await (const { live } of listPartitions(state, partitionRanges([spec]))) {
+        if (live && specsWithData.add(spec.specId)) break;
+      }
+    }
+    const metadata = alterMetadata(state.metadata, change, { now: table.context.host.now(), specsWithData });
+    const removesSpecs = state.metadata.specs.some(({ specId }) => !metadata.specById(specId));
+    return { metadata, also: removesSpecs ? { checks: [count] } : undefined };
+  });
 }
 
 export async function dropTable(tables: Tables, name: string): Promise<void> {

@@ -151,7 +151,8 @@ class Scanner {
     try {
       const heads = await headsAt(table, state, this.#layout, buckets);
       const ranges = this.#keyRanges(from);
-      const snapshots = await Promise.all(buckets.map((bucket, index) => bucket.snapshot(heads[index], ranges)));
+      await Promise.all(buckets.map((bucket, index) => bucket.levelFully(heads[index])));
+      const snapshots = buckets.map(({ tablet }) => tablet.rows.snapshot(ranges));
       // Read after the snapshots, so that it has every schema that their rows name.
       const decoder = (await recheck(table, state)).state.codecs.decoderOf(this.#read);
       const runs = snapshots.reduce((sum, snapshot) => sum + snapshot.runs.length, 1);

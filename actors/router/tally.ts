@@ -1,20 +1,22 @@
 // Puts the results of a call's shares together into its one answer.
 import { FreshetError, hasCode } from "../../storage/errors.ts";
-import type { ShareResult } from "../tablet/share.ts";
+import { NONE_SKIPPED, type ShareResult, type Skipped } from "../tablet/share.ts";
 
 export interface Written {
   readonly rows: number;
   readonly changed: number;
   readonly duplicate: boolean;
-  /** Rows that a lenient call passed over. */
-  readonly skipped: number;
+  /** Rows that a lenient call passed over, and how many its earlier tries did. */
+  readonly skipped: readonly Skipped[];
+  readonly skippedBefore: number;
   /** Whether its guard failed, so that some of it was not applied. */
   readonly superseded: boolean;
 }
 
 export class Tally {
   #changed = 0;
-  #skipped = 0;
+  #skipped = NONE_SKIPPED;
+  #skippedBefore = 0;
   #applied = false;
   #duplicate = false;
   #superseded = false;
@@ -29,11 +31,13 @@ export class Tally {
   }
 
   add(rows: readonly number[], result: ShareResult): void {
-    if (result.kind === "applied" || result.kind === "duplicate") {
+    if (result.kind === "applied") {
+      this.#applied = true;
       this.#changed += result.changed;
-      this.#skipped += result.skipped;
-      if (result.kind === "applied") this.#applied = true;
-      else this.#duplicate = true;
+      if (result.skipped.length > 0) this.#skipped = this.#skipped.concat(result.skipped);
+    } else if (result.kind === "duplicate") {
+      this.#duplicate = true;
+      this.#skippedBefore += result.skipped;
     } else if (result.kind === "failed") (this.#failures ??= []).push({ rows, error: result.error });
     else if (result.kind === "stale") (this.#stale ??= []).push(rows);
     else this.#superseded = true;
@@ -60,6 +64,7 @@ export class Tally {
       changed: this.#changed,
       duplicate: this.#duplicate && !this.#applied,
       skipped: this.#skipped,
+      skippedBefore: this.#skippedBefore,
       superseded: this.#superseded,
     };
   }

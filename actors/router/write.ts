@@ -29,8 +29,10 @@ export interface WriteRequest {
   readonly columns?: readonly string[];
   /** An idempotency key as `markKey` or `jobMark` gives it. */
   readonly mark?: ByteString;
-  /** For a job's batch, the job's record. The record fixes the rows, so they are not fingerprinted. */
+  /** For a job's batch, the job's record. */
   readonly guard?: Check;
+  /** A repeat of `mark` need not be compared, because something else fixes its rows. */
+  readonly anyRows?: boolean;
   readonly lenient?: boolean;
   readonly signal?: AbortSignal;
 }
@@ -56,7 +58,7 @@ export function prepare(state: TableState, input: Rows, request: WriteRequest): 
   if (request.mark !== undefined) {
     const print = new Fingerprint().word(OP_CODES[op]);
     for (const index of clear ?? []) print.word(metadata.columns[index].id);
-    if (!request.guard) print.rows(metadata.columns, rows, op === "patch");
+    if (!request.anyRows) print.rows(metadata.columns, rows, op === "patch");
     mark = { key: request.mark, fingerprint: print.toByteString() };
   }
   const { guard, lenient } = request;
@@ -189,6 +191,6 @@ async function sendSlowly(table: OpenTable, call: Call, rows: readonly number[],
     if (!hasCode(error, "not_found")) throw error;
     return tally.add(rows, { kind: "stale" });
   }
-  for (const [route, rows] of split) if (!route.live) tally.add(rows, { kind: "applied", changed: 0, skipped: 0 });
+  for (const [route, rows] of split) if (!route.live) tally.add(rows, { kind: "applied", changed: 0, skipped: [] });
   await dispatch(call, split.filter(([route, rows]) => route.live && rows.length > 0), tally);
 }

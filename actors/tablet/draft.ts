@@ -8,7 +8,7 @@ import type { Pairs } from "../../storage/runs/block.ts";
 import type { Integer } from "../../storage/schema/types.ts";
 import { Changelog, Op } from "./changelog.ts";
 import { merger } from "./merge.ts";
-import type { Call, Share } from "./share.ts";
+import { type Call, NONE_SKIPPED, type Share, type Skipped } from "./share.ts";
 import type { Values } from "./tree.ts";
 
 /** Whether each row of the call simply takes the place of the stored one. */
@@ -36,9 +36,9 @@ export class RowDraft {
 
   /**
    * Applies a share whole, or throws and leaves the draft as it was. `stored[first + n]` is what the bucket holds for
-   * the share's nth row, if the call needs that. Returns how many rows a lenient call skipped.
+   * the share's nth row, if the call needs that. Returns the rows that a lenient call skipped.
    */
-  apply(share: Share, stored: Values, first: number): number {
+  apply(share: Share, stored: Values, first: number): readonly Skipped[] {
     const { changelog, puts } = this;
     const [changes, bytes, putCount] = [changelog.length, changelog.bytes, puts.keys.length];
     try {
@@ -80,22 +80,22 @@ export class RowDraft {
   }
 
   /** The stored row is only copied, never decoded. */
-  #replace({ call, rows }: Share, stored: Values, first: number): number {
+  #replace({ call, rows }: Share, stored: Values, first: number): readonly Skipped[] {
     const full = call.state.metadata.changelog === "full";
     const encoded = call.state.codecs.encoder.encodeMany(call.rows.columns, rows);
     for (let index = 0; index < rows.length; index++) {
       const key = call.keys[rows[index]];
       this.#putRow(key, full ? this.#staged.get(key) ?? stored[first + index] : undefined, encoded[index], full);
     }
-    return 0;
+    return NONE_SKIPPED;
   }
 
-  #merge({ call, rows }: Share, stored: Values, first: number): number {
+  #merge({ call, rows }: Share, stored: Values, first: number): readonly Skipped[] {
     const { metadata, codecs } = call.state;
     const merge = merger(metadata, call.op, call.clear);
     const nextId = (): number => this.ids.pop()!;
     const bytesMax = this.changelog.bytes + BODY_BYTES_MAX;
-    let skipped = 0;
+    const skipped: Skipped[] = [];
     for (let index = 0; index < rows.length && this.changelog.bytes <= bytesMax; index++) {
       const row = rows[index];
       const key = call.keys[row];
@@ -114,7 +114,7 @@ export class RowDraft {
       } catch (error) {
         if (!(error instanceof FreshetError) || (error.code !== "invalid" && error.code !== "too_large")) throw error;
         if (!call.lenient) throw new FreshetError(error.code, error.message, { ...error.details, row });
-        skipped++;
+        skipped.push({ row, error });
       }
     }
     return skipped;

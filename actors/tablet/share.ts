@@ -1,5 +1,6 @@
 // One bucket's part of a write call, and what can become of it.
 import type { ByteString } from "../../storage/byte_string.ts";
+import type { FreshetError } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
@@ -29,8 +30,17 @@ export interface Share {
   readonly rows: readonly number[];
 }
 
+/** A row that a lenient call passed over. */
+export interface Skipped {
+  readonly row: number;
+  readonly error: FreshetError;
+}
+
+export const NONE_SKIPPED: readonly Skipped[] = [];
+
 export type ShareResult =
-  | { readonly kind: "applied" | "duplicate"; readonly changed: number; readonly skipped: number }
+  | { readonly kind: "applied"; readonly changed: number; readonly skipped: readonly Skipped[] }
+  | { readonly kind: "duplicate"; readonly skipped: number }
   | { readonly kind: "failed"; readonly error: unknown }
   /** Nothing was applied, because the table changed or the guard no longer holds. */
   | { readonly kind: "stale" | "superseded" };

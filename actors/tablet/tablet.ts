@@ -16,7 +16,7 @@ import type { Effect } from "./changelog.ts";
 import { changesTooLarge, needsOldValues, RowDraft } from "./draft.ts";
 import { logPieces } from "./log_draft.ts";
 import { decodeMark, encodeMark, keyReused } from "./marks.ts";
-import { type Share, shareBytes, type ShareResult } from "./share.ts";
+import { NONE_SKIPPED, type Share, shareBytes, type ShareResult } from "./share.ts";
 import { PAIR_MEMORY_BYTES, Tree, type Values } from "./tree.ts";
 
 export interface Decision {
@@ -130,7 +130,7 @@ function decide(
     if (draft && needsOldValues(call)) storedAt += rows.length;
     const seen = call.mark && (storedMarks[markAt++] ?? marks!.get(call.mark.key));
     if (seen) return repeated(share, seen);
-    let [changed, skipped] = [rows.length, 0];
+    let [changed, skipped] = [rows.length, NONE_SKIPPED];
     try {
       if (draft) {
         const before = draft.changelog.length;
@@ -141,7 +141,7 @@ function decide(
     } catch (error) {
       return { kind: "failed", error };
     }
-    if (call.mark) marks!.set(call.mark.key, encodeMark(call.mark, time, skipped));
+    if (call.mark) marks!.set(call.mark.key, encodeMark(call.mark, time, skipped.length));
     return { kind: "applied", changed, skipped };
   });
   const puts = draft?.puts ?? NO_PAIRS;
@@ -159,6 +159,6 @@ function decide(
 /** The result of a share whose call has left `mark` already. */
 export function repeated({ call }: Pick<Share, "call">, mark: ByteString): ShareResult {
   const { fingerprint, skipped } = decodeMark(mark);
-  if (fingerprint === call.mark!.fingerprint) return { kind: "duplicate", changed: 0, skipped };
+  if (fingerprint === call.mark!.fingerprint) return { kind: "duplicate", skipped };
   return { kind: "failed", error: keyReused() };
 }

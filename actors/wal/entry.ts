@@ -31,6 +31,9 @@ export interface Extent {
 
 export const NO_PAIRS: Pairs = { keys: [], values: [] };
 
+/** An entry of less than this, before compression, is worth joining to its neighbours. */
+export const TINY_BYTES: number = 16 << 10;
+
 const HEADER_BYTES_MAX = 64;
 export const INLINE_BYTES_MAX: number = CHUNK_BYTES_MAX - HEADER_BYTES_MAX;
 const COMPRESSED_NOTES_BYTES_MIN = 4096;

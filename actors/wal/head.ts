@@ -15,15 +15,19 @@ export interface Head {
   readonly time: number;
   /** The position after the last entry with idempotency marks, or 0. */
   readonly marked: number;
+  /** The position after the last tiny entry, or 0. */
+  readonly tiny: number;
 }
 
-export const EMPTY_HEAD: Head = { position: 0, offset: 0, rows: 0, bytes: 0, time: 0, marked: 0 };
+export const EMPTY_HEAD: Head = { position: 0, offset: 0, rows: 0, bytes: 0, time: 0, marked: 0, tiny: 0 };
 
 const scratch = new ByteWriter(64);
 
-export function encodeHead({ position, offset, rows, bytes, time, marked }: Head): Uint8Array {
+export function encodeHead({ position, offset, rows, bytes, time, marked, tiny }: Head): Uint8Array {
   scratch.length = 0;
-  return frame(scratch.count(position).count(offset).integer(rows).count(bytes).float64(time).count(marked).view());
+  return frame(
+    scratch.count(position).count(offset).integer(rows).count(bytes).float64(time).count(marked).count(tiny).view(),
+  );
 }
 
 export function decodeHead(value: Uint8Array | null): Head {
@@ -36,5 +40,6 @@ export function decodeHead(value: Uint8Array | null): Head {
     bytes: reader.count(),
     time: reader.float64(),
     marked: reader.count(),
+    tiny: reader.count(),
   };
 }

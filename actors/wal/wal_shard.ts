@@ -12,7 +12,7 @@ import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { encodeBody, encodeEntry, INLINE_BYTES_MAX, NO_PAIRS, type Piece } from "./entry.ts";
+import { encodeBody, encodeEntry, INLINE_BYTES_MAX, NO_PAIRS, type Piece, TINY_BYTES } from "./entry.ts";
 import { encodeFeedItem } from "./feed_item.ts";
 import { decodeHead, EMPTY_HEAD, encodeHead, type Head } from "./head.ts";
 import { entriesFrom, readEntries } from "./log_reader.ts";
@@ -128,7 +128,7 @@ export class WalShard {
   #encode(id: string, base: Head, append: Append): { head: Head; sets: Put[]; feed: Uint8Array; stage?: Stage } {
     const { blobs, shard, partition } = this;
     const { pieces, time } = append;
-    let { position, offset, bytes } = base;
+    let { position, offset, bytes, tiny } = base;
     let stage: Stage | undefined;
     const sets: Put[] = [];
     const feed = pieces.map((piece, index) => {
@@ -144,11 +144,12 @@ export class WalShard {
       const { generation, bucket } = shard;
       const item = { kind: "entry", partition, time, generation, bucket, position, offset, count, plainBytes, bytes };
       position++;
+      if (plainBytes < TINY_BYTES) tiny = position;
       offset += count;
       return encodeFeedItem(item as typeof item & { kind: "entry" });
     });
     const marked = append.marks.keys.length > 0 ? position : base.marked;
-    const head = { position, offset, rows: base.rows + append.rows, bytes, time, marked };
+    const head = { position, offset, rows: base.rows + append.rows, bytes, time, marked, tiny };
     sets.push([this.headKey, encodeHead(head)]);
     return { head, sets, feed: concat(feed), stage };
   }

@@ -10,10 +10,19 @@ export interface Trash {
   readonly blobs?: readonly BlobRef[];
   /** A shard's manifests below a version, and its entries below a position. */
   readonly shard?: Shard & { readonly manifestsBelow?: number; readonly entriesBelow?: number };
-  /** Feed keys up to and including this one. */
+  /** Every blob of an abandoned stage. */
+  readonly stage?: string;
+  /** Feed keys before this one. */
   readonly feedThrough?: Stamp;
-  /** A partition's former generation, by the layout version that ended it. */
-  readonly generation?: { readonly partition: ByteString; readonly until: number };
+  /** A partition's former generation: its buckets from `first` on, and the layout version and time that ended it. */
+  readonly generation?: {
+    readonly partition: ByteString;
+    readonly id: string;
+    readonly first: number;
+    readonly buckets: number;
+    readonly until: number;
+    readonly time: number;
+  };
 }
 
 /** `holdMs` is added to the grace period. */

@@ -1,0 +1,99 @@
+// The embedded Database.
+import { checkTableName, parseDefinition } from "../../storage/schema/definition.ts";
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import { createTable, dropTable, listTables } from "../metadata/catalog.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import { Budget } from "../upkeep/budget.ts";
+import { Rollup } from "../upkeep/rollup.ts";
+import type { Engine } from "./engine.ts";
+import { type Metric, metrics } from "./metrics.ts";
+import { EmbeddedTable } from "./table.ts";
+import { Tokens } from "./tokens.ts";
+import type { Abortable, Database, MaintainOptions, Table, TokenRequest } from "./types.ts";
+
+export class EmbeddedDatabase implements Database {
+  readonly tokens: Tokens;
+
+  constructor(readonly engine: Engine) {
+    this.tokens = new Tokens(engine.context.store, engine.context.host);
+  }
+
+  readonly #actor = (name: string): TableActor => this.engine.router.table(name).actor;
+
+  /** Creates a table from a definition that nothing has checked, and says whether it was new. */
+  define(input: unknown): Promise<{ created: boolean }> {
+    return this.engine.call(async () => {
+      const { router, upkeep } = this.engine;
+      const definition = parseDefinition(input);
+      const created = await createTable(this.#actor, definition);
+      const table = router.table(definition.name);
+      const state = await table.actor.refresh();
+      if (state.metadata.rollup) {
+        await new Rollup(table, state).start();
+        upkeep.rollUpSoon(table);
+      }
+      upkeep.changed(table);
+      return { created };
+    });
+  }
+
+  async createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>> {
+    await this.define(definition);
+    return this.table(definition);
+  }
+
+  table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): EmbeddedTable & Table<D> {
+    const name = typeof nameOrDefinition === "string" ? nameOrDefinition : nameOrDefinition?.name;
+    checkTableName(name);
+    return new EmbeddedTable(this.engine, name) as EmbeddedTable & Table<D>;
+  }
+
+  listTables(): Promise<string[]> {
+    return this.engine.call(() => listTables(this.engine.context));
+  }
+
+  dropTable(name: string): Promise<void> {
+    return this.engine.call(() => dropTable(this.#actor, this.table(name).name));
+  }
+
+  maintain({ budgetMs, signal }: MaintainOptions = {}): Promise<{ done: boolean }> {
+    return this.engine.call(async () => {
+      signal?.throwIfAborted();
+      const budget = new Budget(this.engine.context.host, budgetMs, this.engine.orClosing(signal));
+      return { done: await this.engine.upkeep.maintainAll(budget, true) };
+    }, signal);
+  }
+
+  createToken(request: TokenRequest): Promise<{ id: string; token: string }> {
+    return this.engine.call(() => this.tokens.create(request));
+  }
+
+  revokeToken(id: string): Promise<void> {
+    return this.engine.call(() => this.tokens.revoke(id));
+  }
+
+  backup({ signal }: Abortable = {}): ReadableStream<Uint8Array> {
+    const { engine } = this;
+    async function* bytes(): AsyncGenerator<Uint8Array> {
+      yield* (await import("./backup.ts")).backup(engine, engine.orClosing(signal));
+    }
+    return ReadableStream.from(bytes());
+  }
+
+  restore(backup: ReadableStream<Uint8Array> | Uint8Array, { signal }: Abortable = {}): Promise<{ tables: string[] }> {
+    const { engine } = this;
+    return engine.call(async () => (await import("./restore.ts")).restore(engine, backup, engine.orClosing(signal)));
+  }
+
+  metrics(): Promise<Metric[]> {
+    return this.engine.call(() => metrics(this.engine));
+  }
+
+  close(): Promise<void> {
+    return this.engine.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

@@ -1,0 +1,64 @@
+// One running instance: its actors, its upkeep, and the calls that closing waits for.
+import { FreshetError } from "../../storage/errors.ts";
+import type { Context } from "../context.ts";
+import type { Router } from "../router/router.ts";
+import type { Lake } from "../upkeep/lake_port.ts";
+import { Upkeep, type UpkeepOptions } from "../upkeep/upkeep.ts";
+
+export class Engine {
+  readonly upkeep: Upkeep;
+  readonly router: Router;
+  readonly lake: () => Promise<Lake>;
+  readonly #closer = new AbortController();
+  #calls = 0;
+  #drained: (() => void) | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor(readonly context: Context, options: UpkeepOptions, private readonly closeKv: () => void) {
+    this.upkeep = new Upkeep(context, options);
+    this.router = this.upkeep.router;
+    this.lake = options.lake;
+  }
+
+  /** Aborts when `close` is called. */
+  get closing(): AbortSignal {
+    return this.#closer.signal;
+  }
+
+  /** `signal`, or closing, whichever comes first. */
+  orClosing(signal: AbortSignal | undefined): AbortSignal {
+    return signal ? AbortSignal.any([signal, this.closing]) : this.closing;
+  }
+
+  /** Runs a call that `close` waits for. If `signal` aborts, the caller stops waiting but the call runs on. */
+  call<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const running = this.#tracked(action);
+    if (!signal) return running;
+    return new Promise((resolve, reject) => {
+      const abort = (): void => reject(signal.reason);
+      signal.addEventListener("abort", abort);
+      running.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+    });
+  }
+
+  async #tracked<T>(action: () => Promise<T>): Promise<T> {
+    if (this.#closed) throw this.closing.reason;
+    this.#calls++;
+    try {
+      return await action();
+    } finally {
+      if (--this.#calls === 0) this.#drained?.();
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#closed ??= this.#close();
+  }
+
+  async #close(): Promise<void> {
+    this.#closer.abort(new FreshetError("invalid", "Cannot use the database: it has been closed. Open it again."));
+    const drained = new Promise<void>((resolve) => this.#calls === 0 ? resolve() : this.#drained = resolve);
+    await Promise.all([drained, this.upkeep.close()]);
+    this.closeKv();
+  }
+}

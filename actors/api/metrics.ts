@@ -1,0 +1,55 @@
+// An instance's figures, in the shape that Prometheus takes.
+import { inTurns } from "../read/contents.ts";
+import { describeLake } from "./describe.ts";
+import type { Engine } from "./engine.ts";
+
+export interface Metric {
+  readonly name: string;
+  readonly help: string;
+  readonly type: "counter" | "gauge";
+  readonly samples: { labels?: Record<string, string>; value: number }[];
+}
+
+export async function metrics(engine: Engine): Promise<Metric[]> {
+  const { context: { counters, cache, store: { usage } }, router: { queue, residents, known } } = engine;
+  const one = (type: Metric["type"]) => (name: string, help: string, value: number): Metric => {
+    return { name: `freshet_${name}${type === "counter" ? "_total" : ""}`, help, type, samples: [{ value }] };
+  };
+  const [counter, gauge] = [one("counter"), one("gauge")];
+  const lakes = (await inTurns(known, async (table) => {
+    const state = table.actor.cached;
+    // The other figures matter most when KV is down, so a lag that cannot be read is left out.
+    const lake = state && await describeLake(engine, table, state).catch(() => undefined);
+    return lake ? [{ labels: { table: table.name }, ...lake }] : [];
+  })).flat();
+  const byLake = (name: string, help: string, value: (lake: typeof lakes[0]) => number): Metric => {
+    const samples = lakes.map((lake) => ({ labels: lake.labels, value: value(lake) }));
+    return { name: `freshet_${name}`, help, type: "gauge", samples };
+  };
+  return [
+    counter("rows_written", "Rows in acknowledged writes.", counters.rowsWritten),
+    counter("rows_read", "Rows looked up, scanned or followed.", counters.rowsRead),
+    counter("commits", "Batches that buckets committed.", counters.batchesCommitted),
+    counter("commit_seconds", "Time that those commits took.", counters.commitMs / 1000),
+    counter("conflicts", "Batches that lost a race and were decided again.", counters.conflicts),
+    counter("tickets", "Times that a writer queued for a contended bucket.", counters.ticketsTaken),
+    counter("overloads", "Writes refused because the queue was full.", counters.overloads),
+    gauge("queue_calls", "Writes under way or waiting.", queue.calls + queue.waiting),
+    gauge("queue_bytes", "Bytes of the writes under way.", queue.bytes),
+    counter("cache_hits", "Blocks and index pages found in the cache.", cache.hits),
+    counter("cache_misses", "Blocks and index pages not found there.", cache.misses),
+    gauge("cache_bytes", "Bytes in the cache.", cache.bytes),
+    gauge("buckets", "Buckets in memory.", residents.count),
+    gauge("bucket_bytes", "Bytes of those buckets and their buffers.", residents.bytes),
+    counter("flushes", "Buffers flushed to runs.", counters.flushes),
+    counter("compactions", "Merges of runs.", counters.compactions),
+    counter("upkeep_failures", "Failures of background upkeep.", counters.upkeepFailures),
+    counter("kv_reads", "Read calls to KV.", usage.reads),
+    counter("kv_commits", "Commits sent to KV.", usage.commits),
+    counter("kv_read_units", "KV read units, of 4 KiB a call.", usage.readUnits),
+    counter("kv_write_units", "KV write units, of 1 KiB a commit.", usage.writeUnits),
+    byLake("lake_lag_seconds", "Age of the oldest change that is not in the lake.", ({ lag }) => lag.ms / 1000),
+    byLake("lake_lag_changes", "Changes that are not in the lake.", ({ lag }) => lag.changes),
+    byLake("lake_failing", "1 if the last tiering failed.", ({ error }) => Number(error !== undefined)),
+  ];
+}

@@ -1,0 +1,90 @@
+// Opens the embedded engine.
+import { dirname, join } from "node:path";
+import { invalid } from "../../storage/errors.ts";
+import { type Host, randomId, systemHost } from "../../storage/host.ts";
+import { openKv } from "../../storage/kv/open_kv.ts";
+import { Store } from "../../storage/kv/store.ts";
+import type { ObjectStore } from "../../storage/lake/object_store.ts";
+import { MIB } from "../../storage/limits.ts";
+import { Cache } from "../../storage/runs/cache.ts";
+import { show } from "../../storage/schema/untrusted.ts";
+import { type Context, Counters, defaultTuning, MEMORY_BYTES_DEFAULT, type Tuning } from "../context.ts";
+import type { Lake } from "../upkeep/lake_port.ts";
+import { EmbeddedDatabase } from "./database.ts";
+import { Engine } from "./engine.ts";
+import type { Database } from "./types.ts";
+
+/** Where and how to run. */
+export interface OpenOptions {
+  /** A path, `":memory:"`, a KV Connect URL or a `Deno.Kv`, which stays open. Default: `Deno.openKv()`. */
+  kv?: string | Deno.Kv;
+  /** A folder or `s3://bucket/prefix`. Default: `lake` beside the KV file, or else `data/lake`. */
+  lake?: string;
+  /** How long replaced and trimmed data stays for scans and snapshots that are under way. Default: an hour. */
+  graceMs?: number;
+  /** The budget for caches, buffers and queued writes. Default: 192 MiB. */
+  memoryBytes?: number;
+  /** How long a call waits for a remote KV, or for room in the write queue. Default: 10,000. */
+  timeoutMs?: number;
+  /** Whether upkeep runs in the background. Without it, call `maintain()`. Default: true. */
+  upkeep?: boolean;
+  /** Told of failures of background upkeep, which tries again by itself. Default: `console.error`. */
+  onError?: (error: unknown) => void;
+}
+
+/** What tests and benchmarks may put in place of the real thing. */
+export interface Injected {
+  readonly host?: Host;
+  /** Whether to treat KV as a local file. */
+  readonly local?: boolean;
+  readonly tuning?: Partial<Tuning>;
+  readonly lake?: ObjectStore;
+}
+
+const MINIMUMS = { graceMs: 0, memoryBytes: MIB, timeoutMs: 1 } as const;
+const NAMES: readonly string[] = ["kv", "lake", "upkeep", "onError", ...Object.keys(MINIMUMS)];
+
+function checkOptions(options: OpenOptions): void {
+  if (typeof options !== "object" || options === null) {
+    throw invalid(`Cannot open ${show(options)}: pass options, such as { kv: "data/freshet.db" }.`);
+  }
+  const unknown = Object.keys(options).find((name) => !NAMES.includes(name));
+  if (unknown) throw invalid(`Cannot open with the option ${show(unknown)}. The options are ${NAMES.join(", ")}.`);
+  for (const [name, least] of Object.entries(MINIMUMS)) {
+    const value = options[name as keyof typeof MINIMUMS];
+    if (value === undefined || (Number.isFinite(value) && value >= least)) continue;
+    throw invalid(`Cannot open with ${name} ${show(value)}: use a number from ${least}.`);
+  }
+}
+
+export async function openWith(options: OpenOptions, injected: Injected): Promise<EmbeddedDatabase> {
+  checkOptions(options);
+  const { host = systemHost } = injected;
+  const defaults = defaultTuning(options.memoryBytes ?? MEMORY_BYTES_DEFAULT);
+  const { graceMs = defaults.graceMs, timeoutMs = defaults.timeoutMs, upkeep = true } = options;
+  const tuning = { ...defaults, graceMs, timeoutMs, ...injected.tuning };
+  const { kv, local, close } = await openKv(options.kv, host);
+  const store = new Store(kv, host, { local: injected.local ?? local, timeoutMs: tuning.timeoutMs });
+  const cache = new Cache(tuning.cacheBytes);
+  const context: Context = { instance: randomId(host), host, store, cache, tuning, counters: new Counters() };
+  const isFile = local && typeof options.kv === "string" && options.kv !== ":memory:";
+  const location = injected.lake ?? options.lake ?? join(isFile ? dirname(options.kv as string) : "data", "lake");
+  let opened: Lake | undefined;
+  const lake = async (): Promise<Lake> => {
+    const { openLake } = await import("../upkeep/lake/mod.ts");
+    return opened ??= await openLake(context, location);
+  };
+  const onError = options.onError ?? ((error: unknown) => console.error("Freshet's upkeep failed:", error));
+  return new EmbeddedDatabase(new Engine(context, { background: upkeep, lake, onError }, close));
+}
+
+/**
+ * Opens a database in this process. Any number of processes may open the same KV.
+ *
+ * ```ts
+ * await using db = await open({ kv: "data/freshet.db" });
+ * ```
+ */
+export function open(options: OpenOptions = {}): Promise<Database> {
+  return openWith(options, {});
+}

@@ -1,0 +1,286 @@
+// The embedded Table. It converts between users' values and the engine's, and leaves the work to the layers below.
+import { FreshetError, invalid } from "../../storage/errors.ts";
+import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import { fromArrow, isArrow } from "../../storage/formats/read.ts";
+import type { Source } from "../../storage/formats/source_types.ts";
+import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
+import { parseAlteration } from "../../storage/schema/definition.ts";
+import type { Alteration } from "../../storage/schema/definition_types.ts";
+import { rowMaker, toRows } from "../../storage/schema/rows.ts";
+import type { Column } from "../../storage/schema/types.ts";
+import { commitBulk } from "../bulk/committer.ts";
+import { importRows } from "../bulk/import.ts";
+import { load } from "../bulk/load.ts";
+import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
+import { planBulk } from "../bulk/planner.ts";
+import { dropPartitions, livePartitions, rescale } from "../bulk/rescale.ts";
+import { checkKeyed, checkMessages, checkPlan } from "../bulk/shapes.ts";
+import { Statistics } from "../bulk/statistics.ts";
+import { PlanWriter } from "../bulk/writer.ts";
+import { alterTable } from "../metadata/catalog.ts";
+import { decodeRows, refreshingIfRefused } from "../read/columns.ts";
+import { Consumers } from "../read/consumers.ts";
+import { awaitFeed, type FeedOptions, resolveFrom } from "../read/feed.ts";
+import type { FeedPage } from "../read/feed_page.ts";
+import { type Found, lookup } from "../read/lookup.ts";
+import { type ColdRequest, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
+import type { OpenTable } from "../router/router.ts";
+import { pickRows } from "../router/sift.ts";
+import { markKey, prepare, write } from "../router/write.ts";
+import { Budget } from "../upkeep/budget.ts";
+import { toChanges } from "./changes.ts";
+import { describe, onOneLayout, stats, toPartitions } from "./describe.ts";
+import type { Engine } from "./engine.ts";
+import { followChanges } from "./follow.ts";
+import type * as api from "./types.ts";
+
+type Row = Record<string, unknown>;
+
+const PAGE_ROWS_DEFAULT = 1000;
+
+/** One row, an array of rows, or Arrow data. */
+function toInput(rows: unknown): Rows | Promise<Rows> {
+  if (Array.isArray(rows) || rows instanceof Batch) return rows;
+  return isArrow(rows) ? fromArrow(rows) : [rows];
+}
+
+const rowMakers = new WeakMap<readonly Column[], ReturnType<typeof rowMaker>>();
+
+function foundRows({ state: { codecs: { decoder } }, values }: Found): (Row | null)[] {
+  let make = rowMakers.get(decoder.columns);
+  if (!make) rowMakers.set(decoder.columns, make = rowMaker(decoder.columns));
+  return values.map((value) => value === undefined ? null : make(decoder.decode(value)));
+}
+
+/** Its rows are untyped. The types that users see come from `Table`, and are checked here as values. */
+export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes"> {
+  readonly consumers: Consumers = new Consumers(() => this.#open);
+
+  constructor(private readonly engine: Engine, readonly name: string) {}
+
+  /** Looked up each time, since the router forgets a table that is dropped. */
+  get #open(): OpenTable {
+    if (this.engine.closing.aborted) throw this.engine.closing.reason;
+    return this.engine.router.table(this.name);
+  }
+
+  /** Runs a call that may change the layout or the metadata, then tells those who follow the table. */
+  #changing<T>(action: (table: OpenTable) => Promise<T>): Promise<T> {
+    return this.engine.call(async () => {
+      const table = this.#open;
+      const result = await action(table);
+      this.engine.upkeep.changed(table);
+      return result;
+    });
+  }
+
+  /** Gives `action` the columns. If it is refused and they were stale, it runs again with fresh ones. */
+  withColumns<T>(action: (columns: readonly Column[]) => Promise<T>): Promise<T> {
+    return this.engine.call(() => refreshingIfRefused(this.#open.actor, ({ metadata }) => action(metadata.columns)));
+  }
+
+  write(
+    op: WriteOp | undefined,
+    rows: unknown,
+    { idempotencyKey, signal, columns }: api.WriteOptions & { columns?: readonly string[] } = {},
+  ): Promise<api.WriteResult> {
+    return this.engine.call(async () => {
+      const input = toInput(rows);
+      const request = { op, columns, signal, mark: markKey(idempotencyKey) };
+      const written = await write(this.#open, input instanceof Promise ? await input : input, request);
+      return { rows: written.rows, changed: written.changed, duplicate: written.duplicate };
+    }, signal);
+  }
+
+  append(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+    return this.write("append", rows, options);
+  }
+
+  upsert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+    return this.write("upsert", rows, options);
+  }
+
+  insert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+    return this.write("insert", rows, options);
+  }
+
+  patch(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+    return this.write("patch", rows, options);
+  }
+
+  delete(keys: unknown, options?: api.WriteOptions & { columns?: readonly string[] }): Promise<api.WriteResult> {
+    return this.write("delete", keys, options);
+  }
+
+  #find(keys: Rows, insert: boolean): Promise<Found> {
+    return this.engine.call(async () => {
+      if (!Array.isArray(keys) && !(keys instanceof Batch)) {
+        throw invalid("Cannot look up keys: pass an array of them.");
+      }
+      const table = this.#open;
+      const found = await lookup(table, keys);
+      const missing = insert ? found.values.flatMap((value, index) => value === undefined ? [index] : []) : [];
+      if (missing.length === 0) return found;
+      // A key that exists need not be a whole row, so only the missing ones are checked as rows.
+      await write(table, pickRows(keys, missing), { op: "insert" }).catch((error) => {
+        throw renumbered(error, missing);
+      });
+      return lookup(table, keys);
+    });
+  }
+
+  /** `batch` has a row for each key, of nulls where it is not `found`. */
+  async lookup(keys: Rows, insert = false): Promise<{ batch: Batch; found: boolean[] }> {
+    const { state, values } = await this.#find(keys, insert);
+    return { batch: decodeRows(state.codecs.decoder, values), found: values.map((value) => value !== undefined) };
+  }
+
+  async get(key: unknown): Promise<Row | null> {
+    return foundRows(await this.#find([key], false))[0];
+  }
+
+  async getMany(keys: readonly unknown[]): Promise<(Row | null)[]> {
+    return foundRows(await this.#find(keys, false));
+  }
+
+  async getOrInsert(keys: readonly unknown[]): Promise<(Row | null)[]> {
+    return foundRows(await this.#find(keys, true));
+  }
+
+  openScan(request: ScanRequest = {}): Promise<Scan> {
+    return this.engine.call(() => {
+      const [table, { engine }] = [this.#open, this];
+      async function* cold(request: ColdRequest): ReturnType<Parameters<typeof openScan>[2]> {
+        yield* (await engine.lake()).coldRows(table, request);
+      }
+      return openScan(table, request, cold);
+    });
+  }
+
+  async *scan(options?: ScanRequest): AsyncGenerator<Row> {
+    for await (const batch of (await this.openScan(options)).batches) yield* toRows(batch);
+  }
+
+  async *scanArrow(options?: ScanRequest): AsyncGenerator<RecordBatch> {
+    const { toRecordBatch } = await import("../../storage/formats/arrow_out.ts");
+    for await (const batch of (await this.openScan(options)).batches) yield toRecordBatch(batch);
+  }
+
+  async page(options: ScanRequest = {}): Promise<api.Page<Row>> {
+    const scan = await this.openScan({ ...options, limit: options.limit ?? PAGE_ROWS_DEFAULT });
+    return { rows: (await Array.fromAsync(scan.batches)).flatMap(toRows), next: scan.next() };
+  }
+
+  readChanges(request: FeedOptions & { from?: string; waitMs?: number; signal?: AbortSignal } = {}): Promise<FeedPage> {
+    return this.engine.call(async () => {
+      const table = this.#open;
+      const signal = request.waitMs ? this.engine.orClosing(request.signal) : request.signal;
+      return awaitFeed(table, await resolveFrom(table, request.from), { ...request, signal });
+    });
+  }
+
+  changes(options: api.ChangesOptions = {}): AsyncIterable<api.ChangePage<Row>> {
+    const { columns, limit } = options;
+    const read = async (request: { from?: string; waitMs: number; signal?: AbortSignal }) => {
+      const page = await this.readChanges({ ...request, columns, limit });
+      return { changes: toChanges(page, toRows), cursor: page.cursor, caughtUp: page.caughtUp };
+    };
+    const port = { read, consumers: this.consumers, host: this.engine.context.host };
+    return followChanges(port, { ...options, signal: this.engine.orClosing(options.signal) });
+  }
+
+  dropConsumer(name: string): Promise<void> {
+    return this.engine.call(() => this.consumers.drop(name));
+  }
+
+  describe(): Promise<api.Description> {
+    return this.engine.call(() => describe(this.engine, this.#open));
+  }
+
+  stats(): Promise<api.Stats> {
+    return this.engine.call(() => stats(this.#open));
+  }
+
+  alter(change: Alteration): Promise<api.Description> {
+    return this.#changing(async (table) => {
+      await alterTable(table.actor, parseAlteration(change));
+      return describe(this.engine, table);
+    });
+  }
+
+  partitions(): Promise<api.Partition[]> {
+    return this.engine.call(() =>
+      onOneLayout(this.#open, async (state) => toPartitions(state, await livePartitions(state)))
+    );
+  }
+
+  dropPartitions(where: Row): Promise<api.Partition[]> {
+    return this.#changing(async (table) => {
+      const dropped = await dropPartitions(table, where);
+      return toPartitions(await table.actor.state(), dropped);
+    });
+  }
+
+  rescale(options: { buckets: number; where?: Row; signal?: AbortSignal }): Promise<api.Partition[]> {
+    return this.#changing(async (table) => {
+      const changed = await rescale(table, { ...options, signal: this.engine.orClosing(options?.signal) });
+      return toPartitions(await table.actor.state(), changed);
+    });
+  }
+
+  import(source: Source, options: api.ImportOptions = {}): Promise<api.ImportResult> {
+    const signal = this.engine.orClosing(options.signal);
+    return this.engine.call(() => importRows(this.#open, source, { ...options, signal }));
+  }
+
+  load(source: Source, options: api.LoadOptions = {}): Promise<api.BulkResult> {
+    return this.#changing((table) =>
+      load(table, source, { ...options, signal: this.engine.orClosing(options.signal) })
+    );
+  }
+
+  bulkStatistics(rows: unknown): Promise<PartitionStatistics[]> {
+    return this.engine.call(async () => {
+      const input = await toInput(rows);
+      return refreshingIfRefused(this.#open.actor, (state) => {
+        checkKeyed(state, "bulk write to");
+        const statistics = new Statistics(state.metadata);
+        statistics.add(prepare(state, input, { op: "upsert" }).rows);
+        return statistics.partitions;
+      });
+    });
+  }
+
+  planBulk(request: BulkRequest): Promise<BulkPlan> {
+    return this.engine.call(() => planBulk(this.#open, request));
+  }
+
+  bulkWriter(plan: BulkPlan): { write(rows: unknown): Promise<void>; prepareCommit(): Promise<BulkMessage> } {
+    const writer = new PlanWriter(this.#open, checkPlan(plan));
+    return {
+      write: (rows) => this.engine.call(() => writer.write(toInput(rows))),
+      prepareCommit: () => this.engine.call(() => writer.prepareCommit()),
+    };
+  }
+
+  commitBulk(plan: BulkPlan, messages: readonly BulkMessage[]): Promise<api.BulkResult> {
+    return this.#changing(async (table) => {
+      const { rows, duplicate } = await commitBulk(table, checkPlan(plan), checkMessages(messages));
+      return { rows, duplicate };
+    });
+  }
+
+  maintain({ budgetMs, signal }: api.MaintainOptions = {}): Promise<{ done: boolean }> {
+    return this.engine.call(async () => {
+      signal?.throwIfAborted();
+      const budget = new Budget(this.engine.context.host, budgetMs, this.engine.orClosing(signal));
+      return { done: await this.engine.upkeep.maintain(this.#open, budget, true) };
+    }, signal);
+  }
+}
+
+/** An error about some of a call's rows, told by their indexes in the whole call. */
+function renumbered(error: unknown, indexes: readonly number[]): unknown {
+  if (!(error instanceof FreshetError) || error.details.row === undefined) return error;
+  return new FreshetError(error.code, error.message, { ...error.details, row: indexes[error.details.row] });
+}

@@ -1,0 +1,149 @@
+// Publishes a bulk write's messages, all or nothing. Each partition that they touch gets a new generation: the writers'
+// runs on top of, for an append, a copy of the rows that it had.
+import { conflict, hasCode, invalid } from "../../storage/errors.ts";
+import { Stage } from "../../storage/kv/blobs.ts";
+import { changeLayout } from "../metadata/intent.ts";
+import { type PartitionId, type PartitionRecord, readPartitions } from "../metadata/partitions.ts";
+import { readReceipt, type Receipt, receipt } from "../metadata/receipts.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { headsOf } from "../read/contents.ts";
+import type { OpenTable } from "../router/router.ts";
+import type { Head } from "../wal/head.ts";
+import type { BulkMessage, BulkPlan, PlannedPartition } from "./plan.ts";
+import { countDiffers } from "./planner.ts";
+import { RowCopy } from "./row_copy.ts";
+import { plannedPartitions, type StagedBucket } from "./shapes.ts";
+import { Switches } from "./switch.ts";
+import { writtenSincePlan } from "./writer.ts";
+
+const PARTITIONS_A_WAVE = 256;
+
+interface Touched extends PlannedPartition {
+  readonly id: PartitionId;
+  readonly written: Map<number, StagedBucket>;
+  copy?: RowCopy;
+}
+
+export interface Committed extends Receipt {
+  readonly rows: number;
+  readonly duplicate: boolean;
+}
+
+function touchedBy(state: TableState, plan: BulkPlan, messages: readonly BulkMessage[]): Touched[] {
+  const all = plannedPartitions(state, plan).map((id, at): Touched => ({
+    ...plan.partitions[at],
+    id,
+    written: new Map(),
+  }));
+  for (const message of messages) {
+    if (message.plan !== plan.id) {
+      throw invalid("Cannot commit: a message is of another plan. Pass the writers' own plan.");
+    }
+    for (const { partition, bucket, buckets, staged } of message.buckets) {
+      const touched = all[partition];
+      if (!touched) {
+        throw invalid("Cannot commit: a message has a partition that is not in the plan. Pass it unchanged.");
+      }
+      const { label } = touched.id;
+      if (buckets !== touched.buckets || bucket >= buckets) {
+        const counts = `${buckets} buckets, and the plan has ${touched.buckets}`;
+        throw conflict(
+          "bucket_count",
+          `Cannot commit: a writer gave partition ${label} ${counts}. Use one plan for all.`,
+        );
+      }
+      if (touched.written.has(bucket)) {
+        const mend = "Give each one owner, by bucketOf.";
+        throw conflict(
+          "bucket_ownership",
+          `Cannot commit: two writers wrote bucket ${bucket} of partition ${label}. ${mend}`,
+        );
+      }
+      touched.written.set(bucket, staged as StagedBucket);
+    }
+  }
+  return all.filter(({ written }) => written.size > 0);
+}
+
+/** What the partitions hold now, provided that it is what they held when the plan was made. */
+async function verify(
+  state: TableState,
+  { mode }: BulkPlan,
+  touched: readonly Touched[],
+  progress?: () => Promise<void>,
+): Promise<{ record: PartitionRecord | undefined; heads: Head[] }[]> {
+  const found = [];
+  for (let start = 0; start < touched.length; start += PARTITIONS_A_WAVE) {
+    const wave = touched.slice(start, start + PARTITIONS_A_WAVE);
+    const records = await readPartitions(state, wave.map(({ id }) => id));
+    const heads = await headsOf(state, records.map((record) => record?.live));
+    for (const [index, { id, buckets, baseline }] of wave.entries()) {
+      const live = records[index]?.live;
+      if (mode === "append" && typeof live?.buckets === "number" && live.buckets !== buckets) {
+        throw countDiffers(id.label, live.buckets, buckets);
+      }
+      const writes = heads[index].reduce((sum, head) => sum + head.position, 0);
+      if ((live?.id ?? null) !== baseline.generation || writes !== baseline.writes) throw writtenSincePlan(id);
+      found.push({ record: records[index], heads: heads[index] });
+    }
+    await progress?.();
+  }
+  return found;
+}
+
+function newBuckets({ buckets, written, copy }: Touched): StagedBucket[] {
+  return Array.from({ length: buckets }, (_, index) => {
+    const parts = [written.get(index), copy?.buckets[index]].filter((part) => part !== undefined);
+    const rows = parts.reduce((sum, part) => sum + part.rows, 0);
+    return { runs: parts.flatMap((part) => part.runs), entries: parts.flatMap((part) => part.entries), rows };
+  });
+}
+
+/** The plan and the messages must have been checked. `name` is what a repeat is known by. */
+export async function commitBulk(
+  table: OpenTable,
+  plan: BulkPlan,
+  messages: readonly BulkMessage[],
+  { name = plan.id, digest }: { name?: string; digest?: string } = {},
+): Promise<Committed> {
+  const state = await table.actor.refresh();
+  const touched = touchedBy(state, plan, messages);
+  const done = { rows: messages.reduce((sum, { rows }) => sum + rows, 0), digest, time: table.context.host.now() };
+  const earlier = async (): Promise<Committed | undefined> => {
+    const found = await readReceipt(state.blobs, name);
+    return found && { ...found, rows: found.rows!, duplicate: true };
+  };
+  if (touched.length === 0) return await earlier() ?? { ...done, duplicate: false };
+  try {
+    const stage = new Stage(state.blobs);
+    for (const [index, { record, heads }] of (await verify(state, plan, touched)).entries()) {
+      if (plan.mode === "overwrite" || heads.every((head) => head.time === 0)) continue;
+      const { id, buckets } = touched[index];
+      await (touched[index].copy = new RowCopy(table, state, id, record!.live!, buckets, stage)).copyRows(() => {});
+    }
+    await stage.spill();
+    const stages = messages.filter(({ buckets }) =>
+      buckets.some(({ staged }) => (staged as StagedBucket).runs.length > 0)
+    )
+      .map(({ writer }) => writer).concat(stage.spilled ? [stage.id] : []);
+    return await changeLayout<Committed>(table.actor, async (seal) => {
+      plannedPartitions(seal.state, { ...plan, partitions: [] });
+      const switches = new Switches(table.context, seal.state);
+      const repeat = await earlier();
+      if (repeat) return switches.toChange(repeat, []);
+      for (const [index, found] of (await verify(seal.state, plan, touched, () => seal.renew())).entries()) {
+        const { id: partition } = touched[index];
+        switches.add({ ...found, partition, reset: plan.mode === "overwrite", buckets: newBuckets(touched[index]) });
+      }
+      switches.sets.push(receipt(state.blobs, name, { rows: done.rows, digest }));
+      return switches.toChange({ ...done, duplicate: false }, stages);
+    });
+  } catch (error) {
+    // What changed the partitions since the plan may have been this very write.
+    const repeat = (hasCode(error, "conflict") || hasCode(error, "corrupt")) && await table.actor.refresh() &&
+      await earlier();
+    if (repeat) return repeat;
+    if (hasCode(error, "corrupt")) await verify(state, plan, touched);
+    throw error;
+  }
+}

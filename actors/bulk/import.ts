@@ -1,0 +1,142 @@
+// Feeds a source through ordinary writes, a chunk at a time. With an idempotency key it is a job: its record says which
+// chunk is next and what came before, so that a later run skips those and applies the interrupted one exactly once.
+import { type Chunk, readSource } from "../../storage/formats/read.ts";
+import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import { backOff } from "../../storage/host.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
+import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
+import { toRows } from "../../storage/schema/rows.ts";
+import { jobMark, type JobRecord, keyDigest } from "../metadata/jobs.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { recheck } from "../read/frozen.ts";
+import type { OpenTable } from "../router/router.ts";
+import { pickRows, sift } from "../router/sift.ts";
+import type { Written } from "../router/tally.ts";
+import { markKey, prepare, write, type WriteRequest } from "../router/write.ts";
+import { Fingerprint, keyReused } from "../tablet/marks.ts";
+import { checkOperation } from "../tablet/merge.ts";
+import type { Skipped } from "../tablet/share.ts";
+import { inSource, placeOf } from "./source_rows.ts";
+
+export interface ImportRequest extends SourceOptions {
+  readonly op?: WriteOp;
+  readonly idempotencyKey?: string;
+  readonly signal?: AbortSignal;
+  readonly onProgress?: (progress: { rows: number; rejected: number; fraction?: number }) => void;
+}
+
+interface ImportRecord extends JobRecord {
+  /** Of the chunks before `batch`. */
+  readonly digest: string;
+}
+
+class ImportJob {
+  readonly #name: string;
+  readonly #print = new Fingerprint();
+  #record!: ImportRecord;
+  #check!: Check;
+  /** Chunks read so far. */
+  #chunks = 0;
+
+  constructor(private readonly table: OpenTable, private readonly state: TableState, key: string) {
+    this.#name = keyDigest(key);
+  }
+
+  get finished(): boolean {
+    return this.#record.openedAt === undefined;
+  }
+
+  /** Reads the record, making it if this is the first run. */
+  async load(): Promise<void> {
+    const { store, host } = this.table.context;
+    const keys = [this.state.keys.named("job", this.#name), this.state.keys.named("finishedJob", this.#name)];
+    for (let attempt = 0;; attempt++) {
+      const [open, finished] = await store.getMany(keys);
+      const record = recordOf<ImportRecord>(finished) ?? recordOf<ImportRecord>(open);
+      if (record) {
+        return void ([this.#record, this.#check] = [record, { key: open.key, versionstamp: open.versionstamp }]);
+      }
+      const first = encodeRecord({ batch: 0, openedAt: host.now(), digest: "" } satisfies ImportRecord);
+      const { check } = (await recheck(this.table, this.state)).state;
+      if (!await store.tryCommit("start an import", { checks: [open, finished, check], sets: [[open.key, first]] })) {
+        await backOff(host, attempt);
+      }
+    }
+  }
+
+  /** Writes the next chunk, unless a run has. */
+  async send(rows: Rows, request: WriteRequest): Promise<Written | undefined> {
+    const batch = this.#chunks++;
+    const { op, rows: bound } = prepare(this.state, rows, request);
+    const digest = btoa(this.#print.cell(op).rows(this.state.metadata.columns, bound, op === "patch").toByteString());
+    let written: Written | undefined;
+    while (this.#record.batch <= batch) {
+      if (this.finished) throw keyReused();
+      const result = await write(this.table, rows, {
+        ...request,
+        mark: jobMark(this.#name, batch),
+        guard: this.#check,
+      });
+      written ??= result;
+      await this.#store({ batch: batch + 1, digest, openedAt: this.table.context.host.now() });
+    }
+    if (this.#record.batch === batch + 1 && this.#record.digest !== digest) throw keyReused();
+    return written;
+  }
+
+  async finish(): Promise<void> {
+    while (this.#record.batch === this.#chunks && !this.finished) {
+      await this.#store({ ...this.#record, openedAt: undefined });
+    }
+    if (this.#record.batch !== this.#chunks) throw keyReused();
+  }
+
+  /** If another run has changed the record, it takes that one's. */
+  async #store(record: ImportRecord): Promise<void> {
+    const { key } = this.#check;
+    const value = encodeRecord(record);
+    const change = record.openedAt === undefined
+      ? { deletes: [key], sets: [[this.state.keys.named("finishedJob", this.#name), value] as const] }
+      : { sets: [[key, value] as const] };
+    const outcome = await this.table.context.store.commit({ checks: [this.#check], ...change });
+    if (outcome.kind !== "landed") return this.load();
+    [this.#record, this.#check] = [record, { key, versionstamp: outcome.versionstamp }];
+  }
+}
+
+export async function importRows(
+  table: OpenTable,
+  source: Source,
+  { op, idempotencyKey, signal, onProgress, ...options }: ImportRequest,
+): Promise<{ rows: number; changed: number; rejected: number; duplicate: boolean }> {
+  const state = await table.actor.refresh();
+  if (op !== undefined) checkOperation(state.metadata, op);
+  const job = markKey(idempotencyKey) === undefined ? undefined : new ImportJob(table, state, idempotencyKey!);
+  await job?.load();
+  const result = { rows: 0, changed: 0, rejected: 0, duplicate: job?.finished ?? false };
+  const { onReject } = options;
+  const reject = async (chunk: Chunk, skipped: readonly Skipped[]): Promise<void> => {
+    for (const { row, error } of skipped) {
+      const one = pickRows(chunk.rows, [row]);
+      result.rejected++;
+      await onReject!({ ...placeOf(chunk, row), data: (one instanceof Batch ? toRows(one) : one)[0], error });
+    }
+  };
+  const request: WriteRequest = { op, signal, lenient: onReject !== undefined };
+  for await (const chunk of readSource(source, state.metadata.columns, options)) {
+    signal?.throwIfAborted();
+    const sifted = onReject && sift(table, state, op, chunk.rows);
+    const rows = sifted?.rows ?? chunk.rows;
+    const written = await (job ? job.send(rows, request) : write(table, rows, request))
+      .catch((error) => Promise.reject(inSource(error, chunk, sifted?.kept)));
+    const unmerged = written?.skipped.map(({ row, error }) => ({ row: sifted!.kept[row], error })) ?? [];
+    if (sifted) await reject(chunk, [...sifted.refused, ...unmerged].sort((a, b) => a.row - b.row));
+    result.rows += chunk.rows.length + chunk.rejected;
+    result.rejected += chunk.rejected;
+    result.changed += written?.changed ?? 0;
+    onProgress?.({ rows: result.rows, rejected: result.rejected, fraction: chunk.fraction });
+  }
+  await job?.finish();
+  return result;
+}

@@ -1,0 +1,76 @@
+// A whole bulk write in one call: gather statistics, plan, give every bucket to one writer, commit.
+import { hasCode } from "../../storage/errors.ts";
+import { type Chunk, readSource } from "../../storage/formats/read.ts";
+import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import { keyDigest } from "../metadata/jobs.ts";
+import { readReceipt, type Receipt } from "../metadata/receipts.ts";
+import type { OpenTable } from "../router/router.ts";
+import { markKey, prepare } from "../router/write.ts";
+import { Fingerprint, keyReused } from "../tablet/marks.ts";
+import { commitBulk } from "./committer.ts";
+import type { BulkRequest } from "./plan.ts";
+import { planBulk } from "./planner.ts";
+import { checkKeyed, checkRequest } from "./shapes.ts";
+import { inSource } from "./source_rows.ts";
+import { Spool } from "./spool.ts";
+import { Statistics } from "./statistics.ts";
+import { PlanWriter } from "./writer.ts";
+
+export interface LoadRequest extends Omit<BulkRequest, "statistics">, SourceOptions {
+  readonly idempotencyKey?: string;
+  readonly signal?: AbortSignal;
+}
+
+export async function load(
+  table: OpenTable,
+  source: Source,
+  { mode, buckets, idempotencyKey, signal, ...options }: LoadRequest,
+): Promise<{ rows: number; duplicate: boolean }> {
+  const name = markKey(idempotencyKey) && `load-${keyDigest(idempotencyKey!)}`;
+  checkRequest({ mode, buckets, statistics: [] });
+  const state = await table.actor.refresh();
+  checkKeyed(state, "load");
+  const { metadata } = state;
+  const print = new Fingerprint().cell(mode ?? "append");
+  const statistics = new Statistics(metadata);
+  const earlier = (): Promise<Receipt | undefined> =>
+    name ? readReceipt(state.blobs, name) : Promise.resolve(undefined);
+  const repeating = await earlier();
+  const chunks: Chunk[] = [];
+  await using spool = new Spool(metadata);
+  for await (const chunk of readSource(source, metadata.columns, { ...options, onReject: undefined })) {
+    signal?.throwIfAborted();
+    try {
+      const { rows } = prepare(state, chunk.rows, { op: "upsert" });
+      if (name) print.rows(metadata.columns, rows, false);
+      if (repeating) continue;
+      statistics.add(rows);
+      await spool.add(rows);
+      chunks.push({ rows: [], firstRow: chunk.firstRow, rejected: 0, bytes: 0 });
+    } catch (error) {
+      throw inSource(error, chunk);
+    }
+  }
+  const digest = name && btoa(print.toByteString());
+  const repeat = (found: Receipt): { rows: number; duplicate: true } => {
+    if (found.digest !== digest) throw keyReused();
+    return { rows: found.rows!, duplicate: true };
+  };
+  if (repeating) return repeat(repeating);
+  try {
+    const plan = await planBulk(table, { mode, buckets, statistics: statistics.partitions });
+    const writer = new PlanWriter(table, plan);
+    for await (const batch of spool.read()) {
+      signal?.throwIfAborted();
+      const chunk = chunks.shift()!;
+      await writer.write(batch).catch((error) => Promise.reject(inSource(error, chunk)));
+    }
+    const done = await commitBulk(table, plan, [await writer.prepareCommit()], { name, digest });
+    return done.duplicate ? repeat(done) : { rows: done.rows, duplicate: false };
+  } catch (error) {
+    // The write that got in first may have been this one, sent twice.
+    const found = hasCode(error, "conflict") ? await earlier() : undefined;
+    if (found) return repeat(found);
+    throw error;
+  }
+}

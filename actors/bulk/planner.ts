@@ -1,0 +1,66 @@
+// Turns statistics into a plan. The arithmetic is pure; `planBulk` only gathers what the partitions hold now.
+import { conflict, type FreshetError } from "../../storage/errors.ts";
+import { randomId } from "../../storage/host.ts";
+import { deepFreeze, type Postpone } from "../metadata/metadata_data.ts";
+import { type BucketCount, type PartitionId, partitionName, readPartitions } from "../metadata/partitions.ts";
+import { contentsOf, headsOf } from "../read/contents.ts";
+import type { OpenTable } from "../router/router.ts";
+import type { BulkPlan, BulkRequest, PlannedPartition } from "./plan.ts";
+import { checkKeyed, checkRequest, partitionWith } from "./shapes.ts";
+
+export interface Amount {
+  readonly rows: number;
+  readonly bytes: number;
+}
+
+export const NOTHING: Amount = { rows: 0, bytes: 0 };
+
+/** The count for a partition that has none, given its input and the live rows of its provisional bucket. */
+export function sizeBuckets({ targetRows, targetBytes, maxBuckets }: Postpone, input: Amount, held: Amount): number {
+  const rows = input.rows + held.rows;
+  const bytes = input.rows === 0 ? held.bytes : input.bytes * rows / input.rows;
+  const wanted = Math.ceil(targetRows === undefined ? bytes / targetBytes : rows / targetRows);
+  return Math.max(1, Math.min(maxBuckets, wanted));
+}
+
+export function countDiffers(label: string, has: number, wanted: number): FreshetError {
+  const mend = "Only an overwrite or a rescale may change a count.";
+  return conflict("bucket_count", `Cannot append ${wanted} buckets to partition ${label}, which has ${has}. ${mend}`);
+}
+
+export async function planBulk(table: OpenTable, input: BulkRequest): Promise<BulkPlan> {
+  const { mode = "append", statistics, buckets: explicit } = checkRequest(input);
+  for (;;) {
+    const state = await table.actor.refresh();
+    checkKeyed(state, "bulk write to");
+    const { metadata } = state;
+    const totals = new Map<string, PartitionId & Amount>();
+    for (const { partition, rows, bytes } of statistics) {
+      const id = partitionWith(metadata, partition);
+      const sum = totals.get(id.key) ?? NOTHING;
+      totals.set(id.key, { ...id, rows: sum.rows + rows, bytes: sum.bytes + bytes });
+    }
+    const inputs = [...totals.values()].sort((a, b) => a.key < b.key ? -1 : 1);
+    const records = await readPartitions(state, inputs);
+    const heads = await headsOf(state, records.map((record) => record?.live));
+    const partitions: PlannedPartition[] = [];
+    for (const [index, input] of inputs.entries()) {
+      const live = records[index]?.live;
+      const known: BucketCount = live?.buckets ?? metadata.buckets;
+      if (mode === "append" && explicit && typeof live?.buckets === "number" && live.buckets !== explicit) {
+        throw countDiffers(input.label, live.buckets, explicit);
+      }
+      let buckets = explicit ?? known;
+      if (buckets === "postpone") {
+        const held = live && mode === "append" ? (await contentsOf(table, state, input, live))[0] : undefined;
+        buckets = sizeBuckets(metadata.postpone, input, held ? { rows: held.rows, bytes: held.rowBytes } : NOTHING);
+      }
+      const writes = heads[index].reduce((sum, head) => sum + head.position, 0);
+      const { values } = partitionName(metadata, input);
+      partitions.push({ partition: values, buckets, baseline: { generation: live?.id ?? null, writes } });
+    }
+    if (!state.readsLike(await table.actor.refresh())) continue;
+    const id = randomId(table.context.host);
+    return deepFreeze({ id, tableId: state.current.id, mode, partitions, routing: metadata.toJSON() });
+  }
+}

@@ -1,0 +1,148 @@
+// Changes partitions' bucket counts under live writes, and drops partitions. A rescale copies the rows while writers go
+// on, follows the log until little is left, and seals the table only to copy that last tail.
+import { FreshetError, hasCode, invalid } from "../../storage/errors.ts";
+import { Stage } from "../../storage/kv/blobs.ts";
+import { parsePartitionWhere } from "../../storage/schema/filter.ts";
+import { isPlainObject } from "../../storage/schema/untrusted.ts";
+import { MetadataBuilder } from "../metadata/builder.ts";
+import { editTable } from "../metadata/catalog.ts";
+import { changeLayout } from "../metadata/intent.ts";
+import {
+  bucketCount,
+  bucketTotal,
+  type Generation,
+  listPartitions,
+  partitionCells,
+  readPartitions,
+  specIdOf,
+  type StoredPartition,
+} from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { headsOf } from "../read/contents.ts";
+import type { OpenTable } from "../router/router.ts";
+import { RowCopy } from "./row_copy.ts";
+import { checkBuckets, checkKeyed } from "./shapes.ts";
+import { Switches } from "./switch.ts";
+
+/** Partitions that share one seal. Every seal makes every instance resolve its routes again. */
+const PARTITIONS_A_SEAL = 64;
+const CATCH_UPS_MAX = 4;
+const SEALED_ENTRIES = 32;
+const ROUNDS_MAX = 8;
+
+export type LivePartition = StoredPartition & { readonly live: Generation };
+
+export async function livePartitions(state: TableState, where?: unknown): Promise<LivePartition[]> {
+  const { metadata } = state;
+  const matches = where === undefined ? undefined : parsePartitionWhere(where, metadata.specs);
+  const found: LivePartition[] = [];
+  for await (const partition of listPartitions(state)) {
+    const spec = metadata.specById(specIdOf(partition.key));
+    if (!partition.live || (matches && !(spec && matches(spec, partitionCells(spec, partition.key))))) continue;
+    found.push(partition as LivePartition);
+  }
+  return found;
+}
+
+/** Rescales those of `partitions` that still have the generation they had, and returns them. */
+export async function rescalePartitions(
+  table: OpenTable,
+  state: TableState,
+  partitions: readonly LivePartition[],
+  buckets: number,
+  { automatic, signal }: { automatic?: true; signal?: AbortSignal },
+): Promise<LivePartition[]> {
+  const stage = new Stage(state.blobs);
+  const progress = (): void => signal?.throwIfAborted();
+  const generations = partitions.map(({ live }) => live);
+  const copies = partitions.map((partition) => new RowCopy(table, state, partition, partition.live, buckets, stage));
+  for (const copy of copies) await copy.copyRows(progress);
+  for (let round = 0; round < CATCH_UPS_MAX; round++) {
+    await stage.spill();
+    const heads = await headsOf(state, generations);
+    if (copies.reduce((sum, copy, index) => sum + copy.lag(heads[index]), 0) <= SEALED_ENTRIES) break;
+    for (const [index, copy] of copies.entries()) await copy.catchUp(heads[index], progress);
+  }
+  return await changeLayout(table.actor, async (seal) => {
+    const switches = new Switches(table.context, seal.state);
+    if (seal.state.keys.space !== state.keys.space) return switches.toChange([], []);
+    const [records, heads] = await Promise.all([readPartitions(state, partitions), headsOf(state, generations)]);
+    // Staged runs can only be published together, so one partition that has moved on sends them all round again.
+    if (records.some((record, at) => record?.live?.id !== generations[at].id)) return switches.toChange([], []);
+    for (const [index, partition] of partitions.entries()) {
+      await copies[index].catchUp(heads[index], () => seal.renew());
+      const { buckets } = copies[index];
+      switches.add({ partition, record: records[index], heads: heads[index], reset: false, buckets, automatic });
+    }
+    await stage.spill();
+    return switches.toChange([...partitions], stage.spilled ? [stage.id] : []);
+  });
+}
+
+/** Returns the partitions whose count it changed. */
+export async function rescale(
+  table: OpenTable,
+  { buckets, where, signal }: { buckets: unknown; where?: unknown; signal?: AbortSignal },
+): Promise<LivePartition[]> {
+  const count = checkBuckets(buckets, `rescale ${table.name}`);
+  const changed = new Map<string, LivePartition>();
+  for (let round = 0; round < ROUNDS_MAX; round++) {
+    let state = await table.actor.refresh();
+    checkKeyed(state, "rescale");
+    const all = await livePartitions(state);
+    const left = (where === undefined ? all : await livePartitions(state, where))
+      .filter(({ live }) => live.buckets !== count);
+    const total = (of: LivePartition[]): number => of.reduce((sum, { live }) => sum + bucketTotal(live.buckets), 0);
+    bucketCount(state.keys, total(all) - total(left) + left.length * count);
+    if (where === undefined && state.metadata.buckets !== count) {
+      // From here on new partitions have the count, so the list of those that lack it can only shrink.
+      await editTable(
+        table.actor,
+        ({ metadata }) => ({ metadata: new MetadataBuilder(metadata).setBuckets(count).build() }),
+      );
+      continue;
+    }
+    let complete = true;
+    for (let start = 0; start < left.length; start += PARTITIONS_A_SEAL) {
+      const wanted = left.slice(start, start + PARTITIONS_A_SEAL);
+      const done = await rescalePartitions(table, state, wanted, count, { signal }).catch((error) => {
+        // A copy that outlives what it reads starts again. Real damage is met again, and reported in the end.
+        if (hasCode(error, "corrupt") && round < ROUNDS_MAX - 1) return [];
+        throw error;
+      });
+      for (const partition of done) {
+        changed.set(partition.key, { ...partition, live: { ...partition.live, buckets: count } });
+      }
+      complete &&= done.length > 0;
+      state = await table.actor.refresh();
+    }
+    if (complete) return [...changed.values()].sort((a, b) => a.key < b.key ? -1 : 1);
+  }
+  throw new FreshetError("unavailable", `Cannot rescale ${table.name}: its layout keeps changing. Try again.`);
+}
+
+export async function dropPartitions(table: OpenTable, where: unknown): Promise<LivePartition[]> {
+  if (!isPlainObject(where) || Object.keys(where).length === 0) {
+    throw invalid(`Cannot drop partitions of ${table.name} with no condition. Give a where, or drop the table.`);
+  }
+  const state = await table.actor.refresh();
+  const partitions = await livePartitions(state, where);
+  if (partitions.length === 0) return [];
+  return await changeLayout(table.actor, async (seal) => {
+    const switches = new Switches(table.context, seal.state);
+    const dropped: LivePartition[] = [];
+    for (let start = 0; start < partitions.length; start += PARTITIONS_A_SEAL) {
+      const wave = partitions.slice(start, start + PARTITIONS_A_SEAL);
+      const records = await readPartitions(seal.state, wave);
+      const heads = await headsOf(seal.state, records.map((record) => record?.live));
+      wave.forEach((partition, index) => {
+        const record = records[index];
+        if (!record?.live) return;
+        switches.add({ partition, record, heads: heads[index], reset: true });
+        dropped.push({ ...partition, live: record.live });
+      });
+      await seal.renew();
+    }
+    return switches.toChange(dropped, []);
+  });
+}

@@ -1,0 +1,117 @@
+// Plans and messages come back from other processes, so they are checked before they are believed.
+import { conflict, invalid } from "../../storage/errors.ts";
+import { PARTITION_BUCKETS_MAX } from "../../storage/limits.ts";
+import { partitionValueReader } from "../../storage/schema/transforms.ts";
+import { show } from "../../storage/schema/untrusted.ts";
+import { z } from "../../storage/schema/zod.ts";
+import { type PartitionId, partitionId } from "../metadata/partitions.ts";
+import type { TableMetadata } from "../metadata/table_metadata.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { BulkMessage, BulkPlan, BulkRequest } from "./plan.ts";
+
+const count = z.number().int().nonnegative();
+const buckets = z.number().int().min(1).max(PARTITION_BUCKETS_MAX);
+const id = z.string().regex(/^[\w-]{12,24}$/);
+const mode = z.enum(["append", "overwrite"]);
+const values = z.custom<Record<string, unknown>>((value) => typeof value === "object" && value !== null);
+const blob = z.object({ id, chunks: count.min(1) });
+
+const stagedShape = z.object({
+  /** Newest first. */
+  runs: z.array(blob.extend({ root: count, pairs: count, bytes: count })),
+  /** How many live rows it adds. */
+  rows: z.number().int(),
+  entries: z.array(z.object({ blob, count, bytes: count, plainBytes: count })),
+});
+
+/** The rows and changes of one new bucket. */
+export interface StagedBucket {
+  runs: { id: string; chunks: number; root: number; pairs: number; bytes: number }[];
+  rows: number;
+  entries: { blob: { id: string; chunks: number }; count: number; bytes: number; plainBytes: number }[];
+}
+
+const requestShape = z.strictObject({
+  mode: mode.optional(),
+  statistics: z.array(z.object({ partition: values, rows: count, bytes: z.number().nonnegative() })),
+  buckets: buckets.optional(),
+});
+
+const planShape = z.object({
+  id,
+  tableId: id,
+  mode,
+  partitions: z.array(
+    z.object({ partition: values, buckets, baseline: z.object({ generation: id.nullable(), writes: count }) }),
+  ),
+  routing: z.unknown(),
+});
+
+const messagesShape = z.array(z.object({
+  plan: id,
+  writer: id.length(12),
+  rows: count,
+  buckets: z.array(z.object({ partition: count, bucket: count, buckets, staged: stagedShape })),
+}));
+
+function checked<T>(shape: z.ZodType<T>, value: unknown, action: string, mend: string): T {
+  const result = shape.safeParse(value);
+  if (result.success) return result.data;
+  const [{ path, message }] = result.error.issues;
+  throw invalid(`Cannot ${action}: ${path.length > 0 ? `${path.join(".")}: ` : ""}${message}. ${mend}`);
+}
+
+export function checkRequest(request: unknown): BulkRequest {
+  return checked(requestShape, request, "plan a bulk write", "Send {mode, statistics: [{partition, rows, bytes}]}.");
+}
+
+export function checkBuckets(value: unknown, action: string): number {
+  return checked(buckets, value, `${action} to ${show(value)} buckets`, `Use 1 to ${PARTITION_BUCKETS_MAX}.`);
+}
+
+export function checkPlan(plan: unknown): BulkPlan {
+  return checked(planShape, plan, "use the plan", "Pass what planBulk returned, unchanged.");
+}
+
+export function checkMessages(messages: unknown): readonly BulkMessage[] {
+  const action = "commit the messages";
+  const mend = "Pass a list of what prepareCommit returned, unchanged.";
+  const all = checked(messagesShape, messages, action, mend);
+  for (const { writer, buckets } of all) {
+    const blobs = buckets.flatMap(({ staged }) => [...staged.runs, ...staged.entries.map((entry) => entry.blob)]);
+    if (blobs.some(({ id }) => !id.startsWith(writer))) {
+      throw invalid(`Cannot ${action}: one names another's data. ${mend}`);
+    }
+  }
+  return all;
+}
+
+/** Refuses a table that the bulk path cannot serve. */
+export function checkKeyed({ keyed, metadata }: TableState, action: string): void {
+  if (!keyed) throw invalid(`Cannot ${action} ${metadata.name}: it is a log table, and this needs a primary key.`);
+}
+
+export function partitionWith({ defaultSpec }: TableMetadata, values: Readonly<Record<string, unknown>>): PartitionId {
+  const { fields } = defaultSpec;
+  if (Object.keys(values).length !== fields.length || fields.some(({ name }) => !Object.hasOwn(values, name))) {
+    throw invalid(
+      `Cannot use the partition ${show(values)}: give a value for each of ${show(fields.map((f) => f.name))}.`,
+    );
+  }
+  const cells = fields.map(({ name, transform, sourceType }) => {
+    if (values[name] === null) throw invalid(`Cannot use the partition ${show(values)}: a key column is never null.`);
+    return partitionValueReader(transform, sourceType)(values[name]);
+  });
+  return partitionId(defaultSpec, cells);
+}
+
+/** The partitions of a plan, provided that it is this table's. */
+export function plannedPartitions(state: TableState, plan: BulkPlan): PartitionId[] {
+  checkKeyed(state, "bulk write to");
+  if (plan.tableId !== state.current.id) {
+    throw invalid(`Cannot use the plan on ${state.metadata.name}: it was made for another table. Plan again.`);
+  }
+  const ids = plan.partitions.map(({ partition }) => partitionWith(state.metadata, partition));
+  if (new Set(ids.map(({ key }) => key)).size === ids.length) return ids;
+  throw conflict("bucket_count", "Cannot use the plan: it lists a partition twice. Pass what planBulk returned.");
+}

@@ -1,0 +1,49 @@
+// Counts a bulk write's input by partition. Sizes are of the user's values alone.
+import type { BoundRows } from "../../storage/schema/bind.ts";
+import type { ColumnType } from "../../storage/schema/types.ts";
+import { partitionName } from "../metadata/partitions.ts";
+import type { TableMetadata } from "../metadata/table_metadata.ts";
+import { allRows, Paths } from "../router/paths.ts";
+import type { PartitionStatistics } from "./plan.ts";
+
+/** Zero for types whose values say their own length. */
+const WIDTHS: Record<ColumnType["kind"], number> = {
+  boolean: 1,
+  int32: 4,
+  date: 4,
+  float32: 4,
+  int64: 8,
+  float64: 8,
+  timestamp: 8,
+  decimal: 16,
+  string: 0,
+  bytes: 0,
+  json: 0,
+};
+
+export class Statistics {
+  readonly partitions: PartitionStatistics[] = [];
+  readonly #paths: Paths<PartitionStatistics>;
+
+  constructor(private readonly metadata: TableMetadata) {
+    this.#paths = new Paths(metadata, metadata.defaultSpec, (id) => {
+      const counts = { partition: partitionName(metadata, id).values, rows: 0, bytes: 0 };
+      this.partitions.push(counts);
+      return counts;
+    });
+  }
+
+  add(bound: BoundRows): void {
+    if (bound.length === 0) return;
+    for (const [counts, rows] of this.#paths.split(bound, allRows(bound.length))) {
+      counts.rows += rows.length;
+      this.metadata.columns.forEach(({ type }, index) => {
+        const cells = bound.columns[index];
+        const width = WIDTHS[type.kind];
+        let bytes = 0;
+        for (const row of rows) if (cells[row] !== null) bytes += width || (cells[row] as string).length;
+        counts.bytes += bytes;
+      });
+    }
+  }
+}

@@ -1,0 +1,97 @@
+// The mutations that end a partition's generation and install another. They are worked out under a seal.
+import { randomId } from "../../storage/host.ts";
+import type { Put } from "../../storage/kv/commit.ts";
+import type { Shard } from "../../storage/kv/keys.ts";
+import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
+import { discard } from "../../storage/kv/trash.ts";
+import type { Context } from "../context.ts";
+import type { LayoutChange } from "../metadata/intent.ts";
+import {
+  bucketCount,
+  bucketTotal,
+  type Generation,
+  type PartitionId,
+  partitionPut,
+  type PartitionRecord,
+  type RetiredGeneration,
+  shardAt,
+} from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { encodeEntry } from "../wal/entry.ts";
+import { encodeFeedItem } from "../wal/feed_item.ts";
+import { encodeHead, type Head } from "../wal/head.ts";
+import { EMPTY_MANIFEST, manifestPuts } from "../wal/manifests.ts";
+import type { StagedBucket } from "./shapes.ts";
+
+export interface Switch {
+  readonly partition: PartitionId;
+  readonly record: PartitionRecord | undefined;
+  /** The last heads of its live generation. */
+  readonly heads: readonly Head[];
+  /** Whether followers must forget its rows. */
+  readonly reset: boolean;
+  /** Its new buckets. With none, it is dropped. */
+  readonly buckets?: readonly StagedBucket[];
+  readonly automatic?: true;
+}
+
+export class Switches {
+  readonly sets: Put[] = [];
+  readonly #feed: Uint8Array[] = [];
+  readonly #time: number;
+  #bucketsAdded = 0;
+
+  constructor(private readonly context: Context, private readonly state: TableState) {
+    this.#time = context.host.now();
+  }
+
+  add({ partition: { key, label }, record, heads, reset, buckets, automatic }: Switch): void {
+    const { keys, blobs, current } = this.state;
+    const [partition, time, layout] = [{ key, label }, this.#time, current.layout + 1];
+    if (record?.live) {
+      const marked = heads.some((head) => head.marked > 0);
+      const retired: RetiredGeneration = { ...record.live, until: layout, time, marked };
+      this.sets.push([[...keys.retired(key), layout], encodeRecord(retired)]);
+      const generation = { partition: key, id: retired.id, buckets: bucketTotal(retired.buckets), until: layout, time };
+      const first = shardAt(retired, 0).bucket;
+      this.sets.push(discard(blobs, { generation: { ...generation, first } }, marked ? this.context.tuning.markMs : 0));
+      this.#bucketsAdded -= bucketTotal(retired.buckets);
+      if (reset) this.#feed.push(encodeFeedItem({ kind: "reset", partition, time }));
+    }
+    let live: Generation | undefined;
+    if (buckets) {
+      live = { id: randomId(this.context.host), buckets: buckets.length, since: layout, automatic };
+      buckets.forEach((staged, index) => this.#install(partition, shardAt(live!, index), staged));
+      this.#bucketsAdded += buckets.length;
+    }
+    this.sets.push(partitionPut(keys, { ...partition, live, retired: record?.live ? true : record?.retired }));
+  }
+
+  #install(partition: PartitionId, shard: Shard, { runs, rows, entries }: StagedBucket): void {
+    if (runs.length === 0 && entries.length === 0) return;
+    const { keys } = this.state;
+    const time = this.#time;
+    let [offset, bytes] = [0, 0];
+    entries.forEach(({ blob, count, plainBytes, bytes: size }, position) => {
+      const extent = { firstPosition: position, positions: 1, firstOffset: offset };
+      this.sets.push([keys.entry(shard, position), encodeEntry(extent, blob)]);
+      bytes += size;
+      const item = { partition, time, ...shard, position, offset, count, plainBytes, bytes };
+      this.#feed.push(encodeFeedItem({ kind: "entry", ...item }));
+      offset += count;
+    });
+    const position = entries.length;
+    const manifest = { ...EMPTY_MANIFEST, version: 1, flushed: position, packed: position, rows: runs };
+    this.sets.push([keys.head(shard), encodeHead({ position, offset, rows, bytes, time, marked: 0, tiny: 0 })]);
+    this.sets.push(...manifestPuts(keys, shard, manifest));
+  }
+
+  async toChange<T>(result: T, stages: readonly string[]): Promise<LayoutChange<T>> {
+    const { keys } = this.state;
+    if (this.sets.length > 0) {
+      const total = recordOf<number>(await this.context.store.get(keys.single("buckets"))) ?? 0;
+      this.sets.push(bucketCount(keys, total + this.#bucketsAdded));
+    }
+    return { result, sets: this.sets, feed: this.#feed, stages };
+  }
+}

@@ -1,0 +1,199 @@
+// One worker's part of a bulk write. It merges rows into private buckets, as an upsert would, and stages their runs and
+// their changes. It follows a resolved plan and decides nothing about layout; it serves once.
+import type { CompressionEstimate } from "../../storage/codec/compression.ts";
+import { conflict, type FreshetError, invalid } from "../../storage/errors.ts";
+import { Stage } from "../../storage/kv/blobs.ts";
+import { mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
+import { RunReader } from "../../storage/runs/run_reader.ts";
+import { writeRun } from "../../storage/runs/run_writer.ts";
+import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
+import type { Rows } from "../../storage/schema/batch.ts";
+import type { Bucket } from "../bucket/bucket.ts";
+import { Mailbox } from "../mailbox.ts";
+import { bucketTotal, type PartitionId, readPartitions, shardAt } from "../metadata/partitions.ts";
+import { sequenceOf } from "../metadata/sequence.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { refreshingIfRefused } from "../read/columns.ts";
+import type { OpenTable } from "../router/router.ts";
+import { prepare } from "../router/write.ts";
+import { Changelog } from "../tablet/changelog.ts";
+import { needsOldValues, RowDraft } from "../tablet/draft.ts";
+import type { Share } from "../tablet/share.ts";
+import { idsNeeded } from "../tablet/tablet.ts";
+import { PAIR_MEMORY_BYTES, Tree, type Values } from "../tablet/tree.ts";
+import { encodeBody, NO_PAIRS } from "../wal/entry.ts";
+import { PlanRouter, type Routed } from "./bucket_of.ts";
+import type { BulkMessage, BulkPlan } from "./plan.ts";
+import { plannedPartitions, type StagedBucket } from "./shapes.ts";
+
+const SHARE_ROWS_MAX = 8192;
+const CHUNKS_AHEAD = 32;
+
+export function writtenSincePlan({ label }: PartitionId): FreshetError {
+  const mend = "Nothing changed. Plan again, or use import, which takes live writes.";
+  return conflict("concurrent_write", `Cannot bulk write: partition ${label} was written to after the plan. ${mend}`);
+}
+
+/** A bucket that only its writer can see. */
+class Draft {
+  readonly staged: StagedBucket = { runs: [], rows: 0, entries: [] };
+  changelog = new Changelog();
+  puts = 0;
+
+  /** `base` is the bucket that holds the rows it merges into, if any. */
+  constructor(readonly place: Omit<Routed, "rows">, readonly tree: Tree, readonly base: Bucket | undefined) {}
+
+  get memoryBytes(): number {
+    return this.tree.bytes + this.changelog.bytes + (this.tree.pairs + this.changelog.length) * PAIR_MEMORY_BYTES;
+  }
+}
+
+export class PlanWriter {
+  readonly #mailbox = new Mailbox();
+  readonly #drafts = new Map<string, Draft>();
+  readonly #estimates = new Map<number, CompressionEstimate>();
+  #stage: Stage | undefined;
+  #router: PlanRouter | undefined;
+  #partitions: PartitionId[] = [];
+  #rows = 0;
+  #memoryBytes = 0;
+  #ended: string | undefined;
+
+  /** `plan` must have passed `checkPlan`. */
+  constructor(private readonly table: OpenTable, private readonly plan: BulkPlan) {}
+
+  /** Rows that are refused leave the writer as it was. A failure after that ends it. */
+  write(input: Rows | Promise<Rows>): Promise<void> {
+    return this.#mailbox.run(async () => {
+      const rows = await input;
+      this.#checkOpen();
+      const call = await refreshingIfRefused(this.table.actor, (state) => {
+        if (this.#router?.codecs !== state.codecs) {
+          this.#partitions = plannedPartitions(state, this.plan);
+          this.#router = new PlanRouter(this.plan, state.codecs);
+        }
+        return prepare(state, rows, { op: "upsert" });
+      });
+      const routed = call.rows.length === 0 ? [] : this.#router!.route(call);
+      this.#ended = "an earlier write failed";
+      this.#stage ??= new Stage(call.state.blobs);
+      for (const { rows, ...place } of routed) {
+        const draft = this.#drafts.get(`${place.partition}.${place.bucket}`) ?? await this.#open(call.state, place);
+        for (let start = 0; start < rows.length; start += SHARE_ROWS_MAX) {
+          await this.#merge(draft, { call, rows: rows.slice(start, start + SHARE_ROWS_MAX) });
+        }
+      }
+      this.#rows += call.rows.length;
+      this.#ended = undefined;
+    });
+  }
+
+  prepareCommit(): Promise<BulkMessage> {
+    return this.#mailbox.run(async () => {
+      this.#checkOpen();
+      this.#ended = "prepareCommit has been called";
+      const drafts = [...this.#drafts.values()];
+      this.#drafts.clear();
+      if (drafts.length === 0) plannedPartitions(await this.table.actor.state(), this.plan);
+      for (const draft of drafts) await this.#flush(draft);
+      await this.#stage?.spill();
+      const buckets = drafts.map(({ place, staged }) => {
+        return { ...place, buckets: this.plan.partitions[place.partition].buckets, staged };
+      });
+      return { plan: this.plan.id, writer: this.#stage?.id ?? this.plan.id, rows: this.#rows, buckets };
+    });
+  }
+
+  #checkOpen(): void {
+    if (this.#ended) {
+      throw invalid(`Cannot use this bulk writer: ${this.#ended}. Make a new one, and send all its rows.`);
+    }
+  }
+
+  async #open(state: TableState, place: Draft["place"]): Promise<Draft> {
+    const { store, cache } = this.table.context;
+    const partition = this.#partitions[place.partition];
+    const { baseline } = this.plan.partitions[place.partition];
+    let base: Bucket | undefined;
+    if (this.plan.mode === "append" && baseline.generation !== null) {
+      const live = (await readPartitions(state, [partition]))[0]?.live;
+      if (live?.id !== baseline.generation) throw writtenSincePlan(partition);
+      base = this.table.bucket(state, partition, shardAt(live, place.bucket % bucketTotal(live.buckets)));
+      const head = await store.get(base.wal.headKey);
+      if (head.value === null) base = undefined;
+      else await base.levelFully(head);
+    }
+    const draft = new Draft(place, new Tree(new RunReader(state.blobs, cache)), base);
+    this.#drafts.set(`${place.partition}.${place.bucket}`, draft);
+    return draft;
+  }
+
+  async #oldValues({ tree, base, place }: Draft, keys: readonly string[]): Promise<Values> {
+    const values = await tree.lookup(keys);
+    if (!base) return values;
+    const missing = keys.flatMap((_, index) => values[index] === undefined ? [index] : []);
+    const stored = await base.lookup("rows", missing.map((index) => keys[index]));
+    // Rows written since the plan may be of a schema that this call does not know.
+    if (base.tablet.position > this.plan.partitions[place.partition].baseline.writes) {
+      throw writtenSincePlan(base.partition);
+    }
+    missing.forEach((index, nth) => values[index] = stored[nth]);
+    return values;
+  }
+
+  async #merge(draft: Draft, share: Share): Promise<void> {
+    const { host, tuning } = this.table.context;
+    const { call, rows } = share;
+    const stored = needsOldValues(call) ? await this.#oldValues(draft, rows.map((row) => call.keys[row])) : [];
+    const sequence = call.state.metadata.autoIncrement < 0 ? undefined : sequenceOf(call.state.blobs);
+    const merged = new RowDraft(host.now(), await sequence?.take(idsNeeded([share], stored)) ?? [], draft.changelog);
+    this.#memoryBytes -= draft.memoryBytes;
+    merged.apply(share, stored, 0);
+    sequence?.giveBack(merged.ids);
+    draft.tree.put(++draft.puts, merged.puts);
+    if (draft.changelog.bytes >= tuning.entryBytes) this.#stageChanges(draft);
+    this.#memoryBytes += draft.memoryBytes;
+    if (this.#stage!.full) await this.#stage!.spill();
+    if (this.#memoryBytes <= tuning.bucketsBytes / 2) return;
+    for (const largest of [...this.#drafts.values()].sort((a, b) => b.memoryBytes - a.memoryBytes)) {
+      if (this.#memoryBytes <= tuning.bucketsBytes / 4) break;
+      await this.#flush(largest);
+    }
+    await this.#stage!.spill();
+  }
+
+  #stageChanges(draft: Draft): void {
+    const { changelog, staged } = draft;
+    if (changelog.length === 0) return;
+    draft.changelog = new Changelog();
+    staged.rows += changelog.rowsAdded;
+    for (const piece of changelog.toPieces(2 * this.table.context.tuning.entryBytes)) {
+      const note = { commit: this.plan.id, count: piece.length, marks: NO_PAIRS, tombstones: NO_PAIRS };
+      const { body, plainBytes } = encodeBody([note], piece, this.#estimates);
+      staged.entries.push({ blob: this.#stage!.addBlob(body), count: piece.length, bytes: body.length, plainBytes });
+    }
+  }
+
+  /** Empties a draft's memory into the stage. Its new runs can be read once the stage has spilled. */
+  async #flush(draft: Draft): Promise<void> {
+    const { tuning: { blockBytes }, cache, store } = this.table.context;
+    const stage = this.#stage!;
+    const { tree, staged } = draft;
+    this.#memoryBytes -= draft.memoryBytes;
+    this.#stageChanges(draft);
+    const run = await writeRun(stage, [tree.buffered()], { blockBytes, cache });
+    if (run) staged.runs.unshift(run);
+    for (let inputs; (inputs = runsToMerge(staged.runs, false)).length > 0;) {
+      await stage.spill();
+      const reader = new RunReader(stage.blobs, cache);
+      const pairs = mergeSorted(inputs.map((input) => reader.scan(input, EVERY_KEY, CHUNKS_AHEAD)));
+      const merged = await writeRun(stage, pairs, { blockBytes, cache });
+      staged.runs.splice(staged.runs.indexOf(inputs[0]), inputs.length, merged!);
+      for (const input of inputs) reader.forget(input);
+      // Nobody else has ever been able to read these, so they need no grace period.
+      await store.deleteKeys(inputs.flatMap((input) => stage.blobs.keysOf(input)));
+    }
+    tree.rest([...staged.runs], draft.puts);
+    if (stage.full) await stage.spill();
+  }
+}

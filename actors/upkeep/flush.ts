@@ -1,0 +1,101 @@
+// A bucket's own upkeep: flushing its buffer to runs, and merging runs. Each step stages its output
+// and publishes it with one manifest, so it is safe to kill and safe to race.
+import { isRow, tombstoneVersion } from "../../storage/codec/rows.ts";
+import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
+import { Missing, Stage } from "../../storage/kv/blobs.ts";
+import type { Commit } from "../../storage/kv/commit.ts";
+import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
+import type { RunRef } from "../../storage/runs/run_index.ts";
+import { writeRun } from "../../storage/runs/run_writer.ts";
+import type { Bucket } from "../bucket/bucket.ts";
+import { openBatches } from "../metadata/jobs.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { decodeMark } from "../tablet/marks.ts";
+import { type ManifestEdit, namesRun } from "../wal/manifests.ts";
+
+const CHUNKS_AHEAD = 32;
+const CLAIMS_MAX = 8;
+
+/**
+ * Publishes under this instance's epoch, and returns whether it did. Work that is finished is not thrown away because
+ * another instance claimed the shard meanwhile: it claims the shard back, and `edit` says whether the work still applies.
+ */
+export async function publish(bucket: Bucket, edit: ManifestEdit, also?: Commit): Promise<boolean> {
+  const { manifests } = bucket.wal;
+  let outcome = "fenced";
+  for (let claims = 0; outcome === "fenced" && claims < CLAIMS_MAX && edit(manifests.known); claims++) {
+    outcome = await manifests.publish((await manifests.claim(true))!, edit, also);
+  }
+  bucket.adoptManifest();
+  return outcome === "published";
+}
+
+/** Flushes what the tablet has now. Returns false if, without `force`, it left that to another instance. */
+export async function flush(bucket: Bucket, force: boolean): Promise<boolean> {
+  const { wal, tablet, context: { tuning: { blockBytes }, cache, counters } } = bucket;
+  const wanted = tablet.position;
+  while (wal.manifests.known.flushed < wanted) {
+    if (await wal.manifests.claim(force) === undefined) break;
+    bucket.adoptManifest();
+    const { position } = tablet;
+    if (position === tablet.manifest.flushed) break;
+    const buffers = [tablet.rows.buffered(), tablet.marks.buffered()];
+    const stage = new Stage(wal.blobs);
+    const rows = await writeRun(stage, [buffers[0]], { blockBytes, cache });
+    const marks = await writeRun(stage, [buffers[1]], { blockBytes, cache });
+    // The runs may overlap what another instance has flushed meanwhile. They are newer, so that does no harm.
+    const edit: ManifestEdit = (newest) =>
+      newest.flushed >= position ? undefined : {
+        flushed: position,
+        rows: rows ? [rows, ...newest.rows] : newest.rows,
+        marks: marks ? [marks, ...newest.marks] : newest.marks,
+      };
+    if (await publish(bucket, edit, await stage.publishing())) counters.flushes++;
+  }
+  bucket.adoptManifest();
+  return tablet.manifest.flushed >= wanted;
+}
+
+/** Which pairs a merge keeps. Only a merge that reaches the `oldest` run may drop tombstones. */
+async function survivors(
+  bucket: Bucket,
+  state: TableState,
+  tree: "rows" | "marks",
+  oldest: boolean,
+): Promise<((value: string, key: string) => boolean) | undefined> {
+  const { host, tuning } = bucket.context;
+  if (tree === "rows") {
+    if (!oldest) return undefined;
+    const horizon = host.now() - (await bucket.table.refresh()).metadata.retentionMs;
+    return (value) => isRow(value) || tombstoneVersion(value, horizon) !== undefined;
+  }
+  const open = new Set((await openBatches(state)).map(({ mark }) => mark));
+  const horizon = host.now() - tuning.markMs;
+  return (value, key) => decodeMark(value).time >= horizon || open.has(key);
+}
+
+/** Does one merge, if any is due, and returns whether one was. */
+export async function compactOnce(bucket: Bucket, state: TableState, thorough: boolean): Promise<boolean> {
+  const { wal, tablet, context: { tuning: { blockBytes }, cache, counters } } = bucket;
+  const { known } = wal.manifests;
+  const tree = (["rows", "marks"] as const).find((tree) => runsToMerge(known[tree], thorough).length > 0);
+  if (!tree || (!thorough && await wal.manifests.claim(false) === undefined)) return false;
+  const inputs = runsToMerge(known[tree], thorough);
+  const keep = await survivors(bucket, state, tree, inputs.at(-1) === known[tree].at(-1));
+  const merged = mergeSorted(inputs.map((run) => tablet.runs.scan(run, EVERY_KEY, CHUNKS_AHEAD)));
+  const stage = new Stage(wal.blobs);
+  let output: RunRef | undefined;
+  try {
+    output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache });
+  } catch (error) {
+    if (!(error instanceof Missing) || namesRun(await wal.manifests.refresh(), error.blob)) throw error;
+    return true;
+  }
+  const edit: ManifestEdit = (newest) => {
+    const at = newest[tree].findIndex(({ id }) => id === inputs[0].id);
+    if (at < 0 || inputs.some(({ id }, index) => newest[tree][at + index]?.id !== id)) return undefined;
+    return { [tree]: newest[tree].toSpliced(at, inputs.length, ...output ? [output] : []) };
+  };
+  if (await publish(bucket, edit, await stage.publishing())) counters.compactions++;
+  return true;
+}

@@ -1,0 +1,38 @@
+// A table's own readers: its rollups and its lake. Retention and the sweeper keep what they have yet to read.
+import { hasCode } from "../../storage/errors.ts";
+import { recordOf } from "../../storage/kv/records.ts";
+import { type JobRecord, ROLLUP_JOB } from "../metadata/jobs.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { type Cursor, parseCursor } from "../read/cursor.ts";
+import type { OpenTable } from "../router/router.ts";
+import type { LakeProgress } from "./lake_port.ts";
+
+export interface RollupRecord extends JobRecord {
+  /** It has applied everything before this cursor of its source. */
+  readonly from: string;
+  /** While a batch is open: how many changes it has, and the cursor after them. */
+  readonly count?: number;
+  readonly to?: string;
+  readonly skipped: number;
+}
+
+export async function lakeProgress({ blobs, keys }: TableState): Promise<LakeProgress | undefined> {
+  return recordOf<LakeProgress>(await blobs.store.get(keys.single("lake")));
+}
+
+export async function rollupProgress({ blobs, keys }: TableState): Promise<RollupRecord | undefined> {
+  return recordOf<RollupRecord>(await blobs.store.get(keys.named("job", ROLLUP_JOB)));
+}
+
+/** Each holder's cursor, or undefined for one that has not started. */
+export async function holders(table: OpenTable, state: TableState): Promise<(Cursor | undefined)[]> {
+  const cursors = await Promise.all(state.metadata.dependents.map(async ({ name }) => {
+    try {
+      return (await rollupProgress(await table.router.table(name).actor.refresh()))?.from;
+    } catch (error) {
+      if (!hasCode(error, "not_found")) throw error;
+    }
+  }));
+  if (state.metadata.lake) cursors.push((await lakeProgress(state))?.cursor);
+  return cursors.map(parseCursor);
+}

@@ -1,0 +1,127 @@
+// Applies a source table's new rows to a rollup, exactly once. Each batch is recorded before it is applied, by its
+// number and its stretch of the source's feed, so whoever finds it open applies the same rows under the same mark.
+import { assert } from "../../storage/errors.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
+import { unavailable } from "../../storage/kv/store.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import type { Cell } from "../../storage/schema/types.ts";
+import { jobMark, ROLLUP_JOB } from "../metadata/jobs.ts";
+import { rollupMapper } from "../metadata/rollup_mapping.ts";
+import { noSuchTable } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { toBatch } from "../read/columns.ts";
+import { encodeCursor, parseCursor } from "../read/cursor.ts";
+import { readFeed } from "../read/feed.ts";
+import { changesIn, type FeedPage } from "../read/feed_page.ts";
+import { snapshotCursor } from "../read/snapshot.ts";
+import type { OpenTable } from "../router/router.ts";
+import { sift } from "../router/sift.ts";
+import { write } from "../router/write.ts";
+import { Op } from "../tablet/changelog.ts";
+import type { Budget } from "./budget.ts";
+import type { RollupRecord } from "./holders.ts";
+import { applyTrimming } from "./retention.ts";
+
+const BATCH_CHANGES_MAX = 10_000;
+
+/** The rows that the pages add to their table, as the columns of `source`. */
+function gainedRows(source: TableState, pages: readonly FeedPage[]): Batch {
+  const { columns } = source.metadata;
+  const cells = columns.map((): Cell[] => []);
+  for (const page of pages) {
+    const places = columns.map(({ id }) => page.columns.findIndex((column) => column.id === id));
+    for (const run of page.runs) {
+      for (let row = 0; run.kind === "rows" && row < run.length; row++) {
+        if (run.ops && run.ops[row] !== Op.insert && run.ops[row] !== Op.upsert) continue;
+        places.forEach((place, index) => cells[index].push(place < 0 ? null : run.after.vectors[place].cells[row]));
+      }
+    }
+  }
+  return toBatch(columns, cells[0].length, cells);
+}
+
+export class Rollup {
+  readonly #source: OpenTable;
+
+  constructor(private readonly target: OpenTable, private readonly state: TableState) {
+    this.#source = target.router.table(state.metadata.rollup!.sourceName);
+  }
+
+  /** Fixes the moment from which the rollup counts, unless that has been done. */
+  async start(): Promise<Check & { record: RollupRecord }> {
+    const { store } = this.target.context;
+    for (;;) {
+      const [current, entry] = await store.getMany([this.state.check.key, this.state.keys.named("job", ROLLUP_JOB)]);
+      const state = await this.target.actor.observe(current);
+      if (state.keys.space !== this.state.keys.space) throw noSuchTable(this.target.name);
+      const record = recordOf<RollupRecord>(entry);
+      if (record) return { ...entry, record };
+      // A log's snapshot starts at each bucket's log start, which must not move between two readings of one batch.
+      if (!await applyTrimming(this.#source, await this.#source.actor.refresh())) continue;
+      const first: RollupRecord = { batch: 0, from: encodeCursor(await snapshotCursor(this.#source)), skipped: 0 };
+      await store.tryCommit("start a rollup", {
+        checks: [entry, state.check],
+        sets: [[entry.key, encodeRecord(first)]],
+      });
+    }
+  }
+
+  /** Returns whether the target has every row that its source had at the call. */
+  async run(budget: Budget): Promise<boolean> {
+    for (let steps = 0; steps === 0 || !budget.spent; steps++) {
+      const { record, ...entry } = await this.start();
+      if (record.openedAt !== undefined) {
+        const pages = await this.#reread(record).catch(async (error) => {
+          // Retention may pass a batch as soon as another instance has closed it.
+          if ((await this.start()).versionstamp === entry.versionstamp) throw error;
+        });
+        if (pages) await this.#apply(entry, record, pages);
+        continue;
+      }
+      const page = await readFeed(this.#source, parseCursor(record.from)!, { limit: BATCH_CHANGES_MAX });
+      const count = changesIn(page);
+      if (count === 0) {
+        if (page.cursor !== record.from) await this.#store(entry, { ...record, from: page.cursor });
+        if (page.caughtUp) return true;
+        continue;
+      }
+      const openedAt = this.target.context.host.now();
+      const open = { ...record, batch: record.batch + 1, openedAt, count, to: page.cursor };
+      const opened = await this.#store(entry, open);
+      if (opened && await this.#apply(opened, open, [page]) && page.caughtUp) return true;
+    }
+    return false;
+  }
+
+  /** Returns the record's new check, unless it has changed. */
+  async #store(check: Check, record: RollupRecord): Promise<Check | undefined> {
+    const outcome = await this.target.context.store.commit({
+      checks: [check],
+      sets: [[check.key, encodeRecord(record)]],
+    });
+    if (outcome.kind === "unknown") throw unavailable("record a rollup's progress", outcome.cause);
+    return outcome.kind === "landed" ? { key: check.key, versionstamp: outcome.versionstamp } : undefined;
+  }
+
+  async #reread({ from, count }: RollupRecord): Promise<FeedPage[]> {
+    const pages: FeedPage[] = [];
+    for (let left = count!; left > 0; left -= changesIn(pages.at(-1)!)) {
+      assert(!pages.at(-1)?.caughtUp, "a rollup's batch is shorter than it was");
+      pages.push(await readFeed(this.#source, parseCursor(pages.at(-1)?.cursor ?? from)!, { limit: left }));
+    }
+    return pages;
+  }
+
+  /** Returns whether it was this call that closed the batch. */
+  async #apply(guard: Check, record: RollupRecord, pages: readonly FeedPage[]): Promise<boolean> {
+    const [source, state] = [await this.#source.actor.state(), await this.target.actor.state()];
+    const mapped = rollupMapper(state.metadata, source.metadata)(gainedRows(source, pages));
+    const { rows, refused } = sift(this.target, state, "upsert", mapped);
+    const mark = jobMark(ROLLUP_JOB, record.batch);
+    const written = await write(this.target, rows, { op: "upsert", mark, guard, anyRows: true, lenient: true });
+    if (written.superseded) return false;
+    const skipped = record.skipped + refused.length + written.skipped.length + written.skippedBefore;
+    return await this.#store(guard, { batch: record.batch, from: record.to!, skipped }) !== undefined;
+  }
+}

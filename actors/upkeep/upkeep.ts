@@ -1,0 +1,233 @@
+// Decides when upkeep runs: when a bucket asks, when `maintain` is called, and on a slow tick. Nothing depends on any
+// of these happening on time.
+import { hasCode } from "../../storage/errors.ts";
+import type { Bucket } from "../bucket/bucket.ts";
+import type { Context } from "../context.ts";
+import { Mailbox } from "../mailbox.ts";
+import { raiseBounds, readBounds } from "../metadata/bounds.ts";
+import { listTables } from "../metadata/catalog.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { inTurns } from "../read/contents.ts";
+import { parseCursor } from "../read/cursor.ts";
+import { unread } from "../read/feed_keys.ts";
+import type { UpkeepHooks } from "../router/residents.ts";
+import { type OpenTable, Router } from "../router/router.ts";
+import { lastStamp } from "../router/wakeups.ts";
+import { Background } from "./background.ts";
+import { Budget } from "./budget.ts";
+import { compactOnce, flush } from "./flush.ts";
+import { grow } from "./growth.ts";
+import { lakeProgress } from "./holders.ts";
+import type { Lake } from "./lake_port.ts";
+import { repackOnce } from "./repack.ts";
+import { feedSlices, trim } from "./retention.ts";
+import { Rollup } from "./rollup.ts";
+import { sweepOrphans, sweepTable } from "./sweeper.ts";
+
+const TICK_MS = 60_000;
+const TICK_BUDGET_MS = 10_000;
+const ROLLUP_DELAY_MS = 50;
+/** With this many runs, a writer that has to wait for a flush waits for a merge too. */
+const RUNS_OVERDUE = 32;
+/** A pass starts again when the table changes under it, but not for ever. */
+const PASSES_MAX = 16;
+
+export interface UpkeepOptions {
+  /** Whether anything runs that no caller is waiting for. */
+  readonly background: boolean;
+  readonly lake: () => Promise<Lake>;
+  readonly onError?: (error: unknown) => void;
+}
+
+/** One kind of work, done for each subject one turn at a time. */
+class Turns<Subject extends object> {
+  readonly #mailboxes = new WeakMap<Subject, Mailbox>();
+
+  run<T>(subject: Subject, turn: () => Promise<T>): Promise<T> {
+    if (!this.#mailboxes.has(subject)) this.#mailboxes.set(subject, new Mailbox());
+    return this.#mailboxes.get(subject)!.run(turn);
+  }
+}
+
+export class Upkeep implements UpkeepHooks {
+  readonly router: Router;
+  /** Why each table's last tiering failed, if it did. */
+  readonly lakeErrors = new WeakMap<OpenTable, string>();
+  readonly #background: Background;
+  readonly #flushes = new Turns<Bucket>();
+  readonly #merges = new Turns<Bucket>();
+  readonly #rollups = new Turns<OpenTable>();
+  readonly #tierings = new Turns<OpenTable>();
+  readonly #growths = new Turns<OpenTable>();
+
+  constructor(private readonly context: Context, private readonly options: UpkeepOptions) {
+    this.router = new Router(context, this);
+    this.#background = new Background(context, options.background, (error) => this.#report(error));
+    this.#tickLater();
+  }
+
+  /** Waits for background work to reach the end of its step. */
+  close(): Promise<void> {
+    return this.#background.close();
+  }
+
+  committed(bucket: Bucket, crowded: boolean): void {
+    const table = this.router.table(bucket.table.name);
+    this.changed(table);
+    if (bucket.fullness < 1 && !crowded) return;
+    this.#background.start(bucket.wal, 0, async () => {
+      if (bucket.fullness < 1 && !crowded) return;
+      await this.#flushes.run(bucket, () => flush(bucket, false));
+      this.#background.start(bucket, 0, () => this.#tidy(table, bucket, this.#budget(), false));
+    });
+  }
+
+  /** Tells a table's followers, rollups and lake that it has new changes. */
+  changed(table: OpenTable): void {
+    table.wakeups.wake();
+    const metadata = table.actor.cached?.metadata;
+    if (metadata?.lake) {
+      this.#background.start(table.actor, metadata.lake.freshnessMs, () => this.#tier(table, this.#budget()));
+    }
+    for (const { name } of metadata?.dependents ?? []) this.rollUpSoon(this.router.table(name));
+  }
+
+  rollUpSoon(target: OpenTable): void {
+    this.#background.start(target, ROLLUP_DELAY_MS, () => this.#rollUp(target, this.#budget()));
+  }
+
+  async flushNow(bucket: Bucket): Promise<void> {
+    await this.#flushes.run(bucket, () => flush(bucket, true));
+    const { rows, marks } = bucket.tablet.manifest;
+    if (rows.length + marks.length < RUNS_OVERDUE) return;
+    await this.#merges.run(bucket, async () => compactOnce(bucket, await bucket.table.state(), false));
+  }
+
+  /** Maintains every table, starting at a random one so that a short budget starves none. */
+  async maintainAll(budget: Budget, force: boolean): Promise<boolean> {
+    const names = await listTables(this.context);
+    const first = Math.floor(this.context.host.random() * names.length);
+    const failures: unknown[] = [];
+    let done = true;
+    for (const [index, name] of [...names.slice(first), ...names.slice(0, first)].entries()) {
+      if (index > 0 && budget.spent) {
+        done = false;
+        break;
+      }
+      try {
+        done = await this.maintain(this.router.table(name), budget, force) && done;
+      } catch (error) {
+        if (!hasCode(error, "not_found")) failures.push(error);
+      }
+    }
+    done = await sweepOrphans(this.context, budget) && done;
+    if (failures.length > 0) throw failures[0];
+    return done;
+  }
+
+  /** Returns whether everything is up to date. Without `force`, work that another instance has in hand is left to it. */
+  async maintain(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
+    const { metadata } = await table.actor.refresh();
+    let fed = await this.#rollUp(table, budget);
+    for (const { name } of metadata.dependents) {
+      fed = await this.#rollUp(this.router.table(name), budget).catch(unlessDropped) && fed;
+    }
+    if (force || await this.#isStale(table)) fed = await this.#tier(table, budget) && fed;
+    for (let pass = 0; pass < PASSES_MAX; pass++) {
+      const tended = await this.#tendBuckets(table, budget, force);
+      await table.actor.refresh();
+      const state = await table.actor.unsealed();
+      const trimmed = await trim(table, state, budget);
+      if (await sweepTable(table, state, budget) && trimmed && tended) return fed;
+      if (budget.spent || !force) break;
+    }
+    return false;
+  }
+
+  /** Visits every bucket that has been written to since the last pass. */
+  async #tendBuckets(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
+    const state = await table.actor.refresh();
+    const [{ maintained }, last] = await Promise.all([readBounds(state), lastStamp(state)]);
+    for await (const { through, items } of feedSlices(state, maintained, ({ stamp }) => stamp <= last)) {
+      const tended = await inTurns(items, async ({ partition, generation, bucket: number }) => {
+        const bucket = table.bucket(state, partition, { generation, bucket: number });
+        const head = await this.context.store.get(bucket.wal.headKey);
+        if (head.value === null) return true;
+        await bucket.levelFully(head);
+        const flushed = await this.#flushes.run(bucket, () => flush(bucket, force));
+        return flushed && await this.#tidy(table, bucket, budget, force);
+      }, 4);
+      const fresh = await table.actor.refresh();
+      if (tended.includes(false) || fresh.keys !== state.keys) return false;
+      if (!await raiseBounds(fresh, { maintained: through })) return false;
+      if (budget.spent) return through === last;
+    }
+    return true;
+  }
+
+  async #tidy(table: OpenTable, bucket: Bucket, budget: Budget, thorough: boolean): Promise<boolean> {
+    const state: TableState = await table.actor.state();
+    if (state.keys.space !== bucket.wal.blobs.keys.space) return true;
+    const tidy = await this.#merges.run(bucket, async () => {
+      while (await compactOnce(bucket, state, thorough) || await repackOnce(bucket)) if (budget.spent) return false;
+      return true;
+    });
+    if (state.metadata.buckets === "postpone") await this.#growths.run(table, () => grow(table, state, bucket));
+    return tidy;
+  }
+
+  #rollUp(target: OpenTable, budget: Budget): Promise<boolean> {
+    return this.#rollups.run(target, async () => {
+      const state = await target.actor.state();
+      return !state.metadata.rollup || await new Rollup(target, state).run(budget);
+    });
+  }
+
+  /** Whether the lake is further behind than the table's `freshness` allows. */
+  async #isStale(table: OpenTable): Promise<boolean> {
+    const state = await table.actor.state();
+    if (!state.metadata.lake) return false;
+    const cursor = parseCursor((await lakeProgress(state))?.cursor);
+    const since = cursor ? (await unread(state, cursor, 1)).since : 0;
+    // A lake that is level is visited too, for its own upkeep.
+    return since === undefined || since + state.metadata.lake.freshnessMs <= this.context.host.now();
+  }
+
+  /** A store that is down stops nothing else: the failure is reported, and shows in `describe`. */
+  #tier(table: OpenTable, budget: Budget): Promise<boolean> {
+    return this.#tierings.run(table, async () => {
+      if (!(await table.actor.state()).metadata.lake) return true;
+      try {
+        const level = await (await this.options.lake()).tier(table, budget);
+        this.lakeErrors.delete(table);
+        return level;
+      } catch (error) {
+        if (hasCode(error, "not_found")) throw error;
+        this.lakeErrors.set(table, error instanceof Error ? error.message : String(error));
+        this.#report(error);
+        return false;
+      }
+    });
+  }
+
+  #budget(ms?: number): Budget {
+    return new Budget(this.context.host, ms, this.#background.closing);
+  }
+
+  #tickLater(): void {
+    const tick = (): Promise<boolean> =>
+      this.maintainAll(this.#budget(TICK_BUDGET_MS), false).finally(() => this.#tickLater());
+    this.#background.start(this, TICK_MS, tick);
+  }
+
+  #report(error: unknown): void {
+    if (hasCode(error, "not_found")) return;
+    this.context.counters.upkeepFailures++;
+    this.options.onError?.(error);
+  }
+}
+
+function unlessDropped(error: unknown): true {
+  if (hasCode(error, "not_found")) return true;
+  throw error;
+}
