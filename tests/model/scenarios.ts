@@ -1,0 +1,70 @@
+// Random tables, and random steps to take on them. A step holds only numbers, so it fits any table and shrinks well.
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import * as fc from "../support/fast_check.ts";
+import { type Choose, ENGINES, functionsFor, KEY_COLUMNS, mergeOf, PARTITIONINGS, VALUE_COLUMNS } from "./shapes.ts";
+
+export const KINDS = ["log", ...ENGINES] as const;
+
+const STEP_WEIGHTS = {
+  write: 12,
+  lookup: 2,
+  scan: 2,
+  maintain: 4,
+  reopen: 2,
+  alter: 2,
+  dropPartitions: 1,
+  rescale: 1,
+  load: 1,
+};
+
+export type StepName = keyof typeof STEP_WEIGHTS;
+
+const picks = (length: number) => fc.array(fc.noBias(fc.nat(839)), { minLength: length, maxLength: length });
+
+const step = fc.record({
+  name: fc.noBias(fc.constantFrom(
+    ...Object.entries(STEP_WEIGHTS).flatMap(([name, weight]) => new Array<StepName>(weight).fill(name as StepName)),
+  )),
+  picks: picks(6),
+  rows: fc.array(picks(12), { minLength: 1, maxLength: 12 }),
+});
+
+export const scenario = fc.record({ table: picks(24), steps: fc.array(step, { maxLength: 40, size: "max" }) });
+
+/** Chooses by each of the numbers in turn, then by sums of them. */
+export function chooser(numbers: readonly number[]): Choose {
+  let turn = 0;
+  return (options) => {
+    const [lap, at] = [Math.floor(turn / numbers.length), turn++ % numbers.length];
+    return options[(numbers[at] + (lap && numbers[(at + lap) % numbers.length] >> 2)) % options.length];
+  };
+}
+
+export function definitionOf(kind: typeof KINDS[number], choose: Choose): TableDefinition {
+  const values = {
+    ...VALUE_COLUMNS,
+    price: choose(["decimal(6,2)?", "decimal(6,2)?", "decimal(6,2)"]),
+    ok: "boolean?",
+  };
+  const common = { name: "t", columns: { ...KEY_COLUMNS, ...values }, partitionBy: choose(PARTITIONINGS) };
+  if (kind === "log") {
+    const spread = choose([{}, { bucketKey: ["id"] }, { assigner: "round_robin" } as const]);
+    return { ...common, buckets: choose([1, 2, 3]), ...spread };
+  }
+  const functions = Object.fromEntries(
+    Object.entries(values).map(([name, type]) => [name, choose(functionsFor(type))]),
+  );
+  const extra = choose([undefined, undefined, "autoIncrement", "rowKind"]);
+  return {
+    ...common,
+    primaryKey: ["region", "id"],
+    merge: mergeOf(kind, functions),
+    changelog: choose(["full", "wal"]),
+    deletes: choose(["allow", "allow", "allow", "allow", "allow", "ignore", "reject"]),
+    ...choose([{}, { buckets: 2 }, { buckets: 3, bucketKey: ["id"] }, POSTPONED]),
+    ...extra === "autoIncrement" && { columns: { ...common.columns, seq: "int64" }, autoIncrement: "seq" },
+    ...extra === "rowKind" && { columns: { ...common.columns, kind: "string" }, rowKind: "kind" },
+  };
+}
+
+const POSTPONED = { buckets: "postpone", postpone: { targetRows: 4, maxBuckets: 4 } } as const;

@@ -1,0 +1,60 @@
+// The tables and rows that the property test and the simulation draw from.
+import type { AggregateFunction, MergeDefinition, TableDefinition } from "../../storage/schema/definition_types.ts";
+import type { Row } from "./rules.ts";
+
+/** Picks one of the options. */
+export type Choose = <T>(options: readonly T[]) => T;
+
+export const ENGINES = ["last_row", "first_row", "versioned", "groups", "aggregate"] as const;
+export const REGIONS = ["eu", "", "us\0é"];
+export const PARTITIONINGS = [[], ["region"], ["truncate(4, id)"], ["region", "truncate(4, id)"]];
+
+export const KEY_COLUMNS = { region: "string", id: "int32" };
+export const VALUE_COLUMNS = { n: "int64?", v: "int32?", w: "int32?", note: "string?" };
+
+export const VALUES: Record<string, readonly unknown[]> = {
+  int32: [0, 1, 2, 3, 4, -1, 70_000],
+  int64: [1n, 2n, -3n, 40n, 2n ** 55n + 1n],
+  string: ["a", "", "ü\0", "long ".repeat(30)],
+  boolean: [true, false],
+  "decimal(6,2)": ["0.50", "-1.25", "0.01", "3.33", "900.00"],
+};
+
+/** A value of that type: null one time in four, if it may be. */
+export function valueOf(type: string, choose: Choose): unknown {
+  return type.endsWith("?") && choose([false, false, false, true]) ? null : choose(VALUES[type.replace("?", "")]);
+}
+
+export function functionsFor(type: string): AggregateFunction[] {
+  const any: AggregateFunction[] = ["first_value", "first_value_ignore_nulls", "last_value", "last_value_ignore_nulls"];
+  if (type.startsWith("string")) return ["listagg", { function: "listagg", delimiter: ";" }, ...any];
+  if (type.startsWith("boolean")) return ["bool_and", "bool_or", "bool_and", "bool_or", ...any];
+  return ["sum", "product", "min", "max", "sum", "product", ...any];
+}
+
+export function mergeOf(
+  engine: typeof ENGINES[number],
+  functions: Record<string, AggregateFunction>,
+): MergeDefinition {
+  if (engine === "versioned") return { engine, column: "v" };
+  if (engine === "groups") return { engine: "versioned", groups: { v: ["n"], w: ["note"] } };
+  return engine === "aggregate" ? { engine, functions } : { engine };
+}
+
+export function keyOf(row: Row): string {
+  return `${row.region}/${row.id}`;
+}
+
+/** The `values` of the row's partition. */
+export function partitionOf({ partitionBy = [] }: TableDefinition, row: Row): Row {
+  return Object.fromEntries(
+    partitionBy.map((field) =>
+      field === "region" ? [field, row.region] : ["id_trunc_4", Math.floor(row.id as number / 4) * 4]
+    ),
+  );
+}
+
+/** JSON, but for bigints. */
+export function show(value: unknown): string {
+  return JSON.stringify(value, (_, part) => typeof part === "bigint" ? `${part}n` : part);
+}

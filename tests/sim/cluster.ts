@@ -1,0 +1,127 @@
+// Several instances on one KV, as a client sees them: any call may go to any of them, and may never be answered.
+import type { Database } from "../../actors/api/types.ts";
+import type { Tuning } from "../../actors/context.ts";
+import { FreshetError } from "../../storage/errors.ts";
+import { Clock } from "./clock.ts";
+import { type Faults, Instance, NO_FAULTS, type Place, type World } from "./instance.ts";
+import { MemoryKv } from "./memory_kv.ts";
+import type { Random } from "./random.ts";
+
+export interface Setup {
+  readonly local: boolean;
+  readonly upkeep: boolean;
+  readonly tuning: Partial<Tuning> & { graceMs: number };
+  readonly faults: Faults;
+  readonly places: readonly Place[];
+}
+
+/** When a call ran, in ticks. It has no end while it may still take effect. */
+export interface Span {
+  readonly start: number;
+  end: number;
+  outcome: "done" | "refused" | "unknown";
+}
+
+export type Answer<T> =
+  | { readonly ok: true; readonly value: T }
+  /** `unknown` stands for every failure after which the call may or may not have taken effect. */
+  | { readonly ok: false; readonly code: string };
+
+export const LONG_GRACE_MS = 3_600_000;
+
+export class Cluster implements World {
+  readonly clock = new Clock();
+  readonly data: MemoryKv;
+  readonly local: boolean;
+  readonly tuning: Setup["tuning"];
+  readonly counts: Record<string, number> = {};
+  readonly instances: Instance[];
+  upkeep: boolean;
+  faults: Faults;
+  #ticks = 0;
+  #started = 0;
+
+  constructor(readonly setup: Setup, readonly random: Random, private readonly print?: (line: string) => void) {
+    ({ local: this.local, upkeep: this.upkeep, tuning: this.tuning, faults: this.faults } = setup);
+    this.data = new MemoryKv(setup.local ? 100 : 10);
+    this.instances = setup.places.map((place) => this.#start(place));
+  }
+
+  /** Whether data may be swept from under a call that is still running. */
+  get hasty(): boolean {
+    return this.tuning.graceMs < LONG_GRACE_MS;
+  }
+
+  count(what: string): void {
+    this.counts[what] = (this.counts[what] ?? 0) + 1;
+  }
+
+  log(line: () => string): void {
+    this.print?.(`${this.clock.now.toFixed(1).padStart(9)} @${this.#ticks} ${line()}`);
+  }
+
+  #start(place: Place): Instance {
+    return new Instance(this, `i${this.#started++}`, place, this.random.fork());
+  }
+
+  /** Kills every instance, and goes on with one that has a true clock and no background upkeep. */
+  restart(): void {
+    for (const instance of this.instances) instance.kill();
+    this.upkeep = false;
+    this.instances.splice(0, Infinity, this.#start({ roundTripMs: 1, skewMs: 0 }));
+  }
+
+  begin(): Span {
+    return { start: ++this.#ticks, end: Infinity, outcome: "unknown" };
+  }
+
+  finish(span: Span, outcome: "done" | "refused" = "done"): Span {
+    span.end = ++this.#ticks;
+    span.outcome = outcome;
+    return span;
+  }
+
+  /** Makes one call to some instance. An error whose code is not `expected` and that no fault explains ends the run. */
+  async call<T>(what: string, action: (db: Database) => Promise<T>, expected: string[] = []): Promise<Answer<T>> {
+    const index = this.random.int(0, this.instances.length - 1);
+    if (this.instances[index].dead) this.instances[index] = this.#start(this.instances[index].place);
+    const instance = this.instances[index];
+    const label = `${instance.name} ${what} (@${this.#ticks})`;
+    this.log(() => `${label} ...`);
+    const answer = await Promise.race<Answer<T>>([
+      instance.death.then(() => ({ ok: false, code: "unknown" })),
+      instance.db.then(action).then((value) => ({ ok: true, value }), (error) => {
+        this.log(() => `${label}: ${error}`);
+        return { ok: false, code: this.#codeOf(label, error, expected) };
+      }),
+    ]);
+    this.log(() => `${label}: ${answer.ok ? "ok" : answer.code}`);
+    this.count(`${what.split(" ")[0]}: ${answer.ok ? "ok" : answer.code}`);
+    return answer;
+  }
+
+  #codeOf(label: string, error: unknown, expected: string[]): string {
+    if (error instanceof FreshetError) {
+      const { code } = error.details.cause ?? error;
+      const troubled = this.setup.faults !== NO_FAULTS || this.hasty;
+      if (troubled && ["unavailable", "overloaded"].includes(code)) return "unknown";
+      if (expected.includes(code)) return error.code === "partial" || code === "unavailable" ? "unknown" : code;
+    }
+    throw new Error(`${label} failed`, { cause: error });
+  }
+
+  /** Calls until the outcome is known. */
+  async insist<T>(what: string, action: (db: Database) => Promise<T>, expected: string[] = []): Promise<Answer<T>> {
+    for (let attempt = 0; attempt < 200; attempt++) {
+      const answer = await this.call(what, action, expected);
+      if (answer.ok || answer.code !== "unknown") return answer;
+      await this.clock.sleep(this.random.spread(1, 500));
+    }
+    throw new Error(`${what} never got an answer`);
+  }
+
+  /** The value of a call that has no reason to be refused. */
+  async get<T>(what: string, action: (db: Database) => Promise<T>): Promise<T> {
+    return (await this.insist(what, action) as { value: T }).value;
+  }
+}

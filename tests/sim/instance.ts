@@ -1,0 +1,130 @@
+// One simulated process: an engine with its own clock, its own randomness, and an unreliable path to KV.
+import { openWith } from "../../actors/api/open.ts";
+import type { Database } from "../../actors/api/types.ts";
+import type { Tuning } from "../../actors/context.ts";
+import { FreshetError } from "../../storage/errors.ts";
+import type { Host } from "../../storage/host.ts";
+import type { Clock } from "./clock.ts";
+import { kvOver, type MemoryKv } from "./memory_kv.ts";
+import type { Random } from "./random.ts";
+
+const EPOCH_MS = Date.UTC(2030, 0, 1);
+
+/** The chance of each, for one call to KV. */
+export interface Faults {
+  /** It fails, having done nothing. */
+  error: number;
+  /** A commit lands, and the call fails. */
+  lostReply: number;
+  /** A commit lands, and is sent again without a word. */
+  resend: number;
+  /** It reaches KV long after it was sent, perhaps after the caller gave up. */
+  late: number;
+  /** The process stops for a while. */
+  stall: number;
+  /** The process dies, with the call on its way. */
+  crash: number;
+}
+
+export const NO_FAULTS: Faults = { error: 0, lostReply: 0, resend: 0, late: 0, stall: 0, crash: 0 };
+
+export interface World {
+  readonly clock: Clock;
+  readonly data: MemoryKv;
+  /** KV is a file that the instances share, and not a server. */
+  readonly local: boolean;
+  readonly upkeep: boolean;
+  readonly tuning: Partial<Tuning>;
+  faults: Faults;
+  /** Notes that something happened. */
+  count(what: string): void;
+  log(line: () => string): void;
+}
+
+export interface Place {
+  readonly roundTripMs: number;
+  readonly skewMs: number;
+}
+
+export class Instance {
+  readonly db: Promise<Database>;
+  /** Resolves if it dies. */
+  readonly death: Promise<void>;
+  dead = false;
+  #stalledUntil = 0;
+  readonly #die: () => void;
+
+  constructor(
+    private readonly world: World,
+    readonly name: string,
+    readonly place: Place,
+    private readonly random: Random,
+  ) {
+    const { clock, local, upkeep, tuning } = world;
+    ({ promise: this.death, resolve: this.#die } = Promise.withResolvers<void>());
+    const engineRandom = random.fork();
+    const host: Host = {
+      now: () => Math.floor(EPOCH_MS + clock.now + place.skewMs),
+      random: () => engineRandom.next(),
+      timer: (ms, callback) => this.#wake(Math.max(1, ms), callback),
+    };
+    const kv = kvOver(world.data, (kind, call) => this.#send(kind, call));
+    const onError = (error: unknown): void => {
+      world.log(() => `${name} background: ${error}`);
+      if (!(error instanceof FreshetError) || ["corrupt", "internal"].includes(error.code)) clock.fail(error);
+    };
+    this.db = openWith({ kv, upkeep, onError }, { host, local, tuning });
+  }
+
+  kill(): void {
+    this.dead = true;
+    this.#die();
+  }
+
+  /** Runs `action` in the process after `ms`: later if it is stalled then, and never if it is dead. */
+  #wake(ms: number, action: () => void): () => void {
+    const { clock } = this.world;
+    const fire = (): void => {
+      if (this.dead) return;
+      if (clock.now < this.#stalledUntil - 1e-6) cancel = clock.after(this.#stalledUntil - clock.now, fire);
+      else action();
+    };
+    let cancel = clock.after(ms, fire);
+    return () => cancel();
+  }
+
+  #strikes(fault: keyof Faults): boolean {
+    if (!this.random.chance(this.world.faults[fault])) return false;
+    this.world.count(`fault: ${fault}`);
+    this.world.log(() => `${this.name} fault: ${fault}`);
+    return true;
+  }
+
+  #send<T>(kind: "read" | "commit", call: () => T): Promise<T> {
+    const { world: { clock, local }, random } = this;
+    const oneWay = () => this.place.roundTripMs * (0.4 + 0.2 * random.next());
+    return new Promise((resolve, reject) => {
+      if (this.dead) return;
+      const fail = (message: string) => this.#wake(oneWay(), () => reject(new Error(message)));
+      if (this.#strikes("error")) return fail(local && random.chance(0.7) ? "database is locked" : "KV is down");
+      if (this.#strikes("stall")) this.#stalledUntil = clock.now + random.spread(100, 20_000);
+      const late = !local && this.#strikes("late") ? random.spread(100, 30_000) : 0;
+      if (late > 0 && random.chance(0.3)) fail("the connection broke");
+      const arrive = (): void => {
+        let answer: T;
+        try {
+          answer = call();
+        } catch (error) {
+          // The engine would take a broken limit for an outage.
+          return clock.fail(error);
+        }
+        const mayLoseReply = kind === "commit" && !local;
+        if (mayLoseReply && this.#strikes("resend")) clock.after(random.spread(10, 5000), arrive);
+        else if (mayLoseReply && this.#strikes("lostReply")) fail("the connection broke");
+        else this.#wake(oneWay(), () => resolve(answer));
+      };
+      clock.after(oneWay() + late, arrive);
+      if (this.#strikes("crash")) this.kill();
+    });
+  }
+}

@@ -1,0 +1,243 @@
+// Clients of a primary-key table. The audit looks for an order of the calls that explains each key.
+import type { Change } from "../../actors/api/types.ts";
+import { bucketOf } from "../../actors/bulk/bucket_of.ts";
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import type { ModelChange, Op, Row } from "../model/rules.ts";
+import {
+  ENGINES,
+  KEY_COLUMNS,
+  keyOf,
+  mergeOf,
+  PARTITIONINGS,
+  partitionOf,
+  REGIONS,
+  show,
+  VALUE_COLUMNS,
+  valueOf,
+} from "../model/shapes.ts";
+import { assert } from "../support/assert.ts";
+import type { Cluster, Span } from "./cluster.ts";
+import { Consumer, Follower } from "./followers.ts";
+import { isLinearizable, type KeyEvent } from "./linearize.ts";
+import { inModelNames, SPARE_COLUMNS } from "./schema_changes.ts";
+import { IDS, type Sent, type Steps, Workload } from "./workload.ts";
+
+const KEYS: Row[] = REGIONS.flatMap((region) => IDS.map((id) => ({ region, id })));
+const POSTPONED = { buckets: "postpone", postpone: { targetRows: 2, maxBuckets: 4 } } as const;
+
+function definitionFor({ random, hasty }: Cluster): TableDefinition {
+  const engine = random.choose([...ENGINES, "aggregate"] as const);
+  const ids = random.chance(0.15);
+  return {
+    name: "keyed",
+    columns: { ...KEY_COLUMNS, tag: "string", ...VALUE_COLUMNS, ...ids && { seq: "int64" } },
+    primaryKey: ["region", "id"],
+    partitionBy: random.choose([[], ...PARTITIONINGS]),
+    merge: mergeOf(engine, { n: "sum", v: "max", w: "first_value", note: "listagg" }),
+    changelog: random.choose(["full", "full", "wal"]),
+    // A versioned delete is forgotten with the retention, which the model does not know of.
+    retention: hasty && engine !== "versioned" && random.chance(0.4) ? "2s" : "forever",
+    ...random.choose([{}, {}, { buckets: 2 }, { buckets: 3, bucketKey: ["id"] }, POSTPONED]),
+    ...ids && { autoIncrement: "seq" },
+  };
+}
+
+export class KeyedWorkload extends Workload {
+  readonly #history = new Map<string, KeyEvent[]>(KEYS.map((key) => [keyOf(key), []]));
+  readonly #followers = [0, 1].map(() => new Follower(this, keyOf, (span, rows) => this.#saw(span, KEYS, rows)));
+  readonly #consumer = new Consumer(this);
+  readonly #bulks: Sent[] = [];
+
+  constructor(cluster: Cluster) {
+    super(cluster, definitionFor(cluster));
+    this.relaid = this.definition.buckets === "postpone";
+  }
+
+  steps(): Steps {
+    return [
+      [14, () => this.#write()],
+      [5, () => this.#lookup()],
+      [2, () => this.#scan(this.random.choose([{}, { region: this.random.choose(REGIONS) }]))],
+      [3, () => this.random.choose(this.#followers).read()],
+      [this.trimmed ? 0 : 1, async () => void await this.#consumer.work()],
+      [2, () => this.maintain()],
+      [1.5, () => this.schema.alter()],
+      [1.5, () => this.#rescale()],
+      [2, () => this.#bulk()],
+      [this.definition.partitionBy!.includes("region") ? 1 : 0, () => this.#dropPartitions()],
+    ];
+  }
+
+  #row(op: Op): Row {
+    const row = this.key();
+    for (const [name, type] of Object.entries(VALUE_COLUMNS)) {
+      if ((op !== "delete" || name === "v") && this.random.chance(0.7)) row[name] = valueOf(type, this.random.choose);
+    }
+    return op === "delete" ? row : this.tagged(row);
+  }
+
+  /** Notes a call's effect on each key that it names, and on each that it `resets`. */
+  #wrote({ span, rows }: Sent, op: Op, columns?: string[], resets: (key: Row) => boolean = () => false): void {
+    for (const key of KEYS) {
+      const writes = rows.filter((row) => keyOf(row) === keyOf(key)).map((row) => ({
+        op,
+        row: inModelNames(row),
+        columns,
+      }));
+      if (writes.length > 0 || resets(key)) this.#history.get(keyOf(key))!.push({ span, writes, reset: resets(key) });
+    }
+  }
+
+  #saw(span: Span, keys: readonly Row[], rows: readonly Row[]): void {
+    const found = new Map(rows.map((row) => [keyOf(row), row]));
+    assert.equal(found.size, rows.length, "a key was read twice");
+    for (const key of keys) this.#history.get(keyOf(key))!.push({ span, read: found.get(keyOf(key)) ?? null });
+  }
+
+  #write(): Promise<void> {
+    const { random, definition: { merge } } = this;
+    const patches = merge!.engine !== "first_row" && !("column" in merge!);
+    const op = random.choose<Op>(["upsert", "upsert", "upsert", "insert", "delete", patches ? "patch" : "upsert"]);
+    const columns = op === "delete" && patches && random.chance(0.3) ? ["note"] : undefined;
+    const sent = this.begin(Array.from({ length: random.choose([1, 1, 2, 3, 6]) }, () => this.#row(op)));
+    this.#wrote(sent, op, columns);
+    return this.send(sent, op, columns);
+  }
+
+  async #lookup(): Promise<void> {
+    const { cluster, random } = this;
+    const keys = random.chance(0.5) ? [this.key()] : KEYS.filter(() => random.chance(0.5));
+    const span = cluster.begin();
+    const answer = await cluster.call("lookup", async (db) => {
+      return keys.length === 1 ? [await this.table(db).get(keys[0])] : await this.table(db).getMany(keys);
+    });
+    if (!answer.ok) return;
+    const rows = answer.value.filter((row) => row !== null);
+    for (const row of rows) this.schema.checkRead(span, row);
+    this.#saw(cluster.finish(span), keys, rows);
+  }
+
+  async #scan(where: Row): Promise<void> {
+    const read = await this.scan(where, this.random.choose([undefined, undefined, 3]));
+    if (read) this.#saw(read.span, KEYS.filter(({ region }) => region === (where.region ?? region)), read.rows);
+  }
+
+  async #rescale(): Promise<void> {
+    const { random, definition } = this;
+    const where = definition.partitionBy!.includes("region") && random.chance(0.5) &&
+      { region: random.choose(REGIONS) };
+    const options = { buckets: random.int(1, 4), ...where && { where } };
+    this.relaid = true;
+    await this.cluster.call(`rescale ${show(options)}`, (db) => this.table(db).rescale(options));
+  }
+
+  async #dropPartitions(): Promise<void> {
+    const region = this.random.choose(REGIONS);
+    const sent = this.begin([]);
+    this.#wrote(sent, "delete", undefined, (key) => key.region === region);
+    this.relaid = true;
+    const answer = await this.cluster.call(
+      `dropPartitions ${show(region)}`,
+      (db) => this.table(db).dropPartitions({ region }),
+    );
+    if (answer.ok) this.cluster.finish(sent.span);
+  }
+
+  /** Plans on one instance, writes on others, and commits on yet another. */
+  async #bulk(): Promise<void> {
+    const { cluster, random, definition } = this;
+    const mode = random.choose(["append", "overwrite"] as const);
+    const rows = Array.from({ length: random.int(1, 5) }, () => this.#row("upsert"));
+    const request = { mode, ...mode === "overwrite" && random.chance(0.5) && { buckets: random.int(1, 3) } };
+    const sent = this.begin(rows);
+    const touched = new Set(rows.map((row) => show(partitionOf(definition, row))));
+    this.#wrote(
+      sent,
+      "upsert",
+      undefined,
+      (key) => mode === "overwrite" && touched.has(show(partitionOf(definition, key))),
+    );
+    this.#bulks.push(sent);
+    this.relaid = true;
+    const expected = ["invalid", "conflict"];
+    const refuse = (code: string): void => {
+      this.checkRefusal(sent, code);
+      cluster.finish(sent.span, "refused");
+    };
+    const planned = await cluster.call(`planBulk ${mode} ${rows.map(({ tag }) => tag)}`, async (db) => {
+      return this.table(db).planBulk({ ...request, statistics: await this.table(db).bulkStatistics(rows) });
+    }, expected);
+    if (!planned.ok) return refuse(planned.code);
+    const plan = JSON.parse(JSON.stringify(planned.value));
+    const written = await Promise.all([0, 1].map((worker) =>
+      cluster.call("bulkWriter", async (db) => {
+        const writer = this.table(db).bulkWriter(plan);
+        await writer.write(rows.filter((row) => bucketOf(plan, row).bucket % 2 === worker));
+        return writer.prepareCommit();
+      }, expected)
+    ));
+    const messages = written.flatMap((answer) => answer.ok ? [answer.value] : []);
+    for (const answer of written) if (!answer.ok) return refuse(answer.code);
+    for (let tries = 0; tries < 4 && (sent.span.outcome !== "done" || random.chance(0.3)); tries++) {
+      const repeat = sent.span.outcome === "done";
+      const answer = await cluster.call(
+        "commitBulk",
+        (db) => this.table(db).commitBulk(plan, messages),
+        repeat ? [] : ["conflict"],
+      );
+      if (!answer.ok && answer.code !== "unknown") return refuse(answer.code);
+      if (answer.ok && repeat) assert.ok(answer.value.duplicate, "a bulk write was committed again");
+      else if (answer.ok) cluster.finish(sent.span);
+    }
+  }
+
+  async audit(): Promise<void> {
+    await this.#scan({});
+    for (const follower of this.#followers) await follower.read(Infinity);
+    const feed = await this.lastFeed(!this.trimmed);
+    const columns = { ...this.definition.columns, ...SPARE_COLUMNS, seq: undefined };
+    const model = { ...this.definition, columns: JSON.parse(JSON.stringify(columns)), autoIncrement: undefined };
+    for (const key of KEYS) {
+      const history = this.#history.get(keyOf(key))!;
+      const changes = this.trimmed ? undefined : this.#changesOf(key, feed);
+      if (isLinearizable(model, history, changes)) continue;
+      const lines = [...history, ...changes ?? []].map(show).join("\n");
+      assert.fail(`no order of the calls explains the key ${show(key)}:\n${lines}`);
+    }
+    if (this.trimmed) return;
+    for (const follower of this.#followers) follower.check(feed);
+    await this.#consumer.check(feed);
+    this.#checkCalls(feed);
+  }
+
+  #changesOf(key: Row, feed: readonly Change[]): ModelChange[] {
+    const partition = show(partitionOf(this.definition, key));
+    const changes: ModelChange[] = [];
+    for (const { op, before, after, partition: { values } } of feed) {
+      const mine = op === "reset"
+        ? changes.at(-1)?.after && show(values) === partition
+        : keyOf((after ?? before)!) === keyOf(key);
+      if (mine) changes.push({ op, before, after });
+    }
+    return changes;
+  }
+
+  /** What holds across keys: replies count their changes, a bulk write is whole, and ids are unique. */
+  #checkCalls(feed: readonly Change[]): void {
+    const tags = new Set(feed.map(({ after }) => after?.tag));
+    const landed = ({ rows }: Sent) => rows.filter(({ tag }) => tags.has(tag)).length;
+    for (const sent of this.sent.values()) {
+      if (sent.result) assert.equal(sent.result.changed, landed(sent), `a reply miscounts (@${sent.span.start})`);
+    }
+    const { merge } = this.definition;
+    for (const sent of merge!.engine === "first_row" || "column" in merge! ? [] : this.#bulks) {
+      assert.ok([0, sent.rows.length].includes(landed(sent)), `part of a bulk write landed (@${sent.span.start})`);
+    }
+    const owners = new Map<unknown, string>();
+    for (const { after } of feed) {
+      if (!after || !("seq" in after)) continue;
+      assert.equal(owners.get(after.seq) ?? keyOf(after), keyOf(after), `two keys have the id ${after.seq}`);
+      owners.set(after.seq, keyOf(after));
+    }
+  }
+}

@@ -1,0 +1,59 @@
+// Decides whether one key's history could have happened one call at a time: it searches for an order that respects
+// real time, in which the model gives every read its answer and makes exactly the changes that the feed shows.
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import { applyWrite, EMPTY, type ModelChange, type Row, type Slot, type Write } from "../model/rules.ts";
+import { show } from "../model/shapes.ts";
+import type { Span } from "./cluster.ts";
+import { agrees } from "./schema_changes.ts";
+
+export type KeyEvent =
+  | { readonly span: Span; readonly read: Row | null }
+  /** With `reset`, the key's partition is emptied first. */
+  | { readonly span: Span; readonly writes: readonly Write[]; readonly reset?: boolean };
+
+function effectOf(definition: TableDefinition, slot: Slot, writes: readonly Write[], reset?: boolean) {
+  const changes: ModelChange[] = reset && slot.row ? [{ op: "reset", before: null, after: null }] : [];
+  if (reset) slot = EMPTY;
+  for (const write of writes) {
+    const next = applyWrite(definition, slot, write);
+    slot = next.slot;
+    if (next.change) changes.push(next.change);
+  }
+  return { slot, changes };
+}
+
+/** A call whose outcome is unknown takes effect once or never. Without a `feed`, any changes will do. */
+export function isLinearizable(
+  definition: TableDefinition,
+  history: readonly KeyEvent[],
+  feed?: readonly ModelChange[],
+): boolean {
+  const events = history.filter(({ span }) => span.outcome !== "refused");
+  const deadEnds = new Set<string>();
+  const shown = (change: ModelChange, at: number): boolean =>
+    !feed ||
+    (change.op === feed[at]?.op && agrees(feed[at].before, change.before) && agrees(feed[at].after, change.after));
+
+  function search(left: readonly number[], slot: Slot, at: number): boolean {
+    const horizon = Math.min(...left.map((index) => events[index].span.end));
+    if (horizon === Infinity && (!feed || at === feed.length)) return true;
+    const ready = left.filter((index) => events[index].span.start < horizon);
+    const without = (done: number) => left.filter((index) => index !== done);
+    // A read that fits now loses nothing by going first.
+    const read = ready.find((index) => "read" in events[index] && agrees(events[index].read, slot.row));
+    if (read !== undefined) return search(without(read), slot, at);
+    const state = `${left} ${at} ${show(slot)}`;
+    if (deadEnds.has(state)) return false;
+    deadEnds.add(state);
+    return ready.some((index) => {
+      const event = events[index];
+      if ("read" in event) return false;
+      const { slot: next, changes } = effectOf(definition, slot, event.writes, event.reset);
+      if (event.span.outcome === "unknown" && next.row === slot.row && next.deletedAt === slot.deletedAt) return false;
+      return changes.every((change, step) => shown(change, at + step)) &&
+        search(without(index), next, at + changes.length);
+    });
+  }
+
+  return search(events.map((_, index) => index), EMPTY, 0);
+}

@@ -1,0 +1,55 @@
+// Each test breaks the engine in one place, and expects the simulation to notice.
+import { Bucket } from "../../actors/bucket/bucket.ts";
+import { Routes } from "../../actors/router/routes.ts";
+import { WalShard } from "../../actors/wal/wal_shard.ts";
+import { TableKeys } from "../../storage/kv/keys.ts";
+import { Store } from "../../storage/kv/store.ts";
+import { assert } from "../support/assert.ts";
+import { simulate } from "./simulate.ts";
+
+const SEEDS_MAX = 300;
+
+/** Finds a seed that fails with the bug, for the reason given, and passes without it. */
+async function catches<T, K extends keyof T>(target: T, method: K, bug: (sound: T[K]) => T[K], finding: RegExp) {
+  const sound = target[method];
+  for (let seed = 1; seed <= SEEDS_MAX; seed++) {
+    target[method] = bug(sound);
+    const reason = await simulate(seed).then(() => "", (error) => error.cause.message);
+    target[method] = sound;
+    if (finding.test(reason)) return void await simulate(seed);
+  }
+  assert.fail(`${SEEDS_MAX} seeds missed the bug`);
+}
+
+const WRONG_ROWS = /no order of the calls explains|has a row twice|is in the feed twice/;
+
+Deno.test("the simulation catches a writer that takes its own resent commit for a rival's", () =>
+  catches(WalShard.prototype, "append", (append) =>
+    async function (this: WalShard, ...args) {
+      const outcome = await append.apply(this, args);
+      return outcome.sighting ? { kind: "lost", sighting: outcome.sighting } : outcome;
+    }, WRONG_ROWS));
+
+Deno.test("the simulation catches a reader that trusts a tablet that it has loaded before", () =>
+  catches(Bucket.prototype, "level", (level) =>
+    function (this: Bucket, entry) {
+      return this.wal.manifests.loaded ? undefined : level.call(this, entry);
+    }, WRONG_ROWS));
+
+Deno.test("the simulation catches a retry that forgets the marks of the buckets before a rescale", () =>
+  catches(
+    Routes.prototype,
+    "marked",
+    () => () => Promise.resolve([]),
+    /was applied again|no order of the calls explains/,
+  ));
+
+Deno.test("the simulation catches a sweeper that leaves chunks behind", () =>
+  catches(Store.prototype, "deleteKeys", (deleteKeys) =>
+    function (this: Store, keys, checks) {
+      return deleteKeys.call(
+        this,
+        keys.filter((key) => key[2] !== new TableKeys("").all("chunk")[2] || key[4] !== 1),
+        checks,
+      );
+    }, /garbage outlived the sweeps/));

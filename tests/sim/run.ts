@@ -1,0 +1,31 @@
+// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--trace]
+import { simulate } from "./simulate.ts";
+
+const [first, last = first] = Deno.args.filter((arg) => arg !== "--trace").map(Number);
+if (!Number.isInteger(first) || !Number.isInteger(last)) {
+  console.error("Usage: deno run -A tests/sim/run.ts FIRST [LAST] [--trace]");
+  Deno.exit(2);
+}
+
+const print = Deno.args.includes("--trace") ? console.log : undefined;
+const totals: Record<string, number> = {};
+const failed: number[] = [];
+const started = performance.now();
+for (let seed = first; seed <= last; seed++) {
+  try {
+    const { counts, events } = await simulate(seed, { print });
+    for (const [what, count] of Object.entries({ ...counts, events })) totals[what] = (totals[what] ?? 0) + count;
+  } catch (error) {
+    failed.push(seed);
+    let reason = "";
+    for (let { cause } = error as Error; cause instanceof Error; { cause } = cause) {
+      reason += `: ${cause.message.split("\n")[0]}`;
+    }
+    console.log(first === last ? error : `seed ${seed}${reason}`);
+  }
+}
+
+for (const what of Object.keys(totals).sort()) console.log(`${String(totals[what]).padStart(10)}  ${what}`);
+const seconds = ((performance.now() - started) / 1000).toFixed(1);
+console.log(`${last - first + 1} seeds in ${seconds} s, ${failed.length} failed`);
+Deno.exit(failed.length > 0 ? 1 : 0);

@@ -1,0 +1,73 @@
+// Adds, renames and drops a table's spare columns, and knows which of them a call may have met.
+import type { Alteration } from "../../storage/schema/definition_types.ts";
+import type { Row } from "../model/rules.ts";
+import { assert } from "../support/assert.ts";
+import type { Cluster, Span } from "./cluster.ts";
+
+/** The model has them all from the start, under the first two letters of any name that they get. */
+export const SPARE_COLUMNS = { x0: "string?", x1: "string?", x2: "string?" };
+
+const isSpare = (name: string) => name[0] === "x";
+
+export function inModelNames(row: Row): Row {
+  return Object.fromEntries(
+    Object.entries(row).map(([name, value]) => [isSpare(name) ? name.slice(0, 2) : name, value]),
+  );
+}
+
+/** Whether a row that was read has the model's value in each column that both know. */
+export function agrees(read: Row | null, model: Row | null): boolean {
+  if (!read || !model) return read === model;
+  for (const name in read) {
+    const value = model[isSpare(name) ? name.slice(0, 2) : name];
+    if (value !== undefined && value !== read[name]) return false;
+  }
+  return true;
+}
+
+export class SchemaChanges {
+  /** The spare columns after each change. */
+  readonly #versions: { span: Span; spare: readonly string[] }[] = [
+    { span: { start: 0, end: 0, outcome: "done" }, spare: [] },
+  ];
+  readonly #unused = Object.keys(SPARE_COLUMNS);
+  #busy = false;
+
+  constructor(private readonly cluster: Cluster, private readonly table: string) {}
+
+  /** As of the last change that was acknowledged. */
+  get spare(): readonly string[] {
+    return this.#versions.findLast(({ span }) => span.outcome === "done")!.spare;
+  }
+
+  /** Each list of spare columns that the table may have had at some time since the tick. */
+  since(tick: number): (readonly string[])[] {
+    return this.#versions.filter((_, index) => (this.#versions[index + 1]?.span.end ?? Infinity) > tick)
+      .map(({ spare }) => spare);
+  }
+
+  checkRead({ start }: Span, row: Row): void {
+    const spare = Object.keys(row).filter(isSpare).join();
+    assert.ok(this.since(start).some((names) => names.join() === spare), `a read has the stale columns [${spare}]`);
+  }
+
+  async alter(): Promise<void> {
+    const { cluster, spare } = this;
+    if (this.#busy || spare.length + this.#unused.length === 0) return;
+    let change: Alteration;
+    let next: string[];
+    if (this.#unused.length > 0 && (spare.length === 0 || cluster.random.chance(0.3))) {
+      const name = this.#unused.shift()!;
+      [change, next] = [{ addColumns: { [name]: "string?" } }, [...spare, name]];
+    } else if (cluster.random.chance(0.5)) {
+      [change, next] = [{ renameColumns: { [spare[0]]: spare[0] + "r" } }, spare.with(0, spare[0] + "r")];
+    } else [change, next] = [{ dropColumns: [spare[0]] }, spare.slice(1)];
+    this.#busy = true;
+    const span = cluster.begin();
+    this.#versions.push({ span, spare: next });
+    // A repeat of a change that did land is invalid.
+    await cluster.insist(`alter ${JSON.stringify(change)}`, (db) => db.table(this.table).alter(change), ["invalid"]);
+    cluster.finish(span);
+    this.#busy = false;
+  }
+}

@@ -1,0 +1,104 @@
+// One seeded run: clients work on a table through a faulty cluster; then the faults stop, and everything is audited.
+import { Cluster, LONG_GRACE_MS, type Setup } from "./cluster.ts";
+import { type Faults, NO_FAULTS } from "./instance.ts";
+import { KeyedWorkload } from "./keyed_workload.ts";
+import { LogWorkload } from "./log_workload.ts";
+import { Random } from "./random.ts";
+import { auditStorage } from "./storage_audit.ts";
+import type { Steps, Workload } from "./workload.ts";
+
+/** Longer than any call is late, any stall lasts or any lease holds. */
+const SETTLE_MS = 120_000;
+const STEPS = 60;
+
+export interface Report {
+  /** How often each fault struck, and each kind of call met each outcome. */
+  readonly counts: Record<string, number>;
+  readonly events: number;
+}
+
+export interface SimulateOptions {
+  /** Gets a line for each call and each fault. */
+  print?(line: string): void;
+  /** Is shown the cluster before anything runs. */
+  watch?(cluster: Cluster): void;
+}
+
+/** Each run has only some of the faults, so that a rare one is not always hidden behind a common one. */
+function faultsFor(random: Random): Faults {
+  if (random.chance(0.1)) return NO_FAULTS;
+  const rate = (max: number) => random.chance(0.6) ? random.spread(max / 10, max) : 0;
+  return {
+    error: rate(0.02),
+    lostReply: rate(0.1),
+    resend: rate(0.15),
+    late: rate(0.02),
+    stall: rate(0.01),
+    crash: rate(0.01),
+  };
+}
+
+function setupFor(random: Random): Setup {
+  const local = random.chance(0.2);
+  const skewMs = random.choose([0, 50, 5000]);
+  const graceMs = random.choose([LONG_GRACE_MS, LONG_GRACE_MS, 0, 1000]);
+  return {
+    local,
+    upkeep: random.chance(0.7),
+    faults: faultsFor(random),
+    places: Array.from({ length: random.int(2, 4) }, () => ({
+      roundTripMs: local ? 1 : random.choose([2, 7, 7, 30, 94]),
+      skewMs: random.int(-skewMs, skewMs),
+    })),
+    tuning: {
+      graceMs,
+      flushEntries: random.choose([2, 4, 16]),
+      flushBytes: random.choose([300, 1 << 20]),
+      entryBytes: random.choose([150, 1 << 20]),
+      blockBytes: random.choose([100, 4080]),
+      cacheBytes: random.choose([2000, 1 << 24]),
+      bucketsBytes: random.choose([10_000, 1 << 24, 1 << 24]),
+      ...graceMs < LONG_GRACE_MS && { stageMs: random.choose([5000, 600_000]) },
+    },
+  };
+}
+
+async function runClients({ cluster: { clock, random } }: Workload, all: Steps): Promise<void> {
+  // Each run leans on some steps and leaves others out. The first, which writes, always stays.
+  const steps = all.flatMap(([weight, step], index) =>
+    new Array<typeof step>(Math.round(weight * (index === 0 ? 2 : random.choose([0, 2, 2, 4])))).fill(step)
+  );
+  const pauseMs = random.choose([10, 300, 3000]);
+  let left = STEPS;
+  await Promise.all(Array.from({ length: random.int(2, 5) }, async () => {
+    while (left-- > 0) {
+      await clock.sleep(random.spread(0.1, pauseMs));
+      await random.choose(steps)();
+    }
+  }));
+}
+
+/** Rejects with what it found, if the engine broke a promise. */
+export async function simulate(seed: number, { print, watch }: SimulateOptions = {}): Promise<Report> {
+  const random = new Random(seed);
+  const cluster = new Cluster(setupFor(random), random, print);
+  const workload = random.chance(0.6) ? new KeyedWorkload(cluster) : new LogWorkload(cluster);
+  const { clock } = cluster;
+  cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));
+  watch?.(cluster);
+  try {
+    await clock.run(async () => {
+      await workload.create();
+      await runClients(workload, workload.steps());
+      cluster.faults = NO_FAULTS;
+      // Half of the audits ask instances that lived through it all, and half a cold one.
+      if (random.chance(0.5)) cluster.restart();
+      await clock.sleep(SETTLE_MS);
+      await workload.audit();
+      await auditStorage(cluster);
+    });
+  } catch (cause) {
+    throw new Error(`Seed ${seed} failed. Replay it with: deno run -A tests/sim/run.ts ${seed} --trace`, { cause });
+  }
+  return { counts: cluster.counts, events: clock.events };
+}

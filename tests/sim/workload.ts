@@ -1,0 +1,166 @@
+// What the workloads on a log table and on a primary-key table share: tagged writes, scans, upkeep and the last feed.
+import type { Change, Database, Table, WriteResult } from "../../actors/api/types.ts";
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import { checkDense, readFeed } from "../model/feed_rules.ts";
+import type { Op, Row } from "../model/rules.ts";
+import { REGIONS } from "../model/shapes.ts";
+import { assert } from "../support/assert.ts";
+import type { Cluster, Span } from "./cluster.ts";
+import type { Random } from "./random.ts";
+import { SchemaChanges } from "./schema_changes.ts";
+
+export const IDS = [0, 1, 4, 5];
+
+/** A step, and how often it is taken. */
+export type Steps = [weight: number, step: () => Promise<void>][];
+
+export interface Sent {
+  readonly span: Span;
+  readonly rows: readonly Row[];
+  /** Of a write that was answered at the first try. */
+  result?: WriteResult;
+  /** The tick by which every try had been answered. */
+  quietAt?: number;
+}
+
+export abstract class Workload {
+  readonly random: Random;
+  readonly name: string;
+  readonly schema: SchemaChanges;
+  /** Every row that is written has a tag of its own, by which its call is found. */
+  protected readonly sent = new Map<string, Sent>();
+  /** Whether offsets may have restarted. */
+  protected relaid = false;
+  #tags = 0;
+
+  constructor(readonly cluster: Cluster, readonly definition: TableDefinition) {
+    this.random = cluster.random;
+    this.name = definition.name;
+    this.schema = new SchemaChanges(cluster, this.name);
+  }
+
+  abstract steps(): Steps;
+
+  /** Reads everything once more, and checks the whole history. */
+  abstract audit(): Promise<void>;
+
+  /** Codes that any call on the table may meet. */
+  get excuses(): string[] {
+    return [];
+  }
+
+  /** Whether retention may have trimmed the changes. */
+  get trimmed(): boolean {
+    return this.definition.retention !== "forever";
+  }
+
+  table(db: Database): Table {
+    return db.table(this.name);
+  }
+
+  async create(): Promise<void> {
+    await this.cluster.get(`createTable ${this.name}`, (db) => db.createTable(this.definition));
+  }
+
+  protected key(): Row {
+    return { region: this.random.choose(REGIONS), id: this.random.choose(IDS) };
+  }
+
+  protected tagged(row: Row): Row {
+    const tag = `t${this.#tags++}`;
+    const { spare } = this.schema;
+    return { ...row, tag, ...spare.length > 0 && this.random.chance(0.5) && { [this.random.choose(spare)]: tag } };
+  }
+
+  protected begin(rows: readonly Row[]): Sent {
+    const sent = { span: this.cluster.begin(), rows };
+    for (const { tag } of rows) if (tag) this.sent.set(tag as string, sent);
+    return sent;
+  }
+
+  /** `invalid`, if a column that the rows name may be gone. */
+  protected checkRefusal({ span, rows }: Sent, code: string): void {
+    const named = rows.flatMap(Object.keys).filter((name) => name[0] === "x");
+    const gone = this.schema.since(span.start).some((spare) => named.some((name) => !spare.includes(name)));
+    assert.ok(code !== "invalid" || gone, `a valid write was refused (@${span.start})`);
+  }
+
+  /** Sends a write. One with a key is sent again until it is answered, and at times while it is still running. */
+  protected async send(sent: Sent, op: Op, columns?: string[]): Promise<void> {
+    const { cluster, random } = this;
+    const { span, rows } = sent;
+    const idempotencyKey = random.chance(0.6) ? `call ${span.start}` : undefined;
+    const what = `${op} ${this.name} ${rows.map((row) => row.tag ?? row.id)} ${idempotencyKey ?? ""}`;
+    let [tries, doubts] = [0, 0];
+    const attempt = async (): Promise<void> => {
+      const repeat = span.outcome === "done";
+      tries++;
+      const write = (db: Database) => this.table(db)[op](rows, { idempotencyKey, columns });
+      const answer = await cluster.call(what, write, ["invalid", ...this.excuses]);
+      if (answer.ok) {
+        if (repeat && this.excuses.length === 0) assert.ok(answer.value.duplicate, `${what} was applied again`);
+        if (tries === 1) sent.result = answer.value;
+        if (span.outcome !== "done") cluster.finish(span);
+      } else if (answer.code !== "invalid") doubts++;
+      else this.checkRefusal(sent, answer.code);
+    };
+    const hedged = idempotencyKey && random.chance(0.2);
+    await Promise.all([attempt(), hedged && cluster.clock.sleep(random.spread(0.1, 200)).then(attempt)]);
+    while (idempotencyKey && tries < 5 && random.chance(span.outcome === "done" ? 0.15 : 0.9)) {
+      await cluster.clock.sleep(random.spread(1, 3000));
+      await attempt();
+    }
+    if (span.outcome !== "done" && doubts === 0) cluster.finish(span, "refused");
+    if (doubts === 0) sent.quietAt = cluster.begin().start;
+  }
+
+  /** The rows of one scan, or of pages that each come from any instance. Undefined if it failed. */
+  protected async scan(where: Row, limit?: number): Promise<{ span: Span; rows: Row[] } | undefined> {
+    const { cluster } = this;
+    const span = cluster.begin();
+    const rows: Row[] = [];
+    const expected = [...this.excuses, ...cluster.hasty ? ["cursor_expired"] : []];
+    for (let after: string | null | undefined; after !== null;) {
+      const options = { where, limit, after };
+      const answer = await cluster.call(`scan ${this.name}`, async (db) => {
+        if (limit) return await this.table(db).page(options);
+        return { rows: await Array.fromAsync(this.table(db).scan(options)), next: null };
+      }, expected);
+      if (!answer.ok) return undefined;
+      rows.push(...answer.value.rows);
+      after = answer.value.next;
+    }
+    for (const row of rows) this.schema.checkRead(span, row);
+    return { span: cluster.finish(span), rows };
+  }
+
+  protected async maintain(): Promise<void> {
+    const options = this.random.choose([{}, {}, { budgetMs: 20 }]);
+    const whole = this.random.chance(0.3);
+    await this.cluster.call(
+      `maintain ${this.name}`,
+      (db) => (whole ? db : this.table(db)).maintain(options),
+      this.excuses,
+    );
+  }
+
+  /** All the changes that are kept. Those that a call made are in the order in which calls were acknowledged. */
+  protected async lastFeed(whole: boolean): Promise<Change[]> {
+    const { changes } = await this.cluster.get(
+      `feed ${this.name}`,
+      (db) => readFeed(this.table(db), { from: "earliest" }),
+    );
+    if (whole) checkDense(changes, this.relaid);
+    const seen = new Set<unknown>();
+    let latestStart = 0;
+    for (const { after } of changes) {
+      if (!whole || !after || seen.has(after.tag)) continue;
+      seen.add(after.tag);
+      const { span } = this.sent.get(after.tag as string)!;
+      assert.ok(span.outcome !== "refused", `${after.tag} was refused, and is in the feed`);
+      assert.ok(span.end > latestStart, `${after.tag} is in the feed after a row that was sent later`);
+      latestStart = Math.max(latestStart, span.start);
+    }
+    return changes;
+  }
+}
