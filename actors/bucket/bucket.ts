@@ -133,9 +133,16 @@ export class Bucket {
     const decision = await this.#withLiveRuns(() => tablet.decide(batch, time, context.tuning.entryBytes));
     if (!decision.append) {
       // With nothing to commit, nothing has checked that what it decided on was current.
-      if (fresh) return settleEach(batch, decision);
-      this.#sighted = false;
-      return batch;
+      if (!fresh) {
+        this.#sighted = false;
+        return batch;
+      }
+      // The tablet may have run ahead of the sighting, onto rows of a schema that `state` does not have.
+      const unreadable = decision.results.some((result) =>
+        result.kind === "failed" && hasCode(result.error, "corrupt")
+      );
+      if (unreadable && await this.table.refresh() !== state) return settleAll(batch, STALE);
+      return settleEach(batch, decision);
     }
     const started = context.host.now();
     const outcome = await wal.append(state, base, decision.append, guards);
@@ -168,7 +175,10 @@ export class Bucket {
   }
 
   #isLevel(head: Head): boolean {
-    return this.wal.manifests.loaded && this.tablet.position >= head.position;
+    const { wal: { manifests }, tablet } = this;
+    // A rescaled bucket has runs at position 0, so a tablet is level only once it rests on a manifest, if there is one.
+    return manifests.loaded && tablet.position >= head.position &&
+      (tablet.manifest.version > 0 || manifests.known.version === 0);
   }
 
   /** Brings the tablet at least up to the head in `entry`, a reading of `wal.headKey`. */

@@ -67,6 +67,8 @@ export class PlanWriter {
     return this.#mailbox.run(async () => {
       const rows = await input;
       this.#checkOpen();
+      // The rows that it merges into may be of any schema that the table had when the plan was made.
+      if (!this.#router) await this.table.actor.refresh();
       const call = await refreshingIfRefused(this.table.actor, (state) => {
         if (this.#router?.codecs !== state.codecs) {
           this.#partitions = plannedPartitions(state, this.plan);

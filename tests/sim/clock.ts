@@ -1,9 +1,14 @@
 // Virtual time. Events run one at a time, and every promise that one settles has run before the next.
-import { setImmediate } from "node:timers";
+import process from "node:process";
 
 interface Event {
   readonly at: number;
   action: (() => void) | undefined;
+}
+
+/** A tick that is asked for from within a microtask comes once no microtask is left. */
+function afterMicrotasks(action: () => void): void {
+  queueMicrotask(() => process.nextTick(action));
 }
 
 export class Clock {
@@ -45,9 +50,9 @@ export class Clock {
         if (++this.events > eventsMax) return reject(new Error(`livelock: no end after ${eventsMax} events`));
         this.now = event.at;
         event.action!();
-        setImmediate(step);
+        afterMicrotasks(step);
       };
-      setImmediate(step);
+      afterMicrotasks(step);
     });
   }
 }

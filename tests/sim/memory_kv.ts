@@ -1,7 +1,7 @@
 // Deno KV's data, order and limits, in memory and with no waiting.
 import type { Key } from "../../storage/kv/keys.ts";
 
-export const COMMIT_VERSIONSTAMP = Symbol("commitVersionstamp");
+const COMMIT_VERSIONSTAMP = Symbol("commitVersionstamp");
 
 export interface Stored {
   readonly key: Key;
@@ -19,26 +19,28 @@ export type AtomicResult = { ok: true; versionstamp: string } | { ok: false };
 
 const float = new DataView(new ArrayBuffer(8));
 const encoder = new TextEncoder();
+const encodedParts = new Map<string | number, string>();
 
 function escaped(bytes: Uint8Array): string {
   return String.fromCharCode(...bytes).replaceAll("\0", "\0\xff") + "\0";
 }
 
+function encodePart(part: string | number): string {
+  if (typeof part === "string") return "\x02" + escaped(encoder.encode(part));
+  float.setFloat64(0, part);
+  const bytes = new Uint8Array(float.buffer);
+  const negative = bytes[0] >= 0x80;
+  return "\x21" + String.fromCharCode(...bytes.map((byte, at) => byte ^ (negative ? 0xff : at === 0 ? 0x80 : 0)));
+}
+
 /** KV's own encoding, a character for each byte, so it has KV's order and KV's length. */
-export function encodeKey(key: Key): string {
-  let text = "";
-  for (const part of key) {
-    if (typeof part === "string") {
-      text += /^[ -~]*$/.test(part) ? `\x02${part}\0` : "\x02" + escaped(encoder.encode(part));
-    } else if (typeof part === "number") {
-      float.setFloat64(0, part);
-      const flip = float.getUint8(0) & 0x80 ? 0xff : 0;
-      text += "\x21" + String.fromCharCode(float.getUint8(0) ^ (flip || 0x80));
-      for (let at = 1; at < 8; at++) text += String.fromCharCode(float.getUint8(at) ^ flip);
-    } else if (part instanceof Uint8Array) text += "\x01" + escaped(part);
-    else if (part !== COMMIT_VERSIONSTAMP) throw new TypeError(`${part} is not a key part`);
-  }
-  return text;
+function encodeKey(key: Key): string {
+  if (encodedParts.size > 10_000) encodedParts.clear();
+  return key.map((part) => {
+    if (typeof part === "symbol") return "";
+    if (part instanceof Uint8Array) return "\x01" + escaped(part);
+    return encodedParts.get(part) ?? encodedParts.set(part, encodePart(part)).get(part)!;
+  }).join("");
 }
 
 function limit(what: string, amount: number, max: number): void {
@@ -62,8 +64,7 @@ export class MemoryKv {
     return keys.map((key) => {
       const name = encodeKey(key);
       limit("bytes in a key", name.length, 2049);
-      const stored = this.#entries.get(name);
-      return stored ? { ...stored, value: stored.value.slice() } : { key, value: null, versionstamp: null };
+      return this.#entries.get(name) ?? { key, value: null, versionstamp: null };
     });
   }
 
@@ -72,10 +73,7 @@ export class MemoryKv {
     if (start > end) throw new TypeError("the start key is greater than the end key");
     limit("entries in a batch", options.limit, 1000);
     const names = this.#order.slice(this.#place(start), this.#place(end));
-    return (options.reverse ? names.reverse() : names).slice(0, options.limit).map((name) => {
-      const stored = this.#entries.get(name)!;
-      return { ...stored, value: stored.value.slice() };
-    });
+    return (options.reverse ? names.reverse() : names).slice(0, options.limit).map((name) => this.#entries.get(name)!);
   }
 
   commit(atomic: Atomic): AtomicResult {
