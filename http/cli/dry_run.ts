@@ -1,5 +1,6 @@
 // Reads a file and checks its rows as an import would, storing nothing. Checks that need a stored row are not made.
 import type { ImportOptions, ImportProgress } from "../../actors/api/types.ts";
+import { placeOf } from "../../actors/bulk/source_rows.ts";
 import { TableMetadata } from "../../actors/metadata/table_metadata.ts";
 import { checkOperation } from "../../actors/tablet/merge.ts";
 import { FreshetError } from "../../storage/errors.ts";
@@ -35,9 +36,10 @@ export async function dryRun(
   };
   const total = { rows: 0, rejected: 0 };
   for await (
-    const { rows, firstRow, indexes, lines, rejected, fraction } of readSource(path, metadata.columns, options)
+    const chunk of readSource(path, metadata.columns, options)
   ) {
     options.signal?.throwIfAborted();
+    const { rows, rejected, fraction } = chunk;
     total.rows += rows.length + rejected;
     total.rejected += rejected;
     const suspects = failureOf(rows) ? rows.length : 0;
@@ -45,7 +47,7 @@ export async function dryRun(
       const one = rows.slice(index, index + 1);
       const error = failureOf(one);
       if (!error) continue;
-      const place = { row: indexes?.[index] ?? firstRow + index, line: lines?.[index] };
+      const place = placeOf(chunk, index);
       const [data] = one instanceof Batch ? toRows(one) : one;
       await options.onReject({ ...place, data, error: located(error, place) });
       total.rejected++;

@@ -54,6 +54,7 @@ Deno.test("a bad row stops an import, which goes on with --rejects", async () =>
   assert.deepEqual(rejects, [[8500, 8502, "n"], [8600, 8602, "n"]]);
   const ids = (await stored(box, "t")).map(({ id }) => id);
   assert.deepEqual([ids.length, new Set(ids).size], [8998, 8998]);
+  assert.match(await box.refused(1, `${line} --rename id=n --rename n=id --rejects x`), /earlier run.*--again/);
   assert.match(await box.refused(2, `${line} --rejects in.csv`), /would destroy it/);
 });
 

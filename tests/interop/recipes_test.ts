@@ -5,10 +5,9 @@ import { eventually, FRESHET, Sandbox } from "../cli/harness.ts";
 import { assert } from "../support/assert.ts";
 import { python } from "./tools.ts";
 
-/** Enters a folder, and installs DuckDB's extensions from the venv, so that it downloads none. */
+/** Installs DuckDB's extensions from the venv, so that it downloads none. */
 const OFFLINE_DUCKDB = `
-import duckdb, os, pathlib, sys
-os.chdir(sys.argv[1])
+import duckdb, pathlib, sys
 duckdb.sql("SET autoinstall_known_extensions = false")
 for path in pathlib.Path(sys.prefix).glob("lib/*/site-packages/duckdb_extension_*/**/*.duckdb_extension"):
     duckdb.sql(f"INSTALL '{path}'")
@@ -66,8 +65,7 @@ Deno.test("metering: after crashes and resends, the counters equal DuckDB's sums
     .map(([key, its]) => `${key},${its.length},${its.reduce((sum, { bytes }) => sum + bytes, 0)}\n`).sort().join("");
   await box.freshet(`maintain --url ${url}`);
   assert.equal(await box.run(script("counters.ts")), truth);
-  await server.kill();
-  assert.equal(await python(OFFLINE_DUCKDB + box.read("bill.py"), [box.folder], { HOME: box.folder }), truth);
+  assert.equal(await python(OFFLINE_DUCKDB + box.read("bill.py"), [], { HOME: box.folder }), truth);
 });
 
 Deno.test("profiles: shuffled patches converge, and a worker that is killed mails each change once", async () => {

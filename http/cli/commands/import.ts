@@ -1,6 +1,6 @@
 // `import`: a file into a table, which is made from the file if it is new.
 import type { Database, ImportOptions, ImportProgress, ImportResult } from "../../../actors/api/types.ts";
-import { FreshetError, hasCode, invalid } from "../../../storage/errors.ts";
+import { conflict, FreshetError, hasCode, invalid } from "../../../storage/errors.ts";
 import type { Rejection } from "../../../storage/formats/source_types.ts";
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
 import { type Arguments, type Command, quoted, UsageError, withFlags } from "../command.ts";
@@ -187,6 +187,10 @@ async function store(args: Arguments, db: Database, path: string, options: Impor
     const resume = `Run it again${args.has("again") ? `, with ${keyFlag} in place of --again,` : ""} to go on.`;
     if (options.signal?.aborted) remark(`Stopped after ${counted(stored, "row")}. ${resume}`);
     if (!(error instanceof FreshetError)) throw error;
+    if (error.details.reason === "key_reused") {
+      const mend = "Give the file and the options of that run to go on, or --again to store all of it afresh.";
+      throw conflict("key_reused", `Cannot go on: an earlier run of this import read other rows. ${mend}`);
+    }
     const inRow = error.details.row !== undefined && !args.has("rejects") && (stored > 0 || error.details.row > 0);
     const advice = [
       stored > 0 && `${counted(stored, "row")} are stored, and will not be stored twice.`,

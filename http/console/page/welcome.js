@@ -8,7 +8,13 @@ import { card, h, problem } from "./dom.js";
  */
 export function tokenForm(refused, onToken) {
   // A header holds only visible ASCII.
-  const input = h("input", { type: "password", "aria-label": "Token", required: true, pattern: "[ -~]+" });
+  const input = h("input", {
+    type: "password",
+    autocomplete: "current-password",
+    "aria-label": "Token",
+    required: true,
+    pattern: "[ -~]+",
+  });
   const submit = (/** @type {Event} */ event) => {
     event.preventDefault();
     onToken(input.value.trim());
