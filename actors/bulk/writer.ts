@@ -1,7 +1,7 @@
 // One worker's part of a bulk write. It merges rows into private buckets, as an upsert would, and stages their runs and
 // their changes. It follows a resolved plan and decides nothing about layout; it serves once.
 import type { CompressionEstimate } from "../../storage/codec/compression.ts";
-import { conflict, type FreshetError, invalid } from "../../storage/errors.ts";
+import { conflict, type FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
 import { mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
@@ -135,7 +135,6 @@ export class PlanWriter {
     if (!base) return values;
     const missing = keys.flatMap((_, index) => values[index] === undefined ? [index] : []);
     const stored = await base.lookup("rows", missing.map((index) => keys[index]));
-    // Rows written since the plan may be of a schema that this call does not know.
     if (base.tablet.position > this.plan.partitions[place.partition].baseline.writes) {
       throw writtenSincePlan(base.partition);
     }
@@ -150,7 +149,13 @@ export class PlanWriter {
     const sequence = call.state.metadata.autoIncrement < 0 ? undefined : sequenceOf(call.state.blobs);
     const merged = new RowDraft(host.now(), await sequence?.take(idsNeeded([share], stored)) ?? [], draft.changelog);
     this.#memoryBytes -= draft.memoryBytes;
-    merged.apply(share, stored, 0);
+    try {
+      merged.apply(share, stored, 0);
+    } catch (error) {
+      // Only a row that was written since the plan can be of a schema that this call does not know.
+      const altered = hasCode(error, "corrupt") && (await this.table.actor.refresh()).codecs !== call.state.codecs;
+      throw altered ? writtenSincePlan(this.#partitions[draft.place.partition]) : error;
+    }
     sequence?.giveBack(merged.ids);
     draft.tree.put(++draft.puts, merged.puts);
     if (draft.changelog.bytes >= tuning.entryBytes) this.#stageChanges(draft);
