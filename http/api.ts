@@ -43,7 +43,8 @@ const COMMON_QUERY = {
   typed: z.stringbool().optional(),
 };
 
-type Query<Q extends z.ZodRawShape> = z.output<z.ZodObject<Q>> & z.output<z.ZodObject<typeof COMMON_QUERY>>;
+type CommonQuery = z.output<z.ZodObject<typeof COMMON_QUERY>>;
+type Query<Q extends z.ZodRawShape> = z.output<z.ZodObject<Q>> & CommonQuery;
 
 const NOBODY: Grant = { tables: [], can: [] };
 
@@ -71,7 +72,7 @@ export class Call<Q = unknown> {
     readonly services: Services,
     readonly context: Context<Env>,
     readonly grant: Grant,
-    readonly query: Q & Query<Record<never, never>>,
+    readonly query: Q & CommonQuery,
   ) {}
 
   get request(): Request {
@@ -157,7 +158,7 @@ export class Api {
       demand(grant, need, context.env.table);
       return answer(context, grant);
     };
-    this.app.on(method, path.replaceAll(/{(\w+)}/g, ":$1"), (context) => {
+    this.app.on([method], [path.replaceAll(/{(\w+)}/g, ":$1")], (context: Context<Env>) => {
       context.env.counts = counts;
       if (namesTable) context.env.table = context.req.param("table");
       const grant = need === "nothing" ? NOBODY : this.services.gate.identify(context.req.raw);

@@ -1,7 +1,7 @@
 // The HTTP API as one fetch function: screens a request, routes it, and counts and logs the reply.
 import { EmbeddedDatabase } from "../actors/api/database.ts";
 import type { Database } from "../actors/api/types.ts";
-import { invalid } from "../storage/errors.ts";
+import { FreshetError, hasCode, invalid } from "../storage/errors.ts";
 import { randomId, systemHost } from "../storage/host.ts";
 import { MIB } from "../storage/limits.ts";
 import { Gate } from "./access.ts";
@@ -39,7 +39,7 @@ export interface HandlerOptions {
   bodyBudgetBytes?: number;
   /** The long polls and event streams open at once, past which more are `overloaded`. Default: 10,000. */
   followersMax?: number;
-  /** Ends long polls and event streams, so that a server can drain. */
+  /** Ends long polls and event streams, and makes new requests `unavailable`, so that a server can drain. */
   signal?: AbortSignal;
 }
 
@@ -67,6 +67,10 @@ function adminTokenOf({ token, public: isPublic }: HandlerOptions): string | und
   }
   if (/^[!-~]+$/.test(token)) return token;
   throw invalid("Cannot use the admin token: a header could not carry it. Use printable ASCII with no spaces.");
+}
+
+function stopping(): FreshetError {
+  return new FreshetError("unavailable", "Cannot answer: the server is stopping. Try again.");
 }
 
 function errorResponse(failure: unknown, exchange: Exchange): Response {
@@ -105,11 +109,11 @@ function entryOf({ id, method, counts, table, failure }: Exchange, status: numbe
 export function createHandler(db: Database, options: HandlerOptions = {}): Handler {
   const token = adminTokenOf(options);
   if (!(db instanceof EmbeddedDatabase)) throw invalid("Cannot serve this database. Pass one that open() returned.");
-  const { cors = [], loopbackOnly = false, log = logErrorsToConsole } = options;
+  const { cors = [], loopbackOnly = false, log = logErrorsToConsole, signal } = options;
   const origins = new Origins({ cors: [cors].flat(), open: token === undefined, loopbackOnly });
   const gate = new Gate(token, db.tokens);
   const bodies = new Bodies(options.bodyBudgetBytes ?? 128 * MIB);
-  const api = new Api({ db, gate, bodies, waits: new Waits(options.followersMax ?? 10_000, options.signal), log });
+  const api = new Api({ db, gate, bodies, waits: new Waits(options.followersMax ?? 10_000, signal), log });
   for (const add of ROUTES) add(api);
   const { app } = api;
   app.onError((error, context) => errorResponse(error, context.env));
@@ -136,7 +140,10 @@ export function createHandler(db: Database, options: HandlerOptions = {}): Handl
     const exchange: Exchange = { id, method, counts: unrouted, table: undefined, failure: undefined, heldBytes: 0 };
     let response: Response;
     try {
+      if (signal?.aborted) throw stopping();
       response = origins.screen(request) ?? await (method === "HEAD" ? head : app.fetch)(request, exchange);
+      // A body that the stop cut short, or a database that it closed, is not the caller's mistake.
+      if (signal?.aborted && hasCode(exchange.failure, "invalid")) throw stopping();
     } catch (error) {
       response = errorResponse(error, exchange);
     }

@@ -13,13 +13,14 @@ export interface Server extends AsyncDisposable {
   readonly url: string;
   readonly db: Database;
   readonly log: Log;
-  /** Stops listening, gives requests under way three seconds, and closes the database. */
+  /** Refuses new requests, gives those under way three seconds, and closes the database. */
   close(): Promise<void>;
 }
 
 // Deno Deploy kills an instance five seconds after it asks it to stop. These add up to less.
 const REQUESTS_DRAIN_MS = 3000;
-const DATABASE_DRAIN_MS = 1000;
+const REPLIES_DRAIN_MS = 500;
+const DATABASE_DRAIN_MS = 500;
 const LOG_DRAIN_MS = 200;
 
 const KV_URL = /^https?:\/\//;
@@ -77,10 +78,19 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
 
   const db = await open({ kv, lake, onError });
   const stopping = new AbortController();
+  const idle = Promise.withResolvers<void>();
+  let underWay = 0;
   let server: Deno.HttpServer<Deno.NetAddr>;
   try {
-    const access = { token, public: true, loopbackOnly: true, cors };
-    server = listen(host.replace(/^\[|\]$/g, ""), port, createHandler(db, { ...access, log, signal: stopping.signal }));
+    const handler = createHandler(db, { token, public: true, loopbackOnly: true, cors, log, signal: stopping.signal });
+    server = listen(host.replace(/^\[|\]$/g, ""), port, async (request) => {
+      underWay++;
+      try {
+        return await handler(request);
+      } finally {
+        if (--underWay === 0 && stopping.signal.aborted) idle.resolve();
+      }
+    });
   } catch (error) {
     await db.close();
     throw error;
@@ -89,7 +99,9 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
   async function drain(): Promise<void> {
     log({ time: Date.now(), level: "info", event: "stopping" });
     stopping.abort();
-    await within(REQUESTS_DRAIN_MS, server.shutdown());
+    // Deno's shutdown breaks a body that is still arriving, so requests under way go first.
+    if (underWay > 0) await within(REQUESTS_DRAIN_MS, idle.promise);
+    await within(REPLIES_DRAIN_MS, server.shutdown());
     await within(DATABASE_DRAIN_MS, db.close().catch(onError));
     await within(LOG_DRAIN_MS, writer.flush());
   }

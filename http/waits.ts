@@ -1,4 +1,4 @@
-// The requests that wait for changes: counted, bounded, and all woken when the server stops.
+// The replies that stay open, for changes or an import's progress: counted, bounded, and all woken when the server stops.
 import { FreshetError } from "../storage/errors.ts";
 
 export class Waits {

@@ -26,7 +26,7 @@ class RemoteDatabase implements Database {
 
   table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): Table<D> {
     const name = typeof nameOrDefinition === "string" ? nameOrDefinition : nameOrDefinition?.name;
-    return new RemoteTable(this.#transport, name) satisfies Table as unknown as Table<D>;
+    return new RemoteTable(this.#transport, name) as unknown as Table<D>;
   }
 
   async listTables(): Promise<string[]> {

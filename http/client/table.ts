@@ -17,6 +17,7 @@ import type {
   Partition,
   ScanOptions,
   Stats,
+  Table,
   WriteOptions,
   WriteResult,
 } from "../../actors/api/types.ts";
@@ -75,7 +76,8 @@ export function maintainAsk(path: string, { budgetMs, signal }: MaintainOptions)
   return { method: "POST", path, query, repeat: "always", extraMs: Infinity, signal };
 }
 
-export class RemoteTable {
+/** The three methods left out have generic row types, which `connect` lays over these. */
+export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
   readonly #transport: Transport;
 
   constructor(transport: Transport, readonly name: string) {

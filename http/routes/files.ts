@@ -92,7 +92,8 @@ function uploadOf(call: FileCall): Upload {
 
 /** Runs an import while its progress, its rejected rows and at last its outcome go out, one JSON object a line. */
 function reportedImport(call: Call, upload: Upload, options: ImportOptions, skipRejected: boolean): Response {
-  const left = new AbortController();
+  // When the server stops, the reply ends with no outcome, which tells the caller to resume.
+  const left = call.services.waits.enter();
   const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>(undefined, {
     highWaterMark: UNREAD_BYTES_MAX,
     size: (chunk) => chunk.length,
@@ -119,7 +120,10 @@ function reportedImport(call: Call, upload: Upload, options: ImportOptions, skip
   })
     .then((result) => send(JSON.stringify({ result })))
     .catch((error) => left.signal.aborted || send(JSON.stringify({ error: call.failedLate(error) })))
-    .finally(() => writer.close().catch(() => {}));
+    .finally(() => {
+      left.abort();
+      writer.close().catch(() => {});
+    });
   return new Response(readable, { headers: { "content-type": MEDIA_TYPES.ndjson, "x-accel-buffering": "no" } });
 }
 

@@ -39,7 +39,7 @@ export function addServiceRoutes(api: Api): void {
     const text = prometheusText([
       ...await db.metrics(),
       ...requestMetrics(api.counts),
-      gauge("freshet_http_followers", "Long polls and event streams that are open.", waits.count),
+      gauge("freshet_http_followers", "Long polls, event streams and reporting imports that are open.", waits.count),
       gauge("freshet_http_body_bytes", "Bytes of request bodies held in memory.", bodies.heldBytes),
     ]);
     return new Response(text, { headers: { "content-type": "text/plain; version=0.0.4; charset=utf-8" } });
