@@ -1,0 +1,75 @@
+import { connect } from "../../http/client/mod.ts";
+import { readSettings } from "../../http/settings.ts";
+import { assert, failure } from "../support/assert.ts";
+import { spawnServer, startServer, tempFolder } from "./processes.ts";
+import { equal, eventsOf, eventually } from "./support.ts";
+
+Deno.test("a flag wins over its variable, and a wrong setting is named", async () => {
+  const env = new Map(
+    Object.entries({
+      FRESHET_PORT: "1",
+      FRESHET_KV: "a.db",
+      FRESHET_TOKEN: "",
+      FRESHET_CORS: "https://a.test, https://b.test",
+    }),
+  );
+  const { port, kv, token, cors, edge } = readSettings(["--port=0"], env);
+  equal([port, kv, token, cors, edge], [0, "a.db", undefined, ["https://a.test", "https://b.test"], false]);
+  for (
+    const args of [["--port", "http"], ["--port", "65536"], ["--log", "loud"], ["--prot", "1"], ["--kv"], ["stray"]]
+  ) {
+    await failure("invalid", () => readSettings(args, env));
+  }
+});
+
+Deno.test("the server refuses to start where it would be unsafe", async () => {
+  await using folder = await tempFolder();
+  const edge = { DENO_DEPLOY: "1", FRESHET_TOKEN: "secret" };
+  const cases = [
+    [{ FRESHET_HOST: "0.0.0.0" }, /FRESHET_TOKEN/],
+    [{ DENO_DEPLOY: "1" }, /FRESHET_TOKEN/],
+    [{ ...edge, FRESHET_LAKE: "lake" }, /s3:/],
+    [{ ...edge, FRESHET_KV: "kv.db" }, /attach a KV/],
+  ];
+  for (const [env, message] of cases) {
+    await using server = spawnServer({ env, cwd: folder.path });
+    await assert.rejects(server.listening(), message);
+    equal((await server.exited).code, 1);
+  }
+  equal([...Deno.readDirSync(folder.path)], []);
+});
+
+Deno.test("the server needs no set-up, drains on a signal, and keeps its data", async () => {
+  await using folder = await tempFolder();
+  await using server = await startServer({ cwd: folder.path });
+  const table = await connect(server.url).createTable({ name: "log", columns: { n: "int32" } });
+  const url = `${server.url}/v1/tables/log`;
+  const stranger = await fetch(url, { headers: { origin: "https://stranger.test" } });
+  equal((await stranger.json()).error.code, "forbidden");
+
+  const events = Array.fromAsync(eventsOf(await fetch(`${url}/changes`, { headers: { accept: "text/event-stream" } })));
+  const poll = fetch(`${url}/changes?wait=200`).then((response) => response.json());
+  const { readable, writable } = new TransformStream();
+  const write = fetch(`${url}/rows`, {
+    method: "POST",
+    body: readable,
+    headers: { "content-type": "application/json" },
+  });
+  const writer = writable.getWriter();
+  await writer.write(new TextEncoder().encode(`${" ".repeat(100_000)}{"n":7}`));
+  await eventually(async () =>
+    /followers 2\n[^]*body_bytes [1-9]/.test(await (await fetch(`${server.url}/metrics`)).text())
+  );
+
+  const exited = server.stop("SIGINT");
+  equal([(await events).length, (await poll).changes], [1, []]);
+  await writer.close();
+  equal([(await (await write).json()).changed, (await exited).code], [1, 0]);
+  equal(server.log().length, server.stderr.trim().split("\n").length);
+  equal(server.log().at(-1).route, "/v1/tables/{table}/rows");
+
+  await using again = await startServer({ args: ["--kv", `${folder.path}/data/freshet.db`], cwd: folder.path });
+  equal(await Array.fromAsync(connect(again.url).table(table.name).scan()), [{ n: 7 }]);
+  await using clash = spawnServer({ args: ["--port", new URL(again.url).port, "--kv", ":memory:"], cwd: folder.path });
+  await assert.rejects(clash.listening(), /Cannot listen.*--port/);
+});
