@@ -1,0 +1,65 @@
+// The server as Deno Deploy would run it, as far as that can be done here: DENO_DEPLOY set, no arguments, a remote KV
+// behind Deno.openKv(), and no disk to write to.
+import { connect } from "../../http/client/mod.ts";
+import { COUNTERS_TABLE } from "../http/crash_drill.ts";
+import { startServer, tempFolder } from "../http/processes.ts";
+import { equal, eventsOf, eventually } from "../http/support.ts";
+import { assert, failure } from "../support/assert.ts";
+import { KV_ENV, startDenokv } from "./denokv.ts";
+
+const token = "the-edge-admin-token";
+
+function startInstance(denokv, cwd) {
+  const env = { ...KV_ENV, DENO_DEPLOY: "1", DENO_KV_DEFAULT_PATH: denokv.url, FRESHET_TOKEN: token };
+  return startServer({ env, cwd, flags: ["--deny-write"] });
+}
+
+Deno.test("on the edge, instances share the attached KV, and cron does the upkeep", async () => {
+  await using folder = await tempFolder();
+  await using denokv = await startDenokv();
+  await using first = await startInstance(denokv, folder.path);
+  await failure("unauthorized", () => connect(first.url).listTables());
+  const db = connect(first.url, { token });
+  await (await db.createTable(COUNTERS_TABLE)).upsert({ id: 1, total: 5 });
+  await (await db.createTable({ name: "brief", columns: { n: "int32" }, retention: "1s" })).append({ n: 1 });
+  const reader = await db.createToken({ tables: ["counters"], can: ["read"] });
+  await first.stop("SIGKILL");
+
+  // No request tells this instance of the tables, so only cron can trim the log.
+  await using second = await startInstance(denokv, folder.path);
+  const started = Date.now();
+  await eventually(
+    () => second.log().some(({ event, done, time }) => event === "upkeep" && done && time > started + 1000),
+    130_000,
+  );
+  equal((await connect(second.url, { token }).table("brief").stats()).rows, 0);
+  equal(await connect(second.url, reader).table("counters").get({ id: 1 }), { id: 1, total: 5 });
+  equal([...Deno.readDirSync(folder.path)], []);
+  assert(
+    ![token, reader.token, KV_ENV.DENO_KV_ACCESS_TOKEN].some((secret) =>
+      (second.stdout + second.stderr).includes(secret)
+    ),
+  );
+});
+
+for (const signal of ["SIGINT", "SIGTERM"]) {
+  Deno.test(`on the edge, ${signal} ends the server before the kill, even with KV gone`, async () => {
+    await using folder = await tempFolder();
+    await using denokv = await startDenokv();
+    await using server = await startInstance(denokv, folder.path);
+    const table = await connect(server.url, { token, retries: 0 }).createTable(COUNTERS_TABLE);
+    const headers = { authorization: `Bearer ${token}`, accept: "text/event-stream" };
+    const events = Array.fromAsync(eventsOf(await fetch(`${server.url}/v1/tables/counters/changes`, { headers })))
+      .catch(() => {});
+    await denokv.stop();
+    const stuck = failure("unavailable", () => table.upsert({ id: 1, total: 1 }));
+    await (await fetch(`${server.url}/healthz`)).text();
+
+    // As the platform does.
+    const kill = setTimeout(() => server.stop("SIGKILL"), 5000);
+    const { code } = await server.stop(signal);
+    clearTimeout(kill);
+    await Promise.all([stuck, events]);
+    equal(code, 0);
+  });
+}
