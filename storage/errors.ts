@@ -30,6 +30,7 @@ export interface ErrorDetails {
   cause?: { code: ErrorCode; message: string; details: ErrorDetails };
   /** For `partial`: the indexes of the rows that were not stored, from 0. */
   failedRows?: number[];
+  /** Facts that only some failures have. */
   [more: string]: unknown;
 }
 

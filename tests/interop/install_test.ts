@@ -108,6 +108,7 @@ Deno.test("deno publish --dry-run and deno doc --lint are clean", async () => {
   for (const args of [["publish", "--dry-run", "--allow-dirty"], ["doc", "--lint", "mod.ts"]]) {
     const { code, stderr } = await box.start(within(ROOT, DENO, ...args)).ended;
     assert.equal(code, 0, stderr);
-    assert.doesNotMatch(stderr, /^warning/im);
+    // `deno doc` cannot follow the references inside @types/node, which Arrow's types bring in, and says so.
+    assert.doesNotMatch(stderr, /^warning(?!.* from referrer .*\/@types\/node\/)/im);
   }
 });
