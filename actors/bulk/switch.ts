@@ -1,5 +1,7 @@
 // The mutations that end a partition's generation and install another. They are worked out under a seal.
+import type { ByteString } from "../../storage/byte_string.ts";
 import { randomId } from "../../storage/host.ts";
+import type { Blobs } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
@@ -35,6 +37,17 @@ export interface Switch {
   readonly automatic?: true;
 }
 
+/** A former generation's record, and the trash that has it swept once its marks have expired. */
+export function retirement(context: Context, blobs: Blobs, partition: ByteString, retired: RetiredGeneration): Put[] {
+  const { id, until, time, marked } = retired;
+  const [first, buckets] = [shardAt(retired, 0).bucket, bucketTotal(retired.buckets)];
+  const holdMs = Math.max(0, time + (marked ? context.tuning.markMs : 0) - context.host.now());
+  return [
+    [[...blobs.keys.retired(partition), until], encodeRecord(retired)],
+    discard(blobs, { generation: { partition, id, first, buckets, until, time } }, holdMs),
+  ];
+}
+
 export class Switches {
   readonly sets: Put[] = [];
   readonly #feed: Uint8Array[] = [];
@@ -51,10 +64,7 @@ export class Switches {
     if (record?.live) {
       const marked = heads.some((head) => head.marked > 0);
       const retired: RetiredGeneration = { ...record.live, until: layout, time, marked };
-      this.sets.push([[...keys.retired(key), layout], encodeRecord(retired)]);
-      const generation = { partition: key, id: retired.id, buckets: bucketTotal(retired.buckets), until: layout, time };
-      const first = shardAt(retired, 0).bucket;
-      this.sets.push(discard(blobs, { generation: { ...generation, first } }, marked ? this.context.tuning.markMs : 0));
+      this.sets.push(...retirement(this.context, blobs, key, retired));
       this.#bucketsAdded -= bucketTotal(retired.buckets);
       if (reset) this.#feed.push(encodeFeedItem({ kind: "reset", partition, time }));
     }

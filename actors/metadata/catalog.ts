@@ -2,7 +2,7 @@
 import { conflict, hasCode, invalid } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Blobs, Stage } from "../../storage/kv/blobs.ts";
-import { type Commit, type Put, together } from "../../storage/kv/commit.ts";
+import { type Check, type Commit, type Put, together } from "../../storage/kv/commit.ts";
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
 import { unavailable } from "../../storage/kv/store.ts";
@@ -18,8 +18,14 @@ import type { Current, TableState } from "./table_state.ts";
 /** A key space that no table owns. The sweeper empties it once the grace period after `time` is over. */
 export interface Orphan {
   readonly time: number;
-  /** A restore is filling it, and checks this record when it publishes. */
+  /** A restore is filling it, and publishes only while that is so. */
   readonly restoring?: true;
+}
+
+/** Makes a restore's key space plain garbage as of `time`. The restore checks the catalog, so it cannot publish now. */
+export function abandonRestore(orphan: Check, time: number): Commit {
+  const sets: Put[] = [[orphan.key, encodeRecord({ time } satisfies Orphan)], [keys.catalog(), encodeRecord(time)]];
+  return { checks: [orphan], sets };
 }
 
 type Tables = (name: string) => TableActor;

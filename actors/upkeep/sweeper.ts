@@ -8,7 +8,7 @@ import type { Found, Store } from "../../storage/kv/store.ts";
 import { discard, type Trash } from "../../storage/kv/trash.ts";
 import type { Context } from "../context.ts";
 import { raiseBounds } from "../metadata/bounds.ts";
-import type { Orphan } from "../metadata/catalog.ts";
+import { abandonRestore, type Orphan } from "../metadata/catalog.ts";
 import { openBatches } from "../metadata/jobs.ts";
 import type { PartitionRecord } from "../metadata/partitions.ts";
 import { type Receipt, RECEIPT_MS } from "../metadata/receipts.ts";
@@ -20,6 +20,7 @@ import { decodeEntry } from "../wal/entry.ts";
 import type { Manifest } from "../wal/manifests.ts";
 import type { Budget } from "./budget.ts";
 import { holders } from "./holders.ts";
+import { isPinned } from "./pins.ts";
 
 /** Deletes a span in key order, with the keys that `owned` says each entry leads to. Returns whether it finished. */
 async function deleteSpan(
@@ -49,7 +50,7 @@ class TableSweep {
     for await (const entries of this.#store.batches(due)) {
       // Asked after the listing: a snapshot that starts later has no use for what was trash by then.
       const cursors = await holders(this.table, await this.table.actor.refresh());
-      if (cursors.some((cursor) => cursor?.snapshot)) return true;
+      if (cursors.some((cursor) => cursor?.snapshot) || await isPinned(this.state)) return true;
       const emptied: Key[] = [];
       let finished = true;
       for (const { key, value } of entries) {
@@ -160,9 +161,7 @@ export async function sweepOrphans({ store, host, tuning }: Context, budget: Bud
     const age = host.now() - orphan.time;
     if (age < (orphan.restoring ? Math.max(tuning.graceMs, tuning.stageMs) : tuning.graceMs)) continue;
     if (orphan.restoring) {
-      // Changing the record first makes sure that the restore, which checks it, can no longer publish.
-      const taken = encodeRecord({ time: orphan.time } satisfies Orphan);
-      if (!await store.tryCommit("sweep a restore", { checks: [entry], sets: [[entry.key, taken]] })) continue;
+      if (!await store.tryCommit("sweep a restore", abandonRestore(entry, orphan.time))) continue;
     }
     if (!await deleteSpan(store, under(new TableKeys(entry.key.at(-1) as string).root), { budget })) return false;
     // Upkeep that was under way at the drop may still write a little, so the space is watched for a while.

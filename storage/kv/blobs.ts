@@ -71,6 +71,15 @@ export class Blobs {
   }
 }
 
+/** `bytes` as a blob's chunks from `first` on: at least one. */
+export function blobPuts(keys: TableKeys, blob: string, first: number, bytes: Uint8Array): Put[] {
+  const puts: Put[] = [];
+  for (let at = 0; at === 0 || at < bytes.length; at += CHUNK_BYTES_MAX) {
+    puts.push([keys.chunk(blob, first + puts.length), frame(bytes.subarray(at, at + CHUNK_BYTES_MAX))]);
+  }
+  return puts;
+}
+
 /** Blobs on their way to being published by one commit. It serves one task at a time, and none after a failure. */
 export class Stage {
   readonly id: string;
@@ -89,14 +98,12 @@ export class Stage {
 
   /** Adds `bytes` to a blob from chunk `first` on. */
   add(blob: string, first: number, bytes: Uint8Array): Extent {
-    const count = Math.max(1, Math.ceil(bytes.length / CHUNK_BYTES_MAX));
-    for (let index = 0; index < count; index++) {
-      const key = this.blobs.keys.chunk(blob, first + index);
-      const value = frame(bytes.subarray(index * CHUNK_BYTES_MAX, (index + 1) * CHUNK_BYTES_MAX));
-      this.#pending.push([key, value]);
-      this.#size.add(key, value.length);
+    const puts = blobPuts(this.blobs.keys, blob, first, bytes);
+    for (const put of puts) {
+      this.#pending.push(put);
+      this.#size.add(put[0], put[1].length);
     }
-    return { first, count };
+    return { first, count: puts.length };
   }
 
   addBlob(bytes: Uint8Array): BlobRef {

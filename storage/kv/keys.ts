@@ -27,7 +27,7 @@ export function under(prefix: Key): Span {
 const ROOT = "freshet";
 
 export const keys = {
-  /** Rewritten by every creation of a table, so that one check covers any number of names. */
+  /** Rewritten by every creation of a table and every end of a restore, so that one check covers them all. */
   catalog: (): Key => [ROOT, "catalog"],
   tables: (): Key => [ROOT, "table"],
   /** A table's `current` record. */
@@ -127,7 +127,7 @@ export class TableKeys {
   }
 
   /** A record that is found by a name. */
-  named(kind: "receipt" | "job" | "finishedJob" | "consumer", name: string): Key {
+  named(kind: "receipt" | "job" | "finishedJob" | "consumer" | "pin", name: string): Key {
     return [...this.all(kind), name];
   }
 
@@ -151,6 +151,7 @@ const KINDS = {
   /** Whatever the lake keeps beside its one record. */
   lake: "l",
   manifest: "m",
+  pin: "n",
   single: "o",
   partition: "p",
   ticket: "q",

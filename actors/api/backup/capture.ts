@@ -1,0 +1,177 @@
+// Fixes the moment at which each table is backed up, and reads the records that must agree with it. The order matters:
+// bounds, then whatever holds a cursor, then the moment of the table that the cursor reads. So no cursor is behind the
+// trimming or ahead of its table.
+import { FreshetError, hasCode } from "../../../storage/errors.ts";
+import { backOff, randomId } from "../../../storage/host.ts";
+import { inCommits, type Put } from "../../../storage/kv/commit.ts";
+import type { TableKeys } from "../../../storage/kv/keys.ts";
+import { decodeRecord, encodeRecord } from "../../../storage/kv/records.ts";
+import type { Found } from "../../../storage/kv/store.ts";
+import type { Context } from "../../context.ts";
+import { type Bounds, readBounds } from "../../metadata/bounds.ts";
+import { listTables } from "../../metadata/catalog.ts";
+import type { Receipt } from "../../metadata/receipts.ts";
+import type { TableState } from "../../metadata/table_state.ts";
+import type { Moment } from "../../read/as_of.ts";
+import { listConsumers } from "../../read/consumers.ts";
+import { inTurns } from "../../read/contents.ts";
+import { parseCursor } from "../../read/cursor.ts";
+import { momentNow } from "../../read/snapshot.ts";
+import type { OpenTable, Router } from "../../router/router.ts";
+import { Budget } from "../../upkeep/budget.ts";
+import { pin } from "../../upkeep/pins.ts";
+import { Rollup } from "../../upkeep/rollup.ts";
+
+const ATTEMPTS_MAX = 16;
+const MOMENT_ATTEMPTS_MAX = 200;
+
+export interface Capture {
+  readonly table: OpenTable;
+  readonly state: TableState;
+  readonly moment: Moment;
+  readonly bounds: Bounds;
+  /** Its jobs, receipts, consumers and lake record. */
+  readonly records: readonly Put[];
+}
+
+/** One backup's pins. */
+export class Pins {
+  readonly #id: string;
+  readonly #spaces = new Map<string, TableKeys>();
+  readonly #lastsMs: number;
+  #renewedAt = 0;
+  #lapsed = false;
+
+  constructor(private readonly context: Context) {
+    this.#id = randomId(context.host);
+    this.#lastsMs = Math.max(context.tuning.graceMs, context.tuning.stageMs);
+  }
+
+  /** Whether the sweeper may have been let in since `hold`. */
+  get lapsed(): boolean {
+    return this.#lapsed || this.context.host.now() - this.#renewedAt >= this.#lastsMs;
+  }
+
+  async hold(states: readonly TableState[]): Promise<void> {
+    for (const { keys } of states) this.#spaces.set(keys.space, keys);
+    await this.#write();
+  }
+
+  async renew(): Promise<void> {
+    this.#lapsed = this.lapsed;
+    if (this.context.host.now() - this.#renewedAt > this.#lastsMs / 8) await this.#write();
+  }
+
+  /** Best effort: a pin that stays lapses. */
+  async release(): Promise<void> {
+    const held = [...this.#spaces.values()].map((keys) => keys.named("pin", this.#id));
+    for (const deletes of inCommits(held, (size, key) => size.add(key))) await this.context.store.commit({ deletes });
+  }
+
+  async #write(): Promise<void> {
+    this.#renewedAt = this.context.host.now();
+    const pins = [...this.#spaces.values()].map((keys) => pin(keys, this.#id, this.#renewedAt + this.#lastsMs));
+    for (const sets of inCommits(pins, (size, [key, value]) => size.add(key, value.length))) {
+      await this.context.store.tryCommit("back up", { sets });
+    }
+  }
+}
+
+function keepsChanging(what: string): FreshetError {
+  return new FreshetError("unavailable", `Cannot back up: ${what} kept changing. Try again.`);
+}
+
+/** Every table, each source before its rollups. */
+export async function captureAll(router: Router, pins: Pins, signal: AbortSignal): Promise<Capture[]> {
+  for (let attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
+    try {
+      const captures = await tryCapture(router, pins, signal);
+      if (captures) return captures;
+    } catch (error) {
+      if (!hasCode(error, "not_found")) throw error;
+    }
+    await backOff(router.context.host, attempt);
+  }
+  throw keepsChanging("the list of tables");
+}
+
+/** Undefined if a table was replaced, or a rollup made or dropped, meanwhile. */
+async function tryCapture(router: Router, pins: Pins, signal: AbortSignal): Promise<Capture[] | undefined> {
+  const tables = (await listTables(router.context)).map((name) => router.table(name));
+  const states = await inTurns(tables, (table) => table.actor.refresh());
+  for (const [at, state] of states.entries()) if (state.metadata.rollup) await leaveSnapshot(tables[at], state, signal);
+  await pins.hold(states);
+  const bounds = await inTurns(states, readBounds);
+  const readers = await inTurns(states, readerRecords);
+  const captures: Capture[] = [];
+  for (const at of sourcesFirst(states).reverse()) {
+    signal.throwIfAborted();
+    const { state, moment, progress } = await stillMoment(tables[at], signal);
+    if (state.keys.space !== states[at].keys.space) return undefined;
+    captures.push({ table: tables[at], state, moment, bounds: bounds[at], records: [...readers[at], ...progress] });
+  }
+  const byId = new Map(captures.map(({ state }) => [state.current.id, state.metadata]));
+  const linked = [...byId].every(([id, { dependents, rollup }]) =>
+    dependents.every((dependent) => byId.has(dependent.id)) &&
+    (!rollup || byId.get(rollup.sourceId)?.dependents.some((dependent) => dependent.id === id))
+  );
+  return linked ? captures.reverse() : undefined;
+}
+
+/** Indexes into `states`. */
+function sourcesFirst(states: readonly TableState[]): number[] {
+  const byId = new Map(states.map((state) => [state.current.id, state]));
+  const depth = (state?: TableState): number =>
+    state?.metadata.rollup ? 1 + depth(byId.get(state.metadata.rollup.sourceId)) : 0;
+  return [...states.keys()].sort((a, b) => depth(states[a]) - depth(states[b]));
+}
+
+/** A backup has no earlier moments of a table, so a rollup must be done with the one that it started from. */
+async function leaveSnapshot(table: OpenTable, state: TableState, signal: AbortSignal): Promise<void> {
+  const rollup = new Rollup(table, state);
+  while (parseCursor((await rollup.start()).record.from)!.snapshot) {
+    signal.throwIfAborted();
+    await rollup.run(new Budget(table.context.host, 0));
+  }
+}
+
+/** Consumers, with their leases released, and the lake's record. */
+async function readerRecords(state: TableState): Promise<Put[]> {
+  const { keys, blobs } = state;
+  const lake = await blobs.store.get(keys.single("lake"));
+  const consumers = (await listConsumers(state)).map(({ name, ...record }): Put => [
+    keys.named("consumer", name),
+    encodeRecord({ ...record, until: 0 }),
+  ]);
+  return lake.value ? [...consumers, [lake.key, lake.value]] : consumers;
+}
+
+/** What says which batches and bulk writes a table has had. A job moves from the first list to the second. */
+async function progressRecords({ blobs: { store }, keys }: TableState): Promise<Found[]> {
+  const found: Found[] = [];
+  for (const kind of ["job", "finishedJob", "receipt"] as const) {
+    for await (const entry of store.list(keys.all(kind))) {
+      if (kind !== "receipt" || decodeRecord<Receipt>(entry.value).rows !== undefined) found.push(entry);
+    }
+  }
+  return found;
+}
+
+/** A moment on both sides of which the progress records are the same, so that only open batches are in doubt. */
+async function stillMoment(
+  table: OpenTable,
+  signal: AbortSignal,
+): Promise<{ state: TableState; moment: Moment; progress: Put[] }> {
+  const versions = (found: readonly Found[]): string => found.map(({ versionstamp }) => versionstamp).join();
+  for (let attempt = 0; attempt < MOMENT_ATTEMPTS_MAX; attempt++) {
+    const planned = await table.actor.refresh();
+    const before = await progressRecords(planned);
+    const { state, moment } = await momentNow(table);
+    if (planned.readsLike(state) && versions(before) === versions(await progressRecords(state))) {
+      return { state, moment, progress: before.map(({ key, value }) => [key, value]) };
+    }
+    await backOff(table.context.host, attempt, 20);
+    signal.throwIfAborted();
+  }
+  throw keepsChanging(`the imports or the rollup of ${table.name}`);
+}
