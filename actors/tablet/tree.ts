@@ -1,15 +1,14 @@
 // A pre-write buffer over sorted runs: the rows of a bucket, or its idempotency marks.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
-import { countBelow, type Pairs } from "../../storage/runs/block.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
+import { ByteMap } from "../../storage/runs/byte_map.ts";
 import { mergeSorted } from "../../storage/runs/merge.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import type { RunReader } from "../../storage/runs/run_reader.ts";
 
 /** What a buffered pair takes in memory besides its bytes. */
 export const PAIR_MEMORY_BYTES = 120;
-/** A seek goes through this many new keys one by one before it sorts them in. */
-const UNSORTED_KEYS_MAX = 512;
 const SLICE_PAIRS = 4096;
 
 export type Values = (ByteString | undefined)[];
@@ -45,11 +44,9 @@ export class Tree {
   /** Bytes and pairs put since the runs were made, overwritten ones included. */
   bytes = 0;
   pairs = 0;
-  #buffer = new Map<ByteString, ByteString>();
+  #buffer = new ByteMap();
   /** What was put, and the log position that it brought the tree to. */
   #tail: { readonly position: number; readonly pairs: Pairs }[] = [];
-  #sorted: ByteString[] = [];
-  #unsorted: ByteString[] = [];
 
   constructor(private readonly reader: RunReader) {}
 
@@ -58,12 +55,8 @@ export class Tree {
     if (keys.length === 0) return;
     const buffer = this.#buffer;
     let bytes = 0;
-    for (let index = 0, size = buffer.size; index < keys.length; index++) {
+    for (let index = 0; index < keys.length; index++) {
       buffer.set(keys[index], values[index]);
-      if (buffer.size > size) {
-        this.#unsorted.push(keys[index]);
-        size++;
-      }
       bytes += keys[index].length + values[index].length;
     }
     this.bytes += bytes;
@@ -76,8 +69,8 @@ export class Tree {
     this.runs = runs;
     if (!(this.#tail[0]?.position <= flushed)) return;
     const kept = this.#tail.filter(({ position }) => position > flushed);
-    this.#buffer = new Map();
-    [this.#tail, this.#sorted, this.#unsorted, this.bytes, this.pairs] = [[], [], [], 0, 0];
+    this.#buffer = new ByteMap();
+    [this.#tail, this.bytes, this.pairs] = [[], 0, 0];
     for (const { position, pairs } of kept) this.put(position, pairs);
   }
 
@@ -101,15 +94,7 @@ export class Tree {
   }
 
   /** The buffer's pairs within a range, in key order. */
-  buffered({ start, end }: KeyRange = EVERY_KEY): Pairs {
-    if (this.#unsorted.length > UNSORTED_KEYS_MAX) {
-      this.#sorted = this.#sorted.concat(this.#unsorted).sort();
-      this.#unsorted = [];
-    }
-    const sorted = this.#sorted;
-    let keys = sorted.slice(countBelow(sorted, start), end === undefined ? undefined : countBelow(sorted, end));
-    const recent = this.#unsorted.filter((key) => key >= start && (end === undefined || key < end));
-    if (recent.length > 0) keys = keys.concat(recent).sort();
-    return { keys, values: keys.map((key) => this.#buffer.get(key)!) };
+  buffered(range: KeyRange = EVERY_KEY): Pairs {
+    return this.#buffer.pairs(range);
   }
 }
