@@ -43,8 +43,16 @@ export class Tally {
     else this.#superseded = true;
   }
 
-  /** The rows to route again, in order. */
-  takeStale(): readonly number[] {
+  /**
+   * The rows to route again, in order. The mark that a `marked` call leaves in a new bucket speaks for every row that
+   * the old ones did not store, so failed rows go along; and if a share is in doubt, none go.
+   */
+  takeStale(marked: boolean): readonly number[] {
+    if (marked && this.#stale && this.#failures) {
+      if (this.#failures.some(({ error }) => hasCode(error, "unavailable"))) return NO_ROWS;
+      this.#stale.push(...this.#failures.map(({ rows }) => rows));
+      this.#failures = undefined;
+    }
     const rows = this.#stale?.flat().sort((a, b) => a - b) ?? NO_ROWS;
     this.#stale = undefined;
     return rows;

@@ -118,7 +118,7 @@ export async function write(table: OpenTable, rows: Rows, request: WriteRequest)
     for (let left: readonly number[] = allRows(call.rows.length);;) {
       if (call.state === table.actor.cached && !call.state.current.intent) {
         await send(table, call, left, tally);
-        if ((left = tally.takeStale()).length === 0) break;
+        if ((left = tally.takeStale(call.mark !== undefined)).length === 0) break;
       }
       const state = await table.actor.unsealed();
       const sameTable: boolean = state.keys.space === call.state.keys.space;

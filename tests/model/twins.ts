@@ -160,7 +160,8 @@ export class Twins {
       ],
     ]);
     const rows: Row[] = [];
-    for (let after: string | null | undefined; after !== null;) {
+    let after: string | null | undefined;
+    while (after !== null) {
       const page = await this.#table.page({ where, limit, after });
       rows.push(...page.rows);
       after = page.next;

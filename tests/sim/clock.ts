@@ -3,7 +3,7 @@ import process from "node:process";
 
 interface Event {
   readonly at: number;
-  action: (() => void) | undefined;
+  readonly action: () => void;
 }
 
 /** A tick that is asked for from within a microtask comes once no microtask is left. */
@@ -24,7 +24,10 @@ export class Clock {
     let index = this.#queue.length;
     while (index > 0 && this.#queue[index - 1].at <= event.at) index--;
     this.#queue.splice(index, 0, event);
-    return () => event.action = undefined;
+    return () => {
+      const index = this.#queue.indexOf(event);
+      if (index >= 0) this.#queue.splice(index, 1);
+    };
   }
 
   sleep(ms: number): Promise<void> {
@@ -44,12 +47,11 @@ export class Clock {
       const step = (): void => {
         if (this.#failure) return reject(this.#failure.error);
         if (result) return resolve(result.value);
-        let event = this.#queue.pop();
-        while (event && !event.action) event = this.#queue.pop();
+        const event = this.#queue.pop();
         if (!event) return reject(new Error("deadlock: a call waits, and nothing is left to happen"));
         if (++this.events > eventsMax) return reject(new Error(`livelock: no end after ${eventsMax} events`));
         this.now = event.at;
-        event.action!();
+        event.action();
         afterMicrotasks(step);
       };
       afterMicrotasks(step);

@@ -120,7 +120,8 @@ export abstract class Workload {
     const span = cluster.begin();
     const rows: Row[] = [];
     const expected = [...this.excuses, ...cluster.hasty ? ["cursor_expired"] : []];
-    for (let after: string | null | undefined; after !== null;) {
+    let after: string | null | undefined;
+    while (after !== null) {
       const options = { where, limit, after };
       const answer = await cluster.call(`scan ${this.name}`, async (db) => {
         if (limit) return await this.table(db).page(options);

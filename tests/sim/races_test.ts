@@ -1,0 +1,60 @@
+// Rare interleavings, set up by hand, since a seed stops meeting one as soon as the engine changes.
+import { openWith } from "../../actors/api/open.ts";
+import { readFeed } from "../model/feed_rules.ts";
+import { assert, failure } from "../support/assert.ts";
+import { kvOver, type Link, MemoryKv } from "./memory_kv.ts";
+
+const counters = {
+  name: "counters",
+  columns: { id: "int32", count: "int32" },
+  primaryKey: ["id"],
+  merge: { engine: "aggregate", functions: { count: "sum" } },
+} as const;
+const ones = [0, 1, 2, 3, 4, 5, 6, 7].map((id) => ({ id, count: 1 }));
+
+const direct: Link = (_, call) => Promise.resolve().then(call);
+
+function openOn(data: MemoryKv, link = direct) {
+  return openWith({ kv: kvOver(data, link), upkeep: false }, { local: false });
+}
+
+Deno.test("a write to a rescaled bucket that only a snapshot has read merges with its rows", async () => {
+  await using db = await openOn(new MemoryKv(10));
+  const table = await db.createTable(counters);
+  await table.upsert(ones);
+  await table.rescale({ buckets: 2 });
+  await readFeed(db.table("counters"), { from: "snapshot" });
+  await table.upsert(ones);
+  assert.deepEqual(await Array.fromAsync(table.scan()), ones.map(({ id }) => ({ id, count: 2 })));
+});
+
+Deno.test("a keyed write loses no row when one share fails and another meets a rescale", async () => {
+  const data = new MemoryKv(10);
+  await using other = await openOn(data);
+  const table = await other.createTable({ ...counters, buckets: 2 });
+  let commits = 0;
+  await using db = await openOn(data, async (kind, call) => {
+    if (kind === "commit" && ++commits === 1) throw new Error("KV is down");
+    if (kind === "commit" && commits === 2) await table.rescale({ buckets: 1 });
+    return call();
+  });
+  await failure("unavailable", () => db.table(counters).upsert(ones, { idempotencyKey: "once" }));
+  await table.upsert(ones, { idempotencyKey: "once" });
+  assert.deepEqual(await Array.fromAsync(table.scan()), ones);
+});
+
+Deno.test("a bulk writer that has not heard of a new column merges with rows that have it", async () => {
+  const data = new MemoryKv(10);
+  await using stale = await openOn(data);
+  await using other = await openOn(data);
+  const table = await stale.createTable(counters);
+  await table.upsert(ones);
+  await other.table(counters).alter({ addColumns: { note: "string?" } });
+  await other.table("counters").upsert({ id: 0, count: 1, note: "new" });
+  const statistics = await table.bulkStatistics(ones);
+  const plan = await other.table(counters).planBulk({ mode: "append", statistics });
+  const writer = table.bulkWriter(plan);
+  await writer.write(ones);
+  await table.commitBulk(plan, [await writer.prepareCommit()]);
+  assert.deepEqual(await table.get({ id: 0 }), { id: 0, count: 3, note: "new" });
+});
