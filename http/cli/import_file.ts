@@ -5,31 +5,26 @@ import { linesOf } from "../wire/lines.ts";
 import { checkDistinct, openFile, readStream } from "./files.ts";
 import { jsonText, writeAll } from "./terminal.ts";
 
-export interface ImportFile extends Disposable {
+export interface ImportFile {
   readonly path: string;
   /** Of the content, so a file is known again under another name or time. */
   readonly hash: string;
 }
 
-/** A pipe is first copied to a temporary file. */
+/** A pipe is first copied to a temporary file, which goes when the process exits. */
 export async function openImportFile(name: string, signal: AbortSignal): Promise<ImportFile> {
   const stream = await readStream(name);
   const copied = name === "-" || !(await Deno.stat(name)).isFile;
   const path = copied ? await Deno.makeTempFile({ prefix: "freshet-" }) : name;
-  const remove = (): void => void (copied && Deno.removeSync(path));
-  try {
-    using copy = copied ? await Deno.open(path, { write: true }) : null;
-    const hash = createHash("sha256");
-    const write = (chunk: Uint8Array): Promise<void> | undefined => {
-      hash.update(chunk);
-      return copy ? writeAll(copy, chunk) : undefined;
-    };
-    await stream.pipeTo(new WritableStream({ write }), { signal, preventCancel: true });
-    return { path, hash: hash.digest("hex").slice(0, 32), [Symbol.dispose]: remove };
-  } catch (error) {
-    remove();
-    throw error;
-  }
+  if (copied) addEventListener("unload", () => Deno.removeSync(path));
+  using copy = copied ? await Deno.open(path, { write: true }) : null;
+  const hash = createHash("sha256");
+  const write = (chunk: Uint8Array): Promise<void> | undefined => {
+    hash.update(chunk);
+    return copy ? writeAll(copy, chunk) : undefined;
+  };
+  await stream.pipeTo(new WritableStream({ write }), { signal, preventCancel: true });
+  return { path, hash: hash.digest("hex").slice(0, 32) };
 }
 
 /** Rejected rows as JSON lines. It is added to, and a row that an earlier run of this import put there is not repeated. */

@@ -8,7 +8,7 @@ import { openImportFile, RejectsFile } from "../import_file.ts";
 import { count, counted, duration } from "../layout.ts";
 import { Progress } from "../progress.ts";
 import { isAbsent, openTarget, targetOf } from "../target.ts";
-import { jsonText, oneLine, remark, report } from "../terminal.ts";
+import { jsonText, oneLine, redraw, remark, report } from "../terminal.ts";
 import { SHAPE_OPTIONS, shapeOf } from "./create.ts";
 import { columnLines } from "./describe.ts";
 
@@ -49,7 +49,7 @@ export const importRows: Command = {
     if (args.has("again") && args.has("idempotency-key")) {
       throw new UsageError("Give --again or --idempotency-key, not both.");
     }
-    using file = await openImportFile(fileName, signal);
+    const file = await openImportFile(fileName, signal);
     const key = args.text("idempotency-key") ??
       (args.has("again") ? `again-${crypto.randomUUID()}` : `${options.op ?? "file"}-${file.hash}`);
 
@@ -76,6 +76,9 @@ export const importRows: Command = {
       { ...result, created: !existing, idempotencyKey: key },
       () => summary(args, result, performance.now() - start),
     );
+    if (definition.lake && "kv" in targetOf(args) && !args.has("json")) {
+      remark("Its Iceberg copy catches up at freshet maintain, or while a server runs.");
+    }
   },
 };
 
@@ -125,7 +128,9 @@ async function inferDefinition(args: Arguments, path: string, options: ImportOpt
   const { inferColumns } = await import("../../../storage/formats/infer.ts");
   const { checkedMetadata } = await import("../dry_run.ts");
   const onReject = args.has("rejects") || args.has("dry-run") ? () => {} : undefined;
-  const columns = new Map(Object.entries(await inferColumns(path, { ...options, onReject })));
+  const status = Deno.stderr.isTerminal() ? redraw : () => {};
+  status("Reading the file for its columns…");
+  const columns = new Map(Object.entries(await inferColumns(path, { ...options, onReject }).finally(() => status(""))));
   for (const [column, type] of Object.entries(args.pairs("type") ?? {})) {
     if (!columns.has(column)) {
       throw invalid(
@@ -195,7 +200,8 @@ async function store(args: Arguments, db: Database, path: string, options: Impor
     const advice = [
       stored > 0 && `${counted(stored, "row")} are stored, and will not be stored twice.`,
       inRow && "To go on past bad rows, add --rejects FILE.",
-      stored > 0 && (inRow ? `To go on with a mended file, add ${keyFlag}.` : resume),
+      stored > 0 && inRow && `To go on with a mended file, add ${keyFlag}.`,
+      stored > 0 && (!inRow || args.has("again")) && resume,
     ];
     const details = { ...error.details, stored, idempotencyKey: options.idempotencyKey };
     throw new FreshetError(error.code, [error.message, ...advice].filter(Boolean).join("\n"), details);
