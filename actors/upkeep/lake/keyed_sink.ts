@@ -95,11 +95,11 @@ export class KeyedSink implements Sink {
     ops: readonly number[] | null,
     before: Columns | null,
   ): Promise<void> {
-    const afterKeys = this.#keysOf(after, length);
-    const beforeKeys = before && ops?.includes(Op.delete) ? this.#keysOf(before, length) : afterKeys;
+    const { metadata, codecs } = this.draft.head.state;
+    const [afterKey, beforeKey] = [after, before ?? after].map((all) => metadata.primaryKey.map((index) => all[index]));
     for (let row = 0; row < length; row++) {
       const op = ops ? ops[row] : Op.insert;
-      const key = op === Op.delete ? beforeKeys[row] : afterKeys[row];
+      const key = codecs.primaryKey.encodeRow(op === Op.delete ? beforeKey : afterKey, row);
       const cells = op === Op.delete ? undefined : after;
       const earlier = this.#stretch.get(key);
       if (earlier) [earlier.cells, earlier.row] = [cells, row];
@@ -107,11 +107,6 @@ export class KeyedSink implements Sink {
     }
     this.#stretchBytes += memoryBytes(after, length);
     if (this.#stretch.size >= STRETCH_KEYS_MAX || this.#stretchBytes >= STRETCH_BYTES_MAX) await this.#endStretch();
-  }
-
-  #keysOf(columns: Columns, length: number): ByteString[] {
-    const { metadata, codecs } = this.draft.head.state;
-    return codecs.primaryKey.encodeColumns(metadata.primaryKey.map((index) => columns[index]), length);
   }
 
   async #endStretch(): Promise<void> {
