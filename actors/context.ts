@@ -1,7 +1,7 @@
 // What all the actors of one instance share.
 import type { Host } from "../storage/host.ts";
 import type { Store } from "../storage/kv/store.ts";
-import { MIB } from "../storage/limits.ts";
+import { KIB, MIB } from "../storage/limits.ts";
 import type { Cache } from "../storage/runs/cache.ts";
 
 export interface Tuning {
@@ -20,6 +20,8 @@ export interface Tuning {
   readonly flushEntries: number;
   /** A log entry holds about this much before compression. A larger commit makes several. */
   readonly entryBytes: number;
+  /** An append compresses a column of this many bytes or more. */
+  readonly compressBytes: number;
   readonly blockBytes: number;
   /** How long idempotency marks last. */
   readonly markMs: number;
@@ -34,15 +36,17 @@ export interface Tuning {
 export const MEMORY_BYTES_DEFAULT: number = 192 * MIB;
 export const HOUR_MS = 3_600_000;
 
-export function defaultTuning(memoryBytes: number): Tuning {
+/** A `local` file replays and writes bytes cheaply, where a remote KV takes round trips and bills by the KiB. */
+export function defaultTuning(memoryBytes: number, local = false): Tuning {
   return {
     graceMs: HOUR_MS,
     timeoutMs: 10_000,
     cacheBytes: memoryBytes / 2,
     bucketsBytes: memoryBytes / 3,
     queueBytes: memoryBytes / 6,
-    flushBytes: 4 * MIB,
-    flushEntries: 256,
+    flushBytes: (local ? 8 : 4) * MIB,
+    flushEntries: local ? 1024 : 256,
+    compressBytes: (local ? 16 : 2) * KIB,
     entryBytes: MIB,
     // With its frame and count, a block is one KV read unit.
     blockBytes: 4080,

@@ -60,10 +60,10 @@ function checkOptions(options: OpenOptions): void {
 export async function openWith(options: OpenOptions, injected: Injected): Promise<EmbeddedDatabase> {
   checkOptions(options);
   const { host = systemHost } = injected;
-  const defaults = defaultTuning(options.memoryBytes ?? MEMORY_BYTES_DEFAULT);
+  const { kv, local, close } = await openKv(options.kv, host);
+  const defaults = defaultTuning(options.memoryBytes ?? MEMORY_BYTES_DEFAULT, injected.local ?? local);
   const { graceMs = defaults.graceMs, timeoutMs = defaults.timeoutMs, upkeep = true } = options;
   const tuning = { ...defaults, graceMs, timeoutMs, ...injected.tuning };
-  const { kv, local, close } = await openKv(options.kv, host);
   const store = new Store(kv, host, { local: injected.local ?? local, timeoutMs: tuning.timeoutMs });
   const cache = new Cache(tuning.cacheBytes);
   const context: Context = { instance: randomId(host), host, store, cache, tuning, counters: new Counters() };

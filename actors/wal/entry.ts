@@ -4,8 +4,9 @@ import { toByteString } from "../../storage/byte_string.ts";
 import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
 import { ColumnReader, encodeColumns, type StoredColumn } from "../../storage/codec/columns.ts";
 import { compress, COMPRESSED, type CompressionEstimate, decompress, STORED } from "../../storage/codec/compression.ts";
-import { frame, unframe } from "../../storage/codec/frame.ts";
-import { type BlobRef, CHUNK_BYTES_MAX } from "../../storage/kv/blobs.ts";
+import { frame, FRAME_HEADER_BYTES, unframe } from "../../storage/codec/frame.ts";
+import type { BlobRef } from "../../storage/kv/blobs.ts";
+import { VALUE_BYTES_MAX } from "../../storage/kv/commit.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 
 export interface Note {
@@ -35,7 +36,7 @@ export const NO_PAIRS: Pairs = { keys: [], values: [] };
 export const TINY_BYTES: number = 16 << 10;
 
 const HEADER_BYTES_MAX = 64;
-export const INLINE_BYTES_MAX: number = CHUNK_BYTES_MAX - HEADER_BYTES_MAX;
+export const INLINE_BYTES_MAX: number = VALUE_BYTES_MAX - FRAME_HEADER_BYTES - HEADER_BYTES_MAX;
 const COMPRESSED_NOTES_BYTES_MIN = 4096;
 
 function writePairs(out: ByteWriter, { keys, values }: Pairs): void {
@@ -57,6 +58,7 @@ export function encodeBody(
   notes: readonly Note[],
   piece: Piece,
   estimates: Map<number, CompressionEstimate>,
+  compressFrom?: number,
 ): { body: Uint8Array; plainBytes: number } {
   const plain = new ByteWriter().count(notes.length);
   for (const note of notes) {
@@ -65,7 +67,7 @@ export function encodeBody(
   }
   const method = plain.length < COMPRESSED_NOTES_BYTES_MIN ? STORED : COMPRESSED;
   const stored = method === STORED ? plain.view() : compress(plain.view());
-  const { bytes, plainBytes } = encodeColumns(piece.length, piece.columns, estimates);
+  const { bytes, plainBytes } = encodeColumns(piece.length, piece.columns, estimates, compressFrom);
   const out = new ByteWriter(stored.length + bytes.length + 24);
   return { body: out.byte(method).count(plain.length).count(stored.length).raw(stored).raw(bytes).view(), plainBytes };
 }

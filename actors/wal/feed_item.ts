@@ -2,6 +2,7 @@
 import { toByteString } from "../../storage/byte_string.ts";
 import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
 import { frame, unframeAll } from "../../storage/codec/frame.ts";
+import { corrupt } from "../../storage/errors.ts";
 import { type Shard, type Stamp, stampOf } from "../../storage/kv/keys.ts";
 import type { Found } from "../../storage/kv/store.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
@@ -41,10 +42,17 @@ export function changeCount(item: FeedItem): number {
 
 const scratch = new ByteWriter();
 
-export function encodeFeedItem(item: FeedItem): Uint8Array {
+// Flags in an item's first byte.
+const RESET = 1;
+const SAME_PARTITION = 2;
+
+/** An item that `follows` one of its partition does not name it again, so that a large commit's items fit one value. */
+export function encodeFeedItem(item: FeedItem, follows = false): Uint8Array {
   const out = scratch;
   out.length = 0;
-  out.byte(Number(item.kind === "reset")).sized(item.partition.key).text(item.partition.label).float64(item.time);
+  out.byte((item.kind === "reset" ? RESET : 0) | (follows ? SAME_PARTITION : 0));
+  if (!follows) out.sized(item.partition.key).text(item.partition.label);
+  out.float64(item.time);
   if (item.kind === "entry") {
     out.sized(item.generation).int32(item.bucket).count(item.position).count(item.offset).count(item.count);
     out.count(item.plainBytes).count(item.bytes);
@@ -52,12 +60,13 @@ export function encodeFeedItem(item: FeedItem): Uint8Array {
   return frame(out.view());
 }
 
-function decodeFeedItem(payload: Uint8Array): FeedItem {
+function decodeFeedItem(payload: Uint8Array, previous: FeedItem | undefined): FeedItem {
   const reader = new ByteReader(toByteString(payload));
-  const isReset = reader.byte() === 1;
-  const partition = { key: reader.sized(), label: reader.text() };
+  const flags = reader.byte();
+  const partition = flags & SAME_PARTITION ? previous?.partition : { key: reader.sized(), label: reader.text() };
+  if (!partition) throw corrupt("a feed item has no partition");
   const time = reader.float64();
-  if (isReset) return { kind: "reset", partition, time };
+  if (flags & RESET) return { kind: "reset", partition, time };
   return {
     kind: "entry",
     partition,
@@ -73,5 +82,7 @@ function decodeFeedItem(payload: Uint8Array): FeedItem {
 }
 
 export function decodeFeedCommit({ key, value }: Found): FeedCommit {
-  return { stamp: stampOf(key), items: unframeAll(value).map(decodeFeedItem) };
+  const items: FeedItem[] = [];
+  for (const payload of unframeAll(value)) items.push(decodeFeedItem(payload, items.at(-1)));
+  return { stamp: stampOf(key), items };
 }

@@ -4,7 +4,7 @@ import { type Shard, shardName, type Span } from "../../storage/kv/keys.ts";
 import type { Found } from "../../storage/kv/store.ts";
 import { decodeEntry, LogEntry } from "./entry.ts";
 
-const WAVE_CHUNKS_MAX = 40;
+const WAVE_CHUNKS_MAX = 160;
 const FIRST_BATCH_ENTRIES = 16;
 
 /** The keys of the entries from a position on. */

@@ -1,8 +1,8 @@
 // A shard's manifest is a chain of immutable, gap-free versions, with a hint that affects speed and never the answer.
 import { randomId } from "../../storage/host.ts";
-import type { Blobs } from "../../storage/kv/blobs.ts";
+import { type Blobs, Missing } from "../../storage/kv/blobs.ts";
 import { type Check, type Commit, type Put, together } from "../../storage/kv/commit.ts";
-import { type Shard, type TableKeys, under } from "../../storage/kv/keys.ts";
+import { type Shard, shardName, type TableKeys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import { type Entry, unavailable } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
@@ -180,13 +180,19 @@ export class ManifestChain {
       const entriesBelow = next.logStart.position > before.logStart.position ? next.logStart.position : undefined;
       sets.push(discard(blobs, { blobs: replaced, shard: { ...shard, manifestsBelow: version, entriesBelow } }));
     }
-    const outcome = await store.commit(together({ checks: [{ key, versionstamp: null }, this.#base!], sets }, also));
+    const base = this.#base!;
+    const outcome = await store.commit(together({ checks: [{ key, versionstamp: null }, base], sets }, also));
     if (outcome.kind === "landed") {
       this.#learn(next, { key, versionstamp: outcome.versionstamp });
       return true;
     }
-    const [slot] = await Promise.all([store.get(key), this.refresh()]);
+    const [slot, previous] = await store.getMany([key, base.key]);
+    await this.refresh();
     if (outcome.kind === "unknown" && !slot.value) throw unavailable("publish a manifest", outcome.cause);
+    // With its end gone, the chain would refuse every later try too.
+    if (version > 1 && !previous.value && this.#newest.version < version) {
+      throw new Missing(`manifest ${before.version} of bucket ${shardName(shard)}`);
+    }
     return recordOf<Manifest>(slot)?.commit === next.commit;
   }
 }

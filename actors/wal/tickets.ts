@@ -11,6 +11,8 @@ const LOSSES_BEFORE_TICKET = 2;
 const STALL_MS = 1000;
 const POLL_MS = 3;
 const QUEUE_MAX = 500;
+/** On a local file a check costs as much as a write, and hearing a few commits late costs a waiter little. */
+const LOCAL_BELL_EVERY = 8;
 
 export class Tickets {
   /** Taking a ticket rewrites the bell, which appends check: that is how a winner hears of a queue. */
@@ -38,9 +40,10 @@ export class Tickets {
     return first ? first.holder === this.context.instance : this.#losses < LOSSES_BEFORE_TICKET;
   }
 
-  /** What an append must check. One whose turn it is need not hear of those behind it. */
-  get checks(): Check[] {
-    return this.#queue.length === 0 ? [this.#bell] : [];
+  /** What an append at `position` must check. One whose turn it is need not hear of those behind it. */
+  checks(position: number): Check[] {
+    const listens = !this.context.store.local || position % LOCAL_BELL_EVERY === 0;
+    return listens && this.#queue.length === 0 ? [this.#bell] : [];
   }
 
   /** This instance's tickets, which its append deletes. */

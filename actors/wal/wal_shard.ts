@@ -10,6 +10,7 @@ import { type Entry, type Found, unavailable } from "../../storage/kv/store.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
+import { reopenOrphan } from "../metadata/catalog.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { encodeBody, encodeEntry, INLINE_BYTES_MAX, NO_PAIRS, type Piece, TINY_BYTES } from "./entry.ts";
@@ -106,7 +107,7 @@ export class WalShard {
       const { head, sets, feed, stage } = this.#encode(id, base, append);
       const staged = await stage?.publishing();
       const commit: Commit = {
-        checks: [base.check, state.check, ...this.tickets.checks, ...guards, ...staged?.checks ?? []],
+        checks: [base.check, state.check, ...this.tickets.checks(base.position), ...guards, ...staged?.checks ?? []],
         sets: staged ? [...sets, ...staged.sets!] : sets,
         deletes: this.tickets.held,
         stamped: { prefix: [...state.keys.all("feed"), state.current.era], value: feed },
@@ -118,6 +119,7 @@ export class WalShard {
         return { kind: "landed", head: this.#learn({ ...head, check }) };
       }
       const sighting = await this.sight(state.check.key, guards, base.position);
+      if (stage?.spilled) await reopenOrphan(this.blobs, sighting.current);
       const landed = await this.#landed(id, base, outcome, sighting);
       if (landed) this.tickets.won();
       else if (sighting.head.position > base.position) this.tickets.lost();
@@ -134,7 +136,8 @@ export class WalShard {
     const feed = pieces.map((piece, index) => {
       const { marks, tombstones } = index === pieces.length - 1 ? append : { marks: NO_PAIRS, tombstones: NO_PAIRS };
       const count = piece.length;
-      const { body, plainBytes } = encodeBody([{ commit: id, count, marks, tombstones }], piece, this.#columnEstimates);
+      const notes = [{ commit: id, count, marks, tombstones }];
+      const { body, plainBytes } = encodeBody(notes, piece, this.#columnEstimates, this.context.tuning.compressBytes);
       this.compression.observe(Math.min(1, body.length / (plainBytes + 1)));
       const inline = pieces.length === 1 && body.length <= INLINE_BYTES_MAX;
       const extent = { firstPosition: position, positions: 1, firstOffset: offset };
@@ -146,7 +149,7 @@ export class WalShard {
       position++;
       if (plainBytes < TINY_BYTES) tiny = position;
       offset += count;
-      return encodeFeedItem(item as typeof item & { kind: "entry" });
+      return encodeFeedItem(item as typeof item & { kind: "entry" }, index > 0);
     });
     const marked = append.marks.keys.length > 0 ? position : base.marked;
     const head = { position, offset, rows: base.rows + append.rows, bytes, time, marked, tiny };

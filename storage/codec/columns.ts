@@ -75,11 +75,15 @@ function writeStrings(out: ByteWriter, strings: string[], layout: Layout): void 
   else out.utf8(strings.join(""));
 }
 
-/** The result is good until the next call. `estimates` learns, by column id, which columns compress. */
+/**
+ * The result is good until the next call. `estimates` learns, by column id, which columns compress; one of
+ * fewer than `compressFrom` bytes is stored as it is.
+ */
 export function encodeColumns(
   length: number,
   columns: readonly StoredColumn[],
   estimates: Map<number, CompressionEstimate>,
+  compressFrom: number = COMPRESSED_BYTES_MIN,
 ): { bytes: Uint8Array; plainBytes: number } {
   if (scratch.bytes.length > SCRATCH_BYTES_MAX) scratch = new ByteWriter(1 << 16);
   const out = scratch;
@@ -90,7 +94,7 @@ export function encodeColumns(
     const start = out.length;
     writeColumn(out, column);
     const size = out.length - start;
-    const method = size < COMPRESSED_BYTES_MIN ? STORED : compressTail(out, start, column.id, estimates);
+    const method = size < compressFrom ? STORED : compressTail(out, start, column.id, estimates);
     directory.count(column.id).byte(column.layout).byte(method).count(size).count(out.length - start);
     plainBytes += size;
   }

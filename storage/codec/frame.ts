@@ -7,8 +7,19 @@ import { ByteReader } from "./bytes.ts";
 const FORMAT_VERSION = 1;
 export const FRAME_HEADER_BYTES = 9;
 
+const POOL_BYTES = 32_768;
+let pool = new ArrayBuffer(0);
+let poolUsed = 0;
+
+/** Small frames share buffers, since making an ArrayBuffer costs more than filling one of them. */
+function allocate(length: number): Uint8Array {
+  if (length > POOL_BYTES / 16) return new Uint8Array(length);
+  if (poolUsed + length > pool.byteLength) [pool, poolUsed] = [new ArrayBuffer(POOL_BYTES), 0];
+  return new Uint8Array(pool, (poolUsed += length) - length, length);
+}
+
 export function frame(payload: Uint8Array): Uint8Array {
-  const framed = new Uint8Array(FRAME_HEADER_BYTES + payload.length);
+  const framed = allocate(FRAME_HEADER_BYTES + payload.length);
   const checksum = checksumOf(payload);
   framed[0] = FORMAT_VERSION;
   for (let index = 0; index < 4; index++) {

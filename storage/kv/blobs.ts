@@ -3,12 +3,13 @@
 import { concat, frame, FRAME_HEADER_BYTES, unframe } from "../codec/frame.ts";
 import { FreshetError } from "../errors.ts";
 import { randomId } from "../host.ts";
-import { type Check, type Commit, CommitSize, inCommits, type Put, VALUE_BYTES_MAX } from "./commit.ts";
+import { type Check, type Commit, CommitSize, inCommits, type Put } from "./commit.ts";
 import type { Key, TableKeys } from "./keys.ts";
 import { encodeRecord, recordOf } from "./records.ts";
 import type { Store } from "./store.ts";
 
-export const CHUNK_BYTES_MAX: number = VALUE_BYTES_MAX - FRAME_HEADER_BYTES;
+/** SQLite reads a whole value to compare its key, so values of KV's full 64 KiB would slow every seek past them. */
+export const CHUNK_BYTES_MAX: number = 16_384 - FRAME_HEADER_BYTES;
 /** What may be left for the publishing commit, which has its own keys to write. */
 const UNSPILLED_BYTES_MAX = 600_000;
 const UNSPILLED_CHUNKS_MAX = 500;
