@@ -1,5 +1,5 @@
 // A whole bulk write in one call: gather statistics, plan, give every bucket to one writer, commit.
-import { hasCode } from "../../storage/errors.ts";
+import { conflict, hasCode } from "../../storage/errors.ts";
 import { type Chunk, readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { keyDigest } from "../metadata/jobs.ts";
@@ -71,6 +71,10 @@ export async function load(
     // The write that got in first may have been this one, sent twice.
     const found = hasCode(error, "conflict") ? await earlier() : undefined;
     if (found) return repeat(found);
+    // The spooled rows have every column that the table had then, under the name that it had.
+    if (hasCode(error, "invalid") && (await table.actor.refresh()).metadata.schema.id !== metadata.schema.id) {
+      throw conflict("concurrent_write", `Cannot load ${table.name}: it was altered meanwhile. Load it again.`);
+    }
     throw error;
   }
 }
