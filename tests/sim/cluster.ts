@@ -1,5 +1,5 @@
 // Several instances on one KV, as a client sees them: any call may go to any of them, and may never be answered.
-import type { Database } from "../../actors/api/types.ts";
+import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import type { Tuning } from "../../actors/context.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { Clock } from "./clock.ts";
@@ -26,6 +26,8 @@ export type Answer<T> =
   | { readonly ok: true; readonly value: T }
   /** `unknown` stands for every failure after which the call may or may not have taken effect. */
   | { readonly ok: false; readonly code: string };
+
+type Action<T> = (db: EmbeddedDatabase) => Promise<T>;
 
 export const LONG_GRACE_MS = 3_600_000;
 
@@ -82,7 +84,7 @@ export class Cluster implements World {
   }
 
   /** Makes one call to some instance. An error whose code is not `expected` and that no fault explains ends the run. */
-  async call<T>(what: string, action: (db: Database) => Promise<T>, expected: string[] = []): Promise<Answer<T>> {
+  async call<T>(what: string, action: Action<T>, expected: string[] = []): Promise<Answer<T>> {
     const index = this.random.int(0, this.instances.length - 1);
     if (this.instances[index].dead) this.instances[index] = this.#start(this.instances[index].place);
     const instance = this.instances[index];
@@ -111,7 +113,7 @@ export class Cluster implements World {
   }
 
   /** Calls until the outcome is known. */
-  async insist<T>(what: string, action: (db: Database) => Promise<T>, expected: string[] = []): Promise<Answer<T>> {
+  async insist<T>(what: string, action: Action<T>, expected: string[] = []): Promise<Answer<T>> {
     for (let attempt = 0; attempt < 200; attempt++) {
       const answer = await this.call(what, action, expected);
       if (answer.ok || answer.code !== "unknown") return answer;
@@ -121,7 +123,7 @@ export class Cluster implements World {
   }
 
   /** The value of a call that has no reason to be refused. */
-  async get<T>(what: string, action: (db: Database) => Promise<T>): Promise<T> {
+  async get<T>(what: string, action: Action<T>): Promise<T> {
     return (await this.insist(what, action) as { value: T }).value;
   }
 }

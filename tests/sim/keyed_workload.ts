@@ -1,6 +1,7 @@
 // Clients of a primary-key table. The audit looks for an order of the calls that explains each key.
-import type { Change } from "../../actors/api/types.ts";
+import type { BulkResult, Change, Database } from "../../actors/api/types.ts";
 import { bucketOf } from "../../actors/bulk/bucket_of.ts";
+import type { BulkRequest } from "../../actors/bulk/plan.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { ModelChange, Op, Row } from "../model/rules.ts";
 import {
@@ -19,8 +20,8 @@ import { assert } from "../support/assert.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { Consumer, Follower } from "./followers.ts";
 import { isLinearizable, type KeyEvent } from "./linearize.ts";
-import { inModelNames, SPARE_COLUMNS } from "./schema_changes.ts";
-import { IDS, type Sent, type Steps, Workload } from "./workload.ts";
+import { inModelNames, SPARE_COLUMNS, spareColumnsOf } from "./schema_changes.ts";
+import { IDS, type Sent, type Steps, tagOf, Workload } from "./workload.ts";
 
 const KEYS: Row[] = REGIONS.flatMap((region) => IDS.map((id) => ({ region, id })));
 const POSTPONED = { buckets: "postpone", postpone: { targetRows: 2, maxBuckets: 4 } } as const;
@@ -30,7 +31,7 @@ function definitionFor({ random, hasty }: Cluster): TableDefinition {
   const ids = random.chance(0.15);
   return {
     name: "keyed",
-    columns: { ...KEY_COLUMNS, tag: "string", ...VALUE_COLUMNS, ...ids && { seq: "int64" } },
+    columns: { ...KEY_COLUMNS, tag: "string", pad: "string?", ...VALUE_COLUMNS, ...ids && { seq: "int64" } },
     primaryKey: ["region", "id"],
     partitionBy: random.choose([[], ...PARTITIONINGS]),
     merge: mergeOf(engine, { n: "sum", v: "max", w: "first_value", note: "listagg" }),
@@ -61,6 +62,7 @@ export class KeyedWorkload extends Workload {
       [3, () => this.random.choose(this.#followers).read()],
       [this.trimmed ? 0 : 1, async () => void await this.#consumer.work()],
       [2, () => this.maintain()],
+      [0.3, () => this.#backUp()],
       [1.5, () => this.schema.alter()],
       [1.5, () => this.#rescale()],
       [2, () => this.#bulk()],
@@ -122,6 +124,11 @@ export class KeyedWorkload extends Workload {
     if (read) this.#saw(read.span, KEYS.filter(({ region }) => region === (where.region ?? region)), read.rows);
   }
 
+  async #backUp(): Promise<void> {
+    const read = await this.backedUp();
+    if (read) this.#saw(read.span, KEYS, read.rows);
+  }
+
   async #rescale(): Promise<void> {
     const { random, definition } = this;
     const where = definition.partitionBy!.includes("region") && random.chance(0.5) &&
@@ -143,28 +150,32 @@ export class KeyedWorkload extends Workload {
     if (answer.ok) this.cluster.finish(sent.span);
   }
 
-  /** Plans on one instance, writes on others, and commits on yet another. */
-  async #bulk(): Promise<void> {
-    const { cluster, random, definition } = this;
+  #bulk(): Promise<void> {
+    const { random, definition } = this;
     const mode = random.choose(["append", "overwrite"] as const);
     const rows = Array.from({ length: random.int(1, 5) }, () => this.#row("upsert"));
     const request = { mode, ...mode === "overwrite" && random.chance(0.5) && { buckets: random.int(1, 3) } };
     const sent = this.begin(rows);
-    const touched = new Set(rows.map((row) => show(partitionOf(definition, row))));
-    this.#wrote(
-      sent,
-      "upsert",
-      undefined,
-      (key) => mode === "overwrite" && touched.has(show(partitionOf(definition, key))),
-    );
+    const partition = (row: Row) => show(partitionOf(definition, row));
+    const resets = (key: Row) => mode === "overwrite" && rows.map(partition).includes(partition(key));
+    this.#wrote(sent, "upsert", undefined, resets);
     this.#bulks.push(sent);
     this.relaid = true;
+    if (spareColumnsOf(rows).length > 0 || random.chance(0.5)) return this.#spreadBulk(sent, request);
+    const options = { ...request, idempotencyKey: `load ${sent.span.start}` };
+    return this.#commit(sent, `load ${mode} ${rows.map(tagOf)}`, (db) => this.table(db).load(rows, options));
+  }
+
+  /** Plans on one instance, writes on others, and commits on yet another. */
+  async #spreadBulk(sent: Sent, request: Omit<BulkRequest, "statistics">): Promise<void> {
+    const { cluster } = this;
+    const { rows } = sent;
     const expected = ["invalid", "conflict"];
     const refuse = (code: string): void => {
       this.checkRefusal(sent, code);
       cluster.finish(sent.span, "refused");
     };
-    const planned = await cluster.call(`planBulk ${mode} ${rows.map(({ tag }) => tag)}`, async (db) => {
+    const planned = await cluster.call(`planBulk ${request.mode} ${rows.map(tagOf)}`, async (db) => {
       return this.table(db).planBulk({ ...request, statistics: await this.table(db).bulkStatistics(rows) });
     }, expected);
     if (!planned.ok) return refuse(planned.code);
@@ -178,16 +189,18 @@ export class KeyedWorkload extends Workload {
     ));
     const messages = written.flatMap((answer) => answer.ok ? [answer.value] : []);
     for (const answer of written) if (!answer.ok) return refuse(answer.code);
-    for (let tries = 0; tries < 4 && (sent.span.outcome !== "done" || random.chance(0.3)); tries++) {
-      const repeat = sent.span.outcome === "done";
-      const answer = await cluster.call(
-        "commitBulk",
-        (db) => this.table(db).commitBulk(plan, messages),
-        repeat ? [] : ["conflict"],
-      );
-      if (!answer.ok && answer.code !== "unknown") return refuse(answer.code);
+    await this.#commit(sent, "commitBulk", (db) => this.table(db).commitBulk(plan, messages));
+  }
+
+  /** Tries a few times while the outcome is unknown, and at times once more after that. */
+  async #commit({ span }: Sent, what: string, commit: (db: Database) => Promise<BulkResult>): Promise<void> {
+    const { cluster, random } = this;
+    for (let tries = 0; tries < 4 && (span.outcome !== "done" || random.chance(0.3)); tries++) {
+      const repeat = span.outcome === "done";
+      const answer = await cluster.call(what, commit, repeat ? [] : ["conflict"]);
+      if (!answer.ok && answer.code !== "unknown") return void cluster.finish(span, "refused");
       if (answer.ok && repeat) assert.ok(answer.value.duplicate, "a bulk write was committed again");
-      else if (answer.ok) cluster.finish(sent.span);
+      else if (answer.ok) cluster.finish(span);
     }
   }
 

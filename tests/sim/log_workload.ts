@@ -7,7 +7,7 @@ import type { Cluster, Span } from "./cluster.ts";
 import { Consumer, Follower, replicaOf } from "./followers.ts";
 import { Rollup } from "./rollup.ts";
 import { agrees, inModelNames } from "./schema_changes.ts";
-import { type Steps, Workload } from "./workload.ts";
+import { type Steps, tagOf, Workload } from "./workload.ts";
 
 /** What takes rows away, besides which nothing does. */
 type Loss = "nothing" | "partition drops" | "table drops" | "retention";
@@ -15,12 +15,10 @@ type Loss = "nothing" | "partition drops" | "table drops" | "retention";
 const BY_REGION = PARTITIONINGS.filter((fields) => fields.includes("region"));
 const RETENTION_MS = 3000;
 
-const tagOf = (row: Row) => row.tag as string;
-
 function definitionFor({ random }: Cluster, loss: Loss): TableDefinition {
   return {
     name: "log",
-    columns: { ...KEY_COLUMNS, tag: "string", n: "int64" },
+    columns: { ...KEY_COLUMNS, tag: "string", n: "int64", pad: "string?" },
     partitionBy: random.choose(loss === "partition drops" ? BY_REGION : PARTITIONINGS),
     buckets: random.int(1, 3),
     retention: loss === "retention" ? `${RETENTION_MS / 1000}s` : "forever",
@@ -74,6 +72,7 @@ export class LogWorkload extends Workload {
       [3, () => this.#follower.read()],
       [this.trimmed || loss === "table drops" ? 0 : 2, async () => void await this.#consumer.work()],
       [2, () => this.maintain()],
+      [0.3, () => this.#backUp()],
       [loss === "table drops" ? 0 : 1, () => this.schema.alter()],
       [1, () => this.#repartition()],
       [loss === "partition drops" ? 2 : 0, () => this.#dropPartitions()],
@@ -92,6 +91,11 @@ export class LogWorkload extends Workload {
     const limit = this.random.choose([undefined, undefined, 8]);
     const read = await this.scan(where, limit);
     if (read) this.#reads.push({ ...read, where, snapshot: !limit });
+  }
+
+  async #backUp(): Promise<void> {
+    const read = await this.backedUp();
+    if (read) this.#reads.push({ ...read, where: {}, snapshot: true });
   }
 
   async #repartition(): Promise<void> {

@@ -9,6 +9,10 @@ export const SPARE_COLUMNS = { x0: "string?", x1: "string?", x2: "string?" };
 
 const isSpare = (name: string) => name[0] === "x";
 
+export function spareColumnsOf(rows: readonly Row[]): string[] {
+  return rows.flatMap(Object.keys).filter(isSpare);
+}
+
 export function inModelNames(row: Row): Row {
   return Object.fromEntries(
     Object.entries(row).map(([name, value]) => [isSpare(name) ? name.slice(0, 2) : name, value]),

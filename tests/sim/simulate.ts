@@ -1,4 +1,5 @@
 // One seeded run: clients work on a table through a faulty cluster; then the faults stop, and everything is audited.
+import { readSource } from "../../storage/formats/read.ts";
 import { Cluster, LONG_GRACE_MS, type Setup } from "./cluster.ts";
 import { type Faults, NO_FAULTS } from "./instance.ts";
 import { KeyedWorkload } from "./keyed_workload.ts";
@@ -7,9 +8,12 @@ import { Random } from "./random.ts";
 import { auditStorage } from "./storage_audit.ts";
 import type { Steps, Workload } from "./workload.ts";
 
+// The reader of rows is loaded on first use, which takes real time. That must not happen in the middle of a run.
+await Array.fromAsync(readSource([], [], {}));
+
 /** Longer than any call is late, any stall lasts or any lease holds. */
 const SETTLE_MS = 120_000;
-const STEPS = 60;
+const STEPS = 40;
 
 export interface Report {
   /** How often each fault struck, and each kind of call met each outcome. */

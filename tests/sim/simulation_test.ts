@@ -8,9 +8,32 @@ const SEEDS = 300;
 /** A run in which one of these never happened would prove nothing about it. */
 const MUST_HAPPEN = [
   ...["error", "lostReply", "resend", "late", "stall", "crash"].map((fault) => `fault: ${fault}`),
-  ...["append", "upsert", "insert", "patch", "delete", "commitBulk", "rescale", "dropPartitions", "alter"]
+  ...[
+    "append",
+    "upsert",
+    "insert",
+    "patch",
+    "delete",
+    "import",
+    "load",
+    "commitBulk",
+    "rescale",
+    "dropPartitions",
+    "alter",
+  ]
     .flatMap((call) => [`${call}: ok`, `${call}: unknown`]),
-  ...["lookup", "scan", "changes", "consume", "maintain", "repartition", "dropTable", "maintainRollup", "rescaleRollup"]
+  ...[
+    "backup",
+    "lookup",
+    "scan",
+    "changes",
+    "consume",
+    "maintain",
+    "repartition",
+    "dropTable",
+    "maintainRollup",
+    "rescaleRollup",
+  ]
     .map((call) => `${call}: ok`),
   "commitBulk: conflict",
   "consume: conflict",

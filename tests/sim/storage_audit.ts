@@ -8,8 +8,6 @@ import type { Stored } from "./memory_kv.ts";
 
 /** Longer than marks, receipts and any grace period. */
 const AGE_MS = 8 * 24 * 3_600_000;
-/** Trimming leaves trash, whose sweeping may leave more. */
-const ROUNDS = 4;
 
 const KINDS = [
   "chunk",
@@ -20,14 +18,15 @@ const KINDS = [
   "feed",
   "single",
   "consumer",
+  "finishedJob",
   "job",
   "ticket",
   "gone",
 ] as const;
 const [CHUNK, MANIFEST, HEAD, HINT, PARTITION, FEED, ...LASTING] = KINDS.map((kind) => new TableKeys("").all(kind)[2]);
 
-async function age(cluster: Cluster): Promise<void> {
-  for (let round = 0; round < ROUNDS; round++) {
+async function age(cluster: Cluster, rounds: number): Promise<void> {
+  for (let round = 0; round < rounds; round++) {
     await cluster.clock.sleep(AGE_MS);
     assert.deepEqual(await cluster.get("sweep", (db) => db.maintain()), { done: true });
   }
@@ -58,11 +57,12 @@ export async function auditStorage(cluster: Cluster): Promise<void> {
     Promise.all(names.filter((name) => name !== "log").map((name) => Array.fromAsync(db.table(name).scan())));
   const before = await cluster.get("sweep", keyedRows);
   for (const name of names) await cluster.get("sweep", (db) => db.table(name).alter({ retention: "1s" }));
-  await age(cluster);
+  // Trimming leaves trash, whose sweeping may leave more.
+  await age(cluster, 3);
   assert.deepEqual(garbage(cluster.data.all()).map(({ key }) => show(key)), [], "garbage outlived the sweeps");
   cluster.restart();
   assert.deepEqual(await cluster.get("sweep", keyedRows), before, "upkeep changed the rows");
   for (const name of names.toReversed()) await cluster.get("sweep", (db) => db.dropTable(name));
-  await age(cluster);
+  await age(cluster, 1);
   assert.deepEqual(cluster.data.all().map(({ key }) => key[1]), ["catalog"], "dropped tables left keys behind");
 }

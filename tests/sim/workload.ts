@@ -1,15 +1,19 @@
 // What the workloads on a log table and on a primary-key table share: tagged writes, scans, upkeep and the last feed.
+import { createHash } from "node:crypto";
 import type { Change, Database, Table, WriteResult } from "../../actors/api/types.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
-import { checkDense, readFeed } from "../model/feed_rules.ts";
+import { checkDense, readFeed, Replica } from "../model/feed_rules.ts";
 import type { Op, Row } from "../model/rules.ts";
-import { REGIONS } from "../model/shapes.ts";
+import { keyOf, REGIONS } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
+import { restoredCopy } from "./backups.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import type { Random } from "./random.ts";
-import { SchemaChanges } from "./schema_changes.ts";
+import { SchemaChanges, spareColumnsOf } from "./schema_changes.ts";
 
 export const IDS = [0, 1, 4, 5];
+
+export const tagOf = (row: Row) => row.tag as string;
 
 /** A step, and how often it is taken. */
 export type Steps = [weight: number, step: () => Promise<void>][];
@@ -23,6 +27,13 @@ export interface Sent {
   quietAt?: number;
 }
 
+const NOISE = createHash("shake256", { outputLength: 700_000 }).digest("base64");
+
+/** Text that hardly compresses. */
+function noise(length: number): string {
+  return NOISE.slice(-length);
+}
+
 export abstract class Workload {
   readonly random: Random;
   readonly name: string;
@@ -31,11 +42,14 @@ export abstract class Workload {
   protected readonly sent = new Map<string, Sent>();
   /** Whether offsets may have restarted. */
   protected relaid = false;
+  /** Whether some rows are too large for one KV value, or for one commit. */
+  readonly #large: boolean;
   #tags = 0;
 
   constructor(readonly cluster: Cluster, readonly definition: TableDefinition) {
     this.random = cluster.random;
     this.name = definition.name;
+    this.#large = this.random.chance(0.03);
     this.schema = new SchemaChanges(cluster, this.name);
   }
 
@@ -69,6 +83,7 @@ export abstract class Workload {
   protected tagged(row: Row): Row {
     const tag = `t${this.#tags++}`;
     const { spare } = this.schema;
+    if (this.#large && this.random.chance(0.08)) row.pad = noise(this.random.int(30_000, 900_000));
     return { ...row, tag, ...spare.length > 0 && this.random.chance(0.5) && { [this.random.choose(spare)]: tag } };
   }
 
@@ -80,7 +95,7 @@ export abstract class Workload {
 
   /** `invalid`, if a column that the rows name may be gone. */
   protected checkRefusal({ span, rows }: Sent, code: string): void {
-    const named = rows.flatMap(Object.keys).filter((name) => name[0] === "x");
+    const named = spareColumnsOf(rows);
     const gone = this.schema.since(span.start).some((spare) => named.some((name) => !spare.includes(name)));
     assert.ok(code !== "invalid" || gone, `a valid write was refused (@${span.start})`);
   }
@@ -90,16 +105,23 @@ export abstract class Workload {
     const { cluster, random } = this;
     const { span, rows } = sent;
     const idempotencyKey = random.chance(0.6) ? `call ${span.start}` : undefined;
-    const what = `${op} ${this.name} ${rows.map((row) => row.tag ?? row.id)} ${idempotencyKey ?? ""}`;
+    // An alter in the middle of a write that names its column leaves the write's outcome unknown.
+    const expected = [...this.excuses, ...spareColumnsOf(rows).length > 0 ? ["invalid", "unavailable"] : []];
+    // An import holds on to storage until it is finished, so it is never given up.
+    const imported = idempotencyKey && !columns && expected.length === 0 && random.chance(0.15);
+    const what = `${imported ? "import " : ""}${op} ${this.name} ${rows.map((row) => row.tag ?? row.id)}`;
+    const write = (db: Database): Promise<WriteResult> =>
+      imported
+        ? this.table(db).import(rows, { op, idempotencyKey })
+        : this.table(db)[op](rows, { idempotencyKey, columns });
     let [tries, doubts] = [0, 0];
     const attempt = async (): Promise<void> => {
       const repeat = span.outcome === "done";
       tries++;
-      const write = (db: Database) => this.table(db)[op](rows, { idempotencyKey, columns });
-      const answer = await cluster.call(what, write, ["invalid", ...this.excuses]);
+      const answer = await cluster[imported ? "insist" : "call"](`${what} ${idempotencyKey ?? ""}`, write, expected);
       if (answer.ok) {
         if (repeat && this.excuses.length === 0) assert.ok(answer.value.duplicate, `${what} was applied again`);
-        if (tries === 1) sent.result = answer.value;
+        if (tries === 1 && !imported) sent.result = answer.value;
         if (span.outcome !== "done") cluster.finish(span);
       } else if (answer.code !== "invalid") doubts++;
       else this.checkRefusal(sent, answer.code);
@@ -133,6 +155,20 @@ export abstract class Workload {
     }
     for (const row of rows) this.schema.checkRead(span, row);
     return { span: cluster.finish(span), rows };
+  }
+
+  /** The table's rows in a backup, which makes that a read like any other. Undefined if it failed. */
+  protected async backedUp(): Promise<{ span: Span; rows: Row[] } | undefined> {
+    const span = this.cluster.begin();
+    const copy = await restoredCopy(this.cluster, span);
+    if (!copy || (this.excuses.length > 0 && !(await copy.listTables()).includes(this.name))) return undefined;
+    const rows = await Array.fromAsync(this.table(copy).scan());
+    if (!this.trimmed) {
+      const { changes } = await readFeed(this.table(copy), { from: "earliest" });
+      const replayed = new Replica(this.definition.primaryKey ? keyOf : tagOf).apply(changes).rows;
+      assert.deepEqual(replayed.map(tagOf).sort(), rows.map(tagOf).sort(), "a backup's changes are not its rows");
+    }
+    return { span, rows };
   }
 
   protected async maintain(): Promise<void> {
