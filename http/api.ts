@@ -158,7 +158,7 @@ export class Api {
       demand(grant, need, context.env.table);
       return answer(context, grant);
     };
-    this.app.on([method], [path.replaceAll(/{(\w+)}/g, ":$1")], (context: Context<Env>) => {
+    this.app.on(method, path.replaceAll(/{(\w+)}/g, ":$1"), (context): Response | Promise<Response> => {
       context.env.counts = counts;
       if (namesTable) context.env.table = context.req.param("table");
       const grant = need === "nothing" ? NOBODY : this.services.gate.identify(context.req.raw);

@@ -1,12 +1,13 @@
 // The change feed, as a long poll or as server-sent events, and the named consumers that keep a place in it.
 import { type FeedPage, toChanges } from "../../actors/api/changes.ts";
+import { changesIn } from "../../actors/read/feed_page.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { jsonRows } from "../../storage/formats/write.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, type Call, json, JSON_HEADERS, noContent } from "../api.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
-import { accepted, columnList, int64Form, replyOpening, TABLE_PATH, wholeNumber } from "./params.ts";
+import { accepted, columnList, int64Form, partitionWriter, replyOpening, TABLE_PATH, wholeNumber } from "./params.ts";
 import { changePageShape } from "./shapes.ts";
 
 const EVENT_STREAM = "text/event-stream";
@@ -24,16 +25,15 @@ const feedQuery = {
 };
 type FeedCall = Call<z.output<z.ZodObject<typeof feedQuery>>>;
 
-function changeTexts(call: FeedCall, page: FeedPage): string[] {
-  const changes = toChanges(page, (batch) => jsonRows(batch, call.query.int64 === "string"));
-  return changes.map(({ id, op, before, after, partition, bucket, offset, time, snapshot }) =>
-    `{"id":${JSON.stringify(id)},"op":"${op}","before":${before},"after":${after},"partition":${
-      JSON.stringify(partition)
-    },"bucket":${bucket},"offset":${offset},"time":"${time}"${snapshot ? ',"snapshot":true' : ""}}`
-  );
-}
-
-function pageText(call: FeedCall, page: FeedPage, changes = changeTexts(call, page)): string {
+/** Rows come as JSON text, so the page is put together as text too. */
+async function pageText(call: FeedCall, page: FeedPage): Promise<string> {
+  const writePartition = await partitionWriter(call);
+  const changes = toChanges(page, (batch) => jsonRows(batch, call.query.int64 === "string")).map((change) => {
+    const { id, op, before, after, partition, bucket, offset, time, snapshot } = change;
+    const place = `"partition":${JSON.stringify(writePartition(partition))},"bucket":${bucket},"offset":${offset}`;
+    const when = `"time":"${time}"${snapshot ? ',"snapshot":true' : ""}`;
+    return `{"id":${JSON.stringify(id)},"op":"${op}","before":${before},"after":${after},${place},${when}}`;
+  });
   const end = `"cursor":${JSON.stringify(page.cursor)},"caughtUp":${page.caughtUp}}`;
   return `${replyOpening(call, page.columns)}"changes":[${changes.join()}],${end}`;
 }
@@ -57,8 +57,7 @@ async function awaitPage(call: FeedCall, cursor: string, waitMs: number, ended: 
 async function poll(call: FeedCall): Promise<Response> {
   const { from, wait: seconds = 0 } = call.query;
   let page = await read(call, from);
-  let changes = changeTexts(call, page);
-  if (changes.length === 0 && page.caughtUp && seconds > 0) {
+  if (changesIn(page) === 0 && page.caughtUp && seconds > 0) {
     const { signal: left } = call.request;
     const wait = call.services.waits.enter();
     left.addEventListener("abort", () => wait.abort(), { signal: wait.signal });
@@ -68,9 +67,8 @@ async function poll(call: FeedCall): Promise<Response> {
     } finally {
       wait.abort();
     }
-    changes = changeTexts(call, page);
   }
-  return new Response(pageText(call, page, changes), { headers: JSON_HEADERS });
+  return new Response(await pageText(call, page), { headers: JSON_HEADERS });
 }
 
 function failureEvent(call: FeedCall, error: unknown): string {
@@ -82,10 +80,9 @@ async function* events(call: FeedCall, page: FeedPage | null, wait: AbortControl
   try {
     let wasCaughtUp = false;
     while (page !== null) {
-      const changes = changeTexts(call, page);
-      const isNews = changes.length > 0 || !wasCaughtUp;
+      const isNews = changesIn(page) > 0 || !wasCaughtUp;
       const { cursor, caughtUp }: FeedPage = page;
-      const event = `id: ${cursor}\n${isNews ? `data: ${pageText(call, page, changes)}` : ": waiting"}\n\n`;
+      const event = `id: ${cursor}\n${isNews ? `data: ${await pageText(call, page)}` : ": waiting"}\n\n`;
       page = null;
       yield event;
       if (!wait.signal.aborted) page = await awaitPage(call, cursor, caughtUp ? HEARTBEAT_MS : 0, wait.signal);

@@ -75,7 +75,7 @@ async function* typedRows(call: Call, chunks: AsyncIterable<Uint8Array>): AsyncG
 function uploadOf(call: FileCall): Upload {
   const type = call.header("content-type") ?? BYTES_TYPE;
   const format = type === BYTES_TYPE ? undefined : formatOfContentType(type);
-  const options = { ...sourceOptions(call.query), idempotencyKey: idempotencyKeyOf(call) };
+  const options = { ...sourceOptions(call), idempotencyKey: idempotencyKeyOf(call) };
   const length = Number(call.header("content-length") ?? call.header("x-upload-length"));
   const body = bodyChunks(call.request);
   let bytesRead = 0;

@@ -1,8 +1,8 @@
 // Parameters that several routes share.
+import type { PartitionName } from "../../actors/api/types.ts";
 import { invalid } from "../../storage/errors.ts";
 import type { SourceOptions } from "../../storage/formats/source_types.ts";
-import type { Column } from "../../storage/schema/types.ts";
-import { typeName } from "../../storage/schema/types.ts";
+import { type Column, typeName } from "../../storage/schema/types.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { Call } from "../api.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
@@ -49,8 +49,12 @@ export const sourceQuery = {
   encoding: z.string().optional().describe("Text formats: an encoding label."),
 };
 
-export function sourceOptions(query: z.output<z.ZodObject<typeof sourceQuery>>): SourceOptions {
-  const { rename, ignoreUnknown, decimal, dateOrder, separator, encoding } = query;
+/** UTF-8 is left to detection, since many senders claim it for whatever they send. */
+const CSV_CHARSET = /^text\/.*;\s*charset="?(?!utf-?8)([\w-]+)/i;
+
+export function sourceOptions({ query, request }: Call<z.output<z.ZodObject<typeof sourceQuery>>>): SourceOptions {
+  const { rename, ignoreUnknown, decimal, dateOrder, separator } = query;
+  const encoding = query.encoding ?? CSV_CHARSET.exec(request.headers.get("content-type") ?? "")?.[1];
   return { rename, ignoreUnknown, decimal, dateOrder, separator, encoding };
 }
 
@@ -99,4 +103,17 @@ export function columnTypes(columns: readonly Pick<Column, "name" | "type">[]): 
 /** The opening of a JSON reply that holds rows. */
 export function replyOpening(call: Call, columns: readonly Pick<Column, "name" | "type">[]): string {
   return call.query.typed ? `{"columns":${columnTypes(columns)},` : "{";
+}
+
+/** Applies `?int64=string` to partitions' values. Call it after they were read, so that their specs are known. */
+export async function partitionWriter(call: Call): Promise<<P extends PartitionName>(partition: P) => P> {
+  if (call.query.int64 !== "string") return (partition) => partition;
+  const { metadata } = await call.services.db.engine.router.table(call.table.name).actor.state();
+  return (partition) => {
+    const values = { ...partition.values };
+    for (const { name, type } of metadata.specEverById(partition.specId)?.fields ?? []) {
+      if (type.kind === "int64" && typeof values[name] === "number") values[name] = String(values[name]);
+    }
+    return { ...partition, values };
+  };
 }

@@ -1,11 +1,12 @@
 // Routes for tables as wholes: their definitions, partitions and upkeep.
+import type { Partition } from "../../actors/api/types.ts";
 import { invalid } from "../../storage/errors.ts";
 import { alterationSchema, definitionSchema } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { may } from "../access.ts";
-import { type Api, json, noContent } from "../api.ts";
-import { TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
+import { type Api, type Call, json, noContent } from "../api.ts";
+import { partitionWriter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
 import { descriptionShape, doneShape, partitionsShape, statsShape, tableNamesShape } from "./shapes.ts";
 
 export function addTableRoutes(api: Api): void {
@@ -76,7 +77,18 @@ export function addTableRoutes(api: Api): void {
     summary: "Count rows and bytes, in all and by bucket",
     need: ["read"],
     reply: statsShape,
-  }, async ({ table }) => json(await table.stats()));
+  }, async (call) => {
+    const stats = await call.table.stats();
+    const write = await partitionWriter(call);
+    return json({
+      ...stats,
+      buckets: stats.buckets.map((bucket) => ({ ...bucket, partition: write(bucket.partition) })),
+    });
+  });
+}
+
+async function partitionsReply(call: Call, partitions: Partition[]): Promise<Response> {
+  return json({ partitions: partitions.map(await partitionWriter(call)) });
 }
 
 export function addPartitionRoutes(api: Api): void {
@@ -87,7 +99,7 @@ export function addPartitionRoutes(api: Api): void {
     summary: "List the partitions",
     need: ["read"],
     reply: partitionsShape,
-  }, async ({ table }) => json({ partitions: await table.partitions() }));
+  }, async (call) => partitionsReply(call, await call.table.partitions()));
 
   api.route({
     id: "dropPartitions",
@@ -101,7 +113,7 @@ export function addPartitionRoutes(api: Api): void {
     reply: partitionsShape,
   }, async (call) => {
     const where = call.parse(call.query.where) as Record<string, unknown>;
-    return json({ partitions: await call.table.dropPartitions(where) });
+    return partitionsReply(call, await call.table.dropPartitions(where));
   });
 
   const rescale = z.strictObject({ buckets: z.int(), where: untouchedObject.optional() });
@@ -113,7 +125,7 @@ export function addPartitionRoutes(api: Api): void {
     need: "admin",
     body: rescale,
     reply: partitionsShape,
-  }, async (call) => json({ partitions: await call.table.rescale(await call.json(rescale)) }));
+  }, async (call) => partitionsReply(call, await call.table.rescale(await call.json(rescale))));
 }
 
 export function addUpkeepRoutes(api: Api): void {

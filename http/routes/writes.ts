@@ -31,7 +31,7 @@ export async function withRows<T>(
     const rows = call.parse(decodeUtf8(bytes));
     return await action(Array.isArray(rows) ? rows : [rows]);
   }
-  const options = sourceOptions(call.query);
+  const options = sourceOptions(call);
   return await call.table.withColumns(async (columns) => {
     const rows = await readBody(bytes, format, columns, options);
     try {

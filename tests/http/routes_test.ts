@@ -31,7 +31,7 @@ Deno.test("a table's life has its statuses", async () => {
 Deno.test("JSON keeps long numbers exact, both ways", async () => {
   await using s = await served();
   const columns = { i: "int64", d: "decimal(30,2)", f: "float64", b: "bytes" };
-  await s.call("PUT", "/v1/tables/t", { body: { columns, primaryKey: ["i"] } });
+  await s.call("PUT", "/v1/tables/t", { body: { columns, primaryKey: ["i"], partitionBy: ["truncate(2, i)"] } });
   const sent =
     '[{"i":9007199254740993,"d":1234567890123456789012.5,"f":"NaN","b":"/wA="},{"i":5,"d":"1","f":1e3,"b":""}]';
   await s.call("POST", "/v1/tables/t/rows", { body: sent });
@@ -42,7 +42,16 @@ Deno.test("JSON keeps long numbers exact, both ways", async () => {
   equal((await s.call("POST", "/v1/tables/t/lookup", { body: keys })).body, { rows: [null, big] });
   equal((await s.call("GET", "/v1/tables/t/rows?int64=string&columns=i,f&limit=1")).body.rows, [{ i: "5", f: 1000 }]);
   equal((await s.call("POST", "/v1/tables/t/lookup?int64=string", { body: { keys: [{ i: 5 }] } })).body.rows[0].i, "5");
-  equal((await s.call("GET", "/v1/tables/t/changes?int64=string")).body.changes[0].after.i, "5");
+  const [{ after, partition }] = (await s.call("GET", "/v1/tables/t/changes?int64=string")).body.changes;
+  equal([after.i, partition.values], ["5", { i_trunc_2: "4" }]);
+  equal((await s.call("GET", "/v1/tables/t/partitions?int64=string")).body.partitions[0].values, { i_trunc_2: "4" });
+});
+
+Deno.test("a CSV is read in the charset that its Content-Type names", async () => {
+  await using s = await served();
+  const body = Uint8Array.from("id,name\n1,\x82\xa0\n", (letter) => letter.charCodeAt(0));
+  await s.call("POST", `${USERS}/rows`, { body, headers: { "content-type": "text/csv; charset=Shift_JIS" } });
+  equal((await s.call("GET", `${USERS}/rows`)).body.rows, [{ id: 1, name: "あ" }]);
 });
 
 Deno.test("rows go out by Accept, and come back in by Content-Type, gzipped or not", async () => {

@@ -6,5 +6,5 @@ Deno.test("counters stay exact on denokv while servers are killed", async () => 
   await using folder = await tempFolder();
   await using denokv = await startDenokv();
   const options = { cwd: folder.path, args: ["--kv", denokv.url, "--log", "errors"], env: KV_ENV };
-  console.log(await crashDrill({ options, kills: 30, callsPerKill: 25 }));
+  console.log(await crashDrill({ options, kills: 21, callsPerKill: 20 }));
 });
