@@ -50,7 +50,10 @@ function fileUpload(path: string | URL, format: Format | undefined): Upload {
   const status = files.statSync(path, { throwIfNoEntry: false });
   if (status === undefined) throw refusal("there is no such file. Check the path", "not_found");
   if (status.isDirectory()) throw refusal("it is a folder. Check the path");
-  const body: Body = () => files.createReadStream(path, { highWaterMark: CHUNK_LENGTH })[Symbol.asyncIterator]();
+  // In a generator, the file is opened only if it is read, and is then sure to be closed.
+  const body: Body = async function* () {
+    yield* files.createReadStream(path, { highWaterMark: CHUNK_LENGTH });
+  };
   const isFile = status.isFile();
   return bytesUpload(body, format ?? formatOfName(String(path)), isFile, isFile ? status.size : undefined);
 }
