@@ -3,7 +3,6 @@
  * 128 and the signal's number if it was interrupted.
  * @module
  */
-import manifest from "../../deno.json" with { type: "json" };
 import { FreshetError } from "../../storage/errors.ts";
 import { Arguments, type Command, quoted, suggestion, UsageError, withFlags } from "./command.ts";
 import { maintain, rescale, token } from "./commands/admin.ts";
@@ -16,6 +15,9 @@ import { importRows } from "./commands/import.ts";
 import { tail } from "./commands/tail.ts";
 import { commandHelp, overviewHelp } from "./help.ts";
 import { ClosedPipe, jsonText, print, remark } from "./terminal.ts";
+
+/** As in deno.json, which the `deno pack` tarball lacks. */
+const VERSION = "0.1.0";
 
 const COMMANDS = [
   tables,
@@ -84,7 +86,7 @@ async function main(words: string[]): Promise<number | undefined> {
     if (command) await print(commandHelp(command));
     else if (name !== undefined) {
       throw new UsageError(`There is no command ${quoted(name)}.${suggestion(name, LISTED.map(({ name }) => name))}`);
-    } else if (flags.includes("--version")) await print(`freshet ${manifest.version}`);
+    } else if (flags.includes("--version")) await print(`freshet ${VERSION}`);
     else if (wantsHelp || words.length === 0) await print(overviewHelp(LISTED));
     else throw new UsageError("Name a command.");
     return 0;

@@ -1,4 +1,5 @@
 // Every command but `import`, as real processes, on a file and on a server.
+import manifest from "../../deno.json" with { type: "json" };
 import { serve } from "../../http/serve.ts";
 import { connect, open } from "../../mod.ts";
 import { assert, failure } from "../support/assert.ts";
@@ -25,6 +26,7 @@ Deno.test("help lists every command, and mistakes go to standard error", async (
     listed.join(" "),
     "serve tables create describe import export get tail rescale maintain backup restore token",
   );
+  assert.equal(await box.freshet("--version"), `freshet ${manifest.version}\n`);
   assert.match(await box.freshet("help tail"), /^Usage: freshet tail <table>.*--consumer NAME.*Examples:/s);
   assert.match(await box.refused(2, "tabels"), /Did you mean tables\?/);
   assert.equal(JSON.parse(await box.refused(1, "--kv typo.db tables --json")).error.code, "not_found");
