@@ -5,8 +5,9 @@ import { Layout } from "../../storage/codec/columns.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { LogEntry, Piece } from "../wal/entry.ts";
 
-export const Op = { insert: 0, update: 1, upsert: 2, delete: 3 } as const;
-export const OP_NAMES = ["insert", "update", "upsert", "delete"] as const;
+/** `replace` is an `upsert` that is known to have met a row. A rollup must not count it as a new one. */
+export const Op = { insert: 0, update: 1, upsert: 2, delete: 3, replace: 4 } as const;
+export const OP_NAMES = ["insert", "update", "upsert", "delete", "upsert"] as const;
 
 const Column = { ops: 1, keys: 2, befores: 3, afters: 4 } as const;
 

@@ -73,7 +73,7 @@ export class RowDraft {
   }
 
   #putRow(key: ByteString, old: ByteString | undefined, row: ByteString, beforeImages: boolean): void {
-    if (!beforeImages) this.changelog.add(Op.upsert, key, "", row);
+    if (!beforeImages) this.changelog.add(isRow(old) ? Op.replace : Op.upsert, key, "", row);
     else if (isRow(old)) this.changelog.add(Op.update, key, old, row);
     else this.changelog.add(Op.insert, key, "", row);
     this.#put(key, row);
