@@ -73,7 +73,7 @@ export class ModelTable {
       ),
       ...added,
     });
-    const nulls = Object.fromEntries(Object.keys(addColumns).map((name) => [name, null]));
+    const nulls: Row = Object.fromEntries(Object.keys(addColumns).map((name) => [name, null]));
     const rewrite = (row: Row | null) => row && reshape(row, nulls);
     const { columns, merge } = this.definition;
     this.definition = {

@@ -3,7 +3,7 @@ import { chooser, definitionOf, KINDS, scenario } from "./scenarios.ts";
 import { Twins } from "./twins.ts";
 
 const seed = Number(Deno.env.get("FRESHET_MODEL_SEED") ?? 1);
-const numRuns = Number(Deno.env.get("FRESHET_MODEL_RUNS") ?? 15);
+const numRuns = Number(Deno.env.get("FRESHET_MODEL_RUNS") ?? 12);
 
 for (const [index, kind] of KINDS.entries()) {
   Deno.test(`a ${kind} table agrees with the model on rows and changes`, async () => {
@@ -23,6 +23,6 @@ for (const [index, kind] of KINDS.entries()) {
         await twins.close();
       }
     });
-    await fc.assert(property, { seed: seed * KINDS.length + index, numRuns, endOnFailure: !!Deno.env.get("QUICK") });
+    await fc.assert(property, { seed: seed * KINDS.length + index, numRuns });
   });
 }

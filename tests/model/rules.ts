@@ -78,7 +78,8 @@ function remove(definition: TableDefinition, slot: Slot, { row, columns }: Write
   const stored = slot.row;
   if (!stored && (sent === undefined || columns)) return slot;
   if (stored && columns && valueColumns(definition).some((name) => !columns.includes(name) && stored[name] !== null)) {
-    return { row: { ...stored, ...Object.fromEntries(columns.map((name) => [name, null])) } };
+    const cleared = Object.fromEntries(columns.map((name) => [name, null]));
+    return { row: { ...stored, ...cleared, ...sent !== undefined && { [version!]: sent } } };
   }
   return { row: null, deletedAt: sent };
 }

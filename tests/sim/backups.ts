@@ -8,9 +8,9 @@ import { Instance, NO_FAULTS } from "./instance.ts";
 import { MemoryKv } from "./memory_kv.ts";
 
 /** Ends `span` once the backup is taken. The Database's own methods would wait in real time for these modules. */
-export async function restoredCopy(cluster: Cluster, span: Span): Promise<Database | undefined> {
+export async function restoredCopy(cluster: Cluster, span: Span, excuses: string[]): Promise<Database | undefined> {
   const { signal } = new AbortController();
-  const answer = await cluster.call("backup", (db) => Array.fromAsync(backup(db.engine, signal)));
+  const answer = await cluster.call("backup", (db) => Array.fromAsync(backup(db.engine, signal)), excuses);
   if (!answer.ok) return undefined;
   cluster.finish(span);
   const { clock, tuning, random } = cluster;

@@ -160,7 +160,7 @@ export abstract class Workload {
   /** The table's rows in a backup, which makes that a read like any other. Undefined if it failed. */
   protected async backedUp(): Promise<{ span: Span; rows: Row[] } | undefined> {
     const span = this.cluster.begin();
-    const copy = await restoredCopy(this.cluster, span);
+    const copy = await restoredCopy(this.cluster, span, this.excuses);
     if (!copy || (this.excuses.length > 0 && !(await copy.listTables()).includes(this.name))) return undefined;
     const rows = await Array.fromAsync(this.table(copy).scan());
     if (!this.trimmed) {
