@@ -43,7 +43,10 @@ export async function crashDrill({ options, kills, callsPerKill, callers = 6 }) 
     for (let call = 0; going; call++) {
       const ids = COUNTERS.filter((id) => (id + call + name) % 3 !== 0);
       const rows = ids.map((id) => ({ id, total: 1 }));
-      const { duplicate } = await onAnyServer((table) => table.upsert(rows, { idempotencyKey: `${name}-${call}` }));
+      const send = () => onAnyServer((table) => table.upsert(rows, { idempotencyKey: `${name}-${call}` }));
+      const { duplicate } = await send();
+      // Few kills fall between a commit and its reply, so some replies are treated as lost.
+      if (call % 4 === 0) equal((await send()).duplicate, true);
       for (const id of ids) acknowledged[id]++;
       tally.acknowledged++;
       if (duplicate) tally.duplicates++;
