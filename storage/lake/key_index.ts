@@ -5,15 +5,15 @@ import { ByteReader } from "../codec/bytes.ts";
 import { EVERY_KEY } from "../codec/sort_keys.ts";
 import { KIB } from "../limits.ts";
 import type { Pairs } from "../runs/block.ts";
-import type { Cache } from "../runs/cache.ts";
+import { Cache } from "../runs/cache.ts";
 import { filterPairs, mergeSorted, type PairSource, runsToMerge } from "../runs/merge.ts";
 import type { RunRef } from "../runs/run_index.ts";
 import { RunReader } from "../runs/run_reader.ts";
 import { writeRun } from "../runs/run_writer.ts";
-import type { Namer } from "./names.ts";
-import type { TableFolder } from "./object_store.ts";
+import { type Namer, versionOf } from "./names.ts";
+import { inParallel, type TableFolder } from "./object_store.ts";
 import type { Pause } from "./row_groups.ts";
-import { RunFileSink, RunFileSource } from "./run_files.ts";
+import { runFileNames, RunFileSink, RunFileSource } from "./run_files.ts";
 
 const BLOCK_BYTES = 4 * KIB;
 const READ_AHEAD_BYTES = 256 * KIB;
@@ -91,11 +91,14 @@ export class KeyIndex {
       const written = await this.#write(filterPairs(merged, keep));
       this.runs = this.runs.toSpliced(this.runs.indexOf(chosen[0]), chosen.length, ...written);
       for (const run of chosen) this.#reader.forget(run);
+      // No commit names the runs that this attempt wrote, so they need not wait for the sweeper.
+      const unpublished = chosen.filter(({ id }) => versionOf(id) === this.io.namer.version);
+      await inParallel(unpublished.flatMap(runFileNames), (name) => this.io.folder.delete(name));
     }
   }
 
   async #write(source: PairSource): Promise<RunRef[]> {
-    const { folder, namer, cache, pause } = this.io;
+    const { folder, namer, pause } = this.io;
     async function* paced(): AsyncGenerator<Pairs> {
       for await (const pairs of source) {
         yield pairs;
@@ -103,7 +106,8 @@ export class KeyIndex {
       }
     }
     const sink = new RunFileSink(folder, namer);
-    const run = await writeRun(sink, paced(), { blockBytes: BLOCK_BYTES, cache });
+    // Few of the new blocks will be looked up, so none takes room in the shared cache.
+    const run = await writeRun(sink, paced(), { blockBytes: BLOCK_BYTES, cache: new Cache(0) });
     await sink.spill(true);
     return run ? [run] : [];
   }

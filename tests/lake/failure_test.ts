@@ -197,3 +197,32 @@ Deno.test("a lost lake is written again if KV has every row, and is an error if 
   await (await folderOf(w.store, trimmed)).write("start-over", new Uint8Array());
   assert.equal(await assertLevel(w.store, trimmed), 3);
 });
+
+for (const [outcome, lands] of [["refused", true], ["unknown", true], ["unknown", false]]) {
+  Deno.test(`a commit that KV calls ${outcome} and that ${lands ? "landed" : "did not land"} counts once`, async () => {
+    await using w = await world();
+    const table = await w.db.createTable(log);
+    const { store } = w.db.engine.context;
+    const commit = store.commit.bind(store);
+    let lies = 0;
+    store.commit = async (change) => {
+      if (change.sets?.[0]?.[0].at(-1) !== "lake" || lies++ > 0) return commit(change);
+      if (lands) await commit(change);
+      return { kind: outcome };
+    };
+    await table.append(rows(0, 5));
+    assert.deepEqual(await table.maintain(), { done: outcome === "refused" });
+    assert.equal(await assertLevel(w.store, table), 5);
+    assert.equal((await hinted(w.store, table)).json.snapshots.length, 1);
+  });
+}
+
+Deno.test("a table that is dropped during a round gets no record", async () => {
+  await using w = await world();
+  const table = await w.db.createTable(log);
+  await table.append(rows(0, 5));
+  const other = await w.instance();
+  w.store.before = (call, path) => call === "put" && path.endsWith(".metadata.json") && other.dropTable("t");
+  await failure("not_found", () => table.maintain());
+  assert.ok(!(await Array.fromAsync(w.kv.list({ prefix: [] }))).some(({ key }) => key.at(-1) === "lake"));
+});

@@ -1,5 +1,8 @@
+import { openWith } from "../../actors/api/open.ts";
+import { systemHost } from "../../storage/host.ts";
 import { assert } from "../support/assert.ts";
 import { assertLevel, folderOf, hinted, lakeRows, range, seeded, world } from "./helpers.ts";
+import { MemoryStore } from "./memory_store.ts";
 
 const events = { name: "events", columns: { n: "int32", region: "string?" }, lake: true };
 const accounts = { name: "accounts", columns: { id: "int32", value: "int32?" }, primaryKey: ["id"], lake: true };
@@ -182,4 +185,23 @@ Deno.test("a table made again under its name leaves the old files alone", async 
   await w.db.maintain();
   assert.deepEqual(await lakeRows(w.store, second), [{ n: 2, region: null }]);
   for (const [path, bytes] of old) assert.equal(w.store.files.get(path), bytes);
+});
+
+Deno.test("upkeep tiers by itself when the freshness has passed", async () => {
+  const store = new MemoryStore();
+  const timers = [];
+  const timer = (ms, callback, background) => {
+    if (ms !== 7000) return systemHost.timer(ms, callback, background);
+    timers.push(callback);
+    return () => {};
+  };
+  await using db = await openWith({ kv: ":memory:" }, { host: { ...systemHost, timer }, lake: store });
+  const table = await db.createTable({ ...events, lake: { freshness: "7s" } });
+  await table.append({ n: 1 });
+  assert.deepEqual([timers.length, store.files.size], [1, 0]);
+  await new Promise((published) => {
+    store.before = (call, path) => call === "put" && path.endsWith("version-hint.text") && published();
+    timers[0]();
+  });
+  assert.deepEqual(await lakeRows(store, table), [{ n: 1, region: null }]);
 });

@@ -21,7 +21,7 @@ import { tierTable } from "./tiering.ts";
 
 const PAGE_CHANGES = 16_384;
 /** How long the lake may hold the event loop before it lets requests in, at its next chance. */
-const SLICE_MS = 5;
+const SLICE_MS = 8;
 
 function pacer(host: Host): Pause {
   let since = host.now();

@@ -91,13 +91,13 @@ export async function tierRound(site: Site, head: Head, source: Source, parted: 
   let { page } = first;
   let progress: Progress = { cursor: page.cursor, completeThrough: first.completeThrough };
   for (;;) {
-    await take(sink, draft, page);
+    // KV reads the next page while this one is encoded. If that fails, the next round meets the failure again.
+    const ahead = page.caughtUp || source.spent()
+      ? undefined
+      : readPage(site, source, page.cursor).catch(() => undefined);
+    const [next] = await Promise.all([ahead, take(sink, draft, page)]);
     progress = { cursor: page.cursor, completeThrough: completeThrough(page) ?? progress.completeThrough };
-    if (page.caughtUp || sink.full || source.spent()) break;
-    const next = await readPage(site, source, page.cursor).catch((error) => {
-      if (!hasCode(error, "cursor_expired")) throw error;
-    });
-    if (!next || isAltered()) break;
+    if (!next || sink.full || source.spent() || isAltered()) break;
     page = next;
   }
   await sink.finish();
