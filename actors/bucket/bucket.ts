@@ -50,6 +50,7 @@ export class Bucket {
   /** What is known to be new since the last sighting. */
   #sighting: Sighting | undefined;
   #draining = false;
+  #seenEmpty = false;
 
   constructor(
     readonly table: TableActor,
@@ -163,6 +164,7 @@ export class Bucket {
   /** Takes in a sighting, settles the shares that it shows can never commit, and returns the others. */
   async #absorb(batch: Waiting[], sighting: Sighting): Promise<Waiting[]> {
     if (await this.table.observe(sighting.current) !== batch[0].call.state) return settleAll(batch, STALE);
+    if (sighting.head.check.versionstamp === null) await this.checkEmpty();
     this.#sighted = true;
     this.#sighting = sighting;
     let guardAt = 0;
@@ -185,6 +187,7 @@ export class Bucket {
   level(entry: Entry): Promise<void> | undefined {
     const head = this.wal.headIn(entry);
     this.hooks.touched(this);
+    if (entry.value === null) return this.checkEmpty().then(() => this.#catchUp(head));
     return this.#isLevel(head) ? undefined : this.#catchUp(head);
   }
 
@@ -192,7 +195,6 @@ export class Bucket {
     const { wal, tablet } = this;
     await tablet.replay(async () => {
       if (this.#isLevel(head)) return [];
-      if (!wal.manifests.loaded && head.position === 0) await this.#checkEmpty();
       const far = head.position - tablet.position > this.context.tuning.flushEntries || this.fullness >= 1;
       if (!wal.manifests.loaded || far) await wal.manifests.refresh();
       for (;;) {
@@ -209,11 +211,14 @@ export class Bucket {
   }
 
   /** A bucket with no head must have nothing else either, or its head has been lost. */
-  async #checkEmpty(): Promise<void> {
+  async checkEmpty(): Promise<void> {
+    const hadHead = this.wal.head.check.versionstamp !== null;
+    if (this.#seenEmpty && !hadHead) return;
     const { store, keys } = this.wal.blobs;
     const [head, ...others] = await store.getMany([this.wal.headKey, keys.entry(this.shard, 0), keys.hint(this.shard)]);
-    if (head.value || others.every(({ value }) => value === null)) return;
-    await this.#fail(corrupt(`the head of bucket ${shardName(this.shard)} is missing`));
+    if (head.value) return;
+    this.#seenEmpty = !hadHead && others.every(({ value }) => value === null);
+    if (!this.#seenEmpty) await this.#fail(corrupt(`the head of bucket ${shardName(this.shard)} is missing`));
   }
 
   async #effects(from: number, head: Head): Promise<Effect[]> {

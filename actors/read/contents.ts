@@ -39,7 +39,10 @@ async function countRows(bucket: Bucket): Promise<number> {
 export async function measure(state: TableState, bucket: Bucket): Promise<Contents> {
   const { wal, tablet, shard } = bucket;
   const entry = await bucket.context.store.get(wal.headKey);
-  if (entry.value === null) return { shard, rows: 0, bytes: 0, rowBytes: 0, changes: 0 };
+  if (entry.value === null) {
+    await bucket.checkEmpty();
+    return { shard, rows: 0, bytes: 0, rowBytes: 0, changes: 0 };
+  }
   await bucket.levelFully(entry);
   const { logStart, rows: runs, marks } = tablet.manifest;
   const { head } = wal;

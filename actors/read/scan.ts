@@ -148,10 +148,15 @@ class Scanner {
   async *#keyedRows(partition: PartitionId, generation: Generation, from: Place): AsyncGenerator<Stretch> {
     const { table, state } = this;
     const buckets = this.#bucketsOf(generation).map((at) => table.bucket(state, partition, shardAt(generation, at)));
+    const heads = await headsAt(table, state, this.#layout, buckets);
     try {
-      const heads = await headsAt(table, state, this.#layout, buckets);
-      const ranges = this.#keyRanges(from);
       await Promise.all(buckets.map((bucket, index) => bucket.levelFully(heads[index])));
+    } catch (error) {
+      // Levelling reads the end of the log, which is never trimmed.
+      throw await explain(error, table, state, this.#layout, buckets, Infinity);
+    }
+    try {
+      const ranges = this.#keyRanges(from);
       const snapshots = buckets.map(({ tablet }) => tablet.rows.snapshot(ranges));
       // Read after the snapshots, so that it has every schema that their rows name.
       const decoder = (await recheck(table, state)).state.codecs.decoderOf(this.#read);
@@ -182,7 +187,7 @@ class Scanner {
     let position = Math.max(from.position, logStart.position);
     const offset = Math.max(from.row, logStart.offset);
     try {
-      if (entry.value === null) await bucket.level(entry);
+      if (entry.value === null) await bucket.checkEmpty();
       if (state.metadata.lake && from.row < logStart.offset) {
         const request = { partition, shard, fromOffset: from.row, toOffset: offset, columns: this.#read };
         for await (const { batch, offsets } of this.cold({ ...request, filter: this.filter })) {
