@@ -4,8 +4,8 @@ import { backOff, randomId } from "../../storage/host.ts";
 import { Blobs, Stage } from "../../storage/kv/blobs.ts";
 import { type Check, type Commit, type Put, together } from "../../storage/kv/commit.ts";
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
-import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
-import { unavailable } from "../../storage/kv/store.ts";
+import { encodeRecord, jsonBytes, recordOf } from "../../storage/kv/records.ts";
+import { type Entry, unavailable } from "../../storage/kv/store.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import type { Context } from "../context.ts";
 import { alterMetadata, MetadataBuilder } from "./builder.ts";
@@ -26,6 +26,12 @@ export interface Orphan {
 export function abandonRestore(orphan: Check, time: number): Commit {
   const sets: Put[] = [[orphan.key, encodeRecord({ time } satisfies Orphan)], [keys.catalog(), encodeRecord(time)]];
   return { checks: [orphan], sets };
+}
+
+/** A stale instance may stage data in a space that was swept long ago. If `current` shows so, it is swept again. */
+export async function reopenOrphan({ store, keys: { space } }: Blobs, current: Entry): Promise<void> {
+  if (recordOf<Current>(current)?.space === space) return;
+  await store.commit({ sets: [[keys.orphan(space), encodeRecord({ time: store.host.now() } satisfies Orphan)]] });
 }
 
 type Tables = (name: string) => TableActor;

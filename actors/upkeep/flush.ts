@@ -2,6 +2,7 @@
 // and publishes it with one manifest, so it is safe to kill and safe to race.
 import { isRow, tombstoneVersion } from "../../storage/codec/rows.ts";
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
+import { hasCode } from "../../storage/errors.ts";
 import { Missing, Stage } from "../../storage/kv/blobs.ts";
 import type { Commit } from "../../storage/kv/commit.ts";
 import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
@@ -28,6 +29,18 @@ export async function publish(bucket: Bucket, edit: ManifestEdit, also?: Commit)
   }
   bucket.adoptManifest();
   return outcome === "published";
+}
+
+/** Does a bucket's upkeep. If its table or its generation is swept meanwhile, there is none left to do. */
+export async function unlessSwept<T>(bucket: Bucket, work: () => Promise<T>): Promise<T | true> {
+  try {
+    return await work();
+  } catch (error) {
+    if (!hasCode(error, "corrupt")) throw error;
+    const dropped = (await bucket.table.refresh()).keys.space !== bucket.wal.blobs.keys.space;
+    if (dropped || (await bucket.context.store.get(bucket.wal.headKey)).value === null) return true;
+    throw error;
+  }
 }
 
 /** Flushes what the tablet has now. Returns false if, without `force`, it left that to another instance. */

@@ -9,7 +9,7 @@ import { commitsAfter } from "../read/feed_keys.ts";
 import type { OpenTable } from "../router/router.ts";
 import { changeCount, type EntryItem, type FeedCommit } from "../wal/feed_item.ts";
 import type { Budget } from "./budget.ts";
-import { flush, publish } from "./flush.ts";
+import { flush, publish, unlessSwept } from "./flush.ts";
 import { holders } from "./holders.ts";
 
 const SLICE_COMMITS = 20_000;
@@ -45,16 +45,17 @@ async function trimBucket(table: OpenTable, state: TableState, item: EntryItem):
   const bucket = table.bucket(state, item.partition, shard);
   const logStart = { position: item.position + 1, offset: item.offset + item.count, bytes: item.bytes };
   const head = await store.get(bucket.wal.headKey);
-  if (head.value === null) {
-    // Its generation has been swept, all but the entries that the feed still named.
-    const trash = discard(state.blobs, { shard: { ...shard, entriesBelow: logStart.position } });
-    return void await store.tryCommit("trim the log", { sets: [trash] });
-  }
-  await bucket.levelFully(head);
-  if (bucket.tablet.manifest.flushed < logStart.position) await flush(bucket, true);
-  while (bucket.wal.manifests.known.logStart.position < logStart.position) {
-    await publish(bucket, (newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
-  }
+  const swept = head.value === null || await unlessSwept(bucket, async () => {
+    await bucket.levelFully(head);
+    if (bucket.tablet.manifest.flushed < logStart.position) await flush(bucket, true);
+    while (bucket.wal.manifests.known.logStart.position < logStart.position) {
+      await publish(bucket, (newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
+    }
+  });
+  if (!swept) return;
+  // Its generation has been swept, all but the entries that the feed still named.
+  const trash = discard(state.blobs, { shard: { ...shard, entriesBelow: logStart.position } });
+  await store.tryCommit("trim the log", { checks: [state.check], sets: [trash] });
 }
 
 /** Brings the buckets' log starts up to the feed's. Returns whether it got there. */

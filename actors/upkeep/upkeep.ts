@@ -15,7 +15,7 @@ import { type OpenTable, Router } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
 import { Background } from "./background.ts";
 import { Budget } from "./budget.ts";
-import { compactOnce, flush } from "./flush.ts";
+import { compactOnce, flush, unlessSwept } from "./flush.ts";
 import { grow } from "./growth.ts";
 import { lakeProgress } from "./holders.ts";
 import type { Lake } from "./lake_port.ts";
@@ -77,8 +77,9 @@ export class Upkeep implements UpkeepHooks {
     if (bucket.fullness < 1 && !crowded) return;
     this.#background.start(bucket.wal, 0, async () => {
       if (bucket.fullness < 1 && !crowded) return;
-      await this.#flushes.run(bucket, () => flush(bucket, false));
-      this.#background.start(bucket, 0, () => this.#tidy(table, bucket, this.#budget(), false));
+      await unlessSwept(bucket, () => this.#flushes.run(bucket, () => flush(bucket, false)));
+      const tidy = (): Promise<boolean> => this.#tidy(table, bucket, this.#budget(), false);
+      this.#background.start(bucket, 0, () => unlessSwept(bucket, tidy));
     });
   }
 
@@ -153,9 +154,11 @@ export class Upkeep implements UpkeepHooks {
         const bucket = table.bucket(state, partition, { generation, bucket: number });
         const head = await this.context.store.get(bucket.wal.headKey);
         if (head.value === null) return true;
-        await bucket.levelFully(head);
-        const flushed = await this.#flushes.run(bucket, () => flush(bucket, force));
-        return flushed && await this.#tidy(table, bucket, budget, force);
+        return unlessSwept(bucket, async () => {
+          await bucket.levelFully(head);
+          const flushed = await this.#flushes.run(bucket, () => flush(bucket, force));
+          return flushed && await this.#tidy(table, bucket, budget, force);
+        });
       }, 4);
       const fresh = await table.actor.refresh();
       if (tended.includes(false) || fresh.keys !== state.keys) return false;
