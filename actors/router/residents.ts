@@ -8,6 +8,8 @@ import type { TableState } from "../metadata/table_state.ts";
 
 /** What an empty bucket and its actors take. */
 const BUCKET_BYTES = 3000;
+/** A search for room ends after this many busy buckets, or a write to thousands would search them all for each. */
+const BUSY_VISITS_MAX = 16;
 
 /** Routes hold these rather than buckets, so that eviction frees the bucket whoever still points at it. */
 export interface Resident {
@@ -74,10 +76,11 @@ export class Residents implements BucketHooks {
   #makeRoom(): void {
     const { bucketsBytes } = this.context.tuning;
     if (this.bytes <= bucketsBytes) return;
-    let visits = 2 * this.count;
+    let busyVisits = 0;
     for (const resident of this.#byName.values()) {
-      if (this.bytes <= bucketsBytes * 0.9 || visits-- === 0) return;
-      if (!resident.used && resident.bucket!.idle) {
+      if (this.bytes <= bucketsBytes * 0.9 || busyVisits === BUSY_VISITS_MAX) return;
+      if (!resident.bucket!.idle) busyVisits++;
+      else if (!resident.used) {
         this.#evict(resident);
         continue;
       }
