@@ -113,14 +113,24 @@ export function partitionRanges(specs: readonly PartitionSpec[], filter?: Filter
   });
 }
 
+/** KV refuses a key of over 2 KiB, in which a zero takes two bytes. No partition's key comes near this. */
+const BOUND_BYTES_MAX = 1900;
+
+/** A bound that KV takes, with the same partitions on each side of it. */
+function shortened(bound: ByteString): ByteString {
+  let end = 0;
+  for (let bytes = 0; end < bound.length && bytes < BOUND_BYTES_MAX; end++) bytes += bound[end] === "\0" ? 2 : 1;
+  return bound.slice(0, end);
+}
+
 /** The records within `ranges`, in key order, those of dropped partitions included. */
 export async function* listPartitions(
   { keys, blobs }: TableState,
   ranges: readonly KeyRange[] = [EVERY_KEY],
 ): AsyncGenerator<StoredPartition> {
   for (const { start, end } of ranges) {
-    const last = end === undefined ? under(keys.all("partition")).end : keys.partition(end);
-    for await (const entries of blobs.store.batches({ start: keys.partition(start), end: last })) {
+    const last = end === undefined ? under(keys.all("partition")).end : keys.partition(shortened(end));
+    for await (const entries of blobs.store.batches({ start: keys.partition(shortened(start)), end: last })) {
       for (const { key, value } of entries) {
         yield { ...decodeRecord<PartitionRecord>(value), key: toByteString(key.at(-1) as Uint8Array) };
       }

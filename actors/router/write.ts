@@ -138,7 +138,15 @@ export async function write(table: OpenTable, rows: Rows, request: WriteRequest)
 
 /** Routes those rows of the call, and resolves when `tally` has the result of each. */
 function send(table: OpenTable, call: Call, rows: readonly number[], tally: Tally): Promise<void> {
-  const split = table.routes(call.state).paths().split(call.rows, rows);
+  let split: Split;
+  try {
+    split = table.routes(call.state).paths().split(call.rows, rows);
+  } catch (error) {
+    // Values that are too large for this spec may not be part of a newer one.
+    return table.actor.refresh().then((state) =>
+      state === call.state ? Promise.reject(error) : tally.add(rows, { kind: "stale" })
+    );
+  }
   if (split.some(([route]) => !route.live) || (call.mark && mayHaveEarlierMarks(call, split))) {
     return sendSlowly(table, call, rows, tally);
   }
