@@ -75,14 +75,20 @@ class TableSweep {
   }
 
   async #empty({ blobs = [], shard, feedThrough, generation, stage }: Trash): Promise<boolean> {
-    const [store, keys, { budget }] = [this.#store, this.#keys, this];
+    const [store, keys, { budget }, { tuning }] = [this.#store, this.#keys, this, this.table.context];
     if (shard?.manifestsBelow) {
       await deleteSpan(store, { start: keys.manifest(shard, 0), end: keys.manifest(shard, shard.manifestsBelow) });
     }
     if (shard?.entriesBelow && !await this.#deleteEntries(shard, shard.entriesBelow)) return false;
     await store.deleteKeys(blobs.flatMap((blob) => this.state.blobs.keysOf(blob)));
     if (stage !== undefined) return deleteSpan(store, keys.staged(stage), { budget });
-    if (generation) return this.#deleteGeneration(generation);
+    if (generation) {
+      if (!await this.#deleteGeneration(generation)) return false;
+      // Upkeep that was under way may yet publish a manifest there, so it is swept once more, later.
+      const again = discard(this.state.blobs, { generation: { ...generation, again: true } }, tuning.stageMs);
+      return generation.again ??
+        store.tryCommit("sweep a former layout", { checks: [this.state.check], sets: [again] });
+    }
     if (feedThrough === undefined) return true;
     // The last key stays until the next trimming, so that the table's newest stamp is never lost.
     const span = { start: keys.feed(""), end: keys.feed(feedThrough) };
@@ -106,13 +112,14 @@ class TableSweep {
     const sets = this.state.keyed ? [] : [[keys.gone(id), encodeRecord(true)] as const];
     const forget = { sets, deletes: [[...keys.retired(partition), until]] };
     if (!await raiseBounds(this.state, { forgotten: until }, forget)) return false;
+    const owned = ({ value }: Found): Key[] => {
+      const { rows, marks } = decodeRecord<Manifest>(value);
+      return [...rows, ...marks].flatMap((run) => this.state.blobs.keysOf(run));
+    };
     for (let bucket = first; bucket < first + buckets; bucket++) {
       const shard = { generation: id, bucket };
-      const [newest] = await store.range(under(keys.inShard("manifest", shard)), 1, true);
-      const { rows, marks } = newest ? decodeRecord<Manifest>(newest.value) : { rows: [], marks: [] };
-      const chunks = [...rows, ...marks].flatMap((run) => this.state.blobs.keysOf(run));
-      await store.deleteKeys([keys.head(shard), keys.hint(shard), ...chunks]);
-      if (newest) await deleteSpan(store, under(keys.inShard("manifest", shard)));
+      await store.deleteKeys([keys.head(shard), keys.hint(shard)]);
+      await deleteSpan(store, under(keys.inShard("manifest", shard)), { owned });
       await deleteSpan(store, under(keys.inShard("ticket", shard)));
       if (!this.state.keyed && !await this.#deleteEntries(shard, Infinity)) return false;
     }

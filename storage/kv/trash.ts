@@ -22,6 +22,8 @@ export interface Trash {
     readonly buckets: number;
     readonly until: number;
     readonly time: number;
+    /** It has been swept once. */
+    readonly again?: true;
   };
 }
 
