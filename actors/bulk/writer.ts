@@ -160,7 +160,7 @@ export class PlanWriter {
     draft.tree.put(++draft.puts, merged.puts);
     if (draft.changelog.bytes >= tuning.entryBytes) this.#stageChanges(draft);
     this.#memoryBytes += draft.memoryBytes;
-    if (this.#stage!.full) await this.#stage!.spill();
+    if (this.#stage!.full) await this.#stage!.spill({ behind: true });
     if (this.#memoryBytes <= tuning.bucketsBytes / 2) return;
     for (const largest of [...this.#drafts.values()].sort((a, b) => b.memoryBytes - a.memoryBytes)) {
       if (this.#memoryBytes <= tuning.bucketsBytes / 4) break;

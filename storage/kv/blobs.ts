@@ -87,6 +87,7 @@ export class Stage {
   #blobCount = 0;
   #pending: Put[] = [];
   #size = new CommitSize();
+  #writing: Promise<void> | undefined;
   #record: (Check & { time: number }) | undefined;
 
   constructor(readonly blobs: Blobs) {
@@ -122,12 +123,20 @@ export class Stage {
     return this.#record !== undefined;
   }
 
-  /** Writes what was added, so that it can be read. */
-  async spill(): Promise<void> {
+  /** Writes what was added, so that it can be read. With `behind`, it waits only for the spill before this one. */
+  async spill({ behind = false } = {}): Promise<void> {
     const pending = this.#pending;
     this.#pending = [];
     this.#size = new CommitSize();
-    for (const sets of inCommits(pending, (size, [key, value]) => size.add(key, value.length))) await this.#write(sets);
+    await this.#writing;
+    this.#writing = this.#writeAll(pending);
+    // A failure is met by the next spill, or by publishing.
+    if (behind) this.#writing.catch(() => {});
+    else await this.#writing;
+  }
+
+  async #writeAll(chunks: readonly Put[]): Promise<void> {
+    for (const sets of inCommits(chunks, (size, [key, value]) => size.add(key, value.length))) await this.#write(sets);
   }
 
   async #write(chunks: readonly Put[]): Promise<void> {
@@ -155,14 +164,9 @@ export class Stage {
 
   /** What the publishing commit must include. */
   async publishing(): Promise<Commit> {
-    if (this.full) await this.spill();
+    await (this.full ? this.spill() : this.#writing);
     if (!this.#record) return { sets: this.#pending };
     return { checks: [this.#record], sets: [...this.#pending, published(this.blobs, this.id)] };
-  }
-
-  /** Whether the sweeper has left it alone. Ask when the publishing commit is refused. */
-  async intact(): Promise<boolean> {
-    return !this.#record || (await this.blobs.store.get(this.#record.key)).versionstamp === this.#record.versionstamp;
   }
 }
 

@@ -108,7 +108,7 @@ export class KeyIndex {
     const sink = new RunFileSink(folder, namer);
     // Few of the new blocks will be looked up, so none takes room in the shared cache.
     const run = await writeRun(sink, paced(), { blockBytes: BLOCK_BYTES, cache: new Cache(0) });
-    await sink.spill(true);
+    await sink.store(true);
     return run ? [run] : [];
   }
 }

@@ -1,6 +1,19 @@
 // A block is a few KiB of sorted pairs, searched where it lies: the keys and values end to end, then for each pair two
 // 16-bit numbers (where its key starts, and where its value does), then the count. A value ends where the next key starts.
-import type { ByteString } from "../byte_string.ts";
+import { Buffer } from "node:buffer";
+import { type ByteString, copyInto } from "../byte_string.ts";
+
+/** Blocks stay outside the script heap, which V8 lets grow to several times what it holds. */
+export type Block = Buffer;
+
+export function asBlock(bytes: Uint8Array): Block {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** With the objects that hold it. */
+export function blockMemory(block: Block): number {
+  return block.length + 200;
+}
 
 /** Sorted keys and their values. */
 export interface Pairs {
@@ -9,25 +22,29 @@ export interface Pairs {
 }
 
 /** Every pair but the last must end within the first 32 KiB, and no key may be longer than that. */
-export function encodeBlock({ keys, values }: Pairs, start: number, end: number): ByteString {
+export function encodeBlock({ keys, values }: Pairs, start: number, end: number): Block {
   const parts: ByteString[] = [];
-  const trailer: number[] = [];
-  for (let index = start, at = 0; index < end; index++) {
-    const valueAt = at + keys[index].length;
-    parts.push(keys[index], values[index]);
-    trailer.push(at & 255, at >> 8, valueAt & 255, valueAt >> 8);
-    at = valueAt + values[index].length;
+  for (let index = start; index < end; index++) parts.push(keys[index], values[index]);
+  const text = parts.join("");
+  const block = Buffer.allocUnsafeSlow(text.length + parts.length * 2 + 2);
+  copyInto(block, 0, text);
+  for (let part = 0, at = 0; part < parts.length; at += parts[part++].length) {
+    setNumber(block, text.length + part * 2, at);
   }
-  trailer.push((end - start) & 255, (end - start) >> 8);
-  parts.push(String.fromCharCode(...trailer));
-  return parts.join("");
+  setNumber(block, block.length - 2, end - start);
+  return block;
 }
 
-function numberAt(block: ByteString, at: number): number {
-  return block.charCodeAt(at) | (block.charCodeAt(at + 1) << 8);
+function setNumber(block: Block, at: number, value: number): void {
+  block[at] = value;
+  block[at + 1] = value >> 8;
 }
 
-export function findInBlock(block: ByteString, key: ByteString): ByteString | undefined {
+function numberAt(block: Block, at: number): number {
+  return block[at] | (block[at + 1] << 8);
+}
+
+export function findInBlock(block: Block, key: ByteString): ByteString | undefined {
   const count = numberAt(block, block.length - 2);
   const trailer = block.length - 2 - count * 4;
   for (let low = 0, high = count - 1; low <= high;) {
@@ -37,25 +54,30 @@ export function findInBlock(block: ByteString, key: ByteString): ByteString | un
     const shared = Math.min(key.length, valueAt - keyAt);
     let order = 0;
     for (let index = 0; order === 0 && index < shared; index++) {
-      order = key.charCodeAt(index) - block.charCodeAt(keyAt + index);
+      order = key.charCodeAt(index) - block[keyAt + index];
     }
     if (order === 0) order = key.length - (valueAt - keyAt);
     if (order < 0) high = middle - 1;
     else if (order > 0) low = middle + 1;
-    else return block.substring(valueAt, middle === count - 1 ? trailer : numberAt(block, trailer + middle * 4 + 4));
+    else {return block.toString(
+        "latin1",
+        valueAt,
+        middle === count - 1 ? trailer : numberAt(block, trailer + middle * 4 + 4),
+      );}
   }
   return undefined;
 }
 
 /** Adds the block's pairs to `pairs`. */
-export function decodeBlock(block: ByteString, pairs: Pairs): void {
+export function decodeBlock(block: Block, pairs: Pairs): void {
   const count = numberAt(block, block.length - 2);
   const trailer = block.length - 2 - count * 4;
+  const text = block.toString("latin1", 0, trailer);
   for (let index = 0, keyAt = 0; index < count; index++) {
     const valueAt = numberAt(block, trailer + index * 4 + 2);
-    pairs.keys.push(block.substring(keyAt, valueAt));
+    pairs.keys.push(text.substring(keyAt, valueAt));
     keyAt = index === count - 1 ? trailer : numberAt(block, trailer + index * 4 + 4);
-    pairs.values.push(block.substring(valueAt, keyAt));
+    pairs.values.push(text.substring(valueAt, keyAt));
   }
 }
 

@@ -3,6 +3,7 @@
 import { type ByteString, detached, toByteString } from "../byte_string.ts";
 import { ByteReader, ByteWriter } from "../codec/bytes.ts";
 import type { BlobRef, Extent } from "../kv/blobs.ts";
+import type { Block } from "./block.ts";
 import type { Slot } from "./cache.ts";
 
 /** An immutable sorted run. Its root is the chunks from `root` to the end. */
@@ -22,7 +23,7 @@ export interface Index<Child> {
   readonly children: (Slot<Child> | undefined)[];
 }
 
-export type Page = Index<ByteString>;
+export type Page = Index<Block>;
 export type Root = Index<Page>;
 
 export function emptyIndex<Child>(): Index<Child> {

@@ -1,10 +1,10 @@
 // Lookups and scans over sorted runs, through the cache.
-import { type ByteString, detached, toByteString } from "../byte_string.ts";
+import { type ByteString } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import { tooLarge } from "../errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../limits.ts";
 import type { Blobs, Extent } from "../kv/blobs.ts";
-import { countBelow, decodeBlock, findInBlock, type Pairs } from "./block.ts";
+import { asBlock, type Block, blockMemory, countBelow, decodeBlock, findInBlock, type Pairs } from "./block.ts";
 import { bloomHash, mayHold } from "./bloom.ts";
 import type { Cache } from "./cache.ts";
 import { decodeIndex, type Index, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
@@ -53,12 +53,13 @@ class Wave<Child> {
 }
 
 function toPage(bytes: Uint8Array): [Page, number] {
-  const page = decodeIndex<ByteString>(bytes);
+  const page = decodeIndex<Block>(bytes);
   return [page, indexBytes(page, bytes.length)];
 }
 
-function toBlock(bytes: Uint8Array): [ByteString, number] {
-  return [toByteString(bytes), bytes.length];
+function toBlock(bytes: Uint8Array): [Block, number] {
+  const block = asBlock(bytes);
+  return [block, blockMemory(block)];
 }
 
 export class RunReader {
@@ -77,7 +78,7 @@ export class RunReader {
     const { blobs, cache } = this;
     const roots = this.#cachedRoots(runs) ?? await this.#loadRoots(runs);
     const pages = new Wave<Page>();
-    const blocks = new Wave<ByteString>();
+    const blocks = new Wave<Block>();
     const settle = (at: number): boolean => {
       const key = keys[at];
       const hash = bloomHash(key);
@@ -127,7 +128,7 @@ export class RunReader {
     for (let start = 0, bytes = 0; start < sorted.length; start += size) {
       const part = sorted.slice(start, start + size);
       await this.lookup(runs, keys, part, values);
-      for (const at of part) bytes += (values[at] &&= detached(values[at]))?.length ?? 0;
+      for (const at of part) bytes += values[at]?.length ?? 0;
       if (bytes > BODY_BYTES_MAX) throw tooManyStoredBytes();
     }
   }
@@ -143,7 +144,7 @@ export class RunReader {
       const needed = end === undefined ? Infinity : countBelow(page.lastKeys, end) + 1;
       const blockEnd = Math.min(needed, page.lastKeys.length);
       for (let blockAt = countBelow(page.lastKeys, start); blockAt < blockEnd;) {
-        const wave = new Wave<ByteString>();
+        const wave = new Wave<Block>();
         const from = blockAt;
         for (let chunks = 0; blockAt < blockEnd && chunks < ahead; chunks += page.extents[blockAt++].count) {
           const block = page.children[blockAt]?.value;

@@ -1,7 +1,7 @@
 // Writes sorted pairs as a run.
-import { type ByteString, detached, toBytes } from "../byte_string.ts";
+import { detached } from "../byte_string.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
-import { encodeBlock, type Pairs } from "./block.ts";
+import { blockMemory, encodeBlock, type Pairs } from "./block.ts";
 import { bloomHash, buildBloom } from "./bloom.ts";
 import type { Cache, Slot } from "./cache.ts";
 import { addChild, emptyIndex, encodeIndex, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
@@ -47,7 +47,7 @@ export class RunWriter {
       if (end > start && bytes + size > this.options.blockBytes) {
         this.#addBlock({ keys, values }, start, end);
         [start, bytes] = [end, 0];
-        if (this.stage.full) await this.stage.spill();
+        if (this.stage.full) await this.stage.spill({ behind: true });
       }
       bytes += size;
     }
@@ -67,10 +67,10 @@ export class RunWriter {
   }
 
   #addBlock(pairs: Pairs, start: number, end: number): void {
-    const block: ByteString = encodeBlock(pairs, start, end);
+    const block = encodeBlock(pairs, start, end);
     const lastKey = pairs.keys[end - 1];
     for (let index = start; index < end; index++) this.#hashes.push(bloomHash(pairs.keys[index]));
-    addChild(this.#page, lastKey, this.#add(toBytes(block)), this.#offer(block, block.length));
+    addChild(this.#page, lastKey, this.#add(block), this.#offer(block, blockMemory(block)));
     this.#pairs += end - start;
     this.#pageKeyBytes += lastKey.length;
     if (this.#page.extents.length === PAGE_BLOCKS_MAX || this.#pageKeyBytes > PAGE_KEY_BYTES_MAX) this.#endPage();
