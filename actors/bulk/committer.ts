@@ -132,8 +132,9 @@ export async function commitBulk(
       const repeat = await earlier();
       if (repeat) return switches.toChange(repeat, []);
       for (const [index, found] of (await verify(seal.state, plan, touched, () => seal.renew())).entries()) {
-        const { id: partition } = touched[index];
-        switches.add({ ...found, partition, reset: plan.mode === "overwrite", buckets: newBuckets(touched[index]) });
+        const [partition, buckets, live] = [touched[index].id, newBuckets(touched[index]), found.record?.live];
+        const automatic = live?.buckets === buckets.length ? live.automatic : undefined;
+        switches.add({ ...found, partition, reset: plan.mode === "overwrite", buckets, automatic });
       }
       switches.sets.push(receipt(state.blobs, name, { rows: done.rows, digest }));
       return switches.toChange({ ...done, duplicate: false }, stages);
