@@ -29,17 +29,16 @@ class Space {
   /** Tells the sweeper that the restore is making progress. */
   async touch(): Promise<void> {
     const record: Orphan = { time: this.context.host.now(), restoring: true };
-    await this.#write([[this.#orphan.key, encodeRecord(record)]]);
+    const sets: Put[] = [[this.#orphan.key, encodeRecord(record)]];
+    await this.context.store.tryCommit("restore", { checks: [this.#orphan], sets });
     await this.checkHeld();
   }
 
   async fill(relative: readonly Put[]): Promise<void> {
     const puts = relative.map(([key, value]): Put => [[...this.keys.root, ...key], value]);
-    for (const sets of inCommits(puts, (size, [key, value]) => size.add(key, value.length))) await this.#write(sets);
-  }
-
-  async #write(sets: readonly Put[]): Promise<void> {
-    while (!await this.context.store.tryCommit("restore", { checks: [this.#orphan], sets })) await this.checkHeld();
+    for (const sets of inCommits(puts, (size, [key, value]) => size.add(key, value.length))) {
+      while (!await this.context.store.tryCommit("restore", { checks: [this.#orphan], sets })) await this.checkHeld();
+    }
   }
 
   async checkHeld(): Promise<void> {
