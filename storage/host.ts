@@ -20,7 +20,8 @@ export const systemHost: Host = {
   },
   timer(ms: number, callback: () => void, background = false): () => void {
     const timer = setTimeout(callback, ms);
-    if (background) Deno.unrefTimer(Number(timer));
+    // Newer Deno gives an object here, and does nothing if that is first made a number.
+    if (background) Deno.unrefTimer(timer);
     return () => clearTimeout(timer);
   },
 };
