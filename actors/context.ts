@@ -33,7 +33,7 @@ export interface Tuning {
   readonly claimMs: number;
 }
 
-export const MEMORY_BYTES_DEFAULT: number = 192 * MIB;
+export const MEMORY_BYTES_DEFAULT: number = 128 * MIB;
 export const HOUR_MS = 3_600_000;
 
 /** A `local` file replays and writes bytes cheaply, where a remote KV takes round trips and bills by the KiB. */

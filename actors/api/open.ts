@@ -22,7 +22,7 @@ export interface OpenOptions {
   lake?: string;
   /** How long replaced and trimmed data stays for scans and snapshots that are under way. Default: an hour. */
   graceMs?: number;
-  /** The budget for caches, buffers and queued writes. Default: 192 MiB. */
+  /** The budget for caches, buffers and queued writes. Default: 128 MiB. */
   memoryBytes?: number;
   /** How long a call waits for a remote KV, or for room in the write queue. Default: 10,000. */
   timeoutMs?: number;

@@ -21,7 +21,7 @@ export interface Resident {
 
 /** What buckets ask of upkeep. */
 export interface UpkeepHooks {
-  /** `crowded` says that memory is short and this bucket has more than its part of it. */
+  /** `crowded` says that memory is short and this bucket has a large part of it. */
   committed(bucket: Bucket, crowded: boolean): void;
   flushNow(bucket: Bucket): Promise<void>;
 }
@@ -65,7 +65,7 @@ export class Residents implements BucketHooks {
     this.touched(bucket);
     const { memoryBytes } = bucket.tablet;
     const short = this.bytes > this.context.tuning.bucketsBytes / 2;
-    this.upkeep.committed(bucket, short && memoryBytes > Math.max(16 * BUCKET_BYTES, this.bytes / this.count));
+    this.upkeep.committed(bucket, short && memoryBytes > Math.max(16 * BUCKET_BYTES, this.bytes / this.count / 2));
   }
 
   flushNow(bucket: Bucket): Promise<void> {

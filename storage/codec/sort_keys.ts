@@ -144,9 +144,11 @@ export class KeyCodec {
   /** The key of one row, given a column for each part. */
   encodeRow(columns: readonly ArrayLike<Cell | undefined>[], row: number): ByteString {
     const encoders = this.#encoders;
-    let key = encoders[0](columns[0][row] as Cell);
-    for (let part = 1; part < encoders.length; part++) key += encoders[part](columns[part][row] as Cell);
-    return key;
+    if (encoders.length === 1) return encoders[0](columns[0][row] as Cell);
+    const parts = new Array<ByteString>(encoders.length);
+    for (let part = 0; part < parts.length; part++) parts[part] = encoders[part](columns[part][row] as Cell);
+    // Unlike +, join makes a flat string, which is much faster to hash and compare.
+    return parts.join("");
   }
 
   encodeColumns(columns: readonly ArrayLike<Cell | undefined>[], length: number): ByteString[] {

@@ -42,7 +42,11 @@ export class RunFileSink {
   }
 
   /** Writes the whole files, and the rest too if it is the `last`. */
-  async spill(last = false): Promise<void> {
+  spill(): Promise<void> {
+    return this.store(false);
+  }
+
+  async store(last: boolean): Promise<void> {
     let rest = concat(this.#frames);
     for (; rest.length >= (last ? 1 : PART_BYTES); rest = rest.subarray(PART_BYTES)) {
       await this.folder.write(`${this.#id}.${this.#parts++}`, rest.subarray(0, PART_BYTES));
