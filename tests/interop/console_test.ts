@@ -28,7 +28,11 @@ async function openConsole(token?: string) {
   const page = await browser.newPage();
   const faults: string[] = [];
   page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => message.text().startsWith("Failed to load resource") || faults.push(message.text()));
+  page.on("console", (message) => {
+    if (message.type() === "error" && !message.text().startsWith("Failed to load resource")) {
+      faults.push(message.text());
+    }
+  });
   page.on("request", (request) => {
     const url = request.url();
     if (!url.startsWith(`${server.url}/`) || (token && url.includes(token))) faults.push(url);

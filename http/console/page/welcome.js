@@ -10,7 +10,7 @@ export function tokenForm(refused, onToken) {
   // A header holds only visible ASCII.
   const input = h("input", {
     type: "password",
-    autocomplete: "current-password",
+    autocomplete: "off",
     "aria-label": "Token",
     required: true,
     pattern: "[ -~]+",
