@@ -91,9 +91,11 @@ async function survivors(
 export async function compactOnce(bucket: Bucket, state: TableState, thorough: boolean): Promise<boolean> {
   const { wal, tablet, context: { tuning: { blockBytes }, cache, counters } } = bucket;
   const { known } = wal.manifests;
-  const tree = (["rows", "marks"] as const).find((tree) => runsToMerge(known[tree], thorough).length > 0);
+  const live = state.metadata.changelog === "full" ? wal.head.rows : undefined;
+  const due = { rows: runsToMerge(known.rows, thorough, live), marks: runsToMerge(known.marks, thorough) };
+  const tree = (["rows", "marks"] as const).find((tree) => due[tree].length > 0);
   if (!tree || (!thorough && await wal.manifests.claim(false) === undefined)) return false;
-  const inputs = runsToMerge(known[tree], thorough);
+  const inputs = due[tree];
   const keep = await survivors(bucket, state, tree, inputs.at(-1) === known[tree].at(-1));
   const merged = mergeSorted(inputs.map((run) => tablet.runs.scan(run, EVERY_KEY, CHUNKS_AHEAD)));
   const stage = new Stage(wal.blobs);

@@ -17,7 +17,7 @@ export class Sqlite {
   readonly #get: StatementSync;
 
   /** The page cache defaults to Freshet's default memory budget. */
-  constructor(folder: string, cacheBytes: number = 192 * 2 ** 20) {
+  constructor(folder: string, cacheBytes: number = 128 * 2 ** 20) {
     this.#db = new DatabaseSync(`${folder}/sqlite.db`);
     this.#db.exec(`
       PRAGMA journal_mode = WAL;

@@ -20,7 +20,7 @@ const MANY = 10_000;
 const SCANNED_ROWS = 100;
 const REPEATS = 400;
 /** The default of `memoryBytes`. */
-const BUDGET_MB = 192 * 2 ** 20 / 1e6;
+const BUDGET_MB = 128 * 2 ** 20 / 1e6;
 
 /** The median of the second half of the calls; the first half warms up. */
 async function warmMs(action: () => Promise<unknown>): Promise<number> {

@@ -24,6 +24,8 @@ function hashOf(key: ByteString): number {
 
 /** Sorts `order`, whose `keys` agree on their first `depth` bytes, by four more bytes at a time. */
 function sortByKey(order: number[], keys: readonly ByteString[], depth = 0, round = 0): number[] {
+  // Keys that share a prefix often come in order, as they do when the rest is a time.
+  if (order.every((index, at) => at === 0 || keys[order[at - 1]] < keys[index])) return order;
   if (order.length < RADIX_KEYS_MIN || order.length > INDEX_LIMIT || round === RADIX_ROUNDS_MAX) {
     return order.sort((a, b) => keys[a] < keys[b] ? -1 : 1);
   }
