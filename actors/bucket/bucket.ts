@@ -156,9 +156,9 @@ export class Bucket {
     const position = base.position + decision.append.pieces.length;
     tablet.apply([{ position, rows: decision.puts, marks: decision.append.marks }]);
     if (outcome.sighting) this.#sighted = false;
-    settleEach(batch, decision);
+    const undecided = settleEach(batch, decision);
     this.hooks.committed(this);
-    return [];
+    return undecided;
   }
 
   /** Takes in a sighting, settles the shares that it shows can never commit, and returns the others. */
@@ -277,7 +277,8 @@ function settleAll(batch: readonly Waiting[], result: ShareResult): [] {
   return [];
 }
 
-function settleEach(batch: readonly Waiting[], { results }: Decision): [] {
-  for (let index = 0; index < batch.length; index++) batch[index].settle(results[index]);
-  return [];
+/** Returns the shares that the decision did not reach. */
+function settleEach(batch: readonly Waiting[], { results }: Decision): Waiting[] {
+  for (let index = 0; index < results.length; index++) batch[index].settle(results[index]);
+  return batch.slice(results.length);
 }

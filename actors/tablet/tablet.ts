@@ -2,8 +2,9 @@
 // It loads first, then decides without awaiting. Only what has been committed is ever applied to it.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
+import { hasCode } from "../../storage/errors.ts";
 import type { Blobs } from "../../storage/kv/blobs.ts";
-import { BODY_BYTES_MAX } from "../../storage/limits.ts";
+import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Cache } from "../../storage/runs/cache.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
@@ -20,7 +21,10 @@ import { NONE_SKIPPED, type Share, shareBytes, type ShareResult } from "./share.
 import { PAIR_MEMORY_BYTES, Tree, type Values } from "./tree.ts";
 
 export interface Decision {
-  /** One for each share. They hold only once `append` has landed, or with none, once the state is known fresh. */
+  /**
+   * One for each share, or for as many of the first as fit in memory together. They hold only once `append` has
+   * landed, or with none, once the state is known fresh.
+   */
   readonly results: readonly ShareResult[];
   readonly append?: Append;
   /** The values that `append` sets. */
@@ -28,6 +32,8 @@ export interface Decision {
 }
 
 const NOTHING: Values = [];
+/** Small calls on large rows make large changes, so a group ends once it has made this much. */
+const GROUP_BYTES_MAX = 16 * MIB;
 
 export class Tablet {
   readonly rows: Tree;
@@ -81,26 +87,35 @@ export class Tablet {
 
   /** What a group of shares, all of one table state, would do. A share that fails leaves the others as they are. */
   decide(shares: readonly Share[], time: number, pieceBytes: number): Promise<Decision> {
-    return this.#mailbox.run(async () => {
-      const { keyed, metadata } = shares[0].call.state;
-      const markKeys: ByteString[] = [];
-      const rowKeys: ByteString[] = [];
-      for (const { call, rows } of shares) {
-        if (call.mark) markKeys.push(call.mark.key);
-        if (keyed && needsOldValues(call)) { for (const row of rows) rowKeys.push(call.keys[row]); }
-      }
-      let marks = markKeys.length > 0 ? this.marks.lookup(markKeys) : NOTHING;
-      let stored = rowKeys.length > 0 ? this.rows.lookup(rowKeys) : NOTHING;
+    return this.#mailbox.run(() => this.#loadAndDecide(shares, time, pieceBytes));
+  }
+
+  async #loadAndDecide(shares: readonly Share[], time: number, pieceBytes: number): Promise<Decision> {
+    const { keyed, metadata } = shares[0].call.state;
+    const markKeys: ByteString[] = [];
+    const rowKeys: ByteString[] = [];
+    for (const { call, rows } of shares) {
+      if (call.mark) markKeys.push(call.mark.key);
+      if (keyed && needsOldValues(call)) { for (const row of rows) rowKeys.push(call.keys[row]); }
+    }
+    let marks = markKeys.length > 0 ? this.marks.lookup(markKeys) : NOTHING;
+    let stored = rowKeys.length > 0 ? this.rows.lookup(rowKeys) : NOTHING;
+    try {
       if (marks instanceof Promise || stored instanceof Promise) [marks, stored] = await Promise.all([marks, stored]);
-      if (metadata.autoIncrement < 0) return decide(shares, marks, stored, time, pieceBytes, []);
-      const sequence = sequenceOf(this.blobs);
-      const ids = await sequence.take(idsNeeded(shares, stored));
-      try {
-        return decide(shares, marks, stored, time, pieceBytes, ids);
-      } finally {
-        sequence.giveBack(ids);
-      }
-    });
+    } catch (error) {
+      if (!hasCode(error, "too_large")) throw error;
+      // The limit on stored rows is each call's, not its group's.
+      if (shares.length === 1) return { results: [{ kind: "failed", error }], puts: NO_PAIRS };
+      return this.#loadAndDecide(shares.slice(0, shares.length >> 1), time, pieceBytes);
+    }
+    if (metadata.autoIncrement < 0) return decide(shares, marks, stored, time, pieceBytes, []);
+    const sequence = sequenceOf(this.blobs);
+    const ids = await sequence.take(idsNeeded(shares, stored));
+    try {
+      return decide(shares, marks, stored, time, pieceBytes, ids);
+    } finally {
+      sequence.giveBack(ids);
+    }
   }
 }
 
@@ -124,7 +139,7 @@ function decide(
   const marks = storedMarks.length > 0 ? new Map<ByteString, ByteString>() : undefined;
   let markAt = 0;
   let storedAt = 0;
-  const results = shares.map((share): ShareResult => {
+  const resultOf = (share: Share): ShareResult => {
     const { call, rows } = share;
     const first = storedAt;
     if (draft && needsOldValues(call)) storedAt += rows.length;
@@ -143,7 +158,12 @@ function decide(
     }
     if (call.mark) marks!.set(call.mark.key, encodeMark(call.mark, time, skipped.length));
     return { kind: "applied", changed, skipped };
-  });
+  };
+  const results: ShareResult[] = [];
+  for (const share of shares) {
+    results.push(resultOf(share));
+    if (draft && draft.changelog.bytes > GROUP_BYTES_MAX) break;
+  }
   const puts = draft?.puts ?? NO_PAIRS;
   if (appended.length === 0 && puts.keys.length === 0 && !marks?.size) return { results, puts };
   const append: Append = {
