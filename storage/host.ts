@@ -19,7 +19,8 @@ export const systemHost: Host = {
     return randomWords[--randomWordsLeft] / 2 ** 32;
   },
   timer(ms: number, callback: () => void, background = false): () => void {
-    const timer = setTimeout(callback, ms);
+    // Past 2^31 ms a timer would fire at once.
+    const timer = setTimeout(callback, Math.min(ms, 2 ** 31 - 1));
     // Newer Deno gives an object here, and does nothing if that is first made a number.
     if (background) Deno.unrefTimer(timer);
     return () => clearTimeout(timer);

@@ -43,8 +43,7 @@ export class Background {
         if (lane.next) this.start(subject, lane.next.delayMs, lane.next.work);
       });
     };
-    // Past 2^31 ms a timer fires at once.
-    lane.cancel = this.context.host.timer(Math.min(delayMs, 2 ** 31 - 1), run, true);
+    lane.cancel = this.context.host.timer(delayMs, run, true);
   }
 
   async close(): Promise<void> {

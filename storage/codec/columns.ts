@@ -41,6 +41,8 @@ const HAS_BIGINTS = 2;
 const COMPRESSED_BYTES_MIN = 2048;
 /** Below this, filling a typed array costs more than writing the numbers one by one. */
 const TYPED_ROWS_MIN = 32;
+/** Far above what the limit on a call's bytes allows. */
+const ROWS_MAX = 2 ** 27;
 const SCRATCH_BYTES_MAX = 4 << 20;
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -145,6 +147,7 @@ export class ColumnReader {
       this.#slots.set(id, { layout, method, plainBytes, bytes: bytes.subarray(at, at += directory.count()) });
       this.plainBytes += plainBytes;
     }
+    if (this.length > Math.min(ROWS_MAX, this.plainBytes * 8)) throw corrupt("a column batch is shorter than it says");
   }
 
   /** All nulls for a column that the batch does not have. */
