@@ -6,7 +6,7 @@
 export { defineTable } from "../../actors/api/row_types.ts";
 export type * from "../../actors/api/row_types.ts";
 export type * from "../../actors/api/types.ts";
-export type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
+export type * from "../../actors/bulk/plan.ts";
 export { type ErrorCode, type ErrorDetails, FreshetError } from "../../storage/errors.ts";
 export type * from "../../storage/formats/source_types.ts";
 export type * from "../../storage/schema/definition_types.ts";
