@@ -47,7 +47,7 @@ export function backOff(host: Host, attempt: number, msMax = 100): Promise<void>
 }
 
 const ID_ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
-export const ID_LENGTH = 12;
+const ID_LENGTH = 12;
 
 /** 72 random bits as URL-safe text. */
 export function randomId(host: Host): string {

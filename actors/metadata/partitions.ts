@@ -16,7 +16,7 @@ import type { Cell } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "./table_metadata.ts";
 import type { TableState } from "./table_state.ts";
 
-export const PROVISIONAL_BUCKET = -2;
+const PROVISIONAL_BUCKET = -2;
 
 export type BucketCount = number | "postpone";
 

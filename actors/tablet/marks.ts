@@ -5,7 +5,7 @@ import { conflict, type FreshetError } from "../../storage/errors.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 
-export const FINGERPRINT_BYTES = 8;
+const FINGERPRINT_BYTES = 8;
 
 export interface CallMark {
   readonly key: ByteString;

@@ -2,16 +2,6 @@
 import type { Batch } from "../schema/batch.ts";
 import type { Column } from "../schema/types.ts";
 import { jsonTextWriter } from "../schema/values.ts";
-import type { Format } from "./source_types.ts";
-
-export const CONTENT_TYPES: Readonly<Record<Format, string>> = {
-  json: "application/json",
-  ndjson: "application/x-ndjson",
-  csv: "text/csv; charset=utf-8",
-  arrow: "application/vnd.apache.arrow.stream",
-  parquet: "application/vnd.apache.parquet",
-};
-
 export interface EncodeOptions {
   /** NDJSON: writes every int64 as a string. Default: only those beyond 2^53-1. */
   int64AsString?: boolean;

@@ -30,8 +30,8 @@ export type CommitOutcome =
 export const VALUE_BYTES_MAX = 65_536;
 /** Deno KV takes 819,200 bytes, 1,000 mutations and 81,920 bytes of keys. These leave room for a few small keys. */
 export const COMMIT_BYTES_MAX = 690_000;
-export const COMMIT_MUTATIONS_MAX = 800;
-export const COMMIT_KEY_BYTES_MAX = 64_000;
+const COMMIT_MUTATIONS_MAX = 800;
+const COMMIT_KEY_BYTES_MAX = 64_000;
 
 /** At least what KV counts for a key of ASCII strings, numbers and bytes. */
 export function keyBytes(key: Key): number {
@@ -94,7 +94,7 @@ export function together(...commits: readonly Commit[]): Commit {
   };
 }
 
-export function writeKey(out: ByteWriter, key: Key): void {
+function writeKey(out: ByteWriter, key: Key): void {
   out.count(key.length);
   for (const part of key) {
     if (typeof part === "string") out.byte(0).text(part);
@@ -103,7 +103,7 @@ export function writeKey(out: ByteWriter, key: Key): void {
   }
 }
 
-export function readKey(reader: ByteReader): Key {
+function readKey(reader: ByteReader): Key {
   return reader.list(() => {
     const kind = reader.byte();
     return kind === 0 ? reader.text() : kind === 1 ? reader.float64() : toBytes(reader.sized());

@@ -1,5 +1,5 @@
 // Lookups and scans over sorted runs, through the cache.
-import { type ByteString } from "../byte_string.ts";
+import type { ByteString } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import { tooLarge } from "../errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../limits.ts";
