@@ -101,7 +101,11 @@ export class Bucket {
         this.#sighted = false;
         // With KV down, each later batch would only wait out a deadline of its own.
         const failed = hasCode(error, "unavailable") ? [...batch, ...this.accumulator.takeAll()] : batch;
-        for (const share of failed) share.settle(hasCode(error, "not_found") ? STALE : { kind: "failed", error });
+        // A generation that has been replaced and swept looks damaged.
+        const swept = hasCode(error, "corrupt") && !this.table.cached?.readsLike(batch[0].call.state);
+        for (const share of failed) {
+          share.settle(swept || hasCode(error, "not_found") ? STALE : { kind: "failed", error });
+        }
       }
     }
     if (this.wal.tickets.held.length > 0) await this.wal.tickets.leave();
@@ -196,7 +200,8 @@ export class Bucket {
     await tablet.replay(async () => {
       if (this.#isLevel(head)) return [];
       const far = head.position - tablet.position > this.context.tuning.flushEntries || this.fullness >= 1;
-      if (!wal.manifests.loaded || far) await wal.manifests.refresh();
+      if (!wal.manifests.loaded || far) await wal.manifests.refresh(head.check.versionstamp !== null);
+      if (!wal.manifests.loaded) return this.#fail(new Missing(`the manifest of bucket ${shardName(this.shard)}`));
       for (;;) {
         tablet.adopt(wal.manifests.known);
         const from = tablet.position;

@@ -1,7 +1,7 @@
 // Rows by key. One wave reads the table's `current` record and the buckets' heads, which proves the cache fresh.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
-import { invalid, tooLarge } from "../../storage/errors.ts";
+import { hasCode, invalid, tooLarge } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, LOOKUP_KEYS_MAX } from "../../storage/limits.ts";
 import { tooManyStoredBytes } from "../../storage/runs/run_reader.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
@@ -72,7 +72,13 @@ export async function lookup(table: OpenTable, input: Rows): Promise<Found> {
       }
       if (bytes > BODY_BYTES_MAX) throw tooManyStoredBytes();
     };
-    await (shares.length === 1 ? read(shares[0], 0) : Promise.all(shares.map(read)));
+    try {
+      await (shares.length === 1 ? read(shares[0], 0) : Promise.all(shares.map(read)));
+    } catch (error) {
+      // A generation that has been replaced and swept looks damaged.
+      if (!hasCode(error, "corrupt") || state.readsLike(state = await actor.refresh())) throw error;
+      continue;
+    }
     // A tablet may have run ahead of the head, onto rows of a schema that `state` does not have.
     const ahead = shares.some(({ bucket }, at) => bucket.tablet.position > bucket.wal.headIn(entries[at + 1]).position);
     if (ahead && !state.readsLike(state = await actor.refresh())) continue;

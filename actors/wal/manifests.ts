@@ -84,16 +84,16 @@ export class ManifestChain {
     return this.#base !== undefined;
   }
 
-  /** Finds the newest. */
-  async refresh(): Promise<Manifest> {
+  /** Finds the newest. Pass `hadHead` if the shard is known to have a head: if it is swept, `loaded` stays false. */
+  async refresh(hadHead = false): Promise<Manifest> {
     const { store, keys } = this.blobs;
     let version = this.#newest.version;
-    let hint: Entry | undefined;
-    if (version === 0) version = hintedVersion(hint = await store.get(keys.hint(this.shard)));
+    const [hint, head] = version > 0 ? [] : await store.getMany([keys.hint(this.shard), keys.head(this.shard)]);
+    if (hint) version = hintedVersion(hint);
     const found = (version > 0 ? await this.#probe(version) : undefined) ??
       (await store.range(under(keys.inShard("manifest", this.shard)), 1, true))[0];
     if (found) this.#learn(decodeRecord(found.value!), found);
-    else if (hint) this.#learn(EMPTY_MANIFEST, hint);
+    else if (hint && version === 0 && (head.value || !hadHead)) this.#learn(EMPTY_MANIFEST, hint);
     return this.#newest;
   }
 

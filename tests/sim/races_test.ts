@@ -15,7 +15,7 @@ const ones = [0, 1, 2, 3, 4, 5, 6, 7].map((id) => ({ id, count: 1 }));
 const direct: Link = (_, call) => Promise.resolve().then(call);
 
 function openOn(data: MemoryKv, link = direct) {
-  return openWith({ kv: kvOver(data, link), upkeep: false }, { local: false });
+  return openWith({ kv: kvOver(data, link), upkeep: false, graceMs: 0 }, { local: false });
 }
 
 Deno.test("a write to a rescaled bucket that only a snapshot has read merges with its rows", async () => {
@@ -58,3 +58,23 @@ Deno.test("a bulk writer that has not heard of a new column merges with rows tha
   await table.commitBulk(plan, [await writer.prepareCommit()]);
   assert.deepEqual(await table.get({ id: 0 }), { id: 0, count: 3, note: "new" });
 });
+
+for (const call of ["get", "delete", "upsert"] as const) {
+  Deno.test(`a ${call} that stalls while its bucket is rescaled and swept goes on in the new one`, async () => {
+    for (let stallAt = 1, stalled = true; stalled; stallAt++) {
+      const data = new MemoryKv(10);
+      await using other = await openOn(data);
+      const table = await other.createTable({ ...counters, buckets: 2 });
+      await table.upsert(ones);
+      await table.rescale({ buckets: 1 });
+      let calls = 0;
+      await using db = await openOn(data, async (_, call) => {
+        if (++calls === stallAt) await table.rescale({ buckets: 3 }).then(() => table.maintain());
+        return call();
+      });
+      const answer = await db.table(counters)[call](ones[0]);
+      assert.deepEqual(answer, call === "get" ? ones[0] : { rows: 1, changed: 1, duplicate: false }, `call ${stallAt}`);
+      stalled = calls >= stallAt;
+    }
+  });
+}
