@@ -60,7 +60,7 @@ Deno.test("a bad row stops an import, which goes on with --rejects", async () =>
 
 Deno.test("an import that is killed halfway and run again has each row once", async () => {
   await using box = new Sandbox();
-  const count = 120_000;
+  const count = 200_000;
   box.write("in.csv", numbered(count, (id) => id % 5000 === 1 ? `${id},x` : `${id},1`));
   await box.freshet("create t id:int32 n:int32 --buckets 3 --partition-by bucket(2,id)");
   const line = "import t in.csv --rejects bad.ndjson --progress";
@@ -68,7 +68,7 @@ Deno.test("an import that is killed halfway and run again has each row once", as
   await first.says(/% +[\d,]+ rows/);
   await first.kill();
   const halfway = (await stored(box, "t")).length;
-  assert.ok(halfway > 0 && halfway < count - 24, `${halfway} rows were stored at the kill`);
+  assert.ok(halfway > 0 && halfway < count - count / 5000, `${halfway} rows were stored at the kill`);
 
   await box.freshet(line);
   const all = Array.from({ length: count }, (_, id) => id);
