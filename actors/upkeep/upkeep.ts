@@ -149,8 +149,12 @@ export class Upkeep implements UpkeepHooks {
   async #tendBuckets(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
     const state = await table.actor.refresh();
     const [{ maintained }, last] = await Promise.all([readBounds(state), lastStamp(state)]);
+    const { counters } = this.context;
+    const workBefore = counters.flushes + counters.compactions;
     for await (const { through, items } of feedSlices(state, maintained, ({ stamp }) => stamp <= last)) {
       const tended = await inTurns(items, async ({ partition, generation, bucket: number }) => {
+        // A pass that stops within a slice meets its buckets again, so it must have done something that lasts.
+        if (budget.spent && counters.flushes + counters.compactions > workBefore) return false;
         const bucket = table.bucket(state, partition, { generation, bucket: number });
         const head = await this.context.store.get(bucket.wal.headKey);
         if (head.value === null) return true;

@@ -2,6 +2,7 @@
 import type { Batch } from "../schema/batch.ts";
 import type { Column } from "../schema/types.ts";
 import { jsonTextWriter } from "../schema/values.ts";
+
 export interface EncodeOptions {
   /** NDJSON: writes every int64 as a string. Default: only those beyond 2^53-1. */
   int64AsString?: boolean;
