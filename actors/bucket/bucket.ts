@@ -20,7 +20,7 @@ import { NO_PAIRS } from "../wal/entry.ts";
 import type { Head } from "../wal/head.ts";
 import { readEntries } from "../wal/log_reader.ts";
 import { namesRun } from "../wal/manifests.ts";
-import { type Sighting, WalShard } from "../wal/wal_shard.ts";
+import { type CheckedHead, type Sighting, WalShard } from "../wal/wal_shard.ts";
 import { Accumulator, type Waiting } from "./accumulator.ts";
 
 /** A writer this many times past the flush bound flushes before it appends. */
@@ -195,7 +195,7 @@ export class Bucket {
     return this.#isLevel(head) ? undefined : this.#catchUp(head);
   }
 
-  async #catchUp(head: Head): Promise<void> {
+  async #catchUp(head: CheckedHead): Promise<void> {
     const { wal, tablet } = this;
     await tablet.replay(async () => {
       if (this.#isLevel(head)) return [];
