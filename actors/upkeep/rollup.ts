@@ -71,15 +71,18 @@ export class Rollup {
   async run(budget: Budget): Promise<boolean> {
     for (let steps = 0; steps === 0 || !budget.spent; steps++) {
       const { record, ...entry } = await this.start();
+      // Retention may pass the record's cursor as soon as another instance has moved it on.
+      const unlessMoved = async (error: unknown): Promise<undefined> => {
+        if ((await this.start()).versionstamp === entry.versionstamp) throw error;
+      };
       if (record.openedAt !== undefined) {
-        const pages = await this.#reread(record).catch(async (error) => {
-          // Retention may pass a batch as soon as another instance has closed it.
-          if ((await this.start()).versionstamp === entry.versionstamp) throw error;
-        });
+        const pages = await this.#reread(record).catch(unlessMoved);
         if (pages) await this.#apply(entry, record, pages);
         continue;
       }
-      const page = await readFeed(this.#source, parseCursor(record.from)!, { limit: BATCH_CHANGES_MAX });
+      const from = parseCursor(record.from)!;
+      const page = await readFeed(this.#source, from, { limit: BATCH_CHANGES_MAX }).catch(unlessMoved);
+      if (!page) continue;
       const count = changesIn(page);
       if (count === 0) {
         if (page.cursor !== record.from) await this.#store(entry, { ...record, from: page.cursor });

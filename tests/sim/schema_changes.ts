@@ -55,6 +55,14 @@ export class SchemaChanges {
     assert.ok(this.since(start).some((names) => names.join() === spare), `a read has the stale columns [${spare}]`);
   }
 
+  /** A scan keeps the columns that it began with. One that is dropped meanwhile is null in rows written after that. */
+  withoutDropped({ start }: Span, row: Row): Row {
+    const lasts = (name: string) => this.since(start).at(-1)!.some((kept) => kept.startsWith(name.slice(0, 2)));
+    return Object.fromEntries(
+      Object.entries(row).filter(([name, value]) => !isSpare(name) || value !== null || lasts(name)),
+    );
+  }
+
   async alter(): Promise<void> {
     const { cluster, spare } = this;
     if (this.#busy || spare.length + this.#unused.length === 0) return;

@@ -63,6 +63,10 @@ export abstract class Workload {
     return [];
   }
 
+  get #longReadExcuses(): string[] {
+    return [...this.excuses, ...this.cluster.hasty ? ["cursor_expired"] : []];
+  }
+
   /** Whether retention may have trimmed the changes. */
   get trimmed(): boolean {
     return this.definition.retention !== "forever";
@@ -141,26 +145,25 @@ export abstract class Workload {
     const { cluster } = this;
     const span = cluster.begin();
     const rows: Row[] = [];
-    const expected = [...this.excuses, ...cluster.hasty ? ["cursor_expired"] : []];
     let after: string | null | undefined;
     while (after !== null) {
       const options = { where, limit, after };
       const answer = await cluster.call(`scan ${this.name}`, async (db) => {
         if (limit) return await this.table(db).page(options);
         return { rows: await Array.fromAsync(this.table(db).scan(options)), next: null };
-      }, expected);
+      }, this.#longReadExcuses);
       if (!answer.ok) return undefined;
       rows.push(...answer.value.rows);
       after = answer.value.next;
     }
     for (const row of rows) this.schema.checkRead(span, row);
-    return { span: cluster.finish(span), rows };
+    return { span: cluster.finish(span), rows: rows.map((row) => this.schema.withoutDropped(span, row)) };
   }
 
   /** The table's rows in a backup, which makes that a read like any other. Undefined if it failed. */
   protected async backedUp(): Promise<{ span: Span; rows: Row[] } | undefined> {
     const span = this.cluster.begin();
-    const copy = await restoredCopy(this.cluster, span, this.excuses);
+    const copy = await restoredCopy(this.cluster, span, this.#longReadExcuses);
     if (!copy || (this.excuses.length > 0 && !(await copy.listTables()).includes(this.name))) return undefined;
     const rows = await Array.fromAsync(this.table(copy).scan());
     if (!this.trimmed) {
