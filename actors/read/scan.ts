@@ -196,7 +196,8 @@ class Scanner {
       }
       const head = bucket.wal.headIn(entry);
       for await (const [entry, at] of readEntries(state.blobs, shard, position, head.position)) {
-        const start = Math.max(0, offset - entry.firstOffset);
+        // A repacking since the last entry was read may have joined it to this one.
+        const start = Math.max(entry.rowAt(at), offset - entry.firstOffset);
         const end = Math.min(entry.columns.length, head.offset - entry.firstOffset);
         const tokenAt: Stretch["tokenAt"] = (row) => token(at, entry.firstOffset + start + row);
         if (start < end) yield { batch: entryRows(entry, this.#read, start, end), tokenAt };

@@ -78,3 +78,20 @@ for (const call of ["get", "delete", "upsert"] as const) {
     }
   });
 }
+
+Deno.test("a scan of a log has each row once, whenever its entries are repacked", async () => {
+  const rows = Array.from({ length: 40 }, (_, id) => ({ id }));
+  for (let stallAt = 1, stalled = true; stalled; stallAt++) {
+    const data = new MemoryKv(10);
+    await using other = await openOn(data);
+    const table = await other.createTable({ name: "log", columns: { id: "int32" } });
+    for (const row of rows) await table.append(row);
+    let calls = 0;
+    await using db = await openOn(data, async (_, call) => {
+      if (++calls === stallAt) await table.maintain();
+      return call();
+    });
+    assert.deepEqual(await Array.fromAsync(db.table("log").scan()), rows, `call ${stallAt}`);
+    stalled = calls >= stallAt;
+  }
+});
