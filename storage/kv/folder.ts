@@ -3,8 +3,8 @@ import { type Commit, type CommitOutcome, CommitSize, VALUE_BYTES_MAX } from "./
 
 /** A local KV's own limit. */
 const CHECKS_MAX = 100;
-/** Buckets that one event wakes arrive within a few microtasks of each other. */
-const QUIET_MICROTASKS = 6;
+/** Buckets that one event wakes, and the callers that the last commit answered, arrive within this many microtasks. */
+const QUIET_MICROTASKS = 32;
 
 interface Waiting {
   readonly commit: Commit;
