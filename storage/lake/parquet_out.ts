@@ -1,18 +1,21 @@
 // Builds one Parquet file as Iceberg wants it, a column chunk at a time, so that the event loop is never held for long.
 import { crc32 } from "node:zlib";
-import { toBytes, toByteString } from "../byte_string.ts";
+import { toByteString } from "../byte_string.ts";
 import { compress } from "../codec/compression.ts";
 import { concat } from "../codec/frame.ts";
 import { MIB } from "../limits.ts";
-import type { Cell, Column, ColumnType, Integer } from "../schema/types.ts";
+import type { Cell, Column, ColumnType } from "../schema/types.ts";
+import { fixedBytes } from "../schema/values.ts";
 import { decimalBytes } from "./iceberg_types.ts";
 import { BOUND_LENGTH_MAX, CellSummary, encodeMetrics, type Metrics } from "./metrics.ts";
+import { writeChunk, type WrittenChunk } from "./parquet_chunk.ts";
 import { ParquetBuffer, ParquetWriter, type SchemaElement } from "./parquet_writer_lib.ts";
 import { type ColumnChunk, encodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "./row_groups.ts";
 
-/** One column of this many rows is encoded without a pause, in about ten milliseconds. */
+/** One column of this many rows is encoded without a pause, in a few milliseconds. */
 export const GROUP_ROWS_MAX = 65_536;
 const GROUP_BYTES_MAX = 16 * MIB;
+const PIECE_ROWS_MIN = 64;
 /** About what a cell takes in memory, besides its text. */
 export const CELL_BYTES = 16;
 
@@ -72,29 +75,17 @@ export function parquetSchema(columns: readonly Column[]): SchemaElement[] {
   ];
 }
 
-type Value = Cell | Uint8Array;
-
-/** Cells in the form that the library takes. */
-export function parquetValues({ kind }: ColumnType, cells: Cell[]): Value[] {
-  if (kind === "bytes") return cells.map((cell) => cell === null ? null : toBytes(cell as string));
-  if (kind !== "int64" && kind !== "timestamp" && kind !== "decimal") return cells;
-  return cells.map((cell) => cell === null ? null : BigInt(cell as Integer));
+function copyOf(cells: ArrayLike<Cell>, start: number, end: number): Cell[] {
+  if (Array.isArray(cells)) return cells.slice(start, end);
+  const copy: Cell[] = [];
+  for (let row = start; row < end; row++) copy.push(cells[row]);
+  return copy;
 }
 
-function statistics(summary: CellSummary): Record<string, unknown> {
-  const null_count = BigInt(summary.nulls);
-  const bounds = summary.bounds(BOUND_LENGTH_MAX);
-  if (!bounds) return { null_count };
-  const [min_value, max_value] = parquetValues(summary.type, [bounds.lower, bounds.upper]);
-  const exact = { is_min_value_exact: bounds.lower === summary.min, is_max_value_exact: bounds.upper === summary.max };
-  return { null_count, min_value, max_value, ...exact };
-}
-
-/** The library's default for booleans is RLE, which Iceberg's vectorised reader for Spark lacks. */
-function encodingOf({ kind }: ColumnType, cells: readonly Cell[]): "PLAIN" | undefined {
-  // Its dictionaries are Maps, which take -0 for 0.
-  const hasNegativeZero = (kind === "float32" || kind === "float64") && cells.some((cell) => Object.is(cell, -0));
-  return kind === "boolean" || hasNegativeZero ? "PLAIN" : undefined;
+function textLength(cells: readonly (string | null)[]): number {
+  let length = 0;
+  for (let row = 0; row < cells.length; row++) length += cells[row]?.length ?? 0;
+  return length;
 }
 
 export interface ParquetFile {
@@ -113,13 +104,14 @@ export class ParquetBuilder {
   readonly #summaries: CellSummary[];
   readonly #groups: RowGroup[] = [];
   readonly #parts: Uint8Array[] = [];
-  #pending: Cell[][];
+  /** Each column's cells, in pieces: joining those natively is several times faster than pushing cell by cell. */
+  #pending: Cell[][][];
+  #pendingRows = 0;
 
   constructor(readonly columns: readonly Column[], private readonly pause: Pause) {
     this.#writer = new ParquetWriter({
       writer: this.#buffer,
       schema: parquetSchema(columns),
-      statistics: false,
       statisticsTruncateLength: Infinity,
       ...COMPRESSION,
     });
@@ -135,47 +127,46 @@ export class ParquetBuilder {
   /** Adds `length` rows, given the cells of each column. */
   async add(cells: readonly ArrayLike<Cell>[], length: number): Promise<void> {
     for (let start = 0; start < length;) {
-      const end = Math.min(length, start + GROUP_ROWS_MAX - this.#pending[0].length);
+      const end = Math.min(length, start + GROUP_ROWS_MAX - this.#pendingRows);
       let bytes = (end - start) * cells.length * CELL_BYTES;
-      this.#pending.forEach((pending, column) => {
-        const source = cells[column];
-        for (let row = start; row < end; row++) {
-          const cell = source[row];
-          pending.push(cell);
-          if (typeof cell === "string") bytes += cell.length;
-        }
+      this.#pending.forEach((pieces, column) => {
+        const piece = copyOf(cells[column], start, end);
+        if (fixedBytes(this.columns[column].type) === 0) bytes += textLength(piece as (string | null)[]);
+        if (piece.length < PIECE_ROWS_MIN && pieces.length > 0) pieces.at(-1)!.push(...piece);
+        else pieces.push(piece);
       });
+      this.#pendingRows += end - start;
       this.pendingBytes += bytes;
       this.rows += end - start;
       start = end;
-      if (this.#pending[0].length === GROUP_ROWS_MAX || this.pendingBytes > GROUP_BYTES_MAX) await this.endGroup();
+      if (this.#pendingRows === GROUP_ROWS_MAX || this.pendingBytes > GROUP_BYTES_MAX) await this.endGroup();
     }
   }
 
   /** Encodes the pending rows as a row group. */
   async endGroup(): Promise<void> {
     const pending = this.#pending;
-    const rows = pending[0].length;
+    const rows = this.#pendingRows;
     if (rows === 0) return;
     this.#pending = this.columns.map(() => []);
-    this.pendingBytes = 0;
-    const summaries: CellSummary[] = [];
+    this.pendingBytes = this.#pendingRows = 0;
+    const written: WrittenChunk[] = [];
     const chunks: ColumnChunk[] = [];
     for (const [index, column] of this.columns.entries()) {
-      summaries.push(new CellSummary(column.type).add(pending[index]));
-      this.#summaries[index].merge(summaries[index]);
-      chunks.push(this.#writeChunk(column, pending[index], summaries[index]));
+      const start = this.#buffer.offset;
+      written.push(writeChunk(this.#writer, index, column.type, ([] as Cell[]).concat(...pending[index])));
+      chunks.push({ columnId: column.id, start, end: this.#buffer.offset, checksum: crc32(this.#take()) });
+      this.#summaries[index].merge(written[index].summary);
       await this.pause();
     }
-    // The library took each column for a row group of its own.
-    const pieces = this.#writer.row_groups.splice(this.#groups.length);
     this.#writer.row_groups.push({
-      columns: pieces.map((piece) => piece.columns[0]),
+      columns: written.map(({ meta_data }, index) => ({ meta_data, file_offset: BigInt(chunks[index].start) })),
       num_rows: BigInt(rows),
-      total_byte_size: pieces.reduce((sum, piece) => sum + piece.total_byte_size, 0n),
+      total_byte_size: written.reduce((sum, { meta_data }) => sum + meta_data.total_uncompressed_size, 0n),
       file_offset: BigInt(chunks[0].start),
       total_compressed_size: BigInt(chunks.at(-1)!.end - chunks[0].start),
     });
+    const summaries = written.map(({ summary }) => summary);
     this.#groups.push({ rows, chunks, metrics: encodeMetrics(this.columns, summaries, BOUND_LENGTH_MAX) });
   }
 
@@ -188,14 +179,6 @@ export class ParquetBuilder {
     this.#take();
     const metrics = encodeMetrics(this.columns, this.#summaries, boundLengthMax);
     return { bytes: concat(this.#parts.splice(0)), rows: this.rows, metrics };
-  }
-
-  #writeChunk({ id, name, type }: Column, cells: Cell[], summary: CellSummary): ColumnChunk {
-    const start = this.#buffer.offset;
-    const source = { name, data: parquetValues(type, cells), encoding: encodingOf(type, cells), offsetIndex: false };
-    this.#writer.write({ columnData: [source], rowGroupSize: cells.length });
-    this.#writer.row_groups.at(-1)!.columns[0].meta_data!.statistics = statistics(summary);
-    return { columnId: id, start, end: this.#buffer.offset, checksum: crc32(this.#take()) };
   }
 
   /** Moves what was written out of the library's buffer, which would otherwise grow by doubling. */

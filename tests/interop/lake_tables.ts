@@ -117,6 +117,11 @@ export async function fillTables(db) {
   await reshaped.load(range(5, (n) => rowOf(110 + n, 2)), { mode: "overwrite" });
   await reshaped.dropPartitions({ id_trunc_100: 200 });
   add(reshaped, CONDITIONS.slice(-1));
+  // Two row groups, one column with a large dictionary and one with none.
+  const large = await db.createTable({ name: "large", columns: { id: "int32", code: "int64?" }, lake: true });
+  await large.append(range(70_000, (id) => ({ id, code: id % 9 === 0 ? null : id % 3001 })));
+  cases.push({ table: large, sql: "id > 65500 AND id < 65600", where: { id: { gt: 65_500, lt: 65_600 } } });
+  cases.push({ table: large, sql: "code = 3000", where: { code: 3000 } });
   assert.deepEqual(await db.maintain(), { done: true });
   return cases;
 }

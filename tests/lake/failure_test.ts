@@ -77,7 +77,7 @@ for (const [kind, definition] of Object.entries({ log, keyed })) {
   Deno.test(`${kind}: passes with no time to spare still get there`, async () => {
     await using w = await world();
     const table = await w.db.createTable({ ...definition, buckets: 2 });
-    await write(table, definition, rows(0, 25_000));
+    await write(table, definition, rows(0, definition.primaryKey ? 25_000 : 140_000));
     let passes = 1;
     while (!(await table.maintain({ budgetMs: 1 })).done) {
       assert.ok(++passes < 200);

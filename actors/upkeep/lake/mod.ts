@@ -4,6 +4,7 @@ import { type Host, sleep } from "../../../storage/host.ts";
 import { shardName } from "../../../storage/kv/keys.ts";
 import type { ObjectStore } from "../../../storage/lake/object_store.ts";
 import { openStore } from "../../../storage/lake/open_store.ts";
+import { GROUP_ROWS_MAX } from "../../../storage/lake/parquet_out.ts";
 import type { Pause } from "../../../storage/lake/row_groups.ts";
 import { listPartitions, readPartitions, shardsOf } from "../../metadata/partitions.ts";
 import { expired, parseCursor } from "../../read/cursor.ts";
@@ -19,9 +20,11 @@ import type { LogStarts } from "./restart.ts";
 import { readTableJson, Site } from "./site.ts";
 import { tierTable } from "./tiering.ts";
 
-const PAGE_CHANGES = 16_384;
+/** A log's page is a row group, so that reading one overlaps with encoding another. Keyed rows are slower to decode. */
+const LOG_PAGE_CHANGES = GROUP_ROWS_MAX;
+const KEYED_PAGE_CHANGES = 16_384;
 /** How long the lake may hold the event loop before it lets requests in, at its next chance. */
-const SLICE_MS = 8;
+const SLICE_MS = 12;
 
 function pacer(host: Host): Pause {
   let since = host.now();
@@ -53,8 +56,10 @@ export class IcebergLake implements Lake {
 
   tier(table: OpenTable, budget: Budget): Promise<boolean> {
     return tierTable(this.#site(table), {
-      read: async (cursor) =>
-        readFeed(table, parseCursor(cursor) ?? await snapshotCursor(table), { limit: PAGE_CHANGES }),
+      read: async (cursor) => {
+        const limit = table.actor.cached?.keyed ? KEYED_PAGE_CHANGES : LOG_PAGE_CHANGES;
+        return readFeed(table, parseCursor(cursor) ?? await snapshotCursor(table), { limit });
+      },
       logStarts: () => logStarts(table),
       spent: () => budget.spent,
     });
