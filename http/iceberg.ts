@@ -1,7 +1,7 @@
 // A read-only Iceberg REST catalog. It names each lake table's newest metadata; clients read the files themselves.
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
 import { lakeProgress } from "../actors/upkeep/holders.ts";
-import type { IcebergLake } from "../actors/upkeep/lake/mod.ts";
+import type { Lake } from "../actors/upkeep/lake_port.ts";
 import { FreshetError, hasCode } from "../storage/errors.ts";
 import { checkTableName } from "../storage/schema/definition.ts";
 import { type Context, Hono } from "./hono.ts";
@@ -55,8 +55,8 @@ function isTiered({ engine }: EmbeddedDatabase, name: string): Promise<boolean> 
   });
 }
 
-function newestMetadata({ engine }: EmbeddedDatabase, name: string): ReturnType<IcebergLake["metadata"]> {
-  return engine.call(async () => (await engine.lake() as IcebergLake).metadata(engine.router.table(name)));
+function newestMetadata({ engine }: EmbeddedDatabase, name: string): ReturnType<Lake["metadata"]> {
+  return engine.call(async () => (await engine.lake()).metadata(engine.router.table(name)));
 }
 
 /** The routes, without their `/iceberg` prefix. The caller has authenticated the request. */

@@ -25,6 +25,8 @@ export class EmbeddedDatabase implements Database {
     return this.engine.call(async () => {
       const { router, upkeep } = this.engine;
       const definition = parseDefinition(input);
+      // A lake that cannot work is refused now, not at the first tiering.
+      if (definition.lake) await this.engine.lake();
       const created = await createTable(this.#actor, definition);
       const table = router.table(definition.name);
       const state = await table.actor.refresh();

@@ -203,7 +203,9 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
 
   alter(change: Alteration): Promise<api.Description> {
     return this.#changing(async (table) => {
-      await alterTable(table.actor, parseAlteration(change));
+      const alteration = parseAlteration(change);
+      if (alteration.lake) await this.engine.lake();
+      await alterTable(table.actor, alteration);
       return describe(this.engine, table);
     });
   }

@@ -7,6 +7,8 @@ export interface Lake {
   /** Returns whether the lake is level with the table. */
   tier(table: OpenTable, budget: Budget): Promise<boolean>;
   coldRows(table: OpenTable, request: ColdRequest): ReturnType<ColdReader>;
+  /** The newest Iceberg metadata, once the table is tiered. */
+  metadata(table: OpenTable): Promise<{ location: string; json: unknown } | undefined>;
 }
 
 /** The fields of the lake's record that retention and `describe` read. */
