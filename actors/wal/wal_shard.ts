@@ -10,6 +10,7 @@ import { type Entry, type Found, unavailable } from "../../storage/kv/store.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
+import { readBounds } from "../metadata/bounds.ts";
 import { reopenOrphan } from "../metadata/catalog.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -120,7 +121,7 @@ export class WalShard {
       }
       const sighting = await this.sight(state.check.key, guards, base.position);
       if (stage?.spilled) await reopenOrphan(this.blobs, sighting.current);
-      const landed = await this.#landed(id, base, outcome, sighting);
+      const landed = await this.#landed(id, state, base, outcome, sighting);
       if (landed) this.tickets.won();
       else if (sighting.head.position > base.position) this.tickets.lost();
       return { kind: landed ? "landed" : "lost", sighting };
@@ -158,9 +159,18 @@ export class WalShard {
   }
 
   /** Whether a commit that did not report success landed all the same. If that cannot be told, it is `unavailable`. */
-  async #landed(id: string, base: Head, outcome: CommitOutcome, { head, ahead }: Sighting): Promise<boolean> {
+  async #landed(
+    id: string,
+    state: TableState,
+    base: Head,
+    outcome: CommitOutcome,
+    { current, head, ahead }: Sighting,
+  ): Promise<boolean> {
     const cause = outcome.kind === "unknown" ? outcome.cause : undefined;
-    if (head.position <= base.position) {
+    // A head that was swept with its generation says nothing of where the log ended.
+    const swept = head.check.versionstamp === null && current.versionstamp !== state.check.versionstamp &&
+      (await readBounds(state)).forgotten > state.current.layout;
+    if (head.position <= base.position && !swept) {
       // With the head unmoved, only a refusal rules out a landing to come.
       if (outcome.kind === "refused") return false;
       throw unavailable("write", cause);

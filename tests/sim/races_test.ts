@@ -95,3 +95,18 @@ Deno.test("a scan of a log has each row once, whenever its entries are repacked"
     stalled = calls >= stallAt;
   }
 });
+
+Deno.test("a commit that is resent after its bucket was rescaled and swept is applied once", async () => {
+  const data = new MemoryKv(10);
+  await using other = await openOn(data);
+  const table = await other.createTable(counters);
+  let commits = 0;
+  await using db = await openOn(data, async (kind, call) => {
+    if (kind === "read" || ++commits > 1) return call();
+    call();
+    await table.rescale({ buckets: 2 }).then(() => table.maintain());
+    return call();
+  });
+  await db.table(counters).upsert(ones);
+  assert.deepEqual(await Array.fromAsync(table.scan()), ones);
+});
