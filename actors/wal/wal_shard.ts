@@ -121,7 +121,7 @@ export class WalShard {
       }
       const sighting = await this.sight(state.check.key, guards, base.position);
       if (stage?.spilled) await reopenOrphan(this.blobs, sighting.current);
-      const landed = await this.#landed(id, state, base, outcome, sighting);
+      const landed = await this.#landed({ id, time: append.time }, state, base, outcome, sighting);
       if (landed) this.tickets.won();
       else if (sighting.head.position > base.position) this.tickets.lost();
       return { kind: landed ? "landed" : "lost", sighting };
@@ -160,7 +160,7 @@ export class WalShard {
 
   /** Whether a commit that did not report success landed all the same. If that cannot be told, it is `unavailable`. */
   async #landed(
-    id: string,
+    { id, time }: { id: string; time: number },
     state: TableState,
     base: Head,
     outcome: CommitOutcome,
@@ -168,8 +168,9 @@ export class WalShard {
   ): Promise<boolean> {
     const cause = outcome.kind === "unknown" ? outcome.cause : undefined;
     // A head that was swept with its generation says nothing of where the log ended.
-    const swept = head.check.versionstamp === null && current.versionstamp !== state.check.versionstamp &&
-      (await readBounds(state)).forgotten > state.current.layout;
+    const doubtful = head.check.versionstamp === null && current.versionstamp !== state.check.versionstamp;
+    const bounds = doubtful ? await readBounds(state) : undefined;
+    const swept = bounds && bounds.forgotten > state.current.layout;
     if (head.position <= base.position && !swept) {
       // With the head unmoved, only a refusal rules out a landing to come.
       if (outcome.kind === "refused") return false;
@@ -181,6 +182,8 @@ export class WalShard {
       return value[0].notes[position - value[0].firstPosition].commit === id;
     } catch (error) {
       if (!(error instanceof Missing)) throw error;
+      // A changelog outlives its generation, so an entry that retention cannot have reached was never there.
+      if (swept && state.keyed && bounds.lostTime < time) return false;
       // The entry has been trimmed. A local KV never resends, so its refusal is the truth.
       if (outcome.kind === "refused" && this.context.store.local) return false;
       throw unavailable("write", cause);
