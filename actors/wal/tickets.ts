@@ -10,6 +10,9 @@ import type { Context } from "../context.ts";
 const LOSSES_BEFORE_TICKET = 2;
 const STALL_MS = 1000;
 const POLL_MS = 3;
+/** A turn that lasts this long is most likely a dead writer's, which is not worth a read every few milliseconds. */
+const SLOW_TURN_MS = 400;
+const SLOW_POLL_MS = 100;
 const QUEUE_MAX = 500;
 /** On a local file a check costs as much as a write, and hearing a few commits late costs a waiter little. */
 const LOCAL_BELL_EVERY = 8;
@@ -73,7 +76,7 @@ export class Tickets {
         stamped: { prefix: this.blobs.keys.inShard("ticket", this.shard), value: encodeRecord(instance) },
       });
     } else if (Math.abs(host.now() - this.#firstSince) > STALL_MS) await store.deleteKeys([this.#queue[0].key]);
-    else await sleep(host, POLL_MS * place);
+    else await sleep(host, host.now() - this.#firstSince > SLOW_TURN_MS ? SLOW_POLL_MS : POLL_MS * place);
   }
 
   /** Gives up the turn of a writer that turned out to have nothing to append. */
