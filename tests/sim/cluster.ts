@@ -117,6 +117,8 @@ export class Cluster implements World {
     for (let attempt = 0; attempt < 200; attempt++) {
       const answer = await this.call(what, action, expected);
       if (answer.ok || answer.code !== "unknown") return answer;
+      // Writers that die faster than their tickets are skipped block a bucket, so progress is owed only in a calm.
+      if (attempt === 100) this.faults = NO_FAULTS;
       await this.clock.sleep(this.random.spread(1, 500));
     }
     throw new Error(`${what} never got an answer`);

@@ -4,7 +4,7 @@ import { NO_FAULTS } from "./instance.ts";
 import { Random } from "./random.ts";
 
 const ROUND_TRIPS_MS = [7, 7, 7, 7, 94, 94, 94, 94];
-const DURATION_MS = 60_000;
+const DURATION_MS = 300_000;
 
 function percentile(values: number[], share: number): number {
   return Math.round(values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1]);
