@@ -5,6 +5,7 @@ import { isRow, TOMBSTONE, tombstoneVersion, versionedTombstone } from "../../st
 import { FreshetError, tooLarge } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import { ByteMap } from "../../storage/runs/byte_map.ts";
 import type { Integer } from "../../storage/schema/types.ts";
 import { Changelog, Op } from "./changelog.ts";
 import { merger } from "./merge.ts";
@@ -29,7 +30,7 @@ export class RowDraft {
   /** Every value set, in order. */
   readonly puts: Pairs = { keys: [], values: [] };
   /** The latest of `puts` for each key, so that a repeated key sees the earlier row. */
-  #staged = new Map<ByteString, ByteString>();
+  #staged = new ByteMap();
 
   /** `ids` are unused auto-increment values, the next one last. */
   constructor(private readonly time: number, readonly ids: number[], readonly changelog = new Changelog()) {}
@@ -48,7 +49,8 @@ export class RowDraft {
     } catch (error) {
       changelog.truncate(changes, bytes);
       puts.keys.length = puts.values.length = putCount;
-      this.#staged = new Map(puts.keys.map((key, index) => [key, puts.values[index]]));
+      this.#staged = new ByteMap();
+      puts.keys.forEach((key, index) => this.#staged.set(key, puts.values[index]));
       throw error;
     }
   }

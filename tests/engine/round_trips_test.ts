@@ -93,7 +93,7 @@ Deno.test("Arrow, Parquet, CSV and the lake load only when used", async () => {
     const note = (error) => errors.push(error);
     await Array.fromAsync(table.scanArrow()).catch(note);
     for (const format of ["parquet", "csv"]) await table.import(new Uint8Array([105, 100]), { format }).catch(note);
-    await table.alter({ lake: true }).then(() => table.maintain());
+    await table.alter({ lake: true }).catch(note);
     console.log(JSON.stringify({ rows: (await reply.json()).rows, errors: errors.map((error) => error.message) }));
     await db.close();`,
   );
