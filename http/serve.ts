@@ -63,7 +63,7 @@ function listen(
 export async function serve(options: ServeOptions = {}): Promise<Server> {
   const { edge = false, token, cors, log: logLevel = "requests" } = options;
   const { host = edge ? "0.0.0.0" : "127.0.0.1", port = edge ? 8000 : 8787 } = options;
-  const { kv = edge ? undefined : "data/freshet.db", lake = edge ? undefined : "data/lake" } = options;
+  const { kv = edge ? undefined : "data/freshet.db", lake } = options;
   checkSafe(options, host);
 
   const writer = new LogWriter(Deno.stderr);

@@ -11,7 +11,7 @@ export interface ServeOptions {
   host?: string;
   /** A path, `":memory:"` or a KV Connect URL. Default: data/freshet.db, or on the edge the attached KV. */
   kv?: string;
-  /** A folder or `s3://bucket/prefix`. Default: data/lake, or on the edge none. */
+  /** A folder or `s3://bucket/prefix`. Default: `lake` beside the KV file, as for `open`, or on the edge none. */
   lake?: string;
   /** The admin's bearer token. Without it, only loopback is served. */
   token?: string;
@@ -28,7 +28,7 @@ export const SERVE_HELP = `Serves Freshet's HTTP API and console.
   --port N        FRESHET_PORT   0 picks a free port (default 8787)
   --host ADDRESS  FRESHET_HOST   any but loopback needs a token (default 127.0.0.1)
   --kv PLACE      FRESHET_KV     a file, :memory: or a KV Connect URL (default data/freshet.db)
-  --lake PLACE    FRESHET_LAKE   a folder or s3://bucket/prefix (default data/lake)
+  --lake PLACE    FRESHET_LAKE   a folder or s3://bucket/prefix (default lake beside the KV file, or data/lake)
   --cors ORIGINS  FRESHET_CORS   origins whose pages may call the API, as a,b or * (default none)
   --log WHAT      FRESHET_LOG    requests, errors or off, as JSON lines on stderr (default requests)
                   FRESHET_TOKEN  the admin's bearer token; not a flag, which other users could see`;

@@ -23,7 +23,10 @@ export class UsageError extends Error {}
 
 export const COMMON_OPTIONS: Readonly<Record<string, Option>> = {
   kv: { value: "PLACE", help: "a database file or KV Connect URL (FRESHET_KV, default data/freshet.db)" },
-  lake: { value: "PLACE", help: "its lake: a folder or s3://bucket/prefix (FRESHET_LAKE, default data/lake)" },
+  lake: {
+    value: "PLACE",
+    help: "its lake: a folder or s3://bucket/prefix (FRESHET_LAKE, default lake beside the file)",
+  },
   url: { value: "URL", help: "a Freshet server, in place of those (FRESHET_URL; its token in FRESHET_TOKEN)" },
   json: { help: "print JSON, one value a line" },
 };

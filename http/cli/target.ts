@@ -5,7 +5,7 @@ import { FreshetError } from "../../storage/errors.ts";
 import { type Arguments, quoted, UsageError } from "./command.ts";
 import { remark } from "./terminal.ts";
 
-export type Target = { url: string; token: string | undefined } | { kv: string; lake: string };
+export type Target = { url: string; token: string | undefined } | { kv: string; lake: string | undefined };
 
 const variable = (name: string): string | undefined => Deno.env.get(name) || undefined;
 
@@ -18,7 +18,7 @@ export function targetOf(args: Arguments): Target {
   if (url === undefined) {
     return {
       kv: args.text("kv") ?? variable("FRESHET_KV") ?? "data/freshet.db",
-      lake: args.text("lake") ?? variable("FRESHET_LAKE") ?? "data/lake",
+      lake: args.text("lake") ?? variable("FRESHET_LAKE"),
     };
   }
   if (!/^https?:\/\//.test(url)) {

@@ -143,3 +143,15 @@ Deno.test("serve runs until it is told to stop, and serves the console", async (
   assert.match(await page.text(), /<title>Freshet/);
   assert.equal((await server.kill("SIGTERM")).code, 0);
 });
+
+Deno.test("the command and the server find the lake where the library put it", async () => {
+  await using box = new Sandbox({ FRESHET_KV: "app/my.db" });
+  await using db = await open({ kv: box.path("app/my.db"), upkeep: false });
+  const table = await db.createTable({ name: "t", columns: { n: "int32" }, lake: true });
+  const { url } = await box.serve();
+  for (const maintain of [() => box.freshet("maintain"), () => connect(url).maintain()]) {
+    await table.append({ n: 1 });
+    await maintain();
+    assert.match((await table.describe()).lake!.metadataLocation!, /\/app\/lake\//);
+  }
+});
