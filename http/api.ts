@@ -11,6 +11,7 @@ import { type Context, OpenAPIHono } from "./hono.ts";
 import { failureFields, type Log } from "./log.ts";
 import { RouteCounts } from "./metrics.ts";
 import { operationOf, type RouteDocs } from "./openapi.ts";
+import type { Upload, Uploads } from "./uploads.ts";
 import type { Waits } from "./waits.ts";
 import { STATUS_OF_CODE, toWireError, type WireError } from "./wire/errors.ts";
 import { decodeUtf8 } from "./wire/lines.ts";
@@ -30,6 +31,7 @@ export interface Services {
   readonly db: EmbeddedDatabase;
   readonly gate: Gate;
   readonly bodies: Bodies;
+  readonly uploads: Uploads;
   readonly waits: Waits;
   readonly log: Log;
 }
@@ -99,6 +101,11 @@ export class Call<Q = unknown> {
 
   bytes(): Promise<Uint8Array> {
     return this.services.bodies.read(this.request, this.context.env);
+  }
+
+  /** For a body of any size. */
+  upload(): Upload {
+    return this.services.uploads.enter(this.request);
   }
 
   /** JSON that holds users' values, whose long numbers stay exact. */

@@ -1,14 +1,14 @@
 // Reads request bodies within a limit for each and a budget for all, so that no crowd of callers can fill memory.
 import { gunzipSync } from "node:zlib";
 import { FreshetError, invalid, tooLarge } from "../storage/errors.ts";
+import { isGzip } from "../storage/formats/input.ts";
 import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
 import { joinBytes } from "./wire/lines.ts";
-import { chunksOf } from "./wire/streams.ts";
 
 /** A body this small costs no more than its connection's buffers, so it is read in one call and not counted. */
 const SMALL_BYTES_MAX = 64 * KIB;
 /** A sender that is silent for this long loses its share of the budget. */
-const SILENCE_MS_MAX = 30_000;
+export const SILENCE_MS_MAX = 30_000;
 
 /** The share of the budget that one request holds. */
 export interface Holder {
@@ -21,11 +21,11 @@ function bodyTooLarge(): FreshetError {
   );
 }
 
-function cutShort(): FreshetError {
+export function cutShort(): FreshetError {
   return invalid("Cannot read the body: it was cut short. Send it again.");
 }
 
-function checkEncoding({ headers }: Request): void {
+export function checkEncoding({ headers }: Request): void {
   const encoding = headers.get("content-encoding");
   if (encoding === null || /^(gzip|x-gzip|identity)$/i.test(encoding)) return;
   throw new FreshetError("unsupported_format", `Cannot read the Content-Encoding ${encoding}. Use gzip, or none.`);
@@ -38,12 +38,6 @@ function gunzip(bytes: Uint8Array): Uint8Array {
     if (error instanceof RangeError) throw bodyTooLarge();
     throw invalid("Cannot read the body: its gzip data is damaged or cut short. Send it again.");
   }
-}
-
-/** The chunks of a body of any size. A reader that leaves early lets go of the rest. */
-export function bodyChunks(request: Request): AsyncGenerator<Uint8Array> {
-  checkEncoding(request);
-  return chunksOf(request.body, cutShort);
 }
 
 export class Bodies {
@@ -69,7 +63,7 @@ export class Bodies {
     } catch (error) {
       throw error instanceof FreshetError ? error : cutShort();
     }
-    if (bytes[0] !== 0x1f || bytes[1] !== 0x8b) return bytes;
+    if (!isGzip(bytes)) return bytes;
     bytes = gunzip(bytes);
     if (bytes.length > SMALL_BYTES_MAX) this.#hold(holder, bytes.length);
     return bytes;

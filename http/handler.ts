@@ -17,6 +17,7 @@ import { addScanRoutes } from "./routes/scans.ts";
 import { addServiceRoutes, noRoute } from "./routes/service.ts";
 import { addPartitionRoutes, addTableRoutes, addUpkeepRoutes } from "./routes/tables.ts";
 import { addWriteRoutes } from "./routes/writes.ts";
+import { Uploads } from "./uploads.ts";
 import { Waits } from "./waits.ts";
 import { STATUS_OF_CODE, toWireError } from "./wire/errors.ts";
 
@@ -37,6 +38,8 @@ export interface HandlerOptions {
   log?: (entry: LogEntry) => void;
   /** The bytes of request bodies held at once, past which more are `overloaded`. Default: 128 MiB. */
   bodyBudgetBytes?: number;
+  /** The imports, loads, restores and bulk writers under way, past which more are `overloaded`. Default: 64. */
+  uploadsMax?: number;
   /** The long polls and event streams open at once, past which more are `overloaded`. Default: 10,000. */
   followersMax?: number;
   /** Ends long polls and event streams, and makes new requests `unavailable`, so that a server can drain. */
@@ -113,7 +116,9 @@ export function createHandler(db: Database, options: HandlerOptions = {}): Handl
   const origins = new Origins({ cors: [cors].flat(), open: token === undefined, loopbackOnly });
   const gate = new Gate(token, db.tokens);
   const bodies = new Bodies(options.bodyBudgetBytes ?? 128 * MIB);
-  const api = new Api({ db, gate, bodies, waits: new Waits(options.followersMax ?? 10_000, signal), log });
+  const uploads = new Uploads(options.uploadsMax ?? 64);
+  const waits = new Waits(options.followersMax ?? 10_000, signal);
+  const api = new Api({ db, gate, bodies, uploads, waits, log });
   for (const add of ROUTES) add(api);
   const { app } = api;
   app.onError((error, context) => errorResponse(error, context.env));

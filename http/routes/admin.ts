@@ -1,7 +1,6 @@
 // Routes for the database as a whole: backups and tokens.
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, json, noContent } from "../api.ts";
-import { bodyChunks } from "../bodies.ts";
 import { BYTES_TYPE } from "../wire/media_types.ts";
 import { chunksOf, resumed, streamOf } from "../wire/streams.ts";
 import { breakingOnFailure } from "./scans.ts";
@@ -32,7 +31,10 @@ export function addBackupRoutes(api: Api): void {
     need: "admin",
     body: { [BYTES_TYPE]: null },
     reply: tableNamesShape,
-  }, async ({ request }) => json(await db.restore(streamOf(bodyChunks(request)))));
+  }, async (call) => {
+    using upload = call.upload();
+    return json(await db.restore(streamOf(upload.chunks)));
+  });
 }
 
 export function addTokenRoutes(api: Api): void {

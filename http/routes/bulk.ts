@@ -4,7 +4,6 @@ import type { BulkMessage, BulkPlan, BulkRequest } from "../../actors/bulk/plan.
 import { invalid } from "../../storage/errors.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, type Call, json } from "../api.ts";
-import { bodyChunks } from "../bodies.ts";
 import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { arrowBatches } from "./files.ts";
@@ -17,8 +16,9 @@ type RowsIn = Parameters<BulkWriter["write"]>[0];
 /** A writer lives for one request, since the next might reach another instance. */
 async function runWriter(call: Call): Promise<BulkMessage> {
   const { table } = call;
+  using upload = call.upload();
   let writer: BulkWriter | undefined;
-  for await (const lines of linesOf(bodyChunks(call.request))) {
+  for await (const lines of linesOf(upload.chunks)) {
     for (const line of lines) {
       const value = call.parse(line);
       if (writer === undefined) writer = table.bulkWriter(value as BulkPlan);

@@ -10,7 +10,6 @@ import { MIB } from "../../storage/limits.ts";
 import { type Batch, ExactNumber } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, type Call, json } from "../api.ts";
-import { bodyChunks } from "../bodies.ts";
 import { toWireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
 import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
@@ -36,7 +35,8 @@ const UNREAD_BYTES_MAX = MIB;
 const fileQuery = { ...keyQuery, ...sourceQuery };
 type FileCall = Call<z.output<z.ZodObject<typeof fileQuery>>>;
 
-interface Upload {
+/** Disposing of it gives its place among the uploads back. */
+interface SentFile extends Disposable {
   source: Source;
   options: SourceOptions & { idempotencyKey?: string };
   /** How much of the body has been read, if its length is known. */
@@ -72,28 +72,33 @@ async function* typedRows(call: Call, chunks: AsyncIterable<Uint8Array>): AsyncG
   }
 }
 
-function uploadOf(call: FileCall): Upload {
+function fileOf(call: FileCall): SentFile {
   const type = call.header("content-type") ?? BYTES_TYPE;
   const format = type === BYTES_TYPE ? undefined : formatOfContentType(type);
   const options = { ...sourceOptions(call), idempotencyKey: idempotencyKeyOf(call) };
   const length = Number(call.header("content-length") ?? call.header("x-upload-length"));
-  const body = bodyChunks(call.request);
+  const { chunks, [Symbol.dispose]: leave } = call.upload();
   let bytesRead = 0;
   const fraction = (): number | undefined => length > 0 ? Math.min(1, bytesRead / length) : undefined;
   async function* counted(): AsyncGenerator<Uint8Array> {
-    for await (const chunk of body) {
+    for await (const chunk of chunks) {
       bytesRead += chunk.length;
       yield chunk;
     }
   }
-  if (call.query.typed && format === "ndjson") return { source: typedRows(call, counted()), options, fraction };
-  return { source: streamOf(counted()), options: { ...options, format }, fraction };
+  const file = { options, fraction, [Symbol.dispose]: leave };
+  if (call.query.typed && format === "ndjson") return { ...file, source: typedRows(call, counted()) };
+  return { ...file, source: streamOf(counted()), options: { ...options, format } };
 }
 
 /** Runs an import while its progress, its rejected rows and at last its outcome go out, one JSON object a line. */
-function reportedImport(call: Call, upload: Upload, options: ImportOptions, skipRejected: boolean): Response {
+function reportedImport(call: FileCall, op: ImportOptions["op"], skipRejected: boolean): Response {
+  const { table } = call;
+  using entered = new DisposableStack();
+  const file = entered.use(fileOf(call));
   // When the server stops, the reply ends with no outcome, which tells the caller to resume.
-  const left = call.services.waits.enter();
+  const left = entered.adopt(call.services.waits.enter(), (wait) => wait.abort());
+  const places = entered.move();
   const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>(undefined, {
     highWaterMark: UNREAD_BYTES_MAX,
     size: (chunk) => chunk.length,
@@ -105,15 +110,16 @@ function reportedImport(call: Call, upload: Upload, options: ImportOptions, skip
 
   const onProgress = (progress: ImportProgress): void => {
     if ((writer.desiredSize ?? 0) <= 0) return;
-    send(JSON.stringify({ progress: { ...progress, fraction: progress.fraction ?? upload.fraction() } }));
+    send(JSON.stringify({ progress: { ...progress, fraction: progress.fraction ?? file.fraction() } }));
   };
   const onReject: ImportOptions["onReject"] = async ({ row, line, data, error }) => {
     const head = JSON.stringify({ row, line, error: toWireError(error, call.context.env.id) });
     send(`{"reject":${head.slice(0, -1)},"data":${rejectedJson(call, data)}}}`);
     await writer.ready;
   };
-  call.table.import(upload.source, {
-    ...options,
+  table.import(file.source, {
+    ...file.options,
+    op,
     signal: left.signal,
     onProgress,
     onReject: skipRejected ? onReject : undefined,
@@ -121,7 +127,7 @@ function reportedImport(call: Call, upload: Upload, options: ImportOptions, skip
     .then((result) => send(JSON.stringify({ result })))
     .catch((error) => left.signal.aborted || send(JSON.stringify({ error: call.failedLate(error) })))
     .finally(() => {
-      left.abort();
+      places.dispose();
       writer.close().catch(() => {});
     });
   return new Response(readable, { headers: { "content-type": MEDIA_TYPES.ndjson, "x-accel-buffering": "no" } });
@@ -158,13 +164,13 @@ export function addFileRoutes(api: Api): void {
     body,
     reply: { [MEDIA_TYPES.json]: importResultShape, [MEDIA_TYPES.ndjson]: null },
   }, async (call) => {
-    const upload = uploadOf(call);
     const { op, skipRejected = false } = call.query;
     if (accepted(call, [MEDIA_TYPES.json, MEDIA_TYPES.ndjson]) === MEDIA_TYPES.ndjson) {
-      return reportedImport(call, upload, { ...upload.options, op }, skipRejected);
+      return reportedImport(call, op, skipRejected);
     }
+    using file = fileOf(call);
     const onReject = skipRejected ? () => {} : undefined;
-    return json(await call.table.import(upload.source, { ...upload.options, op, onReject }));
+    return json(await call.table.import(file.source, { ...file.options, op, onReject }));
   });
 
   api.route({
@@ -184,7 +190,7 @@ export function addFileRoutes(api: Api): void {
   }, async (call) => {
     const { mode, buckets } = call.query;
     if (mode === "overwrite" || buckets !== undefined) call.demand("admin");
-    const { source, options } = uploadOf(call);
-    return json(await call.table.load(source, { ...options, mode, buckets }));
+    using file = fileOf(call);
+    return json(await call.table.load(file.source, { ...file.options, mode, buckets }));
   });
 }

@@ -17,7 +17,7 @@ export function noRoute({ req }: Context): FreshetError {
 }
 
 export function addServiceRoutes(api: Api): void {
-  const { db, bodies, waits } = api.services;
+  const { db, bodies, uploads, waits } = api.services;
 
   api.route({
     id: "health",
@@ -40,6 +40,7 @@ export function addServiceRoutes(api: Api): void {
       ...await db.metrics(),
       ...requestMetrics(api.counts),
       gauge("freshet_http_followers", "Long polls, event streams and reporting imports that are open.", waits.count),
+      gauge("freshet_http_uploads", "Imports, loads, restores and bulk writers under way.", uploads.count),
       gauge("freshet_http_body_bytes", "Bytes of request bodies held in memory.", bodies.heldBytes),
     ]);
     return new Response(text, { headers: { "content-type": "text/plain; version=0.0.4; charset=utf-8" } });

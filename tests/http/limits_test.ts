@@ -1,6 +1,7 @@
 import { gzipSync } from "node:zlib";
+import { Uploads } from "../../http/uploads.ts";
 import * as fc from "../support/fast_check.ts";
-import { assert } from "../support/assert.ts";
+import { assert, failure } from "../support/assert.ts";
 import { equal, eventually, served } from "./support.ts";
 
 const MIB = 1 << 20;
@@ -68,6 +69,47 @@ Deno.test("bodies share one budget, past which they are overloaded", async () =>
     0,
     200,
   ]);
+});
+
+Deno.test("streamed uploads are bounded in number, and each gives its place back however it ends", async () => {
+  await using s = await served({ uploadsMax: 1, followersMax: 0 });
+  const routes = ["tables/log/import", "tables/users/load", "tables/users/bulk/write", "restore"];
+  const reported = { body: [], headers: { accept: "application/x-ndjson" } };
+  for (const route of routes) {
+    const { readable, writable } = new TransformStream();
+    const slow = s.call("POST", `/v1/${route}`, { body: readable });
+    await eventually(() => s.metric("freshet_http_uploads"));
+    for (const other of routes) {
+      equal([other, (await s.call("POST", `/v1/${other}`, { body: [] })).status], [other, 429]);
+    }
+    equal((await s.call("POST", ROWS, { body: { n: 1 } })).status, 200);
+    await writable.abort(new Error("the sender left"));
+    equal([route, (await slow).code, await s.metric("freshet_http_uploads")], [route, "invalid", 0]);
+  }
+  assert.match((await s.call("POST", "/v1/tables/log/import", reported)).text, /followers/);
+  equal((await s.call("POST", "/v1/tables/log/import", { body: [] })).status, 200);
+
+  await using roomy = await served({ uploadsMax: 1 });
+  for (const name of ["log", "missing", "no.name", "log"]) {
+    assert.notEqual((await roomy.call("POST", `/v1/tables/${name}/import`, reported)).status, 429);
+  }
+});
+
+Deno.test("an upload loses its place only if its sender is silent and another needs it", async () => {
+  let now = 0;
+  const uploads = new Uploads(1, () => now);
+  const start = (body) => uploads.enter(new Request("http://localhost", { method: "POST", body }));
+  const { chunks } = start(new ReadableStream({ start: (controller) => controller.enqueue(new Uint8Array(1)) }));
+  await chunks.next();
+  now += 60_000;
+  await failure("overloaded", () => start(""));
+  const waiting = chunks.next();
+  now += 29_999;
+  await failure("overloaded", () => start(""));
+  now += 1;
+  start("");
+  await failure("unavailable", () => waiting);
+  equal(uploads.count, 1);
 });
 
 Deno.test("a full write queue is a 429, and loses nothing that was acknowledged", async () => {
