@@ -20,6 +20,7 @@ import { addWriteRoutes } from "./routes/writes.ts";
 import { Uploads } from "./uploads.ts";
 import { Waits } from "./waits.ts";
 import { STATUS_OF_CODE, toWireError } from "./wire/errors.ts";
+import { checkOptions, type OptionRules } from "./wire/options.ts";
 
 /** Answers the HTTP API. Pass it to `Deno.serve`, or to `connect` as its `fetch`. */
 export type Handler = (request: Request) => Promise<Response>;
@@ -46,6 +47,17 @@ export interface HandlerOptions {
   signal?: AbortSignal;
 }
 
+const OPTIONS: OptionRules<HandlerOptions> = {
+  token: null,
+  public: null,
+  loopbackOnly: null,
+  cors: null,
+  log: null,
+  bodyBudgetBytes: 0,
+  uploadsMax: 0,
+  followersMax: 0,
+  signal: null,
+};
 const ROUTES = [
   addTableRoutes,
   addWriteRoutes,
@@ -110,6 +122,7 @@ function entryOf({ id, method, counts, table, failure }: Exchange, status: numbe
  * ```
  */
 export function createHandler(db: Database, options: HandlerOptions = {}): Handler {
+  checkOptions("serve", options, OPTIONS);
   const token = adminTokenOf(options);
   if (!(db instanceof EmbeddedDatabase)) throw invalid("Cannot serve this database. Pass one that open() returned.");
   const { cors = [], loopbackOnly = false, log = logErrorsToConsole, signal } = options;

@@ -3,6 +3,7 @@ import { type ErrorCode, FreshetError, invalid } from "../../storage/errors.ts";
 import { type Host, sleep, systemHost } from "../../storage/host.ts";
 import { fromWireError, type WireError } from "../wire/errors.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { checkOptions } from "../wire/options.ts";
 import { chunksOf, streamOf } from "../wire/streams.ts";
 
 /** Options of `connect`. */
@@ -108,6 +109,7 @@ export class Transport {
     if (!base || !/^https?:$/.test(base.protocol) || base.username || base.password || base.search) {
       throw invalid('Cannot connect: give a URL such as "http://127.0.0.1:8787", and any token in the options.');
     }
+    checkOptions("connect", options, { token: null, fetch: null, retries: 0, timeoutMs: 1 });
     const { token, fetch: send = (request) => fetch(request), retries = 8, timeoutMs = 60_000 } = options;
     if (token && !/^[!-~]+$/.test(token)) throw invalid("Cannot use the token: it has spaces or is not ASCII.");
     this.#base = base.origin + base.pathname.replace(/\/+$/, "");

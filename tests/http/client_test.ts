@@ -144,3 +144,22 @@ Deno.test("an import that a stopping server cuts off goes on at the next one", a
   await connect(BASE, { token: ADMIN, fetch }).table("log").import(file, { onProgress: () => stop.abort() });
   equal([requests, (await s.db.table("log").stats()).rows], [2, 50_000]);
 });
+
+Deno.test("a misspelt or senseless option is refused, and a token is never quoted", async () => {
+  await using s = await served();
+  const calls = [
+    [() => createHandler(s.db, { public: true, tokn: ADMIN }), /"tokn".*token/],
+    [() => createHandler(s.db, { token: ADMIN, followersMax: NaN }), /followersMax NaN/],
+    [() => connect(BASE, ADMIN), /must be an object/],
+    [() => connect(BASE, { timeout: 5 }), /"timeout".*timeoutMs/],
+    [() => connect(BASE, { retries: NaN }), /retries NaN/],
+    [() => connect(BASE, { timeoutMs: 0 }), /timeoutMs 0/],
+  ];
+  for (const [call, pattern] of calls) {
+    const { message } = await failure("invalid", call);
+    assert.match(message, pattern);
+    assert(!message.includes(ADMIN));
+  }
+  const patient = connect(BASE, { token: ADMIN, fetch: s.handler, retries: undefined, timeoutMs: Infinity });
+  equal(await patient.listTables(), ["log", "users"]);
+});
