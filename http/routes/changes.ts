@@ -15,8 +15,13 @@ const WAIT_SECONDS_MAX = 300;
 /** Shorter than the idle limits of common proxies. It is also how a follower that vanished is noticed. */
 const HEARTBEAT_MS = 15_000;
 
+/** A `+` that was typed into a URL arrives as a space. Between a time and its offset it can mean nothing else. */
+const LOST_PLUS = /(?<=\d:\d\d(?:\.\d+)?) (?=\d\d(?::?\d\d)?$)/;
+
 const feedQuery = {
-  from: z.string().optional().describe("snapshot (the default), earliest, latest, an ISO time or a cursor."),
+  from: z.string().transform((text) => text.replace(LOST_PLUS, "+")).optional().describe(
+    "snapshot (the default), earliest, latest, an ISO time or a cursor.",
+  ),
   columns: columnList,
   limit: wholeNumber.optional().describe("The most changes in a page. Default: 1000."),
   wait: z.string().regex(/^\d{1,9}(\.\d+)?$/, "give seconds").transform(Number).optional()

@@ -32,6 +32,9 @@ import { bulkResultShape, importResultShape } from "./shapes.ts";
 /** Past this much that the caller has not read, an import waits for it. */
 const UNREAD_BYTES_MAX = MIB;
 
+/** Media types that leave the format to the first bytes. */
+const UNNAMED_FORMAT = /^application\/(octet-stream|gzip|x-gzip)\s*(;|$)/i;
+
 const fileQuery = { ...keyQuery, ...sourceQuery };
 type FileCall = Call<z.output<z.ZodObject<typeof fileQuery>>>;
 
@@ -74,7 +77,7 @@ async function* typedRows(call: Call, chunks: AsyncIterable<Uint8Array>): AsyncG
 
 function fileOf(call: FileCall): SentFile {
   const type = call.header("content-type") ?? BYTES_TYPE;
-  const format = type === BYTES_TYPE ? undefined : formatOfContentType(type);
+  const format = UNNAMED_FORMAT.test(type) ? undefined : formatOfContentType(type);
   const options = { ...sourceOptions(call), idempotencyKey: idempotencyKeyOf(call) };
   const length = Number(call.header("content-length") ?? call.header("x-upload-length"));
   const { chunks, [Symbol.dispose]: leave } = call.upload();

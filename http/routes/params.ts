@@ -5,12 +5,13 @@ import type { SourceOptions } from "../../storage/formats/source_types.ts";
 import { type Column, typeName } from "../../storage/schema/types.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { Call } from "../api.ts";
+import { decodeUtf8 } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { rowShape } from "./shapes.ts";
 
 export const TABLE_PATH = "/v1/tables/{table}";
 
-export const wholeNumber = z.string().regex(/^\d{1,15}$/, "give a whole number").transform(Number);
+export const wholeNumber = z.string().regex(/^\d{1,16}$/, "give a whole number").transform(Number);
 export const writeOp = z.enum(["append", "upsert", "insert", "patch", "delete"]).optional()
   .describe("Default: append on a log table, and upsert on a primary-key table.");
 export const int64Form = z.enum(["string", "number"]).optional().describe("string writes every int64 as a string.");
@@ -72,9 +73,20 @@ export const keyQuery = {
   idempotencyKey: z.string().optional().describe("In place of the header, for a key that is not ASCII."),
 };
 
+/** A header arrives as one character for each byte. Read as UTF-8, a key is the same here as in a URL or in code. */
+function asUtf8(header: string): string {
+  if (!/[^ -~]/.test(header)) return header;
+  try {
+    return decodeUtf8(Uint8Array.from(header, (character) => character.charCodeAt(0)));
+  } catch {
+    return header;
+  }
+}
+
 export function idempotencyKeyOf(call: Call<{ idempotencyKey?: string }>): string | undefined {
   const key = call.header("idempotency-key");
-  if (key === undefined || call.query.idempotencyKey === undefined) return key ?? call.query.idempotencyKey;
+  if (key === undefined) return call.query.idempotencyKey;
+  if (call.query.idempotencyKey === undefined) return asUtf8(key);
   throw invalid("Cannot use two idempotency keys. Send the header or the parameter, not both.");
 }
 

@@ -116,7 +116,7 @@ export function addScanRoutes(api: Api): void {
     columns: z.array(z.string()).optional(),
     where: untouchedObject.optional(),
     limit: z.int().optional(),
-    after,
+    after: after.nullable(),
   });
   api.route({
     id: "scan",

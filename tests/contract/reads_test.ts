@@ -123,3 +123,12 @@ contract("a prefix lookup matches whole key parts", async (db) => {
   equal(await rowsOf(table, { where: { team: "red" } }), [1, 2, 3].map((id) => ({ team: "red", id })));
   sameItems(await columnOf(table, "team", { where: { team: { in: ["re", "reds"] }, id: { gt: 2 } } }), ["re", "reds"]);
 });
+
+contract("a null `after` starts a scan, and the largest safe integer is a limit", async (db) => {
+  const table = await numbers(db);
+  await table.append({ n: 1 });
+  const most = Number.MAX_SAFE_INTEGER;
+  equal(await table.page({ after: null, limit: most }), { rows: [{ n: 1 }], next: null });
+  equal((await Array.fromAsync(table.changes({ limit: most })))[0].changes.length, 1);
+  equal(await table.maintain({ budgetMs: most }), { done: true });
+});

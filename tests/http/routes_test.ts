@@ -99,6 +99,24 @@ Deno.test("what cannot be read or sent is refused by name", async () => {
   }
 });
 
+Deno.test("what curl sends as it was typed is understood", async () => {
+  await using s = await served();
+  const body = gzipSync("n\n1\n");
+  for (const type of ["application/gzip", "Application/Octet-Stream; charset=binary"]) {
+    equal((await s.call("POST", "/v1/tables/log/import", { body, headers: { "content-type": type } })).body.rows, 1);
+  }
+  const [first] = (await s.call("GET", "/v1/tables/log/changes")).body.changes;
+  const changesFrom = async (offset) =>
+    (await s.call("GET", `/v1/tables/log/changes?from=${first.time.replace("Z", offset)}`)).body.changes?.length;
+  equal([await changesFrom("+01:00"), await changesFrom("-01:00")], [2, 0]);
+
+  await s.db.table("users").upsert({ id: 1 }, { idempotencyKey: "é" });
+  for (const key of ["\xc3\xa9", "\xe9"]) {
+    const headers = { "idempotency-key": key };
+    equal((await s.call("POST", `${USERS}/rows`, { body: { id: 1 }, headers })).body.duplicate, true);
+  }
+});
+
 Deno.test("a scan that fails midway breaks its stream", async () => {
   await using s = await served();
   const table = s.db.table("log");
