@@ -1,14 +1,20 @@
 // Turns what is typed at a shell into keys and filters. Text that does not fit its type is left for the table to refuse.
+import type { Table } from "../../actors/api/types.ts";
 import { parseJson } from "../../storage/formats/json.ts";
 import { type Arguments, quoted, UsageError } from "./command.ts";
 import { jsonText } from "./terminal.ts";
 
-const OPERATORS = new Map([["=", "eq"], ["!=", "ne"], ["<", "lt"], ["<=", "lte"], [">", "gt"], [">=", "gte"]]);
+const OPERATORS = new Map(
+  Object.entries({ "=": "eq", "==": "eq", "!=": "ne", "<>": "ne", "<": "lt", "<=": "lte", ">": "gt", ">=": "gte" }),
+);
 
-/** `type` is as a definition spells it. Wide numbers stay text, which the table reads exactly. */
+/** `type` is as a definition spells it, or "number". Wide numbers stay text, which the table reads exactly. */
 export function typedValue(text: string, type: string): unknown {
   if (type.startsWith("boolean") && /^(true|false)$/i.test(text)) return text.toLowerCase() === "true";
-  return /^(int32|float)/.test(type) && text.trim() !== "" && Number.isFinite(Number(text)) ? Number(text) : text;
+  // A "number" may be an int64, whose digits a double would round.
+  if (type === "number" && /^-?\d+$/.test(text) && !Number.isSafeInteger(Number(text))) return text;
+  const isNumber = /^(int32|float|number)/.test(type) && text.trim() !== "" && Number.isFinite(Number(text));
+  return isNumber ? Number(text) : text;
 }
 
 /** ANDs every `--where`: each is JSON, or a name, an operator and a value, as in `delay>=60`. */
@@ -31,11 +37,20 @@ export function whereOf(args: Arguments, typeOf: (name: string) => string): Reco
       }
       continue;
     }
-    const [, name, sign, value] = /^(.+?)\s*(!=|<=|>=|=|<|>)\s*(.*)$/s.exec(text) ?? [];
+    const [, name, sign, value] = /^(.+?)\s*(==|!=|<>|<=|>=|=|<|>)\s*(.*)$/s.exec(text) ?? [];
     if (name === undefined) {
       throw new UsageError(`Cannot read --where ${quoted(text)}. Write it like origin=SFO or 'delay>=60', or as JSON.`);
     }
     add(name, { [OPERATORS.get(sign)!]: typedValue(value, typeOf(name)) });
   }
   return Object.fromEntries(where);
+}
+
+/** The same, over partition fields. One has no declared type, so its values show whether to read a number or a boolean. */
+export async function partitionWhereOf(args: Arguments, table: Table): Promise<Record<string, unknown> | undefined> {
+  const known = args.has("where") ? await table.partitions() : [];
+  return whereOf(args, (field) => {
+    const kinds = known.map(({ values }) => typeof values[field]);
+    return kinds.includes("boolean") ? "boolean" : kinds.includes("number") ? "number" : "string";
+  });
 }

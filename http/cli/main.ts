@@ -9,6 +9,7 @@ import { maintain, rescale, token } from "./commands/admin.ts";
 import { backup, restore } from "./commands/backup.ts";
 import { create } from "./commands/create.ts";
 import { describe, tables } from "./commands/describe.ts";
+import { drop } from "./commands/drop.ts";
 import { exportRows } from "./commands/export.ts";
 import { get } from "./commands/get.ts";
 import { importRows } from "./commands/import.ts";
@@ -28,6 +29,7 @@ const COMMANDS = [
   get,
   tail,
   rescale,
+  drop,
   maintain,
   backup,
   restore,

@@ -24,7 +24,7 @@ Deno.test("help lists every command, and mistakes go to standard error", async (
   const listed = [...(await box.freshet("--help")).split("\n\n")[2].matchAll(/^ {2}(\w+)/gm)].map(([, name]) => name);
   assert.equal(
     listed.join(" "),
-    "serve tables create describe import export get tail rescale maintain backup restore token",
+    "serve tables create describe import export get tail rescale drop maintain backup restore token",
   );
   assert.equal(await box.freshet("--version"), `freshet ${manifest.version}\n`);
   assert.match(await box.freshet("help tail"), /^Usage: freshet tail <table>.*--consumer NAME.*Examples:/s);
@@ -154,4 +154,22 @@ Deno.test("the command and the server find the lake where the library put it", a
     await maintain();
     assert.match((await table.describe()).lake!.metadataLocation!, /\/app\/lake\//);
   }
+});
+
+Deno.test("drop takes a consumer, partitions or the table, and only with --yes", async () => {
+  await using remote = await served();
+  const { box, db } = remote;
+  const table = await db.createTable({ name: "t", columns: { id: "int64" }, partitionBy: ["id"] });
+  await table.append([1n, 2n, 2n ** 53n, 2n ** 53n + 1n].map((id) => ({ id })));
+  await Array.fromAsync(table.changes({ consumer: "c" }));
+  assert.match(await box.refused(2, "drop t"), /--yes/);
+  assert.match(await box.refused(1, "drop t --where {} --yes"), /no condition/);
+
+  assert.equal(await box.freshet("drop t --consumer c --yes"), "Dropped the consumer c of t.\n");
+  assert.equal((await table.describe()).consumers, undefined);
+  assert.equal(await box.freshet("drop t --where id<2 --yes"), "Dropped 1 partition of t.\n");
+  await box.freshet(`drop t --where id=${2n ** 53n + 1n} --yes`);
+  assert.deepEqual(await Array.fromAsync(table.scan()), [{ id: 2n }, { id: 2n ** 53n }]);
+  assert.deepEqual(JSON.parse(await box.freshet("drop t --yes --json")), { table: "t" });
+  assert.deepEqual(await db.listTables(), []);
 });

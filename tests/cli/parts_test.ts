@@ -51,6 +51,8 @@ Deno.test("--where is read by the column's type, and loses no digit", () => {
     id: { eq: "9007199254740993" },
   });
   assert.deepEqual(where("zip=a=b<c"), { zip: { eq: "a=b<c" } });
+  assert.deepEqual(where("zip==a", "zip<>b"), { zip: { eq: "a", ne: "b" } });
+  assert.deepEqual(where("zip= =1+1"), { zip: { eq: "=1+1" } });
   assert.throws(() => where("zip=1", "zip=2"), /twice/);
   assert.throws(() => where("zip"), /Cannot read --where/);
 });

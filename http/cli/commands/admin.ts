@@ -1,7 +1,7 @@
 // `rescale`, `maintain` and `token`: looking after a database.
 import { parseDuration } from "../../../storage/schema/values.ts";
 import { type Command, countOf, quoted, UsageError } from "../command.ts";
-import { whereOf } from "../conditions.ts";
+import { partitionWhereOf } from "../conditions.ts";
 import { counted } from "../layout.ts";
 import { openTarget } from "../target.ts";
 import { remark, report } from "../terminal.ts";
@@ -19,13 +19,7 @@ export const rescale: Command = {
     const buckets = countOf(args.operands[1], "<buckets>");
     await using db = await openTarget(args);
     const table = db.table(name);
-    const known = args.has("where") ? await table.partitions() : [];
-    // A partition field has no declared type, so its values show whether to read a number or a boolean.
-    const typeOf = (field: string): string => {
-      const kinds = known.map(({ values }) => typeof values[field]);
-      return kinds.includes("boolean") ? "boolean" : kinds.includes("number") ? "int32" : "string";
-    };
-    const partitions = await table.rescale({ buckets, where: whereOf(args, typeOf), signal });
+    const partitions = await table.rescale({ buckets, where: await partitionWhereOf(args, table), signal });
     await report(
       args.has("json"),
       { partitions },
