@@ -7,7 +7,7 @@ import { FreshetError } from "../../storage/errors.ts";
 import { located } from "../../storage/formats/chunks.ts";
 import { readSource } from "../../storage/formats/read.ts";
 import type { Rejection } from "../../storage/formats/source_types.ts";
-import { Batch, type Rows } from "../../storage/schema/batch.ts";
+import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
 import { parseDefinition } from "../../storage/schema/definition.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
@@ -18,14 +18,20 @@ export function checkedMetadata({ rollup: _rollup, ...definition }: TableDefinit
   return TableMetadata.create(parseDefinition(definition));
 }
 
+/** The op of an import, which is refused if the table does not take it. */
+export function checkedOp(metadata: TableMetadata, asked: WriteOp | undefined): WriteOp {
+  const op = asked ?? (metadata.primaryKey.length > 0 ? "upsert" : "append");
+  checkOperation(metadata, op);
+  return op;
+}
+
 export async function dryRun(
   definition: TableDefinition,
   path: string,
   options: ImportOptions & { onReject(rejection: Rejection): void | Promise<void> },
 ): Promise<ImportProgress> {
   const metadata = checkedMetadata(definition);
-  const op = options.op ?? (metadata.primaryKey.length > 0 ? "upsert" : "append");
-  checkOperation(metadata, op);
+  const op = checkedOp(metadata, options.op);
   const failureOf = (rows: Rows): FreshetError | undefined => {
     try {
       bindRows(metadata, op, rows);

@@ -84,3 +84,13 @@ Deno.test("a date that could be read two ways names the flag that settles it", a
   await box.freshet("import t in.csv --type day=date --date-order=dmy");
   assert.deepEqual(await stored(box, "t"), [{ day: "2024-04-03" }]);
 });
+
+Deno.test("a delete says what it removed, and a refused command makes no table or file", async () => {
+  await using box = new Sandbox();
+  box.write("in.csv", "id\n1\n2\n");
+  assert.match(await box.refused(1, "import t in.csv --op delete"), /log table/);
+  assert.match(await box.refused(1, "create t id:int64 --key di"), /"di"/);
+  assert.deepEqual([...Deno.readDirSync(box.folder)].map(({ name }) => name), ["in.csv"]);
+  await box.freshet("import t in.csv --key id");
+  assert.match(await box.freshet("import t - --op delete", { input: "id\n2\n3\n" }), /^Deleted 1 row from t /);
+});

@@ -73,6 +73,8 @@ export const create: Command = {
       ...shapeOf(args),
       name,
     });
+    // Before a missing database file is made.
+    (await import("../dry_run.ts")).checkedMetadata(definition);
     await using db = await openTarget(args, { fills: true });
     const created = !(await db.listTables()).includes(name);
     const description = await (await db.createTable(definition)).describe();

@@ -126,7 +126,7 @@ function checkUnchanged(args: Arguments, { name, columns, primaryKey = [] }: Tab
 async function inferDefinition(args: Arguments, path: string, options: ImportOptions): Promise<TableDefinition> {
   const shape = shapeOf(args);
   const { inferColumns } = await import("../../../storage/formats/infer.ts");
-  const { checkedMetadata } = await import("../dry_run.ts");
+  const { checkedMetadata, checkedOp } = await import("../dry_run.ts");
   const onReject = args.has("rejects") || args.has("dry-run") ? () => {} : undefined;
   const status = Deno.stderr.isTerminal() ? redraw : () => {};
   status("Reading the file for its columns…");
@@ -143,7 +143,7 @@ async function inferDefinition(args: Arguments, path: string, options: ImportOpt
     if (columns.has(column)) columns.set(column, columns.get(column)!.replace(/\?$/, ""));
   }
   const definition = { name: args.operands[0], columns: Object.fromEntries(columns), ...shape };
-  checkedMetadata(definition);
+  checkedOp(checkedMetadata(definition), options.op);
   return definition;
 }
 
@@ -208,11 +208,16 @@ async function store(args: Arguments, db: Database, path: string, options: Impor
   }
 }
 
-function summary(args: Arguments, { rows, rejected, duplicate }: ImportResult, ms: number): string {
+function summary(args: Arguments, { rows, changed, rejected, duplicate }: ImportResult, ms: number): string {
   const [name, file] = args.operands;
   if (duplicate) {
-    return `${file === "-" ? "This input" : file} is in ${name} already. To store it once more, add --again.`;
+    return `${
+      file === "-" ? "This input" : file
+    } was imported into ${name} already. To apply it once more, add --again.`;
   }
   const left = rejected > 0 ? ` Rejected ${count(rejected)}: see ${args.text("rejects")}.` : "";
-  return `Imported ${counted(rows - rejected, "row")} into ${name} in ${duration(ms)}.${left}`;
+  const done = args.text("op") === "delete"
+    ? `Deleted ${counted(changed, "row")} from`
+    : `Imported ${counted(rows - rejected, "row")} into`;
+  return `${done} ${name} in ${duration(ms)}.${left}`;
 }
