@@ -5,7 +5,7 @@
  */
 import { FreshetError } from "../../storage/errors.ts";
 import { Arguments, type Command, quoted, suggestion, UsageError, withFlags } from "./command.ts";
-import { maintain, rescale, token } from "./commands/admin.ts";
+import { maintain, rescale } from "./commands/admin.ts";
 import { backup, restore } from "./commands/backup.ts";
 import { create } from "./commands/create.ts";
 import { describe, tables } from "./commands/describe.ts";
@@ -14,6 +14,7 @@ import { exportRows } from "./commands/export.ts";
 import { get } from "./commands/get.ts";
 import { importRows } from "./commands/import.ts";
 import { tail } from "./commands/tail.ts";
+import { token } from "./commands/token.ts";
 import { commandHelp, overviewHelp } from "./help.ts";
 import { ClosedPipe, jsonText, print, remark } from "./terminal.ts";
 

@@ -51,6 +51,9 @@ Deno.test("on a file: create, get, export, rescale, maintain and describe", asyn
   await box.freshet("export t out.json --where eu=true");
   assert.deepEqual(JSON.parse(box.read("out.json")), [{ eu: true, id: 7, note: null }, big]);
 
+  await box.freshet("token create --tables t,u");
+  assert.match(await box.freshet("token list"), /^ID +CAN +EXPIRES +TABLES\n\S{21} +read +never +t,u\n$/);
+
   assert.equal(await box.freshet("rescale t 4 --where eu=true"), "Rescaled 1 partition of t to 4 buckets.\n");
   assert.deepEqual(JSON.parse(await box.freshet("maintain --budget 1h --json")), { done: true });
   assert.match(
@@ -74,6 +77,7 @@ Deno.test("on a server: import, export, tokens, and a backup that moves to a fil
   await using reader = connect(url, { token });
   assert.deepEqual(await reader.table("people").get({ id: 1 }), { id: 1, name: "Ada" });
   await failure("forbidden", () => reader.table("people").delete({ id: 1 }));
+  assert.deepEqual(jsonLines(await box.freshet("token list --json")).map((live) => live.id), [id]);
   await box.freshet(`token revoke ${id}`);
   const refusal = await box.refused(1, "tables --json", { env: { FRESHET_TOKEN: token } });
   assert.equal(JSON.parse(refusal).error.code, "unauthorized");

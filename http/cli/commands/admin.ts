@@ -1,10 +1,10 @@
-// `rescale`, `maintain` and `token`: looking after a database.
+// `rescale` and `maintain`: looking after a database.
 import { parseDuration } from "../../../storage/schema/values.ts";
-import { type Command, countOf, quoted, UsageError } from "../command.ts";
+import { type Command, countOf } from "../command.ts";
 import { partitionWhereOf } from "../conditions.ts";
 import { counted } from "../layout.ts";
 import { openTarget } from "../target.ts";
-import { remark, report } from "../terminal.ts";
+import { report } from "../terminal.ts";
 
 export const rescale: Command = {
   name: "rescale",
@@ -46,37 +46,5 @@ export const maintain: Command = {
       result,
       () => result.done ? `${name ?? "Every table"} is up to date.` : "There is more to do. Run it again.",
     );
-  },
-};
-
-export const token: Command = {
-  name: "token",
-  operands: ["<create|revoke>", "[id]"],
-  summary: "Make or revoke a bearer token for the HTTP API",
-  about: "Only a token's hash is stored, so it is printed once, alone on standard output.",
-  options: {
-    "tables": { value: "A,B", help: "the tables that it may use, or '*' for all" },
-    "can": { value: "WHAT", help: "read (the default), write, or read,write" },
-    "expires-in": { value: "TIME", help: "how long it lasts, such as 12h or 30d (default for ever)" },
-  },
-  examples: ["TOKEN=$(freshet token create --tables events --can write --expires-in 30d)", "freshet token revoke ID"],
-  async run(args) {
-    const [action, id] = args.operands;
-    const tables = args.list("tables");
-    if (action === "revoke") {
-      if (id === undefined) throw new UsageError("token revoke needs the token's id.");
-      await using db = await openTarget(args);
-      await db.revokeToken(id);
-      return await report(args.has("json"), { revoked: id }, () => `Revoked ${id}.`);
-    }
-    if (action !== "create") throw new UsageError(`token can create or revoke, not ${quoted(action)}.`);
-    if (tables === undefined || id !== undefined) {
-      throw new UsageError("token create takes --tables A,B or --tables '*'.");
-    }
-    await using db = await openTarget(args);
-    const can = (args.list("can") ?? ["read"]) as ("read" | "write")[];
-    const made = await db.createToken({ tables, can, expiresIn: args.text("expires-in") });
-    await report(args.has("json"), made, () => made.token);
-    if (!args.has("json")) remark(`It is not shown again. To end it: freshet token revoke ${made.id}`);
   },
 };
