@@ -29,18 +29,20 @@ export async function* runsOf(source: object): AsyncGenerator<object> {
   if (isArrow(source)) return yield source;
   const items = source as Partial<Iterable<object> & AsyncIterable<object>> | null | undefined;
   if (typeof items?.[Symbol.asyncIterator] === "function") {
-    for await (const item of source as AsyncIterable<object>) yield isRun(item) ? item : [copied(item)];
+    for await (const item of source as AsyncIterable<object>) yield isRun(item) ? copiedRun(item) : [copied(item)];
   } else if (typeof items?.[Symbol.iterator] === "function") {
+    // An array's items all exist already, so none is filled again.
+    const reuses = !Array.isArray(source);
     let run: unknown[] = [];
     let bytes = 0;
     for (const item of source as Iterable<object>) {
       const isWhole = isRun(item);
-      if (!isWhole) bytes += weigh(run[run.length] = copied(item));
+      if (!isWhole) bytes += weigh(run[run.length] = reuses ? copied(item) : item);
       if (isWhole || run.length >= RUN_ROWS_MAX || bytes >= CHUNK_BYTES) {
         yield run;
         [run, bytes] = [[], 0];
       }
-      if (isWhole) yield item;
+      if (isWhole) yield reuses ? copiedRun(item) : item;
     }
     yield run;
   } else {
@@ -55,9 +57,28 @@ function isRun(item: unknown): boolean {
   return Array.isArray(item) || isArrow(item);
 }
 
-/** A generator may fill one object again and again, while its rows wait here for their chunk. */
+function copiedValue(value: unknown): unknown {
+  if (value instanceof Date) return new Date(value.getTime());
+  if (value instanceof Uint8Array) return new Uint8Array(value);
+  if (Array.isArray(value)) return value.map(copiedValue);
+  if (!isPlainObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, copiedValue(inner)]));
+}
+
+/** A generator may fill one object, date or buffer again and again, while its rows wait here for their chunk. */
 function copied(row: unknown): unknown {
-  return isPlainObject(row) ? { ...row } : row;
+  if (!isPlainObject(row)) return row;
+  const copy = { ...row };
+  for (const key in copy) {
+    const value = copy[key];
+    // A value that fills a chunk by itself is written before the generator goes on.
+    if (typeof value === "object" && value !== null && weigh(value, 1) < CHUNK_BYTES) copy[key] = copiedValue(value);
+  }
+  return copy;
+}
+
+function copiedRun(run: object): object {
+  return Array.isArray(run) ? run.map(copied) : run;
 }
 
 export async function* readIterable(

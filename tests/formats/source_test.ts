@@ -54,6 +54,25 @@ Deno.test("a generator may reuse its row object", async () => {
   assert.deepEqual(await sourceRows(reusing(), NOTES), notes(3));
 });
 
+Deno.test("a generator may reuse an array of rows, and the dates, buffers and JSON in them", async () => {
+  function* reusing(wrap) {
+    const row = { at: new Date(0), bytes: Buffer.alloc(1), json: { list: [0] } };
+    for (let n = 0; n < 3; n++) {
+      row.at.setTime(row.bytes[0] = row.json.list[0] = n);
+      yield wrap(row);
+    }
+  }
+  const expected = [0, 1, 2].map((n) => ({ at: new Date(n), bytes: Uint8Array.of(n), json: { list: [n] } }));
+  async function* slowly(items) {
+    yield* items;
+  }
+  for (const wrap of [(row) => row, (row) => [row]]) {
+    for (const source of [reusing(wrap), slowly(reusing(wrap))]) {
+      assert.deepEqual((await Array.fromAsync(readSource(source, []))).flatMap(({ rows }) => rows), expected);
+    }
+  }
+});
+
 Deno.test("gzip of several members is read whole", async () => {
   const file = Buffer.concat([gzipSync("n,s\n0,x\n"), gzipSync("1,x\n")]);
   assert.deepEqual(await sourceRows(file, NOTES), notes(2));
