@@ -8,7 +8,7 @@ import { assignByHash, primaryKeys } from "../router/assigners.ts";
 import { allRows, Paths } from "../router/paths.ts";
 import type { Call } from "../tablet/share.ts";
 import type { BulkPlan } from "./plan.ts";
-import { checkPlan, partitionWith } from "./shapes.ts";
+import { checkPlan, partitionsOf } from "./shapes.ts";
 
 /** Rows of one bucket. `partition` is an index into the plan's. */
 export interface Routed {
@@ -22,7 +22,7 @@ export class PlanRouter {
 
   constructor(private readonly plan: BulkPlan, readonly codecs: TableCodecs) {
     const { metadata } = codecs;
-    const indexes = new Map(plan.partitions.map(({ partition }, at) => [partitionWith(metadata, partition).key, at]));
+    const indexes = new Map(partitionsOf(metadata, plan).map(({ key }, at) => [key, at]));
     this.#paths = new Paths(metadata, metadata.defaultSpec, (id) => ({ ...id, index: indexes.get(id.key) }));
   }
 

@@ -1,8 +1,9 @@
 // Publishes a bulk write's messages, all or nothing. Each partition that they touch gets a new generation: the writers'
 // runs on top of, for an append, a copy of the rows that it had.
-import { conflict, hasCode, invalid } from "../../storage/errors.ts";
+import { conflict, type FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
 import { changeLayout } from "../metadata/intent.ts";
+import { keyDigest } from "../metadata/jobs.ts";
 import { type PartitionId, type PartitionRecord, readPartitions } from "../metadata/partitions.ts";
 import { readReceipt, type Receipt, receipt } from "../metadata/receipts.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -99,18 +100,35 @@ function newBuckets({ buckets, written, copy }: Touched): StagedBucket[] {
   });
 }
 
-/** The plan and the messages must have been checked. `name` is what a repeat is known by. */
+/** The same for the same input, whichever writers staged it. */
+function digestOf(messages: readonly BulkMessage[], rows: number): string {
+  const places = messages.flatMap(({ buckets }) => buckets.map(({ partition, bucket }) => `${partition}.${bucket}`));
+  return keyDigest(`${rows} ${places.sort()}`);
+}
+
+function committedOthers(): FreshetError {
+  const mend = "A plan commits once, with all its writers' messages. Plan again for the rows that are missing.";
+  return conflict("key_reused", `Cannot commit: the plan was committed with other messages. ${mend}`);
+}
+
+/**
+ * The plan and the messages must have been checked. A repeat is known by its plan, or by `keyed.name`, and then it is
+ * for the caller to compare the digests.
+ */
 export async function commitBulk(
   table: OpenTable,
   plan: BulkPlan,
   messages: readonly BulkMessage[],
-  { name = plan.id, digest }: { name?: string; digest?: string } = {},
+  keyed: { name?: string; digest?: string } = {},
 ): Promise<Committed> {
   const state = await table.actor.refresh();
   const touched = touchedBy(state, plan, messages);
-  const done = { rows: messages.reduce((sum, { rows }) => sum + rows, 0), digest, time: table.context.host.now() };
+  const rows = messages.reduce((sum, { rows }) => sum + rows, 0);
+  const { name = plan.id, digest = digestOf(messages, rows) } = keyed;
+  const done = { rows, digest, time: table.context.host.now() };
   const earlier = async (): Promise<Committed | undefined> => {
     const found = await readReceipt(state.blobs, name);
+    if (!keyed.name && (found?.digest ?? digest) !== digest) throw committedOthers();
     return found && { ...found, rows: found.rows!, duplicate: true };
   };
   if (touched.length === 0) return await earlier() ?? { ...done, duplicate: false };
@@ -136,7 +154,7 @@ export async function commitBulk(
         const automatic = live?.buckets === buckets.length ? live.automatic : undefined;
         switches.add({ ...found, partition, reset: plan.mode === "overwrite", buckets, automatic });
       }
-      switches.sets.push(receipt(state.blobs, name, { rows: done.rows, digest }));
+      switches.sets.push(receipt(state.blobs, name, { rows, digest }));
       return switches.toChange({ ...done, duplicate: false }, stages);
     });
   } catch (error) {

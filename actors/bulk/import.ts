@@ -7,16 +7,18 @@ import type { Check } from "../../storage/kv/commit.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { toRows } from "../../storage/schema/rows.ts";
-import { jobMark, type JobRecord, keyDigest } from "../metadata/jobs.ts";
+import { type JobRecord, keyDigest } from "../metadata/jobs.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { recheck } from "../read/frozen.ts";
+import { allRows } from "../router/paths.ts";
 import type { OpenTable } from "../router/router.ts";
 import { pickRows, sift } from "../router/sift.ts";
-import type { Written } from "../router/tally.ts";
-import { markKey, prepare, write, type WriteRequest } from "../router/write.ts";
+import { markKey, prepare, type WriteRequest } from "../router/write.ts";
 import { Fingerprint, keyReused } from "../tablet/marks.ts";
 import { checkOperation } from "../tablet/merge.ts";
-import type { Skipped } from "../tablet/share.ts";
+import type { Call, Skipped } from "../tablet/share.ts";
+import { fewer, isOversize, type PieceWriter, stepBatch, writeSome } from "./pieces.ts";
+import { checkNoOptions } from "./shapes.ts";
 import { inSource, placeOf } from "./source_rows.ts";
 
 export interface ImportRequest extends SourceOptions {
@@ -29,6 +31,8 @@ export interface ImportRequest extends SourceOptions {
 interface ImportRecord extends JobRecord {
   /** Of the chunks before `batch`. */
   readonly digest: string;
+  /** While it has `pieces`: of that chunk too, since they name its rows by their places. */
+  readonly openDigest?: string;
 }
 
 class ImportJob {
@@ -66,27 +70,24 @@ class ImportJob {
   }
 
   /** Writes the next chunk, unless a run has. */
-  async send(rows: Rows, request: WriteRequest): Promise<Written | undefined> {
+  async send(rows: Rows, call: Call, request: WriteRequest, writePiece: PieceWriter): Promise<void> {
     const batch = this.#chunks++;
-    const { op, rows: bound } = prepare(this.state, rows, request);
+    const { op, rows: bound } = call;
     const digest = btoa(this.#print.cell(op).rows(this.state.metadata.columns, bound, op === "patch").toByteString());
-    let written: Written | undefined;
     while (this.#record.batch <= batch) {
-      if (this.finished) throw keyReused();
-      const result = await write(this.table, rows, {
-        ...request,
-        mark: jobMark(this.#name, batch),
-        guard: this.#check,
-      });
-      written ??= result;
-      await this.#store({ batch: batch + 1, digest, openedAt: this.table.context.host.now() });
+      const record = this.#record;
+      if (this.finished || (record.openDigest ?? digest) !== digest) throw keyReused();
+      const job = { name: this.#name, record, guard: this.#check };
+      const { pieces } = await stepBatch(this.table, job, rows, request, writePiece);
+      const openedAt = this.table.context.host.now();
+      await this.#store(pieces ? { ...record, pieces, openDigest: digest } : { batch: batch + 1, digest, openedAt });
     }
     if (this.#record.batch === batch + 1 && this.#record.digest !== digest) throw keyReused();
-    return written;
   }
 
   async finish(): Promise<void> {
     while (this.#record.batch === this.#chunks && !this.finished) {
+      if (this.#record.pieces) throw keyReused();
       await this.#store({ ...this.#record, openedAt: undefined });
     }
     if (this.#record.batch !== this.#chunks) throw keyReused();
@@ -105,11 +106,30 @@ class ImportJob {
   }
 }
 
+/** With no key, nobody else writes these rows, and there is no progress to store. */
+async function sendUnkeyed(count: number, request: WriteRequest, writePiece: PieceWriter): Promise<void> {
+  for (let left = allRows(count), size = count; left.length > 0;) {
+    if (await writePiece(left.slice(0, size), request)) left = left.slice(size);
+    else size = fewer(Math.min(size, left.length));
+  }
+}
+
+/** `rows` are the chunk's own, or those that a sifting has passed. */
+function checked(state: TableState, chunk: Chunk, rows: Rows, request: WriteRequest): Call {
+  try {
+    return prepare(state, rows, request);
+  } catch (error) {
+    throw inSource(error, chunk);
+  }
+}
+
 export async function importRows(
   table: OpenTable,
   source: Source,
   { op, idempotencyKey, signal, onProgress, ...options }: ImportRequest,
 ): Promise<{ rows: number; changed: number; rejected: number; duplicate: boolean }> {
+  checkNoOptions(options, ["mode", "buckets"], `import into ${table.name}`, "Use load");
+  checkNoOptions(options, ["columns"], `import into ${table.name}`, 'To set columns to null, use op: "patch"');
   const state = await table.actor.refresh();
   if (op !== undefined) checkOperation(state.metadata, op);
   const job = markKey(idempotencyKey) === undefined ? undefined : new ImportJob(table, state, idempotencyKey!);
@@ -128,13 +148,24 @@ export async function importRows(
     signal?.throwIfAborted();
     const sifted = onReject && sift(table, state, op, chunk.rows);
     const rows = sifted?.rows ?? chunk.rows;
-    const written = await (job ? job.send(rows, request) : write(table, rows, request))
-      .catch((error) => Promise.reject(inSource(error, chunk, sifted?.kept)));
-    const unmerged = written?.skipped.map(({ row, error }) => ({ row: sifted!.kept[row], error })) ?? [];
+    const unmerged: Skipped[] = [];
+    const writePiece: PieceWriter = async (piece, request) => {
+      const places = sifted ? piece.map((row) => sifted.kept[row]) : piece;
+      try {
+        const written = await writeSome(table, rows, piece, request);
+        result.changed += written.changed;
+        for (const { row, error } of written.skipped) unmerged.push({ row: places[row], error });
+        return written;
+      } catch (error) {
+        if (piece.length > 1 && isOversize(error)) return undefined;
+        throw inSource(error, chunk, places);
+      }
+    };
+    if (job) await job.send(rows, checked(state, chunk, rows, request), request, writePiece);
+    else await sendUnkeyed(rows.length, request, writePiece);
     if (sifted) await reject(chunk, [...sifted.refused, ...unmerged].sort((a, b) => a.row - b.row));
     result.rows += chunk.rows.length + chunk.rejected;
     result.rejected += chunk.rejected;
-    result.changed += written?.changed ?? 0;
     onProgress?.({ rows: result.rows, rejected: result.rejected, fraction: chunk.fraction });
   }
   await job?.finish();

@@ -10,7 +10,7 @@ import { Fingerprint, keyReused } from "../tablet/marks.ts";
 import { commitBulk } from "./committer.ts";
 import type { BulkRequest } from "./plan.ts";
 import { planBulk } from "./planner.ts";
-import { checkKeyed, checkRequest } from "./shapes.ts";
+import { checkKeyed, checkLoad, checkNoOptions } from "./shapes.ts";
 import { inSource } from "./source_rows.ts";
 import { Spool } from "./spool.ts";
 import { Statistics } from "./statistics.ts";
@@ -27,7 +27,8 @@ export async function load(
   { mode, buckets, idempotencyKey, signal, ...options }: LoadRequest,
 ): Promise<{ rows: number; duplicate: boolean }> {
   const name = markKey(idempotencyKey) && `load-${keyDigest(idempotencyKey!)}`;
-  checkRequest({ mode, buckets, statistics: [] });
+  checkLoad({ mode, buckets }, table.name);
+  checkNoOptions(options, ["op", "onReject"], `load ${table.name}`, "A load upserts every row or none. Use import");
   const state = await table.actor.refresh();
   checkKeyed(state, "load");
   const { metadata } = state;
@@ -38,7 +39,7 @@ export async function load(
   const repeating = await earlier();
   const chunks: Chunk[] = [];
   await using spool = new Spool(metadata);
-  for await (const chunk of readSource(source, metadata.columns, { ...options, onReject: undefined })) {
+  for await (const chunk of readSource(source, metadata.columns, options)) {
     signal?.throwIfAborted();
     try {
       const { rows } = prepare(state, chunk.rows, { op: "upsert" });

@@ -2,7 +2,7 @@
 import { conflict, invalid } from "../../storage/errors.ts";
 import { PARTITION_BUCKETS_MAX } from "../../storage/limits.ts";
 import { partitionValueReader } from "../../storage/schema/transforms.ts";
-import { show } from "../../storage/schema/untrusted.ts";
+import { during, show, showAll } from "../../storage/schema/untrusted.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type PartitionId, partitionId } from "../metadata/partitions.ts";
 import type { TableMetadata } from "../metadata/table_metadata.ts";
@@ -65,6 +65,17 @@ export function checkRequest(request: unknown): BulkRequest {
   return checked(requestShape, request, "plan a bulk write", "Send {mode, statistics: [{partition, rows, bytes}]}.");
 }
 
+export function checkLoad(options: Omit<BulkRequest, "statistics">, table: string): void {
+  const mend = `A mode is "append" or "overwrite", and buckets are 1 to ${PARTITION_BUCKETS_MAX}.`;
+  checked(requestShape, { ...options, statistics: [] }, `load ${table}`, mend);
+}
+
+/** Refuses the options of a similar call. Left unread, they would store other rows than the caller meant. */
+export function checkNoOptions(options: object, names: readonly string[], action: string, mend: string): void {
+  const found = Object.entries(options).find(([name, value]) => names.includes(name) && value !== undefined);
+  if (found) throw invalid(`Cannot ${action} with the option ${found[0]}. ${mend}.`);
+}
+
 export function checkBuckets(value: unknown, action: string): number {
   return checked(buckets, value, `${action} to ${show(value)} buckets`, `Use 1 to ${PARTITION_BUCKETS_MAX}.`);
 }
@@ -91,18 +102,36 @@ export function checkKeyed({ keyed, metadata }: TableState, action: string): voi
   if (!keyed) throw invalid(`Cannot ${action} ${metadata.name}: it is a log table, and this needs a primary key.`);
 }
 
-export function partitionWith({ defaultSpec }: TableMetadata, values: Readonly<Record<string, unknown>>): PartitionId {
-  const { fields } = defaultSpec;
-  if (Object.keys(values).length !== fields.length || fields.some(({ name }) => !Object.hasOwn(values, name))) {
-    throw invalid(
-      `Cannot use the partition ${show(values)}: give a value for each of ${show(fields.map((f) => f.name))}.`,
-    );
+/** `names` are what `values` calls the partition fields, in their order. Default: their present names. */
+export function partitionWith(
+  { defaultSpec }: TableMetadata,
+  values: Readonly<Record<string, unknown>>,
+  names: readonly string[] = defaultSpec.fields.map(({ name }) => name),
+): PartitionId {
+  if (Object.keys(values).length !== names.length || names.some((name) => !Object.hasOwn(values, name))) {
+    const wanted = names.length === 0
+      ? "the table has no partition fields. Give {}"
+      : `give a value for each of ${showAll(names)}`;
+    throw invalid(`Cannot use a partition with the fields ${showAll(Object.keys(values))}: ${wanted}.`);
   }
-  const cells = fields.map(({ name, transform, sourceType }) => {
-    if (values[name] === null) throw invalid(`Cannot use the partition ${show(values)}: a key column is never null.`);
-    return partitionValueReader(transform, sourceType)(values[name]);
+  const cells = defaultSpec.fields.map(({ transform, sourceType }, at) => {
+    try {
+      if (values[names[at]] === null) throw invalid("a key column is never null. Give its value.");
+      return partitionValueReader(transform, sourceType)(values[names[at]]);
+    } catch (error) {
+      throw during(`use the partition field ${show(names[at])}`, error);
+    }
   });
   return partitionId(defaultSpec, cells);
+}
+
+/** A plan names its partitions as the table did when it was made, and columns may have been renamed since. */
+export function partitionsOf(metadata: TableMetadata, { routing, partitions }: BulkPlan): PartitionId[] {
+  const fields = z.array(z.object({ name: z.string() })).length(metadata.defaultSpec.fields.length);
+  const shape = z.object({ routing: z.object({ specs: z.tuple([z.object({ fields })]) }) });
+  const [spec] = checked(shape, { routing }, "use the plan", "Pass what planBulk returned, unchanged.").routing.specs;
+  const names = spec.fields.map(({ name }) => name);
+  return partitions.map(({ partition }) => partitionWith(metadata, partition, names));
 }
 
 /** The partitions of a plan, provided that it is this table's. */
@@ -111,7 +140,7 @@ export function plannedPartitions(state: TableState, plan: BulkPlan): PartitionI
   if (plan.tableId !== state.current.id) {
     throw invalid(`Cannot use the plan on ${state.metadata.name}: it was made for another table. Plan again.`);
   }
-  const ids = plan.partitions.map(({ partition }) => partitionWith(state.metadata, partition));
+  const ids = partitionsOf(state.metadata, plan);
   if (new Set(ids.map(({ key }) => key)).size === ids.length) return ids;
   throw conflict("bucket_count", "Cannot use the plan: it lists a partition twice. Pass what planBulk returned.");
 }

@@ -8,6 +8,7 @@ import { RunReader } from "../../storage/runs/run_reader.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
+import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import type { Bucket } from "../bucket/bucket.ts";
 import { Mailbox } from "../mailbox.ts";
 import { bucketTotal, type PartitionId, readPartitions, shardAt } from "../metadata/partitions.ts";
@@ -23,6 +24,7 @@ import { idsNeeded } from "../tablet/tablet.ts";
 import { PAIR_MEMORY_BYTES, Tree, type Values } from "../tablet/tree.ts";
 import { encodeBody, NO_PAIRS } from "../wal/entry.ts";
 import { PlanRouter, type Routed } from "./bucket_of.ts";
+import { fewer, isOversize } from "./pieces.ts";
 import type { BulkMessage, BulkPlan } from "./plan.ts";
 import { plannedPartitions, type StagedBucket } from "./shapes.ts";
 
@@ -64,8 +66,10 @@ export class PlanWriter {
 
   /** Rows that are refused leave the writer as it was. A failure after that ends it. */
   write(input: Rows | Promise<Rows>): Promise<void> {
+    // As with any write, the caller may reuse its rows as soon as it has the promise.
+    const own = Array.isArray(input) ? input.map((row) => isPlainObject(row) ? { ...row } : row) : input;
     return this.#mailbox.run(async () => {
-      const rows = await input;
+      const rows = await own;
       this.#checkOpen();
       // The rows that it merges into may be of any schema that the table had when the plan was made.
       if (!this.#router) await this.table.actor.refresh();
@@ -81,9 +85,7 @@ export class PlanWriter {
       this.#stage ??= new Stage(call.state.blobs);
       for (const { rows, ...place } of routed) {
         const draft = this.#drafts.get(`${place.partition}.${place.bucket}`) ?? await this.#open(call.state, place);
-        for (let start = 0; start < rows.length; start += SHARE_ROWS_MAX) {
-          await this.#merge(draft, { call, rows: rows.slice(start, start + SHARE_ROWS_MAX) });
-        }
+        await this.#mergeInPieces(draft, { call, rows });
       }
       this.#rows += call.rows.length;
       this.#ended = undefined;
@@ -142,13 +144,27 @@ export class PlanWriter {
     return values;
   }
 
+  async #mergeInPieces(draft: Draft, { call, rows }: Share): Promise<void> {
+    for (let start = 0, size = SHARE_ROWS_MAX; start < rows.length;) {
+      const piece = rows.slice(start, start + size);
+      try {
+        await this.#merge(draft, { call, rows: piece });
+        start += size;
+      } catch (error) {
+        if (piece.length === 1 || !isOversize(error)) throw error;
+        size = fewer(piece.length);
+      }
+    }
+  }
+
+  /** If the share is refused, the draft is as it was. */
   async #merge(draft: Draft, share: Share): Promise<void> {
     const { host, tuning } = this.table.context;
     const { call, rows } = share;
     const stored = needsOldValues(call) ? await this.#oldValues(draft, rows.map((row) => call.keys[row])) : [];
     const sequence = call.state.metadata.autoIncrement < 0 ? undefined : sequenceOf(call.state.blobs);
     const merged = new RowDraft(host.now(), await sequence?.take(idsNeeded([share], stored)) ?? [], draft.changelog);
-    this.#memoryBytes -= draft.memoryBytes;
+    const bytesBefore = draft.memoryBytes;
     try {
       merged.apply(share, stored, 0);
     } catch (error) {
@@ -159,7 +175,7 @@ export class PlanWriter {
     sequence?.giveBack(merged.ids);
     draft.tree.put(++draft.puts, merged.puts);
     if (draft.changelog.bytes >= tuning.entryBytes) this.#stageChanges(draft);
-    this.#memoryBytes += draft.memoryBytes;
+    this.#memoryBytes += draft.memoryBytes - bytesBefore;
     if (this.#stage!.full) await this.#stage!.spill({ behind: true });
     if (this.#memoryBytes <= tuning.bucketsBytes / 2) return;
     for (const largest of [...this.#drafts.values()].sort((a, b) => b.memoryBytes - a.memoryBytes)) {

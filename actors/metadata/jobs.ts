@@ -6,10 +6,25 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { decodeRecord } from "../../storage/kv/records.ts";
 import type { TableState } from "./table_state.ts";
 
+/** How far a batch has come that was too much for one write. */
+export interface Pieces {
+  /** Of the piece under way. Piece 0 is the whole batch. */
+  readonly number: number;
+  /** The batch's rows that earlier pieces did not store, as a bitmap in base64. */
+  readonly left: string;
+  /** The piece is the first this many of them. */
+  readonly size: number;
+  /** Rows of earlier pieces that could not merge. */
+  readonly skipped: number;
+  /** The piece is too much as well, and nobody may write it any more. */
+  readonly stopped?: true;
+}
+
 export interface JobRecord {
   readonly batch: number;
   /** When the batch was opened, if it is open. */
   readonly openedAt?: number;
+  readonly pieces?: Pieces;
 }
 
 export const ROLLUP_JOB = "rollup";
@@ -20,13 +35,14 @@ export function keyDigest(key: string): string {
 }
 
 /** No user's key starts with the byte 255, which UTF-8 never has. */
-export function jobMark(name: string, batch: number): ByteString {
-  return `\xff${name}:${batch}`;
+export function jobMark(name: string, { batch, pieces }: JobRecord): ByteString {
+  return `\xff${name}:${batch}${pieces?.number ? `.${pieces.number}` : ""}`;
 }
 
 export async function openBatches({ blobs, keys }: TableState): Promise<{ mark: ByteString; openedAt: number }[]> {
   return (await Array.fromAsync(blobs.store.list(keys.all("job")))).flatMap(({ key, value }) => {
-    const { batch, openedAt } = decodeRecord<JobRecord>(value);
-    return openedAt === undefined ? [] : [{ mark: jobMark(key.at(-1) as string, batch), openedAt }];
+    const record = decodeRecord<JobRecord>(value);
+    const { openedAt } = record;
+    return openedAt === undefined ? [] : [{ mark: jobMark(key.at(-1) as string, record), openedAt }];
   });
 }

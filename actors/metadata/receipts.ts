@@ -10,7 +10,7 @@ export const RECEIPT_MS: number = 7 * 24 * HOUR_MS;
 
 export interface Receipt {
   readonly time: number;
-  /** For a bulk write: its row count, and a digest of its input if it had an idempotency key. */
+  /** For a bulk write: its row count, and a digest of its input. */
   readonly rows?: number;
   readonly digest?: string;
 }

@@ -6,7 +6,8 @@ import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import { unavailable } from "../../storage/kv/store.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell } from "../../storage/schema/types.ts";
-import { jobMark, ROLLUP_JOB } from "../metadata/jobs.ts";
+import { isOversize, isPartlyOversize, stepBatch, writeSome } from "../bulk/pieces.ts";
+import { ROLLUP_JOB } from "../metadata/jobs.ts";
 import { rollupMapper } from "../metadata/rollup_mapping.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -17,7 +18,6 @@ import { changesIn, type FeedPage } from "../read/feed_page.ts";
 import { snapshotCursor } from "../read/snapshot.ts";
 import type { OpenTable } from "../router/router.ts";
 import { sift } from "../router/sift.ts";
-import { write } from "../router/write.ts";
 import { Op } from "../tablet/changelog.ts";
 import type { Budget } from "./budget.ts";
 import type { RollupRecord } from "./holders.ts";
@@ -121,10 +121,22 @@ export class Rollup {
     const [source, state] = [await this.#source.actor.state(), await this.target.actor.state()];
     const mapped = rollupMapper(state.metadata, source.metadata)(gainedRows(source, pages));
     const { rows, refused } = sift(this.target, state, "upsert", mapped);
-    const mark = jobMark(ROLLUP_JOB, record.batch);
-    const written = await write(this.target, rows, { op: "upsert", mark, guard, anyRows: true, lenient: true });
-    if (written.superseded) return false;
-    const skipped = record.skipped + refused.length + written.skipped.length + written.skippedBefore;
+    const step = await stepBatch(
+      this.target,
+      { name: ROLLUP_JOB, record, guard },
+      rows,
+      { op: "upsert", anyRows: true, lenient: true },
+      (piece, request) =>
+        writeSome(this.target, rows, piece, request).catch((error) => {
+          if (piece.length > 1 && (isOversize(error) || isPartlyOversize(error))) return undefined;
+          throw error;
+        }),
+    );
+    if (step.pieces) {
+      await this.#store(guard, { ...record, pieces: step.pieces });
+      return false;
+    }
+    const skipped = record.skipped + refused.length + step.skipped;
     return await this.#store(guard, { batch: record.batch, from: record.to!, skipped }) !== undefined;
   }
 }

@@ -117,3 +117,39 @@ for (const mode of ["append", "overwrite"]) {
     });
   }
 }
+
+Deno.test("a plan commits once: other messages are a conflict, and the same rows staged again a duplicate", async () => {
+  const table = await (await new Site().open()).createTable(SALES);
+  const plan = await planFor(table, [...sales(0, 5), ...sales(1, 5)]);
+  const [first, second] = [await staged(table, plan, sales(0, 5)), await staged(table, plan, sales(1, 5))];
+  await table.commitBulk(plan, [first]);
+  for (const messages of [[second], [first, second]]) {
+    await conflicts("key_reused", () => table.commitBulk(plan, messages));
+  }
+  assert.equal((await table.commitBulk(plan, [await staged(table, plan, sales(0, 5))])).duplicate, true);
+  assert.deepEqual(await scan(table), sales(0, 5));
+});
+
+Deno.test("a plan's partitions stay what they were when their columns are renamed", async () => {
+  for (const [shop, id] of [["store", "id"], ["id", "shop"]]) {
+    const table = await (await new Site().open()).createTable({ ...SALES, partitionBy: ["shop", "id"] });
+    const rows = [{ shop: 1, id: 2, n: 1 }, { shop: 3, id: 4, n: 1 }];
+    const renamed = rows.map((row) => ({ [shop]: row.shop, [id]: row.id, n: 1 }));
+    const plan = await planFor(table, rows);
+    const before = await staged(table, plan, [rows[0]]);
+    await table.alter({ renameColumns: { shop, id } });
+    await table.commitBulk(plan, [before, await staged(table, plan, [renamed[1]])]);
+    assert.deepEqual(await table.getMany(renamed), renamed);
+  }
+});
+
+Deno.test("a writer copies its rows at the call", async () => {
+  const table = await (await new Site().open()).createTable(SALES);
+  const plan = await planFor(table, sales(0, 2));
+  const [writer, rows] = [table.bulkWriter(plan), sales(0, 1)];
+  const first = writer.write(rows);
+  rows[0].id = 1;
+  await Promise.all([first, writer.write(rows)]);
+  await table.commitBulk(plan, [await writer.prepareCommit()]);
+  assert.deepEqual(await scan(table), sales(0, 2));
+});

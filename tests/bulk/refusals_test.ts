@@ -86,6 +86,25 @@ refusal("a log table is refused before a byte is read or written", async ({ plan
   assert.equal(site.commits, commits);
 });
 
+refusal("an option of import is refused by load, and one of load by import", async ({ table }) => {
+  for (const options of [{ op: "delete" }, { onReject: () => {} }]) {
+    await failure("invalid", () => table.load(ROWS, options));
+  }
+  for (const options of [{ mode: "overwrite" }, { buckets: 2 }, { op: "delete", columns: ["n"] }]) {
+    await failure("invalid", () => table.import(ROWS, options));
+  }
+});
+
+refusal("statistics of a partition that cannot be are refused by its field", async ({ table }) => {
+  for (const partition of [{}, { store: 1 }, { shop: null }, { shop: "one" }]) {
+    const { message } = await failure(
+      "invalid",
+      () => table.planBulk({ statistics: [{ partition, rows: 1, bytes: 1 }] }),
+    );
+    assert.match(message, /"shop"/);
+  }
+});
+
 Deno.test("each partition's count is stored: an append keeps to it, and an overwrite may change it", async () => {
   const site = new Site();
   const table = await (await site.open()).createTable(SALES);
