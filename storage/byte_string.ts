@@ -40,3 +40,16 @@ export function fromUtf8(bytes: ByteString): string {
 export function detached(bytes: ByteString): ByteString {
   return bytes.length < 2 ? bytes : [bytes[0], bytes.slice(1)].join("");
 }
+
+/** So that nobody can choose keys that collide. Nothing that can be observed depends on it. */
+const SEED = Math.random() * 2 ** 32 | 0;
+
+/** For tables in memory. It differs from one process to the next. */
+export function seededHash(key: ByteString): number {
+  let hash = SEED;
+  for (let index = 0; index < key.length; index++) {
+    hash = Math.imul(hash ^ key.charCodeAt(index), 0x5bd1e995);
+    hash ^= hash >>> 15;
+  }
+  return hash;
+}

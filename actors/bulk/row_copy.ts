@@ -59,7 +59,7 @@ export class RowCopy {
     const { state } = this;
     const tail = new Tree(new RunReader(state.blobs, this.table.context.cache));
     const flush = async (): Promise<void> => {
-      await this.#addRuns([tail.buffered()], false, progress);
+      await this.#addRuns(tail.buffered(), false, progress);
       tail.rest([], 0);
     };
     for (const [index, shard] of shardsOf(this.from).entries()) {

@@ -204,7 +204,7 @@ export class PlanWriter {
     const { tree, staged } = draft;
     this.#memoryBytes -= draft.memoryBytes;
     this.#stageChanges(draft);
-    const run = await writeRun(stage, [tree.buffered()], { blockBytes, cache });
+    const run = await writeRun(stage, tree.buffered(), { blockBytes, cache });
     if (run) staged.runs.unshift(run);
     for (let inputs; (inputs = runsToMerge(staged.runs, false)).length > 0;) {
       await stage.spill();

@@ -5,10 +5,10 @@ import { isRow, TOMBSTONE, tombstoneVersion, versionedTombstone } from "../../st
 import { FreshetError, tooLarge } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
-import { ByteMap } from "../../storage/runs/byte_map.ts";
 import type { Integer } from "../../storage/schema/types.ts";
 import { Changelog, Op } from "./changelog.ts";
 import { merger } from "./merge.ts";
+import { Puts } from "./puts.ts";
 import { type Call, NONE_SKIPPED, type Share, type Skipped } from "./share.ts";
 import type { Values } from "./tree.ts";
 
@@ -27,10 +27,7 @@ export function changesTooLarge(): FreshetError {
 }
 
 export class RowDraft {
-  /** Every value set, in order. */
-  readonly puts: Pairs = { keys: [], values: [] };
-  /** The latest of `puts` for each key, so that a repeated key sees the earlier row. */
-  #staged = new ByteMap();
+  readonly puts = new Puts();
 
   /** `ids` are unused auto-increment values, the next one last. */
   constructor(private readonly time: number, readonly ids: number[], readonly changelog = new Changelog()) {}
@@ -42,15 +39,14 @@ export class RowDraft {
   apply(share: Share, stored: Values, first: number): readonly Skipped[] {
     const { changelog, puts } = this;
     const [changes, bytes, putCount] = [changelog.length, changelog.bytes, puts.keys.length];
+    puts.reserve(share.rows.length);
     try {
       const skipped = replaces(share.call) ? this.#replace(share, stored, first) : this.#merge(share, stored, first);
       if (changelog.bytes - bytes > BODY_BYTES_MAX) throw changesTooLarge();
       return skipped;
     } catch (error) {
       changelog.truncate(changes, bytes);
-      puts.keys.length = puts.values.length = putCount;
-      this.#staged = new ByteMap();
-      puts.keys.forEach((key, index) => this.#staged.set(key, puts.values[index]));
+      puts.truncate(putCount);
       throw error;
     }
   }
@@ -61,24 +57,17 @@ export class RowDraft {
     const tombstones: Pairs = { keys: [], values: [] };
     for (let index = 0; index < keys.length; index++) {
       const value = values[index];
-      if (value === TOMBSTONE || isRow(value) || this.#staged.get(keys[index]) !== value) continue;
+      if (value === TOMBSTONE || isRow(value) || this.puts.latest(keys[index]) !== value) continue;
       tombstones.keys.push(keys[index]);
       tombstones.values.push(value);
     }
     return tombstones;
   }
 
-  #put(key: ByteString, value: ByteString): void {
-    this.#staged.set(key, value);
-    this.puts.keys.push(key);
-    this.puts.values.push(value);
-  }
-
-  #putRow(key: ByteString, old: ByteString | undefined, row: ByteString, beforeImages: boolean): void {
+  #logRow(key: ByteString, old: ByteString | undefined, row: ByteString, beforeImages: boolean): void {
     if (!beforeImages) this.changelog.add(isRow(old) ? Op.replace : Op.upsert, key, "", row);
     else if (isRow(old)) this.changelog.add(Op.update, key, old, row);
     else this.changelog.add(Op.insert, key, "", row);
-    this.#put(key, row);
   }
 
   /** The stored row is only copied, never decoded. */
@@ -87,7 +76,8 @@ export class RowDraft {
     const encoded = call.state.codecs.encoder.encodeMany(call.rows.columns, rows);
     for (let index = 0; index < rows.length; index++) {
       const key = call.keys[rows[index]];
-      this.#putRow(key, full ? this.#staged.get(key) ?? stored[first + index] : undefined, encoded[index], full);
+      const earlier = this.puts.add(key, encoded[index]);
+      this.#logRow(key, full ? earlier ?? stored[first + index] : undefined, encoded[index], full);
     }
     return NONE_SKIPPED;
   }
@@ -101,17 +91,19 @@ export class RowDraft {
     for (let index = 0; index < rows.length && this.changelog.bytes <= bytesMax; index++) {
       const row = rows[index];
       const key = call.keys[row];
-      const old = this.#staged.get(key) ?? stored[first + index];
+      const old = this.puts.latest(key) ?? stored[first + index];
       try {
         const sent = call.rows.columns.map((cells) => cells[row]);
         const version = tombstoneVersion(old, this.time - metadata.retentionMs);
         const outcome = merge(sent, isRow(old) ? codecs.decoder.decode(old) : null, version, nextId);
         if (outcome.kind === "put") {
-          this.#putRow(key, old, codecs.encoder.encode(outcome.row), metadata.changelog === "full");
+          const value = codecs.encoder.encode(outcome.row);
+          this.#logRow(key, old, value, metadata.changelog === "full");
+          this.puts.add(key, value);
         } else if (outcome.kind === "remove") {
           if (isRow(old)) this.changelog.add(Op.delete, key, old, TOMBSTONE);
           const kept = outcome.version ?? undefined;
-          this.#put(key, kept === undefined ? TOMBSTONE : versionedTombstone(this.time, kept as Integer));
+          this.puts.add(key, kept === undefined ? TOMBSTONE : versionedTombstone(this.time, kept as Integer));
         }
       } catch (error) {
         if (!(error instanceof FreshetError) || (error.code !== "invalid" && error.code !== "too_large")) throw error;

@@ -2,14 +2,13 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
-import { ByteMap } from "../../storage/runs/byte_map.ts";
 import { mergeSorted } from "../../storage/runs/merge.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import type { RunReader } from "../../storage/runs/run_reader.ts";
+import { WriteBuffer } from "../../storage/runs/write_buffer.ts";
 
 /** What a buffered pair takes in memory besides its bytes. */
 export const PAIR_MEMORY_BYTES = 120;
-const SLICE_PAIRS = 4096;
 
 export type Values = (ByteString | undefined)[];
 
@@ -20,21 +19,15 @@ export class TreeSnapshot {
     readonly runs: readonly RunRef[],
     private readonly ranges: readonly KeyRange[],
     /** The buffer's pairs in each range. */
-    private readonly buffered: readonly Pairs[],
+    private readonly buffered: readonly Iterable<Pairs>[],
   ) {}
 
   /** In key order, tombstones included. Each run is read `chunksAhead` at a time. */
   async *pairs(chunksAhead: number): AsyncGenerator<Pairs> {
     for (const [index, range] of this.ranges.entries()) {
       const stored = this.runs.map((run) => this.reader.scan(run, range, chunksAhead));
-      yield* mergeSorted([inSlices(this.buffered[index]), ...stored]);
+      yield* mergeSorted([this.buffered[index], ...stored]);
     }
-  }
-}
-
-function* inSlices({ keys, values }: Pairs): Generator<Pairs> {
-  for (let start = 0; start < keys.length; start += SLICE_PAIRS) {
-    yield { keys: keys.slice(start, start + SLICE_PAIRS), values: values.slice(start, start + SLICE_PAIRS) };
   }
 }
 
@@ -44,24 +37,19 @@ export class Tree {
   /** Bytes and pairs put since the runs were made, overwritten ones included. */
   bytes = 0;
   pairs = 0;
-  #buffer = new ByteMap();
-  /** What was put, and the log position that it brought the tree to. */
-  #tail: { readonly position: number; readonly pairs: Pairs }[] = [];
+  #buffer = new WriteBuffer();
+  /** For each batch in the buffer, its size and the log position that it brought the tree to. */
+  #tail: { readonly position: number; readonly bytes: number; readonly pairs: number }[] = [];
 
   constructor(private readonly reader: RunReader) {}
 
   put(position: number, pairs: Pairs): void {
-    const { keys, values } = pairs;
-    if (keys.length === 0) return;
-    const buffer = this.#buffer;
-    let bytes = 0;
-    for (let index = 0; index < keys.length; index++) {
-      buffer.set(keys[index], values[index]);
-      bytes += keys[index].length + values[index].length;
-    }
+    const count = pairs.keys.length;
+    if (count === 0) return;
+    const bytes = this.#buffer.put(pairs);
     this.bytes += bytes;
-    this.pairs += keys.length;
-    this.#tail.push({ position, pairs });
+    this.pairs += count;
+    this.#tail.push({ position, bytes, pairs: count });
   }
 
   /** Takes `runs`, which hold everything up to `flushed`, and drops that much of the buffer. */
@@ -69,9 +57,10 @@ export class Tree {
     this.runs = runs;
     if (!(this.#tail[0]?.position <= flushed)) return;
     const kept = this.#tail.filter(({ position }) => position > flushed);
-    this.#buffer = new ByteMap();
-    [this.#tail, this.bytes, this.pairs] = [[], 0, 0];
-    for (const { position, pairs } of kept) this.put(position, pairs);
+    this.#buffer = this.#buffer.without(this.#tail.length - kept.length);
+    this.#tail = kept;
+    this.bytes = kept.reduce((sum, { bytes }) => sum + bytes, 0);
+    this.pairs = kept.reduce((sum, { pairs }) => sum + pairs, 0);
   }
 
   /**
@@ -93,8 +82,8 @@ export class Tree {
     return new TreeSnapshot(this.reader, this.runs, ranges, ranges.map((range) => this.buffered(range)));
   }
 
-  /** The buffer's pairs within a range, in key order. */
-  buffered(range: KeyRange = EVERY_KEY): Pairs {
+  /** The buffer's pairs within a range as of this call, in key order. */
+  buffered(range: KeyRange = EVERY_KEY): Iterable<Pairs> {
     return this.#buffer.pairs(range);
   }
 }

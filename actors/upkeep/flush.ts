@@ -54,8 +54,8 @@ export async function flush(bucket: Bucket, force: boolean): Promise<boolean> {
     if (position === tablet.manifest.flushed) break;
     const buffers = [tablet.rows.buffered(), tablet.marks.buffered()];
     const stage = new Stage(wal.blobs);
-    const rows = await writeRun(stage, [buffers[0]], { blockBytes, cache });
-    const marks = await writeRun(stage, [buffers[1]], { blockBytes, cache });
+    const rows = await writeRun(stage, buffers[0], { blockBytes, cache });
+    const marks = await writeRun(stage, buffers[1], { blockBytes, cache });
     // The runs may overlap what another instance has flushed meanwhile. They are newer, so that does no harm.
     const edit: ManifestEdit = (newest) =>
       newest.flushed >= position ? undefined : {

@@ -1,7 +1,7 @@
 // A log entry: one column batch, and a note for each position that it covers. It covers one position when written,
 // and many once repacked; readers cannot tell the difference. A body too large for one value lies in a blob.
 import { toByteString } from "../../storage/byte_string.ts";
-import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
+import { ByteReader, type ByteWriter, Scratch } from "../../storage/codec/bytes.ts";
 import { ColumnReader, encodeColumns, type StoredColumn } from "../../storage/codec/columns.ts";
 import { compress, COMPRESSED, type CompressionEstimate, decompress, STORED } from "../../storage/codec/compression.ts";
 import { frame, FRAME_HEADER_BYTES, unframe } from "../../storage/codec/frame.ts";
@@ -39,6 +39,10 @@ const HEADER_BYTES_MAX = 64;
 export const INLINE_BYTES_MAX: number = VALUE_BYTES_MAX - FRAME_HEADER_BYTES - HEADER_BYTES_MAX;
 const COMPRESSED_NOTES_BYTES_MIN = 4096;
 
+const notesScratch = new Scratch();
+const bodyScratch = new Scratch();
+const headerScratch = new Scratch();
+
 function writePairs(out: ByteWriter, { keys, values }: Pairs): void {
   out.count(keys.length);
   keys.forEach((key, index) => out.sized(key).sized(values[index]));
@@ -54,13 +58,14 @@ function readPairs(reader: ByteReader): Pairs {
   return { keys, values };
 }
 
+/** The body is good until the next call. */
 export function encodeBody(
   notes: readonly Note[],
   piece: Piece,
   estimates: Map<number, CompressionEstimate>,
   compressFrom?: number,
 ): { body: Uint8Array; plainBytes: number } {
-  const plain = new ByteWriter().count(notes.length);
+  const plain = notesScratch.take().count(notes.length);
   for (const note of notes) {
     writePairs(plain.sized(note.commit).count(note.count), note.marks);
     writePairs(plain, note.tombstones);
@@ -68,15 +73,14 @@ export function encodeBody(
   const method = plain.length < COMPRESSED_NOTES_BYTES_MIN ? STORED : COMPRESSED;
   const stored = method === STORED ? plain.view() : compress(plain.view());
   const { bytes, plainBytes } = encodeColumns(piece.length, piece.columns, estimates, compressFrom);
-  const out = new ByteWriter(stored.length + bytes.length + 24);
+  const out = bodyScratch.take();
   return { body: out.byte(method).count(plain.length).count(stored.length).raw(stored).raw(bytes).view(), plainBytes };
 }
 
 export function encodeEntry(extent: Extent, body: Uint8Array | BlobRef): Uint8Array {
-  const inline = body instanceof Uint8Array;
-  const out = new ByteWriter(HEADER_BYTES_MAX + (inline ? body.length : 0));
-  out.count(extent.firstPosition).count(extent.positions).count(extent.firstOffset);
-  return frame((inline ? out.count(0).raw(body) : out.count(body.chunks).sized(body.id)).view());
+  const out = headerScratch.take().count(extent.firstPosition).count(extent.positions).count(extent.firstOffset);
+  if (body instanceof Uint8Array) return frame(out.count(0).view(), body);
+  return frame(out.count(body.chunks).sized(body.id).view());
 }
 
 export function decodeEntry(value: Uint8Array): { extent: Extent; body: Uint8Array | BlobRef } {

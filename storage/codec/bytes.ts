@@ -131,6 +131,20 @@ export class ByteWriter {
   }
 }
 
+const SCRATCH_BYTES_MAX = 4 << 20;
+
+/** A writer that is used again and again, since making a buffer costs more than filling it. */
+export class Scratch {
+  #writer = new ByteWriter();
+
+  /** An empty writer. What was written before is lost. */
+  take(): ByteWriter {
+    if (this.#writer.bytes.length > SCRATCH_BYTES_MAX) this.#writer = new ByteWriter();
+    this.#writer.length = 0;
+    return this.#writer;
+  }
+}
+
 /** Reads what a ByteWriter wrote. Reading past the end is `corrupt`. */
 export class ByteReader {
   constructor(public source: ByteString, public at = 0) {}

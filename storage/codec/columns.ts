@@ -3,7 +3,8 @@
 import { toByteString } from "../byte_string.ts";
 import { corrupt } from "../errors.ts";
 import type { Cell, ColumnType, Integer } from "../schema/types.ts";
-import { ByteReader, ByteWriter } from "./bytes.ts";
+import { ByteReader, type ByteWriter, Scratch } from "./bytes.ts";
+import { readNarrow, writeNarrow } from "./narrow.ts";
 import { compress, COMPRESSED, CompressionEstimate, decompress, STORED } from "./compression.ts";
 
 export const Layout = { boolean: 0, int32: 1, float32: 2, float64: 3, integer: 4, text: 5, bytes: 6 } as const;
@@ -36,6 +37,10 @@ export interface StoredColumn {
 // Flags in a column's first byte.
 const HAS_NULLS = 1;
 const HAS_BIGINTS = 2;
+/** Numbers as `writeNarrow` has them. */
+const NARROW = 4;
+/** Strings as a list of the different ones, then a byte a row. */
+const DICTIONARY = 8;
 
 /** Below this, the call into zstd costs more than the bytes it saves. */
 const COMPRESSED_BYTES_MIN = 2048;
@@ -43,16 +48,21 @@ const COMPRESSED_BYTES_MIN = 2048;
 const TYPED_ROWS_MIN = 32;
 /** Far above what the limit on a call's bytes allows. */
 const ROWS_MAX = 2 ** 27;
-const SCRATCH_BYTES_MAX = 4 << 20;
+/** Searching a list this short takes less than hashing a string would. */
+const DICTIONARY_MAX = 16;
+/** Pages and caches are bounded by a batch's plain size, which longer words would understate too far. */
+const WORD_LENGTH_MAX = 16;
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
-let scratch = new ByteWriter(1 << 16);
+const scratch = new Scratch();
+const directoryScratch = new Scratch();
 
 function writeColumn(out: ByteWriter, { layout, cells }: StoredColumn): void {
   const all = (Array.isArray(cells) ? cells : Array.from(cells)) as Cell[];
   const hasNulls = all.includes(null);
   const present = hasNulls ? all.filter((cell) => cell !== null) : all;
   const hasBigints = layout === Layout.integer && present.some((cell) => typeof cell === "bigint");
+  const flagsAt = out.length;
   out.byte((hasNulls ? HAS_NULLS : 0) | (hasBigints ? HAS_BIGINTS : 0));
   if (hasNulls) {
     for (let start = 0; start < all.length; start += 8) {
@@ -61,13 +71,34 @@ function writeColumn(out: ByteWriter, { layout, cells }: StoredColumn): void {
       out.byte(bits);
     }
   }
-  if (layout === Layout.text || layout === Layout.bytes) writeStrings(out, present as string[], layout);
+  const many = present.length >= TYPED_ROWS_MIN;
+  if (many && layout === Layout.text && writeDictionary(out, present as string[])) out.bytes[flagsAt] |= DICTIONARY;
+  else if (layout === Layout.text || layout === Layout.bytes) writeStrings(out, present as string[], layout);
   else if (layout === Layout.boolean) { for (const cell of present) out.byte(Number(cell)); }
   else if (layout === Layout.int32) { for (const cell of present) out.int32(cell as number); }
   else if (layout === Layout.float32) { for (const cell of present) out.float32(cell as number); }
   else if (hasBigints) { for (const cell of present) out.integer(cell as Integer); }
-  else if (present.length < TYPED_ROWS_MIN) { for (const cell of present) out.float64(cell as number); }
+  else if (!many) { for (const cell of present) out.float64(cell as number); }
+  else if (writeNarrow(out, present as number[])) out.bytes[flagsAt] |= NARROW;
   else out.raw(new Uint8Array(new Float64Array(present as number[]).buffer));
+}
+
+/** Writes nothing, and returns false, unless the strings are a few that repeat. */
+function writeDictionary(out: ByteWriter, strings: readonly string[]): boolean {
+  const words: string[] = [];
+  out.reserve(strings.length);
+  const { bytes, length } = out;
+  for (let row = 0; row < strings.length; row++) {
+    const text = strings[row];
+    let code = 0;
+    while (code < words.length && words[code] !== text) code++;
+    if (code === DICTIONARY_MAX || text.length > WORD_LENGTH_MAX) return false;
+    if (code === words.length) words.push(text);
+    bytes[length + row] = code;
+  }
+  out.length += strings.length;
+  writeStrings(out.count(words.length), words, Layout.text);
+  return true;
 }
 
 /** The lengths in UTF-16 units, then all the text, so that one native call converts it. */
@@ -87,10 +118,8 @@ export function encodeColumns(
   estimates: Map<number, CompressionEstimate>,
   compressFrom: number = COMPRESSED_BYTES_MIN,
 ): { bytes: Uint8Array; plainBytes: number } {
-  if (scratch.bytes.length > SCRATCH_BYTES_MAX) scratch = new ByteWriter(1 << 16);
-  const out = scratch;
-  out.length = 0;
-  const directory = new ByteWriter().count(length).count(columns.length);
+  const out = scratch.take();
+  const directory = directoryScratch.take().count(length).count(columns.length);
   let plainBytes = 0;
   for (const column of columns) {
     const start = out.length;
@@ -175,7 +204,20 @@ function readColumn(bytes: Uint8Array, layout: Layout, length: number): ArrayLik
   return cells;
 }
 
+function readDictionary(bytes: Uint8Array, count: number): Cell[] {
+  if (bytes.length <= count) throw corrupt("a column has no dictionary");
+  const words = readPresent(bytes.subarray(count + 1), Layout.text, 0, bytes[count]);
+  const cells = new Array<Cell>(count);
+  for (let row = 0; row < count; row++) {
+    if (bytes[row] >= words.length) throw corrupt("a column names a string that it lacks");
+    cells[row] = words[bytes[row]];
+  }
+  return cells;
+}
+
 function readPresent(bytes: Uint8Array, layout: Layout, flags: number, count: number): ArrayLike<Cell> {
+  if (flags & NARROW) return readNarrow(bytes, count);
+  if (flags & DICTIONARY) return readDictionary(bytes, count);
   if (layout === Layout.float64 || (layout === Layout.integer && !(flags & HAS_BIGINTS))) {
     if (bytes.length !== count * 8) throw corrupt("a column of numbers has the wrong length");
     return new Float64Array(new Uint8Array(bytes).buffer);

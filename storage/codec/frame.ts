@@ -18,15 +18,18 @@ function allocate(length: number): Uint8Array {
   return new Uint8Array(pool, (poolUsed += length) - length, length);
 }
 
-export function frame(payload: Uint8Array): Uint8Array {
-  const framed = allocate(FRAME_HEADER_BYTES + payload.length);
-  const checksum = checksumOf(payload);
+/** The payload is `head`, then `rest` if there is any. */
+export function frame(head: Uint8Array, rest?: Uint8Array): Uint8Array {
+  const length = head.length + (rest?.length ?? 0);
+  const framed = allocate(FRAME_HEADER_BYTES + length);
+  framed.set(head, FRAME_HEADER_BYTES);
+  if (rest) framed.set(rest, FRAME_HEADER_BYTES + head.length);
+  const checksum = checksumOf(rest ? framed.subarray(FRAME_HEADER_BYTES) : head);
   framed[0] = FORMAT_VERSION;
   for (let index = 0; index < 4; index++) {
-    framed[1 + index] = payload.length >>> (8 * index);
+    framed[1 + index] = length >>> (8 * index);
     framed[5 + index] = checksum >>> (8 * index);
   }
-  framed.set(payload, FRAME_HEADER_BYTES);
   return framed;
 }
 

@@ -3,7 +3,7 @@
 import type { ByteString } from "../byte_string.ts";
 import { corrupt } from "../errors.ts";
 import type { Cell, Column, Integer, Schema } from "../schema/types.ts";
-import { ByteReader, ByteWriter } from "./bytes.ts";
+import { ByteReader, ByteWriter, Scratch } from "./bytes.ts";
 import { Layout, layoutOf } from "./columns.ts";
 
 export const TOMBSTONE: ByteString = "";
@@ -37,8 +37,7 @@ function shapeOf(schema: Schema): Shape {
   return { layouts: schema.columns.map((column) => layoutOf(column.type)), nullBits, nullBytes: Math.ceil(bits / 8) };
 }
 
-const SCRATCH_BYTES = 1 << 17;
-let scratch = new ByteWriter(SCRATCH_BYTES);
+const scratch = new Scratch();
 
 export class RowEncoder {
   readonly #tag: number;
@@ -50,21 +49,21 @@ export class RowEncoder {
   }
 
   encode(cells: readonly Cell[]): ByteString {
-    scratch.length = 0;
-    this.#write(scratch, cells);
-    return takeScratch();
+    const out = scratch.take();
+    this.#write(out, cells);
+    return out.toByteString();
   }
 
   /** Encodes those rows of `columns`. The results are slices of one string, which is cheaper than a string each. */
   encodeMany(columns: readonly ArrayLike<Cell | undefined>[], rows: readonly number[]): ByteString[] {
-    scratch.length = 0;
+    const out = scratch.take();
     const cells = new Array<Cell>(columns.length).fill(null);
     const ends = rows.map((row) => {
       for (let index = 0; index < columns.length; index++) cells[index] = columns[index][row] as Cell;
-      this.#write(scratch, cells);
-      return scratch.length;
+      this.#write(out, cells);
+      return out.length;
     });
-    const all = takeScratch();
+    const all = out.toByteString();
     return ends.map((end, index) => all.substring(index === 0 ? 0 : ends[index - 1], end));
   }
 
@@ -85,12 +84,6 @@ export class RowEncoder {
       else out.sized(cell as ByteString);
     }
   }
-}
-
-function takeScratch(): ByteString {
-  const text = scratch.toByteString();
-  if (scratch.bytes.length > 16 * SCRATCH_BYTES) scratch = new ByteWriter(SCRATCH_BYTES);
-  return text;
 }
 
 interface Projection extends Shape {

@@ -1,5 +1,6 @@
 // A block is a few KiB of sorted pairs, searched where it lies: the keys and values end to end, then for each pair two
-// 16-bit numbers (where its key starts, and where its value does), then the count. A value ends where the next key starts.
+// 16-bit numbers (where its key starts, and where its value does), then a byte of each key's hash, then the count.
+// A value ends where the next key starts.
 import { Buffer } from "node:buffer";
 import { type ByteString, copyInto } from "../byte_string.ts";
 
@@ -21,17 +22,28 @@ export interface Pairs {
   readonly values: ByteString[];
 }
 
-/** Every pair but the last must end within the first 32 KiB, and no key may be longer than that. */
-export function encodeBlock({ keys, values }: Pairs, start: number, end: number): Block {
+export const PAIR_OVERHEAD_BYTES = 5;
+
+function tagOf(hash: number): number {
+  return hash >>> 22;
+}
+
+/**
+ * The pairs from `start` on whose keys have those `hashes`. Every pair but the last must end within the first 32 KiB,
+ * and no key may be longer than that.
+ */
+export function encodeBlock({ keys, values }: Pairs, start: number, hashes: readonly number[]): Block {
   const parts: ByteString[] = [];
-  for (let index = start; index < end; index++) parts.push(keys[index], values[index]);
+  const count = hashes.length;
+  for (let index = start; index < start + count; index++) parts.push(keys[index], values[index]);
   const text = parts.join("");
-  const block = Buffer.allocUnsafeSlow(text.length + parts.length * 2 + 2);
+  const block = Buffer.allocUnsafeSlow(text.length + count * PAIR_OVERHEAD_BYTES + 2);
   copyInto(block, 0, text);
   for (let part = 0, at = 0; part < parts.length; at += parts[part++].length) {
     setNumber(block, text.length + part * 2, at);
   }
-  setNumber(block, block.length - 2, end - start);
+  for (let index = 0; index < count; index++) block[block.length - 2 - count + index] = tagOf(hashes[index]);
+  setNumber(block, block.length - 2, count);
   return block;
 }
 
@@ -44,26 +56,21 @@ function numberAt(block: Block, at: number): number {
   return block[at] | (block[at + 1] << 8);
 }
 
-export function findInBlock(block: Block, key: ByteString): ByteString | undefined {
+/** `hash` is the key's `bloomHash`. Scanning the tags touches less memory than a binary search would. */
+export function findInBlock(block: Block, key: ByteString, hash: number): ByteString | undefined {
   const count = numberAt(block, block.length - 2);
-  const trailer = block.length - 2 - count * 4;
-  for (let low = 0, high = count - 1; low <= high;) {
-    const middle = (low + high) >> 1;
-    const keyAt = numberAt(block, trailer + middle * 4);
-    const valueAt = numberAt(block, trailer + middle * 4 + 2);
-    const shared = Math.min(key.length, valueAt - keyAt);
-    let order = 0;
-    for (let index = 0; order === 0 && index < shared; index++) {
-      order = key.charCodeAt(index) - block[keyAt + index];
-    }
-    if (order === 0) order = key.length - (valueAt - keyAt);
-    if (order < 0) high = middle - 1;
-    else if (order > 0) low = middle + 1;
-    else {return block.toString(
-        "latin1",
-        valueAt,
-        middle === count - 1 ? trailer : numberAt(block, trailer + middle * 4 + 4),
-      );}
+  const tags = block.length - 2 - count;
+  const trailer = tags - count * 4;
+  const tag = tagOf(hash);
+  for (let index = 0; index < count; index++) {
+    if (block[tags + index] !== tag) continue;
+    const keyAt = numberAt(block, trailer + index * 4);
+    const valueAt = numberAt(block, trailer + index * 4 + 2);
+    if (valueAt - keyAt !== key.length) continue;
+    let same = 0;
+    while (same < key.length && key.charCodeAt(same) === block[keyAt + same]) same++;
+    if (same < key.length) continue;
+    return block.toString("latin1", valueAt, index === count - 1 ? trailer : numberAt(block, trailer + index * 4 + 4));
   }
   return undefined;
 }
@@ -71,7 +78,7 @@ export function findInBlock(block: Block, key: ByteString): ByteString | undefin
 /** Adds the block's pairs to `pairs`. */
 export function decodeBlock(block: Block, pairs: Pairs): void {
   const count = numberAt(block, block.length - 2);
-  const trailer = block.length - 2 - count * 4;
+  const trailer = block.length - 2 - count * PAIR_OVERHEAD_BYTES;
   const text = block.toString("latin1", 0, trailer);
   for (let index = 0, keyAt = 0; index < count; index++) {
     const valueAt = numberAt(block, trailer + index * 4 + 2);

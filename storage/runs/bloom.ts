@@ -1,8 +1,10 @@
-// A Bloom filter of ten bits a key, which passes about one absent key in a hundred.
+// A Bloom filter of ten bits a key, which passes about one absent key in a hundred. A key's bits all lie
+// in one line of 64 bytes, so a test costs one cache miss.
 import { type ByteString, toByteString } from "../byte_string.ts";
 
 const BITS_PER_KEY = 10;
 const PROBES = 6;
+const LINE_BYTES = 64;
 
 /** FNV-1a with a final mix. It is unrelated to the hash that picks a bucket, which one run's keys have in common. */
 export function bloomHash(key: ByteString): number {
@@ -12,29 +14,29 @@ export function bloomHash(key: ByteString): number {
   return (hash ^ (hash >>> 13)) & 0x3fffffff;
 }
 
-function stride(hash: number): number {
-  return Math.imul(hash, 0x9e3779b1) >>> 2;
+/** The next of a key's probes. Its top nine bits are a bit of the line. */
+function nextProbe(probe: number): number {
+  return Math.imul(probe ^ (probe >>> 15), 0x9e3779b1);
 }
 
 export function buildBloom(hashes: readonly number[]): ByteString {
-  const bytes = new Uint8Array(Math.ceil(hashes.length * BITS_PER_KEY / 8) + 8);
-  const bits = bytes.length * 8;
+  const lines = Math.floor(hashes.length * BITS_PER_KEY / 8 / LINE_BYTES) + 1;
+  const bytes = new Uint8Array(lines * LINE_BYTES);
   for (const hash of hashes) {
-    const step = stride(hash) % (bits - 1) + 1;
-    for (let probe = 0, bit = hash % bits; probe < PROBES; probe++) {
-      bytes[bit >> 3] |= 1 << (bit & 7);
-      if ((bit += step) >= bits) bit -= bits;
+    const line = hash % lines * LINE_BYTES;
+    for (let count = 0, probe = hash; count < PROBES; count++) {
+      probe = nextProbe(probe);
+      bytes[line + (probe >>> 26)] |= 1 << (probe >>> 23 & 7);
     }
   }
   return toByteString(bytes);
 }
 
 export function mayHold(bloom: ByteString, hash: number): boolean {
-  const bits = bloom.length * 8;
-  const step = stride(hash) % (bits - 1) + 1;
-  for (let probe = 0, bit = hash % bits; probe < PROBES; probe++) {
-    if ((bloom.charCodeAt(bit >> 3) & (1 << (bit & 7))) === 0) return false;
-    if ((bit += step) >= bits) bit -= bits;
+  const line = hash % (bloom.length / LINE_BYTES | 0) * LINE_BYTES;
+  for (let count = 0, probe = hash; count < PROBES; count++) {
+    probe = nextProbe(probe);
+    if ((bloom.charCodeAt(line + (probe >>> 26)) & (1 << (probe >>> 23 & 7))) === 0) return false;
   }
   return true;
 }

@@ -102,7 +102,7 @@ export class RunReader {
           settled = false;
           continue;
         }
-        const value = findInBlock(block, key);
+        const value = findInBlock(block, key, hash);
         if (value === undefined) continue;
         values[at] = value;
         break;

@@ -1,14 +1,13 @@
 // Writes sorted pairs as a run.
 import { detached } from "../byte_string.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
-import { blockMemory, encodeBlock, type Pairs } from "./block.ts";
+import { blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { bloomHash, buildBloom } from "./bloom.ts";
 import type { Cache, Slot } from "./cache.ts";
 import { addChild, emptyIndex, encodeIndex, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
 
 const PAGE_BLOCKS_MAX = 128;
 const PAGE_KEY_BYTES_MAX = 16_384;
-const PAIR_OVERHEAD_BYTES = 4;
 
 export interface RunOptions {
   /** A block ends before it passes this size, unless it is one pair. At most 32 KiB. */
@@ -67,9 +66,10 @@ export class RunWriter {
   }
 
   #addBlock(pairs: Pairs, start: number, end: number): void {
-    const block = encodeBlock(pairs, start, end);
+    const hashes = pairs.keys.slice(start, end).map(bloomHash);
+    const block = encodeBlock(pairs, start, hashes);
     const lastKey = pairs.keys[end - 1];
-    for (let index = start; index < end; index++) this.#hashes.push(bloomHash(pairs.keys[index]));
+    for (const hash of hashes) this.#hashes.push(hash);
     addChild(this.#page, lastKey, this.#add(block), this.#offer(block, blockMemory(block)));
     this.#pairs += end - start;
     this.#pageKeyBytes += lastKey.length;

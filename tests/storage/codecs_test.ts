@@ -62,9 +62,33 @@ Deno.test("column batches round-trip, compressed or not", () =>
     assert.deepEqual(reader.cells(99), all.map(() => null));
   }, 120));
 
+Deno.test("close numbers and repeated words take less room, and come back exactly", async () => {
+  const sizeOf = (kind, cells) => {
+    const { bytes, plainBytes } = encodeColumns(
+      cells.length,
+      [{ id: 1, layout: layoutOf({ kind }), cells }],
+      new Map(),
+    );
+    assert.deepEqual(Array.from(new ColumnReader(bytes.slice()).cells(1)), cells);
+    return Math.floor(plainBytes / cells.length);
+  };
+  const hundred = (cell) => Array.from({ length: 100 }, (_, row) => cell(row));
+  assert.equal(sizeOf("timestamp", hundred((row) => 1.7e15 + row * 1000)), 3);
+  assert.equal(sizeOf("float64", hundred((row) => (row * 37 - 500) / 100)), 2);
+  assert.equal(sizeOf("string", hundred((row) => ["view", "clické", ""][row % 3])), 1);
+  for (const odd of [-0, NaN, Infinity, 0.001, 2 ** 32, 2 ** 53]) {
+    assert.equal(sizeOf("float64", hundred((row) => row === 50 ? odd : row)), 8, String(odd));
+  }
+  const low = fc.oneof(fc.maxSafeInteger(), fc.integer(), fc.constantFrom(2 ** 52 - 9, 2 ** 53 - 9));
+  const steps = fc.array(fc.option(fc.nat(2 ** 32)), { minLength: 40, maxLength: 60 });
+  await check(fc.tuple(low, steps, fc.nat(32), fc.constantFrom(1, 10, 100, 3)), ([low, steps, bits, scale]) => {
+    sizeOf("float64", steps.map((step) => step === null ? null : (low + Math.floor(step / 2 ** bits)) / scale));
+  }, 500);
+});
+
 Deno.test("reading one column of a batch does not decode the others", async () => {
   const layout = layoutOf({ kind: "string" });
-  const stored = [1, 2].map((id) => ({ id, layout, cells: new Array(1000).fill(`column ${id}`) }));
+  const stored = [1, 2].map((id) => ({ id, layout, cells: new Array(1000).fill(`the text of column ${id}`) }));
   const { bytes, plainBytes } = encodeColumns(1000, stored, new Map());
   assert(bytes.length < plainBytes / 10);
   const reader = new ColumnReader(bytes.slice().fill(255, 0, 8));

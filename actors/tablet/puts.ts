@@ -1,0 +1,51 @@
+// The values that a draft sets, in order, indexed so that a repeated key sees the earlier row. A Map takes twice as
+// long, in hashing new strings.
+import { type ByteString, seededHash } from "../../storage/byte_string.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
+
+export class Puts implements Pairs {
+  readonly keys: ByteString[] = [];
+  readonly values: ByteString[] = [];
+  /** Open addressing. Each slot is the index of a key's latest put plus one, or zero. */
+  #slots: number[] = [0, 0, 0, 0];
+
+  latest(key: ByteString): ByteString | undefined {
+    const put = this.#slots[this.#slotOf(key)];
+    return put === 0 ? undefined : this.values[put - 1];
+  }
+
+  /** Returns the key's value before this one. */
+  add(key: ByteString, value: ByteString): ByteString | undefined {
+    this.reserve(1);
+    const slot = this.#slotOf(key);
+    const earlier = this.#slots[slot];
+    this.#slots[slot] = this.keys.push(key);
+    this.values.push(value);
+    return earlier === 0 ? undefined : this.values[earlier - 1];
+  }
+
+  /** Makes room for `count` more. */
+  reserve(count: number): void {
+    const needed = (this.keys.length + count) * 2;
+    if (needed > this.#slots.length) this.#index(2 << (32 - Math.clz32(needed)));
+  }
+
+  truncate(length: number): void {
+    if (length === this.keys.length) return;
+    this.keys.length = this.values.length = length;
+    this.#index(this.#slots.length);
+  }
+
+  #index(size: number): void {
+    this.#slots = new Array<number>(size).fill(0);
+    this.keys.forEach((key, index) => this.#slots[this.#slotOf(key)] = index + 1);
+  }
+
+  #slotOf(key: ByteString): number {
+    const slots = this.#slots;
+    const mask = slots.length - 1;
+    let slot = seededHash(key) & mask;
+    while (slots[slot] !== 0 && this.keys[slots[slot] - 1] !== key) slot = slot + 1 & mask;
+    return slot;
+  }
+}

@@ -1,0 +1,40 @@
+import { WriteBuffer } from "../../storage/runs/write_buffer.ts";
+import { assert } from "../support/assert.ts";
+import * as fc from "../support/fast_check.ts";
+
+const key = fc.tuple(
+  fc.constantFrom("", "user-0000", "p".repeat(70)),
+  fc.array(fc.constantFrom("\0", "a", "b", "\xff")),
+).map(([prefix, letters]) => prefix + letters.join(""));
+
+function listed(slices) {
+  return [...slices].flatMap(({ keys, values }) => keys.map((key, index) => [key, values[index]]));
+}
+
+Deno.test("a write buffer agrees with a sorted Map, and a listing keeps its moment", async () => {
+  const round = fc.record({
+    keys: fc.array(key, { maxLength: 1500, size: "max" }),
+    start: key,
+    end: fc.option(key, { nil: undefined }),
+    dropped: fc.nat(2),
+  });
+  await fc.assert(
+    fc.property(fc.array(round, { minLength: 1, maxLength: 6 }), (rounds) => {
+      let buffer = new WriteBuffer();
+      const batches = [];
+      const listings = [];
+      for (const [nth, { keys, start, end, dropped }] of rounds.entries()) {
+        const values = keys.map((_, index) => index % 7 === 0 ? "" : `${nth}.${index}`);
+        assert.equal(buffer.put({ keys, values }), keys.join("").length + values.join("").length);
+        batches.push({ keys, values });
+        if (dropped < batches.length && dropped > 0) buffer = buffer.without(batches.splice(0, dropped).length);
+        const model = new Map(listed(batches));
+        const inRange = [...model.keys()].filter((key) => key >= start && (end === undefined || key < end)).sort();
+        listings.push([buffer.pairs({ start, end }), inRange.map((key) => [key, model.get(key)])]);
+        for (const key of [start, ...rounds[0].keys]) assert.equal(buffer.get(key), model.get(key));
+      }
+      for (const [listing, expected] of listings) assert.deepEqual(listed(listing), expected);
+    }),
+    { seed: 1, numRuns: 30 },
+  );
+});
