@@ -6,6 +6,7 @@ import { decodeEntry, LogEntry } from "./entry.ts";
 
 const WAVE_CHUNKS_MAX = 160;
 const FIRST_BATCH_ENTRIES = 16;
+const BATCH_BYTES = 1 << 20;
 
 /** The keys of the entries from a position on. */
 export function entriesFrom({ keys }: Blobs, shard: Shard, position: number): Span {
@@ -42,23 +43,30 @@ export async function* readEntries(
   to: number,
   ahead?: readonly Found[],
 ): AsyncGenerator<[entry: LogEntry, position: number]> {
-  let position = from;
-  for (let limit = FIRST_BATCH_ENTRIES, found = ahead; position < to; found = undefined) {
-    const start = position;
-    const listed = found?.length ? found : await blobs.store.range(
-      entriesFrom(blobs, shard, position),
-      Math.min(limit, to - position),
-    );
-    for await (const entries of withBodies(blobs, listed, to)) {
-      for (const entry of entries) {
-        if (entry.firstPosition > position) break;
-        if (entry.endPosition <= position) continue;
-        yield [entry, position];
-        position = entry.endPosition;
+  const list = (start: number, limit: number): Promise<Found[]> =>
+    blobs.store.range(entriesFrom(blobs, shard, start), Math.min(limit, to - start));
+  let next: Promise<Found[] | undefined> | undefined;
+  try {
+    for (let position = from, limit = FIRST_BATCH_ENTRIES; position < to;) {
+      const start = position;
+      const found = start === from ? ahead : await next;
+      const listed = found?.length ? found : await list(start, limit);
+      const bytes = listed.reduce((sum, { value }) => sum + value.length, 1);
+      limit = Math.max(FIRST_BATCH_ENTRIES, Math.min(512, Math.floor(listed.length * BATCH_BYTES / bytes)));
+      // A reader that has come back for more will most likely do so again. If listing early fails, it lists in turn.
+      const end = listed.length > 0 ? listed.at(-1)!.key.at(-1) as number + 1 : to;
+      next = start > from && end < to ? list(end, limit).catch(() => undefined) : undefined;
+      for await (const entries of withBodies(blobs, listed, to)) {
+        for (const entry of entries) {
+          if (entry.firstPosition > position) break;
+          if (entry.endPosition <= position) continue;
+          yield [entry, position];
+          position = entry.endPosition;
+        }
       }
+      if (position === start) throw new Missing(`entry ${position} of bucket ${shardName(shard)}`);
     }
-    if (position === start) throw new Missing(`entry ${position} of bucket ${shardName(shard)}`);
-    const bytes = listed.reduce((sum, { value }) => sum + value.length, 0);
-    limit = Math.max(FIRST_BATCH_ENTRIES, Math.min(512, Math.floor(listed.length * (2 << 20) / bytes)));
+  } finally {
+    await next;
   }
 }

@@ -1,8 +1,6 @@
 // Sorts numbered keys four bytes at a time. Comparing the keys themselves takes several times as long, in cache misses.
 
-/** A double holds four bytes of key above an index of this size. */
-const INDEX_LIMIT = 2 ** 21;
-const RADIX_KEYS_MIN = 24;
+const RADIX_KEYS_MIN = 32;
 const RADIX_DEPTH_MAX = 64;
 
 /** Keys that all differ. */
@@ -21,20 +19,42 @@ function insertionSort(order: Int32Array, from: number, to: number, keys: Number
   }
 }
 
+const starts = new Int32Array(256);
+
+/** Copies couples of a word and a key in the order of one byte of the word, keeping that of equal ones. */
+function spread(from: Int32Array, to: Int32Array, shift: number): void {
+  starts.fill(0);
+  for (let at = 0; at < from.length; at += 2) starts[from[at] >>> shift & 255] += 2;
+  for (let byte = 0, end = 0; byte < 256; byte++) starts[byte] = (end += starts[byte]) - starts[byte];
+  for (let at = 0; at < from.length; at += 2) {
+    const place = (starts[from[at] >>> shift & 255] += 2) - 2;
+    to[place] = from[at];
+    to[place + 1] = from[at + 1];
+  }
+}
+
+function couplesOf(order: Int32Array, keys: NumberedKeys, depth: number): Int32Array {
+  const couples = new Int32Array(order.length * 2);
+  for (let at = 0; at < order.length; at++) {
+    couples[at * 2] = keys.word(order[at], depth);
+    couples[at * 2 + 1] = order[at];
+  }
+  return couples;
+}
+
 /** Sorts `order`, whose keys agree on their first `depth` bytes, in place. */
 export function sortKeys(order: Int32Array, keys: NumberedKeys, depth = 0): Int32Array {
   // Keys that share a prefix often come in order, as they do when the rest is a time.
   if (order.every((key, at) => at === 0 || keys.isBefore(order[at - 1], key))) return order;
-  if (order.length > INDEX_LIMIT || depth === RADIX_DEPTH_MAX) {
-    return order.sort((a, b) => keys.isBefore(a, b) ? -1 : 1);
+  if (depth === RADIX_DEPTH_MAX) return order.sort((a, b) => keys.isBefore(a, b) ? -1 : 1);
+  const couples = couplesOf(order, keys, depth);
+  const spare = new Int32Array(couples.length);
+  for (let shift = 0; shift < 32; shift += 16) {
+    spread(couples, spare, shift);
+    spread(spare, couples, shift + 8);
   }
-  const packed = new Float64Array(order.length);
-  for (let at = 0; at < order.length; at++) packed[at] = keys.word(order[at], depth) * INDEX_LIMIT + at;
-  packed.sort();
-  const unsorted = order.slice();
   for (let start = 0, end = 0; start < order.length; start = end) {
-    const base = Math.floor(packed[start] / INDEX_LIMIT) * INDEX_LIMIT;
-    for (; end < order.length && packed[end] < base + INDEX_LIMIT; end++) order[end] = unsorted[packed[end] - base];
+    for (; end < order.length && couples[end * 2] === couples[start * 2]; end++) order[end] = couples[end * 2 + 1];
     if (end - start < RADIX_KEYS_MIN) insertionSort(order, start, end, keys);
     else sortKeys(order.subarray(start, end), keys, depth + 4);
   }

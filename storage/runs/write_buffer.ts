@@ -26,6 +26,14 @@ function wordOf(text: ByteString, from: number, end: number): number {
   return word;
 }
 
+function placesOf(records: Int32Array, order: Int32Array): Int32Array {
+  const places = new Int32Array(order.length * PLACE_FIELDS);
+  for (let nth = 0; nth < order.length; nth++) {
+    for (let field = 0; field < PLACE_FIELDS; field++) places[nth * PLACE_FIELDS + field] = records[order[nth] + field];
+  }
+  return places;
+}
+
 function* slicesOf(batches: readonly ByteString[], places: Int32Array): Generator<Pairs> {
   for (let at = 0; at < places.length;) {
     const pairs: Pairs = { keys: [], values: [] };
@@ -105,16 +113,14 @@ export class WriteBuffer implements NumberedKeys {
     }
     let next = this.#countBelow(start);
     const last = Math.max(next, end === undefined ? sorted.length : this.#countBelow(end));
-    const places = new Int32Array((last - next + recent.length) * PLACE_FIELDS);
+    const order = new Int32Array(last - next + recent.length);
     let at = 0;
-    const add = (record: number): void => {
-      for (let field = 0; field < PLACE_FIELDS; field++) places[at++] = records[record + field];
-    };
     for (const record of sortKeys(new Int32Array(recent), this)) {
-      for (const below = this.#countBelow(this.#text(record, KEY_AT)); next < below;) add(sorted[next++]);
-      add(record);
+      for (const below = this.#countBelow(this.#text(record, KEY_AT)); next < below;) order[at++] = sorted[next++];
+      order[at++] = record;
     }
-    while (next < last) add(sorted[next++]);
+    order.set(sorted.subarray(next, last), at);
+    const places = placesOf(records, order);
     return { [Symbol.iterator]: () => slicesOf(batches, places) };
   }
 
