@@ -6,7 +6,7 @@ import { decodeEntry, LogEntry } from "./entry.ts";
 
 const WAVE_CHUNKS_MAX = 160;
 const FIRST_BATCH_ENTRIES = 16;
-const BATCH_BYTES = 1 << 20;
+const BATCH_BYTES = 2 << 20;
 
 /** The keys of the entries from a position on. */
 export function entriesFrom({ keys }: Blobs, shard: Shard, position: number): Span {
