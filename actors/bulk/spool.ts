@@ -1,6 +1,5 @@
 // Holds a load's checked rows between counting them and writing them: in memory while they are few, then on disk.
 import { ColumnReader, encodeColumns, layoutOf } from "../../storage/codec/columns.ts";
-import type { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { frame, unframe } from "../../storage/codec/frame.ts";
 import { corrupt } from "../../storage/errors.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
@@ -13,7 +12,6 @@ const MEMORY_BYTES_MAX = 16 << 20;
 
 export class Spool implements AsyncDisposable {
   readonly #columns: readonly Column[];
-  readonly #estimates = new Map<number, CompressionEstimate>();
   /** Each batch, or its length in the file. */
   readonly #batches: (Uint8Array | number)[] = [];
   #bytes = 0;
@@ -27,7 +25,8 @@ export class Spool implements AsyncDisposable {
     const columns = this.#columns.map(({ id, type }) => {
       return { id, layout: layoutOf(type), cells: rows.columns[this.metadata.indexOfId(id)] as ArrayLike<Cell> };
     });
-    const bytes = frame(encodeColumns(rows.length, columns, this.#estimates).bytes);
+    // The file is read once and is never synced, so compressing it would only cost time.
+    const bytes = frame(encodeColumns(rows.length, columns, new Map(), Infinity).bytes);
     if ((this.#bytes += bytes.length) <= MEMORY_BYTES_MAX) return void this.#batches.push(bytes);
     if (!this.#file) {
       const path = await Deno.makeTempFile({ prefix: "freshet-load-" });

@@ -3,6 +3,7 @@
 // A value ends where the next key starts.
 import { Buffer } from "node:buffer";
 import { type ByteString, copyInto } from "../byte_string.ts";
+import { bloomHashAt } from "./bloom.ts";
 
 /** Blocks stay outside the script heap, which V8 lets grow to several times what it holds. */
 export type Block = Buffer;
@@ -29,20 +30,25 @@ function tagOf(hash: number): number {
 }
 
 /**
- * The pairs from `start` on whose keys have those `hashes`. Every pair but the last must end within the first 32 KiB,
- * and no key may be longer than that.
+ * Every pair but the last must end within the first 32 KiB, and no key may be longer than that. Each key's `bloomHash`
+ * is added to `hashes`.
  */
-export function encodeBlock({ keys, values }: Pairs, start: number, hashes: readonly number[]): Block {
+export function encodeBlock({ keys, values }: Pairs, start: number, end: number, hashes: number[]): Block {
   const parts: ByteString[] = [];
-  const count = hashes.length;
-  for (let index = start; index < start + count; index++) parts.push(keys[index], values[index]);
+  for (let index = start; index < end; index++) parts.push(keys[index], values[index]);
   const text = parts.join("");
+  const count = end - start;
   const block = Buffer.allocUnsafeSlow(text.length + count * PAIR_OVERHEAD_BYTES + 2);
   copyInto(block, 0, text);
-  for (let part = 0, at = 0; part < parts.length; at += parts[part++].length) {
-    setNumber(block, text.length + part * 2, at);
+  for (let index = 0, keyAt = 0; index < count; index++) {
+    const valueAt = keyAt + parts[index * 2].length;
+    const hash = bloomHashAt(block, keyAt, valueAt);
+    setNumber(block, text.length + index * 4, keyAt);
+    setNumber(block, text.length + index * 4 + 2, valueAt);
+    block[text.length + count * 4 + index] = tagOf(hash);
+    hashes.push(hash);
+    keyAt = valueAt + parts[index * 2 + 1].length;
   }
-  for (let index = 0; index < count; index++) block[block.length - 2 - count + index] = tagOf(hashes[index]);
   setNumber(block, block.length - 2, count);
   return block;
 }

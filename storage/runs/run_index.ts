@@ -18,7 +18,7 @@ export interface Index<Child> {
   readonly lastKeys: ByteString[];
   readonly extents: Extent[];
   /** Empty in the root. */
-  bloom: ByteString;
+  bloom: Uint8Array;
   /** The children that are cached. */
   readonly children: (Slot<Child> | undefined)[];
 }
@@ -26,8 +26,10 @@ export interface Index<Child> {
 export type Page = Index<Block>;
 export type Root = Index<Page>;
 
+const NO_BLOOM = new Uint8Array();
+
 export function emptyIndex<Child>(): Index<Child> {
-  return { lastKeys: [], extents: [], bloom: "", children: [] };
+  return { lastKeys: [], extents: [], bloom: NO_BLOOM, children: [] };
 }
 
 export function addChild<Child>(index: Index<Child>, lastKey: ByteString, extent: Extent, slot?: Slot<Child>): void {
@@ -39,7 +41,7 @@ export function addChild<Child>(index: Index<Child>, lastKey: ByteString, extent
 export function encodeIndex(index: Index<unknown>): Uint8Array {
   const out = new ByteWriter().count(index.extents.length);
   index.extents.forEach(({ first, count }, child) => out.count(first).count(count).sized(index.lastKeys[child]));
-  return out.sized(index.bloom).view();
+  return out.count(index.bloom.length).raw(index.bloom).view();
 }
 
 export function decodeIndex<Child>(bytes: Uint8Array): Index<Child> {
@@ -49,7 +51,7 @@ export function decodeIndex<Child>(bytes: Uint8Array): Index<Child> {
     const extent = { first: reader.count(), count: reader.count() };
     addChild(index, reader.sized(), extent);
   }
-  index.bloom = reader.sized();
+  index.bloom = new Uint8Array(bytes.subarray(reader.skip(reader.count()), reader.at));
   return index;
 }
 

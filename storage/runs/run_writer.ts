@@ -2,7 +2,7 @@
 import { detached } from "../byte_string.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
 import { blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
-import { bloomHash, buildBloom } from "./bloom.ts";
+import { buildBloom } from "./bloom.ts";
 import type { Cache, Slot } from "./cache.ts";
 import { addChild, emptyIndex, encodeIndex, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
 
@@ -66,10 +66,8 @@ export class RunWriter {
   }
 
   #addBlock(pairs: Pairs, start: number, end: number): void {
-    const hashes = pairs.keys.slice(start, end).map(bloomHash);
-    const block = encodeBlock(pairs, start, hashes);
+    const block = encodeBlock(pairs, start, end, this.#hashes);
     const lastKey = pairs.keys[end - 1];
-    for (const hash of hashes) this.#hashes.push(hash);
     addChild(this.#page, lastKey, this.#add(block), this.#offer(block, blockMemory(block)));
     this.#pairs += end - start;
     this.#pageKeyBytes += lastKey.length;
