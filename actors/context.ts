@@ -46,7 +46,7 @@ export function defaultTuning(memoryBytes: number, local = false): Tuning {
     queueBytes: memoryBytes / 6,
     flushBytes: (local ? 8 : 4) * MIB,
     flushEntries: local ? 1024 : 256,
-    compressBytes: (local ? 64 : 2) * KIB,
+    compressBytes: (local ? 16 : 2) * KIB,
     entryBytes: MIB,
     // With its frame and count, a block is one KV read unit.
     blockBytes: 4080,

@@ -5,7 +5,7 @@ import { type Figures, inParallel, type Medians, secondsOf, type Suite, type Tri
 import { CALLERS, prefixOf, Tally, WORKLOAD_ROWS, workloadOf } from "../harness/workload.ts";
 import { PlainKv } from "../peers/plain_kv.ts";
 
-const FRESHET_ROWS = 300_000;
+const FRESHET_ROWS = 100_000;
 const KV_ROWS = 4000;
 
 async function freshet(input: TrialInput): Promise<Figures> {
