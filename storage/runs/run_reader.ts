@@ -45,7 +45,8 @@ class Wave<Child> {
     this.#wanted.clear();
     const fetched = await blobs.readExtents(wanted.map(([extent, { run }]) => [run.id, extent]));
     wanted.forEach(([extent, { parent, child }], index) => {
-      const [value, bytes] = decode(fetched[index]);
+      // KV's threads each have a heap of their own. Keeping their buffers fragments them all, by 100 MB or so.
+      const [value, bytes] = decode(cache ? new Uint8Array(fetched[index]) : fetched[index]);
       this.loaded.set(extent, value);
       if (cache && parent.children[child]?.value === undefined) parent.children[child] = cache.hold(value, bytes);
     });
