@@ -29,7 +29,8 @@ export interface VersionGroup {
 export class TableMetadata implements RowRules {
   readonly #data: MetadataData;
   readonly #schemas: ReadonlyMap<number, Schema>;
-  readonly #specs: ReadonlyMap<number, PartitionSpec>;
+  /** By id, with gaps where specs were removed. */
+  readonly #specs: (PartitionSpec | undefined)[] = [];
   readonly #removedSpecs: ReadonlyMap<number, PartitionSpec>;
   readonly #indexesById: ReadonlyMap<number, number>;
   readonly #indexesByName: ReadonlyMap<string, number>;
@@ -86,9 +87,9 @@ export class TableMetadata implements RowRules {
     this.#indexesByName = new Map(this.columns.map(({ name }, index) => [name, index]));
 
     this.specs = data.specs;
-    this.#specs = new Map(data.specs.map((spec) => [spec.specId, spec]));
+    for (const spec of data.specs) this.#specs[spec.specId] = spec;
     this.#removedSpecs = new Map(data.removedSpecs.map((spec) => [spec.specId, spec]));
-    const defaultSpec = this.#specs.get(data.defaultSpecId);
+    const defaultSpec = this.#specs[data.defaultSpecId];
     assert(defaultSpec !== undefined, "a table has no default partition spec");
     this.defaultSpec = defaultSpec;
     this.earlierSpecs = data.earlierSpecs;
@@ -181,12 +182,12 @@ export class TableMetadata implements RowRules {
 
   /** Undefined for a removed spec, too. */
   specById(specId: number): PartitionSpec | undefined {
-    return this.#specs.get(specId);
+    return this.#specs[specId];
   }
 
   /** For naming the partitions of old changes: also finds a removed spec, whose source columns may be gone. */
   specEverById(specId: number): PartitionSpec | undefined {
-    return this.#specs.get(specId) ?? this.#removedSpecs.get(specId);
+    return this.#specs[specId] ?? this.#removedSpecs.get(specId);
   }
 
   /** Works for removed specs too. Names follow a renamed column. */

@@ -23,7 +23,7 @@ export type Medians = (trial: string, figure?: string) => number;
 export interface Suite {
   /** In the order they run. A name begins with its side: `freshet`, `kv`, `sqlite`, `redis` or `fluss`. */
   trials: Record<string, Trial>;
-  /** Trials that count instead of timing, and so run once. */
+  /** Trials that count instead of timing, or that take their own median, and so run once. */
   once?: readonly string[];
   /** Trials that get no rehearsal: they report memory, or their work is done by another process. */
   unrehearsed?: readonly string[];

@@ -2,8 +2,8 @@
 import { Buffer } from "node:buffer";
 import { connectTo, writeAll } from "../harness/http_load.ts";
 import { freePort, LOOPBACK, startServer } from "../harness/processes.ts";
-import { check, type Figures, secondsOf, type TrialInput } from "../harness/suite.ts";
-import { CALL_ROWS, type Event, Tally, workloadOf } from "../harness/workload.ts";
+import { check, type Figures, secondsOf } from "../harness/suite.ts";
+import { CALL_ROWS, type Event, inCalls, Tally } from "../harness/workload.ts";
 
 const REPLY_BYTES_MAX = 1 << 20;
 const LAST_REPLY = "+PONG\r\n";
@@ -50,18 +50,17 @@ function encodeCall(rows: readonly Event[], inTransaction: boolean): Uint8Array 
 }
 
 /** In a transaction a call is atomic and takes one fsync; a bare pipeline takes one each time Redis reads. */
-export async function redisTrial(input: TrialInput, inTransaction: boolean): Promise<Figures> {
-  const workload = workloadOf(input);
-  const requests = Array.from(workload.calls(), (rows) => encodeCall(rows, inTransaction));
+export async function redisTrial(folder: string, rows: readonly Event[], inTransaction: boolean): Promise<Figures> {
+  const requests = inCalls(rows).map((call) => encodeCall(call, inTransaction));
   const port = freePort();
-  const settings = { bind: LOOPBACK, port, dir: input.folder, save: "", appendonly: "yes", appendfsync: "always" };
+  const settings = { bind: LOOPBACK, port, dir: folder, save: "", appendonly: "yes", appendfsync: "always" };
   const args = Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]);
-  await using _server = await startServer("redis-server", args, port, input.folder);
+  await using _server = await startServer("redis-server", args, port, folder);
   using connection = await connectTo(port);
   const buffer = Buffer.alloc(REPLY_BYTES_MAX);
   const seconds = await secondsOf(async () => {
     for (const request of requests) await exchange(connection, request, buffer);
   });
-  (await readStream(connection, buffer)).expect(workload.sentTally(), "the stream");
-  return { rate: workload.length / seconds };
+  (await readStream(connection, buffer)).expect(Tally.of(rows), "the stream");
+  return { rate: rows.length / seconds };
 }

@@ -11,6 +11,7 @@ import { CALLERS, type Event, inCalls, prefixOf, Tally, workloadOf } from "../ha
 import { redisTrial } from "../peers/redis.ts";
 
 const SINGLE_ROWS = 50_000;
+const BATCHED_ROWS = 200_000;
 const KV_ROWS = 4000;
 /** The share of its requests that a server is sent beforehand, at another path, so that it is compiled. */
 const REHEARSAL_SHARE = 0.1;
@@ -104,13 +105,17 @@ function lines(median: Medians): Line[] {
   ];
 }
 
+function batchedRows(input: TrialInput): Event[] {
+  return workloadOf(input).rows(prefixOf(input, BATCHED_ROWS));
+}
+
 const trials: Suite["trials"] = {
   freshet: (input) => freshet(input.folder, workloadOf(input).rows(scaled(input, SINGLE_ROWS)), CALLERS, singleRows),
   kv,
-  "freshet-ndjson": (input) => freshet(input.folder, workloadOf(input).rows(), 1, ndjsonBatches),
-  "freshet-arrow": (input) => freshet(input.folder, workloadOf(input).rows(), 1, arrowBatches),
-  redis: (input) => redisTrial(input, false),
-  "redis-multi": (input) => redisTrial(input, true),
+  "freshet-ndjson": (input) => freshet(input.folder, batchedRows(input), 1, ndjsonBatches),
+  "freshet-arrow": (input) => freshet(input.folder, batchedRows(input), 1, arrowBatches),
+  redis: (input) => redisTrial(input.folder, batchedRows(input), false),
+  "redis-multi": (input) => redisTrial(input.folder, batchedRows(input), true),
 };
 
 export const suite: Suite = { trials, unrehearsed: Object.keys(trials), lines };

@@ -17,7 +17,7 @@ import { PlainKv } from "../peers/plain_kv.ts";
 const KV_ROWS = 60_000;
 /** Each of them is a commit of its own. */
 const ROW_BY_ROW_ROWS = 10_000;
-const SCANS = 3;
+const SCANS = 7;
 
 /** Every side adds in the log's order, so the sums are equal to the last bit. */
 function checkSum(sum: number, rows: readonly Event[]): void {
@@ -83,5 +83,7 @@ export const suite: Suite = {
     },
     kv,
   },
+  // Each takes the median of its own scans, and filling its log takes far longer than those.
+  once: ["freshet", "freshet-rows", "kv"],
   lines,
 };
