@@ -1,6 +1,6 @@
 // Column batches. Each column is compressed alone and found through a directory, so reading one leaves the others be.
 // A batch names its columns by id and says how each is laid out, so it can be repacked with no schema.
-import { toByteString } from "../byte_string.ts";
+import { toByteString, toUtf8 } from "../byte_string.ts";
 import { corrupt } from "../errors.ts";
 import type { Cell, ColumnType, Integer } from "../schema/types.ts";
 import { ByteReader, type ByteWriter, Scratch } from "./bytes.ts";
@@ -48,16 +48,16 @@ const COMPRESSED_BYTES_MIN = 2048;
 const TYPED_ROWS_MIN = 32;
 /** Far above what the limit on a call's bytes allows. */
 const ROWS_MAX = 2 ** 27;
-/** Searching a list this short takes less than hashing a string would. */
+/** Searching this few words, this short, takes less than hashing a string would. */
 const DICTIONARY_MAX = 16;
-/** Pages and caches are bounded by a batch's plain size, which longer words would understate too far. */
 const WORD_LENGTH_MAX = 16;
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
 const scratch = new Scratch();
 const directoryScratch = new Scratch();
 
-function writeColumn(out: ByteWriter, { layout, cells }: StoredColumn): void {
+/** Returns what a short form stands for, in bytes, or 0 if it took none. */
+function writeColumn(out: ByteWriter, { layout, cells }: StoredColumn): number {
   const all = (Array.isArray(cells) ? cells : Array.from(cells)) as Cell[];
   const hasNulls = all.includes(null);
   const present = hasNulls ? all.filter((cell) => cell !== null) : all;
@@ -72,33 +72,44 @@ function writeColumn(out: ByteWriter, { layout, cells }: StoredColumn): void {
     }
   }
   const many = present.length >= TYPED_ROWS_MIN;
-  if (many && layout === Layout.text && writeDictionary(out, present as string[])) out.bytes[flagsAt] |= DICTIONARY;
-  else if (layout === Layout.text || layout === Layout.bytes) writeStrings(out, present as string[], layout);
+  let fullBytes = 0;
+  if (many && layout === Layout.text && (fullBytes = writeDictionary(out, present as string[])) > 0) {
+    out.bytes[flagsAt] |= DICTIONARY;
+  } else if (layout === Layout.text || layout === Layout.bytes) writeStrings(out, present as string[], layout);
   else if (layout === Layout.boolean) { for (const cell of present) out.byte(Number(cell)); }
   else if (layout === Layout.int32) { for (const cell of present) out.int32(cell as number); }
   else if (layout === Layout.float32) { for (const cell of present) out.float32(cell as number); }
   else if (hasBigints) { for (const cell of present) out.integer(cell as Integer); }
   else if (!many) { for (const cell of present) out.float64(cell as number); }
-  else if (writeNarrow(out, present as number[])) out.bytes[flagsAt] |= NARROW;
-  else out.raw(new Uint8Array(new Float64Array(present as number[]).buffer));
+  else if (writeNarrow(out, present as number[])) {
+    out.bytes[flagsAt] |= NARROW;
+    fullBytes = present.length * 8;
+  } else out.raw(new Uint8Array(new Float64Array(present as number[]).buffer));
+  return fullBytes;
 }
 
-/** Writes nothing, and returns false, unless the strings are a few that repeat. */
-function writeDictionary(out: ByteWriter, strings: readonly string[]): boolean {
+/** Returns the bytes that the strings take in full. Unless they are a few that repeat, it writes nothing and returns 0. */
+function writeDictionary(out: ByteWriter, strings: readonly string[]): number {
   const words: string[] = [];
+  const sizes: number[] = [];
+  let fullBytes = 0;
   out.reserve(strings.length);
   const { bytes, length } = out;
   for (let row = 0; row < strings.length; row++) {
     const text = strings[row];
     let code = 0;
     while (code < words.length && words[code] !== text) code++;
-    if (code === DICTIONARY_MAX || text.length > WORD_LENGTH_MAX) return false;
-    if (code === words.length) words.push(text);
+    if (code === DICTIONARY_MAX || text.length > WORD_LENGTH_MAX) return 0;
+    if (code === words.length) {
+      words.push(text);
+      sizes.push(1 + toUtf8(text).length);
+    }
+    fullBytes += sizes[code];
     bytes[length + row] = code;
   }
   out.length += strings.length;
   writeStrings(out.count(words.length), words, Layout.text);
-  return true;
+  return fullBytes;
 }
 
 /** The lengths in UTF-16 units, then all the text, so that one native call converts it. */
@@ -123,12 +134,13 @@ export function encodeColumns(
   let plainBytes = 0;
   for (const column of columns) {
     const start = out.length;
-    writeColumn(out, column);
+    const fullBytes = writeColumn(out, column);
     const size = out.length - start;
     const method = size < compressFrom ? STORED : compressTail(out, start, column.id, estimates);
     directory.count(column.id).byte(column.layout).byte(method).count(size).count(out.length - start);
-    plainBytes += size;
+    plainBytes += Math.max(size, fullBytes);
   }
+  directory.count(plainBytes);
   // The directory goes last, with its length after it, because its numbers are known only now.
   out.raw(directory.view()).byte(directory.length & 255).byte(directory.length >> 8);
   return { bytes: out.view(), plainBytes };
@@ -158,8 +170,8 @@ interface Slot {
 /** An encoded batch. It decodes a column when first asked for it. */
 export class ColumnReader {
   readonly length: number;
-  /** The size of all columns before compression. */
-  readonly plainBytes: number = 0;
+  /** The size of all columns with no compression and no short forms. Pages and caches are bounded by it. */
+  readonly plainBytes: number;
   readonly #slots = new Map<number, Slot>();
 
   constructor(bytes: Uint8Array) {
@@ -168,15 +180,17 @@ export class ColumnReader {
     if (!(start >= 0)) throw corrupt("a column batch has no directory");
     const directory = new ByteReader(toByteString(bytes.subarray(start, end)));
     this.length = directory.count();
+    let encodedBytes = 0;
     for (let left = directory.count(), at = 0; left > 0; left--) {
       const id = directory.count();
       const layout = directory.byte() as Layout;
       const method = directory.byte();
       const plainBytes = directory.count();
       this.#slots.set(id, { layout, method, plainBytes, bytes: bytes.subarray(at, at += directory.count()) });
-      this.plainBytes += plainBytes;
+      encodedBytes += plainBytes;
     }
-    if (this.length > Math.min(ROWS_MAX, this.plainBytes * 8)) throw corrupt("a column batch is shorter than it says");
+    this.plainBytes = directory.count();
+    if (this.length > Math.min(ROWS_MAX, encodedBytes * 8)) throw corrupt("a column batch is shorter than it says");
   }
 
   /** All nulls for a column that the batch does not have. */

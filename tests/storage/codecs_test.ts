@@ -63,19 +63,25 @@ Deno.test("column batches round-trip, compressed or not", () =>
   }, 120));
 
 Deno.test("close numbers and repeated words take less room, and come back exactly", async () => {
+  const encoded = (kind, cells) =>
+    encodeColumns(cells.length, [{ id: 1, layout: layoutOf({ kind }), cells }], new Map());
   const sizeOf = (kind, cells) => {
-    const { bytes, plainBytes } = encodeColumns(
-      cells.length,
-      [{ id: 1, layout: layoutOf({ kind }), cells }],
-      new Map(),
-    );
+    const { bytes } = encoded(kind, cells);
     assert.deepEqual(Array.from(new ColumnReader(bytes.slice()).cells(1)), cells);
-    return Math.floor(plainBytes / cells.length);
+    return Math.floor(bytes.length / cells.length);
   };
   const hundred = (cell) => Array.from({ length: 100 }, (_, row) => cell(row));
   assert.equal(sizeOf("timestamp", hundred((row) => 1.7e15 + row * 1000)), 3);
   assert.equal(sizeOf("float64", hundred((row) => (row * 37 - 500) / 100)), 2);
   assert.equal(sizeOf("string", hundred((row) => ["view", "clické", ""][row % 3])), 1);
+  for (const [kind, cell, fullBytes] of [["float64", 1, 800], ["string", "日本", 700]]) {
+    const { bytes, plainBytes } = encoded(kind, hundred(() => cell));
+    assert.deepEqual(
+      [plainBytes, new ColumnReader(bytes).plainBytes],
+      [fullBytes, fullBytes],
+      "what memory is sized by",
+    );
+  }
   for (const odd of [-0, NaN, Infinity, 0.001, 2 ** 32, 2 ** 53]) {
     assert.equal(sizeOf("float64", hundred((row) => row === 50 ? odd : row)), 8, String(odd));
   }
