@@ -42,6 +42,8 @@ const everyType = {
   j: { a: [1, null] },
 };
 await types.append([everyType, {}]);
+// Enough alike for narrow numbers and a dictionary.
+await types.append(range(40, (n) => ({ l: n * 70_000, g: (n - 20) / 100, s: ["a", "é"][n % 2], at: 1.7e12 + n })));
 await types.append({ i: 1, s: "once" }, { idempotencyKey: "once" });
 const keyedTypes = await db.createTable({
   name: "keyed_types",
