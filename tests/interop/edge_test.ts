@@ -33,7 +33,8 @@ Deno.test("on the edge, instances share the attached KV, and cron does the upkee
     130_000,
   );
   equal((await connect(second.url, { token }).table("brief").stats()).rows, 0);
-  equal(await connect(second.url, reader).table("counters").get({ id: 1 }), { id: 1, total: 5 });
+  const asReader = connect(second.url, { token: reader.token });
+  equal(await asReader.table("counters").get({ id: 1 }), { id: 1, total: 5 });
   equal([...Deno.readDirSync(folder.path)], []);
   assert(
     ![token, reader.token, KV_ENV.DENO_KV_ACCESS_TOKEN].some((secret) =>
