@@ -7,6 +7,8 @@ import { CALL_ROWS, type Event, Tally, Workload } from "../harness/workload.ts";
 
 const TABLE_ROWS = 300_000;
 const FAR_MS = 7;
+/** The engine sends a wave's reads at once, so the last one's deadline must outlast the wrapper's whole queue. */
+const TIMEOUT_MS = 120_000;
 
 interface Conditions {
   delayMs: number;
@@ -20,7 +22,7 @@ async function coldUpsert(folder: string, stored: Event[], conditions: Condition
     if (isFile) await Deno.copyFile(`${folder}/${name}`, `${copy}/${name}`);
   }
   using tap = await TappedKv.open(kvPath(copy));
-  await using db = await openTapped(tap, { upkeep: false }, conditions.delayMs === 0);
+  await using db = await openTapped(tap, { upkeep: false, timeoutMs: TIMEOUT_MS }, conditions.delayMs === 0);
   const table = db.table(KEYED);
   await table.upsert(stored[0]);
   let cursor = "";
