@@ -1,9 +1,9 @@
 // Reads request bodies within a limit for each and a budget for all, so that no crowd of callers can fill memory.
 import { gunzipSync } from "node:zlib";
+import { concat } from "../storage/codec/concat.ts";
 import { FreshetError, invalid, tooLarge } from "../storage/errors.ts";
 import { isGzip } from "../storage/formats/input.ts";
 import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
-import { joinBytes } from "./wire/lines.ts";
 
 /** A body this small costs no more than its connection's buffers, so it is read in one call and not counted. */
 const SMALL_BYTES_MAX = 64 * KIB;
@@ -111,6 +111,6 @@ export class Bodies {
       reader.cancel().catch(() => {});
     }
     if (silent) throw cutShort();
-    return joinBytes(parts);
+    return concat(parts);
   }
 }

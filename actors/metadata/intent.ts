@@ -1,7 +1,7 @@
 // A layout change is a transaction of any size. It seals the table, so that no write can land; works out its
 // mutations against that still table; and stores them as steps. One commit then flips `current`, and from that moment
 // whoever reads the record applies the steps before going on. Abort and flip race on that one record.
-import { concat } from "../../storage/codec/frame.ts";
+import { concat } from "../../storage/codec/concat.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { published, Stage, type StageRecord } from "../../storage/kv/blobs.ts";

@@ -1,7 +1,7 @@
 // The actor that owns one shard's log. Any instance may append: the head's check picks one winner, and the others read
 // what they missed and decide again.
 import { CompressionEstimate } from "../../storage/codec/compression.ts";
-import { concat } from "../../storage/codec/frame.ts";
+import { concat } from "../../storage/codec/concat.ts";
 import { randomId } from "../../storage/host.ts";
 import { type Blobs, Missing, Stage } from "../../storage/kv/blobs.ts";
 import type { Check, Commit, CommitOutcome, Put } from "../../storage/kv/commit.ts";

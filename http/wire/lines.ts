@@ -1,20 +1,10 @@
 // Splits a stream of bytes into lines of text, holding no more than one line and one chunk.
+import { concat } from "../../storage/codec/concat.ts";
 import { invalid, tooLarge } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 
 const NEWLINE = 10;
 const decoder = new TextDecoder("utf-8", { fatal: true });
-
-export function joinBytes(parts: readonly Uint8Array[]): Uint8Array {
-  if (parts.length === 1) return parts[0];
-  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
-}
 
 export function decodeUtf8(bytes: Uint8Array): string {
   try {
@@ -26,8 +16,7 @@ export function decodeUtf8(bytes: Uint8Array): string {
 
 /** Yields the lines that each chunk completes, without the empty ones. */
 export async function* linesOf(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<string[]> {
-  const split = (parts: Uint8Array[]): string[] =>
-    decodeUtf8(joinBytes(parts)).split("\n").filter((line) => line.trim());
+  const split = (parts: Uint8Array[]): string[] => decodeUtf8(concat(parts)).split("\n").filter((line) => line.trim());
   let open: Uint8Array[] = [];
   let openBytes = 0;
   for await (const chunk of chunks) {

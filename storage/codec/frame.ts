@@ -71,14 +71,3 @@ export function unframe(bytes: Uint8Array): Uint8Array {
 export function frameReader(bytes: Uint8Array): ByteReader {
   return new ByteReader(toByteString(unframe(bytes)));
 }
-
-export function concat(parts: readonly Uint8Array[]): Uint8Array {
-  if (parts.length === 1) return parts[0];
-  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
-  let at = 0;
-  for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
-  }
-  return whole;
-}

@@ -1,6 +1,7 @@
 // Data of any size, as chunks. Chunks that one commit cannot hold are written ahead under a staging record, which
 // publishing checks and the sweeper removes first, so that a crash leaks nothing and a sweep breaks nothing.
-import { concat, frame, FRAME_HEADER_BYTES, unframe } from "../codec/frame.ts";
+import { concat } from "../codec/concat.ts";
+import { frame, FRAME_HEADER_BYTES, unframe } from "../codec/frame.ts";
 import { FreshetError } from "../errors.ts";
 import { randomId } from "../host.ts";
 import { type Check, type Commit, CommitSize, inCommits, type Put } from "./commit.ts";

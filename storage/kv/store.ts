@@ -1,5 +1,5 @@
 // The only code that calls Deno.Kv. It batches reads, sets deadlines, waits out locks and counts what KV bills.
-import { concat } from "../codec/frame.ts";
+import { concat } from "../codec/concat.ts";
 import { FreshetError } from "../errors.ts";
 import { backOff, type Host } from "../host.ts";
 import { type Check, type Commit, type CommitOutcome, inCommits, keyBytes } from "./commit.ts";

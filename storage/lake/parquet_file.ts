@@ -1,6 +1,6 @@
 // Reads a Parquet file that the lake wrote, fetching only the column chunks that are asked for.
 import { crc32 } from "node:zlib";
-import { concat } from "../codec/frame.ts";
+import { concat } from "../codec/concat.ts";
 import { MemoryBudget } from "../formats/columnar.ts";
 import { memoryAccess, viewOf } from "../formats/input.ts";
 import { type FileMetaData, parquetMetadata } from "../formats/parquet_lib.ts";

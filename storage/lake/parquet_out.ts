@@ -2,7 +2,7 @@
 import { crc32 } from "node:zlib";
 import { toByteString } from "../byte_string.ts";
 import { compress } from "../codec/compression.ts";
-import { concat } from "../codec/frame.ts";
+import { concat } from "../codec/concat.ts";
 import { MIB } from "../limits.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
 import { fixedBytes } from "../schema/values.ts";

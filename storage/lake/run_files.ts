@@ -1,6 +1,7 @@
 // Keeps sorted runs in a table's folder instead of KV. A run is a stream of frames, cut into files of one size, and an
 // extent counts bytes of that stream.
-import { concat, frame, unframe } from "../codec/frame.ts";
+import { concat } from "../codec/concat.ts";
+import { frame, unframe } from "../codec/frame.ts";
 import type { Extent } from "../kv/blobs.ts";
 import { KIB, MIB } from "../limits.ts";
 import type { RunRef } from "../runs/run_index.ts";

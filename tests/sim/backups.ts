@@ -2,7 +2,7 @@
 import { backup } from "../../actors/api/backup.ts";
 import { restore } from "../../actors/api/restore.ts";
 import type { Database } from "../../actors/api/types.ts";
-import { concat } from "../../storage/codec/frame.ts";
+import { concat } from "../../storage/codec/concat.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { Instance, NO_FAULTS } from "./instance.ts";
 import { MemoryKv } from "./memory_kv.ts";
