@@ -1,8 +1,8 @@
 // What finding a partition spec by its id costs as specs pile up, beside a linear scan of the same specs.
-import { MetadataBuilder } from "../actors/metadata/builder.ts";
-import { TableMetadata } from "../actors/metadata/table_metadata.ts";
 import { parseDefinition } from "../storage/schema/definition.ts";
 import type { PartitionSpec } from "../storage/schema/partition_spec.ts";
+import { MetadataBuilder } from "../storage/table/builder.ts";
+import { TableMetadata } from "../storage/table/table_metadata.ts";
 
 /** Nanoseconds for one lookup. */
 export interface SpecLookupFigures {

@@ -1,5 +1,5 @@
 // Who is calling, and what they may do.
-import { isSameSecret, type Right, type Scope, TOKEN_PREFIX, type Tokens } from "../actors/api/tokens.ts";
+import { isSameSecret, type Right, type Scope, TOKEN_PREFIX, type Tokens } from "../actors/metadata/tokens.ts";
 import { FreshetError } from "../storage/errors.ts";
 
 /** What a route asks of its caller. Rights are on the table in its path, or with none there, on every table. */

@@ -9,7 +9,7 @@ import type { Chunk, UnpackLimits } from "../storage/formats/chunks.ts";
 import { isGzip } from "../storage/formats/input.ts";
 import { systemHost } from "../storage/host.ts";
 import { MIB } from "../storage/limits.ts";
-import { type Patience, type Place, Room } from "../storage/room.ts";
+import { type Patience, type Reservation, Room } from "../storage/room.ts";
 import { gunzipWithin } from "./gunzip.ts";
 
 /** The most that a body which is not large may unpack to, and may take as rows. */
@@ -42,7 +42,7 @@ async function decodeIfSmall(
   sent: Uint8Array,
   columnCount: number,
   decode: Decode,
-  place: Place,
+  place: Reservation,
 ): Promise<Chunk[] | undefined> {
   const bytes = isGzip(sent) ? gunzipWithin(sent, PLAIN_BYTES_MAX) : sent;
   if (bytes === undefined) return undefined;

@@ -3,7 +3,7 @@
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
 import type { EmbeddedTable } from "../actors/api/table.ts";
 import { invalid } from "../storage/errors.ts";
-import { parseJson } from "../storage/formats/json.ts";
+import { parseJson } from "../storage/formats/json/parse.ts";
 import { z } from "../storage/schema/zod.ts";
 import { demand, type Gate, type Grant, type Need } from "./access.ts";
 import type { Bodies, Holder } from "./bodies.ts";
@@ -77,7 +77,7 @@ function queryOf(url: string): Record<string, string> {
 }
 
 /** One admitted request. */
-export class Call<Q = unknown> {
+export class RouteCall<Q = unknown> {
   constructor(
     readonly services: Services,
     readonly context: Context<Env>,
@@ -153,7 +153,7 @@ export class Api {
   /** Adds a route of the documented API. */
   route<Q extends z.ZodRawShape = Record<never, never>>(
     docs: RouteDocs & { query?: Q },
-    answer: (call: Call<z.output<z.ZodObject<Q>>>) => Response | Promise<Response>,
+    answer: (call: RouteCall<z.output<z.ZodObject<Q>>>) => Response | Promise<Response>,
   ): void {
     this.routes.push(docs);
     const schema = z.strictObject({ ...docs.query, ...COMMON_QUERY }) as z.ZodType as z.ZodType<Query<Q>>;
@@ -161,7 +161,7 @@ export class Api {
     this.mount(docs.method, docs.path, docs.need, (context, grant) => {
       const { url } = context.req.raw;
       const query = url.includes("?") ? check(schema, queryOf(url), "query") : noQuery ?? check(schema, {}, "query");
-      return answer(new Call(this.services, context, grant, query));
+      return answer(new RouteCall(this.services, context, grant, query));
     });
   }
 

@@ -1,7 +1,7 @@
 // Gunzips a request's body, and stops as soon as it passes a limit.
 import { gunzipSync } from "node:zlib";
 import { type FreshetError, hasCode, invalid, tooLarge } from "../storage/errors.ts";
-import { ByteReader, gunzip } from "../storage/formats/input.ts";
+import { gunzip, InputReader } from "../storage/formats/input.ts";
 import { BODY_BYTES_MAX, MIB } from "../storage/limits.ts";
 
 export function bodyTooLarge(): FreshetError {
@@ -30,7 +30,7 @@ export async function gunzipLarge(sent: Uint8Array): Promise<Uint8Array> {
   const bytes = new Uint8Array(BODY_BYTES_MAX);
   let length = 0;
   try {
-    for await (const piece of gunzip(new ByteReader(sent))) {
+    for await (const piece of gunzip(new InputReader(sent))) {
       if (length + piece.length > BODY_BYTES_MAX) throw bodyTooLarge();
       bytes.set(piece, length);
       length += piece.length;

@@ -1,7 +1,6 @@
 // A read-only Iceberg REST catalog. It names each lake table's newest metadata; clients read the files themselves.
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
-import { lakeProgress } from "../actors/upkeep/holders.ts";
-import type { Lake } from "../actors/upkeep/lake_port.ts";
+import { type Lake, lakeProgress } from "../actors/lake/port.ts";
 import { hasCode } from "../storage/errors.ts";
 import { checkTableName } from "../storage/schema/definition.ts";
 import { type Context, Hono } from "./hono.ts";

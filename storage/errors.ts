@@ -72,6 +72,10 @@ export function conflict(reason: ConflictReason, message: string): FreshetError 
   return new FreshetError("conflict", message, { reason });
 }
 
+export function expired(why: string, mend = 'Start again from "snapshot".'): FreshetError {
+  return new FreshetError("cursor_expired", `Cannot go on reading: ${why}. ${mend}`);
+}
+
 export function corrupt(what: string): FreshetError {
   return new FreshetError("corrupt", `Stored data is damaged: ${what}. Restore it from a backup.`);
 }

@@ -2,7 +2,7 @@
 import type { Host } from "./host.ts";
 
 /** What one task holds of a room. Disposing of it gives that back. */
-export interface Place extends Disposable {
+export interface Reservation extends Disposable {
   /** Says how much the task turned out to need. It does not wait. */
   resize(bytes: number): void;
   /** Like `resize`, unless that would overfill the room. */
@@ -16,14 +16,14 @@ export interface Patience {
   refusal(): unknown;
 }
 
-interface Waiter {
+interface WaitingTask {
   readonly bytes: number;
   admit(): void;
 }
 
 export class Room {
   #bytes = 0;
-  readonly #waiters = new Set<Waiter>();
+  readonly #waiters = new Set<WaitingTask>();
 
   constructor(readonly bytesMax: number) {}
 
@@ -32,7 +32,7 @@ export class Room {
   }
 
   /** A task that is larger than the room runs alone. One that holds a place must not wait for another. */
-  enter(bytes: number, patience?: Patience, signal?: AbortSignal): Promise<Place> {
+  enter(bytes: number, patience?: Patience, signal?: AbortSignal): Promise<Reservation> {
     if (signal?.aborted) return Promise.reject(signal.reason);
     if (this.#waiters.size === 0 && this.#fits(bytes)) return Promise.resolve(this.#take(bytes));
     return new Promise((resolve, reject) => {
@@ -53,13 +53,13 @@ export class Room {
         stopWaiting();
         resolve(this.#take(bytes));
       };
-      const waiter: Waiter = { bytes, admit };
+      const waiter: WaitingTask = { bytes, admit };
       this.#waiters.add(waiter);
     });
   }
 
   /** A place that holds nothing yet, for a task that finds out what it needs as it goes. */
-  emptyPlace(): Place {
+  emptyPlace(): Reservation {
     return this.#take(0);
   }
 
@@ -67,7 +67,7 @@ export class Room {
     return this.#bytes === 0 || this.#bytes + bytes <= this.bytesMax;
   }
 
-  #take(bytes: number): Place {
+  #take(bytes: number): Reservation {
     let held = 0;
     const hold = (wanted: number): void => {
       // Whole numbers, so that an empty room comes back to exactly zero.

@@ -1,15 +1,15 @@
 // The embedded Database.
 import { checkTableName, parseDefinition } from "../../storage/schema/definition.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import { Budget } from "../budget.ts";
 import { createTable, dropTable, listTables } from "../metadata/catalog.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
-import { Budget } from "../upkeep/budget.ts";
-import { Rollup } from "../upkeep/rollup.ts";
+import { Tokens } from "../metadata/tokens.ts";
+import { Rollup } from "../views/rollup.ts";
 import type { Engine } from "./engine.ts";
 import { type Metric, metrics } from "./metrics.ts";
 import { checkOptionNames } from "./options.ts";
 import { EmbeddedTable } from "./table.ts";
-import { Tokens } from "./tokens.ts";
 import type { Abortable, Database, MaintainOptions, Table, TokenRequest } from "./types.ts";
 
 export class EmbeddedDatabase implements Database {
@@ -84,7 +84,12 @@ export class EmbeddedDatabase implements Database {
     const { engine } = this;
     async function* bytes(): AsyncGenerator<Uint8Array> {
       checkOptionNames("backup", options);
-      yield* (await import("./backup.ts")).backup(engine, engine.orClosing(options.signal));
+      yield* (await import("../backup/backup.ts")).backup(
+        engine.router,
+        engine.lake,
+        (step) => engine.call(step),
+        engine.orClosing(options.signal),
+      );
     }
     return ReadableStream.from(bytes());
   }
@@ -93,8 +98,13 @@ export class EmbeddedDatabase implements Database {
     const { engine } = this;
     return engine.call(async () => {
       checkOptionNames("restore", options);
-      const { restore } = await import("./restore.ts");
-      return restore(engine, backup, engine.orClosing(options.signal));
+      const { restore } = await import("../backup/restore.ts");
+      const tables = await restore(engine.context, backup, engine.orClosing(options.signal));
+      for (const table of tables.map((name) => engine.router.table(name))) {
+        await table.actor.refresh();
+        engine.upkeep.changed(table);
+      }
+      return { tables };
     });
   }
 

@@ -1,24 +1,25 @@
 // What `describe`, `stats` and `partitions` report.
 import { hasCode } from "../../storage/errors.ts";
-import { type LivePartition, livePartitions } from "../bulk/rescale.ts";
+import { mapConcurrently } from "../concurrency.ts";
+import { firstUnread } from "../feed/commits.ts";
+import { isLeased, listConsumers } from "../feed/consumers.ts";
+import { type Cursor, parseCursor } from "../feed/cursor.ts";
+import { isOvertaken } from "../feed/cursor_checks.ts";
+import { readFeed } from "../feed/feed.ts";
+import { type Unread, unread } from "../feed/lag.ts";
+import { snapshotCursor } from "../feed/snapshot.ts";
+import { seekTime } from "../feed/start.ts";
+import { lakeProgress, publishedVersion } from "../lake/port.ts";
+import { lakeWarnings } from "../lake/warnings.ts";
+import { type LivePartition, livePartitions } from "../layout/rescale.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { partitionName, shardsOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { isLeased, listConsumers } from "../read/consumers.ts";
-import { inTurns, measure } from "../read/contents.ts";
-import { type Cursor, parseCursor } from "../read/cursor.ts";
-import { isOvertaken } from "../read/cursor_checks.ts";
-import { readFeed } from "../read/feed.ts";
-import { firstUnread } from "../read/feed_keys.ts";
-import { seekTime } from "../read/feed_start.ts";
-import { type Unread, unread } from "../read/lag.ts";
-import { snapshotCursor } from "../read/snapshot.ts";
+import { measure } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { lakeProgress, rollupProgress } from "../upkeep/holders.ts";
-import { publishedVersion } from "../upkeep/lake_port.ts";
+import { rollupProgress } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import type { Engine } from "./engine.ts";
-import { lakeWarnings } from "./lake_warnings.ts";
 import type { Description, Lag, Partition, Stats } from "./types.ts";
 
 function toLag({ context: { host } }: OpenTable, { changes, since, more }: Unread): Lag {
@@ -51,7 +52,7 @@ async function describeConsumers(table: OpenTable, state: TableState): Promise<N
   const records = await listConsumers(state);
   if (records.length === 0) return [];
   const bounds = await readBounds(state);
-  return inTurns(records, async (record) => {
+  return mapConcurrently(records, async (record) => {
     const stored = parseCursor(record.cursor)!;
     const expired = await hasExpired(table, stored, bounds);
     const waits = stored.notBefore !== undefined && !expired;
@@ -106,7 +107,7 @@ export function toPartitions({ metadata }: TableState, partitions: readonly Live
 export async function onOneLayout<T>(table: OpenTable, read: (state: TableState) => Promise<T>): Promise<T> {
   for (let state = await table.actor.refresh();;) {
     const [result] = await Promise.allSettled([read(state)]);
-    if (!state.readsLike(state = await table.actor.refresh())) continue;
+    if (!state.hasSameLayoutAs(state = await table.actor.refresh())) continue;
     if (result.status === "rejected") throw result.reason;
     return result.value;
   }
@@ -115,7 +116,7 @@ export async function onOneLayout<T>(table: OpenTable, read: (state: TableState)
 export function stats(table: OpenTable): Promise<Stats> {
   return onOneLayout(table, async (state) => {
     const shards = (await livePartitions(state)).flatMap((id) => shardsOf(id.live).map((shard) => ({ id, shard })));
-    const buckets = await inTurns(shards, async ({ id, shard }) => {
+    const buckets = await mapConcurrently(shards, async ({ id, shard }) => {
       const { rows, bytes, changes } = await measure(state, table.bucket(state, id, shard));
       return { partition: partitionName(state.metadata, id), bucket: shard.bucket, rows, bytes, changes };
     });

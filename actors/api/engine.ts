@@ -1,8 +1,8 @@
 // One running instance: its actors, its upkeep, and the calls that closing waits for.
 import { FreshetError } from "../../storage/errors.ts";
 import type { Context } from "../context.ts";
+import type { Lake } from "../lake/port.ts";
 import type { Router } from "../router/router.ts";
-import type { Lake } from "../upkeep/lake_port.ts";
 import { Upkeep, type UpkeepOptions } from "../upkeep/upkeep.ts";
 
 export class Engine {

@@ -1,5 +1,5 @@
 // An instance's figures, in the shape that Prometheus takes.
-import { inTurns } from "../read/contents.ts";
+import { mapConcurrently } from "../concurrency.ts";
 import { describeLake } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 
@@ -16,7 +16,7 @@ export async function metrics(engine: Engine): Promise<Metric[]> {
     return { name: `freshet_${name}${type === "counter" ? "_total" : ""}`, help, type, samples: [{ value }] };
   };
   const [counter, gauge] = [one("counter"), one("gauge")];
-  const lakes = (await inTurns(known, async (table) => {
+  const lakes = (await mapConcurrently(known, async (table) => {
     const state = table.actor.cached;
     // The other figures matter most when KV is down, so a lag that cannot be read is left out.
     const lake = state && await describeLake(engine, table, state).catch(() => undefined);

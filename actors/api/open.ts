@@ -10,7 +10,7 @@ import { MIB } from "../../storage/limits.ts";
 import { Cache } from "../../storage/runs/cache.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import { type Context, Counters, defaultTuning, MEMORY_BYTES_DEFAULT, type Tuning } from "../context.ts";
-import type { Lake } from "../upkeep/lake_port.ts";
+import type { Lake } from "../lake/port.ts";
 import { EmbeddedDatabase } from "./database.ts";
 import { Engine } from "./engine.ts";
 import type { Database } from "./types.ts";
@@ -42,7 +42,7 @@ export interface Injected {
   readonly lake?: ObjectStore;
 }
 
-const loadLake = lazy(() => import("../upkeep/lake/mod.ts"));
+const loadLake = lazy(() => import("../lake/mod.ts"));
 
 const MINIMUMS = { graceMs: 0, memoryBytes: MIB, timeoutMs: 1 } as const;
 const NAMES: readonly string[] = ["kv", "lake", "upkeep", "onError", ...Object.keys(MINIMUMS)];

@@ -1,6 +1,6 @@
 // The embedded Table. It converts between users' values and the engine's, and leaves the work to the layers below.
 import { FreshetError, invalid } from "../../storage/errors.ts";
-import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
 import { fromArrow, isArrow } from "../../storage/formats/read.ts";
 import type { Source } from "../../storage/formats/source_types.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
@@ -8,32 +8,32 @@ import { parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { rowMaker, toRows } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
+import { Budget } from "../budget.ts";
 import { commitBulk } from "../bulk/committer.ts";
-import { importRows } from "../bulk/import.ts";
 import { load } from "../bulk/load.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
 import { planBulk } from "../bulk/planner.ts";
-import { dropPartitions, livePartitions, rescale } from "../bulk/rescale.ts";
 import { checkMessages, checkPlan } from "../bulk/shapes.ts";
 import { statisticsOf } from "../bulk/statistics.ts";
 import { PlanWriter } from "../bulk/writer.ts";
+import { toChanges } from "../feed/changes.ts";
+import { Consumers } from "../feed/consumers.ts";
+import { awaitFeed, type FeedOptions } from "../feed/feed.ts";
+import { followChanges } from "../feed/follow.ts";
+import { type FeedPage, pageLimit } from "../feed/page.ts";
+import { resolveFrom } from "../feed/start.ts";
+import { importRows } from "../jobs/import.ts";
+import { dropPartitions, livePartitions, rescale } from "../layout/rescale.ts";
 import { alterTable } from "../metadata/catalog.ts";
 import { refreshingIfRefused } from "../read/columns.ts";
-import { Consumers } from "../read/consumers.ts";
-import { awaitFeed, type FeedOptions } from "../read/feed.ts";
-import { type FeedPage, pageLimit } from "../read/feed_page.ts";
-import { resolveFrom } from "../read/feed_start.ts";
-import { type Found, lookup } from "../read/lookup.ts";
+import { type FoundRows, lookup } from "../read/lookup.ts";
 import { type ColdRequest, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
-import { ChunkedRows } from "../router/large_call.ts";
 import type { OpenTable } from "../router/router.ts";
-import { pickRows } from "../router/sift.ts";
-import { markKey, write, writeChunks } from "../router/write.ts";
-import { Budget } from "../upkeep/budget.ts";
-import { toChanges } from "./changes.ts";
+import { ChunkedRows } from "../write/large_call.ts";
+import { pickRows } from "../write/sift.ts";
+import { markKey, write, writeChunks } from "../write/write.ts";
 import { describe, onOneLayout, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
-import { followChanges } from "./follow.ts";
 import { checkOptionNames } from "./options.ts";
 import type * as api from "./types.ts";
 
@@ -49,7 +49,7 @@ function toInput(rows: unknown): Rows | Promise<Rows> {
 
 const rowMakers = new WeakMap<readonly Column[], ReturnType<typeof rowMaker>>();
 
-function foundRows({ state: { codecs: { decoder } }, values, meter }: Found): (Row | null)[] {
+function foundRows({ state: { codecs: { decoder } }, values, meter }: FoundRows): (Row | null)[] {
   meter[Symbol.dispose]();
   let make = rowMakers.get(decoder.columns);
   if (!make) rowMakers.set(decoder.columns, make = rowMaker(decoder.columns));
@@ -132,7 +132,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
   }
 
   /** The stored rows of `keys`. With `insert`, it first inserts those that are missing. */
-  lookup(keys: Rows, insert = false): Promise<Found> {
+  lookup(keys: Rows, insert = false): Promise<FoundRows> {
     return this.engine.call(async () => {
       if (!Array.isArray(keys) && !(keys instanceof Batch)) {
         throw invalid("Cannot look up keys: pass an array of them.");
@@ -179,7 +179,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
 
   async *scanArrow(options?: ScanRequest): AsyncGenerator<RecordBatch> {
     checkOptionNames("scanArrow", options);
-    const { toRecordBatch } = await import("../../storage/formats/arrow_out.ts");
+    const { toRecordBatch } = await import("../../storage/formats/arrow/writer.ts");
     for await (const batch of (await this.openScan(options)).batches) yield toRecordBatch(batch);
   }
 

@@ -1,9 +1,13 @@
 // The Database and Table interfaces, which the embedded engine and the HTTP client both implement.
-import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import type { Alteration, ResolvedDefinition, TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
+import type { Change, ChangePage, ChangesOptions, PartitionName } from "../feed/types.ts";
+import type { TokenRequest } from "../metadata/tokens.ts";
 import type { ColumnOf, KeyOf, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
+
+export type { Change, ChangePage, ChangesOptions, PartitionName, TokenRequest };
 
 /** Lets a caller give up. A write that was already sent may still be stored. */
 export interface Abortable {
@@ -48,68 +52,10 @@ export interface Page<R> {
   next: string | null;
 }
 
-/** Names a partition. */
-export interface PartitionName {
-  /** The partition spec that it belongs to. */
-  specId: number;
-  /** Its values, as JSON, by field name. */
-  values: Record<string, unknown>;
-}
-
 /** A partition and its bucket count. */
 export interface Partition extends PartitionName {
   /** `"postpone"` while it is in its provisional bucket. */
   buckets: number | "postpone";
-}
-
-/** One change of a table. */
-export interface Change<R = Record<string, unknown>> {
-  /** Unique in the table, and the same on every reading. */
-  id: string;
-  /** What happened. Later releases may add ops. */
-  op: "insert" | "update" | "upsert" | "delete" | "reset";
-  /** The row before an update or a delete. */
-  before: R | null;
-  /** The row after an insert, an update or an upsert. */
-  after: R | null;
-  /** Where it happened. */
-  partition: PartitionName;
-  /** Null for a reset. */
-  bucket: number | null;
-  /** From 0 in its bucket. Null for a reset and for a snapshot row. */
-  offset: number | null;
-  /** The commit time, as a timestamp. */
-  time: string;
-  /** Set on rows of the opening snapshot. */
-  snapshot?: true;
-}
-
-/** Changes in commit order. */
-export interface ChangePage<R = Record<string, unknown>> {
-  /** The changes. */
-  changes: Change<R>[];
-  /** Pass it as `from` to go on after this page. */
-  cursor: string;
-  /** Whether nothing that was acknowledged before the request remains. */
-  caughtUp: boolean;
-  /** Stores `cursor` as the consumer's place. Without a `consumer` it is `invalid`. Not enumerable. */
-  ack(): Promise<void>;
-}
-
-/** Options of a change feed. */
-export interface ChangesOptions<C extends string = string> extends Abortable {
-  /** `"snapshot"` (the default), `"earliest"`, `"latest"`, an ISO time or a cursor. A stored consumer ignores it. */
-  from?: string;
-  /** The columns to read. Default: all. */
-  columns?: readonly C[];
-  /** Waits for more instead of ending when caught up; ends quietly when `signal` aborts. Default: false. */
-  follow?: boolean;
-  /** The most changes in a page. Default: 1,000. */
-  limit?: number;
-  /** Resumes from this name's stored cursor, and holds its lease. */
-  consumer?: string;
-  /** How long the consumer's lease outlives a worker that died. Default: 30,000. */
-  leaseMs?: number;
 }
 
 /** How far a reader of a table's changes is behind. */
@@ -273,16 +219,6 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   rescale(options: { buckets: number; where?: Record<string, unknown> } & Abortable): Promise<Partition[]>;
   /** Runs flush, compaction, retention, rollup and tiering. `done` says whether they are up to date. */
   maintain(options?: MaintainOptions): Promise<{ done: boolean }>;
-}
-
-/** What a token may do. */
-export interface TokenRequest {
-  /** Table names, or `["*"]` for all. */
-  tables: readonly string[];
-  /** What it may do with them. */
-  can: readonly ("read" | "write")[];
-  /** A duration such as `"12h"`, or seconds. Default: it never expires. */
-  expiresIn?: string | number;
 }
 
 /** Streaming tables in one Deno KV. */

@@ -6,7 +6,7 @@ import { KIB, MIB } from "../../storage/limits.ts";
 import type { Counters } from "../context.ts";
 import { type Share, shareBytes, type ShareResult } from "../tablet/share.ts";
 
-export interface Waiting extends Share {
+export interface PendingShare extends Share {
   settle(result: ShareResult): void;
 }
 
@@ -34,7 +34,7 @@ export class Accumulator {
   /** Batches handed over so far. */
   batches = 0;
   readonly size = new BatchSizeEstimate();
-  #waiting: Waiting[] = [];
+  #waiting: PendingShare[] = [];
 
   constructor(private readonly compression: CompressionEstimate, private readonly counters: Counters) {}
 
@@ -42,12 +42,12 @@ export class Accumulator {
     return this.#waiting.length === 0;
   }
 
-  add(share: Waiting): void {
+  add(share: PendingShare): void {
     this.#waiting.push(share);
   }
 
   /** The oldest shares that can commit together: at least one, all routed by one table state. A packed one goes alone. */
-  take(): Waiting[] {
+  take(): PendingShare[] {
     const waiting = this.#waiting;
     const limit = this.size.bytes;
     let [count, bytes, guards] = [0, 0, 0];
@@ -69,11 +69,11 @@ export class Accumulator {
   }
 
   /** Puts a batch that has to be decided again back in front. */
-  putBack(batch: readonly Waiting[]): void {
+  putBack(batch: readonly PendingShare[]): void {
     this.#waiting = batch.concat(this.#waiting);
   }
 
-  takeAll(): Waiting[] {
+  takeAll(): PendingShare[] {
     return this.#waiting.splice(0);
   }
 }

@@ -9,7 +9,7 @@ import type { Check } from "../../storage/kv/commit.ts";
 import { type Shard, shardName } from "../../storage/kv/keys.ts";
 import type { Entry } from "../../storage/kv/store.ts";
 import { MIB } from "../../storage/limits.ts";
-import type { Progress } from "../../storage/runs/run_reader.ts";
+import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
@@ -25,7 +25,7 @@ import type { Head } from "../wal/head.ts";
 import { readEntries } from "../wal/log_reader.ts";
 import { namesRun } from "../wal/manifests.ts";
 import { type CheckedHead, positionAfter, type Sighting, WalShard } from "../wal/wal_shard.ts";
-import { Accumulator, type Waiting } from "./accumulator.ts";
+import { Accumulator, type PendingShare } from "./accumulator.ts";
 import { appendWithRuns, roomToDecide } from "./large_append.ts";
 
 /** A writer this many times past the flush bound flushes before it appends. */
@@ -84,7 +84,7 @@ export class Bucket {
     return Math.max(tablet.bufferedBytes / tuning.flushBytes, entries / tuning.flushEntries);
   }
 
-  submit(share: Waiting): void {
+  submit(share: PendingShare): void {
     this.accumulator.add(share);
     if (this.#draining) return;
     this.#draining = true;
@@ -109,7 +109,7 @@ export class Bucket {
         // With KV down, each later batch would only wait out a deadline of its own.
         const failed = hasCode(error, "unavailable") ? [...batch, ...this.accumulator.takeAll()] : batch;
         // A generation that has been replaced and swept looks damaged.
-        const swept = hasCode(error, "corrupt") && !this.table.cached?.readsLike(batch[0].call.state);
+        const swept = hasCode(error, "corrupt") && !this.table.cached?.hasSameLayoutAs(batch[0].call.state);
         for (const share of failed) {
           share.settle(swept || hasCode(error, "not_found") ? STALE : { kind: "failed", error });
         }
@@ -120,20 +120,20 @@ export class Bucket {
     else await this.#drain();
   }
 
-  async #attemptInRoom(batch: Waiting[]): Promise<Waiting[]> {
+  async #attemptInRoom(batch: PendingShare[]): Promise<PendingShare[]> {
     using _renewal = this.wal.tickets.keepRenewed();
     using _place = await roomToDecide(this.context, batch[0]);
     return await this.#attempt(batch);
   }
 
-  #decide(batch: Waiting[], time: number): Promise<LargeDecision> {
+  #decide(batch: PendingShare[], time: number): Promise<LargeDecision> {
     const { tablet, context } = this;
     if (isPacked(batch)) return tablet.inTurn(() => new LargeShare(context, tablet, batch[0], time).decide());
     return tablet.decide(batch, time, context.tuning.entryBytes);
   }
 
   /** Settles the batch, or returns the shares to decide again. */
-  async #attempt(batch: Waiting[]): Promise<Waiting[]> {
+  async #attempt(batch: PendingShare[]): Promise<PendingShare[]> {
     const { wal, tablet, context } = this;
     const { state } = batch[0].call;
     const guards = batch.some(({ call }) => call.guard) ? batch.flatMap(({ call }) => call.guard ?? []) : NO_GUARDS;
@@ -188,7 +188,7 @@ export class Bucket {
   }
 
   /** Takes in a sighting, settles the shares that it shows can never commit, and returns the others. */
-  async #absorb(batch: Waiting[], sighting: Sighting): Promise<Waiting[]> {
+  async #absorb(batch: PendingShare[], sighting: Sighting): Promise<PendingShare[]> {
     if (await this.table.observe(sighting.current) !== batch[0].call.state) return settleAll(batch, STALE);
     if (sighting.head.check.versionstamp === null) await this.checkEmpty();
     this.#sighted = true;
@@ -269,7 +269,7 @@ export class Bucket {
   }
 
   /** The values of `keys` in one of the tablet's trees. Call `level` first. */
-  lookup(tree: "rows" | "marks", keys: readonly ByteString[], progress?: Progress): Promise<Values> {
+  lookup(tree: "rows" | "marks", keys: readonly ByteString[], progress?: OnBytesRead): Promise<Values> {
     return this.#withLiveRuns(() => this.tablet[tree].lookup(keys, progress));
   }
 
@@ -307,17 +307,17 @@ export class Bucket {
   }
 }
 
-function isPacked(batch: readonly Waiting[]): boolean {
+function isPacked(batch: readonly PendingShare[]): boolean {
   return batch[0].call.rows instanceof PackedRows;
 }
 
-function settleAll(batch: readonly Waiting[], result: ShareResult): [] {
+function settleAll(batch: readonly PendingShare[], result: ShareResult): [] {
   for (const share of batch) share.settle(result);
   return [];
 }
 
 /** Returns the shares that the decision did not reach. */
-function settleEach(batch: readonly Waiting[], { results }: Decision): Waiting[] {
+function settleEach(batch: readonly PendingShare[], { results }: Decision): PendingShare[] {
   for (let index = 0; index < results.length; index++) batch[index].settle(results[index]);
   return batch.slice(results.length);
 }

@@ -1,7 +1,7 @@
 // What a bucket does for a share of a packed call, besides what it does for any batch.
 import { hasCode } from "../../storage/errors.ts";
 import { type Check, together } from "../../storage/kv/commit.ts";
-import { type Place, Room } from "../../storage/room.ts";
+import { type Reservation, Room } from "../../storage/room.ts";
 import type { Context } from "../context.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { StagedRuns } from "../tablet/large_share.ts";
@@ -14,7 +14,7 @@ import type { Bucket } from "./bucket.ts";
 const rooms = new WeakMap<Context, Room>();
 
 /** A call's buckets all have their shares at once, so they take turns to unpack them. */
-export function roomToDecide(context: Context, share: Share): Promise<Place> {
+export function roomToDecide(context: Context, share: Share): Promise<Reservation> {
   const room = rooms.get(context) ?? new Room(2 * context.tuning.sliceBytes);
   rooms.set(context, room);
   return room.enter(shareBytes(share) + workingBytes(share.call.state, share.rows.length));

@@ -1,8 +1,8 @@
 // The pure router of a bulk write: from a plan and a row to the row's partition and bucket.
 import { invalid } from "../../storage/errors.ts";
 import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
-import { TableMetadata } from "../metadata/table_metadata.ts";
 import { TableCodecs } from "../metadata/table_state.ts";
 import { assignByHash, primaryKeys } from "../router/assigners.ts";
 import { allRows, Paths } from "../router/paths.ts";

@@ -2,8 +2,10 @@
 // runs on top of, for an append, a copy of the rows that it had.
 import { conflict, type FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
-import { changeLayout } from "../metadata/intent.ts";
-import { keyDigest } from "../metadata/jobs.ts";
+import { RowCopy } from "../layout/row_copy.ts";
+import { changeLayout } from "../layout/seal.ts";
+import { type StagedBucket, Switches } from "../layout/switch.ts";
+import { keyDigest } from "../metadata/job_records.ts";
 import { type PartitionId, type PartitionRecord, readPartitions } from "../metadata/partitions.ts";
 import { isOfAnotherCall, readReceipt, type Receipt, receipt } from "../metadata/receipts.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -12,9 +14,7 @@ import type { OpenTable } from "../router/router.ts";
 import type { Head } from "../wal/head.ts";
 import type { BulkMessage, BulkPlan, PlannedPartition } from "./plan.ts";
 import { countDiffers } from "./planner.ts";
-import { RowCopy } from "./row_copy.ts";
-import { plannedPartitions, type StagedBucket } from "./shapes.ts";
-import { Switches } from "./switch.ts";
+import { plannedPartitions } from "./shapes.ts";
 import { writtenSincePlan } from "./writer.ts";
 
 const PARTITIONS_A_WAVE = 256;

@@ -1,27 +1,14 @@
 // Turns statistics into a plan. The arithmetic is pure; `planBulk` only gathers what the partitions hold now.
 import { conflict, type FreshetError } from "../../storage/errors.ts";
 import { randomId } from "../../storage/host.ts";
-import { deepFreeze, type Postpone } from "../metadata/metadata_data.ts";
+import { deepFreeze } from "../../storage/table/metadata_data.ts";
+import { checkKeyed } from "../layout/checks.ts";
+import { type Amount, NOTHING, sizeBuckets } from "../layout/growth.ts";
 import { type BucketCount, type PartitionId, partitionName, readPartitions } from "../metadata/partitions.ts";
 import { contentsOf, headsOf } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { BulkPlan, BulkRequest, PlannedPartition } from "./plan.ts";
-import { checkKeyed, checkRequest, partitionWith } from "./shapes.ts";
-
-export interface Amount {
-  readonly rows: number;
-  readonly bytes: number;
-}
-
-export const NOTHING: Amount = { rows: 0, bytes: 0 };
-
-/** The count for a partition that has none, given its input and the live rows of its provisional bucket. */
-export function sizeBuckets({ targetRows, targetBytes, maxBuckets }: Postpone, input: Amount, held: Amount): number {
-  const rows = input.rows + held.rows;
-  const bytes = input.rows === 0 ? held.bytes : input.bytes * rows / input.rows;
-  const wanted = Math.ceil(targetRows === undefined ? bytes / targetBytes : rows / targetRows);
-  return Math.max(1, Math.min(maxBuckets, wanted));
-}
+import { checkRequest, partitionWith } from "./shapes.ts";
 
 export function countDiffers(label: string, has: number, wanted: number): FreshetError {
   const mend = "Only an overwrite or a rescale may change a count.";
@@ -59,7 +46,7 @@ export async function planBulk(table: OpenTable, input: BulkRequest): Promise<Bu
       const { values } = partitionName(metadata, input);
       partitions.push({ partition: values, buckets, baseline: { generation: live?.id ?? null, writes } });
     }
-    if (!state.readsLike(await table.actor.refresh())) continue;
+    if (!state.hasSameLayoutAs(await table.actor.refresh())) continue;
     const id = randomId(table.context.host);
     return deepFreeze({ id, tableId: state.current.id, mode, partitions, routing: metadata.toJSON() });
   }

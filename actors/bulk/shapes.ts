@@ -4,13 +4,14 @@ import { PARTITION_BUCKETS_MAX } from "../../storage/limits.ts";
 import { partitionValueReader } from "../../storage/schema/transforms.ts";
 import { during, show, showAll } from "../../storage/schema/untrusted.ts";
 import { z } from "../../storage/schema/zod.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+import { bucketsShape, checkKeyed, checkShape } from "../layout/checks.ts";
 import { type PartitionId, partitionId } from "../metadata/partitions.ts";
-import type { TableMetadata } from "../metadata/table_metadata.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { BulkMessage, BulkPlan, BulkRequest } from "./plan.ts";
 
 const count = z.number().int().nonnegative();
-const buckets = z.number().int().min(1).max(PARTITION_BUCKETS_MAX);
+const buckets = bucketsShape;
 const id = z.string().regex(/^[\w-]{12,24}$/);
 const mode = z.enum(["append", "overwrite"]);
 const values = z.custom<Record<string, unknown>>((value) => typeof value === "object" && value !== null);
@@ -23,13 +24,6 @@ const stagedShape = z.object({
   rows: z.number().int(),
   entries: z.array(z.object({ blob, count, bytes: count, plainBytes: count })),
 });
-
-/** The rows and changes of one new bucket. */
-export interface StagedBucket {
-  runs: { id: string; chunks: number; root: number; pairs: number; bytes: number }[];
-  rows: number;
-  entries: { blob: { id: string; chunks: number }; count: number; bytes: number; plainBytes: number }[];
-}
 
 const requestShape = z.strictObject({
   mode: mode.optional(),
@@ -54,40 +48,23 @@ const messagesShape = z.array(z.object({
   buckets: z.array(z.object({ partition: count, bucket: count, buckets, staged: stagedShape })),
 }));
 
-function checked<T>(shape: z.ZodType<T>, value: unknown, action: string, mend: string): T {
-  const result = shape.safeParse(value);
-  if (result.success) return result.data;
-  const [{ path, message }] = result.error.issues;
-  throw invalid(`Cannot ${action}: ${path.length > 0 ? `${path.join(".")}: ` : ""}${message}. ${mend}`);
-}
-
 export function checkRequest(request: unknown): BulkRequest {
-  return checked(requestShape, request, "plan a bulk write", "Send {mode, statistics: [{partition, rows, bytes}]}.");
+  return checkShape(requestShape, request, "plan a bulk write", "Send {mode, statistics: [{partition, rows, bytes}]}.");
 }
 
 export function checkLoad(options: Omit<BulkRequest, "statistics">, table: string): void {
   const mend = `A mode is "append" or "overwrite", and buckets are 1 to ${PARTITION_BUCKETS_MAX}.`;
-  checked(requestShape, { ...options, statistics: [] }, `load ${table}`, mend);
-}
-
-/** Refuses the options of a similar call. Left unread, they would store other rows than the caller meant. */
-export function checkNoOptions(options: object, names: readonly string[], action: string, mend: string): void {
-  const found = Object.entries(options).find(([name, value]) => names.includes(name) && value !== undefined);
-  if (found) throw invalid(`Cannot ${action} with the option ${found[0]}. ${mend}.`);
-}
-
-export function checkBuckets(value: unknown, action: string): number {
-  return checked(buckets, value, `${action} to ${show(value)} buckets`, `Use 1 to ${PARTITION_BUCKETS_MAX}.`);
+  checkShape(requestShape, { ...options, statistics: [] }, `load ${table}`, mend);
 }
 
 export function checkPlan(plan: unknown): BulkPlan {
-  return checked(planShape, plan, "use the plan", "Pass what planBulk returned, unchanged.");
+  return checkShape(planShape, plan, "use the plan", "Pass what planBulk returned, unchanged.");
 }
 
 export function checkMessages(messages: unknown): readonly BulkMessage[] {
   const action = "commit the messages";
   const mend = "Pass a list of what prepareCommit returned, unchanged.";
-  const all = checked(messagesShape, messages, action, mend);
+  const all = checkShape(messagesShape, messages, action, mend);
   for (const { writer, buckets } of all) {
     const blobs = buckets.flatMap(({ staged }) => [...staged.runs, ...staged.entries.map((entry) => entry.blob)]);
     if (blobs.some(({ id }) => !id.startsWith(writer))) {
@@ -95,11 +72,6 @@ export function checkMessages(messages: unknown): readonly BulkMessage[] {
     }
   }
   return all;
-}
-
-/** Refuses a table that the bulk path cannot serve. */
-export function checkKeyed({ keyed, metadata }: TableState, action: string): void {
-  if (!keyed) throw invalid(`Cannot ${action} ${metadata.name}: it is a log table, and this needs a primary key.`);
 }
 
 /** `names` are what `values` calls the partition fields, in their order. Default: their present names. */
@@ -129,7 +101,8 @@ export function partitionWith(
 export function partitionsOf(metadata: TableMetadata, { routing, partitions }: BulkPlan): PartitionId[] {
   const fields = z.array(z.object({ name: z.string() })).length(metadata.defaultSpec.fields.length);
   const shape = z.object({ routing: z.object({ specs: z.tuple([z.object({ fields })]) }) });
-  const [spec] = checked(shape, { routing }, "use the plan", "Pass what planBulk returned, unchanged.").routing.specs;
+  const [spec] =
+    checkShape(shape, { routing }, "use the plan", "Pass what planBulk returned, unchanged.").routing.specs;
   const names = spec.fields.map(({ name }) => name);
   return partitions.map(({ partition }) => partitionWith(metadata, partition, names));
 }

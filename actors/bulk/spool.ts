@@ -5,7 +5,7 @@ import { corrupt } from "../../storage/errors.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
-import type { TableMetadata } from "../metadata/table_metadata.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { toBatch } from "../read/columns.ts";
 
 /** For all the spools of a process together. Each may hold a little besides, so that a small load needs no file. */

@@ -3,14 +3,14 @@ import { Pacer } from "../../storage/pacer.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { ColumnType } from "../../storage/schema/types.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+import { checkKeyed } from "../layout/checks.ts";
 import { partitionName } from "../metadata/partitions.ts";
-import type { TableMetadata } from "../metadata/table_metadata.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { checkRows } from "../router/call_checks.ts";
-import { inWholeCall, rowSlices } from "../router/large_call.ts";
 import { allRows, Paths } from "../router/paths.ts";
+import { checkRows } from "../write/call_checks.ts";
+import { inWholeCall, rowSlices } from "../write/large_call.ts";
 import type { PartitionStatistics } from "./plan.ts";
-import { checkKeyed } from "./shapes.ts";
 
 const SLICE_BYTES = 4 << 20;
 

@@ -8,23 +8,24 @@ import { addStagedRun } from "../../storage/runs/staged_runs.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import type { Bucket } from "../bucket/bucket.ts";
+import { fewer, isOversize } from "../jobs/pieces.ts";
+import type { StagedBucket } from "../layout/switch.ts";
 import { Mailbox } from "../mailbox.ts";
 import { bucketTotal, type PartitionId, readPartitions, shardAt } from "../metadata/partitions.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { refreshingIfRefused } from "../read/columns.ts";
 import type { OpenTable } from "../router/router.ts";
-import { prepare } from "../router/write.ts";
 import { Changelog } from "../tablet/changelog.ts";
 import { needsOldValues, RowDraft } from "../tablet/draft.ts";
 import type { Share } from "../tablet/share.ts";
 import { idsNeeded } from "../tablet/tablet.ts";
 import { PAIR_MEMORY_BYTES, Tree, type Values } from "../tablet/tree.ts";
 import { encodeBody, NO_PAIRS } from "../wal/entry.ts";
+import { prepare } from "../write/write.ts";
 import { PlanRouter, type Routed } from "./bucket_of.ts";
-import { fewer, isOversize } from "./pieces.ts";
 import type { BulkMessage, BulkPlan } from "./plan.ts";
-import { plannedPartitions, type StagedBucket } from "./shapes.ts";
+import { plannedPartitions } from "./shapes.ts";
 
 const SHARE_ROWS_MAX = 8192;
 
@@ -34,7 +35,7 @@ export function writtenSincePlan({ label }: PartitionId): FreshetError {
 }
 
 /** A bucket that only its writer can see. */
-class Draft {
+class PrivateBucket {
   readonly staged: StagedBucket = { runs: [], rows: 0, entries: [] };
   changelog = new Changelog();
   puts = 0;
@@ -49,7 +50,7 @@ class Draft {
 
 export class PlanWriter {
   readonly #mailbox = new Mailbox();
-  readonly #drafts = new Map<string, Draft>();
+  readonly #drafts = new Map<string, PrivateBucket>();
   readonly #estimates = new Map<number, CompressionEstimate>();
   #stage: Stage | undefined;
   #router: PlanRouter | undefined;
@@ -115,7 +116,7 @@ export class PlanWriter {
     }
   }
 
-  async #open(state: TableState, place: Draft["place"]): Promise<Draft> {
+  async #open(state: TableState, place: PrivateBucket["place"]): Promise<PrivateBucket> {
     const { store, cache } = this.table.context;
     const partition = this.#partitions[place.partition];
     const { baseline } = this.plan.partitions[place.partition];
@@ -128,12 +129,12 @@ export class PlanWriter {
       if (head.value === null) base = undefined;
       else await base.levelFully(head);
     }
-    const draft = new Draft(place, new Tree(new RunReader(state.blobs, cache)), base);
+    const draft = new PrivateBucket(place, new Tree(new RunReader(state.blobs, cache)), base);
     this.#drafts.set(`${place.partition}.${place.bucket}`, draft);
     return draft;
   }
 
-  async #oldValues({ tree, base, place }: Draft, keys: readonly string[]): Promise<Values> {
+  async #oldValues({ tree, base, place }: PrivateBucket, keys: readonly string[]): Promise<Values> {
     const values = await tree.lookup(keys);
     if (!base) return values;
     const missing = keys.flatMap((_, index) => values[index] === undefined ? [index] : []);
@@ -145,7 +146,7 @@ export class PlanWriter {
     return values;
   }
 
-  async #mergeInPieces(draft: Draft, { call, rows }: Share): Promise<void> {
+  async #mergeInPieces(draft: PrivateBucket, { call, rows }: Share): Promise<void> {
     for (let start = 0, size = SHARE_ROWS_MAX; start < rows.length;) {
       const piece = rows.slice(start, start + size);
       try {
@@ -159,7 +160,7 @@ export class PlanWriter {
   }
 
   /** If the share is refused, the draft is as it was. */
-  async #merge(draft: Draft, share: Share): Promise<void> {
+  async #merge(draft: PrivateBucket, share: Share): Promise<void> {
     const { host, tuning } = this.table.context;
     const { call, rows } = share;
     const stored = needsOldValues(call) ? await this.#oldValues(draft, rows.map((row) => call.keys[row])) : [];
@@ -186,7 +187,7 @@ export class PlanWriter {
     await this.#stage!.spill();
   }
 
-  #stageChanges(draft: Draft): void {
+  #stageChanges(draft: PrivateBucket): void {
     const { changelog, staged } = draft;
     if (changelog.length === 0) return;
     draft.changelog = new Changelog();
@@ -199,7 +200,7 @@ export class PlanWriter {
   }
 
   /** Empties a draft's memory into the stage. Its new runs can be read once the stage has spilled. */
-  async #flush(draft: Draft): Promise<void> {
+  async #flush(draft: PrivateBucket): Promise<void> {
     const { tuning: { blockBytes }, cache } = this.table.context;
     const stage = this.#stage!;
     const { tree, staged } = draft;

@@ -7,12 +7,12 @@ import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, jsonBytes, recordOf } from "../../storage/kv/records.ts";
 import { type Entry, unavailable } from "../../storage/kv/store.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
+import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
-import { alterMetadata, MetadataBuilder } from "./builder.ts";
 import { bucketCount, bucketTotal, listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
 import type { TableActor } from "./table_actor.ts";
-import { TableMetadata } from "./table_metadata.ts";
 import type { Current, TableState } from "./table_state.ts";
 
 /** A key space that no table owns. The sweeper empties it once the grace period after `time` is over. */

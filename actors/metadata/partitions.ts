@@ -13,7 +13,7 @@ import { fieldRange, type Filter } from "../../storage/schema/filter.ts";
 import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import { partitionValueWriter } from "../../storage/schema/transforms.ts";
 import type { Cell } from "../../storage/schema/types.ts";
-import type { TableMetadata } from "./table_metadata.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { TableState } from "./table_state.ts";
 
 const PROVISIONAL_BUCKET = -2;

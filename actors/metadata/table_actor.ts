@@ -8,9 +8,9 @@ import { type Key, keys, TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, jsonBytes, parseJsonBytes } from "../../storage/kv/records.ts";
 import type { Entry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
-import { TableMetadata } from "./table_metadata.ts";
 import { type Current, TableCodecs, TableState } from "./table_state.ts";
 
 export function noSuchTable(name: string): FreshetError {

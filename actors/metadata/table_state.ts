@@ -6,7 +6,7 @@ import type { Check, Put } from "../../storage/kv/commit.ts";
 import type { TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
 import type { Column } from "../../storage/schema/types.ts";
-import type { TableMetadata } from "./table_metadata.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 
 /** A layout change under way. */
 export type Intent =
@@ -66,7 +66,7 @@ export class TableState {
   }
 
   /** Whether a read planned on one holds on the other. A seal does not matter to reads. */
-  readsLike(other: TableState): boolean {
+  hasSameLayoutAs(other: TableState): boolean {
     return this === other || (this.codecs === other.codecs && this.current.layout === other.current.layout);
   }
 

@@ -1,32 +1,12 @@
 // Choosing columns, and reading them out of stored rows and log entries.
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { RowDecoder } from "../../storage/codec/rows.ts";
-import { FreshetError, invalid } from "../../storage/errors.ts";
+import { FreshetError } from "../../storage/errors.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
-import { show } from "../../storage/schema/untrusted.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
-import type { TableMetadata } from "../metadata/table_metadata.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import type { LogEntry } from "../wal/entry.ts";
-
-export function chooseColumns(metadata: TableMetadata, names: readonly string[] | undefined): readonly Column[] {
-  if (names === undefined) return metadata.columns;
-  if (!Array.isArray(names) || names.length === 0) {
-    throw invalid(`Cannot read the columns ${show(names)}: list one or more names, or leave it out for all.`);
-  }
-  return [...new Set(names)].map((name) => {
-    const column = metadata.columns[metadata.indexOfName(name)];
-    if (column) return column;
-    const known = metadata.columns.slice(0, 20).map((column) => show(column.name)).join(", ");
-    throw invalid(`Cannot read column ${show(name)}: table ${metadata.name} has ${known}.`, { column: String(name) });
-  });
-}
-
-export function checkLimit(limit: unknown): void {
-  if (limit === undefined || (Number.isSafeInteger(limit) && limit as number >= 1)) return;
-  throw invalid(`Cannot read with a limit of ${show(limit)}: use a whole number from 1.`);
-}
+import type { WalEntry } from "../wal/entry.ts";
 
 export function toBatch(columns: readonly Column[], length: number, cells: readonly ArrayLike<Cell>[]): Batch {
   return new Batch(length, columns.map(({ name, type, nullable }, at) => ({ name, type, nullable, cells: cells[at] })));
@@ -37,7 +17,7 @@ export function decodeRows(decoder: RowDecoder, values: readonly (ByteString | u
 }
 
 /** Rows `start` up to, but not including, `end` of a log table's entry. */
-export function entryRows(entry: LogEntry, columns: readonly Column[], start: number, end: number): Batch {
+export function entryRows(entry: WalEntry, columns: readonly Column[], start: number, end: number): Batch {
   const whole = start === 0 && end === entry.columns.length;
   const cells = columns.map(({ id }) => entry.columns.cells(id) as Cell[]);
   return toBatch(columns, end - start, whole ? cells : cells.map((column) => column.slice(start, end)));

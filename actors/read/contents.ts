@@ -2,15 +2,15 @@
 import { isRow } from "../../storage/codec/rows.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import type { Bucket } from "../bucket/bucket.ts";
+import { mapConcurrently } from "../concurrency.ts";
 import { type Generation, type PartitionId, shardsOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { decodeHead, type Head } from "../wal/head.ts";
 
-const BUCKETS_AT_ONCE = 16;
 const CHUNKS_AHEAD = 64;
 
-export interface Contents {
+export interface BucketContents {
   readonly shard: Shard;
   /** Live rows. */
   readonly rows: number;
@@ -36,7 +36,7 @@ async function countRows(bucket: Bucket): Promise<number> {
   return rows;
 }
 
-export async function measure(state: TableState, bucket: Bucket): Promise<Contents> {
+export async function measure(state: TableState, bucket: Bucket): Promise<BucketContents> {
   const { wal, tablet, shard } = bucket;
   const entry = await bucket.context.store.get(wal.headKey);
   if (entry.value === null) {
@@ -59,26 +59,6 @@ export async function contentsOf(
   state: TableState,
   partition: PartitionId,
   generation: Generation,
-): Promise<Contents[]> {
-  return await inTurns(shardsOf(generation), (shard) => measure(state, table.bucket(state, partition, shard)));
-}
-
-/** Maps with a bounded number of calls under way. After a failure it starts no more, and waits for those it has. */
-export async function inTurns<T, R>(
-  items: readonly T[],
-  map: (item: T) => Promise<R>,
-  width = BUCKETS_AT_ONCE,
-): Promise<R[]> {
-  const results: R[] = [];
-  const failures: unknown[] = [];
-  let next = 0;
-  const work = async (): Promise<void> => {
-    while (next < items.length && failures.length === 0) {
-      const index = next++;
-      results[index] = await map(items[index]);
-    }
-  };
-  await Promise.all(Array.from({ length: Math.min(width, items.length) }, () => work().catch((e) => failures.push(e))));
-  if (failures.length > 0) throw failures[0];
-  return results;
+): Promise<BucketContents[]> {
+  return await mapConcurrently(shardsOf(generation), (shard) => measure(state, table.bucket(state, partition, shard)));
 }

@@ -1,6 +1,6 @@
 // What a long read needs so that it gives the right rows or none: it plans on one layout of the table, and proves from
 // time to time that the sweeper has not taken what that layout names.
-import { hasCode } from "../../storage/errors.ts";
+import { expired, hasCode } from "../../storage/errors.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
 import type { Key } from "../../storage/kv/keys.ts";
 import type { Entry } from "../../storage/kv/store.ts";
@@ -9,7 +9,6 @@ import { type Bounds, boundsOf } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { namesRun } from "../wal/manifests.ts";
-import { expired } from "./cursor.ts";
 
 /** The table's state and bounds, and `keys`, in one wave. It is `cursor_expired` if the table has been dropped. */
 export async function recheck(

@@ -14,7 +14,7 @@ import type { Split } from "../router/routes.ts";
 import type { Call } from "../tablet/share.ts";
 import { LookupMeter, NoRoom } from "./lookup_meter.ts";
 
-export interface Found {
+export interface FoundRows {
   /** What decodes the values. */
   readonly state: TableState;
   /** The stored row of each key, or undefined. */
@@ -23,18 +23,18 @@ export interface Found {
   readonly meter: LookupMeter;
 }
 
-interface Plan extends Pick<Call, "rows" | "keys"> {
+interface RoutedKeys extends Pick<Call, "rows" | "keys"> {
   readonly split: Split;
 }
 
-function plan(table: OpenTable, state: TableState, input: Rows): Plan {
+function plan(table: OpenTable, state: TableState, input: Rows): RoutedKeys {
   if (!state.keyed) throw invalid(`Cannot look up rows of ${table.name}: it is a log table. Scan it with a where.`);
   const rows = bindRows(state.metadata, "key", input);
   const split = table.routes(state).paths().split(rows, allRows(rows.length));
   return { rows, keys: primaryKeys(state.codecs, rows), split };
 }
 
-export async function lookup(table: OpenTable, input: Rows): Promise<Found> {
+export async function lookup(table: OpenTable, input: Rows): Promise<FoundRows> {
   if (input.length > LOOKUP_KEYS_MAX) {
     throw tooLarge(`Cannot look up ${input.length} keys at once: the limit is ${LOOKUP_KEYS_MAX}. Split them.`);
   }
@@ -50,10 +50,10 @@ export async function lookup(table: OpenTable, input: Rows): Promise<Found> {
   }
 }
 
-async function readRows(table: OpenTable, input: Rows, meter: LookupMeter): Promise<Found> {
+async function readRows(table: OpenTable, input: Rows, meter: LookupMeter): Promise<FoundRows> {
   const { actor, context } = table;
   for (let state = actor.cached ?? await actor.state();;) {
-    let planned: Plan;
+    let planned: RoutedKeys;
     try {
       planned = plan(table, state, input);
     } catch (error) {
@@ -74,7 +74,7 @@ async function readRows(table: OpenTable, input: Rows, meter: LookupMeter): Prom
     }
     const entries = await context.store.getMany(wanted);
     if (entries[0].versionstamp !== state.check.versionstamp) {
-      if (!state.readsLike(state = await actor.observe(entries[0]))) continue;
+      if (!state.hasSameLayoutAs(state = await actor.observe(entries[0]))) continue;
     }
     const values = new Array<ByteString | undefined>(keys.length).fill(undefined);
     const note = meter.startCount();
@@ -93,12 +93,12 @@ async function readRows(table: OpenTable, input: Rows, meter: LookupMeter): Prom
       await (shares.length === 1 ? read(shares[0], 0) : Promise.all(shares.map(read)));
     } catch (error) {
       // A generation that has been replaced and swept looks damaged.
-      if (!hasCode(error, "corrupt") || state.readsLike(state = await actor.refresh())) throw error;
+      if (!hasCode(error, "corrupt") || state.hasSameLayoutAs(state = await actor.refresh())) throw error;
       continue;
     }
     // A tablet may have run ahead of the head, onto rows of a schema that `state` does not have.
     const ahead = shares.some(({ bucket }, at) => bucket.tablet.position > bucket.wal.headIn(entries[at + 1]).position);
-    if (ahead && !state.readsLike(state = await actor.refresh())) continue;
+    if (ahead && !state.hasSameLayoutAs(state = await actor.refresh())) continue;
     context.counters.rowsRead += keys.length;
     meter.settle();
     return { state, values, meter };

@@ -1,7 +1,7 @@
 // Bounds the rows that one lookup reads, and those that all of an instance's lookups hold.
 import { FreshetError } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, KIB, MIB, ROW_BYTES_MAX } from "../../storage/limits.ts";
-import { type Place, Room } from "../../storage/room.ts";
+import { type Reservation, Room } from "../../storage/room.ts";
 import { tooManyStoredBytes } from "../../storage/runs/run_reader.ts";
 import type { Context } from "../context.ts";
 
@@ -21,7 +21,7 @@ const ENDED = new NoRoom();
 /** Disposing of it gives its room back. */
 export class LookupMeter implements Disposable {
   #bytes = 0;
-  #place: Place | undefined;
+  #place: Reservation | undefined;
   #placeBytes = FREE_BYTES;
   #failure: Error | undefined;
 

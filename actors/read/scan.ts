@@ -2,10 +2,11 @@
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { type KeyRange, rangesFrom } from "../../storage/codec/sort_keys.ts";
-import { invalid } from "../../storage/errors.ts";
+import { expired, invalid } from "../../storage/errors.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import { MIB } from "../../storage/limits.ts";
+import { checkLimit, chooseColumns } from "../../storage/query/projection.ts";
 import { inSlices } from "../../storage/runs/large_values.ts";
 import { filterPairs, mergeSorted } from "../../storage/runs/merge.ts";
 import { Batch } from "../../storage/schema/batch.ts";
@@ -28,9 +29,9 @@ import { hashBucket } from "../router/assigners.ts";
 import { allRows } from "../router/paths.ts";
 import type { OpenTable } from "../router/router.ts";
 import { readEntries } from "../wal/log_reader.ts";
-import { checkLimit, chooseColumns, decodeRows, entryRows } from "./columns.ts";
-import { encodePageToken, expired, FIRST_PLACE, type PageToken, parsePageToken, type Place } from "./cursor.ts";
+import { decodeRows, entryRows } from "./columns.ts";
 import { explain, headsAt, recheck } from "./frozen.ts";
+import { encodePageToken, FIRST_PLACE, type PageToken, parsePageToken, type Place } from "./page_token.ts";
 import { ReadAhead } from "./read_ahead.ts";
 
 /** About how much memory one batch takes, with its nulls. */
@@ -67,7 +68,7 @@ export interface Scan {
 }
 
 /** Rows, before the filter, and where to go on from to read each of them. */
-interface Stretch {
+interface ScannedRows {
   readonly batch: Batch;
   tokenAt(row: number): Omit<PageToken, "table">;
 }
@@ -101,7 +102,7 @@ class Scanner {
     return rows;
   }
 
-  async *stretches(after: PageToken | undefined): AsyncGenerator<Stretch> {
+  async *stretches(after: PageToken | undefined): AsyncGenerator<ScannedRows> {
     const { state } = this;
     const ranges = rangesFrom(partitionRanges(state.metadata.specs, this.filter), after?.place.partition ?? "");
     for await (const partition of listPartitions(state, ranges)) {
@@ -152,7 +153,7 @@ class Scanner {
     return rangesFrom(codecs.primaryKey.ranges(primaryKey.map((at) => this.filter.range(columns[at].id))), from.key);
   }
 
-  async *#keyedRows(partition: PartitionId, generation: Generation, from: Place): AsyncGenerator<Stretch> {
+  async *#keyedRows(partition: PartitionId, generation: Generation, from: Place): AsyncGenerator<ScannedRows> {
     const { table, state } = this;
     const buckets = this.#bucketsOf(generation).map((at) => table.bucket(state, partition, shardAt(generation, at)));
     using readAhead = new ReadAhead(table.context);
@@ -173,7 +174,7 @@ class Scanner {
       const merged = mergeSorted(snapshots.map((snapshot) => snapshot.pairs(ahead, true)));
       const slices = inSlices(state.blobs, filterPairs(merged, isRow), slotBytes(1, this.#read.length), BATCH_BYTES);
       for await (const { keys, values } of slices) {
-        const tokenAt: Stretch["tokenAt"] = (row) => ({ generation: "", place: { ...from, key: keys[row] } });
+        const tokenAt: ScannedRows["tokenAt"] = (row) => ({ generation: "", place: { ...from, key: keys[row] } });
         yield { batch: decodeRows(decoder, values), tokenAt };
       }
     } catch (error) {
@@ -181,7 +182,7 @@ class Scanner {
     }
   }
 
-  async *#logRows(partition: PartitionId, generation: Generation, from: Place): AsyncGenerator<Stretch> {
+  async *#logRows(partition: PartitionId, generation: Generation, from: Place): AsyncGenerator<ScannedRows> {
     const { table, state } = this;
     const shard = shardAt(generation, from.bucket);
     const bucket = table.bucket(state, partition, shard);
@@ -210,7 +211,7 @@ class Scanner {
         const end = Math.min(entry.columns.length, head.offset - entry.firstOffset);
         const step = Math.ceil(BATCH_BYTES / slotBytes(1, this.#read.length));
         for (let first = start; first < end; first += step) {
-          const tokenAt: Stretch["tokenAt"] = (row) => token(at, entry.firstOffset + first + row);
+          const tokenAt: ScannedRows["tokenAt"] = (row) => token(at, entry.firstOffset + first + row);
           yield { batch: entryRows(entry, this.#read, first, Math.min(end, first + step)), tokenAt };
         }
         position = entry.endPosition;

@@ -6,23 +6,23 @@
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 
-interface Place {
+interface PlaceInLine {
   readonly number: number;
-  before?: Place;
-  after?: Place;
+  before?: PlaceInLine;
+  after?: PlaceInLine;
   wake?: () => void;
 }
 
 /** Places that pass a gate one by one, in the order they joined. */
 class Line {
-  #first: Place | undefined;
-  #last: Place | undefined;
+  #first: PlaceInLine | undefined;
+  #last: PlaceInLine | undefined;
   /** The first that has not passed. */
-  #atGate: Place | undefined;
+  #atGate: PlaceInLine | undefined;
 
-  join(): Place {
+  join(): PlaceInLine {
     const before = this.#last;
-    const place: Place = { number: (before?.number ?? 0) + 1, before, after: undefined, wake: undefined };
+    const place: PlaceInLine = { number: (before?.number ?? 0) + 1, before, after: undefined, wake: undefined };
     if (before) before.after = place;
     this.#last = place;
     this.#first ??= place;
@@ -31,18 +31,18 @@ class Line {
   }
 
   /** Resolves when all before it have passed. With nothing returned, they have. */
-  turn(place: Place): Promise<void> | undefined {
+  turn(place: PlaceInLine): Promise<void> | undefined {
     if (!this.#atGate || place.number <= this.#atGate.number) return undefined;
     return new Promise((wake) => {
       place.wake = wake;
     });
   }
 
-  pass(place: Place): void {
+  pass(place: PlaceInLine): void {
     if (place === this.#atGate) this.#callUp(place.after);
   }
 
-  leave(place: Place): void {
+  leave(place: PlaceInLine): void {
     this.pass(place);
     const { before, after } = place;
     if (before) before.after = after;
@@ -56,7 +56,7 @@ class Line {
     this.#callUp(this.#first);
   }
 
-  #callUp(place: Place | undefined): void {
+  #callUp(place: PlaceInLine | undefined): void {
     this.#atGate = place;
     if (!place?.wake) return;
     place.wake();
@@ -87,8 +87,8 @@ export class CallOrder {
 export class OrderedCall {
   /** On a log with no bucket key, the bucket that each row came back from unapplied. */
   buckets: Map<number, number> | undefined;
-  #queueing: Place | undefined;
-  readonly #dispatching: Place;
+  #queueing: PlaceInLine | undefined;
+  readonly #dispatching: PlaceInLine;
 
   constructor(private readonly order: CallOrder) {
     this.#queueing = order.queueing.join();

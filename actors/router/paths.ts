@@ -7,8 +7,8 @@ import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import { checkPartitionSize } from "../../storage/schema/row_size.ts";
 import { transformer } from "../../storage/schema/transforms.ts";
 import type { Cell } from "../../storage/schema/types.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { type PartitionId, partitionId } from "../metadata/partitions.ts";
-import type { TableMetadata } from "../metadata/table_metadata.ts";
 
 type Level = Map<Cell, unknown>;
 

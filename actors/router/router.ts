@@ -1,7 +1,6 @@
 // From a table's name to its actors.
 import type { Shard } from "../../storage/kv/keys.ts";
 import type { Bucket } from "../bucket/bucket.ts";
-import { WriteQueue } from "../bucket/write_queue.ts";
 import type { Context } from "../context.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import { TableActor } from "../metadata/table_actor.ts";
@@ -10,6 +9,7 @@ import { CallOrder } from "./call_order.ts";
 import { Residents, type UpkeepHooks } from "./residents.ts";
 import { Routes } from "./routes.ts";
 import { Wakeups } from "./wakeups.ts";
+import { WriteQueue } from "./write_queue.ts";
 
 /** A table's actors within one instance. */
 export class OpenTable {
@@ -27,7 +27,9 @@ export class OpenTable {
   }
 
   routes(state: TableState): Routes {
-    if (!this.#routes?.state.readsLike(state)) this.#routes = new Routes(this.actor, state, this.router.residents);
+    if (!this.#routes?.state.hasSameLayoutAs(state)) {
+      this.#routes = new Routes(this.actor, state, this.router.residents);
+    }
     return this.#routes;
   }
 

@@ -3,7 +3,7 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { Layout } from "../../storage/codec/columns.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
-import type { LogEntry, Piece } from "../wal/entry.ts";
+import type { Piece, WalEntry } from "../wal/entry.ts";
 
 /** `replace` is an `upsert` that is known to have met a row. A rollup must not count it as a new one. */
 export const Op = { insert: 0, update: 1, upsert: 2, delete: 3, replace: 4 } as const;
@@ -71,11 +71,11 @@ export class Changelog {
   }
 }
 
-export function opsIn(entry: LogEntry, start: number, end: number): number[] {
+export function opsIn(entry: WalEntry, start: number, end: number): number[] {
   return (entry.columns.cells(Column.ops) as number[]).slice(start, end);
 }
 
-export function valuesIn(entry: LogEntry, name: "keys" | "befores" | "afters", start: number, end: number): string[] {
+export function valuesIn(entry: WalEntry, name: "keys" | "befores" | "afters", start: number, end: number): string[] {
   return (entry.columns.cells(Column[name]) as ByteString[]).slice(start, end);
 }
 
@@ -88,7 +88,7 @@ export interface Effect {
 }
 
 /** The effects of an entry's positions from `from` up to, but not including, `to`. A log table's have no rows. */
-export function effectsOf(entry: LogEntry, from: number, to: number, keyed: boolean): Effect[] {
+export function effectsOf(entry: WalEntry, from: number, to: number, keyed: boolean): Effect[] {
   let row = entry.rowAt(from);
   const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
   return notes.map(({ count, marks, tombstones }, index) => {

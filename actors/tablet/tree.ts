@@ -4,7 +4,7 @@ import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { mergeSorted } from "../../storage/runs/merge.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
-import type { Progress, RunReader } from "../../storage/runs/run_reader.ts";
+import type { OnBytesRead, RunReader } from "../../storage/runs/run_reader.ts";
 import { WriteBuffer } from "../../storage/runs/write_buffer.ts";
 
 /** What a buffered pair takes in memory besides its bytes. */
@@ -67,7 +67,7 @@ export class Tree {
    * The value of each key as of this call. The buffer answers first, and its tombstones are answers; what is left goes
    * to the runs in one batch.
    */
-  lookup(keys: readonly ByteString[], progress?: Progress): Values | Promise<Values> {
+  lookup(keys: readonly ByteString[], progress?: OnBytesRead): Values | Promise<Values> {
     const buffer = this.#buffer;
     const values: Values = new Array(keys.length);
     const wanted: number[] = [];

@@ -6,7 +6,7 @@ interface Task {
   readonly work: () => Promise<unknown>;
 }
 
-interface Lane {
+interface Subject {
   /** Cancels the delay before the task starts. Absent once it runs. */
   cancel?: () => void;
   running?: Promise<void>;
@@ -14,7 +14,7 @@ interface Lane {
 }
 
 export class Background {
-  readonly #lanes = new Map<object, Lane>();
+  readonly #lanes = new Map<object, Subject>();
   readonly #closed = new AbortController();
 
   constructor(
@@ -34,7 +34,7 @@ export class Background {
       if (!busy.cancel) busy.next = { delayMs, work };
       return;
     }
-    const lane: Lane = {};
+    const lane: Subject = {};
     this.#lanes.set(subject, lane);
     const run = (): void => {
       lane.cancel = undefined;

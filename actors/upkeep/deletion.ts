@@ -3,8 +3,8 @@ import type { Blobs } from "../../storage/kv/blobs.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { Key, Shard, Span } from "../../storage/kv/keys.ts";
 import type { Found, Store } from "../../storage/kv/store.ts";
+import type { Budget } from "../budget.ts";
 import { decodeEntry } from "../wal/entry.ts";
-import type { Budget } from "./budget.ts";
 
 /** Deletes a span in key order, with the keys that `owned` says each entry leads to. Returns whether it finished. */
 export async function deleteSpan(

@@ -7,19 +7,19 @@ import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Found } from "../../storage/kv/store.ts";
 import { discard, type Trash } from "../../storage/kv/trash.ts";
 import type { Bucket } from "../bucket/bucket.ts";
+import { flush, publish, unlessSwept } from "../bucket/flush.ts";
+import type { Budget } from "../budget.ts";
+import { mapConcurrently } from "../concurrency.ts";
+import { firstUnread } from "../feed/commits.ts";
+import type { Cursor } from "../feed/cursor.ts";
 import { raiseBounds } from "../metadata/bounds.ts";
-import { openMarks } from "../metadata/jobs.ts";
+import { openMarks } from "../metadata/job_records.ts";
 import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { inTurns } from "../read/contents.ts";
-import type { Cursor } from "../read/cursor.ts";
-import { firstUnread } from "../read/feed_keys.ts";
 import type { OpenTable } from "../router/router.ts";
 import { decodeHead } from "../wal/head.ts";
 import type { Manifest } from "../wal/manifests.ts";
-import type { Budget } from "./budget.ts";
 import { deleteEntries, deleteSpan } from "./deletion.ts";
-import { flush, publish, unlessSwept } from "./flush.ts";
 
 type FormerGeneration = NonNullable<Trash["generation"]>;
 
@@ -109,7 +109,7 @@ async function keepOnlyMarks(table: OpenTable, state: TableState, generation: Fo
         : undefined;
     });
   };
-  await inTurns(shardsIn(generation), (shard) => withBucket(table, state, generation, shard, shrink), 4);
+  await mapConcurrently(shardsIn(generation), (shard) => withBucket(table, state, generation, shard, shrink), 4);
   return true;
 }
 

@@ -1,89 +1,18 @@
 // Trims a table's log by commit time. It follows the feed, so quiet buckets are trimmed too and idle ones cost nothing.
 // The feed's new start is published first, then each bucket's; the sweeper deletes after the grace period.
 import { isFarAhead } from "../../storage/host.ts";
-import { shardName, type Stamp } from "../../storage/kv/keys.ts";
-import { discard } from "../../storage/kv/trash.ts";
+import type { Stamp } from "../../storage/kv/keys.ts";
+import type { Budget } from "../budget.ts";
+import { commitsAfter, feedSlices } from "../feed/commits.ts";
+import type { Cursor } from "../feed/cursor.ts";
+import { applyTrimming } from "../feed/trimming.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { inTurns } from "../read/contents.ts";
-import type { Cursor } from "../read/cursor.ts";
-import { commitsAfter } from "../read/feed_keys.ts";
 import type { OpenTable } from "../router/router.ts";
-import { changeCount, commitTime, type EntryItem, type FeedCommit } from "../wal/feed_item.ts";
-import type { Budget } from "./budget.ts";
-import { flush, publish, unlessSwept } from "./flush.ts";
+import { commitTime, type FeedCommit } from "../wal/feed_item.ts";
 import { holders } from "./holders.ts";
 
-const SLICE_COMMITS = 20_000;
-const SLICE_SHARDS = 256;
 const LOOKAHEAD_BATCHES_MIN = 8;
-
-interface Slice {
-  through: Stamp;
-  /** Each shard's last item. */
-  readonly items: Map<string, EntryItem>;
-  /** Its last commit that has changes, and the times of all that have. */
-  lost: Stamp;
-  readonly times: number[];
-}
-
-/** The commits after `stamp` for as long as they are `wanted`, in slices. */
-export async function* feedSlices(
-  state: TableState,
-  stamp: Stamp,
-  wanted: (commit: FeedCommit) => boolean,
-): AsyncGenerator<Slice> {
-  let slice: Slice | undefined;
-  let count = 0;
-  reading: for await (const commits of commitsAfter(state, stamp)) {
-    for (const commit of commits) {
-      if (!wanted(commit)) break reading;
-      slice ??= { through: "", items: new Map(), lost: "", times: [] };
-      slice.through = commit.stamp;
-      for (const item of commit.items) if (item.kind === "entry") slice.items.set(shardName(item), item);
-      if (commit.items.some((item) => changeCount(item) > 0)) {
-        slice.lost = commit.stamp;
-        slice.times.push(commitTime(commit));
-      }
-      if (++count < SLICE_COMMITS && slice.items.size < SLICE_SHARDS) continue;
-      yield slice;
-      [slice, count] = [undefined, 0];
-    }
-  }
-  if (slice) yield slice;
-}
-
-async function trimBucket(table: OpenTable, state: TableState, item: EntryItem): Promise<void> {
-  const { store } = table.context;
-  const shard = { generation: item.generation, bucket: item.bucket };
-  const bucket = table.bucket(state, item.partition, shard);
-  const logStart = { position: item.position + 1, offset: item.offset + item.count, bytes: item.bytes };
-  const head = await store.get(bucket.wal.headKey);
-  const swept = head.value === null || await unlessSwept(bucket, async () => {
-    await bucket.levelFully(head);
-    if (bucket.tablet.manifest.flushed < logStart.position) await flush(bucket, true);
-    while (bucket.wal.manifests.known.logStart.position < logStart.position) {
-      await publish(bucket, (newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
-    }
-  });
-  if (!swept) return;
-  // Its generation has been swept, all but the entries that the feed still named.
-  const trash = discard(state.blobs, { shard: { ...shard, entriesBelow: logStart.position } });
-  await store.tryCommit("trim the log", { checks: [state.check], sets: [trash] });
-}
-
-/** Brings the buckets' log starts up to the feed's. Returns whether it got there. */
-export async function applyTrimming(table: OpenTable, state: TableState, budget?: Budget): Promise<boolean> {
-  const { applied, trimmed } = await readBounds(state);
-  if (applied >= trimmed) return true;
-  for await (const { through, items } of feedSlices(state, applied, ({ stamp }) => stamp <= trimmed)) {
-    await inTurns([...items.values()], (item) => trimBucket(table, state, item), 4);
-    const trash = discard(state.blobs, { feedThrough: through });
-    if (!await raiseBounds(state, { applied: through }, { sets: [trash] })) return false;
-    if (budget?.spent) return through === trimmed;
-  }
-  return true;
-}
 
 /**
  * The first commit after `stamp` that no clock far ahead has stamped, unless that is the very next one. Those before it

@@ -5,18 +5,18 @@ import { type Key, keys as rootKeys, TableKeys, under } from "../../storage/kv/k
 import { decodeRecord } from "../../storage/kv/records.ts";
 import type { Store } from "../../storage/kv/store.ts";
 import { discard, type Trash } from "../../storage/kv/trash.ts";
+import { isPinned } from "../backup/pins.ts";
+import { expireMarks, unlessSwept } from "../bucket/flush.ts";
+import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import { raiseBounds } from "../metadata/bounds.ts";
 import { abandonRestore, type Orphan } from "../metadata/catalog.ts";
 import { type Receipt, RECEIPT_MS } from "../metadata/receipts.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
-import type { Budget } from "./budget.ts";
 import { deleteEntries, deleteSpan } from "./deletion.ts";
-import { expireMarks, unlessSwept } from "./flush.ts";
 import { isUnread, sweepGeneration } from "./generations.ts";
 import { holders } from "./holders.ts";
-import { isPinned } from "./pins.ts";
 
 class TableSweep {
   readonly #store: Store;

@@ -2,28 +2,27 @@
 // of these happening on time.
 import { hasCode } from "../../storage/errors.ts";
 import type { Bucket } from "../bucket/bucket.ts";
+import { compactOnce, flush, unlessSwept } from "../bucket/flush.ts";
+import { repackOnce } from "../bucket/repack.ts";
+import { Budget } from "../budget.ts";
+import { mapConcurrently } from "../concurrency.ts";
 import type { Context } from "../context.ts";
+import { feedSlices, firstUnread } from "../feed/commits.ts";
+import { parseCursor } from "../feed/cursor.ts";
+import { measureTimes } from "../feed/times.ts";
+import { type Lake, lakeProgress } from "../lake/port.ts";
+import { grow } from "../layout/growth.ts";
 import { Mailbox } from "../mailbox.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import { listTables } from "../metadata/catalog.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { inTurns } from "../read/contents.ts";
-import { parseCursor } from "../read/cursor.ts";
-import { firstUnread } from "../read/feed_keys.ts";
-import { measureTimes } from "../read/feed_times.ts";
 import type { UpkeepHooks } from "../router/residents.ts";
 import { type OpenTable, Router } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
+import { Rollup } from "../views/rollup.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
-import { Budget } from "./budget.ts";
-import { compactOnce, flush, unlessSwept } from "./flush.ts";
-import { grow } from "./growth.ts";
-import { lakeProgress } from "./holders.ts";
-import type { Lake } from "./lake_port.ts";
-import { repackOnce } from "./repack.ts";
-import { feedSlices, trim } from "./retention.ts";
-import { Rollup } from "./rollup.ts";
+import { trim } from "./retention.ts";
 import { survey } from "./survey.ts";
 import { sweepOrphans, sweepTable } from "./sweeper.ts";
 
@@ -182,7 +181,7 @@ export class Upkeep implements UpkeepHooks {
     const { counters } = this.context;
     const workBefore = counters.flushes + counters.compactions;
     for await (const { through, items } of feedSlices(state, maintained, ({ stamp }) => stamp <= last)) {
-      const tended = await inTurns([...items.values()], async ({ partition, generation, bucket: number }) => {
+      const tended = await mapConcurrently([...items.values()], async ({ partition, generation, bucket: number }) => {
         // A pass that stops within a slice meets its buckets again, so it must have done something that lasts.
         if (budget.spent && counters.flushes + counters.compactions > workBefore) return false;
         const bucket = table.bucket(state, partition, { generation, bucket: number });

@@ -24,7 +24,7 @@ export interface Piece {
   readonly columns: readonly StoredColumn[];
 }
 
-export interface Extent {
+export interface EntryExtent {
   readonly firstPosition: number;
   readonly positions: number;
   readonly firstOffset: number;
@@ -77,13 +77,13 @@ export function encodeBody(
   return { body: out.byte(method).count(plain.length).count(stored.length).raw(stored).raw(bytes).view(), plainBytes };
 }
 
-export function encodeEntry(extent: Extent, body: Uint8Array | BlobRef): Uint8Array {
+export function encodeEntry(extent: EntryExtent, body: Uint8Array | BlobRef): Uint8Array {
   const out = headerScratch.take().count(extent.firstPosition).count(extent.positions).count(extent.firstOffset);
   if (body instanceof Uint8Array) return frame(out.count(0).view(), body);
   return frame(out.count(body.chunks).sized(body.id).view());
 }
 
-export function decodeEntry(value: Uint8Array): { extent: Extent; body: Uint8Array | BlobRef } {
+export function decodeEntry(value: Uint8Array): { extent: EntryExtent; body: Uint8Array | BlobRef } {
   const payload = unframe(value);
   const reader = new ByteReader(toByteString(payload.subarray(0, HEADER_BYTES_MAX)));
   const extent = { firstPosition: reader.count(), positions: reader.count(), firstOffset: reader.count() };
@@ -91,7 +91,7 @@ export function decodeEntry(value: Uint8Array): { extent: Extent; body: Uint8Arr
   return { extent, body: chunks === 0 ? payload.subarray(reader.at) : { chunks, id: reader.sized() } };
 }
 
-export class LogEntry {
+export class WalEntry {
   readonly firstPosition: number;
   /** The position after its last. */
   readonly endPosition: number;
@@ -101,7 +101,7 @@ export class LogEntry {
   readonly #readNotes: () => Uint8Array;
   #notes: Note[] | undefined;
 
-  constructor(extent: Extent, body: Uint8Array, readonly blob?: BlobRef) {
+  constructor(extent: EntryExtent, body: Uint8Array, readonly blob?: BlobRef) {
     this.firstPosition = extent.firstPosition;
     this.endPosition = extent.firstPosition + extent.positions;
     this.firstOffset = extent.firstOffset;

@@ -2,7 +2,7 @@
 import { type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
 import { type Shard, shardName, type Span } from "../../storage/kv/keys.ts";
 import type { Found } from "../../storage/kv/store.ts";
-import { decodeEntry, LogEntry } from "./entry.ts";
+import { decodeEntry, WalEntry } from "./entry.ts";
 
 const WAVE_CHUNKS_MAX = 160;
 const FIRST_BATCH_ENTRIES = 16;
@@ -14,7 +14,7 @@ export function entriesFrom({ keys }: Blobs, shard: Shard, position: number): Sp
 }
 
 /** Fetches the bodies that lie in blobs, a few MiB at a time. */
-async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): AsyncGenerator<LogEntry[]> {
+async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): AsyncGenerator<WalEntry[]> {
   const stored = found.map(({ value }) => decodeEntry(value)).filter(({ extent }) => extent.firstPosition < to);
   for (let start = 0, end = 0; start < stored.length; start = end) {
     const refs: BlobRef[] = [];
@@ -26,7 +26,7 @@ async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): A
     }
     const bodies = await blobs.readExtents(refs.map(({ id, chunks }) => [id, { first: 0, count: chunks }]));
     yield stored.slice(start, end).map(({ extent, body }) =>
-      body instanceof Uint8Array ? new LogEntry(extent, body) : new LogEntry(extent, bodies.shift()!, body)
+      body instanceof Uint8Array ? new WalEntry(extent, body) : new WalEntry(extent, bodies.shift()!, body)
     );
   }
 }
@@ -42,7 +42,7 @@ export async function* readEntries(
   from: number,
   to: number,
   ahead?: readonly Found[],
-): AsyncGenerator<[entry: LogEntry, position: number]> {
+): AsyncGenerator<[entry: WalEntry, position: number]> {
   const list = (start: number, limit: number): Promise<Found[]> =>
     blobs.store.range(entriesFrom(blobs, shard, start), Math.min(limit, to - start));
   let next: Promise<Found[] | undefined> | undefined;

@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer";
 import { gzipSync } from "node:zlib";
 import { concat } from "../../storage/codec/concat.ts";
-import { encodeArrow } from "../../storage/formats/arrow_out.ts";
+import { encodeArrow } from "../../storage/formats/arrow/writer.ts";
 import { ParquetBuffer, ParquetWriter } from "../../storage/lake/parquet_writer_lib.ts";
 import { MIB } from "../../storage/limits.ts";
 import { Batch } from "../../storage/schema/batch.ts";

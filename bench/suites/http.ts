@@ -1,7 +1,7 @@
 // Writes over HTTP, from this process to a server in another: single rows, and batches of NDJSON and Arrow.
 import { Buffer } from "node:buffer";
 import { connect } from "../../mod.ts";
-import type { Utf8, Vector } from "../../storage/formats/arrow_lib.ts";
+import type { Utf8, Vector } from "../../storage/formats/arrow/lib.ts";
 import { LOG, startFreshet, writeRates } from "../harness/freshet.ts";
 import { encodePost, sendAll } from "../harness/http_load.ts";
 import { denoArguments, freePort, LOOPBACK, startServer } from "../harness/processes.ts";
@@ -33,7 +33,7 @@ function ndjsonBatches(port: number, path: string, rows: readonly Event[]): Uint
 }
 
 async function arrowBatches(port: number, path: string, rows: readonly Event[]): Promise<Uint8Array[]> {
-  const arrow = await import("../../storage/formats/arrow_lib.ts");
+  const arrow = await import("../../storage/formats/arrow/lib.ts");
   // The workload's text is ASCII, so a length is a byte count.
   const texts = (values: string[]): Vector<Utf8> => {
     const valueOffsets = new Int32Array(values.length + 1);

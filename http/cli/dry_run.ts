@@ -1,17 +1,17 @@
 // Reads a file and checks its rows as an import would, storing nothing. Checks that need a stored row are not made.
 import type { ImportOptions, ImportProgress } from "../../actors/api/types.ts";
-import { placeOf } from "../../actors/bulk/source_rows.ts";
-import { TableMetadata } from "../../actors/metadata/table_metadata.ts";
-import { checkOperation } from "../../actors/tablet/merge.ts";
+import { placeOf } from "../../actors/jobs/source_rows.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { located } from "../../storage/formats/chunks.ts";
 import { readSource } from "../../storage/formats/read.ts";
 import type { Rejection } from "../../storage/formats/source_types.ts";
+import { checkOperation } from "../../storage/merge/merge.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
 import { parseDefinition } from "../../storage/schema/definition.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { toRows } from "../../storage/schema/rows.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 
 /** Refuses a definition that `createTable` would. A rollup's source has no bearing on the rows that it takes. */
 export function checkedMetadata({ rollup: _rollup, ...definition }: TableDefinition): TableMetadata {

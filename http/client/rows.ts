@@ -1,5 +1,5 @@
 // Rows on their way out of the client, and on their way in.
-import type { ArrowTable, RecordBatch } from "../../storage/formats/arrow_types.ts";
+import type { ArrowTable, RecordBatch } from "../../storage/formats/arrow/types.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromBase64, isRecord, toTypedJson } from "../wire/typed_json.ts";
 
@@ -11,7 +11,7 @@ export function isArrow(value: unknown): value is ArrowTable | RecordBatch {
 }
 
 export async function arrowBytes(value: ArrowTable | RecordBatch): Promise<Uint8Array> {
-  const { RecordBatchStreamWriter } = await import("../../storage/formats/arrow_lib.ts");
+  const { RecordBatchStreamWriter } = await import("../../storage/formats/arrow/lib.ts");
   return RecordBatchStreamWriter.writeAll("batches" in value ? value : [value]).toUint8Array(true);
 }
 

@@ -1,5 +1,4 @@
 // A Table whose every call is a request.
-import { followChanges } from "../../actors/api/follow.ts";
 import { checkOptionNames } from "../../actors/api/options.ts";
 import type {
   Abortable,
@@ -23,8 +22,9 @@ import type {
   WriteResult,
 } from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
+import { followChanges } from "../../actors/feed/follow.ts";
 import { invalid } from "../../storage/errors.ts";
-import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { randomId } from "../../storage/host.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
@@ -142,7 +142,7 @@ export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
 
   async *scanArrow(options: ScanOptions = {}): AsyncGenerator<RecordBatch> {
     checkOptionNames("scanArrow", options);
-    const { RecordBatchReader } = await import("../../storage/formats/arrow_lib.ts");
+    const { RecordBatchReader } = await import("../../storage/formats/arrow/lib.ts");
     const chunks = this.#transport.stream(this.#scanAsk(options, MEDIA_TYPES.arrow));
     // Arrow's reader takes a failure of its input for the end, so the failure is kept and thrown here.
     let failure: { error: unknown } | undefined;

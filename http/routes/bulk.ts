@@ -3,7 +3,7 @@ import type { BulkWriter } from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest } from "../../actors/bulk/plan.ts";
 import { invalid } from "../../storage/errors.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { type Api, type Call, json } from "../api.ts";
+import { type Api, json, type RouteCall } from "../api.ts";
 import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { arrowBatches } from "./files.ts";
@@ -14,7 +14,7 @@ import { anyObject, bulkResultShape } from "./shapes.ts";
 type RowsIn = Parameters<BulkWriter["write"]>[0];
 
 /** A writer lives for one request, since the next might reach another instance. */
-async function runWriter(call: Call): Promise<BulkMessage> {
+async function runWriter(call: RouteCall): Promise<BulkMessage> {
   const { table } = call;
   using upload = call.upload();
   let writer: BulkWriter | undefined;

@@ -1,10 +1,10 @@
 // The change feed, as a long poll or as server-sent events, and the named consumers that keep a place in it.
-import { type FeedPage, toChanges } from "../../actors/api/changes.ts";
-import { changesIn } from "../../actors/read/feed_page.ts";
+import { type FeedPage, toChanges } from "../../actors/feed/changes.ts";
+import { changesIn } from "../../actors/feed/page.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { jsonRows } from "../../storage/formats/write.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { type Api, type Call, json, JSON_HEADERS, noContent } from "../api.ts";
+import { type Api, json, JSON_HEADERS, noContent, type RouteCall } from "../api.ts";
 import { errorEvent, EVENT_STREAM, EVENT_STREAM_HEADERS } from "../event_stream.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
@@ -28,7 +28,7 @@ const feedQuery = {
     .describe(`Seconds to wait for a change, of which at most ${WAIT_SECONDS_MAX} count. Default: 0.`),
   int64: int64Form,
 };
-type FeedCall = Call<z.output<z.ZodObject<typeof feedQuery>>>;
+type FeedCall = RouteCall<z.output<z.ZodObject<typeof feedQuery>>>;
 
 /** Rows come as JSON text, so the page is put together as text too. */
 async function pageText(call: FeedCall, page: FeedPage): Promise<string> {
@@ -134,7 +134,7 @@ export function addConsumerRoutes(api: Api): void {
     verb: string,
     summary: string,
     body: z.ZodType<T>,
-    act: (consumers: Call["table"]["consumers"], name: string, request: T) => Promise<{ cursor: string } | void>,
+    act: (consumers: RouteCall["table"]["consumers"], name: string, request: T) => Promise<{ cursor: string } | void>,
     reply?: z.ZodType,
   ): void {
     api.route(

@@ -1,6 +1,6 @@
 // The routes that stream in a file of any size: import and load.
 import type { ImportOptions, ImportProgress } from "../../actors/api/types.ts";
-import type { RecordBatch } from "../../storage/formats/arrow_types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
 import { BODY_LIMITS } from "../../storage/formats/chunks.ts";
 import { Input } from "../../storage/formats/input.ts";
 import { formatOfContentType } from "../../storage/formats/read.ts";
@@ -9,7 +9,7 @@ import type { Source, SourceOptions } from "../../storage/formats/source_types.t
 import { MIB } from "../../storage/limits.ts";
 import { type Batch, ExactNumber } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { type Api, type Call, json } from "../api.ts";
+import { type Api, json, type RouteCall } from "../api.ts";
 import { toWireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
 import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
@@ -36,7 +36,7 @@ const UNREAD_BYTES_MAX = MIB;
 const UNNAMED_FORMAT = /^application\/(octet-stream|gzip|x-gzip)\s*(;|$)/i;
 
 const fileQuery = { ...keyQuery, ...sourceQuery };
-type FileCall = Call<z.output<z.ZodObject<typeof fileQuery>>>;
+type FileCall = RouteCall<z.output<z.ZodObject<typeof fileQuery>>>;
 
 /** Disposing of it gives its place among the uploads back. */
 interface SentFile extends Disposable {
@@ -49,7 +49,7 @@ interface SentFile extends Disposable {
 /** The record batches of an Arrow stream that travelled as one line of typed JSON. */
 export async function* arrowBatches(bytes: Uint8Array): AsyncGenerator<RecordBatch> {
   const { readFields } = await import("../../storage/formats/columnar.ts");
-  const { toRecordBatch } = await import("../../storage/formats/arrow_out.ts");
+  const { toRecordBatch } = await import("../../storage/formats/arrow/writer.ts");
   const input = await Input.open(bytes);
   try {
     const columnar = await openColumnar(input, "arrow", BODY_LIMITS);
@@ -59,7 +59,7 @@ export async function* arrowBatches(bytes: Uint8Array): AsyncGenerator<RecordBat
   }
 }
 
-async function* typedRows(call: Call, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<object> {
+async function* typedRows(call: RouteCall, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<object> {
   for await (const lines of linesOf(chunks)) {
     let rows: unknown[] = [];
     for (const line of lines) {
@@ -137,7 +137,7 @@ function reportedImport(call: FileCall, op: ImportOptions["op"], skipRejected: b
 }
 
 /** A row may have been rejected for being what JSON cannot hold, and is then reported as null. */
-function rejectedJson(call: Call, data: unknown): string {
+function rejectedJson(call: RouteCall, data: unknown): string {
   try {
     if (call.query.typed) return toTypedJson(data);
     return JSON.stringify(

@@ -1,12 +1,12 @@
 // The reply to a lookup. As JSON, rows can take a hundred times what they do as stored, so a large one is streamed.
 import { decodeRows } from "../../actors/read/columns.ts";
-import type { Found } from "../../actors/read/lookup.ts";
+import type { FoundRows } from "../../actors/read/lookup.ts";
 import type { ByteString } from "../../storage/byte_string.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { jsonRowBytes, jsonRows, TEXT_BYTES } from "../../storage/formats/write.ts";
 import { systemHost } from "../../storage/host.ts";
 import { Pacer } from "../../storage/pacer.ts";
-import { type Call, JSON_HEADERS } from "../api.ts";
+import { JSON_HEADERS, type RouteCall } from "../api.ts";
 import { SILENCE_MS_MAX } from "../bodies.ts";
 import { streamOf } from "../wire/streams.ts";
 import { replyOpening } from "./params.ts";
@@ -16,7 +16,7 @@ type Values = readonly (ByteString | undefined)[];
 
 const RECHECK_MS = 1000;
 
-function rowsJson(call: Call, { state }: Found, values: Values): string {
+function rowsJson(call: RouteCall, { state }: FoundRows, values: Values): string {
   const present = values.filter((value) => value !== undefined);
   const texts = jsonRows(decodeRows(state.codecs.decoder, present), call.query.int64 === "string");
   let next = 0;
@@ -30,7 +30,7 @@ function sliceEnd(values: Values, start: number, rowBytes: number): number {
   return end;
 }
 
-function streamed(call: Call, found: Found, opening: string, rowBytes: number): ReadableStream<Uint8Array> {
+function streamed(call: RouteCall, found: FoundRows, opening: string, rowBytes: number): ReadableStream<Uint8Array> {
   const { values } = found;
   const count = values.length;
   const pacer = new Pacer(systemHost);
@@ -64,7 +64,7 @@ function streamed(call: Call, found: Found, opening: string, rowBytes: number): 
 }
 
 /** It gives the lookup's room back when the rows have gone. */
-export function lookupReply(call: Call, found: Found): Response {
+export function lookupReply(call: RouteCall, found: FoundRows): Response {
   const { columns } = found.state.codecs.decoder;
   const opening = `${replyOpening(call, columns)}"rows":[`;
   const rowBytes = jsonRowBytes(columns);

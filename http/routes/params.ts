@@ -4,7 +4,7 @@ import { invalid } from "../../storage/errors.ts";
 import type { SourceOptions } from "../../storage/formats/source_types.ts";
 import { type Column, typeName } from "../../storage/schema/types.ts";
 import { z } from "../../storage/schema/zod.ts";
-import type { Call } from "../api.ts";
+import type { RouteCall } from "../api.ts";
 import { decodeUtf8 } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { rowShape } from "./shapes.ts";
@@ -56,7 +56,7 @@ export const sourceQuery = {
 /** UTF-8 is left to detection, since many senders claim it for whatever they send. */
 const CSV_CHARSET = /^text\/.*;\s*charset="?(?!utf-?8)([\w-]+)/i;
 
-export function sourceOptions({ query, request }: Call<z.output<z.ZodObject<typeof sourceQuery>>>): SourceOptions {
+export function sourceOptions({ query, request }: RouteCall<z.output<z.ZodObject<typeof sourceQuery>>>): SourceOptions {
   const { rename, ignoreUnknown, decimal, dateOrder, separator } = query;
   const encoding = query.encoding ?? CSV_CHARSET.exec(request.headers.get("content-type") ?? "")?.[1];
   return { rename, ignoreUnknown, decimal, dateOrder, separator, encoding };
@@ -86,7 +86,7 @@ function asUtf8(header: string): string {
   }
 }
 
-export function idempotencyKeyOf(call: Call<{ idempotencyKey?: string }>): string | undefined {
+export function idempotencyKeyOf(call: RouteCall<{ idempotencyKey?: string }>): string | undefined {
   const key = call.header("idempotency-key");
   if (key === undefined) return call.query.idempotencyKey;
   if (call.query.idempotencyKey === undefined) return asUtf8(key);
@@ -94,7 +94,7 @@ export function idempotencyKeyOf(call: Call<{ idempotencyKey?: string }>): strin
 }
 
 /** Of `offers`, the first being the default, the media type that the Accept header likes best. */
-export function accepted<T extends string>(call: Call, offers: readonly T[]): T | undefined {
+export function accepted<T extends string>(call: RouteCall, offers: readonly T[]): T | undefined {
   const header = call.header("accept");
   if (!header) return offers[0];
   let best: T | undefined;
@@ -116,12 +116,12 @@ export function columnTypes(columns: readonly Pick<Column, "name" | "type">[]): 
 }
 
 /** The opening of a JSON reply that holds rows. */
-export function replyOpening(call: Call, columns: readonly Pick<Column, "name" | "type">[]): string {
+export function replyOpening(call: RouteCall, columns: readonly Pick<Column, "name" | "type">[]): string {
   return call.query.typed ? `{"columns":${columnTypes(columns)},` : "{";
 }
 
-/** Applies `?int64=string` to partitions' values. Call it after they were read, so that their specs are known. */
-export async function partitionWriter(call: Call): Promise<<P extends PartitionName>(partition: P) => P> {
+/** Applies `?int64=string` to partitions' values. RouteCall it after they were read, so that their specs are known. */
+export async function partitionWriter(call: RouteCall): Promise<<P extends PartitionName>(partition: P) => P> {
   if (call.query.int64 !== "string") return (partition) => partition;
   const { metadata } = await call.services.db.engine.router.table(call.table.name).actor.state();
   return (partition) => {

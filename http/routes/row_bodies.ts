@@ -1,9 +1,9 @@
 // From a request's body to the rows of one call: at once if it is small, and otherwise when there is room for it.
-import { ChunkedRows } from "../../actors/router/large_call.ts";
+import { ChunkedRows } from "../../actors/write/large_call.ts";
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import type { Chunk } from "../../storage/formats/chunks.ts";
-import { ByteReader, isGzip } from "../../storage/formats/input.ts";
-import { splitObjects } from "../../storage/formats/json_in.ts";
+import { InputReader, isGzip } from "../../storage/formats/input.ts";
+import { splitObjects } from "../../storage/formats/json/reader.ts";
 import {
   BodyLines,
   formatOfContentType,
@@ -18,13 +18,13 @@ import type { Rows } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { z } from "../../storage/schema/zod.ts";
 import type { Decode } from "../admission.ts";
-import type { Call } from "../api.ts";
+import type { RouteCall } from "../api.ts";
 import { SMALL_BYTES_MAX } from "../bodies.ts";
 import { gunzipLarge } from "../gunzip.ts";
 import { decodeUtf8 } from "../wire/lines.ts";
 import { sourceOptions, type sourceQuery } from "./params.ts";
 
-type RowsCall = Call<z.output<z.ZodObject<typeof sourceQuery>>>;
+type RowsCall = RouteCall<z.output<z.ZodObject<typeof sourceQuery>>>;
 type Action<T> = (rows: Rows | ChunkedRows) => Promise<T>;
 type Decoder = (columns: readonly Column[]) => Decode;
 
@@ -35,18 +35,18 @@ function isFew(rows: Rows, columnCount: number): boolean {
   return slotBytes(rows.length, columnCount) <= MIB;
 }
 
-function typedRows(call: Call, text: string): unknown[] {
+function typedRows(call: RouteCall, text: string): unknown[] {
   const rows = call.parse(text);
   return Array.isArray(rows) ? rows : [rows];
 }
 
 /** The client's JSON, whose long arrays are parsed a block at a time. */
-async function* typedChunks(call: Call, bytes: Uint8Array): AsyncGenerator<Chunk> {
+async function* typedChunks(call: RouteCall, bytes: Uint8Array): AsyncGenerator<Chunk> {
   if (bytes.length <= QUICK_BYTES_MAX || bytes[0] !== OPEN_ARRAY) {
     return yield { rows: typedRows(call, decodeUtf8(bytes)), firstRow: 0, rejected: 0, bytes: bytes.length };
   }
   let firstRow = 0;
-  for await (const objects of splitObjects(new ByteReader(bytes))) {
+  for await (const objects of splitObjects(new InputReader(bytes))) {
     const text = `[${objects.join()}]`;
     yield { rows: typedRows(call, text), firstRow, rejected: 0, bytes: text.length };
     firstRow += objects.length;

@@ -5,7 +5,7 @@ import { FreshetError } from "../../storage/errors.ts";
 import { encodeBatches, jsonRows, jsonSlices } from "../../storage/formats/write.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
-import type { Api, Call } from "../api.ts";
+import type { Api, RouteCall } from "../api.ts";
 import { fromWireError } from "../wire/errors.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { resumed, streamOf } from "../wire/streams.ts";
@@ -26,7 +26,7 @@ type Chunks = AsyncGenerator<Uint8Array | string>;
 
 const OFFERS = [MEDIA_TYPES.json, MEDIA_TYPES.ndjson, MEDIA_TYPES.csv, MEDIA_TYPES.arrow];
 
-async function* jsonChunks(call: Call, scan: Scan, batches: AsyncIterable<Batch>, paged: boolean): Chunks {
+async function* jsonChunks(call: RouteCall, scan: Scan, batches: AsyncIterable<Batch>, paged: boolean): Chunks {
   yield `${replyOpening(call, scan.columns)}"rows":[`;
   let comma = "";
   for await (const batch of batches) {
@@ -39,7 +39,7 @@ async function* jsonChunks(call: Call, scan: Scan, batches: AsyncIterable<Batch>
 }
 
 /** NDJSON for the client, which opens with the columns' types, and can end with an error that keeps its code. */
-async function* typedLines(call: Call, scan: Scan, lines: AsyncIterable<Uint8Array>): Chunks {
+async function* typedLines(call: RouteCall, scan: Scan, lines: AsyncIterable<Uint8Array>): Chunks {
   yield `{"__columns":${columnTypes(scan.columns)}}\n`;
   try {
     yield* lines;
@@ -49,7 +49,7 @@ async function* typedLines(call: Call, scan: Scan, lines: AsyncIterable<Uint8Arr
 }
 
 /** A failure errors the stream, which breaks the connection, so that no reader takes a part for the whole. */
-export async function* breakingOnFailure(call: Call, chunks: AsyncIterable<Uint8Array | string>): Chunks {
+export async function* breakingOnFailure(call: RouteCall, chunks: AsyncIterable<Uint8Array | string>): Chunks {
   try {
     yield* chunks;
   } catch (error) {
@@ -57,7 +57,7 @@ export async function* breakingOnFailure(call: Call, chunks: AsyncIterable<Uint8
   }
 }
 
-async function answerScan(call: Call<{ escapeFormulas?: boolean }>, options: ScanOptions): Promise<Response> {
+async function answerScan(call: RouteCall<{ escapeFormulas?: boolean }>, options: ScanOptions): Promise<Response> {
   const type = accepted(call, OFFERS);
   if (type === undefined) {
     const message = `Cannot send rows as ${call.header("accept")}. Accept one of ${OFFERS.join(", ")}.`;

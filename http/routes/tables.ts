@@ -5,7 +5,7 @@ import { alterationSchema, definitionSchema } from "../../storage/schema/definit
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { may } from "../access.ts";
-import { type Api, type Call, json, noContent } from "../api.ts";
+import { type Api, json, noContent, type RouteCall } from "../api.ts";
 import { partitionWriter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
 import { descriptionShape, doneShape, partitionsShape, statsShape, tableNamesShape } from "./shapes.ts";
 
@@ -87,7 +87,7 @@ export function addTableRoutes(api: Api): void {
   });
 }
 
-async function partitionsReply(call: Call, partitions: Partition[]): Promise<Response> {
+async function partitionsReply(call: RouteCall, partitions: Partition[]): Promise<Response> {
   return json({ partitions: partitions.map(await partitionWriter(call)) });
 }
 

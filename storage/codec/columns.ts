@@ -4,8 +4,8 @@ import { toByteString, toUtf8 } from "../byte_string.ts";
 import { corrupt } from "../errors.ts";
 import type { Cell, ColumnType, Integer } from "../schema/types.ts";
 import { ByteReader, type ByteWriter, Scratch } from "./bytes.ts";
-import { readNarrow, writeNarrow } from "./narrow.ts";
 import { compress, COMPRESSED, CompressionEstimate, decompress, STORED } from "./compression.ts";
+import { readNarrow, writeNarrow } from "./narrow.ts";
 
 export const Layout = { boolean: 0, int32: 1, float32: 2, float64: 3, integer: 4, text: 5, bytes: 6 } as const;
 export type Layout = typeof Layout[keyof typeof Layout];
@@ -159,7 +159,7 @@ function compressTail(out: ByteWriter, start: number, id: number, estimates: Map
   return COMPRESSED;
 }
 
-interface Slot {
+interface ColumnSlot {
   readonly layout: Layout;
   readonly method: number;
   readonly plainBytes: number;
@@ -172,7 +172,7 @@ export class ColumnReader {
   readonly length: number;
   /** The size of all columns with no compression and no short forms. Pages and caches are bounded by it. */
   readonly plainBytes: number;
-  readonly #slots = new Map<number, Slot>();
+  readonly #slots = new Map<number, ColumnSlot>();
   #nulls: Cell[] | undefined;
 
   constructor(bytes: Uint8Array) {

@@ -22,7 +22,7 @@ const SLOT_BYTES = 8;
 /** About what a few cells and a key made of them take. */
 const NARROW_ROW_BYTES = 100;
 
-interface Page {
+interface PackedPage {
   readonly firstRow: number;
   readonly bytes: Buffer;
   /** Where each row starts, then where the last one ends. */
@@ -102,7 +102,7 @@ export class PackedRows implements BoundRows {
   bytes = 0;
   /** Its cells come only from `unpack`. */
   readonly columns = [];
-  readonly #pages: Page[] = [];
+  readonly #pages: PackedPage[] = [];
   #lastPage = 0;
 
   /** `omitted` is what stands for a value that was left out. */
@@ -196,7 +196,7 @@ export class PackedRows implements BoundRows {
   }
 
   /** Rows are asked for in rising order, so the search starts where the last one ended. */
-  #pageOf(row: number): Page {
+  #pageOf(row: number): PackedPage {
     const pages = this.#pages;
     if (row < pages[this.#lastPage].firstRow) this.#lastPage = 0;
     while (row >= pages[this.#lastPage + 1]?.firstRow) this.#lastPage++;

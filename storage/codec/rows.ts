@@ -24,14 +24,14 @@ export function tombstoneVersion(value: ByteString | undefined, horizon: number)
 }
 
 /** Where a row's cells are, and how each is laid out. */
-interface Shape {
+interface RowLayout {
   readonly layouts: readonly Layout[];
   /** For each column, its place among the null bits, or -1 if it is required. */
   readonly nullBits: readonly number[];
   readonly nullBytes: number;
 }
 
-function shapeOf(schema: Schema): Shape {
+function shapeOf(schema: Schema): RowLayout {
   let bits = 0;
   const nullBits = schema.columns.map((column) => column.nullable ? bits++ : -1);
   return { layouts: schema.columns.map((column) => layoutOf(column.type)), nullBits, nullBytes: Math.ceil(bits / 8) };
@@ -41,7 +41,7 @@ const scratch = new Scratch();
 
 export class RowEncoder {
   readonly #tag: number;
-  readonly #shape: Shape;
+  readonly #shape: RowLayout;
 
   constructor(schema: Schema) {
     this.#tag = schema.id + 1;
@@ -86,7 +86,7 @@ export class RowEncoder {
   }
 }
 
-interface Projection extends Shape {
+interface Projection extends RowLayout {
   /** For each stored column up to the last one wanted, its place in the result, or -1. */
   readonly targets: readonly number[];
 }

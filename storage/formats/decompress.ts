@@ -13,10 +13,10 @@ function filling(fill: (input: Uint8Array, output: Uint8Array) => number): Codec
   };
 }
 
-type Bounds = { maxOutputLength: number; chunkSize: number };
+type SizeBounds = { maxOutputLength: number; chunkSize: number };
 
 /** With one chunk for all of it, the output is not held twice to be joined. */
-function native(unpack: (input: Uint8Array, options: Bounds) => Uint8Array): Codec {
+function native(unpack: (input: Uint8Array, options: SizeBounds) => Uint8Array): Codec {
   return (input, size) => unpack(input, { maxOutputLength: size, chunkSize: size + 64 });
 }
 
@@ -44,7 +44,7 @@ async function zstdCodec(): Promise<Codec> {
     zlib.zstdCompressSync(new Uint8Array(1));
     return native(zlib.zstdDecompressSync);
   } catch {
-    const { decompressZstd } = await import("./parquet_lib.ts");
+    const { decompressZstd } = await import("./parquet/lib.ts");
     return (input, size) => decompressZstd(soleZstdFrame(input), new Uint8Array(size));
   }
 }

@@ -3,36 +3,36 @@ import { type FreshetError, invalid, tooLarge } from "../errors.ts";
 import { COLUMNS_MAX } from "../limits.ts";
 import { typeName } from "../schema/types.ts";
 import { isPlainObject } from "../schema/untrusted.ts";
-import { arrowColumnar } from "./arrow_objects.ts";
+import { arrowColumnar } from "./arrow/objects.ts";
 import { located, shown, SOURCE_LIMITS } from "./chunks.ts";
 import { type Columnar, unreadableField } from "./columnar.ts";
-import { headerRenamer } from "./csv_in.ts";
-import { type Candidate, filledCells, openCsv, repeatsHeader, shapeFault } from "./csv_layout.ts";
-import type { CsvRecord } from "./csv_records.ts";
-import { decimalMarks } from "./csv_spellings.ts";
+import { type Candidate, filledCells, openCsv, repeatsHeader, shapeFault } from "./csv/layout.ts";
+import { headerRenamer } from "./csv/reader.ts";
+import type { CsvRecord } from "./csv/records.ts";
+import { decimalMarks } from "./csv/spellings.ts";
 import { Evidence } from "./infer_types.ts";
-import { type ByteReader, Input } from "./input.ts";
+import { Input, type InputReader } from "./input.ts";
 import { runsOf } from "./iterable_in.ts";
-import { readJson } from "./json_in.ts";
+import { readJson } from "./json/reader.ts";
 import { namedTwice, renamed } from "./names.ts";
 import { checkOptions, isArrow, isByteSource, openColumnar } from "./source.ts";
 import type { Source, SourceOptions } from "./source_types.ts";
 
-type Columns = [name: string, type: string][];
+type InferredColumns = [name: string, type: string][];
 
 function tooManyColumns(): FreshetError {
   return tooLarge(`Cannot make a table of over ${COLUMNS_MAX} columns. Nest some in a json column.`);
 }
 
-function ofFields({ fields }: Columnar, options: SourceOptions): Columns {
-  return fields.flatMap(({ name, type, nullable }): Columns => {
+function ofFields({ fields }: Columnar, options: SourceOptions): InferredColumns {
+  return fields.flatMap(({ name, type, nullable }): InferredColumns => {
     if (type !== undefined) return [[renamed(name, options), typeName(type) + (nullable ? "?" : "")]];
     if (options.ignoreUnknown) return [];
     throw unreadableField(name);
   });
 }
 
-async function ofRuns(runs: AsyncIterable<object>, options: SourceOptions): Promise<Columns> {
+async function ofRuns(runs: AsyncIterable<object>, options: SourceOptions): Promise<InferredColumns> {
   const seen = new Map<string, Evidence>();
   for await (const run of runs) {
     if (isArrow(run)) return ofFields(arrowColumnar(run), options);
@@ -47,7 +47,7 @@ async function ofRuns(runs: AsyncIterable<object>, options: SourceOptions): Prom
 }
 
 async function* jsonRuns(
-  reader: ByteReader,
+  reader: InputReader,
   format: "json" | "ndjson",
   options: SourceOptions,
 ): AsyncGenerator<object> {
@@ -84,7 +84,7 @@ function hasNumberForName(header: CsvRecord): boolean {
   return filledCells(header).some((name) => NUMBER.test(name) && !YEAR.test(name));
 }
 
-async function ofCsv(reader: ByteReader, options: SourceOptions): Promise<Columns> {
+async function ofCsv(reader: InputReader, options: SourceOptions): Promise<InferredColumns> {
   const mend = "Begin it with a line that names the columns.";
   const layout = await openCsv(reader, options, findHeader, mend);
   if (layout === undefined) return [];
@@ -118,7 +118,7 @@ async function ofCsv(reader: ByteReader, options: SourceOptions): Promise<Column
   return fields.map(({ name, evidence }) => [name, `${evidence.type("string")}?`]);
 }
 
-async function columnsOf(source: Source, options: SourceOptions): Promise<Columns> {
+async function columnsOf(source: Source, options: SourceOptions): Promise<InferredColumns> {
   if (!isByteSource(source)) return await ofRuns(runsOf(source), options);
   const input = await Input.open(source);
   try {

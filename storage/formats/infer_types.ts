@@ -2,11 +2,11 @@
 import { ExactNumber } from "../schema/batch.ts";
 import { DECIMAL_PRECISION_MAX } from "../schema/numbers.ts";
 import { parseDate, parseTimestamp } from "../schema/time.ts";
-import { nonFiniteOf } from "./csv_cells.ts";
-import { type DecimalMarks, isoTimeOf, numeralOf, SPELLING_CHARS_MAX, Unsettled } from "./csv_spellings.ts";
+import { nonFiniteOf } from "./csv/cells.ts";
+import { type DecimalMarks, isoTimeOf, numeralOf, SPELLING_CHARS_MAX, Unsettled } from "./csv/spellings.ts";
 import type { SourceOptions } from "./source_types.ts";
 
-type Kind = "boolean" | "number" | "date" | "timestamp" | "string" | "bytes" | "json";
+type ValueKind = "boolean" | "number" | "date" | "timestamp" | "string" | "bytes" | "json";
 
 const NUMERAL = /^[+-]?(\d*)\.?(\d*)([eE].*)?$/;
 /** Zeros in front, or a plus, make a code or a telephone number. */
@@ -16,7 +16,7 @@ const MONEY_DECIMALS_MAX = 4;
 
 /** What one column's values have been. */
 export class Evidence {
-  readonly #kinds = new Set<Kind>();
+  readonly #kinds = new Set<ValueKind>();
   #wholeDigits = 0;
   #scale = 0;
   #hasFloat = false;

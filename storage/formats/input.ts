@@ -53,7 +53,7 @@ function fileAccess(file: Deno.FsFile, size: number): RandomAccess {
 }
 
 /** Hands out a stream's bytes in the sizes that are asked for, however they arrived. */
-export class ByteReader {
+export class InputReader {
   readonly #pieces: AsyncIterator<Uint8Array> | undefined;
   #held: Uint8Array;
   /** What follows `#held`, of a piece that was longer than needed. */
@@ -116,7 +116,7 @@ export function isGzip(bytes: Uint8Array): boolean {
 }
 
 /** Unlike DecompressionStream, node:zlib reads a file of several members, and stops when its reader does. */
-export async function* gunzip(reader: ByteReader): AsyncGenerator<Uint8Array> {
+export async function* gunzip(reader: InputReader): AsyncGenerator<Uint8Array> {
   const [{ createGunzip }, { Readable }] = await Promise.all([import("node:zlib"), import("node:stream")]);
   const inflater = createGunzip({ chunkSize: 64 * KIB });
   const packed = Readable.from(reader.blocks(64 * KIB), { objectMode: false });
@@ -183,8 +183,8 @@ const FOREIGN_FORMATS: readonly [magic: string, name: string][] = [
 /** An open source. Close it, whatever happens. */
 export class Input {
   /** The bytes, gunzipped. */
-  reader!: ByteReader;
-  #raw!: ByteReader;
+  reader!: InputReader;
+  #raw!: InputReader;
   #size: number | undefined;
   #name = "";
   #access: RandomAccess | undefined;
@@ -203,11 +203,11 @@ export class Input {
 
   async #open(source: ByteSource): Promise<void> {
     if (source instanceof Uint8Array) {
-      this.#raw = new ByteReader(source);
+      this.#raw = new InputReader(source);
       this.#size = source.length;
       this.#access = memoryAccess(source);
     } else if (source instanceof Blob) {
-      this.#raw = new ByteReader(source.stream());
+      this.#raw = new InputReader(source.stream());
       this.#size = source.size;
       if (source instanceof File) this.#name = source.name;
     } else if (source instanceof ReadableStream) {
@@ -215,20 +215,20 @@ export class Input {
       const reader = source.getReader();
       // An iterator's `return` would queue behind a read that the gunzipper left waiting; `cancel` ends that read.
       this.#cleanUps.push(() => reader.cancel().catch(() => {}));
-      this.#raw = new ByteReader({
+      this.#raw = new InputReader({
         [Symbol.asyncIterator]: () => ({ next: () => reader.read() as Promise<IteratorResult<Uint8Array>> }),
       });
     } else {
       const { file, size } = await openFile(source);
       this.#cleanUps.push(() => file.close());
-      this.#raw = new ByteReader(fileBlocks(file));
+      this.#raw = new InputReader(fileBlocks(file));
       this.#size = size;
       this.#name = String(source);
       if (size !== undefined) this.#access = fileAccess(file, size);
     }
     this.reader = this.#raw;
     if (isGzip(await this.#raw.peek(2))) {
-      this.reader = new ByteReader(gunzip(this.#raw));
+      this.reader = new InputReader(gunzip(this.#raw));
       this.#access = undefined;
     }
   }

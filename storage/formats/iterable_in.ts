@@ -3,7 +3,7 @@ import { invalid } from "../errors.ts";
 import { JSON_DEPTH_MAX } from "../limits.ts";
 import type { Column } from "../schema/types.ts";
 import { isPlainObject, show } from "../schema/untrusted.ts";
-import { arrowColumnar } from "./arrow_objects.ts";
+import { arrowColumnar } from "./arrow/objects.ts";
 import { CELL_BYTES, type Chunk, CHUNK_BYTES, Chunker } from "./chunks.ts";
 import { readColumnar } from "./columnar.ts";
 import { rowShaper } from "./names.ts";

@@ -4,11 +4,11 @@ import { FreshetError, invalid } from "../errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../limits.ts";
 import { Batch, type Rows } from "../schema/batch.ts";
 import type { Cell, Column } from "../schema/types.ts";
-import type { ArrowTable, RecordBatch } from "./arrow_types.ts";
+import type { ArrowTable, RecordBatch } from "./arrow/types.ts";
 import { BODY_LIMITS, bodyTooLarge, type Chunk, located, shown, SOURCE_LIMITS, type UnpackLimits } from "./chunks.ts";
-import { ByteReader, type ByteSource, gunzip, Input, isGzip } from "./input.ts";
-import { parseJson } from "./json.ts";
-import { readJson } from "./json_in.ts";
+import { type ByteSource, gunzip, Input, InputReader, isGzip } from "./input.ts";
+import { parseJson } from "./json/parse.ts";
+import { readJson } from "./json/reader.ts";
 import { rowShaper } from "./names.ts";
 import { checkOptions, isArrow, isByteSource, lazy, openColumnar } from "./source.ts";
 import type { Format, Source, SourceOptions } from "./source_types.ts";
@@ -16,9 +16,9 @@ import type { Format, Source, SourceOptions } from "./source_types.ts";
 export type { Chunk };
 export { isArrow };
 
-const loadCsv = lazy(() => import("./csv_in.ts"));
+const loadCsv = lazy(() => import("./csv/reader.ts"));
 const loadColumnar = lazy(() => import("./columnar.ts"));
-const loadArrowObjects = lazy(() => import("./arrow_objects.ts"));
+const loadArrowObjects = lazy(() => import("./arrow/objects.ts"));
 const loadIterables = lazy(() => import("./iterable_in.ts"));
 
 const FORMAT_OF_TYPE = new Map<string, Format>([
@@ -84,7 +84,7 @@ export async function* readSource(
 async function gunzipBody(bytes: Uint8Array): Promise<Uint8Array> {
   const pieces: Uint8Array[] = [];
   let size = 0;
-  for await (const piece of gunzip(new ByteReader(bytes))) {
+  for await (const piece of gunzip(new InputReader(bytes))) {
     if ((size += piece.length) > BODY_BYTES_MAX) throw bodyTooLarge();
     pieces.push(piece);
   }

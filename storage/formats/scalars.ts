@@ -128,13 +128,13 @@ export function date(units: Scalar<Integer>, unitsPerDay: number): Scalar {
 }
 
 /** Arrow's numbering. */
-export type TimeUnit = 0 | 1 | 2 | 3;
+export type TickUnit = 0 | 1 | 2 | 3;
 export const [SECONDS, MILLIS, MICROS, NANOS] = [0, 1, 2, 3] as const;
 
 const MICROS_MIN = multiplyIntegers(DAYS_MIN, DAY_MICROS);
 const MICROS_END = multiplyIntegers(DAYS_MAX + 1, DAY_MICROS);
 
-function toMicros(value: Integer, unit: TimeUnit): Integer {
+function toMicros(value: Integer, unit: TickUnit): Integer {
   if (unit === MICROS) return value;
   if (unit !== NANOS) return multiplyIntegers(value, unit === SECONDS ? 1e6 : 1000);
   const nanos = BigInt(value);
@@ -147,7 +147,7 @@ function checkedMicros(micros: Integer): Integer {
 }
 
 /** Nanoseconds are floored. */
-export function timestamp(unit: TimeUnit): Scalar {
+export function timestamp(unit: TickUnit): Scalar {
   return mapped(integer(64), { kind: "timestamp" }, (value) => checkedMicros(toMicros(value, unit)));
 }
 
@@ -160,7 +160,7 @@ export const INT96: Scalar = scalar({ kind: "timestamp" }, (view) => (at) => {
 });
 
 /** As text such as `13:45:00.000000`, since there is no such column type. */
-export function timeOfDay(units: Scalar<Integer>, unit: TimeUnit): Scalar {
+export function timeOfDay(units: Scalar<Integer>, unit: TickUnit): Scalar {
   return mapped(units, STRING, (value) => {
     const micros = toMicros(value, unit);
     if (micros >= 0 && micros < DAY_MICROS) return formatTimestamp(micros).slice("1970-01-01T".length, -1);

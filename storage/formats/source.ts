@@ -1,6 +1,6 @@
 // Tells the kinds of source apart and checks their options, for reading and for inference alike.
 import { FreshetError, invalid } from "../errors.ts";
-import type { ArrowTable, RecordBatch } from "./arrow_types.ts";
+import type { ArrowTable, RecordBatch } from "./arrow/types.ts";
 import type { UnpackLimits } from "./chunks.ts";
 import type { Columnar } from "./columnar.ts";
 import type { ByteSource, Input } from "./input.ts";
@@ -12,8 +12,8 @@ export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
   return () => loaded ??= load();
 }
 
-const loadArrow = lazy(() => import("./arrow_in.ts"));
-const loadParquet = lazy(() => import("./parquet_in.ts"));
+const loadArrow = lazy(() => import("./arrow/reader.ts"));
+const loadParquet = lazy(() => import("./parquet/reader.ts"));
 
 /** Goes by shape, so it loads nothing and knows a table made by any copy of apache-arrow. */
 export function isArrow(value: unknown): value is ArrowTable | RecordBatch {

@@ -3,7 +3,7 @@ import { isAscii, isUtf8 } from "node:buffer";
 import { toByteString } from "../byte_string.ts";
 import { type FreshetError, invalid } from "../errors.ts";
 import { KIB } from "../limits.ts";
-import type { ByteReader } from "./input.ts";
+import type { InputReader } from "./input.ts";
 
 const BLOCK_BYTES = 256 * KIB;
 
@@ -53,7 +53,7 @@ function strictDecoder(label: string, ignoreBOM = false): TextDecoder {
 }
 
 /** The next block, which ends between characters if the text is UTF-8. */
-async function nextBlock(reader: ByteReader): Promise<Uint8Array> {
+async function nextBlock(reader: InputReader): Promise<Uint8Array> {
   const ahead = await reader.peek(BLOCK_BYTES + 1);
   let length = Math.min(ahead.length, BLOCK_BYTES);
   while (length > BLOCK_BYTES - 4 && (ahead[length] & 0xc0) === 0x80) length -= 1;
@@ -64,7 +64,7 @@ async function nextBlock(reader: ByteReader): Promise<Uint8Array> {
  * Yields text in blocks whose bounds depend only on the bytes. With no label and no mark it is UTF-8; `western` allows
  * Windows-1252 instead, which the first block that is not ASCII decides.
  */
-export async function* decodeText(reader: ByteReader, label?: string, western = false): AsyncGenerator<string> {
+export async function* decodeText(reader: InputReader, label?: string, western = false): AsyncGenerator<string> {
   const known = evidentEncoding(await reader.peek(4)) ?? label;
   let decoder = known === undefined && western ? undefined : strictDecoder(known ?? "utf-8");
   let line = 1;

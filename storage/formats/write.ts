@@ -46,9 +46,9 @@ export async function* encodeBatches(
   batches: AsyncIterable<Batch> | Iterable<Batch>,
   options: EncodeOptions = {},
 ): AsyncGenerator<Uint8Array> {
-  if (format === "arrow") return yield* (await import("./arrow_out.ts")).encodeArrow(columns, batches);
+  if (format === "arrow") return yield* (await import("./arrow/writer.ts")).encodeArrow(columns, batches);
   if (format === "csv") {
-    return yield* (await import("./csv_out.ts")).encodeCsv(columns, batches, options.escapeFormulas ?? true);
+    return yield* (await import("./csv/writer.ts")).encodeCsv(columns, batches, options.escapeFormulas ?? true);
   }
   const encoder = new TextEncoder();
   for await (const batch of batches) {

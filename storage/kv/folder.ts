@@ -6,13 +6,13 @@ const CHECKS_MAX = 100;
 /** Buckets that one event wakes, and the callers that the last commit answered, arrive within this many microtasks. */
 const QUIET_MICROTASKS = 32;
 
-interface Waiting {
+interface WaitingCommit {
   readonly commit: Commit;
   readonly settle: (outcome: CommitOutcome) => void;
 }
 
 export class CommitFolder {
-  readonly #waiting: Waiting[] = [];
+  readonly #waiting: WaitingCommit[] = [];
   #sending = false;
 
   /** `send` applies its commits as one, and never rejects. */

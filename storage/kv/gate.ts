@@ -8,7 +8,7 @@ export interface Channel {
   call<T>(key: Key | undefined, send: () => Promise<T>): Promise<T>;
 }
 
-interface Waiting {
+interface WaitingCall {
   start(): void;
   reject(error: Error): void;
 }
@@ -19,7 +19,7 @@ function tableOf(key: Key = []): string {
 }
 
 export class Gate implements Channel {
-  readonly #waiting = new FairQueue<Waiting>();
+  readonly #waiting = new FairQueue<WaitingCall>();
   #inFlight = 0;
 
   /** `limit` gives the most calls that may be in flight now: at least 1. */

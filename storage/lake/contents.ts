@@ -22,7 +22,7 @@ const MANIFEST_FILES_MAX = 1024;
 /** About what a file takes in memory, besides its metrics. */
 const FILE_BYTES = 600;
 
-export type Manifest = ManifestRef & ManifestFiles;
+export type IcebergManifest = ManifestRef & ManifestFiles;
 
 export type LogFile = LakeFile & { readonly origin: { readonly shard: string; readonly firstOffset: number } };
 
@@ -30,8 +30,8 @@ export function endOffset({ origin, rows }: LogFile): number {
   return origin.firstOffset + rows;
 }
 
-export class Contents {
-  static readonly EMPTY: Contents = new Contents("", []);
+export class LakeContents {
+  static readonly EMPTY: LakeContents = new LakeContents("", []);
   readonly files: readonly LakeFile[];
   /** Each log bucket's files, in offset order. */
   readonly byShard = new Map<string, LogFile[]>();
@@ -42,7 +42,7 @@ export class Contents {
   /** The names of the manifest list and its manifests. */
   readonly metadataNames: readonly string[];
 
-  constructor(readonly list: string, readonly manifests: readonly Manifest[]) {
+  constructor(readonly list: string, readonly manifests: readonly IcebergManifest[]) {
     this.files = manifests.flatMap(({ files }) => files);
     this.deletesOf = Map.groupBy(this.files.filter(({ target }) => target), ({ target }) => target);
     this.metadataNames = [list, ...manifests.map(({ name }) => name)];
@@ -56,14 +56,18 @@ export class Contents {
   }
 
   /** Reads only the manifests that `known` lacks. */
-  static async load(folder: TableFolder, list: string, known: Contents = Contents.EMPTY): Promise<Contents> {
+  static async load(
+    folder: TableFolder,
+    list: string,
+    known: LakeContents = LakeContents.EMPTY,
+  ): Promise<LakeContents> {
     if (known.list === list) return known;
     const held = new Map(known.manifests.map((manifest) => [manifest.name, manifest]));
     const manifests = await inParallel(
       await folder.decode(list, decodeManifestList),
       async (ref) => held.get(ref.name) ?? { ...ref, ...await folder.decode(ref.name, decodeManifest) },
     );
-    return new Contents(list, manifests);
+    return new LakeContents(list, manifests);
   }
 
   get memoryBytes(): number {
@@ -90,7 +94,11 @@ export interface SnapshotEdit extends Provenance {
  * The manifests to write again: those that are outdated or lose a file, and small ones, which are folded in like the
  * digits of a binary counter, so that a snapshot has few manifests and a file is rewritten only a few times.
  */
-function toRewrite(manifests: readonly Manifest[], added: number, removed: ReadonlySet<string>): Set<Manifest> {
+function toRewrite(
+  manifests: readonly IcebergManifest[],
+  added: number,
+  removed: ReadonlySet<string>,
+): Set<IcebergManifest> {
   const chosen = new Set(
     manifests.filter(({ files, outdated }) => outdated || files.some(({ name }) => removed.has(name))),
   );
@@ -108,12 +116,12 @@ function toRewrite(manifests: readonly Manifest[], added: number, removed: Reado
 export async function writeContents(
   folder: TableFolder,
   namer: Namer,
-  base: Contents,
+  base: LakeContents,
   edit: SnapshotEdit,
-): Promise<Contents> {
+): Promise<LakeContents> {
   const { schema, snapshotId, sequence, removed } = edit;
   const urlOf = (name: string): string => folder.urlOf(name);
-  const kept: Manifest[] = [];
+  const kept: IcebergManifest[] = [];
   const drafts: { shape: ManifestShape; entries: ManifestEntry[] }[] = [];
   for (const spec of edit.specs) {
     for (const deletes of [false, true]) {
@@ -134,13 +142,13 @@ export async function writeContents(
       }
     }
   }
-  const written = await inParallel(drafts, async ({ shape, entries }): Promise<Manifest> => {
+  const written = await inParallel(drafts, async ({ shape, entries }): Promise<IcebergManifest> => {
     const [name, bytes] = [namer.manifest(), encodeManifest(shape, entries)];
     await folder.write(name, bytes);
     const files = entries.filter(({ status }) => status !== DELETED).map(({ file }) => file);
     return { ...manifestRef({ name, bytes: bytes.length, sequence }, shape, entries), files, outdated: false };
   });
-  const contents = new Contents(namer.manifestList(), [...written, ...kept]);
+  const contents = new LakeContents(namer.manifestList(), [...written, ...kept]);
   await folder.write(contents.list, encodeManifestList(edit, contents.manifests, urlOf));
   return contents;
 }

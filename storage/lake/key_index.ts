@@ -20,7 +20,7 @@ const READ_AHEAD_BYTES = 256 * KIB;
 /** Keys that are looked up or written between pauses. A lookup holds a block for each. */
 const SLICE_KEYS = 4096;
 
-export interface Place {
+export interface RowLocation {
   /** The data file's number. */
   readonly file: number;
   readonly position: number;
@@ -39,7 +39,7 @@ export function encodePlace(file: number, position: number): ByteString {
   return count(file) + count(position);
 }
 
-function decodePlace(value: ByteString): Place {
+function decodePlace(value: ByteString): RowLocation {
   const reader = new ByteReader(value);
   return { file: reader.count(), position: reader.count() };
 }
@@ -56,7 +56,7 @@ export class KeyIndex {
   }
 
   /** The last place of each of the sorted `keys` that has one. Its file may have been dropped since. */
-  async find(keys: readonly ByteString[]): Promise<Place[]> {
+  async find(keys: readonly ByteString[]): Promise<RowLocation[]> {
     const values = new Array<ByteString | undefined>(keys.length);
     for (let start = 0; start < keys.length && this.runs.length > 0; start += SLICE_KEYS) {
       const wanted = Array.from({ length: Math.min(SLICE_KEYS, keys.length - start) }, (_, index) => start + index);

@@ -27,7 +27,7 @@ function statistics(summary: CellSummary): Record<string, unknown> {
   return { null_count, min_value, max_value, ...exact };
 }
 
-interface Dictionary {
+interface ChunkDictionary {
   readonly entries: Cell[];
   /** One for each cell, and null for a null. */
   readonly indexes: (number | null)[];
@@ -46,7 +46,7 @@ function guessSlot(cell: Cell): number {
 }
 
 /** Undefined unless the cells have at most half as many values. */
-function dictionaryOf(type: ColumnType, cells: readonly Cell[]): Dictionary | undefined {
+function dictionaryOf(type: ColumnType, cells: readonly Cell[]): ChunkDictionary | undefined {
   // A Map takes -0 for 0.
   if (type.kind === "boolean" || (isFloat(type) && cells.some((cell) => Object.is(cell, -0)))) return undefined;
   const entries: Cell[] = [];
@@ -70,7 +70,7 @@ function dictionaryOf(type: ColumnType, cells: readonly Cell[]): Dictionary | un
   return entries.length > 0 ? { entries, indexes } : undefined;
 }
 
-function summarize(type: ColumnType, cells: readonly Cell[], dictionary: Dictionary | undefined): CellSummary {
+function summarize(type: ColumnType, cells: readonly Cell[], dictionary: ChunkDictionary | undefined): CellSummary {
   if (!dictionary || isFloat(type)) return new CellSummary(type).add(cells);
   const summary = new CellSummary(type).add(dictionary.entries);
   summary.count = cells.length;

@@ -1,7 +1,7 @@
 // Iceberg's table metadata file, format version 2.
 import type { Host } from "../host.ts";
 import type { PartitionSpec } from "../schema/partition_spec.ts";
-import type { Contents } from "./contents.ts";
+import type { LakeContents } from "./contents.ts";
 import { type IcebergSchema, type IcebergSpec, icebergSpec } from "./iceberg_types.ts";
 import type { LakeFile } from "./manifest.ts";
 
@@ -144,7 +144,7 @@ function counts(prefix: "added" | "removed" | "total", files: readonly LakeFile[
 }
 
 /** Iceberg's own members of a snapshot's summary. `sameRows` says that only the files changed. */
-export function snapshotSummary(before: Contents, after: Contents, sameRows: boolean): Record<string, string> {
+export function snapshotSummary(before: LakeContents, after: LakeContents, sameRows: boolean): Record<string, string> {
   const [earlier, later] = [new Set(before.files), new Set(after.files)];
   const added = after.files.filter((file) => !earlier.has(file));
   const removed = before.files.filter((file) => !later.has(file));

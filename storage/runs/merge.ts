@@ -30,7 +30,7 @@ function mergeAll(parts: readonly Pairs[]): Pairs {
 }
 
 /** The pairs of one source that are in hand. */
-class Lane {
+class MergeInput {
   pairs: Pairs = { keys: [], values: [] };
   at = 0;
   readonly #iterator: AsyncIterator<Pairs> | Iterator<Pairs>;
@@ -64,7 +64,7 @@ class Lane {
 /** Merges sources that are each in key order. Where several have a key, the first of them wins. */
 export async function* mergeSorted(sources: readonly PairSource[]): AsyncGenerator<Pairs> {
   if (sources.length === 1) return yield* sources[0];
-  for (let lanes = sources.map((source) => new Lane(source));;) {
+  for (let lanes = sources.map((source) => new MergeInput(source));;) {
     await Promise.all(lanes.filter((lane) => lane.empty).map((lane) => lane.fill()));
     lanes = lanes.filter((lane) => !lane.empty);
     if (lanes.length === 0) return;

@@ -23,8 +23,8 @@ export interface Index<Child> {
   readonly children: (Slot<Child> | undefined)[];
 }
 
-export type Page = Index<Block>;
-export type Root = Index<Page>;
+export type IndexPage = Index<Block>;
+export type Root = Index<IndexPage>;
 
 const NO_BLOOM = new Uint8Array();
 

@@ -3,13 +3,13 @@ import type { ByteString } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import { tooLarge } from "../errors.ts";
 import { collectIfWorthwhile } from "../garbage.ts";
-import { BODY_BYTES_MAX, KIB, MIB } from "../limits.ts";
 import type { Blobs, Extent } from "../kv/blobs.ts";
+import { BODY_BYTES_MAX, KIB, MIB } from "../limits.ts";
 import { asBlock, type Block, blockMemory, countBelow, decodeBlock, findInBlock, type Pairs } from "./block.ts";
 import { bloomHash, mayHold } from "./bloom.ts";
 import type { Cache } from "./cache.ts";
 import { isOneLargeRow, standIn } from "./large_values.ts";
-import { decodeIndex, type Index, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
+import { decodeIndex, type Index, indexBytes, type IndexPage, type Root, type RunRef } from "./run_index.ts";
 
 const SCAN_CHUNKS_FIRST = 4;
 /** A lookup that needs more than this is split, so that its memory is bounded by what it returns. */
@@ -20,14 +20,14 @@ const SMALL_WAVE_BYTES_MAX = 128 * KIB;
 const SHARED_VALUE_BYTES_MIN = KIB;
 
 /** Told how many bytes of values a lookup has found so far. It may stop the lookup by throwing. */
-export type Progress = (bytes: number) => void;
+export type OnBytesRead = (bytes: number) => void;
 
 /** What the parts of one lookup have in common. */
 interface Search {
   readonly runs: readonly RunRef[];
   readonly keys: readonly ByteString[];
   readonly values: (ByteString | undefined)[];
-  readonly progress: Progress | undefined;
+  readonly progress: OnBytesRead | undefined;
   bytes: number;
   large?: Map<ByteString, ByteString>;
 }
@@ -72,7 +72,7 @@ class Wave<Child> {
   }
 }
 
-function toPage(bytes: Uint8Array): [Page, number] {
+function toPage(bytes: Uint8Array): [IndexPage, number] {
   const page = decodeIndex<Block>(bytes);
   return [page, indexBytes(page, bytes.length)];
 }
@@ -94,7 +94,7 @@ export class RunReader {
     keys: readonly ByteString[],
     wanted: readonly number[],
     values: (ByteString | undefined)[],
-    progress?: Progress,
+    progress?: OnBytesRead,
   ): Promise<void> {
     return this.#search({ runs, keys, values, progress, bytes: 0, large: undefined }, wanted);
   }
@@ -103,7 +103,7 @@ export class RunReader {
     const { blobs, cache } = this;
     const { runs, keys, values } = search;
     const roots = this.#cachedRoots(runs) ?? await this.#loadRoots(runs);
-    const pages = new Wave<Page>();
+    const pages = new Wave<IndexPage>();
     const blocks = new Wave<Block>();
     const settle = (at: number): boolean => {
       const key = keys[at];
@@ -241,13 +241,13 @@ export class RunReader {
       const bytes = fetched[cold.indexOf(runs[index])];
       const loaded = this.cache.named<Root>(runs[index].id)?.value;
       if (loaded) return loaded;
-      const decoded = decodeIndex<Page>(bytes);
+      const decoded = decodeIndex<IndexPage>(bytes);
       return this.cache.hold(decoded, indexBytes(decoded, bytes.length), runs[index].id).value!;
     });
   }
 
-  async #loadPage(run: RunRef, root: Root, pageAt: number): Promise<Page> {
-    const wave = new Wave<Page>();
+  async #loadPage(run: RunRef, root: Root, pageAt: number): Promise<IndexPage> {
+    const wave = new Wave<IndexPage>();
     wave.want(run, root, pageAt);
     await wave.load(this.blobs, this.cache, toPage);
     return wave.loaded.get(root.extents[pageAt])!;

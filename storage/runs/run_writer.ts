@@ -5,7 +5,7 @@ import type { Extent, Stage } from "../kv/blobs.ts";
 import { blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { buildBloom } from "./bloom.ts";
 import type { Cache, Slot } from "./cache.ts";
-import { addChild, emptyIndex, encodeIndex, indexBytes, type Page, type Root, type RunRef } from "./run_index.ts";
+import { addChild, emptyIndex, encodeIndex, indexBytes, type IndexPage, type Root, type RunRef } from "./run_index.ts";
 
 const PAGE_BLOCKS_MAX = 128;
 const PAGE_KEY_BYTES_MAX = 16_384;
@@ -24,7 +24,7 @@ export type RunSink = Pick<Stage, "newBlobId" | "add" | "full" | "spill">;
 export class RunWriter {
   readonly #id: string;
   readonly #root: Root = emptyIndex();
-  #page: Page = emptyIndex();
+  #page: IndexPage = emptyIndex();
   /** Pairs that do not fill a block yet. */
   #left: Pairs = { keys: [], values: [] };
   #pageKeyBytes = 0;

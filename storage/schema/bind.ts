@@ -58,7 +58,7 @@ interface Uses {
 }
 
 /** All that can be worked out once for a table and an operation. */
-interface Plan {
+interface BindPlan {
   readonly rules: RowRules;
   readonly action: string;
   readonly names: readonly string[];
@@ -89,7 +89,7 @@ function interned(name: string): string {
   return Object.keys({ [name]: 0 })[0];
 }
 
-function makePlan(rules: RowRules, op: BindOp): Plan {
+function makePlan(rules: RowRules, op: BindOp): BindPlan {
   const { columns } = rules;
   const deleteUses = op === "upsert" && rules.rowKind >= 0 ? usesOf(rules, "delete") : null;
   if (deleteUses !== null) deleteUses.byColumn[rules.rowKind] = OPTIONAL;
@@ -110,9 +110,9 @@ function makePlan(rules: RowRules, op: BindOp): Plan {
   };
 }
 
-const plans = new WeakMap<RowRules, Map<BindOp, Plan>>();
+const plans = new WeakMap<RowRules, Map<BindOp, BindPlan>>();
 
-function planOf(rules: RowRules, op: BindOp): Plan {
+function planOf(rules: RowRules, op: BindOp): BindPlan {
   let byOp = plans.get(rules);
   if (byOp === undefined) plans.set(rules, byOp = new Map());
   let plan = byOp.get(op);
@@ -120,11 +120,11 @@ function planOf(rules: RowRules, op: BindOp): Plan {
   return plan;
 }
 
-function failure(plan: Plan, row: number, column: string, error: unknown): unknown {
+function failure(plan: BindPlan, row: number, column: string, error: unknown): unknown {
   return during(`${plan.action} with column ${show(column)}`, error, { row, column });
 }
 
-function unknownColumn(plan: Plan): FreshetError {
+function unknownColumn(plan: BindPlan): FreshetError {
   return invalid(`the table has no such column. Leave it out, or add it with alter(). It has ${showAll(plan.names)}.`);
 }
 
@@ -141,14 +141,14 @@ export function kindDeletes(kind: Cell | undefined): boolean {
   return typeof kind === "string" && kind[0] === "-";
 }
 
-function usesOfKind(plan: Plan, kind: unknown): Uses {
+function usesOfKind(plan: BindPlan, kind: unknown): Uses {
   if (typeof kind === "string" && /^(\+[IU]|-[UD])$/i.test(kind)) {
     return kindDeletes(kind) ? plan.deleteUses! : plan.uses;
   }
   throw invalid(`${show(kind)} is not a row kind. Send "+I" or "+U" to merge the row, or "-U" or "-D" to delete it.`);
 }
 
-function checkSizes({ rules }: Plan, columns: BoundRows["columns"], row: number): void {
+function checkSizes({ rules }: BindPlan, columns: BoundRows["columns"], row: number): void {
   try {
     checkKeySize(rules.primaryKey.map((index) => rules.columns[index]), rules.primaryKey.map((at) => columns[at][row]));
     checkRowSize(rules.columns, columns.map((cells) => cells[row]));
@@ -159,7 +159,7 @@ function checkSizes({ rules }: Plan, columns: BoundRows["columns"], row: number)
   }
 }
 
-function notARow(plan: Plan, value: unknown, row: number): FreshetError {
+function notARow(plan: BindPlan, value: unknown, row: number): FreshetError {
   return invalid(
     `Cannot ${plan.action} ${show(value)}: it is not a row. Send an object with a value for each column.`,
     {
@@ -173,7 +173,7 @@ function blankCells(length: number, omitted: null | undefined): Cells {
 }
 
 /** Binds one object into `columns`, and returns how many characters of text it has. */
-function bindObject(plan: Plan, object: Record<string, unknown>, columns: Cells[], row: number): number {
+function bindObject(plan: BindPlan, object: Record<string, unknown>, columns: Cells[], row: number): number {
   const { names, shortcuts } = plan;
   let name = "", next = 0, required = 0, chars = 0;
   try {
@@ -222,7 +222,7 @@ function isRow(value: object): boolean {
   return Object.prototype.toString.call(value) === "[object Object]" && !(value instanceof ExactNumber);
 }
 
-function bindObjects(plan: Plan, rows: readonly unknown[]): BoundRows {
+function bindObjects(plan: BindPlan, rows: readonly unknown[]): BoundRows {
   const length = rows.length;
   const columns: Cells[] = [];
   for (let index = 0; index < plan.names.length; index++) {
@@ -243,7 +243,7 @@ function bindObjects(plan: Plan, rows: readonly unknown[]): BoundRows {
   return { length, columns, bytes: chars + length * plan.fixedRowBytes };
 }
 
-function vectorsByColumn(plan: Plan, batch: Batch): (Vector | undefined)[] {
+function vectorsByColumn(plan: BindPlan, batch: Batch): (Vector | undefined)[] {
   const vectors: (Vector | undefined)[] = plan.names.map(() => undefined);
   for (const vector of batch.vectors) {
     const index = plan.indexes.get(vector.name);
@@ -255,7 +255,7 @@ function vectorsByColumn(plan: Plan, batch: Batch): (Vector | undefined)[] {
 }
 
 /** What each row of a batch does with its columns, or null if they all do the same. */
-function usesByRow(plan: Plan, kinds: Vector | undefined, length: number): Uses[] | null {
+function usesByRow(plan: BindPlan, kinds: Vector | undefined, length: number): Uses[] | null {
   if (plan.deleteUses === null) return null;
   return Array.from({ length }, (_, row) => {
     try {
@@ -267,7 +267,7 @@ function usesByRow(plan: Plan, kinds: Vector | undefined, length: number): Uses[
 }
 
 function bindVector(
-  plan: Plan,
+  plan: BindPlan,
   index: number,
   vector: Vector | undefined,
   length: number,
@@ -301,7 +301,7 @@ function bindVector(
   return cells;
 }
 
-function bindBatch(plan: Plan, batch: Batch): BoundRows {
+function bindBatch(plan: BindPlan, batch: Batch): BoundRows {
   const { length } = batch;
   if (length === 0) return bindObjects(plan, []);
   const vectors = vectorsByColumn(plan, batch);

@@ -5,15 +5,21 @@ import type { Cell, Column, ColumnType } from "./types.ts";
 import { show } from "./untrusted.ts";
 import { cellBytes } from "./values.ts";
 
-type Named = { readonly name: string; readonly type: ColumnType };
-type Cells = readonly (Cell | undefined)[];
+type SizedField = { readonly name: string; readonly type: ColumnType };
+type RowCells = readonly (Cell | undefined)[];
 
 /** No cell of a fixed size is larger. */
 const FIXED_BYTES_MAX = 16;
 /** A UTF-16 code unit takes at most this much as UTF-8. */
 export const UNIT_BYTES_MAX = 3;
 
-function checkSize(what: string, bytesMax: number, mend: string, columns: readonly Named[], cells: Cells): void {
+function checkSize(
+  what: string,
+  bytesMax: number,
+  mend: string,
+  columns: readonly SizedField[],
+  cells: RowCells,
+): void {
   let bound = 0;
   for (const cell of cells) bound += typeof cell === "string" ? cell.length * UNIT_BYTES_MAX : FIXED_BYTES_MAX;
   if (bound <= bytesMax) return;
@@ -27,16 +33,16 @@ function checkSize(what: string, bytesMax: number, mend: string, columns: readon
   );
 }
 
-export function checkRowSize(columns: readonly Column[], cells: Cells): void {
+export function checkRowSize(columns: readonly Column[], cells: RowCells): void {
   checkSize("a row", ROW_BYTES_MAX, "Split the value over several rows, or keep it elsewhere", columns, cells);
 }
 
 /** `columns` and `cells` are those of the key alone. */
-export function checkKeySize(columns: readonly Column[], cells: Cells): void {
+export function checkKeySize(columns: readonly Column[], cells: RowCells): void {
   checkSize("a primary key", PRIMARY_KEY_BYTES_MAX, "Use a shorter key, such as a hash of this one", columns, cells);
 }
 
 /** `fields` are those of a partition spec, and `cells` their transformed values. */
-export function checkPartitionSize(fields: readonly Named[], cells: Cells): void {
+export function checkPartitionSize(fields: readonly SizedField[], cells: RowCells): void {
   checkSize("partition values", PARTITION_VALUES_BYTES_MAX, "Partition by truncate() or bucket() of it", fields, cells);
 }

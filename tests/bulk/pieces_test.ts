@@ -1,5 +1,5 @@
 // A load, an import or a rollup takes each row once, also when its batch makes more changes than one call may.
-import { Rollup } from "../../actors/upkeep/rollup.ts";
+import { Rollup } from "../../actors/views/rollup.ts";
 import { DAY, range } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { Site } from "../support/site.ts";

@@ -1,5 +1,5 @@
 import { bucketOf } from "../../actors/bulk/bucket_of.ts";
-import { tableFromArrays } from "../../storage/formats/arrow_lib.ts";
+import { tableFromArrays } from "../../storage/formats/arrow/lib.ts";
 import {
   assert,
   columnOf,

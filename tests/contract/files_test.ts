@@ -1,6 +1,6 @@
 import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
-import { tableFromArrays, tableToIPC } from "../../storage/formats/arrow_lib.ts";
+import { tableFromArrays, tableToIPC } from "../../storage/formats/arrow/lib.ts";
 import { assert, columnOf, contract, counters, equal, failure, numbers, range, rowsOf } from "./harness.ts";
 
 const utf8 = (text) => new TextEncoder().encode(text);

@@ -1,4 +1,4 @@
-import { tableFromArrays } from "../../storage/formats/arrow_lib.ts";
+import { tableFromArrays } from "../../storage/formats/arrow/lib.ts";
 import { assert, columnOf, contract, equal, failure, feedOf, keyed, range, rowsOf } from "./harness.ts";
 
 const nested = (depth) => range(depth).reduce((inner) => [inner], 1);

@@ -1,5 +1,5 @@
 // Writes that are not awaited between reach each key in the order they were made, whatever the first must wait for.
-import { tableFromArrays } from "../../storage/formats/arrow_lib.ts";
+import { tableFromArrays } from "../../storage/formats/arrow/lib.ts";
 import { assert, failure } from "../support/assert.ts";
 import { reads, writes } from "./tap.ts";
 import { type Instance, KEYED, noise, range, rows, test } from "./world.ts";

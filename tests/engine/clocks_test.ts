@@ -83,7 +83,7 @@ test("a follower whose time has come takes the next change, whatever its writer'
   await late.table.append({ id: 1, text: "" });
   const polling = setInterval(() => world.host.advance(1000), 5);
   const page = await waiting.finally(() => clearInterval(polling));
-  assert.equal(page.runs.length, 1);
+  assert.equal(page.segments.length, 1);
 });
 
 test("a write from a clock a year ahead neither stamps later changes nor stops retention", async (world) => {

@@ -32,7 +32,7 @@ test("large pages of changes are built a few at a time, and a small one does not
   for (const { reached } of holds) reached.then(() => started++);
   const pages = range(8).map(() => table.readChanges({ from: "earliest", limit: 3000 }));
   await until(() => started > 0);
-  assert.equal((await table.readChanges({ from: cursor })).runs.length, 1);
+  assert.equal((await table.readChanges({ from: cursor })).segments.length, 1);
   assert(started <= 4, `${started} were built at once`);
   for (const { release } of holds) release();
   for (const { runs } of await Promise.all(pages)) {

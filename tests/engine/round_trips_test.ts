@@ -77,7 +77,7 @@ Deno.test("Arrow, Parquet, CSV and the lake load only when used", async () => {
   // These lead nowhere, so that loading one fails.
   const heavy = ["arrow_lib.ts", "parquet_lib.ts", "csv_records.ts"].map((name) => `storage/formats/${name}`);
   const imports = Object.fromEntries(
-    [...heavy, "storage/lake/", "actors/upkeep/lake/"].map((path) => [new URL(path, root), `./absent/${path}`]),
+    [...heavy, "storage/lake/", "actors/lake/mod.ts"].map((path) => [new URL(path, root), `./absent/${path}`]),
   );
   await Deno.writeTextFile(`${folder}/imports.json`, JSON.stringify({ imports }));
   await Deno.writeTextFile(

@@ -1,5 +1,5 @@
-import * as arrow from "../../storage/formats/arrow_lib.ts";
-import { toRecordBatch } from "../../storage/formats/arrow_out.ts";
+import * as arrow from "../../storage/formats/arrow/lib.ts";
+import { toRecordBatch } from "../../storage/formats/arrow/writer.ts";
 import { fromArrow, isArrow, readBody } from "../../storage/formats/read.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import { assert, failure } from "../support/assert.ts";

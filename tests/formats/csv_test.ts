@@ -1,6 +1,6 @@
 import { parse } from "npm:csv-parse@7.0.3/sync";
 import { Buffer } from "node:buffer";
-import { CsvSplitter } from "../../storage/formats/csv_records.ts";
+import { CsvSplitter } from "../../storage/formats/csv/records.ts";
 import { readBody, withLine } from "../../storage/formats/read.ts";
 import { assert, failure } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";

@@ -1,5 +1,5 @@
 import { gzipSync } from "node:zlib";
-import { tableFromIPC, tableToIPC } from "../../storage/formats/arrow_lib.ts";
+import { tableFromIPC, tableToIPC } from "../../storage/formats/arrow/lib.ts";
 import { readBody, readSource } from "../../storage/formats/read.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";

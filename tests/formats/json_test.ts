@@ -1,4 +1,4 @@
-import { parseJson } from "../../storage/formats/json.ts";
+import { parseJson } from "../../storage/formats/json/parse.ts";
 import { formatOfContentType } from "../../storage/formats/read.ts";
 import { jsonRows } from "../../storage/formats/write.ts";
 import { ExactNumber } from "../../storage/schema/batch.ts";

@@ -1,6 +1,6 @@
-import { memoryAccess } from "../../storage/formats/input.ts";
-import { openParquet, readParquetById } from "../../storage/formats/parquet_in.ts";
 import { readFields } from "../../storage/formats/columnar.ts";
+import { memoryAccess } from "../../storage/formats/input.ts";
+import { openParquet, readParquetById } from "../../storage/formats/parquet/reader.ts";
 import { readBody } from "../../storage/formats/read.ts";
 import { jsonRows } from "../../storage/formats/write.ts";
 import {

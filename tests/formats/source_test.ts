@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
-import { toRecordBatch } from "../../storage/formats/arrow_out.ts";
+import { toRecordBatch } from "../../storage/formats/arrow/writer.ts";
 import { readSource } from "../../storage/formats/read.ts";
 import { MIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";

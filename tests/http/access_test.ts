@@ -1,4 +1,4 @@
-import { isSameSecret } from "../../actors/api/tokens.ts";
+import { isSameSecret } from "../../actors/metadata/tokens.ts";
 import { connect } from "../../http/client/mod.ts";
 import { createHandler } from "../../http/handler.ts";
 import { assert, failure } from "../support/assert.ts";

@@ -1,8 +1,8 @@
 // What a call reports when the client's retry finds that an earlier attempt had landed.
 import { decodeMark, encodeMark } from "../../actors/tablet/marks.ts";
 import { connect } from "../../http/client/mod.ts";
-import { assert, failure } from "../support/assert.ts";
 import { range } from "../engine/world.ts";
+import { assert, failure } from "../support/assert.ts";
 import { ADMIN, BASE, equal, served } from "./support.ts";
 
 /** A client whose next requests land and lose their replies. Each of `afterwards` runs before one such loss. */

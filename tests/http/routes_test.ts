@@ -1,5 +1,5 @@
 import { gzipSync } from "node:zlib";
-import { tableFromIPC } from "../../storage/formats/arrow_lib.ts";
+import { tableFromIPC } from "../../storage/formats/arrow/lib.ts";
 import { assert } from "../support/assert.ts";
 import { equal, served } from "./support.ts";
 

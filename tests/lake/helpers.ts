@@ -1,10 +1,10 @@
 // Opens engines over a lake in memory, and reads that lake the way an outside engine does.
 import { openWith } from "../../actors/api/open.ts";
-import { Contents } from "../../storage/lake/contents.ts";
+import { readParquetById } from "../../storage/formats/parquet/reader.ts";
 import { systemHost } from "../../storage/host.ts";
+import { LakeContents } from "../../storage/lake/contents.ts";
 import { nameInUrl } from "../../storage/lake/names.ts";
 import { TableFolder } from "../../storage/lake/object_store.ts";
-import { readParquetById } from "../../storage/formats/parquet_in.ts";
 import { toRows } from "../../storage/schema/rows.ts";
 import { parseType } from "../../storage/schema/values.ts";
 import { kvOver } from "../sim/memory_kv.ts";
@@ -63,7 +63,7 @@ export async function hinted(store, table) {
   const text = async (name) => new TextDecoder().decode(await folder.read(name));
   const json = JSON.parse(await text(`metadata/v${await text("metadata/version-hint.text")}.metadata.json`));
   const snapshot = json.snapshots.find((one) => one["snapshot-id"] === json["current-snapshot-id"]);
-  return { folder, json, snapshot, contents: await Contents.load(folder, nameInUrl(snapshot["manifest-list"])) };
+  return { folder, json, snapshot, contents: await LakeContents.load(folder, nameInUrl(snapshot["manifest-list"])) };
 }
 
 const TYPES = {

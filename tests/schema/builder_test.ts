@@ -1,9 +1,9 @@
-import { MetadataBuilder } from "../../actors/metadata/builder.ts";
-import { TableMetadata } from "../../actors/metadata/table_metadata.ts";
 import { parseDefinition } from "../../storage/schema/definition.ts";
+import { MetadataBuilder } from "../../storage/table/builder.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { assert } from "../support/assert.ts";
-import * as fc from "../support/fast_check.ts";
 import { alter, damaged, holds, refused, table, unlessRefused } from "./support.ts";
+import * as fc from "../support/fast_check.ts";
 
 const logDefinition = { name: "t", columns: { k: "int32", at: "timestamp", a: "string?" }, partitionBy: ["day(at)"] };
 const log = table(logDefinition);

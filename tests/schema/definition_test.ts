@@ -1,12 +1,12 @@
-import { rollupMapper } from "../../actors/metadata/rollup_mapping.ts";
-import { TableMetadata } from "../../actors/metadata/table_metadata.ts";
+import { rollupMapper } from "../../storage/query/rollup_mapping.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
 import { parseDefinition } from "../../storage/schema/definition.ts";
 import { toRows } from "../../storage/schema/rows.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { assert } from "../support/assert.ts";
-import * as fc from "../support/fast_check.ts";
 import { alter, damaged, holds, refused, table, unlessRefused } from "./support.ts";
+import * as fc from "../support/fast_check.ts";
 
 const columns = { k: "int32", at: "timestamp", a: "int32?", s: "string?", f: "float64", j: "json", id: "int64" };
 const keyed = { columns, primaryKey: ["k"] };

@@ -1,5 +1,5 @@
-import { checkOperation, checkRowKinds, merger } from "../../actors/tablet/merge.ts";
 import { MIB } from "../../storage/limits.ts";
+import { checkOperation, checkRowKinds, merger } from "../../storage/merge/merge.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
 import { rowMaker } from "../../storage/schema/rows.ts";
 import { assert } from "../support/assert.ts";

@@ -1,12 +1,12 @@
 // Shorthands and generators that the schema tests share.
-import { alterMetadata } from "../../actors/metadata/builder.ts";
-import { TableMetadata } from "../../actors/metadata/table_metadata.ts";
 import { toByteString } from "../../storage/byte_string.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { parseAlteration, parseDefinition } from "../../storage/schema/definition.ts";
 import { DAYS_MAX, DAYS_MIN, MICROS_MAX, MICROS_MIN } from "../../storage/schema/time.ts";
 import { toInteger } from "../../storage/schema/types.ts";
 import { cellReader, parseType } from "../../storage/schema/values.ts";
+import { alterMetadata } from "../../storage/table/builder.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { assert } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
 

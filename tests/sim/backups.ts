@@ -1,7 +1,7 @@
 // Takes a backup, and restores it into a KV of its own beside the live lake, both through the faults.
-import { backup } from "../../actors/api/backup.ts";
-import { restore } from "../../actors/api/restore.ts";
 import type { Database } from "../../actors/api/types.ts";
+import { backup } from "../../actors/backup/backup.ts";
+import { restore } from "../../actors/backup/restore.ts";
 import { concat } from "../../storage/codec/concat.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { type Faults, Instance, NO_FAULTS } from "./instance.ts";

@@ -1,6 +1,6 @@
 // One simulated process: an engine with its own clock, its own randomness, and an unreliable path to KV.
-import { openWith } from "../../actors/api/open.ts";
 import type { EmbeddedDatabase } from "../../actors/api/database.ts";
+import { openWith } from "../../actors/api/open.ts";
 import type { Tuning } from "../../actors/context.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Host } from "../../storage/host.ts";

@@ -1,8 +1,7 @@
 // The lake: an object store in memory that each instance reaches through its own faults, and the audit of its rows.
 import { openWith } from "../../actors/api/open.ts";
-import type { ObjectStore } from "../../storage/lake/object_store.ts";
-import { storeUnavailable } from "../../storage/lake/object_store.ts";
 import { VERSION_HINT, versionOf } from "../../storage/lake/names.ts";
+import { type ObjectStore, storeUnavailable } from "../../storage/lake/object_store.ts";
 import { hinted, inOrder, lakeRows } from "../lake/helpers.ts";
 import { MemoryStore } from "../lake/memory_store.ts";
 import { assert } from "../support/assert.ts";

@@ -1,9 +1,9 @@
 // Each test breaks the engine in one place, and expects the simulation to notice.
 import { Bucket } from "../../actors/bucket/bucket.ts";
+import { KeyedSink } from "../../actors/lake/keyed_sink.ts";
 import { OrderedCall } from "../../actors/router/call_order.ts";
 import { Routes } from "../../actors/router/routes.ts";
 import { Wakeups } from "../../actors/router/wakeups.ts";
-import { KeyedSink } from "../../actors/upkeep/lake/keyed_sink.ts";
 import { WalShard } from "../../actors/wal/wal_shard.ts";
 import { TableKeys } from "../../storage/kv/keys.ts";
 import { Store } from "../../storage/kv/store.ts";

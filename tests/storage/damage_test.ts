@@ -1,5 +1,5 @@
 // Damaged input gives our decoders nothing but our own errors.
-import { decodeEntry, encodeBody, encodeEntry, LogEntry } from "../../actors/wal/entry.ts";
+import { decodeEntry, encodeBody, encodeEntry, WalEntry } from "../../actors/wal/entry.ts";
 import { decodeFeedCommit, encodeFeedItem } from "../../actors/wal/feed_item.ts";
 import { decodeHead, EMPTY_HEAD, encodeHead } from "../../actors/wal/head.ts";
 import { toBytes, toByteString } from "../../storage/byte_string.ts";
@@ -74,7 +74,7 @@ Deno.test("a damaged log entry is corrupt or other values", async () => {
     for (const harm of harms) {
       verdicts.of(() => {
         const { extent, body } = decodeEntry(frame(harm(payload)));
-        const entry = body instanceof Uint8Array ? new LogEntry(extent, body) : undefined;
+        const entry = body instanceof Uint8Array ? new WalEntry(extent, body) : undefined;
         return [entry?.notes, stored.map(({ id }) => entry?.columns.cells(id))];
       });
     }

@@ -1,6 +1,6 @@
 // `token`: the bearer tokens of the HTTP API.
 import type { EmbeddedDatabase } from "../../../actors/api/database.ts";
-import type { Tokens } from "../../../actors/api/tokens.ts";
+import type { Tokens } from "../../../actors/metadata/tokens.ts";
 import { type Arguments, type Command, quoted, UsageError } from "../command.ts";
 import { aligned } from "../layout.ts";
 import { openTarget, targetOf } from "../target.ts";

@@ -1,0 +1,123 @@
+// The keys that make up one shard as it was at a moment: its runs, its kept entries, and a manifest and head to match.
+import { randomId } from "../../storage/host.ts";
+import { blobPuts, type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
+import type { Put } from "../../storage/kv/commit.ts";
+import { type Shard, shardName } from "../../storage/kv/keys.ts";
+import { endAt } from "../feed/as_of.ts";
+import type { PartitionId } from "../metadata/partitions.ts";
+import { outlived } from "../read/frozen.ts";
+import { Op, opsIn } from "../tablet/changelog.ts";
+import { decodeEntry, encodeBody, encodeEntry, INLINE_BYTES_MAX, WalEntry } from "../wal/entry.ts";
+import type { EntryItem } from "../wal/feed_item.ts";
+import { encodeHead, type Head } from "../wal/head.ts";
+import { entriesFrom, readEntries } from "../wal/log_reader.ts";
+import { type Manifest, manifestPuts } from "../wal/manifests.ts";
+import type { Capture } from "./capture.ts";
+
+/** A shard's first and last entries in the part of the feed that is kept. */
+export interface Fed {
+  readonly first: EntryItem;
+  last: EntryItem;
+}
+
+export interface ShardPlan {
+  readonly shard: Shard;
+  readonly head: Head;
+  readonly manifest: Manifest;
+}
+
+/** Undefined for a shard that holds nothing. */
+export async function planShard(
+  { table, state, moment }: Capture,
+  partition: PartitionId,
+  shard: Shard,
+  fed: Fed | undefined,
+): Promise<ShardPlan | undefined> {
+  const bucket = table.bucket(state, partition, shard);
+  const { position, offset, head: now } = await endAt(table, state, moment, bucket);
+  const found = await bucket.wal.manifests.at(position);
+  if (!found) throw outlived();
+  if (position === 0 && found.rows.length === 0) return undefined;
+  let { logStart } = found;
+  if (fed && fed.first.position < logStart.position) {
+    // Retention has gone on since the bounds were read. The size is only shown, so an estimate will do.
+    const { position, offset, bytes, plainBytes } = fed.first;
+    logStart = { position, offset, bytes: Math.max(0, bytes - plainBytes) };
+  }
+  const head: Head = {
+    position,
+    offset,
+    rows: now.rows - (state.keyed ? await rowsAdded(state.blobs, shard, position, now.position) : 0),
+    bytes: position === now.position ? now.bytes : fed?.last.bytes ?? logStart.bytes,
+    time: now.time,
+    marked: Math.min(now.marked, position),
+    tiny: Math.min(now.tiny, position),
+  };
+  // The version is kept. As version 1 it would tell an older snapshot that the shard began empty.
+  return { shard, head, manifest: { ...found, holder: "", logStart } };
+}
+
+async function rowsAdded(blobs: Blobs, shard: Shard, from: number, to: number): Promise<number> {
+  let rows = 0;
+  for await (const [entry, position] of readEntries(blobs, shard, from, to)) {
+    for (const op of opsIn(entry, entry.rowAt(position), entry.rowAt(to))) {
+      rows += Number(op === Op.insert) - Number(op === Op.delete);
+    }
+  }
+  return rows;
+}
+
+export async function* copyShard(blobs: Blobs, { shard, head, manifest }: ShardPlan): AsyncGenerator<Put> {
+  for (const run of [...manifest.rows, ...manifest.marks]) yield* copyBlob(blobs, run);
+  yield* copyEntries(blobs, shard, manifest.logStart.position, head.position);
+  if (manifest.version > 0) yield* manifestPuts(blobs.keys, shard, manifest);
+  yield [blobs.keys.head(shard), encodeHead(head)];
+}
+
+export async function* copyBlob({ store, keys }: Blobs, { id, chunks }: BlobRef): AsyncGenerator<Put> {
+  let count = 0;
+  for await (const entries of store.batches({ start: keys.chunk(id, 0), end: keys.chunk(id, chunks) })) {
+    for (const { key, value } of entries) yield [key, value];
+    count += entries.length;
+  }
+  if (count < chunks) throw new Missing(`a chunk of ${id}`, id);
+}
+
+/** Entries that cover each position from `from` up to, but not including, `to` once, whatever is repacked meanwhile. */
+export async function* copyEntries(blobs: Blobs, shard: Shard, from: number, to: number): AsyncGenerator<Put> {
+  if (from >= to) return;
+  let position = from;
+  reading: for await (const entries of blobs.store.batches(entriesFrom(blobs, shard, from))) {
+    for (const { key, value } of entries) {
+      const { extent, body } = decodeEntry(value);
+      if (extent.firstPosition > position) break reading;
+      const inline = body instanceof Uint8Array;
+      const end = extent.firstPosition + extent.positions;
+      if (extent.firstPosition === position && end <= to) {
+        if (!inline) yield* copyBlob(blobs, body);
+        yield [key, value];
+      } else {
+        const entry = new WalEntry(extent, inline ? body : await blobs.read(body));
+        yield* cut(blobs, shard, entry, position, Math.min(end, to));
+      }
+      if ((position = end) >= to) return;
+    }
+  }
+  throw new Missing(`entry ${position} of bucket ${shardName(shard)}`);
+}
+
+/** An entry that has only some positions of a repacked one. */
+function cut({ keys, store }: Blobs, shard: Shard, entry: WalEntry, from: number, to: number): Put[] {
+  const [start, end] = [entry.rowAt(from), entry.rowAt(to)];
+  const columns = entry.columns.layouts().map(([id, layout]) => (
+    { id, layout, cells: Array.from(entry.columns.cells(id)).slice(start, end) }
+  ));
+  const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
+  const { body } = encodeBody(notes, { length: end - start, columns }, new Map());
+  const extent = { firstPosition: from, positions: to - from, firstOffset: entry.firstOffset + start };
+  const key = keys.entry(shard, to - 1);
+  if (body.length <= INLINE_BYTES_MAX) return [[key, encodeEntry(extent, body)]];
+  const id = randomId(store.host);
+  const chunks = blobPuts(keys, id, 0, body);
+  return [...chunks, [key, encodeEntry(extent, { id, chunks: chunks.length })]];
+}

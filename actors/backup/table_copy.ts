@@ -1,0 +1,135 @@
+// The keys that make up one table as it was at a moment. Only what is reachable is copied: no trash, stages or tickets.
+import { expired, hasCode } from "../../storage/errors.ts";
+import type { Put } from "../../storage/kv/commit.ts";
+import { shardName } from "../../storage/kv/keys.ts";
+import { encodeRecord } from "../../storage/kv/records.ts";
+import { mapConcurrently } from "../concurrency.ts";
+import { retirement } from "../layout/switch.ts";
+import type { Bounds } from "../metadata/bounds.ts";
+import {
+  bucketCount,
+  bucketTotal,
+  type Generation,
+  generationAt,
+  listPartitions,
+  partitionPut,
+  retiredGenerations,
+  shardsOf,
+  specIdOf,
+  type StoredPartition,
+} from "../metadata/partitions.ts";
+import { recheck } from "../read/frozen.ts";
+import { decodeFeedCommit } from "../wal/feed_item.ts";
+import type { Capture, Pins } from "./capture.ts";
+import { copyBlob, copyEntries, copyShard, type Fed, planShard } from "./shard_copy.ts";
+
+const SHARDS_A_WAVE = 64;
+
+export class TableCopy {
+  /** The shards that the kept feed names, and that are not copied yet. */
+  readonly #fed = new Map<string, Fed>();
+
+  constructor(private readonly capture: Capture, private readonly pins: Pins) {}
+
+  async *puts(): AsyncGenerator<Put> {
+    try {
+      yield* this.#all();
+    } catch (error) {
+      if (!hasCode(error, "corrupt") && !hasCode(error, "cursor_expired") && !hasCode(error, "not_found")) throw error;
+      await this.#checkUnswept();
+      throw this.pins.lapsed ? this.#overtaken() : error;
+    }
+    await this.#checkUnswept();
+  }
+
+  /** Swept feed keys and generations leave no gap that a reader would notice, so the bounds have to tell. */
+  async #checkUnswept(): Promise<void> {
+    const { table, state, bounds } = this.capture;
+    const { bounds: now } = await recheck(table, state);
+    if (now.swept > bounds.applied || now.forgotten > bounds.forgotten) throw this.#overtaken();
+  }
+
+  #overtaken(): Error {
+    return expired(`upkeep swept data of ${this.capture.table.name} that the backup needed`, "Back up again.");
+  }
+
+  async *#all(): AsyncGenerator<Put> {
+    const { state, moment, bounds, records } = this.capture;
+    const { blobs, keys } = state;
+    yield* copyBlob(blobs, state.current.metadata);
+    yield* records;
+    // Snapshots from before the kept feed, or of an earlier layout, cannot be read from the copy.
+    const copied: Bounds = { ...bounds, swept: bounds.applied, forgotten: moment.layout };
+    yield [keys.single("bounds"), encodeRecord(copied)];
+    yield* this.#feed();
+    let buckets = 0;
+    for await (const partition of listPartitions(state)) buckets += yield* this.#partition(partition);
+    yield bucketCount(keys, buckets);
+    // What is left are swept generations. A primary-key table's have kept their entries, as its changelog.
+    for (const { first, last } of state.keyed ? this.#fed.values() : []) {
+      yield* copyEntries(blobs, first, first.position, last.position + 1);
+    }
+    for await (const { key, value } of blobs.store.list(keys.all("gone"))) yield [key, value];
+    // Read after the moment, so that it is past every id in the copy.
+    const sequence = await blobs.store.get(keys.single("sequence"));
+    if (sequence.value) yield [sequence.key, sequence.value];
+  }
+
+  async *#feed(): AsyncGenerator<Put> {
+    const { state: { blobs, keys }, moment, bounds } = this.capture;
+    if (moment.stamp === "") return;
+    const span = { start: keys.feed(bounds.applied), end: keys.feedAfter(moment.stamp).start };
+    for await (const entries of blobs.store.batches(span)) {
+      for (const entry of entries) {
+        const { stamp, items } = decodeFeedCommit(entry);
+        for (const item of stamp > bounds.trimmed ? items : []) {
+          if (item.kind !== "entry") continue;
+          const fed = this.#fed.get(shardName(item));
+          if (fed) fed.last = item;
+          else this.#fed.set(shardName(item), { first: item, last: item });
+        }
+        yield [entry.key, entry.value];
+      }
+    }
+  }
+
+  /** Returns its number of live buckets. */
+  async *#partition(partition: StoredPartition): AsyncGenerator<Put, number> {
+    const { state, moment: { layout }, table } = this.capture;
+    // A partition whose spec the copy lacks was made after the moment.
+    const found = state.metadata.specById(specIdOf(partition.key)) && await generationAt(state, partition, layout);
+    const live = found && { id: found.id, buckets: found.buckets, since: found.since, automatic: found.automatic };
+    const former = partition.retired ? await retiredGenerations(state, partition.key) : [];
+    const retired = former.filter(({ until }) => until <= layout);
+    if (!live && retired.length === 0) return 0;
+    yield partitionPut(state.keys, { ...partition, live, retired: retired.length > 0 ? true : undefined });
+    for (const generation of retired) {
+      yield* retirement(table.context, state.blobs, partition.key, generation);
+      yield* this.#generation(partition, generation, false);
+    }
+    if (live) yield* this.#generation(partition, live, true);
+    return live ? bucketTotal(live.buckets) : 0;
+  }
+
+  /** A retired generation is wanted for its changes and its idempotency marks, not for its rows. */
+  async *#generation(partition: StoredPartition, generation: Generation, withRows: boolean): AsyncGenerator<Put> {
+    const { blobs, keys } = this.capture.state;
+    const shards = shardsOf(generation);
+    // One that is kept only for its marks has lost the entries that the feed names.
+    if (!withRows && (await blobs.store.get(keys.gone(generation.id))).value) {
+      for (const shard of shards) this.#fed.delete(shardName(shard));
+    }
+    for (let start = 0; start < shards.length; start += SHARDS_A_WAVE) {
+      const plans = await mapConcurrently(
+        shards.slice(start, start + SHARDS_A_WAVE),
+        (shard) => planShard(this.capture, partition, shard, this.#fed.get(shardName(shard))),
+      );
+      for (const plan of plans) {
+        if (!plan) continue;
+        this.#fed.delete(shardName(plan.shard));
+        const manifest = withRows ? plan.manifest : { ...plan.manifest, rows: [] };
+        yield* copyShard(blobs, { ...plan, manifest });
+      }
+    }
+  }
+}

@@ -1,0 +1,96 @@
+// Joins neighbouring tiny entries into one compressed entry. The commit that writes it deletes them: a reader lists
+// from its position and finds whichever covers it, and both say the same, so no grace period is needed.
+import type { Layout } from "../../storage/codec/columns.ts";
+import { Missing, Stage } from "../../storage/kv/blobs.ts";
+import { type Commit, together } from "../../storage/kv/commit.ts";
+import type { Cell } from "../../storage/schema/types.ts";
+import { encodeBody, encodeEntry, INLINE_BYTES_MAX, TINY_BYTES, type WalEntry } from "../wal/entry.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import type { Manifest } from "../wal/manifests.ts";
+import type { Bucket } from "./bucket.ts";
+import { publish } from "./flush.ts";
+
+const PACK_BYTES_MAX = 128 << 10;
+const PACK_ENTRIES_MAX = 600;
+const PACK_POSITIONS_MAX = 2048;
+/** Joining fewer saves less than its commit costs. */
+const PACK_ENTRIES_MIN = 8;
+
+function isTiny({ blob, columns, storedBytes, firstPosition, endPosition }: WalEntry): boolean {
+  return !blob && Math.max(columns.plainBytes, storedBytes) < TINY_BYTES &&
+    endPosition - firstPosition < PACK_POSITIONS_MAX / 2;
+}
+
+interface TinyEntries {
+  readonly entries: readonly WalEntry[];
+  /** Nothing else below this position is left to join. */
+  readonly packed: number;
+}
+
+/** The first stretch of tiny entries that is worth joining. */
+async function findStretch({ wal, shard }: Bucket, manifest: Manifest): Promise<TinyEntries> {
+  let packed = Math.max(manifest.packed, manifest.logStart.position);
+  let entries: WalEntry[] = [];
+  let bytes = 0;
+  for await (const [entry] of readEntries(wal.blobs, shard, packed, manifest.flushed)) {
+    const tiny = isTiny(entry);
+    if (tiny) {
+      entries.push(entry);
+      bytes += Math.max(entry.columns.plainBytes, entry.storedBytes);
+      const positions = entry.endPosition - entries[0].firstPosition;
+      if (bytes < PACK_BYTES_MAX && entries.length < PACK_ENTRIES_MAX && positions < PACK_POSITIONS_MAX) continue;
+    }
+    if (entries.length >= PACK_ENTRIES_MIN) return { entries, packed: entry.endPosition };
+    [entries, bytes, packed] = [[], 0, entry.endPosition];
+  }
+  return { entries: entries.length < PACK_ENTRIES_MIN ? [] : entries, packed };
+}
+
+async function packing({ wal: { blobs }, shard }: Bucket, entries: readonly WalEntry[]): Promise<Commit> {
+  const layouts = new Map<number, Layout>(entries.flatMap(({ columns }) => columns.layouts()));
+  const columns = [...layouts].map(([id, layout]) => {
+    const cells: Cell[] = [];
+    for (const entry of entries) {
+      const part = entry.columns.cells(id);
+      for (let row = 0; row < part.length; row++) cells.push(part[row]);
+    }
+    return { id, layout, cells };
+  });
+  const length = entries.reduce((sum, entry) => sum + entry.columns.length, 0);
+  const { body } = encodeBody(entries.flatMap((entry) => entry.notes), { length, columns }, new Map());
+  const { firstPosition, firstOffset } = entries[0];
+  const extent = { firstPosition, firstOffset, positions: entries.at(-1)!.endPosition - firstPosition };
+  const stage = new Stage(blobs);
+  const value = encodeEntry(extent, body.length <= INLINE_BYTES_MAX ? body : stage.addBlob(body));
+  const deletes = entries.map((entry) => blobs.keys.entry(shard, entry.endPosition - 1));
+  return together({ sets: [[deletes.pop()!, value]], deletes }, await stage.publishing());
+}
+
+/** Repacks one stretch of flushed entries, and returns whether there may be more. */
+export async function repackOnce(bucket: Bucket): Promise<boolean> {
+  const { manifests } = bucket.wal;
+  const manifest = manifests.known;
+  const start = Math.max(manifest.packed, manifest.logStart.position);
+  // Reading large entries only to learn that they are large would cost as much as writing them did.
+  if (bucket.wal.head.tiny <= start) return false;
+  if (manifest.flushed - start < PACK_ENTRIES_MIN) return false;
+  let found: TinyEntries;
+  try {
+    found = await findStretch(bucket, manifest);
+  } catch (error) {
+    if (error instanceof Missing && (await manifests.refresh()).logStart.position > start) return true;
+    throw error;
+  }
+  const { entries, packed } = found;
+  if (entries.length === 0 && packed === start) return false;
+  // Two repackings of one stretch could each delete what the other wrote, so the manifest lets only one through.
+  const repacks = manifest.repacks + 1;
+  const commit = entries.length > 0 ? await packing(bucket, entries) : undefined;
+  await publish(
+    bucket,
+    (newest) =>
+      newest.repacks === manifest.repacks && newest.logStart.position <= start ? { packed, repacks } : undefined,
+    commit,
+  );
+  return entries.length > 0;
+}

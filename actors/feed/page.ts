@@ -1,0 +1,74 @@
+// Changes as the engine hands them around: by column, a stretch of one bucket at a time.
+import type { ByteString } from "../../storage/byte_string.ts";
+import type { Shard } from "../../storage/kv/keys.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import type { Cell, Column } from "../../storage/schema/types.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+import { partitionCells, type PartitionId, partitionName } from "../metadata/partitions.ts";
+import { Op } from "../tablet/changelog.ts";
+
+export const INSERT: number = Op.insert;
+export const DELETE: number = Op.delete;
+
+export const CHANGES_DEFAULT = 1000;
+/** About how many bytes of rows a page holds at most. */
+export const PAGE_BYTES = 4 << 20;
+
+/** A null is stored as a bit, and takes a slot as a cell and its column's name as JSON. */
+const PAGE_CELLS_MAX = 500_000;
+
+/** The most changes in a page for a user, who asked for `limit`. A limit that is not valid is left to be refused. */
+export function pageLimit(limit: number = CHANGES_DEFAULT, columnCount = 1): number {
+  return Number.isSafeInteger(limit) ? Math.min(limit, Math.ceil(PAGE_CELLS_MAX / columnCount)) : limit;
+}
+
+export interface FeedPartition {
+  readonly key: ByteString;
+  readonly specId: number;
+  readonly cells: readonly Cell[];
+  readonly values: Record<string, unknown>;
+}
+
+export interface ResetSegment {
+  readonly kind: "reset";
+  readonly partition: FeedPartition;
+  readonly id: string;
+  readonly time: number;
+}
+
+export interface RowSegment extends Shard {
+  readonly kind: "rows";
+  readonly partition: FeedPartition;
+  readonly length: number;
+  /** Null in a primary-key table's opening snapshot. */
+  readonly firstOffset: number | null;
+  /** Of its feed item. Empty in an opening snapshot. */
+  readonly tag: string;
+  /** In an opening snapshot: its name, and how many of the bucket's rows came before these. */
+  readonly snapshot?: { readonly name: string; readonly row: number };
+  /** Each change's commit time. */
+  readonly times: ArrayLike<number>;
+  /** Null if they are all inserts. */
+  readonly ops: readonly number[] | null;
+  /** Null if no change has a row before it. Otherwise, like `after`, it has nulls where a change has none. */
+  readonly before: Batch | null;
+  readonly after: Batch;
+}
+
+export interface FeedPage {
+  readonly segments: readonly (ResetSegment | RowSegment)[];
+  readonly columns: readonly Column[];
+  readonly cursor: string;
+  readonly caughtUp: boolean;
+  /** Whether `cursor` is inside an opening snapshot. */
+  readonly inSnapshot: boolean;
+}
+
+export function changesIn({ segments }: Pick<FeedPage, "segments">): number {
+  return segments.reduce((sum, segment) => sum + (segment.kind === "reset" ? 1 : segment.length), 0);
+}
+
+export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPartition {
+  const { specId, values } = partitionName(metadata, id);
+  return { key: id.key, specId, values, cells: partitionCells(metadata.specEverById(specId)!, id.key) };
+}

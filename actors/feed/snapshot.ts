@@ -1,0 +1,193 @@
+// An opening snapshot: every bucket as of one feed key, read a page at a time from a place that a cursor holds.
+import { isRow } from "../../storage/codec/rows.ts";
+import { EVERY_KEY, rangesFrom } from "../../storage/codec/sort_keys.ts";
+import { expired, invalid } from "../../storage/errors.ts";
+import { filterPairs } from "../../storage/runs/merge.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import { parseWhere } from "../../storage/schema/filter.ts";
+import type { Column } from "../../storage/schema/types.ts";
+import type { Bucket } from "../bucket/bucket.ts";
+import { bucketTotal, generationAt, listPartitions, shardAt } from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { decodeRows, entryRows } from "../read/columns.ts";
+import { explain, headsAt } from "../read/frozen.ts";
+import { FIRST_PLACE, type Place } from "../read/page_token.ts";
+import type { ColdReader } from "../read/scan.ts";
+import type { OpenTable } from "../router/router.ts";
+import { lastStamp } from "../router/wakeups.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import { endAt, type Moment, tabletAt } from "./as_of.ts";
+import type { Cursor } from "./cursor.ts";
+import { feedPartition, PAGE_BYTES, type RowSegment } from "./page.ts";
+
+/** A whole key might not fit in a cursor, so it holds this much of one, and a count of the rows that share that. */
+const CURSOR_KEY_BYTES = 200;
+const CHUNKS_AHEAD = 64;
+
+/** The table's newest feed key, and a state whose layout is the one in force there. */
+export async function momentNow(table: OpenTable): Promise<{ state: TableState; moment: Moment }> {
+  for (let state = await table.actor.state();;) {
+    const stamp = await lastStamp(state);
+    if (state.hasSameLayoutAs(state = await table.actor.refresh())) {
+      return { state, moment: { stamp, layout: state.current.layout } };
+    }
+  }
+}
+
+export async function snapshotCursor(table: OpenTable): Promise<Cursor> {
+  const { state, moment: { stamp, layout } } = await momentNow(table);
+  return { table: state.current.id, stamp, snapshot: { layout, time: table.context.host.now(), place: FIRST_PLACE } };
+}
+
+/** About how many bytes a row takes. */
+function rowBytes({ vectors }: Batch, row: number): number {
+  return vectors.reduce((sum, { cells }) => sum + (typeof cells[row] === "string" ? cells[row].length : 8), 0);
+}
+
+function otherBuckets(): Error {
+  return expired("the snapshot's buckets were swept, or are those of another copy of the table");
+}
+
+export class SnapshotPage {
+  readonly segments: RowSegment[] = [];
+  /** Changes and bytes that the page still has room for. */
+  room: number;
+  bytesRoom = PAGE_BYTES;
+  /** Of the partition where the page starts, if the cursor names it. After `fill`, of the one where it stopped. */
+  generation: string | undefined;
+  readonly #moment: Moment;
+  readonly #snapshot: NonNullable<Cursor["snapshot"]>;
+  readonly #cold: ColdReader | undefined;
+
+  /** `state` must be at least as new as the snapshot. */
+  constructor(
+    private readonly table: OpenTable,
+    private readonly state: TableState,
+    cursor: Cursor,
+    private readonly columns: readonly Column[],
+    limit: number,
+    cold?: ColdReader,
+  ) {
+    if (cursor.cold && !cold) throw invalid("Cannot read changes from that cursor: it is a rollup's own.");
+    this.#cold = cursor.cold && cold;
+    this.#snapshot = cursor.snapshot!;
+    this.#moment = { stamp: cursor.stamp, layout: this.#snapshot.layout };
+    this.room = limit;
+    this.generation = cursor.generation;
+  }
+
+  get #full(): boolean {
+    return this.room <= 0 || this.bytesRoom <= 0;
+  }
+
+  /** Returns the place of the first row that did not fit, or undefined if the snapshot has ended. */
+  async fill(): Promise<Place | undefined> {
+    const { table, state } = this;
+    const { place, layout } = this.#snapshot;
+    if (layout > state.current.layout) throw otherBuckets();
+    for await (const partition of listPartitions(state, [{ start: place.partition }])) {
+      const generation = await generationAt(state, partition, layout);
+      const isNamed = partition.key === place.partition && this.generation !== undefined;
+      if (isNamed && generation?.id !== this.generation) throw otherBuckets();
+      this.generation = generation?.id;
+      const start = partition.key === place.partition ? place : { ...FIRST_PLACE, partition: partition.key };
+      for (let index = start.bucket; generation && index < bucketTotal(generation.buckets); index++) {
+        const bucket = table.bucket(state, partition, shardAt(generation, index));
+        const from = index === start.bucket ? start : { ...FIRST_PLACE, partition: partition.key, bucket: index };
+        const stop = await (state.keyed ? this.#keyedRows(bucket, from) : this.#logRows(bucket, from));
+        if (stop) return stop;
+      }
+    }
+    await headsAt(table, state, layout, []);
+    return undefined;
+  }
+
+  #add(bucket: Bucket, row: number, after: RowSegment["after"], bytes: number): void {
+    const { length } = after;
+    this.room -= length;
+    this.bytesRoom -= bytes;
+    this.segments.push({
+      kind: "rows",
+      partition: feedPartition(this.state.metadata, bucket.partition),
+      generation: bucket.shard.generation,
+      bucket: bucket.shard.bucket,
+      length,
+      firstOffset: this.state.keyed ? null : row,
+      tag: "",
+      snapshot: { name: `${this.#moment.stamp}-${Math.floor(this.#snapshot.time).toString(36)}`, row },
+      times: new Array<number>(length).fill(this.#snapshot.time),
+      ops: null,
+      before: null,
+      after,
+    });
+  }
+
+  async #keyedRows(bucket: Bucket, from: Place): Promise<Place | undefined> {
+    const { table, state } = this;
+    const tablet = await tabletAt(table, state, this.#moment, bucket);
+    const decoder = state.codecs.decoderOf(this.columns);
+    const source = tablet.rows.snapshot(rangesFrom([EVERY_KEY], from.key)).pairs(CHUNKS_AHEAD);
+    let { row, skip: toSkip } = from;
+    // The last prefix met, and how many rows so far have had it.
+    let [key, skip] = [from.key, 0];
+    try {
+      for await (const { keys, values } of filterPairs(source, isRow)) {
+        const start = Math.min(toSkip, keys.length);
+        toSkip -= start;
+        let [end, bytes] = [start, 0];
+        while (end < keys.length && end - start < this.room && bytes < this.bytesRoom) bytes += values[end++].length;
+        if (end > start) this.#add(bucket, row, decodeRows(decoder, values.slice(start, end)), bytes);
+        row += end - start;
+        const prefix = keys[Math.min(end, keys.length - 1)].slice(0, CURSOR_KEY_BYTES);
+        let first = end;
+        while (first > 0 && keys[first - 1] >= prefix) first--;
+        [key, skip] = [prefix, end - first + (first === 0 && prefix === key ? skip : 0)];
+        if (end < keys.length) return { ...from, row, key, skip };
+      }
+    } catch (error) {
+      throw await explain(error, table, state, this.#moment.layout, [bucket]);
+    }
+  }
+
+  async #coldRows(bucket: Bucket, from: Place, toOffset: number): Promise<Place | undefined> {
+    if (!this.#cold) return undefined;
+    const { partition, shard } = bucket;
+    const { columns } = this;
+    const filter = parseWhere(undefined, columns);
+    for await (
+      const { batch, offsets } of this.#cold({ partition, shard, fromOffset: from.row, toOffset, columns, filter })
+    ) {
+      let [count, bytes] = [0, 0];
+      while (count < Math.min(batch.length, this.room) && bytes < this.bytesRoom) bytes += rowBytes(batch, count++);
+      if (count > 0) this.#add(bucket, offsets[0], batch.slice(0, count), bytes);
+      if (count < batch.length) return { ...from, row: offsets[count] };
+    }
+  }
+
+  /** Retention trims nothing while one of a table's own readers is in a snapshot, so the log start holds still. */
+  async #logRows(bucket: Bucket, from: Place): Promise<Place | undefined> {
+    const { table, state } = this;
+    const end = await endAt(table, state, this.#moment, bucket);
+    const { logStart } = await bucket.wal.manifests.refresh();
+    const stop = from.row < logStart.offset && await this.#coldRows(bucket, from, logStart.offset);
+    if (stop) return stop;
+    let position = Math.max(from.position, logStart.position);
+    let row = Math.max(from.row, logStart.offset);
+    try {
+      for await (const [entry, at] of readEntries(state.blobs, bucket.shard, position, end.position)) {
+        const { length, plainBytes } = entry.columns;
+        const start = row - entry.firstOffset;
+        const last = Math.min(length, end.offset - entry.firstOffset);
+        const count = this.#full ? 0 : Math.min(last - start, this.room);
+        if (count > 0) {
+          this.#add(bucket, row, entryRows(entry, this.columns, start, start + count), plainBytes * count / length);
+        }
+        row += Math.max(0, count);
+        if (start + count < last) return { ...from, position: at, row };
+        position = entry.endPosition;
+      }
+    } catch (error) {
+      throw await explain(error, table, state, this.#moment.layout, [bucket], position);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+// The public types of the change feed.
+/** Names a partition. */
+export interface PartitionName {
+  /** The partition spec that it belongs to. */
+  specId: number;
+  /** Its values, as JSON, by field name. */
+  values: Record<string, unknown>;
+}
+
+/** One change of a table. */
+export interface Change<R = Record<string, unknown>> {
+  /** Unique in the table, and the same on every reading. */
+  id: string;
+  /** What happened. Later releases may add ops. */
+  op: "insert" | "update" | "upsert" | "delete" | "reset";
+  /** The row before an update or a delete. */
+  before: R | null;
+  /** The row after an insert, an update or an upsert. */
+  after: R | null;
+  /** Where it happened. */
+  partition: PartitionName;
+  /** Null for a reset. */
+  bucket: number | null;
+  /** From 0 in its bucket. Null for a reset and for a snapshot row. */
+  offset: number | null;
+  /** The commit time, as a timestamp. */
+  time: string;
+  /** Set on rows of the opening snapshot. */
+  snapshot?: true;
+}
+
+/** Changes in commit order. */
+export interface ChangePage<R = Record<string, unknown>> {
+  /** The changes. */
+  changes: Change<R>[];
+  /** Pass it as `from` to go on after this page. */
+  cursor: string;
+  /** Whether nothing that was acknowledged before the request remains. */
+  caughtUp: boolean;
+  /** Stores `cursor` as the consumer's place. Without a `consumer` it is `invalid`. Not enumerable. */
+  ack(): Promise<void>;
+}
+
+/** Options of a change feed. */
+export interface ChangesOptions<C extends string = string> {
+  /** Rejects the call with the signal's reason. */
+  signal?: AbortSignal;
+  /** `"snapshot"` (the default), `"earliest"`, `"latest"`, an ISO time or a cursor. A stored consumer ignores it. */
+  from?: string;
+  /** The columns to read. Default: all. */
+  columns?: readonly C[];
+  /** Waits for more instead of ending when caught up; ends quietly when `signal` aborts. Default: false. */
+  follow?: boolean;
+  /** The most changes in a page. Default: 1,000. */
+  limit?: number;
+  /** Resumes from this name's stored cursor, and holds its lease. */
+  consumer?: string;
+  /** How long the consumer's lease outlives a worker that died. Default: 30,000. */
+  leaseMs?: number;
+}

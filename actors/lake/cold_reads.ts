@@ -1,0 +1,82 @@
+// Reads the rows that retention has trimmed from a log bucket back out of the lake.
+import { hasCode } from "../../storage/errors.ts";
+import { shardName } from "../../storage/kv/keys.ts";
+import { endOffset } from "../../storage/lake/contents.ts";
+import { mayMatch, type Metrics } from "../../storage/lake/metrics.ts";
+import { Batch } from "../../storage/schema/batch.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { ColdRequest } from "../read/scan.ts";
+import { Archive } from "./archive.ts";
+import { readRecord } from "./record.ts";
+import type { Site } from "./site.ts";
+
+const BATCH_ROWS_MAX = 8192;
+const BATCH_CELLS_MAX = 1 << 18;
+
+export interface ColdRows {
+  readonly batch: Batch;
+  readonly offsets: ArrayLike<number>;
+}
+
+async function* rowsIn(
+  archive: Archive,
+  { shard, fromOffset, toOffset, columns, filter }: ColdRequest,
+): AsyncGenerator<ColdRows> {
+  archive.checkHas(shardName(shard), fromOffset, toOffset);
+  const batchRows = Math.min(BATCH_ROWS_MAX, Math.ceil(BATCH_CELLS_MAX / columns.length));
+  for (const file of archive.filesOf(shardName(shard), fromOffset, toOffset)) {
+    const { firstOffset } = file.origin;
+    // The metrics of a later file may be of other columns under the same ids.
+    const mayHold = (metrics: Metrics): boolean => archive.isLater(file) || mayMatch(metrics, filter, columns);
+    if (!mayHold(file.metrics)) continue;
+    const wanted = (first: number, length: number, metrics: Metrics): boolean =>
+      firstOffset + first < toOffset && firstOffset + first + length > fromOffset && mayHold(metrics);
+    for await (const { first, length, cells } of archive.read(file, columns, wanted)) {
+      const base = firstOffset + first;
+      const last = Math.min(base + length, toOffset);
+      for (let start = Math.max(base, fromOffset); start < last; start += batchRows) {
+        const offsets = new Float64Array(Math.min(batchRows, last - start)).map((_, row) => start + row);
+        const vectors = columns.map(({ name, type, nullable }, index) => {
+          return { name, type, nullable, cells: cells[index].slice(start - base, start - base + offsets.length) };
+        });
+        yield { batch: new Batch(offsets.length, vectors), offsets };
+      }
+    }
+  }
+}
+
+/**
+ * Yields rows in offset order. Those that were trimmed while the table had no lake are not among them. Returns whether
+ * the lake has the bucket up to `toOffset`, which it may also lack because the partition has been dropped.
+ */
+export async function* readCold(
+  site: Site,
+  state: TableState,
+  request: ColdRequest,
+): AsyncGenerator<ColdRows, boolean> {
+  let { fromOffset } = request;
+  let { record, check } = await readRecord(state);
+  /** Why the record's own snapshot could not be read. */
+  let loss: unknown;
+  while (record) {
+    try {
+      const archive = loss ? await Archive.newest(site, state, record) : await Archive.cached(site, record);
+      if (!archive) throw loss;
+      for await (const rows of rowsIn(archive, { ...request, fromOffset })) {
+        fromOffset = rows.offsets[rows.offsets.length - 1] + 1;
+        yield rows;
+      }
+      const last = archive.filesOf(shardName(request.shard), 0, request.toOffset).at(-1);
+      return last !== undefined && endOffset(last) >= request.toOffset;
+    } catch (error) {
+      // A slow scan outlives files that were compacted. The same rows are at the same offsets in their successors.
+      if (!hasCode(error, "corrupt")) throw error;
+      const { versionstamp } = check;
+      ({ record, check } = await readRecord(state));
+      const hasMoved = check.versionstamp !== versionstamp;
+      if (loss && !hasMoved) throw error;
+      loss = hasMoved ? undefined : error;
+    }
+  }
+  return false;
+}

@@ -1,0 +1,162 @@
+// One attempt at a table's next snapshot. Its files are orphans until it commits, so it is safe to abandon at any point.
+import { crc32 } from "node:zlib";
+import { LakeContents, writeContents } from "../../storage/lake/contents.ts";
+import { icebergSchema } from "../../storage/lake/iceberg_types.ts";
+import { KeyIndex } from "../../storage/lake/key_index.ts";
+import type { LakeFile } from "../../storage/lake/manifest.ts";
+import { Namer } from "../../storage/lake/names.ts";
+import type { ParquetFile } from "../../storage/lake/parquet_out.ts";
+import type { LakePartition } from "../../storage/lake/partition_tuple.ts";
+import {
+  newSnapshotId,
+  newUuid,
+  nextTableJson,
+  snapshotSummary,
+  type TableShape,
+} from "../../storage/lake/table_json.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+import { publishedVersion } from "./port.ts";
+import type { LakeRecord } from "./record.ts";
+import { type LakeHead, readTableJson, type Site } from "./site.ts";
+
+function shapeOf(metadata: TableMetadata): TableShape {
+  const { schema, primaryKey, specs, defaultSpec, lastColumnId, lastPartitionFieldId } = metadata;
+  const defaultSpecId = defaultSpec.specId;
+  return { schema: icebergSchema(schema, primaryKey), specs, defaultSpecId, lastColumnId, lastPartitionFieldId };
+}
+
+/** Changes whenever the schema or a spec does. */
+export function shapeName({ schema, specs, defaultSpec }: TableMetadata): string {
+  return `${schema.id}/${defaultSpec.specId}/${crc32(JSON.stringify(specs))}`;
+}
+
+/** How far the lake has come through the table's changes. */
+export type DraftProgress = Pick<LakeRecord, "cursor" | "completeThrough">;
+
+export class LakeDraft {
+  readonly metadata: TableMetadata;
+  readonly namer: Namer;
+  readonly index: KeyIndex;
+  readonly #snapshotId: number;
+  readonly #added = new Map<string, LakeFile>();
+  readonly #addedByNumber = new Map<number, LakeFile>();
+  readonly #removed = new Set<string>();
+  #baseByPartition: Map<string, LakeFile[]> | undefined;
+  #nextFile: number;
+
+  /** It follows `parent`, whose files are `base`. With none, it starts the table's history at `version`. */
+  private constructor(
+    readonly site: Site,
+    readonly head: LakeHead,
+    readonly base: LakeContents,
+    private readonly parent: LakeRecord | undefined,
+    version: number,
+    private readonly uuid?: string,
+  ) {
+    const { host, cache } = site.context;
+    this.metadata = head.state.metadata;
+    this.namer = new Namer(version, host);
+    this.index = new KeyIndex(parent?.runs ?? [], { folder: head.folder, namer: this.namer, cache, pause: site.pause });
+    this.#snapshotId = newSnapshotId(host);
+    this.#nextFile = parent?.nextFile ?? 0;
+  }
+
+  static async following(site: Site, head: LakeHead, parent: LakeRecord): Promise<LakeDraft> {
+    return new LakeDraft(site, head, await site.contents(head.folder, parent.list), parent, parent.version + 1);
+  }
+
+  /** With `uuid`, it is the same Iceberg table as the one that had it. */
+  static first(site: Site, head: LakeHead, version: number, uuid?: string): LakeDraft {
+    return new LakeDraft(site, head, LakeContents.EMPTY, undefined, version, uuid);
+  }
+
+  /** Whether a file of `base` is still part of the snapshot. */
+  keeps({ name }: LakeFile): boolean {
+    return !this.#removed.has(name);
+  }
+
+  /** A partition's files, in `base` and added since. */
+  filesOf({ key }: LakePartition): LakeFile[] {
+    this.#baseByPartition ??= Map.groupBy(this.base.files, ({ partition }) => partition.key);
+    const added = [...this.#added.values()].filter(({ partition }) => partition.key === key);
+    return [...this.#baseByPartition.get(key) ?? [], ...added];
+  }
+
+  newFileNumber(): number {
+    return this.#nextFile++;
+  }
+
+  /** A primary-key table's data file, unless it is removed. */
+  numbered(number: number): LakeFile | undefined {
+    const file = this.base.byNumber.get(number);
+    return file && this.keeps(file) ? file : this.#addedByNumber.get(number);
+  }
+
+  async write(
+    about: { name: string; partition: LakePartition } & Pick<LakeFile, "origin" | "target">,
+    { bytes, ...facts }: ParquetFile,
+  ): Promise<void> {
+    await this.head.folder.write(about.name, bytes);
+    this.add({ ...about, ...facts, bytes: bytes.length });
+  }
+
+  /** Adds a file that is in the folder already. */
+  add(stored: Omit<LakeFile, "snapshotId" | "sequence">): void {
+    const file = { ...stored, snapshotId: this.#snapshotId, sequence: this.namer.version };
+    this.#added.set(file.name, file);
+    if (file.origin && "number" in file.origin) this.#addedByNumber.set(file.origin.number, file);
+  }
+
+  /** A data file takes with it the delete files that `base` has for it. */
+  remove(file: LakeFile): void {
+    if (!this.#added.delete(file.name)) this.#removed.add(file.name);
+    if (file.origin && "number" in file.origin) this.#addedByNumber.delete(file.origin.number);
+    for (const deletes of this.base.deletesOf.get(file.name) ?? []) this.#removed.add(deletes.name);
+  }
+
+  /** False if another commit came first. `sameRows` says that only the files have changed. */
+  async commit({ cursor, completeThrough }: DraftProgress, sameRows = false): Promise<boolean> {
+    const { site, head, base, parent, namer, metadata } = this;
+    const { folder } = head;
+    const { host } = site.context;
+    const shape = shapeOf(metadata);
+    const contents = await writeContents(folder, namer, base, {
+      ...shape,
+      snapshotId: this.#snapshotId,
+      sequence: namer.version,
+      added: [...this.#added.values()],
+      removed: this.#removed,
+    });
+    const snapshot = {
+      "snapshot-id": this.#snapshotId,
+      "sequence-number": namer.version,
+      "manifest-list": folder.urlOf(contents.list),
+      "schema-id": metadata.schema.id,
+      "summary": {
+        ...snapshotSummary(base, contents, sameRows),
+        "freshet.cursor": cursor,
+        ...completeThrough && { "freshet.complete-through": completeThrough },
+      },
+    };
+    const before = parent && await readTableJson(folder, parent.metadata);
+    const uuid = this.uuid ?? newUuid(host);
+    const keepsRows = sameRows || this.#removed.size === 0;
+    const json = nextTableJson(before, { uuid, location: folder.url, shape, snapshot, keepsRows }, host);
+    const version = { version: namer.version, metadata: namer.metadata(), list: contents.list, runs: this.index.runs };
+    const record: LakeRecord = {
+      ...version,
+      cursor,
+      completeThrough,
+      metadataLocation: folder.urlOf(version.metadata),
+      folder: folder.path,
+      published: publishedVersion(head.record) ?? null,
+      uuid: json["table-uuid"],
+      shape: shapeName(metadata),
+      nextFile: this.#nextFile,
+      oldest: parent?.oldest ?? { ...version, time: host.now() },
+    };
+    const landed = await site.commit(head, record, json);
+    if (landed) site.remember(folder, contents);
+    return landed;
+  }
+}

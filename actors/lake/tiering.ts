@@ -1,0 +1,76 @@
+// Brings one table's lake up to date. Every step starts from KV and ends in one checked commit, so it is safe to kill
+// and safe to race: a loser has only written orphans.
+import { hasCode } from "../../storage/errors.ts";
+import { compact } from "./compaction.ts";
+import { isPublished, publish } from "./publish.ts";
+import { readRecord } from "./record.ts";
+import { type ChangeSource, tierRound } from "./round.ts";
+import type { LakeHead, Site } from "./site.ts";
+import { standingOf } from "./standing.ts";
+import { sweep } from "./sweep.ts";
+
+/** However short of time passes are, they tidy after one commit in this many. */
+const TIDY_EVERY = 8;
+
+type Step = "round" | "tidy" | "last tidy";
+
+function afterRound(caughtUp: boolean): Step {
+  return caughtUp ? "last tidy" : "tidy";
+}
+
+/** Starts the lake's history again, unless another instance has done so or chosen another folder for it. */
+async function rebuild(site: Site, source: ChangeSource, path: string): Promise<boolean> {
+  const head = await site.head();
+  if (head.record?.rebuildIn !== path) return false;
+  return await tierRound(site, head, source, true);
+}
+
+/** Does a step, and returns the next one, or nothing if the lake is level. */
+async function advance(site: Site, head: LakeHead, source: ChangeSource, step: Step): Promise<Step | undefined> {
+  const { record, state, folder, hinted } = head;
+  if (!state.metadata.lake) return undefined;
+  if (!record) {
+    // A hint with no record is the work of another copy of this database.
+    const start = hinted > 0 ? { ...head, folder: site.freshFolder(state), hinted: 0 } : head;
+    return afterRound(await tierRound(site, start, source, false));
+  }
+  const standing = await standingOf(head, record);
+  if (standing === "taken" || standing === "lost") {
+    const rebuildIn = standing === "taken" ? site.freshFolder(state).path : folder.path;
+    if (record.rebuildIn !== rebuildIn) await site.commit(head, { ...record, rebuildIn });
+    return afterRound(await rebuild(site, source, rebuildIn));
+  }
+  const isNoted = isPublished(folder, record);
+  if (standing === "unpublished" || hinted < record.version || !isNoted) {
+    await publish(site.actor, state, folder, record);
+  }
+  // Noting that has changed the record, so the step starts again.
+  if (!isNoted) return step;
+  if (step === "round") return afterRound(await tierRound(site, head, source, false));
+  await source.giveWay();
+  const swept = await sweep(site, head, record, source.spent);
+  const busy = swept || await compact(site, head, record);
+  return step === "tidy" ? "round" : busy ? "last tidy" : undefined;
+}
+
+/** Returns whether the lake is level: it has every change from before the call, and needs no compaction or sweep. */
+export async function tierTable(site: Site, source: ChangeSource): Promise<boolean> {
+  let firstVersion: number | undefined;
+  for (let step: Step | undefined = "round", steps = 0; step; steps++) {
+    const head = await site.head();
+    const version = head.record?.version;
+    if (steps === 0) firstVersion = version;
+    // A pass whose round had nothing to commit has done no work yet, and could otherwise never find the lake level.
+    const owed = steps === 1 && version !== undefined && (version === firstVersion || version % TIDY_EVERY === 0);
+    if (steps > 0 && !owed && source.spent()) return false;
+    try {
+      step = await advance(site, head, source, step);
+    } catch (error) {
+      // A file that is gone is no damage if another instance has moved on and swept it.
+      if (!hasCode(error, "corrupt") || (await readRecord(head.state)).check.versionstamp === head.check.versionstamp) {
+        throw error;
+      }
+    }
+  }
+  return true;
+}

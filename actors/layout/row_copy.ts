@@ -1,0 +1,117 @@
+// Copies a generation's rows into runs for another number of buckets, then follows its log to keep the copy level.
+import { isRow, TOMBSTONE } from "../../storage/codec/rows.ts";
+import type { Stage } from "../../storage/kv/blobs.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
+import { filterPairs, mergeSorted, type PairSource } from "../../storage/runs/merge.ts";
+import { RunReader } from "../../storage/runs/run_reader.ts";
+import { RunWriter } from "../../storage/runs/run_writer.ts";
+import { mapConcurrently } from "../concurrency.ts";
+import { type Generation, type PartitionId, shardsOf } from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { bucketOfKey } from "../router/assigners.ts";
+import type { OpenTable } from "../router/router.ts";
+import { effectsOf, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
+import { Tree } from "../tablet/tree.ts";
+import type { Head } from "../wal/head.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import type { StagedBucket } from "./switch.ts";
+
+const CHUNKS_AHEAD = 1024;
+const TAIL_BYTES_MAX = 8 << 20;
+
+export class RowCopy {
+  readonly buckets: StagedBucket[];
+  /** How far each old bucket's log has been copied. */
+  #positions: number[] = [];
+
+  constructor(
+    private readonly table: OpenTable,
+    private readonly state: TableState,
+    private readonly partition: PartitionId,
+    private readonly from: Generation,
+    count: number,
+    private readonly stage: Stage,
+  ) {
+    this.buckets = Array.from({ length: count }, () => ({ runs: [], rows: 0, entries: [] }));
+  }
+
+  async copyRows(progress: OnProgress): Promise<void> {
+    const { table, state } = this;
+    const views = await mapConcurrently(shardsOf(this.from), async (shard) => {
+      const bucket = table.bucket(state, this.partition, shard);
+      await bucket.levelFully(await table.context.store.get(bucket.wal.headKey));
+      return { position: bucket.tablet.position, snapshot: bucket.tablet.rows.snapshot() };
+    });
+    this.#positions = views.map(({ position }) => position);
+    const runs = views.reduce((sum, { snapshot }) => sum + snapshot.runs.length, 1);
+    const merged = mergeSorted(
+      views.map(({ snapshot }) => snapshot.pairs(Math.min(64, Math.ceil(CHUNKS_AHEAD / runs)))),
+    );
+    await this.#addRuns(filterPairs(merged, (value) => value !== TOMBSTONE), true, progress);
+  }
+
+  /** How many entries the copy lacks of `heads`. */
+  lag(heads: readonly Head[]): number {
+    return heads.reduce((sum, head, index) => sum + Math.max(0, head.position - this.#positions[index]), 0);
+  }
+
+  async catchUp(heads: readonly Head[], progress: OnProgress): Promise<void> {
+    const { state } = this;
+    const tail = new Tree(new RunReader(state.blobs, this.table.context.cache));
+    const flush = async (): Promise<void> => {
+      await this.#addRuns(tail.buffered(), false, progress);
+      tail.rest([], 0);
+    };
+    for (const [index, shard] of shardsOf(this.from).entries()) {
+      const to = heads[index].position;
+      for await (const [entry, from] of readEntries(state.blobs, shard, this.#positions[index], to)) {
+        for (const { rows } of effectsOf(entry, from, to, true)) tail.put(0, rows);
+        const [start, end] = [entry.rowAt(from), entry.rowAt(to)];
+        const keys = valuesIn(entry, "keys", start, end);
+        opsIn(entry, start, end).forEach((op, row) => {
+          if (op === Op.insert || op === Op.delete) {
+            this.buckets[this.#bucketOf(keys[row])].rows += op === Op.insert ? 1 : -1;
+          }
+        });
+        if (tail.bytes > TAIL_BYTES_MAX) await flush();
+        await progress();
+      }
+      this.#positions[index] = Math.max(to, this.#positions[index]);
+    }
+    await flush();
+  }
+
+  #bucketOf(key: string): number {
+    return bucketOfKey(this.state.codecs, key, this.buckets.length);
+  }
+
+  /** Deals sorted pairs out to a new run for each bucket. */
+  async #addRuns(source: PairSource, counted: boolean, progress: OnProgress): Promise<void> {
+    const { tuning: { blockBytes }, cache } = this.table.context;
+    const writers = new Map<number, RunWriter>();
+    for await (const { keys, values } of source) {
+      const dealt = new Map<number, Pairs>();
+      keys.forEach((key, index) => {
+        const bucket = this.#bucketOf(key);
+        const pairs = dealt.get(bucket) ?? dealt.set(bucket, { keys: [], values: [] }).get(bucket)!;
+        pairs.keys.push(key);
+        pairs.values.push(values[index]);
+        if (counted && isRow(values[index])) this.buckets[bucket].rows++;
+      });
+      for (const [bucket, pairs] of dealt) {
+        if (!writers.has(bucket)) writers.set(bucket, new RunWriter(this.stage, { blockBytes, cache }));
+        await writers.get(bucket)!.write(pairs);
+      }
+      await progress();
+    }
+    for (const [bucket, writer] of writers) {
+      this.buckets[bucket].runs.unshift(writer.finish()!);
+      if (!this.stage.full) continue;
+      await this.stage.spill();
+      await progress();
+    }
+  }
+}
+
+/** Called now and then during a copy. It may throw to stop it, and the copy is then of no more use. */
+type OnProgress = () => void | Promise<void>;

@@ -1,0 +1,116 @@
+// The mutations that end a partition's generation and install another. They are worked out under a seal.
+import type { ByteString } from "../../storage/byte_string.ts";
+import { randomId } from "../../storage/host.ts";
+import type { Blobs } from "../../storage/kv/blobs.ts";
+import type { Put } from "../../storage/kv/commit.ts";
+import type { Shard } from "../../storage/kv/keys.ts";
+import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
+import { discard } from "../../storage/kv/trash.ts";
+import type { Context } from "../context.ts";
+import {
+  bucketCount,
+  bucketTotal,
+  type Generation,
+  type PartitionId,
+  partitionPut,
+  type PartitionRecord,
+  type RetiredGeneration,
+  shardAt,
+} from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { encodeEntry } from "../wal/entry.ts";
+import { encodeFeedItem, TAG_LENGTH } from "../wal/feed_item.ts";
+import { encodeHead, type Head } from "../wal/head.ts";
+import { EMPTY_MANIFEST, manifestPuts } from "../wal/manifests.ts";
+import type { LayoutChange } from "./seal.ts";
+
+/** The rows and changes of one new bucket. */
+export interface StagedBucket {
+  runs: { id: string; chunks: number; root: number; pairs: number; bytes: number }[];
+  rows: number;
+  entries: { blob: { id: string; chunks: number }; count: number; bytes: number; plainBytes: number }[];
+}
+
+export interface Switch {
+  readonly partition: PartitionId;
+  readonly record: PartitionRecord | undefined;
+  /** The last heads of its live generation. */
+  readonly heads: readonly Head[];
+  /** Whether followers must forget its rows. */
+  readonly reset: boolean;
+  /** Its new buckets. With none, it is dropped. */
+  readonly buckets?: readonly StagedBucket[];
+  readonly automatic?: true;
+  readonly callId?: string;
+}
+
+/** A former generation's record, and the trash that has it swept once its marks have expired. */
+export function retirement(context: Context, blobs: Blobs, partition: ByteString, retired: RetiredGeneration): Put[] {
+  const { id, until, time, marked } = retired;
+  const [first, buckets] = [shardAt(retired, 0).bucket, bucketTotal(retired.buckets)];
+  const holdMs = Math.max(0, time + (marked ? context.tuning.markMs : 0) - context.host.now());
+  return [
+    [[...blobs.keys.retired(partition), until], encodeRecord(retired)],
+    discard(blobs, { generation: { partition, id, first, buckets, until, time } }, holdMs),
+  ];
+}
+
+export class Switches {
+  readonly sets: Put[] = [];
+  readonly #feed: Uint8Array[] = [];
+  readonly #time: number;
+  readonly #tag: string;
+  #bucketsAdded = 0;
+
+  constructor(private readonly context: Context, private readonly state: TableState) {
+    this.#time = context.host.now();
+    this.#tag = randomId(context.host).slice(0, TAG_LENGTH);
+  }
+
+  add({ partition: { key, label }, record, heads, reset, buckets, automatic, callId }: Switch): void {
+    const { keys, blobs, current } = this.state;
+    const [partition, time, layout] = [{ key, label }, this.#time, current.layout + 1];
+    if (record?.live) {
+      const marked = heads.some((head) => head.marked > 0);
+      const retired: RetiredGeneration = { ...record.live, until: layout, time, marked };
+      this.sets.push(...retirement(this.context, blobs, key, retired));
+      this.#bucketsAdded -= bucketTotal(retired.buckets);
+      if (reset) this.#feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag }));
+    }
+    let live: Generation | undefined;
+    if (buckets) {
+      live = { id: randomId(this.context.host), buckets: buckets.length, since: layout, automatic, callId };
+      buckets.forEach((staged, index) => this.#install(partition, shardAt(live!, index), staged));
+      this.#bucketsAdded += buckets.length;
+    }
+    this.sets.push(partitionPut(keys, { ...partition, live, retired: record?.live ? true : record?.retired }));
+  }
+
+  #install(partition: PartitionId, shard: Shard, { runs, rows, entries }: StagedBucket): void {
+    if (runs.length === 0 && entries.length === 0) return;
+    const { keys } = this.state;
+    const time = this.#time;
+    let [offset, bytes] = [0, 0];
+    entries.forEach(({ blob, count, plainBytes, bytes: size }, position) => {
+      const extent = { firstPosition: position, positions: 1, firstOffset: offset };
+      this.sets.push([keys.entry(shard, position), encodeEntry(extent, blob)]);
+      bytes += size;
+      const item = { partition, time, tag: this.#tag, ...shard, position, offset, count, plainBytes, bytes };
+      this.#feed.push(encodeFeedItem({ kind: "entry", ...item }));
+      offset += count;
+    });
+    const position = entries.length;
+    const manifest = { ...EMPTY_MANIFEST, version: 1, flushed: position, packed: position, rows: runs };
+    this.sets.push([keys.head(shard), encodeHead({ position, offset, rows, bytes, time, marked: 0, tiny: 0 })]);
+    this.sets.push(...manifestPuts(keys, shard, manifest));
+  }
+
+  async toChange<T>(result: T, stages: readonly string[]): Promise<LayoutChange<T>> {
+    const { keys } = this.state;
+    if (this.sets.length > 0) {
+      const total = recordOf<number>(await this.context.store.get(keys.single("buckets"))) ?? 0;
+      this.sets.push(bucketCount(keys, total + this.#bucketsAdded));
+    }
+    return { result, sets: this.sets, feed: this.#feed, stages };
+  }
+}

@@ -1,0 +1,144 @@
+// Scoped bearer tokens. KV holds only a hash of each, and is asked every time, so a revocation holds everywhere at once.
+import { createHash } from "node:crypto";
+import { FreshetError, invalid } from "../../storage/errors.ts";
+import { type Host, randomId } from "../../storage/host.ts";
+import { keys, under } from "../../storage/kv/keys.ts";
+import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
+import type { Store } from "../../storage/kv/store.ts";
+import { parseDuration } from "../../storage/schema/values.ts";
+
+/** What a token may do. */
+export interface TokenRequest {
+  /** Table names, or `["*"]` for all. */
+  tables: readonly string[];
+  /** What it may do with them. */
+  can: readonly ("read" | "write")[];
+  /** A duration such as `"12h"`, or seconds. Default: it never expires. */
+  expiresIn?: string | number;
+}
+
+export type Right = "read" | "write";
+
+export interface Scope {
+  /** Table names, or `"*"` for all. */
+  tables: readonly string[];
+  can: readonly Right[];
+}
+
+interface TokenRecord extends Scope {
+  id: string;
+  hash: string;
+  /** Milliseconds since 1970, or null for never. */
+  expiresAt: number | null;
+}
+
+export const TOKEN_PREFIX = "freshet_";
+// An id opens with its expiry, so that expired tokens come first in KV.
+const EXPIRY_LETTERS = 9;
+const NEVER = "z".repeat(EXPIRY_LETTERS);
+const ID = /^[0-9a-z]{9}[\w-]{12}$/;
+const TOKEN = /^freshet_([0-9a-z]{9}[\w-]{12})[\w-]{36}$/;
+const TABLE = /^(\*|[\w-]{1,128})$/;
+/** With the longest names, the record still fits one KV value. */
+const TABLES_MAX = 400;
+const LIFETIME_MS_MAX = 100 * 365 * 86_400_000;
+/** More than one, so that expired tokens go faster than new ones come. */
+const SWEPT_PER_CREATE = 4;
+
+/** Compares in a time that depends only on the length of `offered`. */
+export function isSameSecret(offered: string, secret: string): boolean {
+  let difference = offered.length ^ secret.length;
+  for (let index = 0; index < offered.length; index++) {
+    difference |= offered.charCodeAt(index) ^ secret.charCodeAt(index % secret.length);
+  }
+  return difference === 0;
+}
+
+function hashOf(token: string): string {
+  return createHash("sha256").update(token).digest("hex");
+}
+
+function refusal(mend: string): FreshetError {
+  return invalid(`Cannot create the token: ${mend}.`);
+}
+
+function checkScope(request: TokenRequest): Scope {
+  const { tables, can, expiresIn: _, ...unknown } = request ?? {};
+  const [field] = Object.keys(unknown);
+  if (field !== undefined) throw refusal(`${JSON.stringify(field)} is unknown. Use tables, can and expiresIn`);
+  const isName = (name: unknown): boolean => typeof name === "string" && TABLE.test(name);
+  if (!Array.isArray(tables) || tables.length === 0 || tables.length > TABLES_MAX || !tables.every(isName)) {
+    throw refusal(`tables must list 1 to ${TABLES_MAX} table names, or be ["*"]`);
+  }
+  if (!Array.isArray(can) || can.length === 0 || !can.every((right) => right === "read" || right === "write")) {
+    throw refusal(`can must list "read", "write" or both`);
+  }
+  return { tables: [...new Set(tables)], can: [...new Set(can)] };
+}
+
+function lifetimeMs(expiresIn: unknown): number {
+  if (expiresIn === undefined || expiresIn === "forever") return Infinity;
+  const ms = typeof expiresIn === "string"
+    ? parseDuration(expiresIn)
+    : typeof expiresIn === "number" && expiresIn * 1000;
+  if (ms && ms > 0 && ms <= LIFETIME_MS_MAX) return Math.ceil(ms);
+  throw refusal(`expiresIn is ${String(expiresIn)}. Give seconds or a duration such as "12h", up to 100 years`);
+}
+
+export class Tokens {
+  readonly #store: Store;
+  readonly #host: Host;
+
+  constructor(store: Store, host: Host) {
+    this.#store = store;
+    this.#host = host;
+  }
+
+  async create(request: TokenRequest): Promise<{ id: string; token: string }> {
+    const scope = checkScope(request);
+    const end = Math.floor(this.#host.now()) + lifetimeMs(request.expiresIn);
+    const expiresAt = end === Infinity ? null : end;
+    const id = (expiresAt?.toString(36).padStart(EXPIRY_LETTERS, "0") ?? NEVER) + randomId(this.#host);
+    const token = TOKEN_PREFIX + id + randomId(this.#host) + randomId(this.#host) + randomId(this.#host);
+    const record: TokenRecord = { id, hash: hashOf(token), expiresAt, ...scope };
+    const oldest = await this.#store.range(under(keys.tokens()), SWEPT_PER_CREATE);
+    const deletes = oldest.filter(({ value }) => this.#isExpired(decodeRecord(value))).map(({ key }) => key);
+    // Unchecked, so that a commit that is sent twice does the same twice.
+    await this.#store.tryCommit("create the token", { sets: [[keys.token(id), encodeRecord(record)]], deletes });
+    return { id, token };
+  }
+
+  async revoke(id: string): Promise<void> {
+    if (!ID.test(id) || (await this.#store.get(keys.token(id))).value === null) {
+      // The id is left out, in case it is a whole token.
+      throw new FreshetError("not_found", "Cannot revoke the token: none has that id. Give the id, not the token.");
+    }
+    await this.#store.tryCommit("revoke the token", { deletes: [keys.token(id)] });
+  }
+
+  /** What `token` may do, or null if it is unknown, revoked or expired. */
+  async verify(token: string): Promise<Scope | null> {
+    const id = TOKEN.exec(token)?.[1];
+    if (id === undefined) return null;
+    const { value } = await this.#store.get(keys.token(id));
+    if (value === null) return null;
+    const record = decodeRecord<TokenRecord>(value);
+    return isSameSecret(hashOf(token), record.hash) && !this.#isExpired(record) ? record : null;
+  }
+
+  /** The live tokens, soonest to expire first. */
+  async list(): Promise<(Scope & { id: string; expiresAt: string | null })[]> {
+    const live = [];
+    for await (const { value } of this.#store.list(keys.tokens())) {
+      const record = decodeRecord<TokenRecord>(value);
+      if (this.#isExpired(record)) continue;
+      const { id, tables, can, expiresAt } = record;
+      live.push({ id, tables, can, expiresAt: expiresAt === null ? null : new Date(expiresAt).toISOString() });
+    }
+    return live;
+  }
+
+  #isExpired({ expiresAt }: TokenRecord): boolean {
+    return expiresAt !== null && expiresAt <= this.#host.now();
+  }
+}

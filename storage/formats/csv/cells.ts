@@ -1,0 +1,95 @@
+// From the text of a CSV cell to a checked cell of its column's type.
+import { FreshetError, invalid } from "../../errors.ts";
+import { ExactNumber } from "../../schema/batch.ts";
+import { jsonCellOfText } from "../../schema/json_value.ts";
+import { floorDivide, floorModulo } from "../../schema/numbers.ts";
+import { DAY_MICROS, parseDate, parseTimestamp } from "../../schema/time.ts";
+import { type Cell, type ColumnType, type Integer, typeName } from "../../schema/types.ts";
+import { cellReader } from "../../schema/values.ts";
+import { shown } from "../chunks.ts";
+import type { SourceOptions } from "../source_types.ts";
+import { booleanOf, type DecimalMarks, isoTimeOf, numeralOf, Unsettled } from "./spellings.ts";
+
+/** Gives undefined for text that is no value of the type. */
+type Parse = (text: string) => Cell | undefined;
+
+const SMALL_INTEGER = /^-?\d{1,9}$/;
+const FRACTION_AND_EXPONENT = /\.(\d+)[eE]\+?(\d+)$/;
+/** From 1973 to 2286. Shorter numbers are seconds or a spreadsheet's days, and 202402291200 is a time. */
+const EPOCH_MILLISECONDS = /^(?:\d{13}|(?!19|20)\d{12})$/;
+
+export function nonFiniteOf(text: string): number | undefined {
+  if (/^nan$/i.test(text)) return NaN;
+  return /^[+-]?inf(?:inity)?$/i.test(text) ? text[0] === "-" ? -Infinity : Infinity : undefined;
+}
+
+function numberParser(type: ColumnType, marks: DecimalMarks): Parse {
+  const read = cellReader(type);
+  const isFloat = type.kind === "float32" || type.kind === "float64";
+  const isInteger = type.kind === "int32" || type.kind === "int64";
+  return (text) => {
+    if (isInteger && SMALL_INTEGER.test(text)) return Number(text) | 0;
+    const numeral = numeralOf(text, marks);
+    if (numeral === undefined) return isFloat ? nonFiniteOf(text) : undefined;
+    const rounded = isInteger ? FRACTION_AND_EXPONENT.exec(numeral) : null;
+    if (rounded !== null && rounded[1].length < Number(rounded[2])) {
+      throw new Unsettled(text, "a spreadsheet has probably rounded it. Format the column to show every digit");
+    }
+    return read(new ExactNumber(numeral));
+  };
+}
+
+export function timestampOf(text: string, order: SourceOptions["dateOrder"]): Integer | undefined {
+  return parseTimestamp(text) ?? parseTimestamp(isoTimeOf(text, order) ?? "");
+}
+
+function parserOf(type: ColumnType, marks: DecimalMarks, order: SourceOptions["dateOrder"]): Parse {
+  switch (type.kind) {
+    case "boolean":
+      return booleanOf;
+    case "bytes":
+      return cellReader(type);
+    case "json":
+      return jsonCellOfText;
+    case "timestamp":
+      return (text) =>
+        timestampOf(text, order) ?? (EPOCH_MILLISECONDS.test(text) ? cellReader(type)(+text) : undefined);
+    case "date":
+      return (text) => {
+        const days = parseDate(text);
+        if (days !== undefined) return days;
+        const micros = timestampOf(text, order);
+        if (micros === undefined) return undefined;
+        if (floorModulo(micros, DAY_MICROS) === 0) return floorDivide(micros, DAY_MICROS);
+        throw new Unsettled(text, "a date has no time of day. Remove it, or use a timestamp column");
+      };
+    default:
+      return numberParser(type, marks);
+  }
+}
+
+const EXAMPLES: Partial<Record<ColumnType["kind"], string>> = {
+  boolean: "true or false",
+  date: "a real day, such as 2024-02-29",
+  timestamp: "a real time, such as 2024-02-29 12:00:00",
+};
+
+/** Reads a cell that is not empty. Strings are kept as they are; around other values, spaces do not count. */
+export function csvCellReader(type: ColumnType, marks: DecimalMarks, options: SourceOptions): (text: string) => Cell {
+  if (type.kind === "string") return (text) => text;
+  const parse = parserOf(type, marks, options.dateOrder);
+  const example = EXAMPLES[type.kind] ?? "a number, with no unit or sign of currency";
+  return (written) => {
+    const text = written.trim();
+    if (text === "" && (type.kind !== "bytes" || written !== "")) return null;
+    let cell: Cell | undefined;
+    try {
+      cell = parse(text);
+    } catch (error) {
+      if (!(error instanceof FreshetError) || error instanceof Unsettled) throw error;
+      throw new FreshetError(error.code, `Cannot read the cell: ${error.message}`);
+    }
+    if (cell !== undefined) return cell;
+    throw invalid(`Cannot read ${shown(text)} as ${typeName(type)}. Write ${example}, or leave it empty for null.`);
+  };
+}

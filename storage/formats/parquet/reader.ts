@@ -1,0 +1,107 @@
+// Parquet in, with no loss and in bounded memory. hyparquet parses the metadata; its own row reader turns decimals into
+// floats and holds a whole row group, so pages are decoded here.
+import { toByteString } from "../../byte_string.ts";
+import { MIB } from "../../limits.ts";
+import { Batch, type Vector } from "../../schema/batch.ts";
+import type { Column } from "../../schema/types.ts";
+import { cellConverter, sharesCells } from "../../schema/widen.ts";
+import { SOURCE_LIMITS, type UnpackLimits } from "../chunks.ts";
+import { type CellAt, type Columnar, damaged, MemoryBudget, type Part, readFields } from "../columnar.ts";
+import { memoryAccess, type RandomAccess, viewOf } from "../input.ts";
+import { type FileMetaData, parquetMetadata } from "./lib.ts";
+import { isFlat, nestedCells } from "./nested.ts";
+import { type Leaf, LeafReader } from "./pages.ts";
+import { type ParquetField, readFieldTree } from "./schema.ts";
+import { thriftLength } from "./thrift.ts";
+
+/** Parsed, a footer takes many times its size. */
+const FOOTER_BYTES_MAX = 16 * MIB;
+
+function readFooter(file: RandomAccess): FileMetaData {
+  const tail = file.read(file.size - 8, 8);
+  const magic = toByteString(tail.subarray(4));
+  if (magic !== "PAR1") throw new Error(magic === "PARE" ? "it is encrypted" : "it has no footer");
+  const size = viewOf(tail).getUint32(0, true);
+  if (size > FOOTER_BYTES_MAX) throw new RangeError(`its footer is over ${FOOTER_BYTES_MAX / MIB} MiB`);
+  const footer = new Uint8Array(file.read(file.size - 8 - size, size + 8));
+  thriftLength(footer);
+  return parquetMetadata(footer.buffer, { geoparquet: false });
+}
+
+function* rowGroups(
+  file: RandomAccess,
+  metadata: FileMetaData,
+  fields: readonly ParquetField[],
+  budget: MemoryBudget,
+): Generator<Part> {
+  for (const group of metadata.row_groups) {
+    if (group.num_rows === 0n) continue;
+    const leaves = new Map(
+      fields.flatMap((field) => field.leaves!).map((leaf) => {
+        const { file_path, meta_data } = group.columns[leaf.index];
+        if (file_path || meta_data === undefined) throw new Error("a column is encrypted, or lies in another file");
+        return [leaf, new LeafReader(file, leaf, meta_data, budget)];
+      }),
+    );
+    const readerOf = (leaf: Leaf): LeafReader => leaves.get(leaf)!;
+    const readers = fields.map((field): CellAt => {
+      if (!isFlat(field)) return nestedCells(field, readerOf);
+      const reader = readerOf(field.leaves![0]);
+      return () => reader.take();
+    });
+    yield { length: Number(group.num_rows), readers };
+    for (const reader of leaves.values()) {
+      if (!reader.isDone) throw new RangeError("a column has more values than its row group");
+      reader.release();
+    }
+  }
+}
+
+/** Reads the footer. */
+export function openParquet(file: RandomAccess, limits: UnpackLimits = SOURCE_LIMITS): Columnar {
+  try {
+    const metadata = readFooter(file);
+    const { fields, leafCount } = readFieldTree(metadata.schema);
+    const { row_groups: groups, num_rows: rowCount } = metadata;
+    if (
+      groups.some(({ columns, num_rows }) => columns.length !== leafCount || num_rows < 0n) ||
+      groups.reduce((sum, group) => sum + group.num_rows, 0n) !== rowCount
+    ) throw new Error("its row groups do not add up");
+    return {
+      format: "Parquet",
+      fields: fields.map((field) => ({
+        name: field.element.name,
+        type: field.leaves && (isFlat(field) ? field.leaves[0].scalar.type : { kind: "json" }),
+        nullable: field.element.repetition_type === "OPTIONAL",
+        id: field.element.field_id,
+      })),
+      parts: (chosen) =>
+        rowGroups(file, metadata, chosen.map((index) => fields[index]), new MemoryBudget(limits, "pages")),
+      fraction: (rows) => rows / Number(rowCount),
+    };
+  } catch (error) {
+    throw damaged("Parquet", error);
+  }
+}
+
+function asColumn({ name, type, nullable }: Column, vector: Vector | undefined, length: number): Vector {
+  if (vector === undefined) return { name, type, nullable, cells: new Array(length).fill(null) };
+  if (sharesCells(vector.type, type)) return { name, type, nullable, cells: vector.cells };
+  const convert = cellConverter(vector.type, type);
+  return { name, type, nullable, cells: Array.from(vector.cells, (cell) => cell === null ? null : convert(cell)) };
+}
+
+/** Reads `columns`, in their order and types, matching their ids to field ids. One that the file lacks is all null. */
+export async function* readParquetById(
+  file: Uint8Array | RandomAccess,
+  columns: readonly Column[],
+): AsyncGenerator<Batch> {
+  const source = openParquet(file instanceof Uint8Array ? memoryAccess(file) : file);
+  const chosen = columns
+    .map(({ id, name }) => ({ name, index: source.fields.findIndex((field) => field.id === id) }))
+    .filter(({ index }) => index >= 0);
+  for await (const { rows } of readFields(source, chosen)) {
+    const vectors = new Map((rows as Batch).vectors.map((vector) => [vector.name, vector]));
+    yield new Batch(rows.length, columns.map((column) => asColumn(column, vectors.get(column.name), rows.length)));
+  }
+}

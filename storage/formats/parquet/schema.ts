@@ -1,0 +1,114 @@
+// Parquet's schema as a tree of fields with their levels, and the cell type of each leaf.
+import { FIELD_DEPTH_MAX } from "../columnar.ts";
+import type { SchemaElement } from "./lib.ts";
+import type { Leaf } from "./pages.ts";
+import * as scalars from "../scalars.ts";
+
+export interface ParquetField {
+  readonly element: SchemaElement;
+  /** The logical type, or else the older converted type. */
+  readonly annotation: string | undefined;
+  /** The levels at which this field is present, and repeats. */
+  readonly definition: number;
+  readonly repetition: number;
+  readonly children: readonly ParquetField[];
+  /** Every leaf at or below it. Undefined if any is of a type that no column can hold. */
+  readonly leaves: readonly Leaf[] | undefined;
+}
+
+const WIDTHS: Readonly<Record<string, number>> = { INT32: 4, FLOAT: 4, INT64: 8, DOUBLE: 8, INT96: 12 };
+const UNITS = { MILLIS: scalars.MILLIS, MICROS: scalars.MICROS, NANOS: scalars.NANOS };
+const BOOLEAN: scalars.Scalar = scalars.scalar({ kind: "boolean" }, (view) => (at) => view.getUint8(at) !== 0);
+
+function decimalOf(
+  { logical_type: logical, precision, scale }: SchemaElement,
+  unscaled: Parameters<typeof scalars.decimal>[0],
+): scalars.Scalar | undefined {
+  if (logical?.type === "DECIMAL") return scalars.decimal(unscaled, logical.precision, logical.scale);
+  return scalars.decimal(unscaled, precision ?? 0, scale ?? 0);
+}
+
+function integerScalar(element: SchemaElement, annotation: string, bits: number): scalars.Scalar | undefined {
+  const { logical_type: logical } = element;
+  const signed = scalars.integer(bits);
+  const unit = logical && "unit" in logical
+    ? UNITS[logical.unit]
+    : UNITS[annotation.endsWith("MILLIS") ? "MILLIS" : "MICROS"];
+  if (annotation === "DECIMAL") return decimalOf(element, signed);
+  if (annotation === "DATE") return scalars.date(signed, 1);
+  if (annotation.startsWith("TIMESTAMP")) return bits === 64 ? scalars.timestamp(unit) : undefined;
+  if (annotation.startsWith("TIME")) return scalars.timeOfDay(signed, unit);
+  const isUnsigned = logical?.type === "INTEGER" ? !logical.isSigned : annotation.startsWith("UINT");
+  return isUnsigned ? scalars.integer(bits, false) : signed;
+}
+
+function bytesScalar(element: SchemaElement, annotation: string): scalars.Scalar | undefined {
+  if (annotation === "STRING" || annotation === "UTF8" || annotation === "ENUM") return scalars.TEXT;
+  if (annotation === "JSON") return scalars.JSON_TEXT;
+  if (annotation === "UUID") return scalars.UUID;
+  if (annotation === "DECIMAL") return decimalOf(element, scalars.BIG_ENDIAN);
+  if (annotation === "FLOAT16") return element.type_length === 2 ? scalars.float(16) : undefined;
+  return annotation === "INTERVAL" ? undefined : scalars.BYTES;
+}
+
+function scalarOf(element: SchemaElement, annotation = ""): scalars.Scalar | undefined {
+  switch (element.type) {
+    case "BOOLEAN":
+      return BOOLEAN;
+    case "INT32":
+    case "INT64":
+      return integerScalar(element, annotation, WIDTHS[element.type] * 8);
+    case "INT96":
+      return scalars.INT96;
+    case "FLOAT":
+    case "DOUBLE":
+      return scalars.float(WIDTHS[element.type] * 8);
+    default:
+      return bytesScalar(element, annotation);
+  }
+}
+
+/** The top-level fields, from the schema's depth-first list. */
+export function readFieldTree(schema: readonly SchemaElement[]): { fields: ParquetField[]; leafCount: number } {
+  let next = 1, leafCount = 0;
+
+  function leafOf(element: SchemaElement, scalar: scalars.Scalar | undefined, levels: number[]): Leaf[] | undefined {
+    const physicalType = element.type!;
+    const width = physicalType === "FIXED_LEN_BYTE_ARRAY" ? element.type_length! : WIDTHS[physicalType] ?? 0;
+    if (physicalType === "FIXED_LEN_BYTE_ARRAY" && !(width > 0)) throw new Error("a fixed-length field has no length");
+    const index = leafCount++;
+    return scalar && [{ index, scalar, width, physicalType, definitionMax: levels[0], repetitionMax: levels[1] }];
+  }
+
+  function childrenOf(
+    parent: SchemaElement,
+    definitionAbove: number,
+    repetitionAbove: number,
+    depth: number,
+  ): ParquetField[] {
+    if (depth > FIELD_DEPTH_MAX) throw new Error(`its fields nest over ${FIELD_DEPTH_MAX} deep`);
+    const fields: ParquetField[] = [];
+    while (fields.length < (parent.num_children ?? 0)) {
+      const element = schema[next++];
+      if (typeof element?.name !== "string" || element.repetition_type === undefined) {
+        throw new Error("its schema is incomplete");
+      }
+      const annotation = element.logical_type?.type ?? element.converted_type;
+      const definition = definitionAbove + (element.repetition_type === "REQUIRED" ? 0 : 1);
+      const repetition = repetitionAbove + (element.repetition_type === "REPEATED" ? 1 : 0);
+      const children: ParquetField[] = childrenOf(element, definition, repetition, depth + 1);
+      let leaves: readonly Leaf[] | undefined;
+      if (children.length === 0 && element.type !== undefined) {
+        leaves = leafOf(element, scalarOf(element, annotation), [definition, repetition]);
+      } else if (children.length > 0 && annotation !== "VARIANT" && children.every((child) => child.leaves)) {
+        leaves = children.flatMap((child) => child.leaves!);
+      }
+      fields.push({ element, annotation, definition, repetition, children, leaves });
+    }
+    return fields;
+  }
+
+  const fields = childrenOf(schema[0], 0, 0, 0);
+  if (next !== schema.length) throw new Error("its schema has fields left over");
+  return { fields, leafCount };
+}

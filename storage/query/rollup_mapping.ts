@@ -1,0 +1,49 @@
+// From a source table's rows to the rows that a rollup upserts.
+import { assert } from "../errors.ts";
+import { Batch } from "../schema/batch.ts";
+import { parseWhere } from "../schema/filter.ts";
+import type { Cell } from "../schema/types.ts";
+import { cellReader } from "../schema/values.ts";
+import { cellConverter } from "../schema/widen.ts";
+import { selector } from "../table/rollup_select.ts";
+import type { TableMetadata } from "../table/table_metadata.ts";
+
+/**
+ * The function takes all the columns of `source`, in its order. It gives the selected columns, in `target`'s names
+ * and types, of the rows that pass `where`. A null in the source stays null, even where the target takes none.
+ */
+export function rollupMapper(target: TableMetadata, source: TableMetadata): (batch: Batch) => Batch {
+  const { rollup } = target;
+  assert(rollup !== null, `${target.name} is not a rollup`);
+  assert(rollup.sourceColumnIds.every((id) => source.indexOfId(id) >= 0), "a rollup reads a dropped column");
+  const filter = parseWhere(rollup.where, rollup.sourceColumns);
+  const conditions = filter.columnIds.map((id) => ({ index: source.indexOfId(id), test: filter.test(id) }));
+
+  const outputs = rollup.select.map((selection) => {
+    const { name, type } = target.columns[target.indexOfId(selection.columnId)];
+    if ("constant" in selection) {
+      const constant = cellReader(type)(selection.constant);
+      return { name, type, cellsOf: (_: Batch, rows: readonly number[]): Cell[] => rows.map(() => constant) };
+    }
+    const index = source.indexOfId(selection.sourceColumnId);
+    const selected = selector(selection.transform, source.columns[index].type);
+    const widen = cellConverter(selected.type, type);
+    const cellsOf = (batch: Batch, rows: readonly number[]): Cell[] => {
+      const { cells } = batch.vectors[index];
+      return rows.map((row) => cells[row] === null ? null : widen(selected.apply(cells[row])));
+    };
+    return { name, type, cellsOf };
+  });
+
+  return (batch) => {
+    let rows = Array.from({ length: batch.length }, (_, row) => row);
+    for (const { index, test } of conditions) rows = rows.filter((row) => test(batch.vectors[index].cells[row]));
+    const vectors = outputs.map(({ name, type, cellsOf }) => ({
+      name,
+      type,
+      nullable: true,
+      cells: cellsOf(batch, rows),
+    }));
+    return new Batch(rows.length, vectors);
+  };
+}

@@ -1,0 +1,295 @@
+// Makes the next version of a table's metadata, copy-on-write: an edit replaces what it changes and shares the rest,
+// so metadata that was handed out before never sees it.
+import { assert, invalid, tooLarge } from "../errors.ts";
+import { COLUMNS_MAX } from "../limits.ts";
+import { resolveLake, updateBeforeNeedsRowKind } from "../schema/definition.ts";
+import type { AggregateFunction, Alteration } from "../schema/definition_types.ts";
+import { fieldName, type PartitionSpec, sameSource } from "../schema/partition_spec.ts";
+import type { Column } from "../schema/types.ts";
+import { during, show } from "../schema/untrusted.ts";
+import { parseType } from "../schema/values.ts";
+import {
+  checkFieldNames,
+  checkFunction,
+  columnNamed,
+  distinctColumns,
+  misuse,
+  partitionFields,
+} from "./column_rules.ts";
+import { type DeleteRules, deleteRulesOf, storedDeleteRules } from "./delete_rules.ts";
+import { currentColumns, type Dependent, type MergeData, type MetadataData } from "./metadata_data.ts";
+import { TableMetadata } from "./table_metadata.ts";
+
+function withoutColumn(merge: MergeData, droppedId: number): MergeData {
+  if (merge.engine === "aggregate") {
+    return { ...merge, functions: merge.functions.filter(({ columnId }) => columnId !== droppedId) };
+  }
+  if (merge.engine !== "groups") return merge;
+  const groups = merge.groups.map((group) => ({
+    ...group,
+    columnIds: group.columnIds.filter((id) => id !== droppedId),
+  }));
+  return { ...merge, groups };
+}
+
+/** What depends on a column, apart from partition specs. */
+function userOf(data: MetadataData, id: number): string | undefined {
+  const { merge } = data;
+  if (data.primaryKeyIds.includes(id)) return "the primary key";
+  if (data.bucketKeyIds.includes(id)) return "the bucket key";
+  if (data.autoIncrementId === id) return "autoIncrement";
+  if (data.rowKindId === id) return "rowKind";
+  const versions = merge.engine === "groups" ? merge.groups : merge.engine === "versioned" ? [merge] : [];
+  if (versions.some(({ versionId }) => versionId === id)) return "the versioned engine";
+  if (data.rollup?.select.some(({ columnId }) => columnId === id)) return "this table's rollup";
+  const dependent = data.dependents.find(({ columnIds }) => columnIds.includes(id));
+  return dependent && `the rollup ${show(dependent.name)}`;
+}
+
+function renamedFields(spec: PartitionSpec, newNames: ReadonlyMap<number, string>): PartitionSpec {
+  if (!spec.fields.some(({ sourceId }) => newNames.has(sourceId))) return spec;
+  const fields = spec.fields.map((field) => {
+    const name = newNames.get(field.sourceId);
+    return name === undefined ? field : { ...field, name: fieldName(name, field.transform) };
+  });
+  return { ...spec, fields };
+}
+
+/** An edit that throws has changed nothing. The builder may go on after `build`. */
+export class MetadataBuilder {
+  #data: MetadataData;
+  /** Whether the last schema is this builder's own, which no built metadata has and which can still be replaced. */
+  #schemaOpen = false;
+  #addedSpecId: number | undefined;
+
+  constructor(base: TableMetadata) {
+    this.#data = base.toJSON();
+  }
+
+  #set(changes: Partial<MetadataData>): this {
+    this.#data = { ...this.#data, ...changes };
+    return this;
+  }
+
+  get #columns(): readonly Column[] {
+    return currentColumns(this.#data);
+  }
+
+  #setColumns(columns: readonly Column[]): this {
+    const kept = this.#schemaOpen ? this.#data.schemas.slice(0, -1) : this.#data.schemas;
+    this.#schemaOpen = true;
+    return this.#set({ schemas: [...kept, { id: kept[kept.length - 1].id + 1, columns }] });
+  }
+
+  #checkSpec(specId: number): void {
+    if (this.#data.specs.some((spec) => spec.specId === specId)) return;
+    throw invalid(`there is no partition spec ${specId}. Use one that describe() lists.`);
+  }
+
+  /** The spec that the last `addSpec` made or reused. */
+  get addedSpecId(): number {
+    assert(this.#addedSpecId !== undefined, "no spec was added");
+    return this.#addedSpecId;
+  }
+
+  /** Reuses an equivalent spec if there is one, and the ids of fields that any spec has had. */
+  addSpec(partitionBy: readonly string[]): this {
+    const { specs, removedSpecs, primaryKeyIds } = this.#data;
+    const issued = [...specs, ...removedSpecs];
+    const known = issued.flatMap((spec) => spec.fields);
+    let { lastPartitionFieldId } = this.#data;
+    const fields = partitionFields(
+      partitionBy,
+      this.#columns,
+      primaryKeyIds,
+      (source) => known.find((field) => sameSource(field, source))?.fieldId ?? ++lastPartitionFieldId,
+    );
+    const equivalent = specs.find((spec) =>
+      spec.fields.length === fields.length &&
+      spec.fields.every(({ fieldId }, index) => fieldId === fields[index].fieldId)
+    );
+    this.#addedSpecId = equivalent?.specId ?? issued.reduce((last, { specId }) => Math.max(last, specId), 0) + 1;
+    if (equivalent !== undefined) return this;
+    return this.#set({ specs: [...specs, { specId: this.#addedSpecId, fields }], lastPartitionFieldId });
+  }
+
+  /** `now` is recorded as the end of the former default's time. */
+  setDefaultSpec(specId: number, now: number): this {
+    this.#checkSpec(specId);
+    const { defaultSpecId, earlierSpecs } = this.#data;
+    if (specId === defaultSpecId) return this;
+    return this.#set({
+      defaultSpecId: specId,
+      earlierSpecs: [...earlierSpecs.filter((earlier) => earlier.specId !== specId), {
+        specId: defaultSpecId,
+        until: now,
+      }],
+    });
+  }
+
+  removeSpec(specId: number, specsWithData: ReadonlySet<number>): this {
+    this.#checkSpec(specId);
+    const { specs, removedSpecs, earlierSpecs, defaultSpecId } = this.#data;
+    if (specId === defaultSpecId) {
+      throw invalid(`partition spec ${specId} is the default. Set another partitionBy first.`);
+    }
+    if (specsWithData.has(specId)) throw invalid(`partition spec ${specId} still has data. Drop its partitions first.`);
+    return this.#set({
+      specs: specs.filter((spec) => spec.specId !== specId),
+      removedSpecs: [...removedSpecs, ...specs.filter((spec) => spec.specId === specId)],
+      earlierSpecs: earlierSpecs.filter((earlier) => earlier.specId !== specId),
+    });
+  }
+
+  /** Removes the specs that read a dropped column. After `dropColumn`, call it once the default spec is settled. */
+  removeOrphanedSpecs(specsWithData: ReadonlySet<number>): this {
+    const orphans = this.#orphans();
+    for (const { specId, column } of orphans) {
+      if (specId === this.#data.defaultSpecId) {
+        throw misuse(
+          "dropColumns",
+          column,
+          "the table is partitioned by. Keep it, or on a log table change partitionBy",
+        );
+      }
+      if (specsWithData.has(specId)) {
+        throw misuse("dropColumns", column, `the partitions of spec ${specId} depend on. Drop those partitions first`);
+      }
+    }
+    for (const { specId } of orphans) this.removeSpec(specId, specsWithData);
+    return this;
+  }
+
+  #orphans(): { specId: number; column: Column }[] {
+    const ids = new Set(this.#columns.map(({ id }) => id));
+    return this.#data.specs.flatMap(({ specId, fields }) => {
+      const field = fields.find(({ sourceId }) => !ids.has(sourceId));
+      if (field === undefined) return [];
+      const everyColumn = this.#data.schemas.flatMap(({ columns }) => columns);
+      return [{ specId, column: everyColumn.findLast(({ id }) => id === field.sourceId)! }];
+    });
+  }
+
+  /** `type` is as a definition spells it. Only an `aggregate` table takes a function. */
+  addColumn(name: string, type: string, aggregate?: AggregateFunction): this {
+    const { merge, lastColumnId } = this.#data;
+    const column = { id: lastColumnId + 1, name, ...parseType(type) };
+    if (this.#columns.some((other) => other.name === name)) {
+      throw misuse("addColumns", column, "the table has already. Choose another name");
+    }
+    if (!column.nullable) throw misuse("addColumns", column, `old rows have no value for. Make it ${show(`${type}?`)}`);
+    if (this.#columns.length >= COLUMNS_MAX) {
+      throw tooLarge(`${show(name)} would pass the limit of ${COLUMNS_MAX} columns. Drop one first.`, { column: name });
+    }
+    if (aggregate !== undefined) {
+      if (merge.engine !== "aggregate") throw misuse("functions", column, "is not in an aggregate table. Leave it out");
+      checkFunction(column, aggregate);
+      const added = { columnId: column.id, aggregate: structuredClone(aggregate) };
+      this.#set({ merge: { ...merge, functions: [...merge.functions, added] } });
+    }
+    return this.#setColumns([...this.#columns, column]).#set({ lastColumnId: column.id });
+  }
+
+  /** All at once, so that two columns can swap names. Partition fields keep their ids and follow the names. */
+  renameColumns(renames: Readonly<Record<string, string>>): this {
+    const newNames = new Map(
+      Object.entries(renames).map(([from, to]) => [columnNamed(this.#columns, from, "renameColumns").id, to]),
+    );
+    if (Object.entries(renames).every(([from, to]) => from === to)) return this;
+    const columns = this.#columns.map((column) => ({ ...column, name: newNames.get(column.id) ?? column.name }));
+    const twice = columns.find(({ name }, index) => columns.findIndex((other) => other.name === name) < index);
+    if (twice !== undefined) throw misuse("renameColumns", twice, "two columns would be called. Choose another name");
+    const specs = this.#data.specs.map((spec) => renamedFields(spec, newNames));
+    const orphaned = new Set(this.#orphans().map(({ specId }) => specId));
+    for (const { specId, fields } of specs) if (!orphaned.has(specId)) checkFieldNames(fields);
+    const removedSpecs = this.#data.removedSpecs.map((spec) => renamedFields(spec, newNames));
+    return this.#setColumns(columns).#set({ specs, removedSpecs });
+  }
+
+  /** Specs that read the column are left to `removeOrphanedSpecs`. */
+  dropColumn(name: string): this {
+    const column = columnNamed(this.#columns, name, "dropColumns");
+    const user = userOf(this.#data, column.id);
+    if (user !== undefined) throw misuse("dropColumns", column, `${user} depends on. Keep it`);
+    this.#set({ merge: withoutColumn(this.#data.merge, column.id) });
+    return this.#setColumns(this.#columns.filter((other) => other !== column));
+  }
+
+  /** The bucket count of new partitions. */
+  setBuckets(buckets: number): this {
+    return this.#set({ buckets });
+  }
+
+  setUpdateBefore(updateBefore: DeleteRules["updateBefore"]): this {
+    if (this.#data.rowKindId === null) throw updateBeforeNeedsRowKind();
+    const rules = storedDeleteRules({ ...deleteRulesOf(this.#data), updateBefore });
+    return this.#set({ ignoringUpdateBefore: undefined, ...rules });
+  }
+
+  setRetention(retention: string): this {
+    return this.#set({ retention });
+  }
+
+  setLake(lake: Alteration["lake"]): this {
+    return this.#set({ lake: resolveLake(lake) });
+  }
+
+  /** Replaces the dependent with the same id, if there is one. */
+  addDependent({ id, name, columnIds }: Dependent): this {
+    if (!columnIds.every((columnId) => this.#columns.some((column) => column.id === columnId))) {
+      throw invalid(`Cannot create the rollup ${show(name)}: a column that it reads was just dropped. Select another.`);
+    }
+    this.removeDependent(id);
+    return this.#set({ dependents: [...this.#data.dependents, { id, name, columnIds: [...columnIds] }] });
+  }
+
+  removeDependent(id: string): this {
+    return this.#set({ dependents: this.#data.dependents.filter((dependent) => dependent.id !== id) });
+  }
+
+  build(): TableMetadata {
+    if (this.#columns.length === 0) throw invalid("it would have no columns. Keep one, or drop the table.");
+    assert(this.#orphans().length === 0, "a partition spec reads a dropped column");
+    this.#schemaOpen = false;
+    return TableMetadata.fromJSON(this.#data);
+  }
+}
+
+/** `change` comes from `parseAlteration`. `specsWithData` are the specs that have partitions. */
+export function alterMetadata(
+  base: TableMetadata,
+  change: Alteration,
+  context: { now: number; specsWithData: ReadonlySet<number> },
+): TableMetadata {
+  try {
+    const builder = new MetadataBuilder(base);
+    for (const { name } of distinctColumns(base.columns, change.dropColumns ?? [], "dropColumns")) {
+      builder.dropColumn(name);
+    }
+    builder.renameColumns(change.renameColumns ?? {});
+    const functions = new Map(Object.entries(change.functions ?? {}));
+    for (const column of functions.keys()) {
+      if (Object.hasOwn(change.addColumns ?? {}, column)) continue;
+      throw invalid(`functions names ${show(column)}, which addColumns does not. Only a new column takes a function.`, {
+        column,
+      });
+    }
+    for (const [name, type] of Object.entries(change.addColumns ?? {})) {
+      builder.addColumn(name, type, functions.get(name));
+    }
+    if (change.partitionBy !== undefined) {
+      if (base.primaryKey.length > 0) {
+        throw invalid(
+          "a new partitionBy would move a primary-key table's keys. Load its rows into a new table instead.",
+        );
+      }
+      builder.addSpec(change.partitionBy).setDefaultSpec(builder.addedSpecId, context.now);
+    }
+    if (change.updateBefore !== undefined) builder.setUpdateBefore(change.updateBefore);
+    if (change.retention !== undefined) builder.setRetention(change.retention);
+    if (change.lake !== undefined) builder.setLake(change.lake);
+    return builder.removeOrphanedSpecs(context.specsWithData).build();
+  } catch (error) {
+    throw during(`alter table ${show(base.name)}`, error);
+  }
+}

@@ -1,0 +1,105 @@
+// A table's metadata as it is stored: plain JSON that refers to columns by id, so that a rename changes little.
+import type { AggregateFunction, ResolvedDefinition } from "../schema/definition_types.ts";
+import type { PartitionSpec } from "../schema/partition_spec.ts";
+import type { Transform } from "../schema/transforms.ts";
+import type { Column, Schema } from "../schema/types.ts";
+
+/** Iceberg's first partition field id. */
+export const FIELD_ID_MIN = 1000;
+
+export type MergeData =
+  | { readonly engine: "last_row" | "first_row" }
+  | { readonly engine: "versioned"; readonly versionId: number }
+  | { readonly engine: "groups"; readonly groups: readonly GroupData[] }
+  | { readonly engine: "aggregate"; readonly functions: readonly FunctionData[] };
+
+export interface GroupData {
+  readonly versionId: number;
+  readonly columnIds: readonly number[];
+}
+
+export interface FunctionData {
+  readonly columnId: number;
+  readonly aggregate: AggregateFunction;
+}
+
+export interface Postpone {
+  readonly targetBytes: number;
+  readonly targetRows?: number;
+  readonly maxBuckets: number;
+}
+
+/** Where a rollup gets one of its own columns from. */
+export type Selection =
+  | { readonly columnId: number; readonly constant: number }
+  | { readonly columnId: number; readonly sourceColumnId: number; readonly transform: Transform };
+
+export interface RollupData {
+  /** The source table's id. */
+  readonly sourceId: string;
+  readonly sourceName: string;
+  /** The source columns that `select` and `where` read. */
+  readonly sourceColumnIds: readonly number[];
+  /** The same columns, under the names that they had when the rollup was made. */
+  readonly sourceColumns: readonly Column[];
+  readonly select: readonly Selection[];
+  /** By the names in `sourceColumns`. */
+  readonly where?: Readonly<Record<string, unknown>>;
+}
+
+/** A rollup that reads this table. */
+export interface Dependent {
+  /** The rollup table's id. */
+  readonly id: string;
+  readonly name: string;
+  /** The columns of this table that it reads. */
+  readonly columnIds: readonly number[];
+}
+
+export interface EarlierSpec {
+  readonly specId: number;
+  /** When it last stopped being the default, in milliseconds since 1970. */
+  readonly until: number;
+}
+
+export interface MetadataData {
+  readonly name: string;
+  /** The fingerprint of the definition that the table was created with. */
+  readonly created: string;
+  /** Oldest first. The last is the current one. */
+  readonly schemas: readonly Schema[];
+  readonly lastColumnId: number;
+  readonly specs: readonly PartitionSpec[];
+  /** Kept because old changes still name their partitions, and so that their ids are not issued again. */
+  readonly removedSpecs: readonly PartitionSpec[];
+  readonly defaultSpecId: number;
+  readonly earlierSpecs: readonly EarlierSpec[];
+  readonly lastPartitionFieldId: number;
+  readonly primaryKeyIds: readonly number[];
+  readonly bucketKeyIds: readonly number[];
+  readonly autoIncrementId: number | null;
+  readonly rowKindId: number | null;
+  readonly merge: MergeData;
+  readonly buckets: number | "postpone";
+  readonly assigner: "sticky" | "round_robin";
+  readonly changelog: "full" | "wal";
+  /** Read these two with `deleteRulesOf`. */
+  readonly deletes: "allow" | "ignore" | "reject";
+  readonly ignoringUpdateBefore?: { readonly deletes: MetadataData["deletes"] };
+  readonly postpone: Postpone;
+  readonly retention: string;
+  readonly lake: ResolvedDefinition["lake"];
+  readonly rollup: RollupData | null;
+  readonly dependents: readonly Dependent[];
+}
+
+export function currentColumns(data: MetadataData): readonly Column[] {
+  return data.schemas[data.schemas.length - 1].columns;
+}
+
+/** Whatever is frozen already must be so all the way down: versions share it, and it is not walked again. */
+export function deepFreeze<T>(value: T): T {
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
+  for (const inner of Object.values(Object.freeze(value))) deepFreeze(inner);
+  return value;
+}

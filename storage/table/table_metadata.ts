@@ -1,0 +1,213 @@
+// One version of a table's metadata. It never changes, so it can be handed to anyone, and cached by identity.
+import { assert, FreshetError, invalid } from "../errors.ts";
+import type { RowRules } from "../schema/bind.ts";
+import type { AggregateFunction, ResolvedDefinition } from "../schema/definition_types.ts";
+import type { PartitionSpec } from "../schema/partition_spec.ts";
+import type { Column, Schema } from "../schema/types.ts";
+import { during, show } from "../schema/untrusted.ts";
+import { parseDuration } from "../schema/values.ts";
+import { deleteRulesOf } from "./delete_rules.ts";
+import { fromDefinition } from "./from_definition.ts";
+import {
+  deepFreeze,
+  type Dependent,
+  type EarlierSpec,
+  type MergeData,
+  type MetadataData,
+  type Postpone,
+  type RollupData,
+} from "./metadata_data.ts";
+import { fingerprint, toDefinition } from "./to_definition.ts";
+
+export type { Dependent, MetadataData };
+
+/** Indexes into `columns`. */
+export interface VersionGroup {
+  readonly version: number;
+  readonly members: readonly number[];
+}
+
+export class TableMetadata implements RowRules {
+  readonly #data: MetadataData;
+  readonly #schemas: ReadonlyMap<number, Schema>;
+  /** By id, with gaps where specs were removed. */
+  readonly #specs: (PartitionSpec | undefined)[] = [];
+  readonly #removedSpecs: ReadonlyMap<number, PartitionSpec>;
+  readonly #indexesById: ReadonlyMap<number, number>;
+  readonly #indexesByName: ReadonlyMap<string, number>;
+
+  readonly name: string;
+  /** The current schema. */
+  readonly schema: Schema;
+  readonly columns: readonly Column[];
+  readonly schemas: readonly Schema[];
+  readonly lastColumnId: number;
+  readonly specs: readonly PartitionSpec[];
+  readonly defaultSpec: PartitionSpec;
+  /** Those of `specs` that were the default once, and are not now. */
+  readonly earlierSpecs: readonly EarlierSpec[];
+  readonly lastPartitionFieldId: number;
+
+  // Indexes into `columns`, and -1 for none.
+  /** Empty on a log table. */
+  readonly primaryKey: readonly number[];
+  /** Empty if rows are spread by the assigner. */
+  readonly bucketKey: readonly number[];
+  readonly autoIncrement: number;
+  readonly rowKind: number;
+  /** Of the `versioned` engine only. */
+  readonly version: number;
+  /** Of the `groups` engine only. */
+  readonly groups: readonly VersionGroup[];
+
+  /** `last_row` on a log table, where it means nothing. */
+  readonly engine: MergeData["engine"];
+  /** Of the `aggregate` engine only: one for each column, the default filled in. */
+  readonly functions: readonly AggregateFunction[];
+  readonly buckets: number | "postpone";
+  readonly assigner: "sticky" | "round_robin";
+  readonly changelog: "full" | "wal";
+  readonly deletes: "allow" | "ignore" | "reject";
+  readonly updateBefore: "delete" | "ignore";
+  readonly postpone: Postpone;
+  /** Infinity for `"forever"`. */
+  readonly retentionMs: number;
+  readonly lake: { readonly freshnessMs: number } | null;
+  readonly rollup: RollupData | null;
+  /** The rollups that read this table. */
+  readonly dependents: readonly Dependent[];
+
+  private constructor(data: MetadataData) {
+    this.#data = deepFreeze(data);
+    this.name = data.name;
+    this.schemas = data.schemas;
+    this.schema = data.schemas[data.schemas.length - 1];
+    this.columns = this.schema.columns;
+    this.lastColumnId = data.lastColumnId;
+    this.#schemas = new Map(data.schemas.map((schema) => [schema.id, schema]));
+    this.#indexesById = new Map(this.columns.map(({ id }, index) => [id, index]));
+    this.#indexesByName = new Map(this.columns.map(({ name }, index) => [name, index]));
+
+    this.specs = data.specs;
+    for (const spec of data.specs) this.#specs[spec.specId] = spec;
+    this.#removedSpecs = new Map(data.removedSpecs.map((spec) => [spec.specId, spec]));
+    const defaultSpec = this.#specs[data.defaultSpecId];
+    assert(defaultSpec !== undefined, "a table has no default partition spec");
+    this.defaultSpec = defaultSpec;
+    this.earlierSpecs = data.earlierSpecs;
+    this.lastPartitionFieldId = data.lastPartitionFieldId;
+
+    const { merge } = data;
+    const indexOf = (columnId: number | null): number => columnId === null ? -1 : this.indexOfId(columnId);
+    this.primaryKey = data.primaryKeyIds.map(indexOf);
+    this.bucketKey = data.bucketKeyIds.map(indexOf);
+    this.autoIncrement = indexOf(data.autoIncrementId);
+    this.rowKind = indexOf(data.rowKindId);
+    this.engine = merge.engine;
+    this.version = merge.engine === "versioned" ? indexOf(merge.versionId) : -1;
+    this.groups = merge.engine === "groups"
+      ? merge.groups.map(({ versionId, columnIds }) => ({
+        version: indexOf(versionId),
+        members: columnIds.map(indexOf),
+      }))
+      : [];
+    this.functions = merge.engine === "aggregate"
+      ? this.columns.map(({ id }) =>
+        merge.functions.find(({ columnId }) => columnId === id)?.aggregate ?? "last_value_ignore_nulls"
+      )
+      : [];
+
+    this.buckets = data.buckets;
+    this.assigner = data.assigner;
+    this.changelog = data.changelog;
+    const { deletes, updateBefore } = deleteRulesOf(data);
+    this.deletes = deletes;
+    this.updateBefore = updateBefore;
+    this.postpone = data.postpone;
+    this.retentionMs = parseDuration(data.retention);
+    this.lake = data.lake ? { freshnessMs: parseDuration(data.lake.freshness) } : null;
+    this.rollup = data.rollup;
+    this.dependents = data.dependents;
+    deepFreeze(this);
+  }
+
+  /** Refuses senseless combinations. A rollup needs its `source`, the table that `rollup.from` names. */
+  static create(definition: ResolvedDefinition, source?: { id: string; metadata: TableMetadata }): TableMetadata {
+    try {
+      if (
+        definition.rollup && source && source.metadata.primaryKey.length > 0 && source.metadata.engine !== "first_row"
+      ) {
+        throw invalid(
+          `rollup.from names ${
+            show(source.metadata.name)
+          }, whose rows can change. Use a log table or a first_row table.`,
+        );
+      }
+      const data = fromDefinition(definition, source && { id: source.id, columns: source.metadata.columns });
+      return new TableMetadata(structuredClone(data));
+    } catch (error) {
+      throw during(`create table ${show(definition.name)}`, error);
+    }
+  }
+
+  /** Takes what `toJSON` gave, and freezes it. */
+  static fromJSON(data: unknown): TableMetadata {
+    return new TableMetadata(data as MetadataData);
+  }
+
+  toJSON(): MetadataData {
+    return this.#data;
+  }
+
+  /** A fresh copy. A rollup is told in the present names of `source`'s columns, or else in those it was made with. */
+  definition(source?: TableMetadata): ResolvedDefinition {
+    return toDefinition(this.#data, source?.columns);
+  }
+
+  /** Whether the table was created with this definition, or has it now, as `definition()` with or without `source`. */
+  matches(definition: ResolvedDefinition, source?: TableMetadata): boolean {
+    return this.#matches(definition, this.rollup?.sourceColumns) ||
+      (source !== undefined && this.#matches(definition, source.columns));
+  }
+
+  #matches(definition: ResolvedDefinition, sourceColumns: readonly Column[] | undefined): boolean {
+    try {
+      const { created } = fromDefinition(definition, sourceColumns && { id: "", columns: sourceColumns });
+      return created === this.#data.created || created === fingerprint(toDefinition(this.#data, sourceColumns));
+    } catch (error) {
+      if (error instanceof FreshetError) return false;
+      throw error;
+    }
+  }
+
+  schemaById(schemaId: number): Schema | undefined {
+    return this.#schemas.get(schemaId);
+  }
+
+  /** Undefined for a removed spec, too. */
+  specById(specId: number): PartitionSpec | undefined {
+    return this.#specs[specId];
+  }
+
+  /** For naming the partitions of old changes: also finds a removed spec, whose source columns may be gone. */
+  specEverById(specId: number): PartitionSpec | undefined {
+    return this.#specs[specId] ?? this.#removedSpecs.get(specId);
+  }
+
+  /** Works for removed specs too. Names follow a renamed column. */
+  fieldNames(specId: number): readonly string[] {
+    const spec = this.specEverById(specId);
+    assert(spec !== undefined, `partition spec ${specId} was never issued`);
+    return spec.fields.map(({ name }) => name);
+  }
+
+  /** The index into `columns`, or -1. */
+  indexOfId(columnId: number): number {
+    return this.#indexesById.get(columnId) ?? -1;
+  }
+
+  /** The index into `columns`, or -1. */
+  indexOfName(name: string): number {
+    return this.#indexesByName.get(name) ?? -1;
+  }
+}
