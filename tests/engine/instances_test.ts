@@ -151,5 +151,5 @@ test("idle followers share one read a poll, however many partitions there are", 
 
   await writer.table.append(rows(1, 7));
   world.host.advance(1000);
-  for (const { runs } of await Promise.all(followers)) assert.equal(runs.length, 1);
+  for (const { segments } of await Promise.all(followers)) assert.equal(segments.length, 1);
 });

@@ -35,7 +35,7 @@ test("large pages of changes are built a few at a time, and a small one does not
   assert.equal((await table.readChanges({ from: cursor })).segments.length, 1);
   assert(started <= 4, `${started} were built at once`);
   for (const { release } of holds) release();
-  for (const { runs } of await Promise.all(pages)) {
-    assert.equal(runs.reduce((sum, { length }) => sum + length, 0), 3000);
+  for (const { segments } of await Promise.all(pages)) {
+    assert.equal(segments.reduce((sum, { length }) => sum + length, 0), 3000);
   }
 });

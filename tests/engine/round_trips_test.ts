@@ -75,7 +75,7 @@ Deno.test("Arrow, Parquet, CSV and the lake load only when used", async () => {
   const root = new URL("../../", import.meta.url);
   const folder = await Deno.makeTempDir();
   // These lead nowhere, so that loading one fails.
-  const heavy = ["arrow_lib.ts", "parquet_lib.ts", "csv_records.ts"].map((name) => `storage/formats/${name}`);
+  const heavy = ["arrow/lib.ts", "parquet/lib.ts", "csv/records.ts"].map((name) => `storage/formats/${name}`);
   const imports = Object.fromEntries(
     [...heavy, "storage/lake/", "actors/lake/mod.ts"].map((path) => [new URL(path, root), `./absent/${path}`]),
   );

@@ -90,7 +90,7 @@ Deno.test("a reader of built metadata sees none of a builder's edits", () => {
 
 /** The URL of a copy of a module in which `from` has become `to`. `swaps` redirects its imports. */
 async function mutant(file, from, to, swaps = {}) {
-  const url = import.meta.resolve(`../../actors/metadata/${file}`);
+  const url = import.meta.resolve(`../../storage/table/${file}`);
   const source = await Deno.readTextFile(new URL(url));
   assert(source.includes(from), `${file} no longer has ${from}`);
   const text = source.replace(from, to).replace(
