@@ -5,7 +5,12 @@ import { FreshetError } from "../../storage/errors.ts";
 import { endOffset, LakeContents, type LogFile } from "../../storage/lake/contents.ts";
 import { hintedMetadata, nameInUrl, versionOf } from "../../storage/lake/names.ts";
 import type { TableFolder } from "../../storage/lake/object_store.ts";
-import { type GroupTest, readColumnIds, readRowGroups, type RowSlice } from "../../storage/lake/parquet_file.ts";
+import {
+  type GroupTest,
+  readColumnIds,
+  readRowGroups,
+  type RowSlice,
+} from "../../storage/formats/parquet/lake_file.ts";
 import { rowsKeptSince } from "../../storage/lake/table_json.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import { parseCursor } from "../feed/cursor.ts";

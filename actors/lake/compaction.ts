@@ -4,8 +4,8 @@ import { endOffset, type LakeContents, type LogFile } from "../../storage/lake/c
 import { KeyIndex } from "../../storage/lake/key_index.ts";
 import type { LakeFile } from "../../storage/lake/manifest.ts";
 import { isMisplaced } from "../../storage/lake/names.ts";
-import { readRowGroups } from "../../storage/lake/parquet_file.ts";
-import { buildDeletes, readDeletes } from "../../storage/lake/position_deletes.ts";
+import { readDeletes, readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
+import { buildDeletes } from "../../storage/lake/position_deletes.ts";
 import { KIB } from "../../storage/limits.ts";
 import { LakeDraft } from "./draft.ts";
 import { KeyedSink } from "./keyed_sink.ts";

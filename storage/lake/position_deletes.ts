@@ -1,13 +1,10 @@
 // Files of position deletes. Each belongs to one data file, and goes when that does.
 import type { Column } from "../schema/types.ts";
-import type { LakeFile } from "./manifest.ts";
-import { inParallel, type TableFolder } from "./object_store.ts";
-import { readRowGroups } from "./parquet_file.ts";
 import { GROUP_ROWS_MAX, ParquetBuilder, type ParquetFile } from "./parquet_out.ts";
 import type { Pause } from "./row_groups.ts";
 
 const FILE_PATH: Column = { id: 2147483546, name: "file_path", type: { kind: "string" }, nullable: false };
-const POSITION: Column = { id: 2147483545, name: "pos", type: { kind: "int64" }, nullable: false };
+export const POSITION: Column = { id: 2147483545, name: "pos", type: { kind: "int64" }, nullable: false };
 
 export async function buildDeletes(
   targetUrl: string,
@@ -23,9 +20,4 @@ export async function buildDeletes(
   }
   // Readers match a delete file to its data file by the whole path in its bounds.
   return await builder.finish(Infinity);
-}
-
-export async function readDeletes(folder: TableFolder, files: readonly LakeFile[], pause: Pause): Promise<number[]> {
-  const groups = await inParallel(files, (file) => Array.fromAsync(readRowGroups(folder, file, [POSITION], pause)));
-  return groups.flat().flatMap(({ cells }) => cells[0] as number[]);
 }

@@ -1,5 +1,5 @@
 // A database that is a copy of another, by a backup or by its KV file, beside a lake that has gone on without it.
-import { readRowGroups } from "../../storage/lake/parquet_file.ts";
+import { readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { assert, failure } from "../support/assert.ts";
 import { changesOf, Site } from "../support/site.ts";
 import { assertLevel, folderOf, hinted, HOUR, inOrder, lakeRows, range, scanned, world } from "./helpers.ts";

@@ -6,7 +6,7 @@ import { encodePlace, KeyIndex, NOWHERE } from "../../storage/lake/key_index.ts"
 import { CellSummary, encodeMetrics, mayMatch } from "../../storage/lake/metrics.ts";
 import { Namer, originOf, versionOf } from "../../storage/lake/names.ts";
 import { TableFolder } from "../../storage/lake/object_store.ts";
-import { readRowGroups } from "../../storage/lake/parquet_file.ts";
+import { readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { ParquetBuilder } from "../../storage/lake/parquet_out.ts";
 import { Cache } from "../../storage/runs/cache.ts";
 import { parseWhere } from "../../storage/schema/filter.ts";

@@ -1,16 +1,18 @@
 // Reads a Parquet file that the lake wrote, fetching only the column chunks that are asked for.
 import { crc32 } from "node:zlib";
-import { concat } from "../codec/concat.ts";
-import { MemoryBudget } from "../formats/columnar.ts";
-import { memoryAccess, viewOf } from "../formats/input.ts";
-import { type FileMetaData, parquetMetadata } from "../formats/parquet/lib.ts";
-import { LeafReader } from "../formats/parquet/pages.ts";
-import { type ParquetField, readFieldTree } from "../formats/parquet/schema.ts";
-import { KIB, MIB } from "../limits.ts";
-import type { Cell, Column } from "../schema/types.ts";
-import type { Metrics } from "./metrics.ts";
-import { type ByteRange, inParallel, type TableFolder } from "./object_store.ts";
-import { type ColumnChunk, decodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "./row_groups.ts";
+import { concat } from "../../codec/concat.ts";
+import { MemoryBudget } from "../columnar.ts";
+import { memoryAccess, viewOf } from "../input.ts";
+import { type FileMetaData, parquetMetadata } from "./lib.ts";
+import { LeafReader } from "./pages.ts";
+import { type ParquetField, readFieldTree } from "./schema.ts";
+import { KIB, MIB } from "../../limits.ts";
+import type { Cell, Column } from "../../schema/types.ts";
+import type { LakeFile } from "../../lake/manifest.ts";
+import type { Metrics } from "../../lake/metrics.ts";
+import { type ByteRange, inParallel, type TableFolder } from "../../lake/object_store.ts";
+import { POSITION } from "../../lake/position_deletes.ts";
+import { type ColumnChunk, decodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "../../lake/row_groups.ts";
 
 /** The first read takes this much from the end: most footers, and the whole of a small file. */
 const TAIL_BYTES = 64 * KIB;
@@ -149,4 +151,10 @@ export async function* readRowGroups(
       yield { first, length, cells };
     }
   }
+}
+
+/** The positions in files of position deletes. */
+export async function readDeletes(folder: TableFolder, files: readonly LakeFile[], pause: Pause): Promise<number[]> {
+  const groups = await inParallel(files, (file) => Array.fromAsync(readRowGroups(folder, file, [POSITION], pause)));
+  return groups.flat().flatMap(({ cells }) => cells[0] as number[]);
 }
