@@ -1,6 +1,6 @@
 // What `describe`, `stats` and `partitions` report.
 import { hasCode } from "../../storage/errors.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { firstUnread } from "../feed/commits.ts";
 import { isLeased, listConsumers } from "../feed/consumers.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";

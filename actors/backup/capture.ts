@@ -7,7 +7,7 @@ import { inCommits, type Put } from "../../storage/kv/commit.ts";
 import type { TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
 import { Budget } from "../budget.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import type { Context } from "../context.ts";
 import type { Moment } from "../feed/as_of.ts";
 import { listConsumers } from "../feed/consumers.ts";

@@ -3,7 +3,7 @@ import { expired, hasCode } from "../../storage/errors.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { retirement } from "../layout/switch.ts";
 import type { Bounds } from "../metadata/bounds.ts";
 import {

@@ -3,7 +3,7 @@
 import { isRow } from "../../storage/codec/rows.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { type Shard, shardName } from "../../storage/kv/keys.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { bucketTotal, generationAt, listPartitions, type PartitionId, shardAt } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";

@@ -2,7 +2,7 @@
 import { discard } from "../../storage/kv/trash.ts";
 import { flush, publish, unlessSwept } from "../bucket/flush.ts";
 import type { Budget } from "../budget.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";

@@ -5,7 +5,7 @@
 import { FreshetError } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { jobMark, type JobRecord, type Pieces } from "../metadata/job_records.ts";
 import { allRows } from "../router/paths.ts";
 import type { OpenTable } from "../router/router.ts";

@@ -5,7 +5,7 @@ import type { Pairs } from "../../storage/runs/block.ts";
 import { filterPairs, mergeSorted, type PairSource } from "../../storage/runs/merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import { RunWriter } from "../../storage/runs/run_writer.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { type Generation, type PartitionId, shardsOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { bucketOfKey } from "../router/assigners.ts";

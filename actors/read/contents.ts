@@ -2,7 +2,7 @@
 import { isRow } from "../../storage/codec/rows.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import type { Bucket } from "../bucket/bucket.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { type Generation, type PartitionId, shardsOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";

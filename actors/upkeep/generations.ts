@@ -9,7 +9,7 @@ import { discard, type Trash } from "../../storage/kv/trash.ts";
 import type { Bucket } from "../bucket/bucket.ts";
 import { flush, publish, unlessSwept } from "../bucket/flush.ts";
 import type { Budget } from "../budget.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { firstUnread } from "../feed/commits.ts";
 import type { Cursor } from "../feed/cursor.ts";
 import { raiseBounds } from "../metadata/bounds.ts";

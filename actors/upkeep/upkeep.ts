@@ -5,7 +5,7 @@ import type { Bucket } from "../bucket/bucket.ts";
 import { compactOnce, flush, unlessSwept } from "../bucket/flush.ts";
 import { repackOnce } from "../bucket/repack.ts";
 import { Budget } from "../budget.ts";
-import { mapConcurrently } from "../concurrency.ts";
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import type { Context } from "../context.ts";
 import { feedSlices, firstUnread } from "../feed/commits.ts";
 import { parseCursor } from "../feed/cursor.ts";

@@ -1,4 +1,5 @@
 // What the lake needs from the place that holds its files.
+import { mapConcurrently } from "../bounded_map.ts";
 import { FreshetError } from "../errors.ts";
 
 /** Bytes `start` up to, but not including, `end`. */
@@ -88,19 +89,6 @@ export class TableFolder {
 /** Requests in flight at once: enough to hide an object store's latency. */
 const REQUESTS_MAX = 8;
 
-/** Maps with a few calls at a time. After a failure it starts no more, and throws once the others have ended. */
-export async function inParallel<T, R>(items: readonly T[], action: (item: T) => Promise<R>): Promise<R[]> {
-  const results = new Array<R>(items.length);
-  const failures: unknown[] = [];
-  let next = 0;
-  const work = async (): Promise<void> => {
-    while (next < items.length && failures.length === 0) {
-      const index = next++;
-      results[index] = await action(items[index]);
-    }
-  };
-  const workers = Math.min(REQUESTS_MAX, items.length);
-  await Promise.all(Array.from({ length: workers }, () => work().catch((error) => failures.push(error))));
-  if (failures.length > 0) throw failures[0];
-  return results;
+export function inParallel<T, R>(items: readonly T[], request: (item: T) => Promise<R>): Promise<R[]> {
+  return mapConcurrently(items, request, REQUESTS_MAX);
 }

@@ -1,6 +1,6 @@
-// Many calls to KV at once, but not too many.
+// Many calls at once, but not too many.
 
-/** Maps with a bounded number of calls under way. After a failure it starts no more, and waits for those it has. */
+/** Maps with at most `width` calls under way. After a failure it starts no more, and throws once the others have ended. */
 export async function mapConcurrently<T, R>(
   items: readonly T[],
   map: (item: T) => Promise<R>,
@@ -15,7 +15,8 @@ export async function mapConcurrently<T, R>(
       results[index] = await map(items[index]);
     }
   };
-  await Promise.all(Array.from({ length: Math.min(width, items.length) }, () => work().catch((e) => failures.push(e))));
+  const workers = Math.min(width, items.length);
+  await Promise.all(Array.from({ length: workers }, () => work().catch((error) => failures.push(error))));
   if (failures.length > 0) throw failures[0];
   return results;
 }
