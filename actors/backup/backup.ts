@@ -36,9 +36,10 @@ async function* blocks(
   signal.throwIfAborted();
   const captures = await captureAll(router, lake, pins, signal);
   const writer = new BackupWriter();
-  yield writer.start(captures.map(({ table: { name }, state: { current: { id, era, layout, metadata } } }) => (
-    { name, id, era, layout, metadata }
-  )));
+  yield writer.start(captures.map(({ table, state }) => {
+    const { id, era, layout, metadata, features } = state.current;
+    return { name: table.name, id, era, layout, metadata, features };
+  }));
   for (const [table, capture] of captures.entries()) {
     const spaceParts = capture.state.keys.root.length;
     let sets: Put[] = [];
@@ -49,7 +50,8 @@ async function* blocks(
       unframeAll(value);
       if (size.full) {
         yield writer.puts({ table, sets });
-        [sets, size] = [[], new CommitSize()];
+        sets = [];
+        size = new CommitSize();
       }
       await pins.renew();
       sets.push([key.slice(spaceParts), value]);

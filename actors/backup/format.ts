@@ -10,10 +10,10 @@ import { FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { decodeCommit, encodeCommit, type Put } from "../../storage/kv/commit.ts";
 import { jsonBytes, parseJsonBytes } from "../../storage/kv/records.ts";
 import { MIB } from "../../storage/limits.ts";
+import { FormatVersion } from "../metadata/features.ts";
 import type { Current } from "../metadata/table_state.ts";
 
 const MAGIC = "freshet backup\n";
-const FORMAT_VERSION = 1;
 const BLOCK_BYTES_MAX = 16 * MIB;
 const BLOCK_HEADER_BYTES_MAX = 24;
 const [TABLES, PUTS, END] = [0, 1, 2];
@@ -36,7 +36,8 @@ export class BackupWriter {
   readonly #hash: Hash = createHash("sha256");
 
   start(tables: readonly ListedTable[]): Uint8Array {
-    const magic = Uint8Array.from(new ByteWriter().chars(MAGIC).byte(FORMAT_VERSION).view());
+    const version = tables.some(({ features }) => features) ? FormatVersion.gated : FormatVersion.plain;
+    const magic = Uint8Array.from(new ByteWriter().chars(MAGIC).byte(version).view());
     this.#hash.update(magic);
     return concat([magic, this.#block(TABLES, 0, jsonBytes(tables))]);
   }
@@ -71,7 +72,7 @@ function decoded<T>(decode: () => T): T {
 
 export class BackupReader {
   readonly #hash: Hash = createHash("sha256");
-  #rest: Uint8Array = new Uint8Array();
+  #unread: Uint8Array = new Uint8Array();
 
   /** `next` gives the backup's bytes in pieces of any size, then undefined. */
   constructor(private readonly next: () => Promise<Uint8Array | undefined>) {}
@@ -80,8 +81,9 @@ export class BackupReader {
     const magic = await this.#take(MAGIC.length + 1);
     if (!MAGIC.startsWith(toByteString(magic.subarray(0, MAGIC.length)))) throw damaged("it is not a Freshet backup");
     if (magic.length <= MAGIC.length) throw damaged("the backup is cut short");
-    if (magic[MAGIC.length] !== FORMAT_VERSION) {
-      const found = `the backup has format version ${magic[MAGIC.length]}, and this release reads ${FORMAT_VERSION}`;
+    const version = magic[MAGIC.length];
+    if (version !== FormatVersion.plain && version !== FormatVersion.gated) {
+      const found = `the backup has format version ${version}, which this release does not read`;
       throw new FreshetError("unsupported_format", `Cannot restore: ${found}. Upgrade Freshet.`);
     }
     this.#hash.update(magic);
@@ -113,7 +115,10 @@ export class BackupReader {
     return decoded(() => {
       const payload = unframe(bytes);
       const reader = new ByteReader(toByteString(payload.subarray(0, BLOCK_HEADER_BYTES_MAX)));
-      const [kind, table, method, plainBytes] = [reader.byte(), reader.count(), reader.byte(), reader.count()];
+      const kind = reader.byte();
+      const table = reader.count();
+      const method = reader.byte();
+      const plainBytes = reader.count();
       if (plainBytes > BLOCK_BYTES_MAX) throw damaged("a block of the backup is too large");
       if (kind !== END) this.#hash.update(bytes);
       return { kind, table, body: decompress(method, payload.subarray(reader.at), plainBytes) };
@@ -131,12 +136,12 @@ export class BackupReader {
     const bytes = new Uint8Array(count);
     let at = 0;
     while (at < count) {
-      const piece = this.#rest.length > 0 ? this.#rest : await this.next();
+      const piece = this.#unread.length > 0 ? this.#unread : await this.next();
       if (!piece) break;
       const part = piece.subarray(0, count - at);
       bytes.set(part, at);
       at += part.length;
-      this.#rest = piece.subarray(part.length);
+      this.#unread = piece.subarray(part.length);
     }
     return bytes.subarray(0, at);
   }

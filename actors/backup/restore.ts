@@ -11,16 +11,19 @@ import { show } from "../../storage/schema/untrusted.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { abandonRestore, type Orphan } from "../metadata/catalog.ts";
-import type { Current } from "../metadata/table_state.ts";
+import { checkFeatures } from "../metadata/features.ts";
+import { type Current, currentOf, currentPut } from "../metadata/table_state.ts";
 import { BackupReader, damaged, type ListedTable } from "./format.ts";
 
 /** One table's new key space, which is an orphan until it is published. */
 class Space {
   readonly keys: TableKeys;
   #orphan: Entry;
+  #metadata: TableMetadata | undefined;
 
   constructor(private readonly context: Context, readonly listed: ListedTable) {
     checkTableName(listed?.name);
+    checkFeatures("restore", listed.name, listed.features);
     this.keys = new TableKeys(randomId(context.host));
     this.#orphan = { key: keys.orphan(this.keys.space), value: null, versionstamp: null };
   }
@@ -47,15 +50,18 @@ class Space {
     throw new FreshetError("unavailable", `Cannot restore ${this.listed.name}: ${why}`);
   }
 
-  async metadata(): Promise<TableMetadata> {
+  /** Call it once the space is full, and before `publishing`. */
+  async loadMetadata(): Promise<TableMetadata> {
     const blobs = new Blobs(this.context.store, this.keys);
-    return TableMetadata.fromJSON(parseJsonBytes(await blobs.read(this.listed.metadata)));
+    this.#metadata = TableMetadata.fromJSON(parseJsonBytes(await blobs.read(this.listed.metadata)));
+    if (this.#metadata.name !== this.listed.name) throw damaged("a table is listed under another's name");
+    return this.#metadata;
   }
 
   publishing(): Commit {
-    const { name, id, era, layout, metadata } = this.listed;
+    const { id, era, layout, metadata } = this.listed;
     const current: Current = { id, space: this.keys.space, era: era + 1, layout, metadata };
-    return { sets: [[keys.table(name), encodeRecord(current)]], deletes: [this.#orphan.key] };
+    return { sets: [currentPut(current, this.#metadata!)], deletes: [this.#orphan.key] };
   }
 
   /** Makes it due for the next sweep, unless it has been published. Best effort: it is swept in the end anyway. */
@@ -121,7 +127,7 @@ async function restoreTables(context: Context, reader: BackupReader, signal: Abo
 async function families(spaces: readonly Space[]): Promise<Space[][]> {
   const familyOf = new Map<string, Space[]>();
   for (const space of spaces) {
-    const { rollup } = await space.metadata();
+    const { rollup } = await space.loadMetadata();
     const family = (rollup && familyOf.get(rollup.sourceId)) ?? [];
     family.push(space);
     familyOf.set(space.listed.id, family);
@@ -131,7 +137,7 @@ async function families(spaces: readonly Space[]): Promise<Space[][]> {
 
 /** Whether these spaces have their names. A name that another table has is a `conflict`. */
 async function arePublished({ store }: Context, spaces: readonly Space[]): Promise<boolean> {
-  const found = (await store.getMany(spaces.map(({ listed }) => keys.table(listed.name)))).map(recordOf<Current>);
+  const found = (await store.getMany(spaces.map(({ listed }) => keys.table(listed.name)))).map(currentOf);
   if (spaces.some((space, at) => found[at]?.space === space.keys.space)) return true;
   const taken = spaces.filter((_, at) => found[at]).map(({ listed }) => listed.name);
   if (taken.length === 0) return false;

@@ -4,7 +4,7 @@ import { backOff, randomId } from "../../storage/host.ts";
 import { Blobs, Stage } from "../../storage/kv/blobs.ts";
 import { type Check, type Commit, type Put, together } from "../../storage/kv/commit.ts";
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
-import { encodeRecord, jsonBytes, recordOf } from "../../storage/kv/records.ts";
+import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
 import { type Entry, unavailable } from "../../storage/kv/store.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
@@ -13,7 +13,7 @@ import type { Context } from "../context.ts";
 import { bucketCount, bucketTotal, listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
 import type { TableActor } from "./table_actor.ts";
-import type { Current, TableState } from "./table_state.ts";
+import { type Current, currentOf, currentPut, type TableState } from "./table_state.ts";
 
 /** A key space that no table owns. The sweeper empties it once the grace period after `time` is over. */
 export interface Orphan {
@@ -30,7 +30,7 @@ export function abandonRestore(orphan: Check, time: number): Commit {
 
 /** A stale instance may stage data in a space that was swept long ago. If `current` shows so, it is swept again. */
 export async function reopenOrphan({ store, keys: { space } }: Blobs, current: Entry): Promise<void> {
-  if (recordOf<Current>(current)?.space === space) return;
+  if (currentOf(current)?.space === space) return;
   await store.commit({ sets: [[keys.orphan(space), encodeRecord({ time: store.host.now() } satisfies Orphan)]] });
 }
 
@@ -82,7 +82,7 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   const metadata = TableMetadata.create(definition, source && { id: source.current.id, metadata: source.metadata });
   const stage = new Stage(blobs);
   const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
-  const sets: Put[] = [[keys.table(name), encodeRecord(current)], [keys.catalog(), encodeRecord(space)]];
+  const sets: Put[] = [currentPut(current, metadata), [keys.catalog(), encodeRecord(space)]];
   if (metadata.defaultSpec.fields.length === 0) {
     const { buckets } = metadata;
     const live = { id: randomId(blobs.store.host), buckets, since: 0 };

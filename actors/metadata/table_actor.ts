@@ -1,17 +1,17 @@
 // The actor that owns what an instance knows of one table. What it knows is only a cache: callers prove it fresh by
 // checking or reading the `current` record in a round trip that they make anyway, and hand what they read to `observe`.
-import { FreshetError } from "../../storage/errors.ts";
+import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { backOff } from "../../storage/host.ts";
 import { Blobs, Missing, Stage } from "../../storage/kv/blobs.ts";
 import { type Commit, decodeCommit, together } from "../../storage/kv/commit.ts";
 import { type Key, keys, TableKeys } from "../../storage/kv/keys.ts";
-import { decodeRecord, jsonBytes, parseJsonBytes } from "../../storage/kv/records.ts";
+import { jsonBytes, parseJsonBytes } from "../../storage/kv/records.ts";
 import type { Entry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
-import { type Current, TableCodecs, TableState } from "./table_state.ts";
+import { type Current, currentOf, currentPut, TableCodecs, TableState } from "./table_state.ts";
 
 export function noSuchTable(name: string): FreshetError {
   return new FreshetError("not_found", `There is no table ${JSON.stringify(name)}. Create it first.`, { table: name });
@@ -63,8 +63,8 @@ export class TableActor {
   /** The part of a commit that makes `metadata` the table's, provided that `state` is still its state. */
   async replacing(state: TableState, metadata: TableMetadata): Promise<Commit> {
     const stage = new Stage(state.blobs);
-    const blob = stage.addBlob(jsonBytes(metadata));
-    const sets = [state.with({ metadata: blob }), discard(state.blobs, { blobs: [state.current.metadata] })];
+    const current = { ...state.current, metadata: stage.addBlob(jsonBytes(metadata)) };
+    const sets = [currentPut(current, metadata), discard(state.blobs, { blobs: [state.current.metadata] })];
     return together({ checks: [state.check], sets }, await stage.publishing());
   }
 
@@ -83,6 +83,8 @@ export class TableActor {
         if (!state.current.intent?.steps) return this.#state = state;
         await this.#applyStep(state);
       } catch (error) {
+        // With nothing cached, later calls meet the feature gate before they stage anything.
+        if (hasCode(error, "unsupported_format")) this.#state = undefined;
         if (!(error instanceof Missing)) throw error;
         missing = error;
       }
@@ -92,8 +94,9 @@ export class TableActor {
     }
   }
 
-  async #build({ key, versionstamp, value }: Entry): Promise<TableState> {
-    const current = decodeRecord<Current>(value!);
+  async #build(entry: Entry): Promise<TableState> {
+    const { key, versionstamp } = entry;
+    const current = currentOf(entry)!;
     const known = this.#state?.current.space === current.space ? this.#state : undefined;
     const blobs = known?.blobs ?? new Blobs(this.context.store, new TableKeys(current.space));
     let codecs = known?.current.metadata.id === current.metadata.id ? known.codecs : undefined;

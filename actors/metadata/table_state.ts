@@ -3,10 +3,12 @@ import { RowDecoder, RowEncoder } from "../../storage/codec/rows.ts";
 import { KeyCodec } from "../../storage/codec/sort_keys.ts";
 import type { BlobRef, Blobs } from "../../storage/kv/blobs.ts";
 import type { Check, Put } from "../../storage/kv/commit.ts";
-import type { TableKeys } from "../../storage/kv/keys.ts";
-import { encodeRecord } from "../../storage/kv/records.ts";
+import { keys, type TableKeys } from "../../storage/kv/keys.ts";
+import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
+import type { Entry } from "../../storage/kv/store.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+import { checkFeatures, featuresOf, FormatVersion } from "./features.ts";
 
 /** A layout change under way. */
 export type Intent =
@@ -27,6 +29,24 @@ export interface Current {
   /** Raised by each layout change. */
   readonly layout: number;
   readonly intent?: Intent;
+  /** What a reader must understand. `currentPut` works it out from the metadata. */
+  readonly features?: readonly string[];
+}
+
+/** The only way to write a `current` record, so that nothing can forget the gate. `metadata` is what it names. */
+export function currentPut(current: Current, metadata: TableMetadata): Put {
+  const features = featuresOf(metadata);
+  const frame = encodeRecord({ ...current, features });
+  // A frame's first byte is its format version, which its checksum does not cover.
+  return [keys.table(metadata.name), features ? frame.with(0, FormatVersion.gated) : frame];
+}
+
+/** The only way to read one. Undefined if there is no such table. */
+export function currentOf({ key, value }: Entry): Current | undefined {
+  if (value === null) return undefined;
+  const current = decodeRecord<Current>(value[0] === FormatVersion.gated ? value.with(0, FormatVersion.plain) : value);
+  checkFeatures("use", key.at(-1) as string, current.features);
+  return current;
 }
 
 export class TableCodecs {
@@ -70,8 +90,8 @@ export class TableState {
     return this === other || (this.codecs === other.codecs && this.current.layout === other.current.layout);
   }
 
-  /** The mutation that changes the record. */
-  with(change: Partial<Current>): Put {
-    return [this.check.key, encodeRecord({ ...this.current, ...change })];
+  /** The mutation that changes the record, but not the metadata that it names. */
+  with(change: Partial<Pick<Current, "layout" | "intent">>): Put {
+    return currentPut({ ...this.current, ...change }, this.metadata);
   }
 }

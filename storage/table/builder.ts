@@ -16,7 +16,6 @@ import {
   misuse,
   partitionFields,
 } from "./column_rules.ts";
-import { type DeleteRules, deleteRulesOf, storedDeleteRules } from "./delete_rules.ts";
 import { currentColumns, type Dependent, type MergeData, type MetadataData } from "./metadata_data.ts";
 import { TableMetadata } from "./table_metadata.ts";
 
@@ -220,10 +219,9 @@ export class MetadataBuilder {
     return this.#set({ buckets });
   }
 
-  setUpdateBefore(updateBefore: DeleteRules["updateBefore"]): this {
+  setUpdateBefore(updateBefore: "delete" | "ignore"): this {
     if (this.#data.rowKindId === null) throw updateBeforeNeedsRowKind();
-    const rules = storedDeleteRules({ ...deleteRulesOf(this.#data), updateBefore });
-    return this.#set({ ignoringUpdateBefore: undefined, ...rules });
+    return this.#set({ updateBefore: updateBefore === "ignore" ? updateBefore : undefined });
   }
 
   setRetention(retention: string): this {

@@ -6,7 +6,6 @@ import type { Column, ColumnType } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
 import { parseType } from "../schema/values.ts";
 import { checkFunction, checkKind, columnNamed, distinctColumns, misuse, partitionFields } from "./column_rules.ts";
-import { storedDeleteRules } from "./delete_rules.ts";
 import { FIELD_ID_MIN, type MergeData, type MetadataData } from "./metadata_data.ts";
 import { resolveRollup, type RollupSource } from "./rollup_select.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
@@ -81,7 +80,7 @@ function bucketKeyOf(names: readonly string[], columns: readonly Column[], prima
 
 /** The result shares objects with `definition` and `source`. */
 export function fromDefinition(definition: ResolvedDefinition, source?: RollupSource): MetadataData {
-  const { autoIncrement, rowKind, rollup, postpone, deletes = "allow", updateBefore = "delete" } = definition;
+  const { autoIncrement, rowKind, rollup, postpone, deletes = "allow", updateBefore } = definition;
   const columns = Object.entries(definition.columns).map(([name, type], index) => ({
     id: index + 1,
     name,
@@ -116,7 +115,8 @@ export function fromDefinition(definition: ResolvedDefinition, source?: RollupSo
     buckets: definition.buckets,
     assigner: definition.assigner,
     changelog: definition.changelog ?? "full",
-    ...storedDeleteRules({ deletes, updateBefore }),
+    deletes,
+    ...(updateBefore === "ignore" && { updateBefore }),
     postpone: { targetBytes: TARGET_BYTES_DEFAULT, maxBuckets: MAX_BUCKETS_DEFAULT, ...postpone },
     retention: definition.retention,
     lake: definition.lake,

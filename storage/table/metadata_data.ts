@@ -83,9 +83,9 @@ export interface MetadataData {
   readonly buckets: number | "postpone";
   readonly assigner: "sticky" | "round_robin";
   readonly changelog: "full" | "wal";
-  /** Read these two with `deleteRulesOf`. */
   readonly deletes: "allow" | "ignore" | "reject";
-  readonly ignoringUpdateBefore?: { readonly deletes: MetadataData["deletes"] };
+  /** Absent for the default, `"delete"`. */
+  readonly updateBefore?: "ignore";
   readonly postpone: Postpone;
   readonly retention: string;
   readonly lake: ResolvedDefinition["lake"];

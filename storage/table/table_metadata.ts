@@ -6,7 +6,6 @@ import type { PartitionSpec } from "../schema/partition_spec.ts";
 import type { Column, Schema } from "../schema/types.ts";
 import { during, show } from "../schema/untrusted.ts";
 import { parseDuration } from "../schema/values.ts";
-import { deleteRulesOf } from "./delete_rules.ts";
 import { fromDefinition } from "./from_definition.ts";
 import {
   deepFreeze,
@@ -120,9 +119,8 @@ export class TableMetadata implements RowRules {
     this.buckets = data.buckets;
     this.assigner = data.assigner;
     this.changelog = data.changelog;
-    const { deletes, updateBefore } = deleteRulesOf(data);
-    this.deletes = deletes;
-    this.updateBefore = updateBefore;
+    this.deletes = data.deletes;
+    this.updateBefore = data.updateBefore ?? "delete";
     this.postpone = data.postpone;
     this.retentionMs = parseDuration(data.retention);
     this.lake = data.lake ? { freshnessMs: parseDuration(data.lake.freshness) } : null;

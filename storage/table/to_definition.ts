@@ -4,7 +4,6 @@ import { formatExpression } from "../schema/transforms.ts";
 import { type Column, typeName } from "../schema/types.ts";
 import { isPlainObject } from "../schema/untrusted.ts";
 import { parseDuration } from "../schema/values.ts";
-import { deleteRulesOf } from "./delete_rules.ts";
 import { currentColumns, type MergeData, type MetadataData, type RollupData } from "./metadata_data.ts";
 
 type NameOf = (columnId: number) => string;
@@ -54,7 +53,7 @@ export function toDefinition(data: MetadataData, sourceColumns?: readonly Column
   const nameOf = namer(columns);
   const keyed = data.primaryKeyIds.length > 0;
   const { fields } = data.specs.find(({ specId }) => specId === data.defaultSpecId)!;
-  const { deletes, updateBefore } = deleteRulesOf(data);
+  const { deletes, updateBefore } = data;
   return structuredClone({
     name: data.name,
     columns: Object.fromEntries(

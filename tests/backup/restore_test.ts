@@ -54,7 +54,7 @@ Deno.test("a backup that is cut, changed, reordered or extended restores nothing
     parts.with(1, parts[2]).with(2, parts[1]),
   ];
   for (const pieces of spoilt) await failure("invalid", () => db.restore(ReadableStream.from(pieces)));
-  await failure("unsupported_format", () => db.restore(bytes.with(15, 2)));
+  await failure("unsupported_format", () => db.restore(bytes.with(15, 3)));
   await failure("invalid", () => db.restore("backup.freshet"));
   await failure("invalid", () => db.restore(ReadableStream.from(["text"])));
   assert.deepEqual(await db.listTables(), []);

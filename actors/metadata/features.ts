@@ -1,0 +1,33 @@
+// The feature gate keeps old code off a table that it would misread or damage. A table's `current` record, and its entry
+// in a backup, list the features that a reader must understand, and code that lacks one refuses the table.
+//
+// It is safe because the list changes in the commit that changes the metadata, and every append checks that record and
+// every read reads it. Release 0.1 would ignore the list, so whatever holds one has a format version that 0.1 refuses.
+import { FreshetError } from "../../storage/errors.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+
+/** The format version of a `current` record or a backup: `gated` if it lists features. */
+export const FormatVersion = { plain: 1, gated: 2 } as const;
+
+/**
+ * Each feature's stored name, and whether a table uses it. The gate lifts when a table stops using it, so a feature that
+ * leaves data behind must go on saying yes for as long as that data is there.
+ */
+const FEATURES: Readonly<Record<string, (metadata: TableMetadata) => boolean>> = {
+  updateBefore: (metadata) => metadata.updateBefore === "ignore",
+};
+
+/** Undefined if there are none, so that JSON leaves the list out. */
+export function featuresOf(metadata: TableMetadata): string[] | undefined {
+  const used = Object.keys(FEATURES).filter((feature) => FEATURES[feature](metadata));
+  return used.length > 0 ? used : undefined;
+}
+
+/** Refuses a table that lists a feature which this code lacks. */
+export function checkFeatures(action: string, table: string, listed: readonly string[] = []): void {
+  const features = listed.filter((feature) => !Object.hasOwn(FEATURES, feature));
+  if (features.length === 0) return;
+  const why = `it uses ${features.map((name) => JSON.stringify(name)).join(" and ")}, which this release does not know`;
+  const message = `Cannot ${action} table ${JSON.stringify(table)}: ${why}. Upgrade Freshet.`;
+  throw new FreshetError("unsupported_format", message, { table, features });
+}
