@@ -23,7 +23,7 @@ export async function restoredCopy(cluster: Cluster, span: Span, excuses: string
   const start = (faults: Faults) =>
     new Instance({ ...world, faults }, "copy", { roundTripMs: 1, skewMs: 0 }, random.fork());
   const attempt = (faults: Faults, expected: string[]) =>
-    cluster.call("restore", (db) => restore(db.engine, concat(taken.value), signal), expected, start(faults));
+    cluster.call("restore", (db) => restore(db.engine.context, concat(taken.value), signal), expected, start(faults));
   // The second try finds the names taken if the first got that far.
   if (!(await attempt(cluster.faults, [])).ok) await attempt(NO_FAULTS, ["conflict"]);
   return start(NO_FAULTS).db;
