@@ -6,11 +6,10 @@
 import { slotBytes } from "../storage/codec/packed_rows.ts";
 import { FreshetError, hasCode } from "../storage/errors.ts";
 import type { Chunk, UnpackLimits } from "../storage/formats/chunks.ts";
-import { isGzip } from "../storage/formats/input.ts";
+import { gunzipBody } from "../storage/formats/gzip.ts";
 import { systemHost } from "../storage/host.ts";
 import { MIB } from "../storage/limits.ts";
 import { type Patience, type Reservation, Room } from "../storage/room.ts";
-import { gunzipWithin } from "./gunzip.ts";
 
 /** The most that a body which is not large may unpack to, and may take as rows. */
 const PLAIN_BYTES_MAX = 4 * MIB;
@@ -44,7 +43,7 @@ async function decodeIfSmall(
   decode: Decode,
   place: Reservation,
 ): Promise<Chunk[] | undefined> {
-  const bytes = isGzip(sent) ? gunzipWithin(sent, PLAIN_BYTES_MAX) : sent;
+  const bytes = gunzipBody(sent, PLAIN_BYTES_MAX);
   if (bytes === undefined) return undefined;
   const chunks: Chunk[] = [];
   let size = 0;

@@ -1,10 +1,9 @@
 // Reads request bodies within a limit for each and a budget for all, so that no crowd of callers can fill memory.
 import { concat } from "../storage/codec/concat.ts";
-import { FreshetError, invalid } from "../storage/errors.ts";
-import { isGzip } from "../storage/formats/input.ts";
-import { BODY_BYTES_MAX, KIB } from "../storage/limits.ts";
+import { FreshetError, invalid, tooLarge } from "../storage/errors.ts";
+import { gunzipBody } from "../storage/formats/gzip.ts";
+import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
 import { BodyAdmission } from "./admission.ts";
-import { bodyTooLarge, gunzipWithin } from "./gunzip.ts";
 
 /** A body this small costs no more than its connection's buffers, so it is read in one call and not counted. */
 export const SMALL_BYTES_MAX: number = 64 * KIB;
@@ -14,6 +13,11 @@ export const SILENCE_MS_MAX = 30_000;
 /** The share of the budget that one request holds. */
 export interface Holder {
   heldBytes: number;
+}
+
+export function bodyTooLarge(): FreshetError {
+  const mend = "Split it, or send it to /import or /load.";
+  return tooLarge(`Cannot take a body of more than ${BODY_BYTES_MAX / MIB} MiB. ${mend}`);
 }
 
 export function cutShort(): FreshetError {
@@ -42,8 +46,7 @@ export class Bodies {
   /** The whole body, gunzipped. It counts against the budget until `release`. */
   async read(request: Request, holder: Holder): Promise<Uint8Array> {
     const sent = await this.readAsSent(request, holder);
-    if (!isGzip(sent)) return sent;
-    const bytes = gunzipWithin(sent, BODY_BYTES_MAX);
+    const bytes = gunzipBody(sent, BODY_BYTES_MAX);
     if (bytes === undefined) throw bodyTooLarge();
     if (bytes.length > SMALL_BYTES_MAX) this.#hold(holder, bytes.length);
     return bytes;

@@ -2,7 +2,8 @@
 import { ChunkedRows } from "../../actors/write/large_call.ts";
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import type { Chunk } from "../../storage/formats/chunks.ts";
-import { InputReader, isGzip } from "../../storage/formats/input.ts";
+import { gunzipLargeBody, isGzip } from "../../storage/formats/gzip.ts";
+import { InputReader } from "../../storage/formats/input.ts";
 import { splitObjects } from "../../storage/formats/json/reader.ts";
 import {
   BodyLines,
@@ -13,14 +14,13 @@ import {
   readBodyChunks,
   withLine,
 } from "../../storage/formats/read.ts";
-import { COLUMNS_MAX, MIB } from "../../storage/limits.ts";
+import { BODY_BYTES_MAX, COLUMNS_MAX, MIB } from "../../storage/limits.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { z } from "../../storage/schema/zod.ts";
 import type { Decode } from "../admission.ts";
 import type { RouteCall } from "../api.ts";
-import { SMALL_BYTES_MAX } from "../bodies.ts";
-import { gunzipLarge } from "../gunzip.ts";
+import { bodyTooLarge, SMALL_BYTES_MAX } from "../bodies.ts";
 import { decodeUtf8 } from "../wire/lines.ts";
 import { sourceOptions, type sourceQuery } from "./params.ts";
 
@@ -98,5 +98,7 @@ export async function withRows<T>(call: RowsCall, action: Action<T>): Promise<T>
   });
   if (done) return done.result;
   using _turn = await bodies.admission.largeTurn();
-  return await actOnLargeBody(isGzip(sent) ? await gunzipLarge(sent) : sent, decoder, action);
+  const bytes = await gunzipLargeBody(sent, BODY_BYTES_MAX);
+  if (bytes === undefined) throw bodyTooLarge();
+  return await actOnLargeBody(bytes, decoder, action);
 }

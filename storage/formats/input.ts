@@ -2,6 +2,7 @@
 import { toByteString } from "../byte_string.ts";
 import { FreshetError, invalid } from "../errors.ts";
 import { KIB } from "../limits.ts";
+import { gunzip, GZIP_BLOCK_BYTES, isGzip } from "./gzip.ts";
 import type { Format } from "./source_types.ts";
 
 export type ByteSource = string | URL | Uint8Array | Blob | ReadableStream<Uint8Array>;
@@ -111,26 +112,6 @@ export class InputReader {
   }
 }
 
-export function isGzip(bytes: Uint8Array): boolean {
-  return bytes[0] === 0x1f && bytes[1] === 0x8b;
-}
-
-/** Unlike DecompressionStream, node:zlib reads a file of several members, and stops when its reader does. */
-export async function* gunzip(reader: InputReader): AsyncGenerator<Uint8Array> {
-  const [{ createGunzip }, { Readable }] = await Promise.all([import("node:zlib"), import("node:stream")]);
-  const inflater = createGunzip({ chunkSize: 64 * KIB });
-  const packed = Readable.from(reader.blocks(64 * KIB), { objectMode: false });
-  packed.on("error", (error: Error) => inflater.destroy(error)).pipe(inflater);
-  try {
-    yield* inflater;
-  } catch (error) {
-    if (error === packed.errored) throw error;
-    throw invalid(`Cannot gunzip the data: it is damaged or cut short (${(error as Error).message}). Send it again.`);
-  } finally {
-    packed.destroy();
-  }
-}
-
 async function* fileBlocks(file: Deno.FsFile): AsyncGenerator<Uint8Array> {
   while (true) {
     const block = new Uint8Array(READ_BYTES);
@@ -228,7 +209,7 @@ export class Input {
     }
     this.reader = this.#raw;
     if (isGzip(await this.#raw.peek(2))) {
-      this.reader = new InputReader(gunzip(this.#raw));
+      this.reader = new InputReader(gunzip(this.#raw.blocks(GZIP_BLOCK_BYTES)));
       this.#access = undefined;
     }
   }

@@ -1,12 +1,12 @@
 // Rows in, from a request's body or a source of any size. The code of each format loads on first use.
-import { Buffer } from "node:buffer";
 import { FreshetError, invalid } from "../errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../limits.ts";
 import { Batch, type Rows } from "../schema/batch.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import type { ArrowTable, RecordBatch } from "./arrow/types.ts";
 import { BODY_LIMITS, bodyTooLarge, type Chunk, located, shown, SOURCE_LIMITS, type UnpackLimits } from "./chunks.ts";
-import { type ByteSource, gunzip, Input, InputReader, isGzip } from "./input.ts";
+import { gunzipBody, isGzip } from "./gzip.ts";
+import { type ByteSource, Input } from "./input.ts";
 import { parseJson } from "./json/parse.ts";
 import { readJson } from "./json/reader.ts";
 import { rowShaper } from "./names.ts";
@@ -79,16 +79,6 @@ export async function* readSource(
   checkOptions(options);
   if (isByteSource(source)) yield* readBytes(source, columns, options, SOURCE_LIMITS);
   else yield* (await loadIterables()).readIterable(source, columns, options);
-}
-
-async function gunzipBody(bytes: Uint8Array): Promise<Uint8Array> {
-  const pieces: Uint8Array[] = [];
-  let size = 0;
-  for await (const piece of gunzip(new InputReader(bytes))) {
-    if ((size += piece.length) > BODY_BYTES_MAX) throw bodyTooLarge();
-    pieces.push(piece);
-  }
-  return Buffer.concat(pieces);
 }
 
 function joined(parts: readonly Rows[]): Rows {
@@ -171,14 +161,14 @@ export function joinChunks(chunks: readonly Chunk[]): Rows {
 
 /** Reads the rows of one write. They are refused as `too_large` once they unpack to over `BODY_BYTES_MAX`. */
 export async function readBody(
-  bytes: Uint8Array,
+  sent: Uint8Array,
   format: Format,
   columns: readonly Column[],
   options: SourceOptions = {},
 ): Promise<Rows> {
   checkOptions(options);
-  if (bytes.length > BODY_BYTES_MAX) throw bodyTooLarge();
-  if (isGzip(bytes)) bytes = await gunzipBody(bytes);
+  const bytes = gunzipBody(sent, BODY_BYTES_MAX);
+  if (bytes === undefined || bytes.length > BODY_BYTES_MAX) throw bodyTooLarge();
   const quick = format === "json" ? quickJson(bytes, options) : undefined;
   return quick ?? joinChunks(await Array.fromAsync(readBodyChunks(bytes, format, columns, options)));
 }
