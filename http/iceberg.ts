@@ -54,6 +54,12 @@ function isTiered({ engine }: EmbeddedDatabase, name: string): Promise<boolean> 
   });
 }
 
+/** A table that needs a newer release must not hide the others. */
+function unlessTooNew(error: unknown): false {
+  if (hasCode(error, "unsupported_format")) return false;
+  throw error;
+}
+
 function newestMetadata({ engine }: EmbeddedDatabase, name: string): ReturnType<Lake["metadata"]> {
   return engine.call(async () => (await engine.lake()).metadata(engine.router.table(name)));
 }
@@ -78,7 +84,7 @@ export function icebergRoutes(db: EmbeddedDatabase, mayRead: (c: Context, table:
     checkNamespace(c.req.param("namespace"));
     const identifiers: { namespace: string[]; name: string }[] = [];
     for (const name of await db.listTables()) {
-      if (mayRead(c, name) && await isTiered(db, name)) {
+      if (mayRead(c, name) && await isTiered(db, name).catch(unlessTooNew)) {
         identifiers.push({ namespace: [NAMESPACE], name });
       }
     }

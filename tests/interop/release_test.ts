@@ -1,0 +1,160 @@
+// A rolling deploy: release 0.1, taken from git history and run as a server, on one KV file with this code.
+import { pathToFileURL } from "node:url";
+import { open } from "../../mod.ts";
+import { backUp } from "../backup/support.ts";
+import { eventually, ROOT, Sandbox } from "../cli/harness.ts";
+import { callsOn, PLAIN, ROW, storedOf, storedRecord } from "../compat/gate.ts";
+import { isKind } from "../engine/tap.ts";
+import { noise, range } from "../engine/world.ts";
+import { assert } from "../support/assert.ts";
+import { changesOf, scan } from "../support/site.ts";
+
+const RELEASE = "f3eb476";
+const REFUSAL = { code: "corrupt", message: /format version 2, and this release reads 1\. Upgrade Freshet/ };
+
+async function unpackRelease(box: Sandbox) {
+  const { code, stderr } = await box.start(["git", "-C", ROOT, "archive", "-o", box.path("release.tar"), RELEASE])
+    .ended;
+  const mend = "This test needs a clone with its history: run git fetch --unshallow.";
+  assert.equal(code, 0, `Cannot find release 0.1, commit ${RELEASE}. ${mend}\n${stderr}`);
+  Deno.mkdirSync(box.path("release"));
+  await box.run(["tar", "-xf", "release.tar", "-C", "release"]);
+}
+
+/** Starts a server of the release, and returns the release's own client of it. */
+async function startRelease(box: Sandbox, kv = "shared.db") {
+  const deno = [Deno.execPath(), "run", "-A", "--no-check", "-c", "release/deno.json"];
+  const server = box.start([...deno, "release/http/main.ts", "--host", "127.0.0.1", "--port", "0", "--kv", kv]);
+  const [url] = await server.says(/http:\/\/127\.0\.0\.1:\d+(?=\s)/);
+  const { connect } = await import(pathToFileURL(box.path("release/http/client/mod.ts")).href);
+  return connect(url);
+}
+
+function test(name: string, body) {
+  Deno.test(name, async () => {
+    await using box = new Sandbox();
+    await unpackRelease(box);
+    await using db = await open({ kv: box.path("shared.db"), upkeep: false });
+    using kv = await Deno.openKv(box.path("shared.db"));
+    await using old = await startRelease(box);
+    await body({ box, db, kv, old });
+  });
+}
+
+test("on a table with no new feature, the release and this code work side by side", async ({ box, db, kv, old }) => {
+  const definition = {
+    ...PLAIN,
+    columns: { ...PLAIN.columns, n: "int32" },
+    merge: { engine: "aggregate", functions: { n: "sum" } },
+  };
+  await db.createTable(definition);
+  await old.createTable(definition);
+  const rows = range(300).map((id) => ({ ...ROW, id, n: 1 }));
+  const steps = [
+    (side) => side.maintain(),
+    (side, round) => side.table("t").rescale({ buckets: round + 2 }),
+    (side, round) => side.table("t").alter({ retention: `${round + 8}d` }),
+  ];
+  let round = 0;
+  for (const step of steps) {
+    for (const [writer, repeater] of [[db, old], [old, db]]) {
+      const idempotencyKey = `round ${round}`;
+      await Promise.all([writer.table("t").upsert(rows, { idempotencyKey }), repeater.table("t").upsert(rows)]);
+      await step(writer, round);
+      assert.equal((await repeater.table("t").upsert(rows, { idempotencyKey })).duplicate, true);
+      round++;
+    }
+  }
+  const expected = rows.map((row) => ({ ...row, n: 2 * round }));
+  await using copy = await startRelease(box, "copy.db");
+  await copy.restore(await backUp(db));
+  for (const side of [db, old, copy]) {
+    assert.deepEqual((await scan(side.table("t"))).sort((a, b) => a.id - b.id), expected);
+    assert.equal((await changesOf(side.table("t"))).length, 2 * round * rows.length);
+  }
+  assert.equal((await storedRecord(kv, "t")).version, 1);
+});
+
+test("this code stores such a table's record and metadata as the release does", async ({ box, db, kv }) => {
+  await using old = await startRelease(box, "apart.db");
+  using apart = await Deno.openKv(box.path("apart.db"));
+  const stored = [];
+  for (const [side, itsKv] of [[db, kv], [old, apart]]) {
+    await side.createTable({ ...PLAIN, deletes: "reject" });
+    const { version, record } = await storedRecord(itsKv, "t");
+    const blob = (await storedOf(itsKv, "t")).filter(({ key }) => key.includes(record.metadata.id));
+    assert.equal(blob.length, 1);
+    const withoutIds = JSON.stringify(record).replaceAll(record.id, "").replace(record.metadata.id, "");
+    stored.push([version, withoutIds, blob[0].value]);
+  }
+  assert.deepEqual(stored[0], stored[1]);
+});
+
+test("the release refuses a gated table, cold or warm, and stores nothing", async ({ box, db, kv, old }) => {
+  const table = await db.createTable(PLAIN);
+  await old.table("t").upsert(ROW);
+  await using cold = await startRelease(box);
+  for (const [name, call] of Object.entries(callsOn(PLAIN))) {
+    // Lifting the gate lets the release cache the table anew, so each call is the first to meet the gate.
+    await table.alter({ updateBefore: "delete" });
+    assert.deepEqual(await old.table("t").get(ROW), ROW);
+    await old.table("t").upsert(ROW);
+    await table.alter({ updateBefore: "ignore" });
+    const before = await storedOf(kv, "t");
+    await assert.rejects(call(old), REFUSAL, `warm: ${name}`);
+    await assert.rejects(call(cold), REFUSAL, `cold: ${name}`);
+    assert.deepEqual(await storedOf(kv, "t"), before, name);
+  }
+  await table.upsert({ ...ROW, op: "-U" });
+  assert.deepEqual(await scan(table), [ROW]);
+});
+
+test("a warm release's large write leaves only staged data, and orphans nothing", async ({ db, kv, old }) => {
+  const table = await db.createTable(PLAIN);
+  await old.table("t").upsert(ROW);
+  await table.alter({ updateBefore: "ignore" });
+  const unstaged = async () => {
+    const entries = await Array.fromAsync(kv.list({ prefix: [] }));
+    return entries.filter(({ key }) => !isKind(key, "chunk") && !isKind(key, "stage"));
+  };
+  const before = await unstaged();
+  await assert.rejects(old.table("t").upsert({ ...ROW, text: noise(3_000_000) }), REFUSAL);
+  assert.deepEqual(await unstaged(), before);
+  assert.deepEqual([await scan(table), (await changesOf(table)).length], [[ROW], 1]);
+});
+
+test("the release maintains other tables, and leaves a gated one and its source whole", async ({ db, kv, old }) => {
+  const events = { columns: { id: "int32", op: "string" }, retention: "1s" };
+  for (const name of ["source", "other"]) await db.createTable({ ...events, name });
+  const totals = await db.createTable({
+    name: "totals",
+    columns: { id: "int32", n: "int32", op: "string" },
+    primaryKey: ["id"],
+    merge: { engine: "aggregate", functions: { n: "sum" } },
+    rowKind: "op",
+    rollup: { from: "source", select: { id: "id", n: 1, op: "op" } },
+  });
+  await old.maintain();
+  await totals.alter({ updateBefore: "ignore" });
+  const before = await storedOf(kv, "totals");
+  for (const name of ["source", "other"]) await old.table(name).append(range(5).map(() => ({ id: 1, op: "+I" })));
+  await eventually("the release trims the other table", async () => {
+    await assert.rejects(old.maintain(), REFUSAL);
+    return (await scan(db.table("other"))).length === 0;
+  });
+  assert.deepEqual(await storedOf(kv, "totals"), before);
+  assert.deepEqual(await db.maintain(), { done: true });
+  assert.deepEqual(await scan(totals), [{ id: 1, n: 5, op: "+I" }]);
+});
+
+test("the release refuses a gated table's backup whole, and the restored table too", async ({ box, db, old }) => {
+  await using origin = await open({ kv: box.path("origin.db"), upkeep: false });
+  await (await origin.createTable({ ...PLAIN, updateBefore: "ignore" })).upsert(ROW);
+  await (await origin.createTable({ ...PLAIN, name: "plain" })).upsert(ROW);
+  const backup = await backUp(origin);
+  await assert.rejects(old.restore(backup), { code: "unsupported_format", message: /version 2.*Upgrade Freshet/ });
+  assert.deepEqual(await old.listTables(), []);
+  await db.restore(backup);
+  await assert.rejects(old.table("t").get(ROW), REFUSAL);
+  assert.deepEqual([await db.table("t").get(ROW), await old.table("plain").get(ROW)], [ROW, ROW]);
+});
