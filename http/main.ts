@@ -1,5 +1,6 @@
 // The server's entry point, for `deno task run` and for Deno Deploy.
 import { FreshetError } from "../storage/errors.ts";
+import { UsageError } from "./flags.ts";
 import { failureFields } from "./log.ts";
 import { runServer, type Server } from "./serve.ts";
 import { readSettings, SERVE_HELP } from "./settings.ts";
@@ -30,6 +31,6 @@ try {
   started.resolve(await runServer(settings));
 } catch (error) {
   if (!(error instanceof FreshetError)) throw error;
-  console.error(error.message);
+  console.error(error instanceof UsageError ? `${error.message} See --help.` : error.message);
   Deno.exit(1);
 }

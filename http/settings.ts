@@ -1,8 +1,7 @@
 // The server's settings, from flags and from FRESHET_* variables.
-import { parseArgs } from "node:util";
-import { invalid } from "../storage/errors.ts";
+import { flagLines, type Flags, readFlags, section, UsageError } from "./flags.ts";
 
-export const LOG_LEVELS = ["requests", "errors", "off"] as const;
+const LOG_LEVELS = ["requests", "errors", "off"] as const;
 
 export interface ServeOptions {
   /** 0 picks a free one. Default: 8787, or on the edge 8000. */
@@ -23,45 +22,42 @@ export interface ServeOptions {
   edge?: boolean;
 }
 
-export const SERVE_HELP = `Serves Freshet's HTTP API and console.
+const FLAGS: Flags = {
+  port: { value: "N", help: "0 picks a free port (FRESHET_PORT, default 8787)" },
+  host: { value: "ADDRESS", help: "any but loopback needs a token (FRESHET_HOST, default 127.0.0.1)" },
+  kv: { value: "PLACE", help: "a file, :memory: or a KV Connect URL (FRESHET_KV, default data/freshet.db)" },
+  lake: { value: "PLACE", help: "a folder or s3://bucket/prefix (FRESHET_LAKE, default beside the file or data/lake)" },
+  cors: { value: "ORIGINS", help: "origins whose pages may call the API, as a,b or * (FRESHET_CORS, default none)" },
+  log: { value: "WHAT", help: "requests, errors or off, as JSON lines on stderr (FRESHET_LOG, default requests)" },
+};
 
-  --port N        FRESHET_PORT   0 picks a free port (default 8787)
-  --host ADDRESS  FRESHET_HOST   any but loopback needs a token (default 127.0.0.1)
-  --kv PLACE      FRESHET_KV     a file, :memory: or a KV Connect URL (default data/freshet.db)
-  --lake PLACE    FRESHET_LAKE   a folder or s3://bucket/prefix (default lake beside the KV file, or data/lake)
-  --cors ORIGINS  FRESHET_CORS   origins whose pages may call the API, as a,b or * (default none)
-  --log WHAT      FRESHET_LOG    requests, errors or off, as JSON lines on stderr (default requests)
-                  FRESHET_TOKEN  the admin's bearer token; not a flag, which other users could see`;
+export const SERVE_HELP: string = `Serves Freshet's HTTP API and console.
 
-const FLAGS = ["port", "host", "kv", "lake", "cors", "log"] as const;
+${section("Options", flagLines(FLAGS))}
 
-function readFlags(args: string[]): Partial<Record<typeof FLAGS[number], string>> {
-  try {
-    const options = Object.fromEntries(FLAGS.map((name) => [name, { type: "string" as const }]));
-    return parseArgs({ args: args[0] === "--" ? args.slice(1) : args, options }).values;
-  } catch (error) {
-    throw invalid(`Cannot start: ${(error as Error).message.split(/\.\s/)[0]}. See --help.`);
-  }
-}
+FRESHET_TOKEN is the admin's bearer token. It is not a flag, which other users could see.`;
 
 /** A flag wins over its variable, and an empty one counts as unset. */
 export function readSettings(args: string[], env: Pick<Deno.Env, "get"> = Deno.env): ServeOptions {
-  const flags = readFlags(args);
-  const [port, host, kv, lake, cors, logText] = FLAGS.map((name) =>
-    flags[name] || env.get(`FRESHET_${name.toUpperCase()}`) || undefined
-  );
+  const { operands, values } = readFlags("serve", FLAGS, args[0] === "--" ? args.slice(1) : args);
+  if (operands.length > 0) throw new UsageError(`serve does not expect ${JSON.stringify(operands[0])}.`);
+  const setting = (name: string): string | undefined =>
+    values.get(name)?.at(-1) || env.get(`FRESHET_${name.toUpperCase()}`) || undefined;
+  const port = setting("port");
   if (port !== undefined && !(/^\d+$/.test(port) && Number(port) <= 65_535)) {
-    throw invalid(`Cannot listen on port ${JSON.stringify(port)}. Give a number from 0 to 65535.`);
+    throw new UsageError(`Cannot listen on port ${JSON.stringify(port)}. Give a number from 0 to 65535.`);
   }
-  const log = LOG_LEVELS.find((level) => level === logText);
-  if (log !== logText) throw invalid(`Cannot log ${JSON.stringify(logText)}. Give one of ${LOG_LEVELS.join(", ")}.`);
+  const log = LOG_LEVELS.find((level) => level === setting("log"));
+  if (log !== setting("log")) {
+    throw new UsageError(`Cannot log ${JSON.stringify(setting("log"))}. Give one of ${LOG_LEVELS.join(", ")}.`);
+  }
   return {
     port: port === undefined ? undefined : Number(port),
-    host,
-    kv,
-    lake,
-    token: env.get("FRESHET_TOKEN") || undefined,
-    cors: cors?.split(",").map((origin) => origin.trim()),
+    host: setting("host"),
+    kv: setting("kv"),
+    lake: setting("lake"),
+    token: setting("token"),
+    cors: setting("cors")?.split(",").map((origin) => origin.trim()),
     log,
     edge: Boolean(env.get("DENO_DEPLOY")),
   };

@@ -1,10 +1,5 @@
 // What a command declares, and how a command line is checked against that.
-
-export interface Option {
-  /** The placeholder of its value. A switch has none. */
-  readonly value?: string;
-  readonly help: string;
-}
+import { type Flags, needsValue, readFlags, UsageError } from "../flags.ts";
 
 export interface Command {
   readonly name: string;
@@ -12,16 +7,13 @@ export interface Command {
   readonly operands: readonly string[];
   readonly summary: string;
   readonly about?: string;
-  readonly options: Readonly<Record<string, Option>>;
+  readonly flags: Flags;
   readonly examples: readonly string[];
   /** `signal` aborts on SIGINT or SIGTERM. */
   run(args: Arguments, signal: AbortSignal): Promise<void>;
 }
 
-/** A mistake in the command line itself, which exits with 2. */
-export class UsageError extends Error {}
-
-export const COMMON_OPTIONS: Readonly<Record<string, Option>> = {
+export const COMMON_FLAGS: Flags = {
   kv: { value: "PLACE", help: "a database file or KV Connect URL (FRESHET_KV, default data/freshet.db)" },
   lake: {
     value: "PLACE",
@@ -45,53 +37,21 @@ export function withFlags(message: string): string {
   return FLAG_NAMES.reduce((text, [name, flag]) => text.replace(name, flag), message);
 }
 
-/** " Did you mean X?", if a candidate is a slip or two away from `word`. */
-export function suggestion(word: string, candidates: readonly string[]): string {
-  const distance = (other: string): number => {
-    let costs = Array.from({ length: other.length + 1 }, (_, index) => index);
-    for (let at = 0; at < word.length; at++) {
-      const next = [at + 1];
-      for (let index = 0; index < other.length; index++) {
-        next.push(Math.min(next[index] + 1, costs[index + 1] + 1, costs[index] + Number(word[at] !== other[index])));
-      }
-      costs = next;
-    }
-    return costs[other.length];
-  };
-  const [best] = candidates.filter((other) => distance(other) <= 2).sort((a, b) => distance(a) - distance(b));
-  return best === undefined ? "" : ` Did you mean ${best}?`;
-}
-
-/** A checked command line. Of an option that is given twice, `text` takes the last and `all` takes both. */
+/** A checked command line. Of a flag that is given twice, `text` takes the last and `all` takes both. */
 export class Arguments {
-  readonly operands: string[] = [];
-  readonly #values = new Map<string, string[]>();
+  readonly operands: string[];
+  readonly #values: ReadonlyMap<string, string[]>;
 
   constructor(command: Command, words: readonly string[]) {
-    const options = new Map(Object.entries({ ...COMMON_OPTIONS, ...command.options }));
-    const rest = [...words];
-    for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
-      if (word === "--") this.operands.push(...rest.splice(0));
-      // A lone dash is standard input or output, and a negative number is a value.
-      else if (!/^-[-a-z]/i.test(word)) this.operands.push(word);
-      else {
-        const [flag, inline] = splitAt(word, word.indexOf("="));
-        const name = flag.replace(/^--/, "");
-        const option = options.get(name);
-        if (!option) {
-          const hint = suggestion(flag, [...options.keys()].map((known) => `--${known}`));
-          throw new UsageError(`${command.name} has no option ${flag}.${hint}`);
-        }
-        if (!option.value && inline !== undefined) throw new UsageError(`${flag} takes no value.`);
-        const value = option.value ? inline ?? (rest[0]?.startsWith("--") ? undefined : rest.shift()) : "on";
-        if (!value) throw new UsageError(`${flag} needs a value: ${flag} ${option.value}.`);
-        this.#values.set(name, [...this.all(name), value]);
-      }
-    }
-    const missing = command.operands[this.operands.length];
+    const flags = { ...COMMON_FLAGS, ...command.flags };
+    const { operands, values } = readFlags(command.name, flags, words);
+    this.operands = operands;
+    this.#values = values;
+    for (const [name, texts] of values) if (texts.includes("")) throw needsValue(name, flags[name]);
+    const missing = command.operands[operands.length];
     if (missing?.startsWith("<")) throw new UsageError(`${command.name} needs ${missing}.`);
-    if (this.operands.length > command.operands.length && !command.operands.at(-1)?.endsWith("...]")) {
-      throw new UsageError(`${command.name} does not expect ${quoted(this.operands[command.operands.length])}.`);
+    if (operands.length > command.operands.length && !command.operands.at(-1)?.endsWith("...]")) {
+      throw new UsageError(`${command.name} does not expect ${quoted(operands[command.operands.length])}.`);
     }
   }
 

@@ -1,7 +1,8 @@
 // Turns what is typed at a shell into keys and filters. Text that does not fit its type is left for the table to refuse.
 import type { Table } from "../../actors/api/types.ts";
 import { parseJson } from "../../storage/formats/json/parse.ts";
-import { type Arguments, quoted, UsageError } from "./command.ts";
+import { UsageError } from "../flags.ts";
+import { type Arguments, quoted } from "./command.ts";
 import { jsonText } from "./terminal.ts";
 
 const OPERATORS = new Map(

@@ -1,6 +1,7 @@
 // Where a command's bytes come from and go to: a named file, or with `-` a standard stream.
 import { FreshetError, invalid } from "../../storage/errors.ts";
-import { quoted, UsageError } from "./command.ts";
+import { UsageError } from "../flags.ts";
+import { quoted } from "./command.ts";
 import { writeAll } from "./terminal.ts";
 
 function fileError(action: string, path: string, error: unknown): FreshetError {

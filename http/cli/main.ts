@@ -4,7 +4,9 @@
  * @module
  */
 import { FreshetError } from "../../storage/errors.ts";
-import { Arguments, type Command, quoted, suggestion, UsageError, withFlags } from "./command.ts";
+import { suggestion, UsageError } from "../flags.ts";
+import { readSettings, SERVE_HELP } from "../settings.ts";
+import { Arguments, type Command, quoted, withFlags } from "./command.ts";
 import { maintain, rescale } from "./commands/admin.ts";
 import { backup, restore } from "./commands/backup.ts";
 import { create } from "./commands/create.ts";
@@ -41,18 +43,6 @@ const LISTED = [{ name: "serve", summary: "Serve the HTTP API and the console" }
 /** How long an interrupted command has to tidy up. Nothing stored depends on it. */
 const STOP_MS = 3000;
 
-async function serve(words: string[], wantsHelp: boolean): Promise<number | undefined> {
-  const { readSettings, SERVE_HELP } = await import("../settings.ts");
-  if (wantsHelp) return await print(`Usage: freshet serve [options]\n\n${SERVE_HELP}`).then(() => 0);
-  let settings;
-  try {
-    settings = readSettings(words);
-  } catch (error) {
-    throw new UsageError((error as Error).message.replace(/ See --help\.$/, ""));
-  }
-  await (await import("../serve.ts")).runServer(settings);
-}
-
 async function run(command: Command, args: Arguments): Promise<number> {
   const stopping = new AbortController();
   let stopCode = 0;
@@ -78,15 +68,20 @@ async function run(command: Command, args: Arguments): Promise<number> {
 async function main(words: string[]): Promise<number | undefined> {
   const flags = words.includes("--") ? words.slice(0, words.indexOf("--")) : words;
   const wantsHelp = words[0] === "help" || flags.includes("--help") || flags.includes("-h");
-  const rest = words.slice(words[0] === "help" ? 1 : 0);
+  const others = words.slice(words[0] === "help" ? 1 : 0);
   // The common options may also come before the command.
-  const at = rest.findIndex((word, index) => !word.startsWith("-") && !/^--(kv|lake|url)$/.test(rest[index - 1]));
-  const [name] = at < 0 ? [] : rest.splice(at, 1);
+  const at = others.findIndex((word, index) => !word.startsWith("-") && !/^--(kv|lake|url)$/.test(others[index - 1]));
+  const [name] = at < 0 ? [] : others.splice(at, 1);
   const command = COMMANDS.find((command) => command.name === name);
   try {
-    if (name === "serve") return await serve(rest, wantsHelp);
-    if (command && !wantsHelp) return await run(command, new Arguments(command, rest));
+    if (name === "serve" && !wantsHelp) {
+      const { runServer } = await import("../serve.ts");
+      await runServer(readSettings(others));
+      return undefined;
+    }
+    if (command && !wantsHelp) return await run(command, new Arguments(command, others));
     if (command) await print(commandHelp(command));
+    else if (name === "serve") await print(`Usage: freshet serve [options]\n\n${SERVE_HELP}`);
     else if (name !== undefined) {
       throw new UsageError(`There is no command ${quoted(name)}.${suggestion(name, LISTED.map(({ name }) => name))}`);
     } else if (flags.includes("--version")) await print(`freshet ${VERSION}`);
@@ -102,13 +97,10 @@ async function main(words: string[]): Promise<number | undefined> {
 }
 
 function failureText(error: unknown, json: boolean, helpCommand: string): string {
-  const isUsage = error instanceof UsageError;
-  const { code, details } = error instanceof FreshetError
-    ? error
-    : { code: isUsage ? "invalid" : "internal", details: {} };
+  const { code, details } = error instanceof FreshetError ? error : { code: "internal", details: {} };
   const message = withFlags(error instanceof Error ? error.message : String(error));
   if (json) return jsonText({ error: { code, message, details } });
-  return `freshet: ${message}${isUsage ? `\nSee ${helpCommand}.` : ""}`;
+  return `freshet: ${message}${error instanceof UsageError ? `\nSee ${helpCommand}.` : ""}`;
 }
 
 const code = await main(Deno.args);

@@ -2,7 +2,8 @@
 import { dirname } from "node:path";
 import type { Database } from "../../actors/api/types.ts";
 import { FreshetError } from "../../storage/errors.ts";
-import { type Arguments, quoted, UsageError } from "./command.ts";
+import { UsageError } from "../flags.ts";
+import { type Arguments, quoted } from "./command.ts";
 import { remark } from "./terminal.ts";
 
 export type Target = { url: string; token: string | undefined } | { kv: string; lake: string | undefined };

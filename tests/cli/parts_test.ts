@@ -1,5 +1,5 @@
 // The command's pure parts: reading a command line, and laying out text.
-import { Arguments, UsageError } from "../../http/cli/command.ts";
+import { Arguments } from "../../http/cli/command.ts";
 import { exportRows } from "../../http/cli/commands/export.ts";
 import { get } from "../../http/cli/commands/get.ts";
 import { importRows } from "../../http/cli/commands/import.ts";
@@ -7,6 +7,7 @@ import { whereOf } from "../../http/cli/conditions.ts";
 import { aligned, fieldsText, shortText } from "../../http/cli/layout.ts";
 import { progressLine } from "../../http/cli/progress.ts";
 import { defused, jsonText } from "../../http/cli/terminal.ts";
+import { UsageError } from "../../http/flags.ts";
 import { assert } from "../support/assert.ts";
 
 Deno.test("a command line takes options anywhere, negative numbers and a lone dash", () => {
@@ -18,6 +19,17 @@ Deno.test("a command line takes options anywhere, negative numbers and a lone da
   assert.deepEqual(args.pairs("rename"), { "x=y": "z" });
   assert.ok(args.has("again"));
   assert.deepEqual(new Arguments(get, ["t", "-5", "--", "--json"]).operands, ["t", "-5", "--json"]);
+  const dashes = new Arguments(importRows, [
+    "-1e-5",
+    "--separator",
+    "-",
+    "--encoding",
+    "-8-x",
+    "-0001-01-01",
+    "--json",
+  ]);
+  assert.deepEqual(dashes.operands, ["-1e-5", "-0001-01-01"]);
+  assert.deepEqual([dashes.text("separator"), dashes.text("encoding"), dashes.has("json")], ["-", "-8-x", true]);
 });
 
 Deno.test("a wrong command line says what is wrong", () => {
@@ -27,6 +39,9 @@ Deno.test("a wrong command line says what is wrong", () => {
     ["t f --dryrun", /no option --dryrun\. Did you mean --dry-run\?/],
     ["t f --constructor", /no option --constructor\.$/],
     ["t f --rejects --json", /--rejects needs a value/],
+    ["t f --rejects", /--rejects needs a value/],
+    ["t f --rejects=", /--rejects needs a value/],
+    ["t f -json", /no option -json\. Did you mean --json\?/],
     ["t f --again=no", /takes no value/],
   ];
   for (const [line, message] of cases) {

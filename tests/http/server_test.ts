@@ -13,7 +13,7 @@ Deno.test("a flag wins over its variable, and a wrong setting is named", async (
       FRESHET_CORS: "https://a.test, https://b.test",
     }),
   );
-  const { port, kv, token, cors, edge } = readSettings(["--port=0"], env);
+  const { port, kv, token, cors, edge } = readSettings(["--", "--port=0", "--kv="], env);
   equal([port, kv, token, cors, edge], [0, "a.db", undefined, ["https://a.test", "https://b.test"], false]);
   for (
     const args of [["--port", "http"], ["--port", "65536"], ["--log", "loud"], ["--prot", "1"], ["--kv"], ["stray"]]

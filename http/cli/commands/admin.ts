@@ -10,7 +10,7 @@ export const rescale: Command = {
   name: "rescale",
   operands: ["<table>", "<buckets>"],
   summary: "Change a primary-key table's bucket count, under live writes",
-  options: {
+  flags: {
     where: { value: "TEST", help: "only partitions whose fields match, such as day_month=2024-02; repeatable" },
   },
   examples: ["freshet rescale users 16", "freshet rescale orders 8 --where region=eu"],
@@ -33,7 +33,7 @@ export const maintain: Command = {
   operands: ["[table]"],
   summary: "Bring flush, compaction, retention, rollups and the lake up to date",
   about: "A running server does this by itself. With no table it maintains them all.",
-  options: { budget: { value: "TIME", help: "start no new work after this long, such as 30s" } },
+  flags: { budget: { value: "TIME", help: "start no new work after this long, such as 30s" } },
   examples: ["freshet maintain", "freshet maintain events --budget 5m"],
   async run(args, signal) {
     const [name] = args.operands;

@@ -1,5 +1,6 @@
 // `backup` and `restore`: a whole database as one stream.
-import { type Command, UsageError } from "../command.ts";
+import { UsageError } from "../../flags.ts";
+import type { Command } from "../command.ts";
 import { checkDistinct, readStream, writeStream } from "../files.ts";
 import { counted, size } from "../layout.ts";
 import { openTarget, targetOf } from "../target.ts";
@@ -10,7 +11,7 @@ export const backup: Command = {
   operands: ["[file]"],
   summary: "Write every table to one file, consistent under live writes",
   about: "With no file it writes to standard output.",
-  options: {},
+  flags: {},
   examples: ["freshet backup monday.freshet", "freshet backup | freshet restore --url https://tables.example.com"],
   async run(args, signal) {
     const [file = "-"] = args.operands;
@@ -28,7 +29,7 @@ export const restore: Command = {
   operands: ["[file]"],
   summary: "Bring back a backup's tables, all or none",
   about: "None of them may exist here. With no file it reads standard input.",
-  options: {},
+  flags: {},
   examples: ["freshet restore monday.freshet --kv fresh.db"],
   async run(args, signal) {
     const stream = await readStream(args.operands[0] ?? "-");

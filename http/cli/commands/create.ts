@@ -1,11 +1,12 @@
 // `create`, and the options that shape a new table, which `import` shares.
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
-import { type Arguments, type Command, countOf, jsonOf, type Option, quoted, splitAt, UsageError } from "../command.ts";
+import { type Flags, UsageError } from "../../flags.ts";
+import { type Arguments, type Command, countOf, jsonOf, quoted, splitAt } from "../command.ts";
 import { readStream } from "../files.ts";
 import { openTarget } from "../target.ts";
 import { report } from "../terminal.ts";
 
-export const SHAPE_OPTIONS: Readonly<Record<string, Option>> = {
+export const SHAPE_FLAGS: Flags = {
   "key": { value: "A,B", help: "a new table's primary key; without one it is a log" },
   "partition-by": { value: "A,B", help: "its partitions: columns, or transforms such as 'day(at)'" },
   "buckets": { value: "N", help: "its buckets in each partition, or postpone (default 1)" },
@@ -50,8 +51,8 @@ export const create: Command = {
   summary: "Create a table",
   about: "Types are boolean, int32, int64, float32, float64, decimal(p,s), string, bytes, date, timestamp and json.\n" +
     "A ? after one allows nulls. Creating the same table again succeeds.",
-  options: {
-    ...SHAPE_OPTIONS,
+  flags: {
+    ...SHAPE_FLAGS,
     definition: {
       value: "FILE",
       help: "a definition as JSON: a file, - or the text; the rest of the line wins over it",

@@ -16,7 +16,7 @@ export const tables: Command = {
   name: "tables",
   operands: [],
   summary: "List the tables, with their rows and sizes",
-  options: {},
+  flags: {},
   examples: ["freshet tables", "freshet tables --url https://tables.example.com --json | jq -r .name"],
   async run(args) {
     await using db = await openTarget(args);
@@ -36,7 +36,7 @@ export const describe: Command = {
   name: "describe",
   operands: ["<table>"],
   summary: "Show a table's columns, settings, partitions and lag",
-  options: {},
+  flags: {},
   examples: ["freshet describe orders", "freshet describe orders --json | jq .definition"],
   async run(args) {
     await using db = await openTarget(args);

@@ -1,5 +1,6 @@
 // `drop`: a table, some of its partitions, or one of its consumers.
-import { type Command, UsageError } from "../command.ts";
+import { UsageError } from "../../flags.ts";
+import type { Command } from "../command.ts";
 import { partitionWhereOf } from "../conditions.ts";
 import { counted } from "../layout.ts";
 import { openTarget } from "../target.ts";
@@ -10,7 +11,7 @@ export const drop: Command = {
   operands: ["<table>"],
   summary: "Drop a table, some of its partitions, or a consumer",
   about: "It cannot be undone, so it needs --yes. A dropped table's lake files stay.",
-  options: {
+  flags: {
     where: { value: "TEST", help: "only partitions whose fields match, such as 'at_day<2024-02-01'; repeatable" },
     consumer: { value: "NAME", help: "only this consumer's stored place, so that it can start again" },
     yes: { help: "go ahead" },

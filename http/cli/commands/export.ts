@@ -2,7 +2,8 @@
 import type { EmbeddedDatabase } from "../../../actors/api/database.ts";
 import type { Database, ScanOptions, Table } from "../../../actors/api/types.ts";
 import { MEDIA_TYPES } from "../../wire/media_types.ts";
-import { type Arguments, type Command, quoted, UsageError } from "../command.ts";
+import { UsageError } from "../../flags.ts";
+import { type Arguments, type Command, quoted } from "../command.ts";
 import { whereOf } from "../conditions.ts";
 import { checkDistinct, writeStream } from "../files.ts";
 import { aligned, counted, shortText, size } from "../layout.ts";
@@ -29,7 +30,7 @@ export const exportRows: Command = {
   summary: "Write a table's rows as CSV, NDJSON, JSON or Arrow",
   about: "The file's extension picks the format. With no file, a terminal gets a table of the first rows and a pipe\n" +
     "gets CSV, or NDJSON with --json.",
-  options: {
+  flags: {
     "format": { value: "FORMAT", help: "csv, ndjson, json, arrow (an IPC stream) or table" },
     "columns": { value: "A,B", help: "only these columns" },
     "where": { value: "TEST", help: "only rows that pass, such as origin=SFO, 'delay>=60' or JSON; repeatable" },

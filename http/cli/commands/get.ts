@@ -1,6 +1,7 @@
 // `get`: one row, by its key.
 import { FreshetError, invalid } from "../../../storage/errors.ts";
-import { type Command, UsageError } from "../command.ts";
+import { UsageError } from "../../flags.ts";
+import type { Command } from "../command.ts";
 import { typedValue } from "../conditions.ts";
 import { aligned, cellText, fieldsText } from "../layout.ts";
 import { openTarget } from "../target.ts";
@@ -11,7 +12,7 @@ export const get: Command = {
   operands: ["<table>", "<key>", "[key...]"],
   summary: "Print the row that has a key",
   about: "Give a value for each key column, in order. If there is no such row it exits with 1.",
-  options: {},
+  flags: {},
   examples: ["freshet get users 42", "freshet get usage acme 2024-02-29 --json"],
   async run(args) {
     const [name, ...values] = args.operands;

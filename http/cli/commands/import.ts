@@ -3,13 +3,14 @@ import type { Database, ImportOptions, ImportProgress, ImportResult } from "../.
 import { conflict, FreshetError, hasCode, invalid } from "../../../storage/errors.ts";
 import type { Rejection } from "../../../storage/formats/source_types.ts";
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
-import { type Arguments, type Command, quoted, UsageError, withFlags } from "../command.ts";
+import { UsageError } from "../../flags.ts";
+import { type Arguments, type Command, quoted, withFlags } from "../command.ts";
 import { openImportFile, RejectsFile } from "../import_file.ts";
 import { count, counted, duration } from "../layout.ts";
 import { Progress } from "../progress.ts";
 import { isAbsent, openTarget, targetOf } from "../target.ts";
 import { jsonText, oneLine, redraw, remark, report } from "../terminal.ts";
-import { SHAPE_OPTIONS, shapeOf } from "./create.ts";
+import { SHAPE_FLAGS, shapeOf } from "./create.ts";
 import { columnLines } from "./describe.ts";
 
 const REJECTS_SHOWN_MAX = 5;
@@ -20,7 +21,7 @@ export const importRows: Command = {
   summary: "Feed a CSV, JSON, NDJSON, Arrow or Parquet file into a table",
   about: "The file may be gzipped, or - for standard input. A new table takes its columns from the file.\n" +
     "An import that was stopped goes on when it is run again, and a file that is in the table is not stored twice.",
-  options: {
+  flags: {
     "dry-run": { help: "read and check the whole file, show a new table's columns, and store nothing" },
     "rejects": { value: "FILE", help: "add rows that cannot be stored to this file, as JSON lines, and go on" },
     "op": { value: "OP", help: "append, upsert, insert, patch or delete (default append or upsert)" },
@@ -35,7 +36,7 @@ export const importRows: Command = {
     "separator": { value: "CHAR", help: "what stands between CSV cells (default detected)" },
     "encoding": { value: "LABEL", help: "the text's encoding, such as shift_jis (default detected)" },
     "type": { value: "COLUMN=TYPE", help: "a new table's column, in place of the type inferred; repeatable" },
-    ...SHAPE_OPTIONS,
+    ...SHAPE_FLAGS,
   },
   examples: [
     "freshet import orders orders.csv --dry-run",

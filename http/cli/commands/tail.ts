@@ -21,7 +21,7 @@ export const tail: Command = {
   name: "tail",
   operands: ["<table>"],
   summary: "Print a table's changes as they happen",
-  options: {
+  flags: {
     "from": { value: "PLACE", help: "latest (the default), earliest, snapshot, an ISO time or a cursor" },
     "columns": { value: "A,B", help: "only these columns" },
     "consumer": { value: "NAME", help: "go on from where this name stopped, and store its place after each page" },

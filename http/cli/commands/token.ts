@@ -1,7 +1,8 @@
 // `token`: the bearer tokens of the HTTP API.
 import type { EmbeddedDatabase } from "../../../actors/api/database.ts";
 import type { Tokens } from "../../../actors/metadata/tokens.ts";
-import { type Arguments, type Command, quoted, UsageError } from "../command.ts";
+import { UsageError } from "../../flags.ts";
+import { type Arguments, type Command, quoted } from "../command.ts";
 import { aligned } from "../layout.ts";
 import { openTarget, targetOf } from "../target.ts";
 import { jsonText, print, remark, report } from "../terminal.ts";
@@ -13,7 +14,7 @@ export const token: Command = {
   operands: ["<create|list|revoke>", "[id]"],
   summary: "Make, list or revoke bearer tokens for the HTTP API",
   about: "Only a token's hash is stored, so it is printed once, alone on standard output.",
-  options: {
+  flags: {
     "tables": { value: "A,B", help: "the tables that it may use, or '*' for all" },
     "can": { value: "WHAT", help: "read (the default), write, or read,write" },
     "expires-in": { value: "TIME", help: "how long it lasts, such as 12h or 30d (default for ever)" },
