@@ -28,7 +28,7 @@ function unauthorized(why: string): FreshetError {
   return new FreshetError("unauthorized", `Cannot accept the request: ${why}.`);
 }
 
-export class Gate {
+export class Authenticator {
   readonly #adminToken: string | undefined;
   readonly #tokens: Tokens;
 

@@ -1,22 +1,23 @@
 // How a route is declared. One declaration gives its access check, its validation, its metrics and its OpenAPI entry.
-// Routes have no Hono middleware: with one handler to a path, Hono calls it directly.
+// Not `OpenAPIHono.openapi`: measured, it adds 20-45% to an upsert's CPU, reads bodies unbounded and rounds int64s.
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
 import type { EmbeddedTable } from "../actors/api/table.ts";
 import { invalid } from "../storage/errors.ts";
 import { parseJson } from "../storage/formats/json/parse.ts";
 import { z } from "../storage/schema/zod.ts";
-import { demand, type Gate, type Grant, type Need } from "./access.ts";
+import { type Authenticator, demand, type Grant, type Need } from "./access.ts";
 import type { Bodies, Holder } from "./bodies.ts";
-import { type Context, OpenAPIHono } from "./hono.ts";
+import { accepts, type Context, Hono } from "./hono.ts";
 import { checkJsonExpansion } from "./json_size.ts";
 import { failureFields, type Log } from "./log.ts";
 import { RouteCounts } from "./metrics.ts";
-import { operationOf, type RouteDocs } from "./openapi.ts";
-import type { Upload, Uploads } from "./uploads.ts";
+import type { Route, RouteDocs } from "./openapi.ts";
+import type { Uploads } from "./uploads.ts";
 import type { Waits } from "./waits.ts";
 import { callIdIn } from "./wire/call_id.ts";
-import { STATUS_OF_CODE, toWireError, type WireError } from "./wire/errors.ts";
+import { fromWireError, STATUS_OF_CODE, toWireError, type WireError } from "./wire/errors.ts";
 import { decodeUtf8 } from "./wire/lines.ts";
+import { streamOf } from "./wire/streams.ts";
 import { fromTypedJson } from "./wire/typed_json.ts";
 
 /** What is known of one request, for its log entry. */
@@ -26,19 +27,18 @@ export interface Exchange extends Holder {
   readonly method: string;
   counts: RouteCounts;
   table: string | undefined;
-  failure: unknown;
 }
 
-export interface Services {
+interface Services {
   readonly db: EmbeddedDatabase;
-  readonly gate: Gate;
+  readonly authenticator: Authenticator;
   readonly bodies: Bodies;
   readonly uploads: Uploads;
   readonly waits: Waits;
   readonly log: Log;
 }
 
-export type Env = { Bindings: Exchange };
+type Env = { Bindings: Exchange };
 
 /** Parameters that every route takes. */
 const COMMON_QUERY = {
@@ -47,8 +47,10 @@ const COMMON_QUERY = {
   typed: z.stringbool().optional(),
 };
 
-type CommonQuery = z.output<z.ZodObject<typeof COMMON_QUERY>>;
-type Query<Q extends z.ZodRawShape> = z.output<z.ZodObject<Q>> & CommonQuery;
+type Query<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
+
+/** A call to a route whose own parameters are `Shape`. */
+export type CallWith<Shape extends z.ZodRawShape> = RouteCall<Query<Shape>>;
 
 const NOBODY: Grant = { tables: [], can: [] };
 
@@ -82,7 +84,7 @@ export class RouteCall<Q = unknown> {
     readonly services: Services,
     readonly context: Context<Env>,
     readonly grant: Grant,
-    readonly query: Q & CommonQuery,
+    readonly query: Q & Query<typeof COMMON_QUERY>,
   ) {}
 
   get request(): Request {
@@ -109,13 +111,11 @@ export class RouteCall<Q = unknown> {
     demand(this.grant, need, this.context.env.table);
   }
 
-  bytes(): Promise<Uint8Array> {
-    return this.services.bodies.read(this.request, this.context.env);
-  }
-
-  /** For a body of any size. */
-  upload(): Upload {
-    return this.services.uploads.enter(this.request);
+  /** Of `offers`, the first being the default, the media type that the Accept header likes best. */
+  accepted<T extends string>(offers: readonly T[]): T | undefined {
+    if (!this.header("accept")) return offers[0];
+    const type = accepts(this.context, { header: "Accept", supports: [...offers, "*/*"], default: "" });
+    return type === "*/*" ? offers[0] : offers.find((offer) => offer === type);
   }
 
   /** JSON that holds users' values, whose long numbers stay exact. */
@@ -125,9 +125,22 @@ export class RouteCall<Q = unknown> {
 
   /** The body, as JSON whatever its Content-Type says. */
   async json<T>(schema: z.ZodType<T>): Promise<T> {
-    const bytes = await this.bytes();
+    const bytes = await this.services.bodies.read(this.request, this.context.env);
     checkJsonExpansion(bytes);
     return check(schema, this.parse(decodeUtf8(bytes)), "body");
+  }
+
+  /** A reply's body. A failure breaks the connection, so that no reader takes a part for the whole. */
+  stream(chunks: AsyncIterable<Uint8Array | string>, onCancel: () => void): ReadableStream<Uint8Array> {
+    return streamOf(this.#breakingOnFailure(chunks), onCancel);
+  }
+
+  async *#breakingOnFailure<T>(chunks: AsyncIterable<T>): AsyncGenerator<T> {
+    try {
+      yield* chunks;
+    } catch (error) {
+      throw fromWireError(this.failedLate(error));
+    }
   }
 
   /** Logs a failure that came after the status was sent, and returns what the caller may be told. */
@@ -143,22 +156,24 @@ export class RouteCall<Q = unknown> {
 }
 
 export class Api {
-  readonly app: OpenAPIHono<Env> = new OpenAPIHono<Env>();
+  readonly app: Hono<Env> = new Hono<Env>();
   readonly counts: RouteCounts[] = [];
-  readonly routes: RouteDocs[] = [];
+  readonly routes: Route[] = [];
 
   /** `basePath` comes before every path. It is empty, or like `/db`. */
   constructor(readonly services: Services, readonly basePath: string) {}
 
   /** Adds a route of the documented API. */
   route<Q extends z.ZodRawShape = Record<never, never>>(
+    method: Route["method"],
+    path: string,
     docs: RouteDocs & { query?: Q },
-    answer: (call: RouteCall<z.output<z.ZodObject<Q>>>) => Response | Promise<Response>,
+    answer: (call: CallWith<Q>) => Response | Promise<Response>,
   ): void {
-    this.routes.push(docs);
-    const schema = z.strictObject({ ...docs.query, ...COMMON_QUERY }) as z.ZodType as z.ZodType<Query<Q>>;
+    this.routes.push({ ...docs, method, path });
+    const schema = z.strictObject({ ...docs.query, ...COMMON_QUERY }) as z.ZodType as z.ZodType<CallWith<Q>["query"]>;
     const noQuery = schema.safeParse({}).data;
-    this.mount(docs.method, docs.path, docs.need, (context, grant) => {
+    this.mount(method, path, docs.need, (context, grant) => {
       const { url } = context.req.raw;
       const query = url.includes("?") ? check(schema, queryOf(url), "query") : noQuery ?? check(schema, {}, "query");
       return answer(new RouteCall(this.services, context, grant, query));
@@ -182,7 +197,7 @@ export class Api {
     this.app.on(method, pattern, (context): Response | Promise<Response> => {
       context.env.counts = counts;
       if (namesTable) context.env.table = context.req.param("table");
-      const grant = need === "nothing" ? NOBODY : this.services.gate.identify(context.req.raw);
+      const grant = need === "nothing" ? NOBODY : this.services.authenticator.identify(context.req.raw);
       return grant instanceof Promise ? grant.then((known) => admit(context, known)) : admit(context, grant);
     });
   }
@@ -191,22 +206,6 @@ export class Api {
     const counts = new RouteCounts(method, route);
     this.counts.push(counts);
     return counts;
-  }
-
-  /** Builds the OpenAPI document. Call it once. */
-  document(): object {
-    const registry = this.app.openAPIRegistry;
-    registry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
-    for (const route of this.routes) registry.registerPath(operationOf(route));
-    return this.app.getOpenAPI31Document({
-      openapi: "3.1.0",
-      ...this.basePath !== "" && { servers: [{ url: this.basePath }] },
-      info: {
-        title: "Freshet",
-        version: "1",
-        description: "Streaming tables on Deno KV. Later releases may add ops, error codes and reply fields.",
-      },
-    });
   }
 }
 

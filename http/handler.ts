@@ -5,24 +5,25 @@ import { FreshetError, hasCode, invalid } from "../storage/errors.ts";
 import { randomId, systemHost } from "../storage/host.ts";
 import { MIB } from "../storage/limits.ts";
 import { show } from "../storage/schema/untrusted.ts";
-import { Gate } from "./access.ts";
+import { Authenticator } from "./access.ts";
 import { Api, type Exchange, json } from "./api.ts";
 import { Bodies } from "./bodies.ts";
 import { interruptedStream } from "./event_stream.ts";
-import { catalogError, isForCatalog } from "./iceberg_errors.ts";
+import { catalogError, isForCatalog } from "./iceberg.ts";
 import { failureFields, type LogEntry, logErrorsToConsole } from "./log.ts";
 import { Origins } from "./origins.ts";
-import { addBackupRoutes, addTokenRoutes } from "./routes/admin.ts";
+import { addAdminRoutes } from "./routes/admin.ts";
 import { addBulkRoutes } from "./routes/bulk.ts";
-import { addChangeRoutes, addConsumerRoutes } from "./routes/changes.ts";
+import { addChangeRoutes } from "./routes/changes.ts";
 import { addFileRoutes } from "./routes/files.ts";
+import { addLookupRoute } from "./routes/lookup.ts";
 import { addScanRoutes } from "./routes/scans.ts";
 import { addServiceRoutes, noRoute } from "./routes/service.ts";
-import { addPartitionRoutes, addTableRoutes, addUpkeepRoutes } from "./routes/tables.ts";
-import { addWriteRoutes } from "./routes/writes.ts";
+import { addTableRoutes } from "./routes/tables.ts";
+import { addWriteRoute } from "./routes/writes.ts";
 import { Uploads } from "./uploads.ts";
 import { Waits } from "./waits.ts";
-import { STATUS_OF_CODE, toWireError } from "./wire/errors.ts";
+import { STATUS_OF_CODE, toWireError, type WireError } from "./wire/errors.ts";
 import { checkOptions, type OptionRules } from "./wire/options.ts";
 
 /** Answers the HTTP API. Pass it to `Deno.serve`, or to `connect` as its `fetch`. */
@@ -66,16 +67,13 @@ const OPTIONS: OptionRules<HandlerOptions> = {
 };
 const ROUTES = [
   addTableRoutes,
-  addWriteRoutes,
+  addWriteRoute,
+  addLookupRoute,
   addScanRoutes,
   addChangeRoutes,
-  addConsumerRoutes,
-  addPartitionRoutes,
   addFileRoutes,
   addBulkRoutes,
-  addUpkeepRoutes,
-  addBackupRoutes,
-  addTokenRoutes,
+  addAdminRoutes,
   addServiceRoutes,
 ];
 const REQUEST_ID = /^[\w.:-]{1,64}$/;
@@ -102,16 +100,14 @@ function stopping(): FreshetError {
   return new FreshetError("unavailable", "Cannot answer: the server is stopping. Try again.");
 }
 
-function errorResponse(failure: unknown, exchange: Exchange, forCatalog: boolean): Response {
-  exchange.failure = failure;
-  const error = toWireError(failure, exchange.id);
+function errorResponse(error: WireError, forCatalog: boolean): Response {
   const response = forCatalog ? catalogError(error) : json({ error }, STATUS_OF_CODE[error.code]);
   if (error.code === "overloaded" || error.code === "unavailable") response.headers.set("retry-after", "1");
   if (error.code === "unauthorized") response.headers.set("www-authenticate", "Bearer");
   return response;
 }
 
-function entryOf({ id, method, counts, table, failure }: Exchange, status: number, ms: number): LogEntry {
+function entryOf({ id, method, counts, table }: Exchange, status: number, ms: number, failure: unknown): LogEntry {
   const entry: LogEntry = {
     time: Date.now(),
     level: status >= 500 ? "error" : "info",
@@ -141,16 +137,16 @@ export function createHandler(db: Database, options: HandlerOptions = {}): Handl
   if (!(db instanceof EmbeddedDatabase)) throw invalid("Cannot serve this database. Pass one that open() returned.");
   const { cors = [], loopbackOnly = false, log = logErrorsToConsole, signal } = options;
   const origins = new Origins({ cors: [cors].flat(), open: token === undefined, loopbackOnly });
-  const gate = new Gate(token, db.tokens);
+  const authenticator = new Authenticator(token, db.tokens);
   const bodies = new Bodies(options.bodyBudgetBytes ?? 128 * MIB);
   const uploads = new Uploads(options.uploadsMax ?? 64);
   const waits = new Waits(options.followersMax ?? 10_000, signal);
-  const api = new Api({ db, gate, bodies, uploads, waits, log }, basePathOf(options));
+  const api = new Api({ db, authenticator, bodies, uploads, waits, log }, basePathOf(options));
   for (const add of ROUTES) add(api);
   const { app } = api;
-  app.onError((error, context) => errorResponse(error, context.env, isForCatalog(context.req.raw, api.basePath)));
+  app.onError((error) => Promise.reject(error));
   app.notFound(async (context) => {
-    await gate.identify(context.req.raw);
+    await authenticator.identify(context.req.raw);
     throw noRoute(context, api.basePath);
   });
 
@@ -166,31 +162,31 @@ export function createHandler(db: Database, options: HandlerOptions = {}): Handl
   let requests = 0;
   return async (request) => {
     const start = performance.now();
+    requests++;
     const offeredId = request.headers.get("x-request-id");
-    const id = offeredId !== null && REQUEST_ID.test(offeredId) ? offeredId : idPrefix + ++requests;
+    const id = offeredId !== null && REQUEST_ID.test(offeredId) ? offeredId : idPrefix + requests;
     const { method } = request;
-    const exchange: Exchange = { id, method, counts: unrouted, table: undefined, failure: undefined, heldBytes: 0 };
+    const exchange: Exchange = { id, method, counts: unrouted, table: undefined, heldBytes: 0 };
     let response: Response;
+    let failure: unknown;
     try {
       if (signal?.aborted) throw stopping();
-      response = origins.screen(request) ?? await (method === "HEAD" ? head : app.fetch)(request, exchange);
-      // A body that the stop cut short, or a database that it closed, is not the caller's mistake.
-      if (signal?.aborted && hasCode(exchange.failure, "invalid")) throw stopping();
+      response = await (origins.screen(request) ?? (method === "HEAD" ? head : app.fetch)(request, exchange));
     } catch (error) {
-      response = errorResponse(error, exchange, isForCatalog(request, api.basePath));
+      // A body that the stop cut short, or a database that it closed, is not the caller's mistake.
+      failure = signal?.aborted && hasCode(error, "invalid") ? stopping() : error;
+      response = errorResponse(toWireError(failure, id), isForCatalog(request, api.basePath));
+      if (method === "HEAD") response = new Response(null, response);
     }
     bodies.release(exchange);
     // An interrupted stream is counted and logged as the error that it stands for.
     const { status } = response;
-    if (exchange.failure !== undefined) {
-      response = interruptedStream(request, toWireError(exchange.failure, id)) ?? response;
-    }
+    if (failure !== undefined) response = interruptedStream(request, toWireError(failure, id)) ?? response;
     if (!response.headers.has("cache-control")) response.headers.set("cache-control", "no-store");
     response.headers.set("x-request-id", id);
-    origins.share(request, response);
     const ms = performance.now() - start;
     exchange.counts.add(status, ms);
-    log(entryOf(exchange, status, ms));
-    return response;
+    if (options.log || status >= 500) log(entryOf(exchange, status, ms, failure));
+    return origins.share(request, response);
   };
 }

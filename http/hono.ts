@@ -1,3 +1,4 @@
-// The one module that names Hono and its OpenAPI extension.
+// The one module that names Hono.
 export { type Context, Hono } from "npm:hono@5.0.3";
-export { OpenAPIHono, type RouteConfig } from "npm:@hono/zod-openapi@1.6.3";
+export { accepts } from "npm:hono@5.0.3/accepts";
+export { cors } from "npm:hono@5.0.3/cors";

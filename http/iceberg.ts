@@ -1,11 +1,16 @@
 // A read-only Iceberg REST catalog. It names each lake table's newest metadata; clients read the files themselves.
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
 import { type Lake, lakeProgress } from "../actors/lake/port.ts";
-import { hasCode } from "../storage/errors.ts";
+import { type ErrorCode, hasCode } from "../storage/errors.ts";
 import { checkTableName } from "../storage/schema/definition.ts";
+import { type Grant, may } from "./access.ts";
 import { type Context, Hono } from "./hono.ts";
-import { catalogRefusal } from "./iceberg_errors.ts";
+import type { WireError } from "./wire/errors.ts";
 
+/** `method` is as it was sent. Routes see a HEAD as a GET. */
+type CatalogEnv = { Bindings: { grant: Grant; method: string } };
+
+export const ICEBERG = "/iceberg";
 const NAMESPACE = "default";
 
 /** Without this list, clients take it that they may write and report metrics. */
@@ -18,26 +23,40 @@ const ENDPOINTS = [
   "HEAD /v1/{prefix}/namespaces/{namespace}/tables/{table}",
 ];
 
-/** A refusal that only the catalog makes. */
-class Refusal extends Error {
-  constructor(readonly status: number, readonly type: string, message: string) {
-    super(message);
-  }
+/** Iceberg's clients choose their exception by the status and the `type`. */
+const REFUSAL_OF_CODE: Readonly<Partial<Record<ErrorCode, readonly [status: number, type: string]>>> = {
+  invalid: [400, "BadRequestException"],
+  unauthorized: [401, "NotAuthorizedException"],
+  forbidden: [403, "ForbiddenException"],
+  not_found: [404, "NoSuchTableException"],
+  overloaded: [503, "ServiceUnavailableException"],
+  unavailable: [503, "ServiceUnavailableException"],
+};
 
-  response(): Response {
-    return catalogRefusal(this.status, this.type, this.message);
-  }
+export function isForCatalog(request: Request, basePath: string): boolean {
+  return `${new URL(request.url).pathname}/`.startsWith(`${basePath}${ICEBERG}/`);
 }
 
-function checkNamespace(namespace: string | undefined): void {
-  if (namespace === NAMESPACE) return;
+function refusal(status: number, type: string, message: string): Response {
+  return Response.json({ error: { message, type, code: status } }, { status });
+}
+
+export function catalogError({ code, message }: WireError): Response {
+  const [status, type] = REFUSAL_OF_CODE[code] ?? [500, "InternalServerError"];
+  return refusal(status, type, message);
+}
+
+/** Middleware for the routes that name a namespace. */
+async function inNamespace({ req }: Context, next: () => Promise<void>): Promise<Response | void> {
+  const namespace = req.param("namespace") ?? (req.query("parent") || NAMESPACE);
+  if (namespace === NAMESPACE) return await next();
   const message = `There is no namespace ${JSON.stringify(namespace)}. Every table is in "${NAMESPACE}".`;
-  throw new Refusal(404, "NoSuchNamespaceException", message);
+  return refusal(404, "NoSuchNamespaceException", message);
 }
 
-/** Hono answers HEAD with the GET route, and Iceberg wants 204 for it. */
-function found(c: Context, body: unknown): Response {
-  return c.req.method === "HEAD" ? c.body(null, 204) : Response.json(body);
+/** Iceberg wants 204 for a HEAD. */
+function found(c: Context<CatalogEnv>, body: unknown): Response {
+  return c.env.method === "HEAD" ? c.body(null, 204) : Response.json(body);
 }
 
 /** False for a table that is missing, has no lake, or is yet to be tiered. */
@@ -64,62 +83,45 @@ function newestMetadata({ engine }: EmbeddedDatabase, name: string): ReturnType<
   return engine.call(async () => (await engine.lake()).metadata(engine.router.table(name)));
 }
 
-/** The routes, without their `/iceberg` prefix. The caller has authenticated the request. */
-export function icebergRoutes(db: EmbeddedDatabase, mayRead: (c: Context, table: string) => boolean): Hono {
-  const app = new Hono();
+/** The routes under `prefix`. The caller has authenticated the request, and answers for what is thrown. */
+export function icebergRoutes(db: EmbeddedDatabase, prefix: string): Hono<CatalogEnv> {
+  const app = new Hono<CatalogEnv>().basePath(prefix);
+  app.onError((error) => Promise.reject(error));
   app.get("/v1/config", (c) => c.json({ defaults: {}, overrides: {}, endpoints: ENDPOINTS }));
+  app.get("/v1/namespaces", inNamespace, (c) => c.json({ namespaces: c.req.query("parent") ? [] : [[NAMESPACE]] }));
+  app.get("/v1/namespaces/:namespace", inNamespace, (c) => found(c, { namespace: [NAMESPACE], properties: {} }));
 
-  app.get("/v1/namespaces", (c) => {
-    const parent = c.req.query("parent");
-    if (parent) checkNamespace(parent);
-    return c.json({ namespaces: parent ? [] : [[NAMESPACE]] });
-  });
-
-  app.get("/v1/namespaces/:namespace", (c) => {
-    checkNamespace(c.req.param("namespace"));
-    return found(c, { namespace: [NAMESPACE], properties: {} });
-  });
-
-  app.get("/v1/namespaces/:namespace/tables", async (c) => {
-    checkNamespace(c.req.param("namespace"));
+  app.get("/v1/namespaces/:namespace/tables", inNamespace, async (c) => {
     const identifiers: { namespace: string[]; name: string }[] = [];
     for (const name of await db.listTables()) {
-      if (mayRead(c, name) && await isTiered(db, name).catch(unlessTooNew)) {
+      if (may(c.env.grant, "read", name) && await isTiered(db, name).catch(unlessTooNew)) {
         identifiers.push({ namespace: [NAMESPACE], name });
       }
     }
     return c.json({ identifiers });
   });
 
-  app.get("/v1/namespaces/:namespace/tables/:table", async (c) => {
-    checkNamespace(c.req.param("namespace"));
-    const name = c.req.param("table");
-    if (!mayRead(c, name)) {
-      throw new Refusal(
-        403,
-        "ForbiddenException",
-        `This token may not read ${JSON.stringify(name)}. Use one that may.`,
-      );
+  app.get("/v1/namespaces/:namespace/tables/:table", inNamespace, async (c) => {
+    const name = c.req.param("table")!;
+    const quoted = JSON.stringify(name);
+    if (!may(c.env.grant, "read", name)) {
+      return refusal(403, "ForbiddenException", `This token may not read ${quoted}. Use one that may.`);
     }
     const table = await isTiered(db, name) && await newestMetadata(db, name);
     if (table) return found(c, { "metadata-location": table.location, "metadata": table.json, "config": {} });
-    const message = `There is no table ${
-      JSON.stringify(name)
-    } in the lake. A table with "lake": true appears once it is tiered.`;
-    throw new Refusal(404, "NoSuchTableException", message);
+    const message = `There is no table ${quoted} in the lake. A table with "lake": true appears once it is tiered.`;
+    return refusal(404, "NoSuchTableException", message);
   });
 
-  app.notFound((c) => {
-    const refusal = ["GET", "HEAD"].includes(c.req.method)
-      ? new Refusal(404, "NotFoundException", `The catalog has no route ${c.req.path}. /v1/config lists those it has.`)
-      : new Refusal(406, "UnsupportedOperationException", "The catalog is read-only. Write through Freshet's own API.");
-    return refusal.response();
+  return app.notFound(({ req }) => {
+    if (req.method !== "GET") {
+      return refusal(
+        406,
+        "UnsupportedOperationException",
+        "The catalog is read-only. Write through Freshet's own API.",
+      );
+    }
+    const path = req.path.slice(prefix.length) || "/";
+    return refusal(404, "NotFoundException", `The catalog has no route ${path}. /v1/config lists those it has.`);
   });
-
-  app.onError((error) => {
-    if (error instanceof Refusal) return error.response();
-    // The handler logs it, and answers in the same terms.
-    throw error;
-  });
-  return app;
 }

@@ -1,16 +1,14 @@
-// What a route says about itself, and how that is spelled in OpenAPI.
+// What a route says about itself, and the OpenAPI document that is made of it. It loads when that is first asked for.
+import { OpenAPIHono, type RouteConfig } from "npm:@hono/zod-openapi@1.6.3";
 import { z } from "../storage/schema/zod.ts";
 import type { Need } from "./access.ts";
-import type { RouteConfig } from "./hono.ts";
 import { errorShape } from "./routes/shapes.ts";
 
 /** A JSON shape, or shapes by media type, with null for one that is not JSON. */
-export type Content = z.ZodType | Readonly<Record<string, z.ZodType | null>>;
+type Content = z.ZodType | Readonly<Record<string, z.ZodType | null>>;
 
 export interface RouteDocs {
   id: string;
-  method: "get" | "put" | "post" | "patch" | "delete";
-  path: string;
   summary: string;
   need: Need;
   query?: z.ZodRawShape;
@@ -21,6 +19,11 @@ export interface RouteDocs {
   reply?: Content;
   /** Default: 200, or 204 with no `reply`. */
   statuses?: readonly number[];
+}
+
+export interface Route extends RouteDocs {
+  method: "get" | "put" | "post" | "patch" | "delete";
+  path: string;
 }
 
 type MediaTypes = Record<string, { schema: z.ZodType | { type: "string" } }>;
@@ -47,7 +50,7 @@ function parameterOf(schema: z.core.$ZodType): z.core.$ZodType {
   return (z.safeParse(schema, undefined).success ? typed.optional() : typed).meta({ description });
 }
 
-export function operationOf(route: RouteDocs): RouteConfig {
+function operationOf(route: Route): RouteConfig {
   const { id, method, path, summary, need, query = {}, headers = {}, body, reply } = route;
   const params = Array.from(path.matchAll(/{(\w+)}/g), ([, name]) => [name, z.string()]);
   const parameters = Object.entries(query).map(([name, schema]) => [name, parameterOf(schema)]);
@@ -74,4 +77,16 @@ export function operationOf(route: RouteDocs): RouteConfig {
       default: { description: "Failed.", content: mediaTypes(errorShape) },
     },
   };
+}
+
+export function openApiDocument(routes: readonly Route[], basePath: string): object {
+  const app = new OpenAPIHono();
+  app.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
+  for (const route of routes) app.openAPIRegistry.registerPath(operationOf(route));
+  const description = "Streaming tables on Deno KV. Later releases may add ops, error codes and reply fields.";
+  return app.getOpenAPI31Document({
+    openapi: "3.1.0",
+    ...basePath !== "" && { servers: [{ url: basePath }] },
+    info: { title: "Freshet", version: "1", description },
+  });
 }

@@ -1,8 +1,18 @@
 // Which web pages may call the server: CORS, and the checks that stand in for a token where there is none.
 import { FreshetError, invalid } from "../storage/errors.ts";
+import { cors, Hono } from "./hono.ts";
 
 const LOOPBACK = /^(localhost|127(\.(25[0-5]|2[0-4]\d|1?\d?\d)){3}|\[::1\]|::1)$/i;
 const PORT = /:\d+$/;
+const REQUEST_HEADERS = [
+  "authorization",
+  "content-type",
+  "content-encoding",
+  "idempotency-key",
+  "last-event-id",
+  "x-request-id",
+  "x-upload-length",
+];
 
 export function isLoopback(hostname: string): boolean {
   return LOOPBACK.test(hostname);
@@ -17,7 +27,7 @@ function checkOrigin(origin: string): string {
   );
 }
 
-export interface OriginRules {
+interface OriginRules {
   cors: readonly string[];
   /** No token is asked for, so a page of another site could act for its visitor. */
   open: boolean;
@@ -28,38 +38,41 @@ export interface OriginRules {
 export class Origins {
   readonly #rules: OriginRules;
   readonly #allowed: ReadonlySet<string>;
+  /** Hono's middleware copies each reply twice, so it has an app of its own, which only pages' requests reach. */
+  readonly #cors = new Hono<{ Bindings: { response: Response } }>();
 
   constructor(rules: OriginRules) {
     this.#rules = rules;
     this.#allowed = new Set(rules.cors.map(checkOrigin));
+    const middleware = cors({
+      origin: (origin) => this.#allowed.has("*") ? "*" : origin,
+      allowMethods: ["GET", "POST", "PUT", "PATCH", "DELETE"],
+      allowHeaders: REQUEST_HEADERS,
+      exposeHeaders: ["retry-after", "x-request-id"],
+      maxAge: 7200,
+    });
+    this.#cors.use(middleware).all("*", ({ env }) => env.response);
   }
 
   /** Throws `forbidden` for a request that a stranger's page made. Answers a preflight, and else returns null. */
-  screen(request: Request): Response | null {
+  screen(request: Request): Response | Promise<Response> | null {
     const { headers } = request;
     const origin = headers.get("origin");
     if (this.#rules.open) this.#refuseStrangers(request, origin);
     if (request.method !== "OPTIONS" || origin === null || !headers.has("access-control-request-method")) return null;
     if (!this.#allows(origin)) throw otherSite(origin);
-    return new Response(null, {
-      status: 204,
-      headers: {
-        "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
-        "access-control-allow-headers":
-          "authorization, content-type, content-encoding, idempotency-key, last-event-id, x-request-id, x-upload-length",
-        "access-control-max-age": "7200",
-      },
-    });
+    return this.#cors.fetch(request);
   }
 
-  /** Lets an allowed page read the response. */
-  share(request: Request, response: Response): void {
-    if (this.#allowed.size === 0) return;
-    response.headers.append("vary", "Origin");
+  /** The response, which an allowed page may now read. */
+  share(request: Request, response: Response): Response | Promise<Response> {
+    if (this.#allowed.size === 0) return response;
     const origin = request.headers.get("origin");
-    if (origin === null || !this.#allows(origin)) return;
-    response.headers.set("access-control-allow-origin", this.#allowed.has("*") ? "*" : origin);
-    response.headers.set("access-control-expose-headers", "retry-after, x-request-id");
+    // A preflight has been through the middleware, and its answer is the same whatever headers it asks for.
+    if (request.method === "OPTIONS") response.headers.set("vary", "Origin");
+    else if (origin !== null && this.#allows(origin)) return this.#cors.fetch(request, { response });
+    else response.headers.append("vary", "Origin");
+    return response;
   }
 
   #allows(origin: string): boolean {

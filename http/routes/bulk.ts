@@ -7,22 +7,20 @@ import { type Api, json, type RouteCall } from "../api.ts";
 import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { arrowBatches } from "./files.ts";
-import { ROWS_BODY, sourceQuery, TABLE_PATH, untouchedObject } from "./params.ts";
-import { withRows } from "./row_bodies.ts";
+import { TABLE_PATH, untouchedObject } from "./params.ts";
 import { anyObject, bulkResultShape } from "./shapes.ts";
-
-type RowsIn = Parameters<BulkWriter["write"]>[0];
+import { ROWS_BODY, sourceQuery, withRows } from "./writes.ts";
 
 /** A writer lives for one request, since the next might reach another instance. */
 async function runWriter(call: RouteCall): Promise<BulkMessage> {
   const { table } = call;
-  using upload = call.upload();
+  using upload = call.services.uploads.enter(call.request);
   let writer: BulkWriter | undefined;
   for await (const lines of linesOf(upload.chunks)) {
     for (const line of lines) {
       const value = call.parse(line);
       if (writer === undefined) writer = table.bulkWriter(value as BulkPlan);
-      else if (!(value instanceof Uint8Array)) await writer.write(value as RowsIn);
+      else if (!(value instanceof Uint8Array)) await writer.write(value as Record<string, unknown>[]);
       else for await (const batch of arrowBatches(value)) await writer.write(batch);
     }
   }
@@ -33,10 +31,8 @@ async function runWriter(call: RouteCall): Promise<BulkMessage> {
 export function addBulkRoutes(api: Api): void {
   const path = `${TABLE_PATH}/bulk`;
 
-  api.route({
+  api.route("post", `${path}/statistics`, {
     id: "bulkStatistics",
-    method: "post",
-    path: `${path}/statistics`,
     summary: "Count the rows and bytes of each partition, for a plan",
     need: ["write"],
     query: sourceQuery,
@@ -44,10 +40,8 @@ export function addBulkRoutes(api: Api): void {
     reply: z.object({ statistics: z.array(anyObject) }),
   }, async (call) => json({ statistics: await withRows(call, (rows) => call.table.bulkStatistics(rows)) }));
 
-  api.route({
+  api.route("post", `${path}/plan`, {
     id: "planBulk",
-    method: "post",
-    path: `${path}/plan`,
     summary: "Plan a bulk write",
     need: "admin",
     body: z.object({
@@ -58,10 +52,8 @@ export function addBulkRoutes(api: Api): void {
     reply: anyObject,
   }, async (call) => json(await call.table.planBulk(await call.json(untouchedObject) as unknown as BulkRequest)));
 
-  api.route({
+  api.route("post", `${path}/write`, {
     id: "writeBulk",
-    method: "post",
-    path: `${path}/write`,
     summary: "Stage one worker's share: the plan on the first line, then an array of rows on each",
     need: ["write"],
     body: { [MEDIA_TYPES.ndjson]: null },
@@ -69,10 +61,8 @@ export function addBulkRoutes(api: Api): void {
   }, async (call) => json(await runWriter(call)));
 
   const commit = z.strictObject({ plan: untouchedObject, messages: z.array(untouchedObject) });
-  api.route({
+  api.route("post", `${path}/commit`, {
     id: "commitBulk",
-    method: "post",
-    path: `${path}/commit`,
     summary: "Publish the writers' work, all or nothing",
     need: "admin",
     body: commit,

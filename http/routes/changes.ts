@@ -4,11 +4,11 @@ import { changesIn } from "../../actors/feed/page.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { jsonRows } from "../../storage/formats/write.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { type Api, json, JSON_HEADERS, noContent, type RouteCall } from "../api.ts";
+import { type Api, type CallWith, json, JSON_HEADERS, noContent, type RouteCall } from "../api.ts";
 import { errorEvent, EVENT_STREAM, EVENT_STREAM_HEADERS } from "../event_stream.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
-import { accepted, columnList, int64Form, partitionWriter, replyOpening, TABLE_PATH, wholeNumber } from "./params.ts";
+import { columnList, int64Form, partitionWriter, replyOpening, TABLE_PATH, wholeNumber } from "./params.ts";
 import { changePageShape } from "./shapes.ts";
 
 const WAIT_SECONDS_MAX = 300;
@@ -28,7 +28,7 @@ const feedQuery = {
     .describe(`Seconds to wait for a change, of which at most ${WAIT_SECONDS_MAX} count. Default: 0.`),
   int64: int64Form,
 };
-type FeedCall = RouteCall<z.output<z.ZodObject<typeof feedQuery>>>;
+type FeedCall = CallWith<typeof feedQuery>;
 
 /** Rows come as JSON text, so the page is put together as text too. */
 async function pageText(call: FeedCall, page: FeedPage): Promise<string> {
@@ -51,7 +51,7 @@ function read(call: FeedCall, from: string | undefined, waitMs = 0, signal?: Abo
 async function awaitPage(call: FeedCall, cursor: string, waitMs: number, ended: AbortSignal): Promise<FeedPage | null> {
   try {
     const page = await read(call, cursor, waitMs, ended);
-    if (call.grant !== "admin") await call.services.gate.identify(call.request);
+    if (call.grant !== "admin") await call.services.authenticator.identify(call.request);
     return page;
   } catch (error) {
     if (ended.aborted) return null;
@@ -111,19 +111,18 @@ async function follow(call: FeedCall): Promise<Response> {
 }
 
 export function addChangeRoutes(api: Api): void {
-  api.route({
+  api.route("get", `${TABLE_PATH}/changes`, {
     id: "readChanges",
-    method: "get",
-    path: `${TABLE_PATH}/changes`,
     summary: "Read a page of changes, or follow them as server-sent events",
     need: ["read"],
     query: feedQuery,
     headers: { "Last-Event-ID": "For server-sent events: a cursor, which wins over from." },
     reply: { [MEDIA_TYPES.json]: changePageShape, [EVENT_STREAM]: null },
-  }, (call) => accepted(call, [MEDIA_TYPES.json, EVENT_STREAM]) === EVENT_STREAM ? follow(call) : poll(call));
+  }, (call) => call.accepted([MEDIA_TYPES.json, EVENT_STREAM]) === EVENT_STREAM ? follow(call) : poll(call));
+  addConsumerRoutes(api);
 }
 
-export function addConsumerRoutes(api: Api): void {
+function addConsumerRoutes(api: Api): void {
   // A consumer's place is stored state, which a read-only token must not be able to move.
   const need = ["read", "write"] as const;
   const path = `${TABLE_PATH}/consumers/{name}`;
@@ -137,13 +136,10 @@ export function addConsumerRoutes(api: Api): void {
     act: (consumers: RouteCall["table"]["consumers"], name: string, request: T) => Promise<{ cursor: string } | void>,
     reply?: z.ZodType,
   ): void {
-    api.route(
-      { id: `${verb}Consumer`, method: "post", path: `${path}/${verb}`, summary, need, body, reply },
-      async (call) => {
-        const result = await act(call.table.consumers, call.param("name"), await call.json(body));
-        return reply ? json(result) : noContent();
-      },
-    );
+    api.route("post", `${path}/${verb}`, { id: `${verb}Consumer`, summary, need, body, reply }, async (call) => {
+      const result = await act(call.table.consumers, call.param("name"), await call.json(body));
+      return reply ? json(result) : noContent();
+    });
   }
 
   action(
@@ -171,7 +167,7 @@ export function addConsumerRoutes(api: Api): void {
     z.strictObject({ holder }),
     (consumers, name, request) => consumers.release(name, request.holder),
   );
-  api.route({ id: "dropConsumer", method: "delete", path, summary: "Forget a consumer", need }, async (call) => {
+  api.route("delete", path, { id: "dropConsumer", summary: "Forget a consumer", need }, async (call) => {
     await call.table.dropConsumer(call.param("name"));
     return noContent();
   });

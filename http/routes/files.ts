@@ -9,25 +9,15 @@ import type { Source, SourceOptions } from "../../storage/formats/source_types.t
 import { MIB } from "../../storage/limits.ts";
 import { type Batch, ExactNumber } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { type Api, json, type RouteCall } from "../api.ts";
+import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { toWireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
 import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
-import {
-  accepted,
-  idempotencyKeyOf,
-  KEY_HEADER,
-  keyQuery,
-  ROWS_BODY,
-  sourceOptions,
-  sourceQuery,
-  TABLE_PATH,
-  wholeNumber,
-  writeOp,
-} from "./params.ts";
+import { TABLE_PATH, wholeNumber } from "./params.ts";
 import { bulkResultShape, importResultShape } from "./shapes.ts";
+import { idempotencyKeyOf, KEY_HEADER, keyQuery, ROWS_BODY, sourceOptions, sourceQuery, writeOp } from "./writes.ts";
 
 /** Past this much that the caller has not read, an import waits for it. */
 const UNREAD_BYTES_MAX = MIB;
@@ -36,7 +26,7 @@ const UNREAD_BYTES_MAX = MIB;
 const UNNAMED_FORMAT = /^application\/(octet-stream|gzip|x-gzip)\s*(;|$)/i;
 
 const fileQuery = { ...keyQuery, ...sourceQuery };
-type FileCall = RouteCall<z.output<z.ZodObject<typeof fileQuery>>>;
+type FileCall = CallWith<typeof fileQuery>;
 
 /** Disposing of it gives its place among the uploads back. */
 interface SentFile extends Disposable {
@@ -80,7 +70,7 @@ function fileOf(call: FileCall): SentFile {
   const format = UNNAMED_FORMAT.test(type) ? undefined : formatOfContentType(type);
   const options = { ...sourceOptions(call), idempotencyKey: idempotencyKeyOf(call) };
   const length = Number(call.header("content-length") ?? call.header("x-upload-length"));
-  const { chunks, [Symbol.dispose]: leave } = call.upload();
+  const { chunks, [Symbol.dispose]: leave } = call.services.uploads.enter(call.request);
   let bytesRead = 0;
   const fraction = (): number | undefined => length > 0 ? Math.min(1, bytesRead / length) : undefined;
   async function* counted(): AsyncGenerator<Uint8Array> {
@@ -152,10 +142,8 @@ function rejectedJson(call: RouteCall, data: unknown): string {
 export function addFileRoutes(api: Api): void {
   const body = { ...ROWS_BODY, [BYTES_TYPE]: null };
 
-  api.route({
+  api.route("post", `${TABLE_PATH}/import`, {
     id: "importFile",
-    method: "post",
-    path: `${TABLE_PATH}/import`,
     summary: "Feed a file of any size through ordinary writes",
     need: ["write"],
     query: {
@@ -168,7 +156,7 @@ export function addFileRoutes(api: Api): void {
     reply: { [MEDIA_TYPES.json]: importResultShape, [MEDIA_TYPES.ndjson]: null },
   }, async (call) => {
     const { op, skipRejected = false } = call.query;
-    if (accepted(call, [MEDIA_TYPES.json, MEDIA_TYPES.ndjson]) === MEDIA_TYPES.ndjson) {
+    if (call.accepted([MEDIA_TYPES.json, MEDIA_TYPES.ndjson]) === MEDIA_TYPES.ndjson) {
       return reportedImport(call, op, skipRejected);
     }
     using file = fileOf(call);
@@ -176,10 +164,8 @@ export function addFileRoutes(api: Api): void {
     return json(await call.table.import(file.source, { ...file.options, op, onReject }));
   });
 
-  api.route({
+  api.route("post", `${TABLE_PATH}/load`, {
     id: "loadFile",
-    method: "post",
-    path: `${TABLE_PATH}/load`,
     summary: "Write a file of any size, all or nothing",
     need: ["write"],
     query: {

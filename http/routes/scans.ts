@@ -1,16 +1,14 @@
 // Scans, streamed as JSON, NDJSON, CSV or Arrow at the pace of the reader.
-import type { EmbeddedTable } from "../../actors/api/table.ts";
 import type { ScanOptions } from "../../actors/api/types.ts";
+import type { Scan } from "../../actors/read/scan.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { encodeBatches, jsonRows, jsonSlices } from "../../storage/formats/write.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
-import type { Api, RouteCall } from "../api.ts";
-import { fromWireError } from "../wire/errors.ts";
+import type { Api, CallWith, RouteCall } from "../api.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
-import { resumed, streamOf } from "../wire/streams.ts";
+import { started } from "../wire/streams.ts";
 import {
-  accepted,
   columnList,
   columnTypes,
   int64Form,
@@ -21,12 +19,15 @@ import {
 } from "./params.ts";
 import { rowShape } from "./shapes.ts";
 
-type Scan = Awaited<ReturnType<EmbeddedTable["openScan"]>>;
-type Chunks = AsyncGenerator<Uint8Array | string>;
+type ReplyChunks = AsyncGenerator<Uint8Array | string>;
 
+const outputQuery = {
+  int64: int64Form,
+  escapeFormulas: z.stringbool().optional().describe("CSV: false leaves text that looks like a formula as it is."),
+};
 const OFFERS = [MEDIA_TYPES.json, MEDIA_TYPES.ndjson, MEDIA_TYPES.csv, MEDIA_TYPES.arrow];
 
-async function* jsonChunks(call: RouteCall, scan: Scan, batches: AsyncIterable<Batch>, paged: boolean): Chunks {
+async function* jsonChunks(call: RouteCall, scan: Scan, batches: AsyncIterable<Batch>, paged: boolean): ReplyChunks {
   yield `${replyOpening(call, scan.columns)}"rows":[`;
   let comma = "";
   for await (const batch of batches) {
@@ -39,7 +40,7 @@ async function* jsonChunks(call: RouteCall, scan: Scan, batches: AsyncIterable<B
 }
 
 /** NDJSON for the client, which opens with the columns' types, and can end with an error that keeps its code. */
-async function* typedLines(call: RouteCall, scan: Scan, lines: AsyncIterable<Uint8Array>): Chunks {
+async function* typedLines(call: RouteCall, scan: Scan, lines: AsyncIterable<Uint8Array>): ReplyChunks {
   yield `{"__columns":${columnTypes(scan.columns)}}\n`;
   try {
     yield* lines;
@@ -48,25 +49,15 @@ async function* typedLines(call: RouteCall, scan: Scan, lines: AsyncIterable<Uin
   }
 }
 
-/** A failure errors the stream, which breaks the connection, so that no reader takes a part for the whole. */
-export async function* breakingOnFailure(call: RouteCall, chunks: AsyncIterable<Uint8Array | string>): Chunks {
-  try {
-    yield* chunks;
-  } catch (error) {
-    throw fromWireError(call.failedLate(error));
-  }
-}
-
-async function answerScan(call: RouteCall<{ escapeFormulas?: boolean }>, options: ScanOptions): Promise<Response> {
-  const type = accepted(call, OFFERS);
+async function answerScan(call: CallWith<typeof outputQuery>, options: ScanOptions): Promise<Response> {
+  const type = call.accepted(OFFERS);
   if (type === undefined) {
     const message = `Cannot send rows as ${call.header("accept")}. Accept one of ${OFFERS.join(", ")}.`;
     throw new FreshetError("unsupported_format", message);
   }
   const scan = await call.table.openScan(options);
   // The first batch is read before the status is sent, so that most failures still get their own.
-  const rest = scan.batches[Symbol.asyncIterator]();
-  const batches = resumed(await rest.next(), rest);
+  const batches = await started(scan.batches[Symbol.asyncIterator]());
   const { int64, escapeFormulas = true, typed } = call.query;
   let chunks: AsyncIterable<Uint8Array | string>;
   if (type === MEDIA_TYPES.json) chunks = jsonChunks(call, scan, batches, options.limit !== undefined);
@@ -75,16 +66,12 @@ async function answerScan(call: RouteCall<{ escapeFormulas?: boolean }>, options
     const bytes = encodeBatches(format, scan.columns, batches, { int64AsString: int64 === "string", escapeFormulas });
     chunks = typed && format === "ndjson" ? typedLines(call, scan, bytes) : bytes;
   }
-  const body = streamOf(breakingOnFailure(call, chunks), () => void batches.return!().catch(() => {}));
+  const body = call.stream(chunks, () => void batches.return!().catch(() => {}));
   const contentType = type === MEDIA_TYPES.csv ? `${type}; charset=utf-8` : type;
   return new Response(body, { headers: { "content-type": contentType, vary: "Accept" } });
 }
 
 export function addScanRoutes(api: Api): void {
-  const output = {
-    int64: int64Form,
-    escapeFormulas: z.stringbool().optional().describe("CSV: false leaves text that looks like a formula as it is."),
-  };
   const reply = {
     [MEDIA_TYPES.json]: z.object({ rows: z.array(rowShape), next: z.string().nullable().optional() }),
     [MEDIA_TYPES.ndjson]: null,
@@ -93,10 +80,8 @@ export function addScanRoutes(api: Api): void {
   };
   const after = z.string().optional().describe("The next of an earlier reply.");
 
-  api.route({
+  api.route("get", `${TABLE_PATH}/rows`, {
     id: "scanRows",
-    method: "get",
-    path: `${TABLE_PATH}/rows`,
     summary: "Scan rows",
     need: ["read"],
     query: {
@@ -104,7 +89,7 @@ export function addScanRoutes(api: Api): void {
       where: z.string().optional().describe('Conditions as JSON, such as {"delay": {"gte": 60}}.'),
       limit: wholeNumber.optional().describe("The most rows to send. With it, a JSON reply has next."),
       after,
-      ...output,
+      ...outputQuery,
     },
     reply,
   }, (call) => {
@@ -119,13 +104,11 @@ export function addScanRoutes(api: Api): void {
     limit: z.int().optional(),
     after: after.nullable(),
   });
-  api.route({
+  api.route("post", `${TABLE_PATH}/scan`, {
     id: "scan",
-    method: "post",
-    path: `${TABLE_PATH}/scan`,
     summary: "Scan rows, with conditions too long for a URL",
     need: ["read"],
-    query: output,
+    query: outputQuery,
     body,
     reply,
   }, async (call) => answerScan(call, await call.json(body) as ScanOptions));

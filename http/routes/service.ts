@@ -1,10 +1,9 @@
 // What stands beside the API: liveness, metrics, the OpenAPI document, the console and the Iceberg catalog.
 import { FreshetError } from "../../storage/errors.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { type Grant, may } from "../access.ts";
 import { type Api, json, JSON_HEADERS } from "../api.ts";
-import type { Context, Hono } from "../hono.ts";
-import { ICEBERG } from "../iceberg_errors.ts";
+import type { Context } from "../hono.ts";
+import { ICEBERG, icebergRoutes } from "../iceberg.ts";
 import { gauge, prometheusText, requestMetrics } from "../metrics.ts";
 import { anyObject } from "./shapes.ts";
 
@@ -21,19 +20,15 @@ export function addServiceRoutes(api: Api): void {
   const { db, bodies, uploads, waits } = api.services;
   const { basePath } = api;
 
-  api.route({
+  api.route("get", "/healthz", {
     id: "health",
-    method: "get",
-    path: "/healthz",
     summary: "Say that the process is alive, without asking KV",
     need: "nothing",
     reply: z.object({ ok: z.literal(true) }),
   }, () => json({ ok: true }));
 
-  api.route({
+  api.route("get", "/metrics", {
     id: "metrics",
-    method: "get",
-    path: "/metrics",
     summary: "This instance's metrics, for Prometheus",
     need: ["read"],
     reply: { "text/plain": null },
@@ -49,14 +44,16 @@ export function addServiceRoutes(api: Api): void {
   });
 
   let document: string | undefined;
-  api.route({
+  api.route("get", "/openapi.json", {
     id: "openApi",
-    method: "get",
-    path: "/openapi.json",
     summary: "This document",
     need: "nothing",
     reply: anyObject,
-  }, () => new Response(document ??= JSON.stringify(api.document()), { headers: JSON_HEADERS }));
+  }, async () => {
+    const { openApiDocument } = await import("../openapi.ts");
+    document ??= JSON.stringify(openApiDocument(api.routes, basePath));
+    return new Response(document, { headers: JSON_HEADERS });
+  });
 
   for (const path of basePath === "" ? CONSOLE_PATHS : ["", ...CONSOLE_PATHS]) {
     api.mount("get", path, "nothing", async (context) => {
@@ -66,13 +63,6 @@ export function addServiceRoutes(api: Api): void {
     });
   }
 
-  let catalog: Promise<Pick<Hono, "fetch">> | undefined;
-  api.mount("all", `${ICEBERG}/*`, "token", async ({ req, env }, grant) => {
-    catalog ??= import("../iceberg.ts").then(({ icebergRoutes }) =>
-      icebergRoutes(db, (context, table) => may((context.env as { grant: Grant }).grant, "read", table))
-    );
-    const url = new URL(req.url);
-    url.pathname = url.pathname.slice(basePath.length + ICEBERG.length);
-    return await (await catalog).fetch(new Request(url, { method: env.method, headers: req.raw.headers }), { grant });
-  });
+  const catalog = icebergRoutes(db, basePath + ICEBERG);
+  api.mount("all", `${ICEBERG}/*`, "token", ({ req, env }, grant) => catalog.fetch(req.raw, { ...env, grant }));
 }

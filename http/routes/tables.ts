@@ -9,13 +9,15 @@ import { type Api, json, noContent, type RouteCall } from "../api.ts";
 import { partitionWriter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
 import { descriptionShape, doneShape, partitionsShape, statsShape, tableNamesShape } from "./shapes.ts";
 
+async function partitionsReply(call: RouteCall, partitions: Partition[]): Promise<Response> {
+  return json({ partitions: partitions.map(await partitionWriter(call)) });
+}
+
 export function addTableRoutes(api: Api): void {
   const { db } = api.services;
 
-  api.route({
+  api.route("get", "/v1/tables", {
     id: "listTables",
-    method: "get",
-    path: "/v1/tables",
     summary: "List the tables that the token names",
     need: "token",
     reply: tableNamesShape,
@@ -24,10 +26,8 @@ export function addTableRoutes(api: Api): void {
     return json({ tables: names.filter((name) => may(grant, "read", name) || may(grant, "write", name)) });
   });
 
-  api.route({
+  api.route("put", TABLE_PATH, {
     id: "createTable",
-    method: "put",
-    path: TABLE_PATH,
     summary: "Create a table, or find it there with the same definition",
     need: "admin",
     body: z.object({ ...definitionSchema.shape, name: z.string().optional() }),
@@ -43,68 +43,47 @@ export function addTableRoutes(api: Api): void {
     return json(await call.table.describe(), created ? 201 : 200);
   });
 
-  api.route({
+  api.route("get", TABLE_PATH, {
     id: "describeTable",
-    method: "get",
-    path: TABLE_PATH,
     summary: "Describe a table",
     need: ["read"],
     reply: descriptionShape,
   }, async ({ table }) => json(await table.describe()));
 
-  api.route({
+  api.route("patch", TABLE_PATH, {
     id: "alterTable",
-    method: "patch",
-    path: TABLE_PATH,
     summary: "Change a table's definition",
     need: "admin",
     body: alterationSchema,
     reply: descriptionShape,
   }, async (call) => json(await call.table.alter(await call.json(untouchedObject) as Alteration)));
 
-  api.route(
-    { id: "dropTable", method: "delete", path: TABLE_PATH, summary: "Drop a table", need: "admin" },
-    async (call) => {
-      await db.dropTable(call.param("table"));
-      return noContent();
-    },
-  );
+  api.route("delete", TABLE_PATH, { id: "dropTable", summary: "Drop a table", need: "admin" }, async (call) => {
+    await db.dropTable(call.param("table"));
+    return noContent();
+  });
 
-  api.route({
+  api.route("get", `${TABLE_PATH}/stats`, {
     id: "tableStats",
-    method: "get",
-    path: `${TABLE_PATH}/stats`,
     summary: "Count rows and bytes, in all and by bucket",
     need: ["read"],
     reply: statsShape,
   }, async (call) => {
     const stats = await call.table.stats();
     const write = await partitionWriter(call);
-    return json({
-      ...stats,
-      buckets: stats.buckets.map((bucket) => ({ ...bucket, partition: write(bucket.partition) })),
-    });
+    const buckets = stats.buckets.map((bucket) => ({ ...bucket, partition: write(bucket.partition) }));
+    return json({ ...stats, buckets });
   });
-}
 
-async function partitionsReply(call: RouteCall, partitions: Partition[]): Promise<Response> {
-  return json({ partitions: partitions.map(await partitionWriter(call)) });
-}
-
-export function addPartitionRoutes(api: Api): void {
-  api.route({
+  api.route("get", `${TABLE_PATH}/partitions`, {
     id: "listPartitions",
-    method: "get",
-    path: `${TABLE_PATH}/partitions`,
     summary: "List the partitions",
     need: ["read"],
     reply: partitionsShape,
   }, async (call) => partitionsReply(call, await call.table.partitions()));
 
-  api.route({
+  api.route("delete", `${TABLE_PATH}/partitions`, {
     id: "dropPartitions",
-    method: "delete",
-    path: `${TABLE_PATH}/partitions`,
     summary: "Drop the partitions whose values match",
     need: "admin",
     query: {
@@ -117,34 +96,25 @@ export function addPartitionRoutes(api: Api): void {
   });
 
   const rescale = z.strictObject({ buckets: z.int(), where: untouchedObject.optional() });
-  api.route({
+  api.route("post", `${TABLE_PATH}/rescale`, {
     id: "rescale",
-    method: "post",
-    path: `${TABLE_PATH}/rescale`,
     summary: "Change the bucket count under live writes",
     need: "admin",
     body: rescale,
     reply: partitionsShape,
   }, async (call) => partitionsReply(call, await call.table.rescale(await call.json(rescale))));
-}
 
-export function addUpkeepRoutes(api: Api): void {
-  const upkeep = {
-    method: "post",
-    need: "admin",
-    query: {
-      budgetMs: wholeNumber.optional().describe("Starts no new work after this long. Default: runs until done."),
-    },
-    reply: doneShape,
-  } as const;
+  const budgetMs = wholeNumber.optional().describe("Starts no new work after this long. Default: runs until done.");
+  const upkeep = { need: "admin", query: { budgetMs }, reply: doneShape } as const;
+  api.route("post", `${TABLE_PATH}/maintain`, {
+    id: "maintainTable",
+    summary: "Bring a table's upkeep up to date",
+    ...upkeep,
+  }, async ({ table, query }) => json(await table.maintain({ budgetMs: query.budgetMs })));
 
-  api.route(
-    { ...upkeep, id: "maintainTable", path: `${TABLE_PATH}/maintain`, summary: "Bring a table's upkeep up to date" },
-    async ({ table, query }) => json(await table.maintain({ budgetMs: query.budgetMs })),
-  );
-
-  api.route(
-    { ...upkeep, id: "maintain", path: "/v1/maintain", summary: "Maintain every table, and sweep dropped ones" },
-    async ({ query }) => json(await api.services.db.maintain({ budgetMs: query.budgetMs })),
-  );
+  api.route("post", "/v1/maintain", {
+    id: "maintain",
+    summary: "Maintain every table, and sweep dropped ones",
+    ...upkeep,
+  }, async ({ query }) => json(await db.maintain({ budgetMs: query.budgetMs })));
 }

@@ -1,27 +1,183 @@
-// The routes that take one whole body of rows or keys: writes and lookups.
-import { z } from "../../storage/schema/zod.ts";
-import { type Api, json } from "../api.ts";
-import { lookupReply } from "./lookup_reply.ts";
+// The route that writes rows, and how any route reads the rows in its body: at once if they are few, and otherwise when
+// there is room for them.
+import { ChunkedRows } from "../../actors/write/large_call.ts";
+import { slotBytes } from "../../storage/codec/packed_rows.ts";
+import { invalid } from "../../storage/errors.ts";
+import type { Chunk } from "../../storage/formats/chunks.ts";
+import { gunzipLargeBody, isGzip } from "../../storage/formats/gzip.ts";
+import { InputReader } from "../../storage/formats/input.ts";
+import { splitObjects } from "../../storage/formats/json/reader.ts";
 import {
-  columnList,
-  idempotencyKeyOf,
-  int64Form,
-  KEY_HEADER,
-  keyQuery,
-  OPEN_OBJECT,
-  ROWS_BODY,
-  sourceQuery,
-  TABLE_PATH,
-  writeOp,
-} from "./params.ts";
-import { withRows } from "./row_bodies.ts";
+  BodyLines,
+  formatOfContentType,
+  joinChunks,
+  QUICK_BYTES_MAX,
+  readBody,
+  readBodyChunks,
+  withLine,
+} from "../../storage/formats/read.ts";
+import type { SourceOptions } from "../../storage/formats/source_types.ts";
+import { BODY_BYTES_MAX, COLUMNS_MAX, MIB } from "../../storage/limits.ts";
+import type { Rows } from "../../storage/schema/batch.ts";
+import type { Column } from "../../storage/schema/types.ts";
+import { z } from "../../storage/schema/zod.ts";
+import type { Decode } from "../admission.ts";
+import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
+import { bodyTooLarge, SMALL_BYTES_MAX } from "../bodies.ts";
+import { decodeUtf8 } from "../wire/lines.ts";
+import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { columnList, jsonParameter, TABLE_PATH, untouchedObject } from "./params.ts";
 import { rowShape, writeResultShape } from "./shapes.ts";
 
-export function addWriteRoutes(api: Api): void {
-  api.route({
+type RowsCall = CallWith<typeof sourceQuery>;
+type Action<T> = (rows: Rows | ChunkedRows) => Promise<T>;
+type Decoder = (columns: readonly Column[]) => Decode;
+
+const OPEN_ARRAY = 0x5b;
+
+export const writeOp = z.enum(["append", "upsert", "insert", "patch", "delete"]).optional()
+  .describe("Default: append on a log table, and upsert on a primary-key table.");
+const renames = untouchedObject.refine((names) => Object.values(names).every((name) => typeof name === "string"));
+
+/** How to read a body of rows. */
+export const sourceQuery = {
+  rename: z.string().transform((text, issues) =>
+    jsonParameter(renames, text, issues, 'give JSON such as {"old": "new"}') as Record<string, string>
+  ).optional().describe("A JSON object that maps the source's column names to the table's."),
+  ignoreUnknown: z.stringbool().optional().describe("Leaves out columns that the table lacks."),
+  decimal: z.enum(["comma", "point"]).optional().describe("CSV: the decimal mark."),
+  dateOrder: z.enum(["dmy", "mdy"]).optional().describe("CSV: the order of dates such as 03/04/2024."),
+  separator: z.string().optional().describe("CSV: the character between cells."),
+  encoding: z.string().optional().describe("Text formats: an encoding label."),
+};
+
+/** UTF-8 is left to detection, since many senders claim it for whatever they send. */
+const CSV_CHARSET = /^text\/.*;\s*charset="?(?!utf-?8)([\w-]+)/i;
+
+export function sourceOptions({ query, request }: RowsCall): SourceOptions {
+  const { rename, ignoreUnknown, decimal, dateOrder, separator } = query;
+  const encoding = query.encoding ?? CSV_CHARSET.exec(request.headers.get("content-type") ?? "")?.[1];
+  return { rename, ignoreUnknown, decimal, dateOrder, separator, encoding };
+}
+
+export const ROWS_BODY = {
+  [MEDIA_TYPES.json]: z.union([z.array(rowShape), rowShape]),
+  [MEDIA_TYPES.ndjson]: null,
+  [MEDIA_TYPES.csv]: null,
+  [MEDIA_TYPES.arrow]: null,
+  "application/vnd.apache.arrow.file": null,
+  [MEDIA_TYPES.parquet]: null,
+};
+
+export const KEY_HEADER = { "Idempotency-Key": "Applies the call once, however often it is sent." };
+export const keyQuery = {
+  idempotencyKey: z.string().optional().describe("In place of the header, for a key that is not ASCII."),
+};
+
+/** A header arrives as one character for each byte. Read as UTF-8, a key is the same here as in a URL or in code. */
+function asUtf8(header: string): string {
+  if (!/[^ -~]/.test(header)) return header;
+  try {
+    return decodeUtf8(Uint8Array.from(header, (character) => character.charCodeAt(0)));
+  } catch {
+    return header;
+  }
+}
+
+export function idempotencyKeyOf(call: CallWith<typeof keyQuery>): string | undefined {
+  const key = call.header("idempotency-key");
+  if (key === undefined) return call.query.idempotencyKey;
+  if (call.query.idempotencyKey === undefined) return asUtf8(key);
+  throw invalid("Cannot use two idempotency keys. Send the header or the parameter, not both.");
+}
+
+/** Whether they need no admission. A short body can still name many rows of a wide table. */
+function isFew(rows: Rows, columnCount: number): boolean {
+  return slotBytes(rows.length, columnCount) <= MIB;
+}
+
+function parsedRows(call: RouteCall, text: string): unknown[] {
+  const rows = call.parse(text);
+  return Array.isArray(rows) ? rows : [rows];
+}
+
+/** A small JSON body that needs no columns to be read. Plain JSON that is faulty is left to a reader that says where. */
+function quickRows(call: RouteCall, sent: Uint8Array, options: SourceOptions): unknown[] | undefined {
+  if (call.query.typed) return parsedRows(call, decodeUtf8(sent));
+  if (Object.values(options).some((value) => value !== undefined)) return undefined;
+  try {
+    return parsedRows(call, decodeUtf8(sent));
+  } catch {
+    return undefined;
+  }
+}
+
+/** The client's JSON, whose long arrays are parsed a block at a time. */
+async function* typedChunks(call: RouteCall, bytes: Uint8Array): AsyncGenerator<Chunk> {
+  if (bytes.length <= QUICK_BYTES_MAX || bytes[0] !== OPEN_ARRAY) {
+    return yield { rows: parsedRows(call, decodeUtf8(bytes)), firstRow: 0, rejected: 0, bytes: bytes.length };
+  }
+  let firstRow = 0;
+  for await (const objects of splitObjects(new InputReader(bytes))) {
+    const text = `[${objects.join()}]`;
+    yield { rows: parsedRows(call, text), firstRow, rejected: 0, bytes: text.length };
+    firstRow += objects.length;
+  }
+}
+
+async function actOnRows<T>(rows: Rows, action: Action<T>): Promise<T> {
+  try {
+    return await action(rows);
+  } catch (error) {
+    throw withLine(error, rows);
+  }
+}
+
+/** The body's memory is given back as soon as it has been read, since writing its rows takes longer. */
+async function actOnLargeBody<T>(bytes: Uint8Array, decoder: Decoder, action: Action<T>): Promise<T> {
+  const lines = new BodyLines();
+  async function* read(columns: readonly Column[]): AsyncGenerator<Rows> {
+    for await (const chunk of decoder(columns)(bytes)) {
+      lines.add(chunk);
+      yield chunk.rows;
+    }
+    (bytes.buffer as ArrayBuffer).transfer(0);
+  }
+  try {
+    return await action(new ChunkedRows(read));
+  } catch (error) {
+    throw lines.locate(error);
+  }
+}
+
+/** Reads the body as rows of the table in the path, and hands them to `action`. */
+export async function withRows<T>(call: RowsCall, action: Action<T>): Promise<T> {
+  const { bodies } = call.services;
+  const format = formatOfContentType(call.request.headers.get("content-type"));
+  const sent = await bodies.readAsSent(call.request, call.context.env);
+  const isTyped = format === "json" && call.query.typed;
+  const isSmallText = sent.length <= SMALL_BYTES_MAX && format !== "arrow" && format !== "parquet" && !isGzip(sent);
+  const options = sourceOptions(call);
+  const quick = isSmallText && format === "json" ? quickRows(call, sent, options) : undefined;
+  if (quick && isFew(quick, COLUMNS_MAX)) return await action(quick);
+  const decoder: Decoder = (columns) => (bytes, limits) =>
+    isTyped ? typedChunks(call, bytes) : readBodyChunks(bytes, format, columns, options, limits);
+  const done = await call.table.withColumns(async (columns) => {
+    const rows = isSmallText ? quick ?? await readBody(sent, format, columns, options) : undefined;
+    if (rows && isFew(rows, columns.length)) return { result: await actOnRows(rows, action) };
+    using body = await bodies.admission.decodeUnlessLarge(sent, columns.length, decoder(columns));
+    return body && { result: await actOnRows(joinChunks(body.chunks), action) };
+  });
+  if (done) return done.result;
+  using _turn = await bodies.admission.largeTurn();
+  const bytes = await gunzipLargeBody(sent, BODY_BYTES_MAX);
+  if (bytes === undefined) throw bodyTooLarge();
+  return await actOnLargeBody(bytes, decoder, action);
+}
+
+export function addWriteRoute(api: Api): void {
+  api.route("post", `${TABLE_PATH}/rows`, {
     id: "writeRows",
-    method: "post",
-    path: `${TABLE_PATH}/rows`,
     summary: "Append, upsert, insert, patch or delete rows",
     need: ["write"],
     query: { op: writeOp, columns: columnList, ...keyQuery, ...sourceQuery },
@@ -32,26 +188,5 @@ export function addWriteRoutes(api: Api): void {
     const { table, query } = call;
     const options = { idempotencyKey: idempotencyKeyOf(call), columns: query.columns };
     return json(await withRows(call, (rows) => table.write(query.op, rows, options)));
-  });
-
-  // The engine checks the keys, after it has checked how many there are.
-  const keys = z.unknown().refine(Array.isArray, "give an array of keys").meta({
-    type: "array",
-    items: OPEN_OBJECT,
-  });
-  const lookup = z.strictObject({ keys, insert: z.boolean().optional().describe("First inserts the missing keys.") });
-  api.route({
-    id: "lookup",
-    method: "post",
-    path: `${TABLE_PATH}/lookup`,
-    summary: "Read rows by key",
-    need: ["read"],
-    query: { int64: int64Form },
-    body: lookup,
-    reply: z.object({ rows: z.array(z.union([rowShape, z.null()])) }),
-  }, async (call) => {
-    const { keys, insert } = await call.json(lookup);
-    if (insert) call.demand(["write"]);
-    return lookupReply(call, await call.table.lookup(keys as unknown[], insert));
   });
 }

@@ -52,18 +52,13 @@ export async function* chunksOf(
   }
 }
 
-/** `first`, which was taken from `rest`, and then `rest`. Unlike a generator, it closes `rest` even if never started. */
-export function resumed<T>(first: IteratorResult<T>, rest: AsyncIterator<T>): AsyncIterableIterator<T> {
-  let taken: IteratorResult<T> | undefined = first;
-  return {
-    next(): Promise<IteratorResult<T>> {
-      const result = taken ?? rest.next();
-      taken = undefined;
-      return Promise.resolve(result);
-    },
-    return: async (): Promise<IteratorResult<T>> => await rest.return?.() ?? { done: true, value: undefined },
-    [Symbol.asyncIterator](): AsyncIterableIterator<T> {
-      return this;
-    },
+/** `items`, with the first one read ahead. Unlike a generator, it closes `items` even if it is never read. */
+export async function started<T>(items: AsyncIterator<T>): Promise<AsyncIterableIterator<T>> {
+  const ahead = [await items.next()];
+  const all: AsyncIterableIterator<T> = {
+    next: async () => ahead.pop() ?? await items.next(),
+    return: async () => await items.return?.() ?? { done: true, value: undefined },
+    [Symbol.asyncIterator]: () => all,
   };
+  return all;
 }

@@ -1,4 +1,4 @@
-// The reply to a lookup. As JSON, rows can take a hundred times what they do as stored, so a large one is streamed.
+// Lookups by key. As JSON, rows can take a hundred times what they do as stored, so a large reply is streamed.
 import { decodeRows } from "../../actors/read/columns.ts";
 import type { FoundRows } from "../../actors/read/lookup.ts";
 import type { ByteString } from "../../storage/byte_string.ts";
@@ -6,25 +6,24 @@ import { FreshetError } from "../../storage/errors.ts";
 import { jsonRowBytes, jsonRows, TEXT_BYTES } from "../../storage/formats/write.ts";
 import { systemHost } from "../../storage/host.ts";
 import { Pacer } from "../../storage/pacer.ts";
-import { JSON_HEADERS, type RouteCall } from "../api.ts";
+import { z } from "../../storage/schema/zod.ts";
+import { type Api, JSON_HEADERS, type RouteCall } from "../api.ts";
 import { SILENCE_MS_MAX } from "../bodies.ts";
-import { streamOf } from "../wire/streams.ts";
-import { replyOpening } from "./params.ts";
-import { breakingOnFailure } from "./scans.ts";
+import { int64Form, OPEN_OBJECT, replyOpening, TABLE_PATH } from "./params.ts";
+import { rowShape } from "./shapes.ts";
 
-type Values = readonly (ByteString | undefined)[];
+type StoredRows = readonly (ByteString | undefined)[];
 
 const RECHECK_MS = 1000;
 
-function rowsJson(call: RouteCall, { state }: FoundRows, values: Values): string {
+function rowsJson(call: RouteCall, { state }: FoundRows, values: StoredRows): string {
   const present = values.filter((value) => value !== undefined);
-  const texts = jsonRows(decodeRows(state.codecs.decoder, present), call.query.int64 === "string");
-  let next = 0;
-  return values.map((value) => value === undefined ? "null" : texts[next++]).join();
+  const texts = jsonRows(decodeRows(state.codecs.decoder, present), call.query.int64 === "string").values();
+  return values.map((value) => value === undefined ? "null" : texts.next().value).join();
 }
 
 /** Where the slice of `values` that starts at `start` ends. */
-function sliceEnd(values: Values, start: number, rowBytes: number): number {
+function sliceEnd(values: StoredRows, start: number, rowBytes: number): number {
   let end = start;
   for (let bytes = 0; end < values.length && bytes < TEXT_BYTES; end++) bytes += rowBytes + (values[end]?.length ?? 0);
   return end;
@@ -60,11 +59,11 @@ function streamed(call: RouteCall, found: FoundRows, opening: string, rowBytes: 
     }
     yield "]}";
   }
-  return streamOf(breakingOnFailure(call, chunks()), letGo);
+  return call.stream(chunks(), letGo);
 }
 
 /** It gives the lookup's room back when the rows have gone. */
-export function lookupReply(call: RouteCall, found: FoundRows): Response {
+function lookupReply(call: RouteCall, found: FoundRows): Response {
   const { columns } = found.state.codecs.decoder;
   const opening = `${replyOpening(call, columns)}"rows":[`;
   const rowBytes = jsonRowBytes(columns);
@@ -73,4 +72,22 @@ export function lookupReply(call: RouteCall, found: FoundRows): Response {
   }
   using _meter = found.meter;
   return new Response(`${opening}${rowsJson(call, found, found.values)}]}`, { headers: JSON_HEADERS });
+}
+
+export function addLookupRoute(api: Api): void {
+  // The engine checks the keys, after it has checked how many there are.
+  const keys = z.unknown().refine(Array.isArray, "give an array of keys").meta({ type: "array", items: OPEN_OBJECT });
+  const lookup = z.strictObject({ keys, insert: z.boolean().optional().describe("First inserts the missing keys.") });
+  api.route("post", `${TABLE_PATH}/lookup`, {
+    id: "lookup",
+    summary: "Read rows by key",
+    need: ["read"],
+    query: { int64: int64Form },
+    body: lookup,
+    reply: z.object({ rows: z.array(z.union([rowShape, z.null()])) }),
+  }, async (call) => {
+    const { keys, insert } = await call.json(lookup);
+    if (insert) call.demand(["write"]);
+    return lookupReply(call, await call.table.lookup(keys as unknown[], insert));
+  });
 }
