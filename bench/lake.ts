@@ -40,7 +40,8 @@ async function* flightBatches(rows: number): AsyncGenerator<Batch> {
   for await (const chunk of readSource(await flightsPath(), COLUMNS, {})) {
     const batch = (chunk.rows as Batch).slice(0, left);
     yield batch;
-    if ((left -= batch.length) === 0) return;
+    left -= batch.length;
+    if (left === 0) return;
   }
 }
 
@@ -51,7 +52,8 @@ async function writerAloneMs(rows: number): Promise<number> {
   let ms = 0;
   for await (const batch of flightBatches(rows)) {
     group.forEach((cells, index) => cells.push(...Array.from(batch.vectors[index].cells)));
-    if ((seen += batch.length) < rows && group[0].length < GROUP_ROWS_MAX) continue;
+    seen += batch.length;
+    if (seen < rows && group[0].length < GROUP_ROWS_MAX) continue;
     const columnData = COLUMNS.map(({ name, type }, index) => ({ name, data: parquetValues(type, group[index]) }));
     const start = performance.now();
     await writer.write({ columnData, rowGroupSize: group[0].length });
@@ -98,7 +100,10 @@ export async function measureLake(
       await new Promise((wake) => setTimeout(wake, WRITE_EVERY_MS));
     }
   }
-  await Promise.all([db.table("flights").maintain().finally(() => tierMs = performance.now() - start), keepWriting()]);
+  const tiering = db.table("flights").maintain().finally(() => {
+    tierMs = performance.now() - start;
+  });
+  await Promise.all([tiering, keepWriting()]);
   const { lake } = await db.table("flights").describe();
   if (!lake?.completeThrough || lake.lag.changes > 0) throw new Error("The flights were not all tiered.");
   const writerMs = await writerAloneMs(rows);

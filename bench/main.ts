@@ -3,7 +3,7 @@ import { cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { FLAGS_HELP, type Options, parseOptions, selectsTrial } from "./harness/options.ts";
 import { denoArguments, lastJson, outputOf } from "./harness/processes.ts";
-import { formatNumber, formatReport, type Line } from "./harness/report.ts";
+import { formatNumber, formatSection, type Line } from "./harness/report.ts";
 import { type Figures, median } from "./harness/suite.ts";
 import { SUITES } from "./suites/mod.ts";
 import { runTrial, type TrialRequest } from "./trial.ts";
@@ -51,7 +51,8 @@ async function runSuite(options: Options, name: string, failures: string[]): Pro
     for (const [trial, runs] of results) {
       if (run > 0 && suite.once?.includes(trial)) continue;
       try {
-        runs.push(earlier[trial] = await measure(options, name, trial, earlier));
+        earlier[trial] = await measure(options, name, trial, earlier);
+        runs.push(earlier[trial]);
       } catch (error) {
         console.error(`${name} ${trial} failed:`, options.inline ? error : String(error));
         failures.push(`${name} ${trial}`);
@@ -73,7 +74,7 @@ function describeRun(options: Options): string {
   return `\`${command}\`: Deno ${Deno.version.deno} on ${Deno.build.target}, ${machine}. ${runs}${scale}.\n`;
 }
 
-/** The exit status is 1 if a trial failed or gave wrong results, and 2 for bad usage. A missed target is only reported. */
+/** The exit status is 1 if a trial failed or gave wrong results, and 2 for bad usage. */
 async function main(): Promise<number> {
   let options: Options;
   let names: string[];
@@ -89,10 +90,14 @@ async function main(): Promise<number> {
     return 0;
   }
   await Deno.mkdir(options.dir, { recursive: true });
-  const lines: Line[] = [];
   const failures: string[] = [];
-  for (const name of names) lines.push(...await runSuite(options, name, failures));
-  console.log(`${describeRun(options)}\n${formatReport(lines)}`);
+  let report = `${describeRun(options)}\n`;
+  for (const [section, suites] of Map.groupBy(names, (name) => SUITES.get(name)!.section)) {
+    const lines: Line[] = [];
+    for (const name of suites) lines.push(...await runSuite(options, name, failures));
+    report += formatSection(section, lines);
+  }
+  console.log(report.trimEnd());
   if (failures.length > 0) console.log(`Failed: ${failures.join(", ")}.`);
   return failures.length > 0 ? 1 : 0;
 }

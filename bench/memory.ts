@@ -1,8 +1,10 @@
 // The server's peak memory under the largest requests that its limits allow. Linux only, since it reads /proc.
 // Usage: deno run -A bench/memory.ts [a pattern of names]
-import { MEMORY_MB_MAX } from "./harness/memory.ts";
 import { SCENARIOS } from "./memory/scenarios.ts";
 import { Target } from "./memory/target.ts";
+
+/** What the smallest instance of Deno Deploy has. */
+const MEMORY_MB_MAX = 512;
 
 const pattern = new RegExp(Deno.args[0] ?? "");
 let failures = 0;

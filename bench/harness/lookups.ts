@@ -15,7 +15,9 @@ export async function lookupRate<Key>(
   let seconds = 0;
   for (const keys of inCalls(expected.map((row) => keyOf(row.id)), size)) {
     let rows: Found[] = [];
-    seconds += await secondsOf(async () => rows = await getMany(keys));
+    seconds += await secondsOf(async () => {
+      rows = await getMany(keys);
+    });
     for (const row of rows) tally.add(row);
   }
   tally.expect(Tally.of(expected), "what the lookups returned");

@@ -1,8 +1,6 @@
 // How much memory this process uses, in MB of 1,000,000 bytes.
 import process from "node:process";
 
-export const MEMORY_MB_MAX = 512;
-
 /** The largest resident size so far, as the kernel counts it: V8's heap, SQLite's and all the rest. */
 export function peakMb(): number {
   return process.resourceUsage().maxRSS * 1024 / 1e6;

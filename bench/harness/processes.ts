@@ -57,7 +57,9 @@ export async function startServer(program: string, args: string[], port: number,
   const ended = new Promise<string>((resolve) => {
     child.on("error", (error) => resolve(error.message));
     child.on("exit", (code, signal) => resolve(`it ended with ${signal ?? `status ${code}`}`));
-  }).then((why) => ending = why);
+  }).then((why) => {
+    ending = why;
+  });
   const stop = async (): Promise<void> => {
     if (ending === undefined) child.kill("SIGKILL");
     await ended;

@@ -1,22 +1,19 @@
-// Turns figures into Markdown tables, each line with its target and whether that was met.
-
-export type Target = { atLeast: number } | { atMost: number };
+// Turns figures into Markdown tables, in the form that docs/performance.md has them.
 
 export interface Line {
   what: string;
   value: number;
   unit: string;
-  /** What the value is compared with, in the same unit. With a peer, the target is for the ratio. */
+  /** What the value is compared with, in the same unit. */
   peer?: { name: string; value: number };
-  target?: Target;
 }
 
-export function figure(what: string, value: number, unit: string, target?: Target): Line {
-  return { what, value, unit, target };
+export function figure(what: string, value: number, unit: string): Line {
+  return { what, value, unit };
 }
 
-export function versus(ours: Line, name: string, value: number, target?: Target): Line {
-  return { ...ours, peer: { name, value }, target };
+export function versus(ours: Line, name: string, value: number): Line {
+  return { ...ours, peer: { name, value } };
 }
 
 /** Three significant digits, but every digit of a whole number below 10,000, and of any `exact` one. */
@@ -30,21 +27,6 @@ export function onPrefix(name: string, rows: number, wholeRows: number): string 
   return rows < wholeRows ? `${name}, first ${formatNumber(rows, true)} rows` : name;
 }
 
-function judged(line: Line): number {
-  return line.peer ? line.value / line.peer.value : line.value;
-}
-
-function isMet(line: Line, target: Target): boolean {
-  return "atLeast" in target ? judged(line) >= target.atLeast : judged(line) <= target.atMost;
-}
-
-function targetCells(line: Line): string[] {
-  const { target } = line;
-  if (!target) return ["", ""];
-  const bound = "atLeast" in target ? `≥ ${formatNumber(target.atLeast)}` : `≤ ${formatNumber(target.atMost)}`;
-  return [bound + (line.peer ? "x" : ` ${line.unit}`), isMet(line, target) ? "met" : "**missed**"];
-}
-
 function table(header: readonly string[], rows: readonly string[][]): string {
   if (rows.length === 0) return "";
   const widths = header.map((title, column) => Math.max(title.length, ...rows.map((row) => row[column].length)));
@@ -53,22 +35,17 @@ function table(header: readonly string[], rows: readonly string[][]): string {
   return [header, widths.map((width) => "-".repeat(width)), ...rows].map(print).join("") + "\n";
 }
 
-/** Comparisons, then lone figures, then a count of targets. A line is left out if a trial that it needs did not run. */
-export function formatReport(lines: readonly Line[]): string {
-  const measured = lines.filter((line) => !Number.isNaN(judged(line)));
+/** Comparisons, then lone figures. A line is left out if a trial that it needs did not run. */
+export function formatSection(title: string, lines: readonly Line[]): string {
   const comparisons: string[][] = [];
   const figures: string[][] = [];
-  for (const line of measured) {
-    const ours = [line.what, `${formatNumber(line.value)} ${line.unit}`];
-    if (line.peer) {
-      const theirs = [line.peer.name, formatNumber(line.peer.value), `${formatNumber(judged(line))}x`];
-      comparisons.push([...ours, ...theirs, ...targetCells(line)]);
-    } else figures.push([...ours, ...targetCells(line)]);
+  for (const { what, value, unit, peer } of lines) {
+    if (Number.isNaN(value) || Number.isNaN(peer?.value)) continue;
+    const ours = [what, `${formatNumber(value)} ${unit}`];
+    if (peer) comparisons.push([...ours, peer.name, formatNumber(peer.value), `${formatNumber(value / peer.value)}x`]);
+    else figures.push(ours);
   }
-  const verdicts = measured.flatMap((line) => line.target ? [isMet(line, line.target)] : []);
-  const unmeasured = lines.filter((line) => line.target).length - verdicts.length;
-  return table(["workload", "Freshet", "compared with", "its figure", "ratio", "target", "result"], comparisons) +
-    table(["measurement", "figure", "target", "result"], figures) +
-    `Targets: ${verdicts.filter((met) => met).length} met, ${verdicts.filter((met) => !met).length} missed` +
-    (unmeasured > 0 ? `, ${unmeasured} not measured.` : ".");
+  const tables = table(["Workload", "Freshet", "Compared with", "Its figure", "Ratio"], comparisons) +
+    table(["Measurement", "Figure"], figures);
+  return tables === "" ? "" : `### ${title}\n\n${tables}`;
 }

@@ -64,7 +64,9 @@ export class Target implements AsyncDisposable {
     const work = requests().then(async (statuses) => {
       await this.post("maintain", "");
       return statuses;
-    }).finally(() => ended = true);
+    }).finally(() => {
+      ended = true;
+    });
     while (!this.#sent && !ended) await sleep(20);
     let stallMs = 0;
     while (!ended) {

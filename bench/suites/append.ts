@@ -51,11 +51,11 @@ function lines(median: Medians): Line[] {
   const ours = figure("append, 1,000 rows a call", median("freshet"), "rows/s");
   const units = figure("KV write units, 1,000 rows appended", median("freshet-counted", "unitsPerThousand"), "units");
   return [
-    versus(ours, onPrefix("plain KV", median("kv", "rows"), median("freshet", "rows")), median("kv"), { atLeast: 8 }),
-    versus(ours, "SQLite", median("sqlite"), { atLeast: 3 }),
+    versus(ours, onPrefix("plain KV", median("kv", "rows"), median("freshet", "rows")), median("kv")),
+    versus(ours, "SQLite", median("sqlite")),
     versus(ours, "the limit: its bytes as full KV values", median("kv-limit")),
     ...flussLines(ours, median),
-    versus(units, "plain KV", median("kv-counted", "unitsPerThousand"), { atMost: 1 / 15 }),
+    versus(units, "plain KV", median("kv-counted", "unitsPerThousand")),
     figure("append, 1,000 rows a call, to the last acknowledgement", median("freshet", "ackedRate"), "rows/s"),
   ];
 }

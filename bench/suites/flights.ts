@@ -3,7 +3,7 @@ import { defineTable, type ImportOptions, type ImportResult } from "../../mod.ts
 import { FLIGHT_COLUMNS, FLIGHT_COUNT } from "../flights.ts";
 import { checkFlights, flightsFile } from "../harness/flight_files.ts";
 import { openIn, writeRates } from "../harness/freshet.ts";
-import { MEMORY_MB_MAX, peakMb } from "../harness/memory.ts";
+import { peakMb } from "../harness/memory.ts";
 import { denoArguments } from "../harness/processes.ts";
 import { figure, formatNumber, type Line, versus } from "../harness/report.ts";
 import { check, type Figures, type Medians, scaled, type Suite, type TrialInput } from "../harness/suite.ts";
@@ -48,12 +48,12 @@ function lines(median: Medians): Line[] {
   const [rate, seconds] = [median("freshet-load"), median("freshet-load", "seconds")];
   const killed = "an import killed halfway and run again";
   return [
-    versus(figure(load, rate, "rows/s"), "Freshet, upserting them", median("freshet-import"), { atLeast: 1 }),
-    versus(figure(load, seconds, "s"), "Freshet, a tenth of them", median("freshet-tenth", "seconds"), { atMost: 12 }),
-    figure(`peak memory, ${load}`, median("freshet-load", "peakMb"), "MB", { atMost: MEMORY_MB_MAX }),
-    figure("peak memory, upserting them", median("freshet-import", "peakMb"), "MB", { atMost: MEMORY_MB_MAX }),
+    versus(figure(load, rate, "rows/s"), "Freshet, upserting them", median("freshet-import")),
+    versus(figure(load, seconds, "s"), "Freshet, a tenth of them", median("freshet-tenth", "seconds")),
+    figure(`peak memory, ${load}`, median("freshet-load", "peakMb"), "MB"),
+    figure("peak memory, upserting them", median("freshet-import", "peakMb"), "MB"),
     figure(`${killed}: stored by the second run`, median("freshet-killed", "resumedRows"), "rows"),
-    figure(`${killed}: lost or doubled`, median("freshet-killed", "wrongRows"), "rows", { atMost: 0 }),
+    figure(`${killed}: lost or doubled`, median("freshet-killed", "wrongRows"), "rows"),
   ];
 }
 

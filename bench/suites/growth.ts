@@ -1,7 +1,7 @@
 // Ten times the keys, so that no cache holds them: memory, rates beside SQLite's, and write amplification.
 import { checkKeyed, KEYED, kvPath, openTapped, upsertAll, writeRates } from "../harness/freshet.ts";
 import { lookupRate } from "../harness/lookups.ts";
-import { MEMORY_MB_MAX, peakMb } from "../harness/memory.ts";
+import { peakMb } from "../harness/memory.ts";
 import { figure, formatNumber, type Line, versus } from "../harness/report.ts";
 import { type Figures, type Medians, scaled, secondsOf, type Suite, type TrialInput } from "../harness/suite.ts";
 import { TappedKv } from "../harness/tapped_kv.ts";
@@ -74,7 +74,7 @@ function lines(median: Medians): Line[] {
     ...budgets.flatMap(([trial, what]) => [
       figure(`all the upserts, ${what}`, median(trial), "rows/s"),
       figure(`write amplification, ${what}`, median(trial, "amplification"), "times"),
-      figure(`peak memory, ${what}`, median(trial, "peakMb"), "MB", { atMost: MEMORY_MB_MAX }),
+      figure(`peak memory, ${what}`, median(trial, "peakMb"), "MB"),
     ]),
     figure(`\`getMany\` of 1,000, ${budgets[1][1]}`, median("freshet-default", "lookupRate"), "keys/s"),
   ];

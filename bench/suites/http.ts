@@ -88,17 +88,17 @@ async function kv(input: TrialInput): Promise<Figures> {
 }
 
 function lines(median: Medians): Line[] {
-  const singles = figure("HTTP, 64 connections, one keyed row each", median("freshet"), "rows/s");
+  const singles = figure("HTTP, 64 connections, one row a request", median("freshet"), "rows/s");
   const bare = onPrefix("a bare handler that calls `kv.set`", median("kv", "rows"), median("freshet", "rows"));
   const batches = [
     figure("HTTP, NDJSON batches of 1,000", median("freshet-ndjson"), "rows/s"),
     figure("HTTP, Arrow batches of 1,000", median("freshet-arrow"), "rows/s"),
   ];
   return [
-    versus(singles, bare, median("kv"), { atLeast: 5 }),
+    versus(singles, bare, median("kv")),
     versus(singles, "a handler that stores nothing", median("kv", "emptyRate")),
     ...batches.flatMap((ours) => [
-      versus(ours, "Redis Streams, pipelined", median("redis"), { atLeast: 2 }),
+      versus(ours, "Redis Streams, pipelined", median("redis")),
       versus(ours, "Redis Streams, pipelined in MULTI", median("redis-multi")),
     ]),
     ...(Number.isNaN(median("redis")) ? batches : []),

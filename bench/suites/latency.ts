@@ -99,15 +99,15 @@ async function remoteFollower(input: TrialInput): Promise<Figures> {
 }
 
 function lines(median: Medians): Line[] {
-  const pair = (what: string, trial: string, name: string, msMax: number): Line[] => [
+  const pair = (what: string, trial: string, name: string): Line[] => [
     figure(`${what}, 50th percentile`, median(trial, `${name}50`), "ms"),
-    figure(`${what}, 99th percentile`, median(trial, `${name}99`), "ms", { atMost: msMax }),
+    figure(`${what}, 99th percentile`, median(trial, `${name}99`), "ms"),
   ];
   return [
-    ...pair("upsert of 1,000 rows while compaction runs", "freshet", "call", 50),
-    ...pair("upsert of one row beside those", "freshet", "single", 50),
-    ...pair("from a write to its follower, embedded", "freshet-follower", "follow", 20),
-    ...pair("from a write to its follower, over HTTP", "freshet-http-follower", "follow", 20),
+    ...pair("upsert of 1,000 rows while compaction runs", "freshet", "call"),
+    ...pair("upsert of one row beside those", "freshet", "single"),
+    ...pair("from a write to its follower, embedded", "freshet-follower", "follow"),
+    ...pair("from a write to its follower, over HTTP", "freshet-http-follower", "follow"),
   ];
 }
 

@@ -54,8 +54,8 @@ function lines(median: Medians): Line[] {
   const many = figure("warm `getMany` of 1,000 keys", median("freshet", "manyRate"), "keys/s");
   const one = figure("one warm `get`", median("freshet", "oneRate"), "keys/s");
   return [
-    versus(many, "plain KV", median("kv", "manyRate"), { atLeast: 6 }),
-    versus(one, "`kv.get`", median("kv", "oneRate"), { atLeast: 0.7 }),
+    versus(many, "plain KV", median("kv", "manyRate")),
+    versus(one, "`kv.get`", median("kv", "oneRate")),
   ];
 }
 

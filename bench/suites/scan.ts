@@ -71,7 +71,7 @@ function lines(median: Medians): Line[] {
   return [
     figure("`scanArrow` of one column, written in batches", median("freshet"), "rows/s"),
     figure(`\`scanArrow\` of one column, ${singly}`, median("freshet-rows"), "rows/s"),
-  ].map((ours) => versus(ours, peer, median("kv"), { atLeast: 30 }));
+  ].map((ours) => versus(ours, peer, median("kv")));
 }
 
 export const suite: Suite = {

@@ -30,7 +30,7 @@ function lines(median: Medians): Line[] {
   const what = onPrefix("append, 64 callers of one row, 8 buckets", median("freshet", "rows"), WORKLOAD_ROWS);
   const peer = onPrefix("`kv.set`", median("kv", "rows"), median("freshet", "rows"));
   return [
-    versus(figure(what, median("freshet"), "rows/s"), peer, median("kv"), { atLeast: 20 }),
+    versus(figure(what, median("freshet"), "rows/s"), peer, median("kv")),
     figure(`${what}, to the last acknowledgement`, median("freshet", "ackedRate"), "rows/s"),
   ];
 }

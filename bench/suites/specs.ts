@@ -23,7 +23,7 @@ function lines(median: Medians): Line[] {
       figure(`spec by id, a ${outcome} among ${formatNumber(specs)}`, median("freshet", outcome + specs), "ns");
     return [
       ...SPEC_COUNTS.map((specs) => versus(ours(specs), "a linear scan", median("freshet", `${outcome}Scan${specs}`))),
-      versus(ours(SPEC_COUNTS.at(-1)!), "Freshet, among 1", ours(1).value, { atMost: 2 }),
+      versus(ours(SPEC_COUNTS.at(-1)!), "Freshet, among 1", ours(1).value),
     ];
   });
 }

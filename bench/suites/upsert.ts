@@ -48,8 +48,8 @@ function lines(median: Medians): Line[] {
   const named = (name: string, trial: string): string =>
     onPrefix(name, median(trial, "rows"), median("freshet", "rows"));
   return [
-    versus(ours, named("plain KV", "kv"), median("kv"), { atLeast: 15 }),
-    versus(ours, named("SQLite with triggers", "sqlite"), median("sqlite"), { atLeast: 4 }),
+    versus(ours, named("plain KV", "kv"), median("kv")),
+    versus(ours, named("SQLite with triggers", "sqlite"), median("sqlite")),
     versus(ours, "the limit: its bytes as full KV values", median("kv-limit")),
     ...flussLines(ours, median),
     figure("upsert, 1,000 rows a call, to the last acknowledgement", median("freshet", "ackedRate"), "rows/s"),

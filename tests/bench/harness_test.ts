@@ -1,5 +1,5 @@
-// The benchmark's figures are only as good as its checks, its counters and its verdicts.
-import { figure, formatReport, versus } from "../../bench/harness/report.ts";
+// The benchmark's figures are only as good as its checks, its counters and its report.
+import { figure, formatSection, versus } from "../../bench/harness/report.ts";
 import { median, percentile } from "../../bench/harness/suite.ts";
 import { TappedKv } from "../../bench/harness/tapped_kv.ts";
 import { checkUpserted, Tally, Workload } from "../../bench/harness/workload.ts";
@@ -46,17 +46,22 @@ Deno.test("a tapped KV counts round trips and units, and changes no answer", asy
   assert.deepEqual([listed.map((entry) => entry.key), tap.usage.reads], [[["a"], ["b"]], 4]);
 });
 
-Deno.test("a report judges ratios and figures, and counts the targets that it could not", () => {
+Deno.test("a report gives ratios and figures, and leaves out what was not measured", () => {
   const ours = figure("speed", 900, "rows/s");
-  const report = formatReport([
-    versus(ours, "slow", 100, { atLeast: 9 }),
-    versus(ours, "fast", 300, { atLeast: 4 }),
-    versus(ours, "absent", median([]), { atLeast: 1 }),
-    figure("memory", 513, "MB", { atMost: 512 }),
+  const absent = [versus(ours, "absent", median([])), figure("absent", median([]), "ms")];
+  const lines = [versus(ours, "slow", 100), figure("memory", 513, "MB"), versus(ours, "fast", 1200), ...absent];
+  assert.deepEqual(formatSection("Writes", lines).trimEnd().split("\n"), [
+    "### Writes",
+    "",
+    "| Workload | Freshet    | Compared with | Its figure | Ratio |",
+    "| -------- | ---------- | ------------- | ---------- | ----- |",
+    "| speed    | 900 rows/s | slow          | 100        | 9x    |",
+    "| speed    | 900 rows/s | fast          | 1,200      | 0.75x |",
+    "",
+    "| Measurement | Figure |",
+    "| ----------- | ------ |",
+    "| memory      | 513 MB |",
   ]);
-  assert.match(report, /slow .*\| 9x .*\| met/);
-  assert.match(report, /fast .*\| 3x .*missed/);
-  assert.match(report, /memory .*missed/);
-  assert.match(report, /Targets: 1 met, 2 missed, 1 not measured\.$/);
+  assert.equal(formatSection("Writes", absent), "");
   assert.deepEqual([median([9, 1, 2]), median([1, 2]), percentile([3, 1, 2, 4], 0.99)], [2, 1.5, 4]);
 });
