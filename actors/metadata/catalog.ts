@@ -106,9 +106,10 @@ export async function editTable(
     const state = await table.unsealed();
     const { metadata, also = {} } = await edit(state);
     const commit = together(await table.replacing(state, metadata), also);
-    if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) return void await table.refresh();
+    if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) break;
     await backOff(table.context.host, attempt);
   }
+  await table.refresh();
 }
 
 export function alterTable(table: TableActor, change: Alteration): Promise<void> {
@@ -118,7 +119,9 @@ export function alterTable(table: TableActor, change: Alteration): Promise<void>
     const specsWithData = new Set<number>();
     for (const spec of state.metadata.specs) {
       for await (const { live } of listPartitions(state, partitionRanges([spec]))) {
-        if (live && specsWithData.add(spec.specId)) break;
+        if (!live) continue;
+        specsWithData.add(spec.specId);
+        break;
       }
     }
     const metadata = alterMetadata(state.metadata, change, { now: table.context.host.now(), specsWithData });
@@ -146,8 +149,10 @@ export async function dropTable(tables: Tables, name: string): Promise<void> {
       commit = together(commit, await tables(source.metadata.name).replacing(source, freed));
     }
     const outcome = await store.commit(commit);
-    if (outcome.kind === "landed" || (await store.get(orphan)).value) return void await settled(table);
+    if (outcome.kind === "landed" || (await store.get(orphan)).value) break;
     if (outcome.kind === "unknown") throw unavailable(`drop ${name}`, outcome.cause);
     await backOff(host, attempt);
   }
+  // Finding the table gone makes this instance forget it.
+  await settled(table);
 }

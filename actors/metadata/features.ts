@@ -3,6 +3,7 @@
 //
 // It is safe because the list changes in the commit that changes the metadata, and every append checks that record and
 // every read reads it. Release 0.1 would ignore the list, so whatever holds one has a format version that 0.1 refuses.
+// A flush or compaction does not check the record, so one that old code began before the gate was set may still publish.
 import { FreshetError } from "../../storage/errors.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 

@@ -14,7 +14,7 @@ import { checkFeatures, featuresOf, FormatVersion } from "./features.ts";
 export type Intent =
   /** Writers wait. It is aborted if the record stops changing. */
   | { readonly id: string; readonly steps?: undefined }
-  /** It has happened. Whoever meets it applies the rest of its steps before doing anything else. */
+  /** It has happened. Whoever meets it applies its remaining steps before doing anything else. */
   | { readonly id: string; readonly steps: readonly BlobRef[]; readonly done: number };
 
 /** Every append checks this record, and every read reads it. */
