@@ -1,5 +1,6 @@
 // Freshet as others get it: packed, cloned, and imported by path or by URL, always from outside the checkout.
 import { dirname, join } from "node:path";
+import { blocksOf, runnable } from "../cli/doc_blocks.ts";
 import { ROOT, Sandbox } from "../cli/harness.ts";
 import { assert } from "../support/assert.ts";
 
@@ -45,7 +46,7 @@ async function snapshot(box: Sandbox) {
 
 const within = (folder: string, ...command: string[]) => ["env", "-C", folder, ...command];
 
-Deno.test("the job runs from the deno pack tarball, with its types, and so does the command", async () => {
+Deno.test("the job runs from the deno pack tarball, with its types; so do the command, and the client in Node", async () => {
   await using box = new Sandbox();
   await snapshot(box);
   await box.run(within("origin", DENO, "pack", "--output", box.path("freshet.tgz")));
@@ -58,6 +59,11 @@ Deno.test("the job runs from the deno pack tarball, with its types, and so does 
   box.write("app/freshet.ts", `import "@freshet/freshet/cli";`);
   const command = within("app", DENO, "run", "-A", "--unstable-kv", "freshet.ts");
   assert.match(await box.run([...command, "get", "totals", "ada", "--kv", "job.db"]), /n +7/);
+
+  const { url } = await box.serve();
+  const { code } = blocksOf("docs/install.md").find(({ name }) => name === "app.mjs");
+  box.write("app/app.mjs", runnable(code, url));
+  assert.equal(await box.run(within("app", "node", "app.mjs")), "Ada\n");
 });
 
 Deno.test("the command installs from a clone, and works in any folder", async () => {
