@@ -1,8 +1,9 @@
 // What all the actors of one instance share.
-import type { Host } from "../storage/host.ts";
+import { type Host, randomId } from "../storage/host.ts";
 import type { Store } from "../storage/kv/store.ts";
-import { KIB, MIB } from "../storage/limits.ts";
-import type { Cache } from "../storage/runs/cache.ts";
+import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
+import { Room } from "../storage/room.ts";
+import { Cache } from "../storage/runs/cache.ts";
 
 export interface Tuning {
   /** How long replaced and trimmed data stays readable. */
@@ -77,6 +78,7 @@ export class Counters {
   flushes = 0;
   compactions = 0;
   evictions = 0;
+  evictionVisits = 0;
   upkeepFailures = 0;
 }
 
@@ -88,4 +90,22 @@ export interface Context {
   readonly cache: Cache;
   readonly tuning: Tuning;
   readonly counters: Counters;
+  /** Where large work of each kind waits until there is memory for it. */
+  readonly rooms: Readonly<Record<"packedShares" | "lookups" | "feedPages" | "loads", Room>>;
+  /** The scans of primary-key tables under way. Weak, because a caller may drop one without ending it. */
+  readonly scans: Set<WeakRef<object>>;
+}
+
+export function newContext(store: Store, tuning: Tuning): Context {
+  const { host } = store;
+  const rooms = {
+    packedShares: new Room(2 * tuning.sliceBytes),
+    // The largest lookup, and smaller ones beside it.
+    lookups: new Room(BODY_BYTES_MAX + 16 * MIB),
+    feedPages: new Room(16 * MIB),
+    // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
+    loads: new Room(2),
+  };
+  const cache = new Cache(tuning.cacheBytes);
+  return { instance: randomId(host), host, store, cache, tuning, counters: new Counters(), rooms, scans: new Set() };
 }

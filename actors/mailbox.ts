@@ -8,10 +8,6 @@ export class Mailbox {
   #waiting: (() => void)[] = [];
   #next = 0;
 
-  get idle(): boolean {
-    return !this.#busy;
-  }
-
   /** A turn that throws fails only its own caller. It must not wait on another turn of this mailbox. */
   async run<T>(turn: () => T | Promise<T>): Promise<T> {
     if (this.#busy) {
@@ -28,12 +24,25 @@ export class Mailbox {
     }
   }
 
+  /** A turn that does not await. If no other is under way, it has been taken when this returns. */
+  step<T>(turn: () => T): T | Promise<T> {
+    return this.#busy ? this.run(turn) : turn();
+  }
+
+  /** A step that nobody waits for. It must be safe to lose. */
+  tell(turn: () => void): void {
+    if (this.#busy) this.run(turn).catch(() => {});
+    else turn();
+  }
+
   #handOver(): void {
     if (this.#next === this.#waiting.length) {
       this.#busy = false;
       return;
     }
     this.#waiting[this.#next++]();
-    if (this.#next * 2 >= this.#waiting.length) [this.#waiting, this.#next] = [this.#waiting.slice(this.#next), 0];
+    if (this.#next * 2 < this.#waiting.length) return;
+    this.#waiting = this.#waiting.slice(this.#next);
+    this.#next = 0;
   }
 }

@@ -1,6 +1,6 @@
 // What `describe`, `stats` and `partitions` report.
-import { hasCode } from "../../storage/errors.ts";
 import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { hasCode } from "../../storage/errors.ts";
 import { firstUnread } from "../feed/commits.ts";
 import { isLeased, listConsumers } from "../feed/consumers.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";
@@ -14,12 +14,12 @@ import { lakeWarnings } from "../lake/warnings.ts";
 import { type LivePartition, livePartitions } from "../layout/rescale.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { partitionName, shardsOf } from "../metadata/partitions.ts";
+import { onOneLayout } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { measure } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { rollupProgress } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
-import type { Engine } from "./engine.ts";
 import type { Description, Lag, Partition, Stats } from "./types.ts";
 
 function toLag({ context: { host } }: OpenTable, { changes, since, more }: Unread): Lag {
@@ -63,18 +63,18 @@ async function describeConsumers(table: OpenTable, state: TableState): Promise<N
   });
 }
 
-export async function describeLake(engine: Engine, table: OpenTable, state: TableState): Promise<Description["lake"]> {
+export async function describeLake(table: OpenTable, state: TableState): Promise<Description["lake"]> {
   if (!state.metadata.lake) return undefined;
   const { metadataLocation, cursor, completeThrough } = publishedVersion(await lakeProgress(state)) ?? {};
-  const facts = { metadataLocation, cursor, completeThrough, error: engine.upkeep.lakeErrors.get(table) };
+  const facts = { metadataLocation, cursor, completeThrough, error: table.lakeError };
   const known = Object.entries(facts).filter(([, value]) => value !== undefined);
   return { ...Object.fromEntries(known), lag: await lagOf(table, state, cursor) };
 }
 
-export async function describe(engine: Engine, table: OpenTable): Promise<Description> {
+export async function describe(table: OpenTable): Promise<Description> {
   const state = await table.actor.refresh();
   const { metadata } = state;
-  const source = metadata.rollup && await engine.router.table(metadata.rollup.sourceName).actor.refresh().catch(
+  const source = metadata.rollup && await table.router.table(metadata.rollup.sourceName).actor.refresh().catch(
     (error) => hasCode(error, "not_found") ? null : Promise.reject(error),
   );
   const description: Description = {
@@ -85,12 +85,12 @@ export async function describe(engine: Engine, table: OpenTable): Promise<Descri
       fields: fields.map(({ fieldId, name }) => ({ fieldId, name })),
     })),
   };
-  if (metadata.lake) description.lake = await describeLake(engine, table, state);
+  if (metadata.lake) description.lake = await describeLake(table, state);
   const warnings = description.lake ? lakeWarnings(metadata) : [];
   if (warnings.length > 0) description.lake!.warnings = warnings;
   if (source) {
     const progress = await rollupProgress(state);
-    const lag = await lagOf(engine.router.table(source.metadata.name), source, progress?.from);
+    const lag = await lagOf(table.router.table(source.metadata.name), source, progress?.from);
     description.rollup = { lag, skipped: progress?.skipped ?? 0 };
     if (progress?.error !== undefined) description.rollup.error = progress.error;
   }
@@ -103,18 +103,8 @@ export function toPartitions({ metadata }: TableState, partitions: readonly Live
   return partitions.map((partition) => ({ ...partitionName(metadata, partition), buckets: partition.live.buckets }));
 }
 
-/** Runs `read` again if the table's layout changed under it. */
-export async function onOneLayout<T>(table: OpenTable, read: (state: TableState) => Promise<T>): Promise<T> {
-  for (let state = await table.actor.refresh();;) {
-    const [result] = await Promise.allSettled([read(state)]);
-    if (!state.hasSameLayoutAs(state = await table.actor.refresh())) continue;
-    if (result.status === "rejected") throw result.reason;
-    return result.value;
-  }
-}
-
 export function stats(table: OpenTable): Promise<Stats> {
-  return onOneLayout(table, async (state) => {
+  return onOneLayout(table.actor, async (state) => {
     const shards = (await livePartitions(state)).flatMap((id) => shardsOf(id.live).map((shard) => ({ id, shard })));
     const buckets = await mapConcurrently(shards, async ({ id, shard }) => {
       const { rows, bytes, changes } = await measure(state, table.bucket(state, id, shard));

@@ -52,13 +52,15 @@ export class Engine {
   }
 
   close(): Promise<void> {
-    return this.#closed ??= this.#close();
+    this.#closed ??= this.#close();
+    return this.#closed;
   }
 
   async #close(): Promise<void> {
     this.#closer.abort(new FreshetError("invalid", "Cannot use the database: it has been closed. Open it again."));
-    const drained = new Promise<void>((resolve) => this.#calls === 0 ? resolve() : this.#drained = resolve);
-    await Promise.all([drained, this.upkeep.close()]);
+    const drained = Promise.withResolvers<void>();
+    this.#drained = drained.resolve;
+    await Promise.all([this.#calls > 0 && drained.promise, this.upkeep.close()]);
     this.closeKv();
   }
 }

@@ -19,7 +19,7 @@ export async function metrics(engine: Engine): Promise<Metric[]> {
   const lakes = (await mapConcurrently(known, async (table) => {
     const state = table.actor.cached;
     // The other figures matter most when KV is down, so a lag that cannot be read is left out.
-    const lake = state && await describeLake(engine, table, state).catch(() => undefined);
+    const lake = state && await describeLake(table, state).catch(() => undefined);
     return lake ? [{ labels: { table: table.name }, ...lake }] : [];
   })).flat();
   const byLake = (name: string, help: string, value: (lake: typeof lakes[0]) => number): Metric => {

@@ -2,14 +2,13 @@
 import { dirname, join } from "node:path";
 import { invalid } from "../../storage/errors.ts";
 import { lazy } from "../../storage/formats/source.ts";
-import { type Host, randomId, systemHost } from "../../storage/host.ts";
+import { type Host, systemHost } from "../../storage/host.ts";
 import { openKv } from "../../storage/kv/open_kv.ts";
 import { Store } from "../../storage/kv/store.ts";
 import type { ObjectStore } from "../../storage/lake/object_store.ts";
 import { MIB } from "../../storage/limits.ts";
-import { Cache } from "../../storage/runs/cache.ts";
 import { show } from "../../storage/schema/untrusted.ts";
-import { type Context, Counters, defaultTuning, MEMORY_BYTES_DEFAULT, type Tuning } from "../context.ts";
+import { defaultTuning, MEMORY_BYTES_DEFAULT, newContext, type Tuning } from "../context.ts";
 import type { Lake } from "../lake/port.ts";
 import { EmbeddedDatabase } from "./database.ts";
 import { Engine } from "./engine.ts";
@@ -68,14 +67,14 @@ export async function openWith(options: OpenOptions, injected: Injected): Promis
   const { graceMs = defaults.graceMs, timeoutMs = defaults.timeoutMs, upkeep = true } = options;
   const tuning = { ...defaults, graceMs, timeoutMs, ...injected.tuning };
   const store = new Store(kv, host, { local: injected.local ?? local, timeoutMs: tuning.timeoutMs });
-  const cache = new Cache(tuning.cacheBytes);
-  const context: Context = { instance: randomId(host), host, store, cache, tuning, counters: new Counters() };
+  const context = newContext(store, tuning);
   const isFile = local && typeof options.kv === "string" && options.kv !== ":memory:";
   const location = injected.lake ?? options.lake ?? join(isFile ? dirname(options.kv as string) : "data", "lake");
   let opened: Lake | undefined;
   const lake = async (): Promise<Lake> => {
     const { openLake } = await loadLake();
-    return opened ??= await openLake(context, location);
+    opened ??= openLake(context, location);
+    return opened;
   };
   const onError = options.onError ?? ((error: unknown) => console.error("Freshet's upkeep failed:", error));
   return new EmbeddedDatabase(new Engine(context, { background: upkeep, lake, onError }, close));

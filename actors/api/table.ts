@@ -25,14 +25,15 @@ import { resolveFrom } from "../feed/start.ts";
 import { importRows } from "../jobs/import.ts";
 import { dropPartitions, livePartitions, rescale } from "../layout/rescale.ts";
 import { alterTable } from "../metadata/catalog.ts";
-import { refreshingIfRefused } from "../read/columns.ts";
+import { onOneLayout, withTableState } from "../metadata/staleness.ts";
 import { type FoundRows, lookup } from "../read/lookup.ts";
 import { type ColdRequest, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
+import { markKey } from "../write/check.ts";
 import { ChunkedRows } from "../write/large_call.ts";
 import { pickRows } from "../write/sift.ts";
-import { markKey, write, writeChunks } from "../write/write.ts";
-import { describe, onOneLayout, stats, toPartitions } from "./describe.ts";
+import { write, writeChunks } from "../write/write.ts";
+import { describe, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 import { checkOptionNames } from "./options.ts";
 import type * as api from "./types.ts";
@@ -51,8 +52,8 @@ const rowMakers = new WeakMap<readonly Column[], ReturnType<typeof rowMaker>>();
 
 function foundRows({ state: { codecs: { decoder } }, values, meter }: FoundRows): (Row | null)[] {
   meter[Symbol.dispose]();
-  let make = rowMakers.get(decoder.columns);
-  if (!make) rowMakers.set(decoder.columns, make = rowMaker(decoder.columns));
+  if (!rowMakers.has(decoder.columns)) rowMakers.set(decoder.columns, rowMaker(decoder.columns));
+  const make = rowMakers.get(decoder.columns)!;
   return values.map((value) => value === undefined ? null : make(decoder.decode(value)));
 }
 
@@ -85,7 +86,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
 
   /** Gives `action` the columns. If it is refused and they were stale, it runs again with fresh ones. */
   withColumns<T>(action: (columns: readonly Column[]) => Promise<T>): Promise<T> {
-    return this.engine.call(() => refreshingIfRefused(this.#open.actor, ({ metadata }) => action(metadata.columns)));
+    return this.engine.call(() => withTableState(this.#open.actor, ({ metadata }) => action(metadata.columns)));
   }
 
   write(
@@ -215,7 +216,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
   }
 
   describe(): Promise<api.Description> {
-    return this.engine.call(() => describe(this.engine, this.#open));
+    return this.engine.call(() => describe(this.#open));
   }
 
   stats(): Promise<api.Stats> {
@@ -227,13 +228,13 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
       const alteration = parseAlteration(change);
       if (alteration.lake) await this.engine.lake();
       await alterTable(table.actor, alteration);
-      return describe(this.engine, table);
+      return describe(table);
     });
   }
 
   partitions(): Promise<api.Partition[]> {
     return this.engine.call(() =>
-      onOneLayout(this.#open, async (state) => toPartitions(state, await livePartitions(state)))
+      onOneLayout(this.#open.actor, async (state) => toPartitions(state, await livePartitions(state)))
     );
   }
 
@@ -275,7 +276,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
         return statisticsOf(state, rows.read(state.metadata.columns));
       }
       const input = await toInput(rows);
-      return refreshingIfRefused(this.#open.actor, (state) => statisticsOf(state, [input]));
+      return withTableState(this.#open.actor, (state) => statisticsOf(state, [input]));
     });
   }
 

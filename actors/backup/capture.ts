@@ -1,13 +1,13 @@
 // Fixes the moment at which each table is backed up, and reads the records that must agree with it. The order matters:
 // bounds, then whatever holds a cursor, then the moment of the table that the cursor reads. So no cursor is behind the
 // trimming or ahead of its table.
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { inCommits, type Put } from "../../storage/kv/commit.ts";
 import type { TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
 import { Budget } from "../budget.ts";
-import { mapConcurrently } from "../../storage/bounded_map.ts";
 import type { Context } from "../context.ts";
 import type { Moment } from "../feed/as_of.ts";
 import { listConsumers } from "../feed/consumers.ts";

@@ -5,13 +5,12 @@ import type { Put } from "../../storage/kv/commit.ts";
 import { type Shard, shardName } from "../../storage/kv/keys.ts";
 import { endAt } from "../feed/as_of.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
-import { outlived } from "../read/frozen.ts";
-import { Op, opsIn } from "../tablet/changelog.ts";
+import { opsIn, rowsAddedBy } from "../tablet/changelog.ts";
 import { decodeEntry, encodeBody, encodeEntry, INLINE_BYTES_MAX, WalEntry } from "../wal/entry.ts";
 import type { EntryItem } from "../wal/feed_item.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
 import { entriesFrom, readEntries } from "../wal/log_reader.ts";
-import { type Manifest, manifestPuts } from "../wal/manifests.ts";
+import { allRuns, type Manifest, manifestPuts } from "../wal/manifest.ts";
 import type { Capture } from "./capture.ts";
 
 /** A shard's first and last entries in the part of the feed that is kept. */
@@ -35,8 +34,7 @@ export async function planShard(
 ): Promise<ShardPlan | undefined> {
   const bucket = table.bucket(state, partition, shard);
   const { position, offset, head: now } = await endAt(table, state, moment, bucket);
-  const found = await bucket.wal.manifests.at(position);
-  if (!found) throw outlived();
+  const found = await bucket.actor.manifest(position);
   if (position === 0 && found.rows.length === 0) return undefined;
   let { logStart } = found;
   if (fed && fed.first.position < logStart.position) {
@@ -60,15 +58,13 @@ export async function planShard(
 async function rowsAdded(blobs: Blobs, shard: Shard, from: number, to: number): Promise<number> {
   let rows = 0;
   for await (const [entry, position] of readEntries(blobs, shard, from, to)) {
-    for (const op of opsIn(entry, entry.rowAt(position), entry.rowAt(to))) {
-      rows += Number(op === Op.insert) - Number(op === Op.delete);
-    }
+    rows += rowsAddedBy(opsIn(entry, entry.rowAt(position), entry.rowAt(to)));
   }
   return rows;
 }
 
 export async function* copyShard(blobs: Blobs, { shard, head, manifest }: ShardPlan): AsyncGenerator<Put> {
-  for (const run of [...manifest.rows, ...manifest.marks]) yield* copyBlob(blobs, run);
+  for (const run of allRuns(manifest)) yield* copyBlob(blobs, run);
   yield* copyEntries(blobs, shard, manifest.logStart.position, head.position);
   if (manifest.version > 0) yield* manifestPuts(blobs.keys, shard, manifest);
   yield [blobs.keys.head(shard), encodeHead(head)];
@@ -100,7 +96,8 @@ export async function* copyEntries(blobs: Blobs, shard: Shard, from: number, to:
         const entry = new WalEntry(extent, inline ? body : await blobs.read(body));
         yield* cut(blobs, shard, entry, position, Math.min(end, to));
       }
-      if ((position = end) >= to) return;
+      position = end;
+      if (position >= to) return;
     }
   }
   throw new Missing(`entry ${position} of bucket ${shardName(shard)}`);

@@ -1,9 +1,10 @@
 // The keys that make up one table as it was at a moment. Only what is reachable is copied: no trash, stages or tickets.
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { expired, hasCode } from "../../storage/errors.ts";
+import { Missing } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
-import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { retirement } from "../layout/switch.ts";
 import type { Bounds } from "../metadata/bounds.ts";
 import {
@@ -18,7 +19,7 @@ import {
   specIdOf,
   type StoredPartition,
 } from "../metadata/partitions.ts";
-import { recheck } from "../read/frozen.ts";
+import { recheck } from "../read/long_read.ts";
 import { decodeFeedCommit } from "../wal/feed_item.ts";
 import type { Capture, Pins } from "./capture.ts";
 import { copyBlob, copyEntries, copyShard, type Fed, planShard } from "./shard_copy.ts";
@@ -35,7 +36,7 @@ export class TableCopy {
     try {
       yield* this.#all();
     } catch (error) {
-      if (!hasCode(error, "corrupt") && !hasCode(error, "cursor_expired") && !hasCode(error, "not_found")) throw error;
+      if (!(error instanceof Missing) && !hasCode(error, "cursor_expired") && !hasCode(error, "not_found")) throw error;
       await this.#checkUnswept();
       throw this.pins.lapsed ? this.#overtaken() : error;
     }
@@ -99,7 +100,7 @@ export class TableCopy {
     // A partition whose spec the copy lacks was made after the moment.
     const found = state.metadata.specById(specIdOf(partition.key)) && await generationAt(state, partition, layout);
     const live = found && { id: found.id, buckets: found.buckets, since: found.since, automatic: found.automatic };
-    const former = partition.retired ? await retiredGenerations(state, partition.key) : [];
+    const former = partition.retired ? await retiredGenerations(state.blobs, partition.key) : [];
     const retired = former.filter(({ until }) => until <= layout);
     if (!live && retired.length === 0) return 0;
     yield partitionPut(state.keys, { ...partition, live, retired: retired.length > 0 ? true : undefined });

@@ -1,20 +1,36 @@
-// Collects the shares that wait for a bucket, and hands them over as one batch. There is no linger timer: a lone write
-// goes at once, and a busy bucket batches whatever came during its last commit.
-import type { CompressionEstimate } from "../../storage/codec/compression.ts";
-import { PackedRows } from "../../storage/codec/packed_rows.ts";
+// A bucket's mailbox. Its turns run one at a time, in the order they were sent, and shares that wait side by side take
+// one turn as a batch. There is no linger timer: a lone write goes at once, and a busy bucket batches whatever came
+// during its last commit.
+import { hasCode } from "../../storage/errors.ts";
 import { KIB, MIB } from "../../storage/limits.ts";
 import type { Counters } from "../context.ts";
-import { type Share, shareBytes, type ShareResult } from "../tablet/share.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import { isPacked, type Share, shareBytes, type ShareResult } from "../tablet/share.ts";
+import type { Answers } from "./pipeline.ts";
 
 export interface PendingShare extends Share {
-  settle(result: ShareResult): void;
+  /** The actor that its call's state came from. */
+  readonly table: TableActor;
+  reply(result: ShareResult): void;
 }
+
+/** What the mailbox asks of its bucket. */
+export interface BatchWriter {
+  /** Gives each share's result, or none for one that must go again. */
+  write(table: TableActor, batch: readonly Share[]): Promise<Answers>;
+  /** Nothing is waiting. More may come meanwhile. */
+  pause(): Promise<void>;
+  readonly compressionRatio: number;
+}
+
+/** A turn that lasts until its taker calls `release`. */
+type HeldTurn = (release: () => void) => void;
 
 const BATCH_BYTES_MIN = 128 * KIB;
 /** Stored bytes that fit one commit with no staging. */
 const COMMIT_BYTES = 512 * KIB;
 const BATCH_BYTES_MAX = 4 * MIB;
-/** With the head, the table, the bell and a stage, that is the ten checks that every KV takes. */
+/** With the head, the table, the writers' queue and a stage, that is the ten checks that every KV takes. */
 const GUARDS_MAX = 6;
 /** What a share costs an entry besides its rows. */
 const SHARE_BYTES = 48;
@@ -23,57 +39,93 @@ const SHARE_BYTES = 48;
 export class BatchSizeEstimate {
   bytes = BATCH_BYTES_MIN;
 
-  observe(bytes: number, filled: boolean, compression: CompressionEstimate): void {
-    const ceiling = Math.min(BATCH_BYTES_MAX, COMMIT_BYTES / compression.ratio);
+  observe(bytes: number, filled: boolean, compressionRatio: number): void {
+    const ceiling = Math.min(BATCH_BYTES_MAX, COMMIT_BYTES / compressionRatio);
     const next = filled ? this.bytes * 2 : bytes < this.bytes / 2 ? this.bytes * 0.9 : this.bytes;
     this.bytes = Math.max(BATCH_BYTES_MIN, Math.min(ceiling, next));
   }
 }
 
 export class Accumulator {
-  /** Batches handed over so far. */
-  batches = 0;
-  readonly size = new BatchSizeEstimate();
-  #waiting: PendingShare[] = [];
+  readonly #size = new BatchSizeEstimate();
+  #queue: (PendingShare | HeldTurn)[] = [];
+  #running = false;
+  #batches = 0;
 
-  constructor(private readonly compression: CompressionEstimate, private readonly counters: Counters) {}
+  constructor(
+    private readonly writer: BatchWriter,
+    private readonly counters: Counters,
+    private readonly onIdle: () => void,
+  ) {}
 
-  get empty(): boolean {
-    return this.#waiting.length === 0;
+  get idle(): boolean {
+    return !this.#running;
   }
 
-  add(share: PendingShare): void {
-    this.#waiting.push(share);
+  /** How many batches have had their turn. */
+  get batches(): number {
+    return this.#batches;
   }
 
-  /** The oldest shares that can commit together: at least one, all routed by one table state. A packed one goes alone. */
-  take(): PendingShare[] {
-    const waiting = this.#waiting;
-    const limit = this.size.bytes;
-    let [count, bytes, guards] = [0, 0, 0];
-    let filled = false;
-    for (; count < waiting.length; count++) {
-      const share = waiting[count];
-      const size = shareBytes(share) + SHARE_BYTES + (share.call.mark?.key.length ?? 0);
-      if (share.call.state !== waiting[0].call.state || (share.call.guard && ++guards > GUARDS_MAX)) break;
-      if (count > 0 && (share.call.rows instanceof PackedRows || waiting[0].call.rows instanceof PackedRows)) break;
-      if ((filled = count > 0 && bytes + size > limit)) break;
-      bytes += size;
+  send(message: PendingShare | HeldTurn): void {
+    this.#queue.push(message);
+    if (this.#running) return;
+    this.#running = true;
+    // Shares that come in this same tick join the batch.
+    queueMicrotask(() => this.#run());
+  }
+
+  async #run(): Promise<void> {
+    while (this.#queue.length > 0) {
+      const [next] = this.#queue;
+      if (typeof next === "function") {
+        this.#queue.shift();
+        await new Promise<void>(next);
+      } else {
+        const batch = this.#takeBatch(next);
+        this.#reply(batch, await this.writer.write(next.table, batch));
+      }
+      if (this.#queue.length === 0) await this.writer.pause();
     }
-    this.size.observe(bytes, filled, this.compression);
-    this.batches++;
+    this.#running = false;
+    this.onIdle();
+  }
+
+  /** The oldest shares that can commit together: all are routed by one table state, and a packed one goes alone. */
+  #takeBatch(first: PendingShare): PendingShare[] {
+    let count = 0;
+    let bytes = 0;
+    let guards = 0;
+    let filled = false;
+    for (const share of this.#queue) {
+      if (typeof share === "function" || share.call.state !== first.call.state) break;
+      if (share.call.guard) guards++;
+      if (count > 0 && (guards > GUARDS_MAX || isPacked(share) || isPacked(first))) break;
+      const size = shareBytes(share) + SHARE_BYTES + (share.call.mark?.key.length ?? 0);
+      filled = count > 0 && bytes + size > this.#size.bytes;
+      if (filled) break;
+      bytes += size;
+      count++;
+    }
+    this.#size.observe(bytes, filled, this.writer.compressionRatio);
+    this.#batches++;
     this.counters.batchesOpened++;
-    this.#waiting = waiting.slice(count);
-    waiting.length = count;
-    return waiting;
+    return this.#queue.splice(0, count) as PendingShare[];
   }
 
-  /** Puts a batch that has to be decided again back in front. */
-  putBack(batch: readonly PendingShare[]): void {
-    this.#waiting = batch.concat(this.#waiting);
+  #reply(batch: readonly PendingShare[], answers: Answers): void {
+    const again = batch.filter((_, index) => answers[index] === undefined);
+    if (again.length > 0) this.#queue = [...again, ...this.#queue];
+    const [first] = answers;
+    // With KV down, each later batch would only wait out a deadline of its own.
+    const hopeless = first?.kind === "failed" && hasCode(first.error, "unavailable") ? this.#takeAllShares() : [];
+    answers.forEach((answer, index) => answer && batch[index].reply(answer));
+    for (const share of hopeless) share.reply(first!);
   }
 
-  takeAll(): PendingShare[] {
-    return this.#waiting.splice(0);
+  #takeAllShares(): PendingShare[] {
+    const shares = this.#queue.filter((message) => typeof message !== "function");
+    this.#queue = this.#queue.filter((message) => typeof message === "function");
+    return shares;
   }
 }

@@ -1,14 +1,14 @@
 // Joins neighbouring tiny entries into one compressed entry. The commit that writes it deletes them: a reader lists
 // from its position and finds whichever covers it, and both say the same, so no grace period is needed.
 import type { Layout } from "../../storage/codec/columns.ts";
-import { Missing, Stage } from "../../storage/kv/blobs.ts";
+import { Stage } from "../../storage/kv/blobs.ts";
 import { type Commit, together } from "../../storage/kv/commit.ts";
 import type { Cell } from "../../storage/schema/types.ts";
+import type { BucketAddress } from "../wal/address.ts";
 import { encodeBody, encodeEntry, INLINE_BYTES_MAX, TINY_BYTES, type WalEntry } from "../wal/entry.ts";
+import type { Head } from "../wal/head.ts";
 import { readEntries } from "../wal/log_reader.ts";
-import type { Manifest } from "../wal/manifests.ts";
-import type { Bucket } from "./bucket.ts";
-import { publish } from "./flush.ts";
+import type { Manifest, ManifestEdit } from "../wal/manifest.ts";
 
 const PACK_BYTES_MAX = 128 << 10;
 const PACK_ENTRIES_MAX = 600;
@@ -28,11 +28,11 @@ interface TinyEntries {
 }
 
 /** The first stretch of tiny entries that is worth joining. */
-async function findStretch({ wal, shard }: Bucket, manifest: Manifest): Promise<TinyEntries> {
-  let packed = Math.max(manifest.packed, manifest.logStart.position);
+async function findTinyEntries({ blobs, shard }: BucketAddress, manifest: Manifest): Promise<TinyEntries> {
+  let packed = repackStart(manifest);
   let entries: WalEntry[] = [];
   let bytes = 0;
-  for await (const [entry] of readEntries(wal.blobs, shard, packed, manifest.flushed)) {
+  for await (const [entry] of readEntries(blobs, shard, packed, manifest.flushed)) {
     const tiny = isTiny(entry);
     if (tiny) {
       entries.push(entry);
@@ -41,12 +41,14 @@ async function findStretch({ wal, shard }: Bucket, manifest: Manifest): Promise<
       if (bytes < PACK_BYTES_MAX && entries.length < PACK_ENTRIES_MAX && positions < PACK_POSITIONS_MAX) continue;
     }
     if (entries.length >= PACK_ENTRIES_MIN) return { entries, packed: entry.endPosition };
-    [entries, bytes, packed] = [[], 0, entry.endPosition];
+    entries = [];
+    bytes = 0;
+    packed = entry.endPosition;
   }
   return { entries: entries.length < PACK_ENTRIES_MIN ? [] : entries, packed };
 }
 
-async function packing({ wal: { blobs }, shard }: Bucket, entries: readonly WalEntry[]): Promise<Commit> {
+async function packing({ blobs, shard }: BucketAddress, entries: readonly WalEntry[]): Promise<Commit> {
   const layouts = new Map<number, Layout>(entries.flatMap(({ columns }) => columns.layouts()));
   const columns = [...layouts].map(([id, layout]) => {
     const cells: Cell[] = [];
@@ -66,31 +68,29 @@ async function packing({ wal: { blobs }, shard }: Bucket, entries: readonly WalE
   return together({ sets: [[deletes.pop()!, value]], deletes }, await stage.publishing());
 }
 
-/** Repacks one stretch of flushed entries, and returns whether there may be more. */
-export async function repackOnce(bucket: Bucket): Promise<boolean> {
-  const { manifests } = bucket.wal;
-  const manifest = manifests.known;
-  const start = Math.max(manifest.packed, manifest.logStart.position);
+export interface Repacking {
+  readonly edit: ManifestEdit;
+  /** With none, the edit only says how far there is nothing to join. */
+  readonly commit: Commit | undefined;
+}
+
+export function repackStart({ packed, logStart }: Manifest): number {
+  return Math.max(packed, logStart.position);
+}
+
+/** The next stretch of flushed entries to repack, if any is due. */
+export async function planRepacking(
+  address: BucketAddress,
+  manifest: Manifest,
+  head: Head,
+): Promise<Repacking | undefined> {
+  const start = repackStart(manifest);
   // Reading large entries only to learn that they are large would cost as much as writing them did.
-  if (bucket.wal.head.tiny <= start) return false;
-  if (manifest.flushed - start < PACK_ENTRIES_MIN) return false;
-  let found: TinyEntries;
-  try {
-    found = await findStretch(bucket, manifest);
-  } catch (error) {
-    if (error instanceof Missing && (await manifests.refresh()).logStart.position > start) return true;
-    throw error;
-  }
-  const { entries, packed } = found;
-  if (entries.length === 0 && packed === start) return false;
+  if (head.tiny <= start || manifest.flushed - start < PACK_ENTRIES_MIN) return undefined;
+  const { entries, packed } = await findTinyEntries(address, manifest);
+  if (entries.length === 0 && packed === start) return undefined;
   // Two repackings of one stretch could each delete what the other wrote, so the manifest lets only one through.
-  const repacks = manifest.repacks + 1;
-  const commit = entries.length > 0 ? await packing(bucket, entries) : undefined;
-  await publish(
-    bucket,
-    (newest) =>
-      newest.repacks === manifest.repacks && newest.logStart.position <= start ? { packed, repacks } : undefined,
-    commit,
-  );
-  return entries.length > 0;
+  const edit: ManifestEdit = ({ repacks, logStart }) =>
+    repacks === manifest.repacks && logStart.position <= start ? { packed, repacks: repacks + 1 } : undefined;
+  return { edit, commit: entries.length > 0 ? await packing(address, entries) : undefined };
 }

@@ -2,6 +2,7 @@
 // runs on top of, for an append, a copy of the rows that it had.
 import { conflict, type FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
+import { Swept } from "../bucket/swept.ts";
 import { RowCopy } from "../layout/row_copy.ts";
 import { changeLayout } from "../layout/seal.ts";
 import { type StagedBucket, Switches } from "../layout/switch.ts";
@@ -112,23 +113,23 @@ function committedOthers(): FreshetError {
 }
 
 /**
- * The plan and the messages must have been checked. A repeat is known by its plan, or by `keyed.name`, and then it is
+ * The plan and the messages must have been checked. A repeat is known by its plan, or by `given.name`, and then it is
  * for the caller to compare the digests.
  */
 export async function commitBulk(
   table: OpenTable,
   plan: BulkPlan,
   messages: readonly BulkMessage[],
-  keyed: { name?: string; digest?: string; callId?: string } = {},
+  given: { name?: string; digest?: string; callId?: string } = {},
 ): Promise<Committed> {
   const state = await table.actor.refresh();
   const touched = touchedBy(state, plan, messages);
   const rows = messages.reduce((sum, { rows }) => sum + rows, 0);
-  const { name = plan.id, digest = digestOf(messages, rows), callId } = keyed;
+  const { name = plan.id, digest = digestOf(messages, rows), callId } = given;
   const done = { rows, digest, time: table.context.host.now() };
   const earlier = async (): Promise<Committed | undefined> => {
     const found = await readReceipt(state.blobs, name);
-    if (!keyed.name && (found?.digest ?? digest) !== digest) throw committedOthers();
+    if (!given.name && (found?.digest ?? digest) !== digest) throw committedOthers();
     return found && { ...found, rows: found.rows!, duplicate: isOfAnotherCall(found, callId) };
   };
   if (touched.length === 0) return await earlier() ?? { ...done, duplicate: false };
@@ -137,7 +138,9 @@ export async function commitBulk(
     for (const [index, { record, heads }] of (await verify(state, plan, touched)).entries()) {
       if (plan.mode === "overwrite" || heads.every((head) => head.time === 0)) continue;
       const { id, buckets } = touched[index];
-      await (touched[index].copy = new RowCopy(table, state, id, record!.live!, buckets, stage)).copyRows(() => {});
+      const copy = new RowCopy(table, state, id, record!.live!, buckets, stage);
+      touched[index].copy = copy;
+      await copy.copyRows(() => {});
     }
     await stage.spill();
     const stages = messages.filter(({ buckets }) =>
@@ -158,11 +161,12 @@ export async function commitBulk(
       return switches.toChange({ ...done, duplicate: false }, stages);
     });
   } catch (error) {
+    if (!hasCode(error, "conflict") && !(error instanceof Swept)) throw error;
     // What changed the partitions since the plan may have been this very write.
-    const repeat = (hasCode(error, "conflict") || hasCode(error, "corrupt")) && await table.actor.refresh() &&
-      await earlier();
+    await table.actor.refresh();
+    const repeat = await earlier();
     if (repeat) return repeat;
-    if (hasCode(error, "corrupt")) await verify(state, plan, touched);
+    if (error instanceof Swept) await verify(state, plan, touched);
     throw error;
   }
 }

@@ -3,8 +3,6 @@ import { conflict, hasCode } from "../../storage/errors.ts";
 import { type Chunk, readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { Pacer } from "../../storage/pacer.ts";
-import { Room } from "../../storage/room.ts";
-import type { Context } from "../context.ts";
 import { checkNoOptions } from "../jobs/import.ts";
 import { inSource } from "../jobs/source_rows.ts";
 import { checkKeyed } from "../layout/checks.ts";
@@ -12,7 +10,7 @@ import { keyDigest } from "../metadata/job_records.ts";
 import { isOfAnotherCall, readReceipt, type Receipt } from "../metadata/receipts.ts";
 import type { OpenTable } from "../router/router.ts";
 import { Fingerprint, keyReused } from "../tablet/marks.ts";
-import { markKey, prepare } from "../write/write.ts";
+import { checkCall, markKey } from "../write/check.ts";
 import { commitBulk } from "./committer.ts";
 import type { BulkRequest } from "./plan.ts";
 import { planBulk } from "./planner.ts";
@@ -25,16 +23,6 @@ export interface LoadRequest extends Omit<BulkRequest, "statistics">, SourceOpti
   readonly idempotencyKey?: string;
   readonly callId?: string;
   readonly signal?: AbortSignal;
-}
-
-const WRITING_MAX = 2;
-const rooms = new WeakMap<Context, Room>();
-
-/** A writer fills half of the budget for buffers, so only a few loads write at once. The others wait in their spools. */
-function turnToWrite(context: Context, signal: AbortSignal | undefined): Promise<Disposable> {
-  const room = rooms.get(context) ?? new Room(WRITING_MAX);
-  rooms.set(context, room);
-  return room.enter(1, undefined, signal);
 }
 
 export async function load(
@@ -61,7 +49,7 @@ export async function load(
       await pacer.pause();
       signal?.throwIfAborted();
       try {
-        const { rows } = prepare(state, chunk.rows, { op: "upsert" });
+        const { rows } = checkCall(state, chunk.rows, { op: "upsert" });
         if (name) print.rows(metadata.columns, rows, false);
         if (repeating) continue;
         statistics.add(rows);
@@ -78,7 +66,7 @@ export async function load(
     return { rows: found.rows!, duplicate: isOfAnotherCall(found, callId) };
   };
   if (repeating) return repeat(repeating);
-  using _turn = spool.isSmall ? undefined : await turnToWrite(table.context, signal);
+  using _turn = spool.isSmall ? undefined : await table.context.rooms.loads.enter(1, undefined, signal);
   try {
     const plan = await planBulk(table, { mode, buckets, statistics: statistics.partitions });
     const writer = new PlanWriter(table, plan, state);

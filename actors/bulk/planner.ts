@@ -1,11 +1,12 @@
-// Turns statistics into a plan. The arithmetic is pure; `planBulk` only gathers what the partitions hold now.
+// Turns statistics into a plan, which also says what its partitions hold now.
 import { conflict, type FreshetError } from "../../storage/errors.ts";
 import { randomId } from "../../storage/host.ts";
 import { deepFreeze } from "../../storage/table/metadata_data.ts";
 import { checkKeyed } from "../layout/checks.ts";
 import { type Amount, NOTHING, sizeBuckets } from "../layout/growth.ts";
-import { type BucketCount, type PartitionId, partitionName, readPartitions } from "../metadata/partitions.ts";
-import { contentsOf, headsOf } from "../read/contents.ts";
+import { type BucketCount, type PartitionId, partitionName, readPartitions, shardAt } from "../metadata/partitions.ts";
+import { onOneLayout } from "../metadata/staleness.ts";
+import { headsOf, measure } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { BulkPlan, BulkRequest, PlannedPartition } from "./plan.ts";
 import { checkRequest, partitionWith } from "./shapes.ts";
@@ -17,8 +18,7 @@ export function countDiffers(label: string, has: number, wanted: number): Freshe
 
 export async function planBulk(table: OpenTable, input: BulkRequest): Promise<BulkPlan> {
   const { mode = "append", statistics, buckets: explicit } = checkRequest(input);
-  for (;;) {
-    const state = await table.actor.refresh();
+  return await onOneLayout(table.actor, async (state) => {
     checkKeyed(state, "bulk write to");
     const { metadata } = state;
     const totals = new Map<string, PartitionId & Amount>();
@@ -39,15 +39,16 @@ export async function planBulk(table: OpenTable, input: BulkRequest): Promise<Bu
       }
       let buckets = explicit ?? known;
       if (buckets === "postpone") {
-        const held = live && mode === "append" ? (await contentsOf(table, state, input, live))[0] : undefined;
+        const held = live && mode === "append"
+          ? await measure(state, table.bucket(state, input, shardAt(live, 0)))
+          : undefined;
         buckets = sizeBuckets(metadata.postpone, input, held ? { rows: held.rows, bytes: held.rowBytes } : NOTHING);
       }
       const writes = heads[index].reduce((sum, head) => sum + head.position, 0);
       const { values } = partitionName(metadata, input);
       partitions.push({ partition: values, buckets, baseline: { generation: live?.id ?? null, writes } });
     }
-    if (!state.hasSameLayoutAs(await table.actor.refresh())) continue;
     const id = randomId(table.context.host);
     return deepFreeze({ id, tableId: state.current.id, mode, partitions, routing: metadata.toJSON() });
-  }
+  });
 }

@@ -8,7 +8,7 @@ import { checkKeyed } from "../layout/checks.ts";
 import { partitionName } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { allRows, Paths } from "../router/paths.ts";
-import { checkRows } from "../write/call_checks.ts";
+import { checkRows } from "../write/check.ts";
 import { inWholeCall, rowSlices } from "../write/large_call.ts";
 import type { PartitionStatistics } from "./plan.ts";
 

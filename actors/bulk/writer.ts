@@ -3,26 +3,29 @@
 import type { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { conflict, type FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
+import type { Entry } from "../../storage/kv/store.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import { addStagedRun } from "../../storage/runs/staged_runs.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
-import type { Bucket } from "../bucket/bucket.ts";
+import { unlessSwept } from "../bucket/swept.ts";
 import { fewer, isOversize } from "../jobs/pieces.ts";
 import type { StagedBucket } from "../layout/switch.ts";
 import { Mailbox } from "../mailbox.ts";
 import { bucketTotal, type PartitionId, readPartitions, shardAt } from "../metadata/partitions.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
+import { withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { refreshingIfRefused } from "../read/columns.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { Changelog } from "../tablet/changelog.ts";
+import { Changelog, rowsAddedBy } from "../tablet/changelog.ts";
+import { idsNeeded } from "../tablet/decide.ts";
 import { needsOldValues, RowDraft } from "../tablet/draft.ts";
 import type { Share } from "../tablet/share.ts";
-import { idsNeeded } from "../tablet/tablet.ts";
 import { PAIR_MEMORY_BYTES, Tree, type Values } from "../tablet/tree.ts";
 import { encodeBody, NO_PAIRS } from "../wal/entry.ts";
-import { prepare } from "../write/write.ts";
+import { decodeHead } from "../wal/head.ts";
+import { checkCall } from "../write/check.ts";
 import { PlanRouter, type Routed } from "./bucket_of.ts";
 import type { BulkMessage, BulkPlan } from "./plan.ts";
 import { plannedPartitions } from "./shapes.ts";
@@ -34,6 +37,11 @@ export function writtenSincePlan({ label }: PartitionId): FreshetError {
   return conflict("concurrent_write", `Cannot bulk write: partition ${label} was written to after the plan. ${mend}`);
 }
 
+interface BaseBucket {
+  readonly bucket: BucketRef;
+  readonly head: Entry;
+}
+
 /** A bucket that only its writer can see. */
 class PrivateBucket {
   readonly staged: StagedBucket = { runs: [], rows: 0, entries: [] };
@@ -41,7 +49,7 @@ class PrivateBucket {
   puts = 0;
 
   /** `base` is the bucket that holds the rows it merges into, if any. */
-  constructor(readonly place: Omit<Routed, "rows">, readonly tree: Tree, readonly base: Bucket | undefined) {}
+  constructor(readonly place: Omit<Routed, "rows">, readonly tree: Tree, readonly base: BaseBucket | undefined) {}
 
   get memoryBytes(): number {
     return this.tree.bytes + this.changelog.bytes + (this.tree.pairs + this.changelog.length) * PAIR_MEMORY_BYTES;
@@ -75,12 +83,12 @@ export class PlanWriter {
       this.#checkOpen();
       // The rows that it merges into may be of any schema that the table had when the plan was made.
       if (!this.#router) await this.table.actor.refresh();
-      const call = await refreshingIfRefused(this.table.actor, (state) => {
+      const call = await withTableState(this.table.actor, (state) => {
         if (this.#router?.codecs !== state.codecs) {
           this.#partitions = plannedPartitions(state, this.plan);
           this.#router = new PlanRouter(this.plan, state.codecs);
         }
-        return prepare(state, rows, { op: "upsert", namedBy: this.namedBy });
+        return checkCall(state, rows, { op: "upsert", namedBy: this.namedBy });
       });
       const routed = call.rows.length === 0 ? [] : this.#router!.route(call);
       this.#ended = "an earlier write failed";
@@ -117,32 +125,33 @@ export class PlanWriter {
   }
 
   async #open(state: TableState, place: PrivateBucket["place"]): Promise<PrivateBucket> {
-    const { store, cache } = this.table.context;
+    const { cache } = this.table.context;
     const partition = this.#partitions[place.partition];
     const { baseline } = this.plan.partitions[place.partition];
-    let base: Bucket | undefined;
+    let base: BaseBucket | undefined;
     if (this.plan.mode === "append" && baseline.generation !== null) {
       const live = (await readPartitions(state, [partition]))[0]?.live;
       if (live?.id !== baseline.generation) throw writtenSincePlan(partition);
-      base = this.table.bucket(state, partition, shardAt(live, place.bucket % bucketTotal(live.buckets)));
-      const head = await store.get(base.wal.headKey);
-      if (head.value === null) base = undefined;
-      else await base.levelFully(head);
+      const bucket = this.table.bucket(state, partition, shardAt(live, place.bucket % bucketTotal(live.buckets)));
+      const head = await bucket.readHead();
+      if (decodeHead(head.value).position > baseline.writes) throw writtenSincePlan(partition);
+      if (head.value !== null) base = { bucket, head };
     }
     const draft = new PrivateBucket(place, new Tree(new RunReader(state.blobs, cache)), base);
     this.#drafts.set(`${place.partition}.${place.bucket}`, draft);
     return draft;
   }
 
-  async #oldValues({ tree, base, place }: PrivateBucket, keys: readonly string[]): Promise<Values> {
+  async #oldValues({ tree, base }: PrivateBucket, keys: readonly string[]): Promise<Values> {
     const values = await tree.lookup(keys);
     if (!base) return values;
     const missing = keys.flatMap((_, index) => values[index] === undefined ? [index] : []);
-    const stored = await base.lookup("rows", missing.map((index) => keys[index]));
-    if (base.tablet.position > this.plan.partitions[place.partition].baseline.writes) {
-      throw writtenSincePlan(base.partition);
-    }
-    missing.forEach((index, nth) => values[index] = stored[nth]);
+    const lookup = base.bucket.actor.lookup(base.head, "rows", missing.map((index) => keys[index]));
+    const stored = await unlessSwept(lookup, undefined);
+    // A table that has been dropped is not found.
+    if (!stored) await this.table.actor.refresh();
+    if (!stored || stored.isAhead) throw writtenSincePlan(base.bucket.partition);
+    for (const [nth, index] of missing.entries()) values[index] = stored.values[nth];
     return values;
   }
 
@@ -191,7 +200,7 @@ export class PlanWriter {
     const { changelog, staged } = draft;
     if (changelog.length === 0) return;
     draft.changelog = new Changelog();
-    staged.rows += changelog.rowsAdded;
+    staged.rows += rowsAddedBy(changelog.ops);
     for (const piece of changelog.toPieces(2 * this.table.context.tuning.entryBytes)) {
       const note = { commit: this.plan.id, count: piece.length, marks: NO_PAIRS, tombstones: NO_PAIRS };
       const { body, plainBytes } = encodeBody([note], piece, this.#estimates);
@@ -207,7 +216,7 @@ export class PlanWriter {
     this.#memoryBytes -= draft.memoryBytes;
     this.#stageChanges(draft);
     await addStagedRun(stage, staged.runs, tree.buffered(), { blockBytes, cache });
-    tree.rest([...staged.runs], draft.puts);
+    tree.setRuns([...staged.runs], draft.puts);
     if (stage.full) await stage.spill();
   }
 }

@@ -1,14 +1,13 @@
 // A bucket as it was at one feed key, on any instance, for as long as the grace period keeps what that takes.
 import { type Shard, shardName, type Stamp } from "../../storage/kv/keys.ts";
-import type { Bucket } from "../bucket/bucket.ts";
+import type { PastView } from "../bucket/bucket.ts";
+import { Swept } from "../bucket/swept.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { explain, headsAt, outlived, recheck } from "../read/frozen.ts";
+import { endOfLog, headsAt, recheck } from "../read/long_read.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { effectsOf } from "../tablet/changelog.ts";
-import { Tablet } from "../tablet/tablet.ts";
 import type { EntryItem } from "../wal/feed_item.ts";
-import type { Head } from "../wal/head.ts";
-import { readEntries } from "../wal/log_reader.ts";
+import type { CheckedHead } from "../wal/head.ts";
 import { commitsAfter } from "./commits.ts";
 
 /** A table at one moment. */
@@ -53,36 +52,30 @@ export async function endAt(
   table: OpenTable,
   state: TableState,
   moment: Moment,
-  bucket: Bucket,
-): Promise<{ position: number; offset: number; head: Head }> {
+  bucket: BucketRef,
+): Promise<{ position: number; offset: number; head: CheckedHead }> {
   const [entry] = await headsAt(table, state, moment.layout, [bucket]);
-  if (entry.value === null) await bucket.level(entry);
-  const head = bucket.wal.headIn(entry);
+  const head = await endOfLog(bucket, entry);
   const next = await successor(table, state, moment.stamp, bucket.shard);
-  if ((await recheck(table, state)).bounds.swept > moment.stamp) throw outlived();
+  if ((await recheck(table, state)).bounds.swept > moment.stamp) throw new Swept();
   const { position, offset } = next && next.position < head.position ? next : head;
   return { position, offset, head };
 }
 
-/** A tablet of its own that holds the bucket's rows as of that moment. */
-export async function tabletAt(table: OpenTable, state: TableState, moment: Moment, bucket: Bucket): Promise<Tablet> {
+/** The bucket's rows as of that moment. */
+export async function viewAt(
+  table: OpenTable,
+  state: TableState,
+  moment: Moment,
+  bucket: BucketRef,
+): Promise<PastView> {
   const { cache } = table.context;
-  const name = `${state.keys.space}.${shardName(bucket.shard)}@${moment.stamp}`;
-  const cached = cache.use(cache.named<Tablet>(name));
+  const name = `${bucket.name}@${moment.stamp}`;
+  const cached = cache.use(cache.named<PastView>(name));
   if (cached) return cached;
-  const end = await endAt(table, state, moment, bucket);
-  const manifest = await bucket.wal.manifests.at(end.position);
-  if (!manifest) throw outlived();
-  const tablet = new Tablet(state.blobs, cache);
-  tablet.adopt(manifest);
-  try {
-    for await (const [entry, from] of readEntries(state.blobs, bucket.shard, tablet.position, end.position)) {
-      tablet.apply(effectsOf(entry, from, end.position, true));
-    }
-  } catch (error) {
-    throw await explain(error, table, state, moment.layout, [bucket], tablet.position);
-  }
+  const { head, position } = await endAt(table, state, moment, bucket);
+  const view = await bucket.actor.viewAt(head, position);
   // Its manifests may have gone with its generation while they were being read.
   await headsAt(table, state, moment.layout, []);
-  return cache.hold(tablet, tablet.memoryBytes + 1000, name).value!;
+  return cache.hold(view, view.memoryBytes + 1000, name).value!;
 }

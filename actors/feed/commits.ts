@@ -52,7 +52,8 @@ export async function* feedSlices(
       }
       if (++count < SLICE_COMMITS && slice.items.size < SLICE_SHARDS) continue;
       yield slice;
-      [slice, count] = [undefined, 0];
+      slice = undefined;
+      count = 0;
     }
   }
   if (slice) yield slice;

@@ -77,7 +77,10 @@ export class Consumers {
 
   async drop(name: string): Promise<void> {
     let found = false;
-    await this.#update(name, (stored) => void (found ||= stored !== undefined));
+    await this.#update(name, (stored) => {
+      if (stored) found = true;
+      return undefined;
+    });
     if (!found) throw new FreshetError("not_found", `There is no consumer ${show(name)}. describe() lists them.`);
   }
 

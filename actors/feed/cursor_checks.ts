@@ -7,7 +7,7 @@ import { crc32 } from "node:zlib";
 import { expired } from "../../storage/errors.ts";
 import type { Bounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { recheck } from "../read/frozen.ts";
+import { recheck } from "../read/long_read.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { Cursor } from "./cursor.ts";
 

@@ -7,7 +7,7 @@ import { checkLimit, chooseColumns } from "../../storage/query/projection.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { decodeRows, entryRows } from "../read/columns.ts";
-import { recheck } from "../read/frozen.ts";
+import { recheck } from "../read/long_read.ts";
 import type { ColdReader } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
 import { Op, opsIn, valuesIn } from "../tablet/changelog.ts";

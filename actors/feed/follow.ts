@@ -53,7 +53,9 @@ class Lease {
       }
       this.#renewLater();
     };
-    this.#cancel = this.port.host.timer(this.ms / 3, () => this.#renewing = renew(), true);
+    this.#cancel = this.port.host.timer(this.ms / 3, () => {
+      this.#renewing = renew();
+    }, true);
   }
 
   /** A lease that cannot be released runs out by itself. */

@@ -1,17 +1,18 @@
 // How far a reader is behind: the rest of its opening snapshot, and the changes after its cursor. The cost is bounded,
 // so a reader that is far behind gets a lower bound that says so.
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { type Shard, shardName } from "../../storage/kv/keys.ts";
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { readLog, readPairs } from "../bucket/swept.ts";
 import { bucketTotal, generationAt, listPartitions, type PartitionId, shardAt } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { Op, opsIn } from "../tablet/changelog.ts";
+import { opsIn, rowsAddedBy } from "../tablet/changelog.ts";
 import { changeCount, decodeFeedCommit, type EntryItem } from "../wal/feed_item.ts";
 import { decodeHead, type Head } from "../wal/head.ts";
-import { readEntries } from "../wal/log_reader.ts";
-import { tabletAt } from "./as_of.ts";
+import { viewAt } from "./as_of.ts";
 import { unreadSpan } from "./commits.ts";
 import type { Cursor } from "./cursor.ts";
 
@@ -114,49 +115,44 @@ class LagCount {
   /** The rows that the snapshot has yet to give of one bucket. */
   async #snapshotRows({ partition, shard, row }: SnapshotBucket, head: Head): Promise<number> {
     const { table, state, cursor } = this;
+    const bucket = table.bucket(state, partition, shard);
     const next = this.#entries.get(shardName(shard))?.first;
     const end = next && next.position < head.position ? next : head;
     try {
       if (!state.keyed) {
         if (end.offset === 0 || row > 0 || cursor.cold) return end.offset - row;
-        return end.offset - (await table.bucket(state, partition, shard).wal.manifests.refresh()).logStart.offset;
+        return end.offset - (await bucket.actor.manifest()).logStart.offset;
       }
-      if (state.metadata.changelog === "wal") return await this.#rowsByReading(partition, shard) - row;
-      return head.rows - await this.#rowsAdded(shard, end, head) - row;
+      if (state.metadata.changelog === "wal") return await this.#rowsByReading(bucket) - row;
+      return head.rows - await this.#rowsAdded(bucket, end, head) - row;
     } catch (error) {
       // The snapshot has expired, which its reader will hear of.
-      if (!hasCode(error, "corrupt") && !hasCode(error, "cursor_expired")) throw error;
+      if (!hasCode(error, "cursor_expired")) throw error;
       this.more = true;
       return 0;
     }
   }
 
   /** How many rows the changes from `start` to `head` added. Those that there is no time to read count as inserts. */
-  async #rowsAdded(shard: Shard, start: Pick<Head, "position" | "offset">, head: Head): Promise<number> {
+  async #rowsAdded(bucket: BucketRef, start: Pick<Head, "position" | "offset">, head: Head): Promise<number> {
     let added = head.offset - start.offset;
     if (added === 0 || this.#isSpent()) return added;
-    for await (const [entry, position] of readEntries(this.state.blobs, shard, start.position, head.position)) {
+    for await (const [entry, position] of readLog(bucket, start.position, head.position)) {
       if (this.#isSpent()) break;
       this.#bytesLeft -= entry.storedBytes;
-      for (const op of opsIn(entry, entry.rowAt(position), entry.rowAt(head.position))) {
-        added -= op === Op.insert ? 0 : op === Op.delete ? 2 : 1;
-      }
+      const ops = opsIn(entry, entry.rowAt(position), entry.rowAt(head.position));
+      added += rowsAddedBy(ops) - ops.length;
     }
     return added;
   }
 
   /** A `wal` table writes without looking, so its head does not count its rows. */
-  async #rowsByReading(partition: PartitionId, shard: Shard): Promise<number> {
+  async #rowsByReading(bucket: BucketRef): Promise<number> {
     const { table, state, cursor: { stamp, snapshot } } = this;
     if (this.#isSpent()) return 0;
-    const tablet = await tabletAt(
-      table,
-      state,
-      { stamp, layout: snapshot!.layout },
-      table.bucket(state, partition, shard),
-    );
+    const view = await viewAt(table, state, { stamp, layout: snapshot!.layout }, bucket);
     let rows = 0;
-    for await (const { values } of tablet.rows.snapshot().pairs(CHUNKS_AHEAD)) {
+    for await (const { values } of readPairs(bucket, view.rows(), CHUNKS_AHEAD)) {
       if (this.#isSpent()) break;
       this.#bytesLeft -= values.reduce((sum, value) => sum + value.length, 0);
       rows += values.filter(isRow).length;

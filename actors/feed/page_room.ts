@@ -1,22 +1,16 @@
 // Bounds the pages of changes that an instance builds at once for its users. The others wait their turn, and a page
 // holds its place only while it is read from KV, so no reader can keep another waiting.
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
-import { KIB, MIB } from "../../storage/limits.ts";
-import { Room } from "../../storage/room.ts";
+import { KIB } from "../../storage/limits.ts";
 import type { Context } from "../context.ts";
 
 /** A smaller page takes no place, so that live followers do not wait behind readers that catch up. */
 const FREE_BYTES = 128 * KIB;
-const ROOM_BYTES = 16 * MIB;
-
-const rooms = new WeakMap<Context, Room>();
 
 /** Runs `build`, for a page of about `bytes`, once there is room. */
 export async function inPageRoom<T>(context: Context, bytes: number, build: () => Promise<T>): Promise<T> {
   if (bytes <= FREE_BYTES) return build();
-  const room = rooms.get(context) ?? new Room(ROOM_BYTES);
-  rooms.set(context, room);
-  using _place = await room.enter(bytes);
+  using _reservation = await context.rooms.feedPages.enter(bytes);
   collectIfWorthwhile();
   return await build();
 }

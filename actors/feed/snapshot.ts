@@ -6,17 +6,18 @@ import { filterPairs } from "../../storage/runs/merge.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import { parseWhere } from "../../storage/schema/filter.ts";
 import type { Column } from "../../storage/schema/types.ts";
-import type { Bucket } from "../bucket/bucket.ts";
+import { readLog, readPairs } from "../bucket/swept.ts";
 import { bucketTotal, generationAt, listPartitions, shardAt } from "../metadata/partitions.ts";
+import { onOneLayout } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { decodeRows, entryRows } from "../read/columns.ts";
-import { explain, headsAt } from "../read/frozen.ts";
+import { headsAt } from "../read/long_read.ts";
 import { FIRST_PLACE, type Place } from "../read/page_token.ts";
 import type { ColdReader } from "../read/scan.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
-import { readEntries } from "../wal/log_reader.ts";
-import { endAt, type Moment, tabletAt } from "./as_of.ts";
+import { endAt, type Moment, viewAt } from "./as_of.ts";
 import type { Cursor } from "./cursor.ts";
 import { feedPartition, PAGE_BYTES, type RowSegment } from "./page.ts";
 
@@ -25,13 +26,10 @@ const CURSOR_KEY_BYTES = 200;
 const CHUNKS_AHEAD = 64;
 
 /** The table's newest feed key, and a state whose layout is the one in force there. */
-export async function momentNow(table: OpenTable): Promise<{ state: TableState; moment: Moment }> {
-  for (let state = await table.actor.state();;) {
-    const stamp = await lastStamp(state);
-    if (state.hasSameLayoutAs(state = await table.actor.refresh())) {
-      return { state, moment: { stamp, layout: state.current.layout } };
-    }
-  }
+export function momentNow(table: OpenTable): Promise<{ state: TableState; moment: Moment }> {
+  return onOneLayout(table.actor, async (state) => {
+    return { state, moment: { stamp: await lastStamp(state), layout: state.current.layout } };
+  });
 }
 
 export async function snapshotCursor(table: OpenTable): Promise<Cursor> {
@@ -102,7 +100,7 @@ export class SnapshotPage {
     return undefined;
   }
 
-  #add(bucket: Bucket, row: number, after: RowSegment["after"], bytes: number): void {
+  #add(bucket: BucketRef, row: number, after: RowSegment["after"], bytes: number): void {
     const { length } = after;
     this.room -= length;
     this.bytesRoom -= bytes;
@@ -122,34 +120,30 @@ export class SnapshotPage {
     });
   }
 
-  async #keyedRows(bucket: Bucket, from: Place): Promise<Place | undefined> {
+  async #keyedRows(bucket: BucketRef, from: Place): Promise<Place | undefined> {
     const { table, state } = this;
-    const tablet = await tabletAt(table, state, this.#moment, bucket);
+    const view = await viewAt(table, state, this.#moment, bucket);
     const decoder = state.codecs.decoderOf(this.columns);
-    const source = tablet.rows.snapshot(rangesFrom([EVERY_KEY], from.key)).pairs(CHUNKS_AHEAD);
+    const source = readPairs(bucket, view.rows(rangesFrom([EVERY_KEY], from.key)), CHUNKS_AHEAD);
     let { row, skip: toSkip } = from;
     // The last prefix met, and how many rows so far have had it.
     let [key, skip] = [from.key, 0];
-    try {
-      for await (const { keys, values } of filterPairs(source, isRow)) {
-        const start = Math.min(toSkip, keys.length);
-        toSkip -= start;
-        let [end, bytes] = [start, 0];
-        while (end < keys.length && end - start < this.room && bytes < this.bytesRoom) bytes += values[end++].length;
-        if (end > start) this.#add(bucket, row, decodeRows(decoder, values.slice(start, end)), bytes);
-        row += end - start;
-        const prefix = keys[Math.min(end, keys.length - 1)].slice(0, CURSOR_KEY_BYTES);
-        let first = end;
-        while (first > 0 && keys[first - 1] >= prefix) first--;
-        [key, skip] = [prefix, end - first + (first === 0 && prefix === key ? skip : 0)];
-        if (end < keys.length) return { ...from, row, key, skip };
-      }
-    } catch (error) {
-      throw await explain(error, table, state, this.#moment.layout, [bucket]);
+    for await (const { keys, values } of filterPairs(source, isRow)) {
+      const start = Math.min(toSkip, keys.length);
+      toSkip -= start;
+      let [end, bytes] = [start, 0];
+      while (end < keys.length && end - start < this.room && bytes < this.bytesRoom) bytes += values[end++].length;
+      if (end > start) this.#add(bucket, row, decodeRows(decoder, values.slice(start, end)), bytes);
+      row += end - start;
+      const prefix = keys[Math.min(end, keys.length - 1)].slice(0, CURSOR_KEY_BYTES);
+      let first = end;
+      while (first > 0 && keys[first - 1] >= prefix) first--;
+      [key, skip] = [prefix, end - first + (first === 0 && prefix === key ? skip : 0)];
+      if (end < keys.length) return { ...from, row, key, skip };
     }
   }
 
-  async #coldRows(bucket: Bucket, from: Place, toOffset: number): Promise<Place | undefined> {
+  async #coldRows(bucket: BucketRef, from: Place, toOffset: number): Promise<Place | undefined> {
     if (!this.#cold) return undefined;
     const { partition, shard } = bucket;
     const { columns } = this;
@@ -165,29 +159,24 @@ export class SnapshotPage {
   }
 
   /** Retention trims nothing while one of a table's own readers is in a snapshot, so the log start holds still. */
-  async #logRows(bucket: Bucket, from: Place): Promise<Place | undefined> {
+  async #logRows(bucket: BucketRef, from: Place): Promise<Place | undefined> {
     const { table, state } = this;
     const end = await endAt(table, state, this.#moment, bucket);
-    const { logStart } = await bucket.wal.manifests.refresh();
+    const { logStart } = await bucket.actor.manifest();
     const stop = from.row < logStart.offset && await this.#coldRows(bucket, from, logStart.offset);
     if (stop) return stop;
-    let position = Math.max(from.position, logStart.position);
+    const position = Math.max(from.position, logStart.position);
     let row = Math.max(from.row, logStart.offset);
-    try {
-      for await (const [entry, at] of readEntries(state.blobs, bucket.shard, position, end.position)) {
-        const { length, plainBytes } = entry.columns;
-        const start = row - entry.firstOffset;
-        const last = Math.min(length, end.offset - entry.firstOffset);
-        const count = this.#full ? 0 : Math.min(last - start, this.room);
-        if (count > 0) {
-          this.#add(bucket, row, entryRows(entry, this.columns, start, start + count), plainBytes * count / length);
-        }
-        row += Math.max(0, count);
-        if (start + count < last) return { ...from, position: at, row };
-        position = entry.endPosition;
+    for await (const [entry, at] of readLog(bucket, position, end.position)) {
+      const { length, plainBytes } = entry.columns;
+      const start = row - entry.firstOffset;
+      const last = Math.min(length, end.offset - entry.firstOffset);
+      const count = this.#full ? 0 : Math.min(last - start, this.room);
+      if (count > 0) {
+        this.#add(bucket, row, entryRows(entry, this.columns, start, start + count), plainBytes * count / length);
       }
-    } catch (error) {
-      throw await explain(error, table, state, this.#moment.layout, [bucket], position);
+      row += Math.max(0, count);
+      if (start + count < last) return { ...from, position: at, row };
     }
   }
 }

@@ -1,8 +1,8 @@
 // Retention first publishes the feed's new start. This then moves each bucket's log start up to it.
-import { discard } from "../../storage/kv/trash.ts";
-import { flush, publish, unlessSwept } from "../bucket/flush.ts";
-import type { Budget } from "../budget.ts";
 import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { discard } from "../../storage/kv/trash.ts";
+import { unlessSwept } from "../bucket/swept.ts";
+import type { Budget } from "../budget.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
@@ -10,22 +10,14 @@ import type { EntryItem } from "../wal/feed_item.ts";
 import { feedSlices } from "./commits.ts";
 
 async function trimBucket(table: OpenTable, state: TableState, item: EntryItem): Promise<void> {
-  const { store } = table.context;
-  const shard = { generation: item.generation, bucket: item.bucket };
-  const bucket = table.bucket(state, item.partition, shard);
+  const bucket = table.bucket(state, item.partition, { generation: item.generation, bucket: item.bucket });
   const logStart = { position: item.position + 1, offset: item.offset + item.count, bytes: item.bytes };
-  const head = await store.get(bucket.wal.headKey);
-  const swept = head.value === null || await unlessSwept(bucket, async () => {
-    await bucket.levelFully(head);
-    if (bucket.tablet.manifest.flushed < logStart.position) await flush(bucket, true);
-    while (bucket.wal.manifests.known.logStart.position < logStart.position) {
-      await publish(bucket, (newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
-    }
-  });
-  if (!swept) return;
+  const head = await bucket.readHead();
+  const isTrimmed = head.value !== null && await unlessSwept(bucket.actor.trim(head, logStart).then(() => true), false);
+  if (isTrimmed) return;
   // Its generation has been swept, all but the entries that the feed still named.
-  const trash = discard(state.blobs, { shard: { ...shard, entriesBelow: logStart.position } });
-  await store.tryCommit("trim the log", { checks: [state.check], sets: [trash] });
+  const trash = discard(state.blobs, { shard: { ...bucket.shard, entriesBelow: logStart.position } });
+  await table.context.store.tryCommit("trim the log", { checks: [state.check], sets: [trash] });
 }
 
 /** Brings the buckets' log starts up to the feed's. Returns whether it got there. */

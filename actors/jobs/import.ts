@@ -1,5 +1,5 @@
 // Feeds a source through ordinary writes, a chunk at a time. With an idempotency key it is a job: its record says which
-// chunk is next and what came before, so that a later run skips those and applies the interrupted one exactly once.
+// chunk is next and what came before, so that a repeat skips those and applies the interrupted one exactly once.
 import { invalid } from "../../storage/errors.ts";
 import { type Chunk, readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
@@ -12,14 +12,14 @@ import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { toRows } from "../../storage/schema/rows.ts";
 import { type JobRecord, keyDigest } from "../metadata/job_records.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { recheck } from "../read/frozen.ts";
+import { recheck } from "../read/long_read.ts";
 import { allRows } from "../router/paths.ts";
 import type { OpenTable } from "../router/router.ts";
 import { Fingerprint, keyReused } from "../tablet/marks.ts";
 import type { Call, Skipped } from "../tablet/share.ts";
+import { checkCall, markKey, type WriteRequest } from "../write/check.ts";
 import { pickRows, sift } from "../write/sift.ts";
 import type { Written } from "../write/tally.ts";
-import { markKey, prepare, type WriteRequest } from "../write/write.ts";
 import { fewer, isOversize, type PieceWriter, stepBatch, writeSome } from "./pieces.ts";
 import { inSource, placeOf } from "./source_rows.ts";
 
@@ -83,7 +83,7 @@ class ImportJob {
     return { callId: this.callId, changed: before.changed + written.changed, skipped };
   }
 
-  /** Reads the record, making it if this is the first run. */
+  /** Reads the record, making it if this is the first attempt. */
   async load(): Promise<void> {
     const { store, host } = this.table.context;
     const keys = [this.state.keys.named("job", this.#name), this.state.keys.named("finishedJob", this.#name)];
@@ -91,7 +91,9 @@ class ImportJob {
       const [open, finished] = await store.getMany(keys);
       const record = recordOf<ImportRecord>(finished) ?? recordOf<ImportRecord>(open);
       if (record) {
-        return void ([this.#record, this.#check] = [record, { key: open.key, versionstamp: open.versionstamp }]);
+        this.#record = record;
+        this.#check = { key: open.key, versionstamp: open.versionstamp };
+        return;
       }
       const first = encodeRecord({ batch: 0, openedAt: host.now(), digest: "" } satisfies ImportRecord);
       const { check } = (await recheck(this.table, this.state)).state;
@@ -101,7 +103,7 @@ class ImportJob {
     }
   }
 
-  /** Writes the next chunk, unless a run has. */
+  /** Writes the next chunk, unless an attempt has. */
   async send(rows: Rows, call: Call, request: WriteRequest, writePiece: PieceWriter): Promise<void> {
     const batch = this.#chunks++;
     const { op, rows: bound } = call;
@@ -130,7 +132,7 @@ class ImportJob {
     if (this.#record.batch !== this.#chunks) throw keyReused();
   }
 
-  /** If another run has changed the record, it takes that one's. */
+  /** If another attempt has changed the record, it takes that one's. */
   async #store(record: ImportRecord): Promise<void> {
     const { key } = this.#check;
     const value = encodeRecord(record);
@@ -146,7 +148,8 @@ class ImportJob {
       if (stuck) throw unavailable("record an import's progress", outcome.cause);
       return;
     }
-    [this.#record, this.#check] = [record, { key, versionstamp: outcome.versionstamp }];
+    this.#record = record;
+    this.#check = { key, versionstamp: outcome.versionstamp };
   }
 }
 
@@ -157,7 +160,7 @@ export function checkNoOptions(options: object, names: readonly string[], action
 }
 
 /** With no key, nobody else writes these rows, and there is no progress to store. */
-async function sendUnkeyed(count: number, request: WriteRequest, writePiece: PieceWriter): Promise<void> {
+async function sendWithNoJob(count: number, request: WriteRequest, writePiece: PieceWriter): Promise<void> {
   for (let left = allRows(count), size = count; left.length > 0;) {
     if (await writePiece(left.slice(0, size), request)) left = left.slice(size);
     else size = fewer(Math.min(size, left.length));
@@ -167,7 +170,7 @@ async function sendUnkeyed(count: number, request: WriteRequest, writePiece: Pie
 /** `rows` are the chunk's own, or those that a sifting has passed. */
 function checked(state: TableState, chunk: Chunk, rows: Rows, request: WriteRequest): Call {
   try {
-    return prepare(state, rows, request);
+    return checkCall(state, rows, request);
   } catch (error) {
     throw inSource(error, chunk);
   }
@@ -214,7 +217,7 @@ export async function importRows(
       }
     };
     if (job) await job.send(rows, checked(state, chunk, rows, request), request, writePiece);
-    else await sendUnkeyed(rows.length, request, writePiece);
+    else await sendWithNoJob(rows.length, request, writePiece);
     if (sifted) await reject(chunk, [...sifted.refused, ...unmerged].sort((a, b) => a.row - b.row));
     unmergedRows += unmerged.length;
     result.rows += chunk.rows.length + chunk.rejected;

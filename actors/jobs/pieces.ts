@@ -2,18 +2,20 @@
 // fewer rows, but an import or a rollup chooses its own batches, so it writes such a batch in smaller pieces.
 // Some buckets may have taken their share already. A job therefore first records that the piece is stopped, which
 // fences whoever still writes it, and only then reads the marks that say which rows are left.
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
-import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { jobMark, type JobRecord, type Pieces } from "../metadata/job_records.ts";
+import { onOneLayout } from "../metadata/staleness.ts";
 import { allRows } from "../router/paths.ts";
 import type { OpenTable } from "../router/router.ts";
-import { repeated } from "../tablet/tablet.ts";
+import { repeatResult } from "../tablet/marks.ts";
+import { checkCall, type WriteRequest } from "../write/check.ts";
 import { earlierShares } from "../write/earlier_layouts.ts";
 import { pickRows } from "../write/sift.ts";
 import type { Written } from "../write/tally.ts";
-import { prepare, write, type WriteRequest } from "../write/write.ts";
+import { write } from "../write/write.ts";
 
 /** Whether rows were refused for what they come to together, and not for any one of them. */
 export function isOversize(error: unknown): boolean {
@@ -48,28 +50,27 @@ async function marked(
   input: Rows,
   request: WriteRequest,
 ): Promise<{ rows: Set<number>; skipped: number }> {
-  for (;;) {
-    const state = await table.actor.refresh();
-    const [call, routes, all] = [prepare(state, input, request), table.routes(state), allRows(input.length)];
+  const shares = await onOneLayout(table.actor, async (state) => {
+    const [call, routes, all] = [checkCall(state, input, request), table.routes(state), allRows(input.length)];
     const split = routes.paths().split(call.rows, all);
     await routes.find(split.map(([route]) => route));
-    const shares = await earlierShares(routes, call, all, split);
+    const found = await earlierShares(routes, call, all, split);
     const present = split.flatMap(([{ live }, rows]) =>
       live?.assigner.assign(call, rows).map(([index, rows]) => ({ bucket: live.at(index), rows })) ?? []
     );
     await mapConcurrently(present, async ({ bucket, rows }) => {
-      await bucket.level(await table.context.store.get(bucket.wal.headKey));
-      const [mark] = await bucket.lookup("marks", [call.mark!.key]);
-      if (mark) shares.push({ rows, result: repeated({ call }, mark) });
+      const head = await bucket.readHead();
+      const { values: [mark] } = await bucket.actor.lookup(head, "marks", [call.mark!.key]);
+      if (mark) found.push({ rows, result: repeatResult(call.mark!, mark) });
     });
-    if (!state.hasSameLayoutAs(await table.actor.refresh())) continue;
-    let skipped = 0;
-    for (const { result } of shares) {
-      if (result.kind === "failed") throw result.error;
-      if (result.kind === "duplicate") skipped += result.skipped;
-    }
-    return { rows: new Set(shares.flatMap(({ rows }) => rows)), skipped };
+    return found;
+  });
+  let skipped = 0;
+  for (const { result } of shares) {
+    if (result.kind === "failed") throw result.error;
+    if (result.kind === "duplicate") skipped += result.skipped;
   }
+  return { rows: new Set(shares.flatMap(({ rows }) => rows)), skipped };
 }
 
 export interface Job {
@@ -97,8 +98,8 @@ export async function stepBatch(
   const left = record.pieces ? fromBitmap(record.pieces.left) : allRows(batch.length);
   const rows = left.slice(0, size);
   const request = { ...plain, mark: jobMark(name, record), guard };
-  const next = (rest: readonly number[], size: number, skipped: number): { pieces?: Pieces; skipped: number } => ({
-    pieces: rest.length === 0 ? undefined : { number: number + 1, left: toBitmap(rest), size, skipped },
+  const next = (remaining: readonly number[], size: number, skipped: number): { pieces?: Pieces; skipped: number } => ({
+    pieces: remaining.length === 0 ? undefined : { number: number + 1, left: toBitmap(remaining), size, skipped },
     skipped,
   });
   if (stopped) {

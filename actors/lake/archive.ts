@@ -2,15 +2,15 @@
 // of a backup or an old copy of KV may name one that has expired, and the folder's newest then stands in. That one has
 // had a history of its own since, so each row and column that is taken from it is first proved to be there.
 import { FreshetError } from "../../storage/errors.ts";
-import { endOffset, LakeContents, type LogFile } from "../../storage/lake/contents.ts";
-import { hintedMetadata, nameInUrl, versionOf } from "../../storage/lake/names.ts";
-import type { TableFolder } from "../../storage/lake/object_store.ts";
 import {
   type GroupTest,
   readColumnIds,
   readRowGroups,
   type RowSlice,
 } from "../../storage/formats/parquet/lake_file.ts";
+import { endOffset, LakeContents, type LogFile } from "../../storage/lake/contents.ts";
+import { hintedMetadata, nameInUrl, versionOf } from "../../storage/lake/names.ts";
+import type { TableFolder } from "../../storage/lake/object_store.ts";
 import { rowsKeptSince } from "../../storage/lake/table_json.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import { parseCursor } from "../feed/cursor.ts";

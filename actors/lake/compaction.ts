@@ -1,10 +1,10 @@
 // Merges small files and delete files, and rewrites data files that have lost many rows. A file is merged only with
 // others that together are as large, so a row is rewritten a few times in its life and not once a round.
+import { readDeletes, readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { endOffset, type LakeContents, type LogFile } from "../../storage/lake/contents.ts";
 import { KeyIndex } from "../../storage/lake/key_index.ts";
 import type { LakeFile } from "../../storage/lake/manifest.ts";
 import { isMisplaced } from "../../storage/lake/names.ts";
-import { readDeletes, readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { buildDeletes } from "../../storage/lake/position_deletes.ts";
 import { KIB } from "../../storage/limits.ts";
 import { LakeDraft } from "./draft.ts";

@@ -47,7 +47,7 @@ async function logStarts(table: OpenTable): Promise<LogStarts> {
   const starts = new Map<string, number>();
   for await (const partition of listPartitions(state)) {
     await Promise.all((partition.live ? shardsOf(partition.live) : []).map(async (shard) => {
-      const { logStart } = await table.bucket(state, partition, shard).wal.manifests.refresh();
+      const { logStart } = await table.bucket(state, partition, shard).actor.manifest();
       starts.set(shardName(shard), logStart.offset);
     }));
   }

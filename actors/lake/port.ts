@@ -6,7 +6,7 @@ import type { ColdReader, ColdRequest } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
 
 export interface Lake {
-  /** Returns whether the lake is level with the table. */
+  /** Returns whether the lake has caught up with the table. */
   tier(table: OpenTable, budget: Budget): Promise<boolean>;
   coldRows(table: OpenTable, request: ColdRequest): ReturnType<ColdReader>;
   /** The newest Iceberg metadata, once the table is tiered. */

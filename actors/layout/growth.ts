@@ -1,12 +1,12 @@
 // Moves a postponed partition out of its provisional bucket once that outgrows its target, and doubles a count that
 // upkeep chose itself once a bucket holds twice the target.
 import { hasCode } from "../../storage/errors.ts";
-import { Missing } from "../../storage/kv/blobs.ts";
 import type { Postpone } from "../../storage/table/metadata_data.ts";
-import type { Bucket } from "../bucket/bucket.ts";
+import { Swept } from "../bucket/swept.ts";
 import { readPartitions } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { measure } from "../read/contents.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { rescalePartitions } from "./rescale.ts";
 
@@ -25,12 +25,12 @@ export function sizeBuckets({ targetRows, targetBytes, maxBuckets }: Postpone, i
   return Math.max(1, Math.min(maxBuckets, wanted));
 }
 
-export async function grow(table: OpenTable, state: TableState, bucket: Bucket): Promise<void> {
+export async function grow(table: OpenTable, state: TableState, bucket: BucketRef): Promise<void> {
   const { buckets, postpone } = state.metadata;
   if (buckets !== "postpone") return;
-  const runs = bucket.tablet.manifest.rows;
+  const runs = (await bucket.actor.manifest()).rows;
   const sum = (field: "pairs" | "bytes"): number => runs.reduce((total, run) => total + run[field], 0);
-  // Runs hold overwritten rows too, so this is a bound that costs no read.
+  // Runs hold overwritten rows too, so this is a bound that reads no row.
   if (sizeBuckets(postpone, NOTHING, { rows: sum("pairs"), bytes: sum("bytes") }) === 1) return;
   const [record] = await readPartitions(state, [bucket.partition]);
   const live = record?.live;
@@ -45,7 +45,7 @@ export async function grow(table: OpenTable, state: TableState, bucket: Bucket):
   } catch (error) {
     // A table at its limit of buckets works on with those that it has.
     if (hasCode(error, "too_large")) return;
-    // A copy that outlives what it reads is left to the next flush. Real damage is met by reads and merges too.
-    if (!(error instanceof Missing)) throw error;
+    // A copy that outlives what it reads is left to the next flush.
+    if (!(error instanceof Swept)) throw error;
   }
 }

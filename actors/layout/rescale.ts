@@ -1,11 +1,12 @@
 // Changes partitions' bucket counts under live writes, and drops partitions. A rescale copies the rows while writers go
 // on, follows the log until little is left, and seals the table only to copy that last tail.
-import { FreshetError, hasCode, invalid } from "../../storage/errors.ts";
+import { FreshetError, invalid } from "../../storage/errors.ts";
 import { sleep } from "../../storage/host.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
 import { parsePartitionWhere } from "../../storage/schema/filter.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import { MetadataBuilder } from "../../storage/table/builder.ts";
+import { Swept } from "../bucket/swept.ts";
 import { editTable } from "../metadata/catalog.ts";
 import {
   bucketCount,
@@ -95,7 +96,7 @@ export async function rescalePartitions(
 
 /**
  * A copy that is stopped halfway has lost what it had read and not yet staged, and the next seal goes on with the same
- * copy. So a seal that is lost is reported only once the copy is level with `heads`.
+ * copy. So a seal that is lost is reported only once the copy has caught up to `heads`.
  */
 async function catchUpSealed(copy: RowCopy, heads: readonly Head[], seal: Seal): Promise<void> {
   const failures: unknown[] = [];
@@ -198,8 +199,8 @@ class Rescale {
         callId: this.callId,
       });
     } catch (error) {
-      if (!hasCode(error, "corrupt")) throw error;
-      // A copy that outlives what it reads starts again. Real damage is met again, and reported in the end.
+      if (!(error instanceof Swept)) throw error;
+      // A copy that outlives what it reads starts again. If that keeps happening, the grace period is too short.
       if (!await anyMovedOn(this.table, partitions)) this.#failedCopies++;
       if (this.#failedCopies >= FAILED_COPIES_MAX) throw error;
       return [];

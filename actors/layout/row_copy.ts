@@ -1,19 +1,21 @@
-// Copies a generation's rows into runs for another number of buckets, then follows its log to keep the copy level.
+// Copies a generation's rows into runs for another number of buckets, then follows its log to keep the copy up to date.
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { isRow, TOMBSTONE } from "../../storage/codec/rows.ts";
+import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Stage } from "../../storage/kv/blobs.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { filterPairs, mergeSorted, type PairSource } from "../../storage/runs/merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import { RunWriter } from "../../storage/runs/run_writer.ts";
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { readLog, readPairs } from "../bucket/swept.ts";
 import { type Generation, type PartitionId, shardsOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { bucketOfKey } from "../router/assigners.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { effectsOf, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
 import { Tree } from "../tablet/tree.ts";
 import type { Head } from "../wal/head.ts";
-import { readEntries } from "../wal/log_reader.ts";
 import type { StagedBucket } from "./switch.ts";
 
 const CHUNKS_AHEAD = 1024;
@@ -21,32 +23,31 @@ const TAIL_BYTES_MAX = 8 << 20;
 
 export class RowCopy {
   readonly buckets: StagedBucket[];
+  readonly #sources: BucketRef[];
   /** How far each old bucket's log has been copied. */
   #positions: number[] = [];
 
   constructor(
     private readonly table: OpenTable,
     private readonly state: TableState,
-    private readonly partition: PartitionId,
-    private readonly from: Generation,
+    partition: PartitionId,
+    from: Generation,
     count: number,
     private readonly stage: Stage,
   ) {
+    this.#sources = shardsOf(from).map((shard) => table.bucket(state, partition, shard));
     this.buckets = Array.from({ length: count }, () => ({ runs: [], rows: 0, entries: [] }));
   }
 
   async copyRows(progress: OnProgress): Promise<void> {
-    const { table, state } = this;
-    const views = await mapConcurrently(shardsOf(this.from), async (shard) => {
-      const bucket = table.bucket(state, this.partition, shard);
-      await bucket.levelFully(await table.context.store.get(bucket.wal.headKey));
-      return { position: bucket.tablet.position, snapshot: bucket.tablet.rows.snapshot() };
+    const views = await mapConcurrently(this.#sources, async (bucket) => {
+      const head = await bucket.readHead();
+      return { bucket, ...await bucket.actor.view(head, [EVERY_KEY]) };
     });
     this.#positions = views.map(({ position }) => position);
-    const runs = views.reduce((sum, { snapshot }) => sum + snapshot.runs.length, 1);
-    const merged = mergeSorted(
-      views.map(({ snapshot }) => snapshot.pairs(Math.min(64, Math.ceil(CHUNKS_AHEAD / runs)))),
-    );
+    const runs = views.reduce((sum, { rows }) => sum + rows.runs.length, 1);
+    const ahead = Math.min(64, Math.ceil(CHUNKS_AHEAD / runs));
+    const merged = mergeSorted(views.map(({ bucket, rows }) => readPairs(bucket, rows, ahead)));
     await this.#addRuns(filterPairs(merged, (value) => value !== TOMBSTONE), true, progress);
   }
 
@@ -60,11 +61,11 @@ export class RowCopy {
     const tail = new Tree(new RunReader(state.blobs, this.table.context.cache));
     const flush = async (): Promise<void> => {
       await this.#addRuns(tail.buffered(), false, progress);
-      tail.rest([], 0);
+      tail.setRuns([], 0);
     };
-    for (const [index, shard] of shardsOf(this.from).entries()) {
+    for (const [index, source] of this.#sources.entries()) {
       const to = heads[index].position;
-      for await (const [entry, from] of readEntries(state.blobs, shard, this.#positions[index], to)) {
+      for await (const [entry, from] of readLog(source, this.#positions[index], to)) {
         for (const { rows } of effectsOf(entry, from, to, true)) tail.put(0, rows);
         const [start, end] = [entry.rowAt(from), entry.rowAt(to)];
         const keys = valuesIn(entry, "keys", start, end);

@@ -105,8 +105,7 @@ export async function changeLayout<T>(
   prepare: (seal: Seal) => Promise<LayoutChange<T>>,
 ): Promise<T> {
   for (let attempt = 0, aborts = 0; aborts < ABORTS_MAX; attempt++) {
-    await table.refresh();
-    const seal = new Seal(table, await table.unsealed());
+    const seal = new Seal(table, await table.latestUnsealed());
     let held = false;
     try {
       await seal.take();

@@ -21,7 +21,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import { encodeEntry } from "../wal/entry.ts";
 import { encodeFeedItem, TAG_LENGTH } from "../wal/feed_item.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
-import { EMPTY_MANIFEST, manifestPuts } from "../wal/manifests.ts";
+import { EMPTY_MANIFEST, manifestPuts } from "../wal/manifest.ts";
 import type { LayoutChange } from "./seal.ts";
 
 /** The rows and changes of one new bucket. */

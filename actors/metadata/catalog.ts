@@ -6,6 +6,7 @@ import { type Check, type Commit, type Put, together } from "../../storage/kv/co
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
 import { type Entry, unavailable } from "../../storage/kv/store.ts";
+import { discard } from "../../storage/kv/trash.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
@@ -44,12 +45,19 @@ export async function listTables({ store }: Context): Promise<string[]> {
 /** A fresh, unsealed state, or undefined if there is no such table. */
 async function settled(table: TableActor): Promise<TableState | undefined> {
   try {
-    await table.refresh();
-    return await table.unsealed();
+    return await table.latestUnsealed();
   } catch (error) {
     if (hasCode(error, "not_found")) return undefined;
     throw error;
   }
+}
+
+/** The part of a commit that makes `metadata` the table's, provided that `state` is still its state. */
+async function replacing(state: TableState, metadata: TableMetadata): Promise<Commit> {
+  const stage = new Stage(state.blobs);
+  const current = { ...state.current, metadata: stage.addBlob(jsonBytes(metadata)) };
+  const sets = [currentPut(current, metadata), discard(state.blobs, { blobs: [state.current.metadata] })];
+  return together({ checks: [state.check], sets }, await stage.publishing());
 }
 
 /** Returns whether this call created it. */
@@ -93,7 +101,7 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   if (!source) return commit;
   const dependent = { id: space, name, columnIds: metadata.rollup!.sourceColumnIds };
   const read = new MetadataBuilder(source.metadata).addDependent(dependent).build();
-  return together(commit, await tables(rollup.from).replacing(source, read));
+  return together(commit, await replacing(source, read));
 }
 
 /** Replaces a table's metadata with what `edit` makes of it, trying again if another change gets in first. */
@@ -102,10 +110,9 @@ export async function editTable(
   edit: (state: TableState) => Edit | Promise<Edit>,
 ): Promise<void> {
   for (let attempt = 0;; attempt++) {
-    await table.refresh();
-    const state = await table.unsealed();
+    const state = await table.latestUnsealed();
     const { metadata, also = {} } = await edit(state);
-    const commit = together(await table.replacing(state, metadata), also);
+    const commit = together(await replacing(state, metadata), also);
     if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) break;
     await backOff(table.context.host, attempt);
   }
@@ -134,8 +141,7 @@ export async function dropTable(tables: Tables, name: string): Promise<void> {
   const table = tables(name);
   const { host, store } = table.context;
   for (let attempt = 0;; attempt++) {
-    await table.refresh();
-    const { check, current, metadata } = await table.unsealed();
+    const { check, current, metadata } = await table.latestUnsealed();
     if (metadata.dependents.length > 0) {
       const rollups = metadata.dependents.map((dependent) => dependent.name).join(", ");
       throw conflict("in_use", `Cannot drop ${name}: it is the source of ${rollups}. Drop its rollups first.`);
@@ -146,7 +152,7 @@ export async function dropTable(tables: Tables, name: string): Promise<void> {
     const source = metadata.rollup && await settled(tables(metadata.rollup.sourceName));
     if (source) {
       const freed = new MetadataBuilder(source.metadata).removeDependent(current.id).build();
-      commit = together(commit, await tables(source.metadata.name).replacing(source, freed));
+      commit = together(commit, await replacing(source, freed));
     }
     const outcome = await store.commit(commit);
     if (outcome.kind === "landed" || (await store.get(orphan)).value) break;

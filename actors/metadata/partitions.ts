@@ -4,6 +4,7 @@ import { type ByteString, toByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, KeyCodec, type KeyRange } from "../../storage/codec/sort_keys.ts";
 import { tooLarge } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
+import type { Blobs } from "../../storage/kv/blobs.ts";
 import { inCommits, type Put } from "../../storage/kv/commit.ts";
 import { type Shard, type TableKeys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
@@ -71,9 +72,8 @@ export function shardsOf(generation: Generation): Shard[] {
 const codecs = new WeakMap<PartitionSpec, KeyCodec>();
 
 function codecOf(spec: PartitionSpec): KeyCodec {
-  let codec = codecs.get(spec);
-  if (!codec) codecs.set(spec, codec = new KeyCodec(spec.fields.map(({ type }) => ({ type, nullable: true }))));
-  return codec;
+  if (!codecs.has(spec)) codecs.set(spec, new KeyCodec(spec.fields.map(({ type }) => ({ type, nullable: true }))));
+  return codecs.get(spec)!;
 }
 
 function specPrefix(specId: number): ByteString {
@@ -149,8 +149,8 @@ export async function readPartitions(
 }
 
 /** Oldest first. */
-export async function retiredGenerations({ keys, blobs }: TableState, key: ByteString): Promise<RetiredGeneration[]> {
-  return (await Array.fromAsync(blobs.store.list(keys.retired(key)))).map(({ value }) => decodeRecord(value));
+export async function retiredGenerations({ keys, store }: Blobs, key: ByteString): Promise<RetiredGeneration[]> {
+  return (await Array.fromAsync(store.list(keys.retired(key)))).map(({ value }) => decodeRecord(value));
 }
 
 /** The generation that held the partition at a layout version, unless it has been swept. */
@@ -161,7 +161,9 @@ export async function generationAt(
 ): Promise<Generation | undefined> {
   if (partition.live && partition.live.since <= layout) return partition.live;
   if (!partition.retired) return undefined;
-  return (await retiredGenerations(state, partition.key)).find(({ since, until }) => since <= layout && layout < until);
+  return (await retiredGenerations(state.blobs, partition.key)).find(({ since, until }) =>
+    since <= layout && layout < until
+  );
 }
 
 export function partitionPut(keys: TableKeys, { key, label, live, retired }: StoredPartition): Put {

@@ -47,7 +47,6 @@ const sequences = new WeakMap<Blobs, Sequence>();
 
 /** This instance's lease on a table's ids. */
 export function sequenceOf(blobs: Blobs): Sequence {
-  let sequence = sequences.get(blobs);
-  if (!sequence) sequences.set(blobs, sequence = new Sequence(blobs));
-  return sequence;
+  if (!sequences.has(blobs)) sequences.set(blobs, new Sequence(blobs));
+  return sequences.get(blobs)!;
 }

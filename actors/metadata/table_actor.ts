@@ -1,17 +1,35 @@
-// The actor that owns what an instance knows of one table. What it knows is only a cache: callers prove it fresh by
-// checking or reading the `current` record in a round trip that they make anyway, and hand what they read to `observe`.
+// The TableActor owns what an instance knows of one table: its `current` record, and the metadata that that names.
+//
+// What it knows is only a cache, and it does not poll. Callers prove a state fresh by checking or reading the record in
+// a round trip that they make anyway, and hand what they read to `observe`. A state is immutable, and is replaced only by
+// one with a later versionstamp, so readings may arrive in any order. A layout change that has been decided is finished
+// here before anyone is given its state.
 import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { backOff } from "../../storage/host.ts";
-import { Blobs, Missing, Stage } from "../../storage/kv/blobs.ts";
-import { type Commit, decodeCommit, together } from "../../storage/kv/commit.ts";
+import { Blobs, Missing } from "../../storage/kv/blobs.ts";
+import { decodeCommit, together } from "../../storage/kv/commit.ts";
 import { type Key, keys, TableKeys } from "../../storage/kv/keys.ts";
-import { jsonBytes, parseJsonBytes } from "../../storage/kv/records.ts";
+import { parseJsonBytes } from "../../storage/kv/records.ts";
 import type { Entry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
-import { type Current, currentOf, currentPut, TableCodecs, TableState } from "./table_state.ts";
+import { type Current, currentOf, TableCodecs, TableState } from "./table_state.ts";
+
+/** Each fails with `not_found` if there is no such table. */
+export interface TableMessages {
+  /** The cached state, or a fresh one if there is none. Callers that share a load go on in the order they came. */
+  state(): TableState | Promise<TableState>;
+  /** Reads the record. */
+  refresh(): Promise<TableState>;
+  /** A state at least as new as `entry`, a reading of the record. */
+  observe(entry: Entry): TableState | Promise<TableState>;
+  /** A state with no layout change under way. It may be stale, which a commit that checks it finds out. */
+  unsealed(): Promise<TableState>;
+  /** Like `unsealed`, after a `refresh`. */
+  latestUnsealed(): Promise<TableState>;
+}
 
 export function noSuchTable(name: string): FreshetError {
   return new FreshetError("not_found", `There is no table ${JSON.stringify(name)}. Create it first.`, { table: name });
@@ -19,10 +37,11 @@ export function noSuchTable(name: string): FreshetError {
 
 const SEAL_POLL_MS_MAX = 50;
 
-export class TableActor {
+export class TableActor implements TableMessages {
   readonly key: Key;
   readonly #mailbox = new Mailbox();
   #state: TableState | undefined;
+  /** Reads that callers share. Their results reach `#state` through the mailbox, like any other. */
   #loading: Promise<TableState> | undefined;
   #unsealing: Promise<TableState> | undefined;
 
@@ -35,37 +54,38 @@ export class TableActor {
     return this.#state;
   }
 
-  /** The cached state, or a fresh one if there is none. Callers that share a load go on in the order they came. */
   state(): TableState | Promise<TableState> {
     if (this.#state) return this.#state;
     // The shared read may have begun before the table was created, so only a read of the caller's own may refuse it.
     if (this.#loading) return this.#loading.catch(() => this.refresh());
-    return (this.#loading = this.refresh().finally(() => this.#loading = undefined)).then();
+    this.#loading = this.refresh().finally(() => {
+      this.#loading = undefined;
+    });
+    // One step, as the `catch` of those who join is, so that the first caller stays first.
+    return this.#loading.then();
   }
 
   async refresh(): Promise<TableState> {
     return this.observe(await this.context.store.get(this.key));
   }
 
-  /** A state at least as new as `entry`, a reading of `key`. */
   observe(entry: Entry): TableState | Promise<TableState> {
     if (entry.versionstamp === this.#state?.check.versionstamp) return this.#state;
     return this.#mailbox.run(() => this.#adopt(entry));
   }
 
-  /** A state with no layout change under way. It may be stale, which a commit that checks it finds out. */
   async unsealed(): Promise<TableState> {
     const state = await this.state();
     if (!state.current.intent) return state;
-    return this.#unsealing ??= this.#waitForSeal(state).finally(() => this.#unsealing = undefined);
+    this.#unsealing ??= this.#waitForSeal(state).finally(() => {
+      this.#unsealing = undefined;
+    });
+    return this.#unsealing;
   }
 
-  /** The part of a commit that makes `metadata` the table's, provided that `state` is still its state. */
-  async replacing(state: TableState, metadata: TableMetadata): Promise<Commit> {
-    const stage = new Stage(state.blobs);
-    const current = { ...state.current, metadata: stage.addBlob(jsonBytes(metadata)) };
-    const sets = [currentPut(current, metadata), discard(state.blobs, { blobs: [state.current.metadata] })];
-    return together({ checks: [state.check], sets }, await stage.publishing());
+  async latestUnsealed(): Promise<TableState> {
+    await this.refresh();
+    return this.unsealed();
   }
 
   async #adopt(first: Entry): Promise<TableState> {
@@ -80,7 +100,10 @@ export class TableActor {
       let missing: Missing | undefined;
       try {
         const state = await this.#build(entry);
-        if (!state.current.intent?.steps) return this.#state = state;
+        if (!state.current.intent?.steps) {
+          this.#state = state;
+          return state;
+        }
         await this.#applyStep(state);
       } catch (error) {
         // With nothing cached, later calls meet the feature gate before they stage anything.

@@ -1,11 +1,8 @@
-// Choosing columns, and reading them out of stored rows and log entries.
+// Reading columns out of stored rows and log entries.
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { RowDecoder } from "../../storage/codec/rows.ts";
-import { FreshetError } from "../../storage/errors.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
-import type { TableActor } from "../metadata/table_actor.ts";
-import type { TableState } from "../metadata/table_state.ts";
 import type { WalEntry } from "../wal/entry.ts";
 
 export function toBatch(columns: readonly Column[], length: number, cells: readonly ArrayLike<Cell>[]): Batch {
@@ -21,20 +18,4 @@ export function entryRows(entry: WalEntry, columns: readonly Column[], start: nu
   const whole = start === 0 && end === entry.columns.length;
   const cells = columns.map(({ id }) => entry.columns.cells(id) as Cell[]);
   return toBatch(columns, end - start, whole ? cells : cells.map((column) => column.slice(start, end)));
-}
-
-/** Runs `action` on the cached state. If that is refused and the state was stale, it runs again on the fresh one. */
-export async function refreshingIfRefused<T>(
-  actor: TableActor,
-  action: (state: TableState) => T | Promise<T>,
-): Promise<T> {
-  const state = await actor.state();
-  try {
-    return await action(state);
-  } catch (error) {
-    if (!(error instanceof FreshetError) || error.code !== "invalid") throw error;
-    const fresh = await actor.refresh();
-    if (fresh.codecs === state.codecs) throw error;
-    return await action(fresh);
-  }
 }

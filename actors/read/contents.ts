@@ -1,12 +1,14 @@
 // How much a partition's buckets hold.
 import { isRow } from "../../storage/codec/rows.ts";
+import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
-import type { Bucket } from "../bucket/bucket.ts";
-import { mapConcurrently } from "../../storage/bounded_map.ts";
-import { type Generation, type PartitionId, shardsOf } from "../metadata/partitions.ts";
+import type { RunRef } from "../../storage/runs/run_index.ts";
+import { readPairs } from "../bucket/swept.ts";
+import { type Generation, shardsOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import type { OpenTable } from "../router/router.ts";
+import type { BucketRef } from "../router/residents.ts";
 import { decodeHead, type Head } from "../wal/head.ts";
+import { allRuns } from "../wal/manifest.ts";
 
 const CHUNKS_AHEAD = 64;
 
@@ -29,36 +31,20 @@ export async function headsOf(state: TableState, generations: readonly (Generati
   return shards.map((each) => each.map(() => decodeHead(entries[at++].value)));
 }
 
-/** A `wal` table writes without looking, so its rows have to be counted. */
-async function countRows(bucket: Bucket): Promise<number> {
-  let rows = 0;
-  for await (const { values } of bucket.tablet.rows.snapshot().pairs(CHUNKS_AHEAD)) rows += values.filter(isRow).length;
-  return rows;
-}
-
-export async function measure(state: TableState, bucket: Bucket): Promise<BucketContents> {
-  const { wal, tablet, shard } = bucket;
-  const entry = await bucket.context.store.get(wal.headKey);
-  if (entry.value === null) {
-    await bucket.checkEmpty();
-    return { shard, rows: 0, bytes: 0, rowBytes: 0, changes: 0 };
+export async function measure(state: TableState, bucket: BucketRef): Promise<BucketContents> {
+  // A `wal` table writes without looking, so its head does not count its rows.
+  const mustCount = state.keyed && state.metadata.changelog === "wal";
+  const entry = await bucket.readHead();
+  const { head, manifest, rows: tree } = await bucket.actor.view(entry, mustCount ? [EVERY_KEY] : []);
+  let rows = state.keyed ? head.rows : Math.max(0, head.offset - manifest.logStart.offset);
+  if (mustCount) {
+    rows = 0;
+    for await (const { values } of readPairs(bucket, tree, CHUNKS_AHEAD)) rows += values.filter(isRow).length;
   }
-  await bucket.levelFully(entry);
-  const { logStart, rows: runs, marks } = tablet.manifest;
-  const { head } = wal;
-  const size = (of: typeof runs, field: "bytes" | "pairs"): number => of.reduce((sum, run) => sum + run[field], 0);
-  const pairBytes = (size(runs, "bytes") + tablet.rows.bytes) / Math.max(1, size(runs, "pairs") + tablet.rows.pairs);
-  let rows = Math.max(0, head.offset - logStart.offset);
-  if (state.keyed) rows = state.metadata.changelog === "full" ? head.rows : await countRows(bucket);
-  const bytes = Math.max(0, head.bytes - logStart.bytes) + size(runs, "bytes") + size(marks, "bytes");
-  return { shard, rows, bytes, rowBytes: rows * pairBytes, changes: head.offset };
-}
-
-export async function contentsOf(
-  table: OpenTable,
-  state: TableState,
-  partition: PartitionId,
-  generation: Generation,
-): Promise<BucketContents[]> {
-  return await mapConcurrently(shardsOf(generation), (shard) => measure(state, table.bucket(state, partition, shard)));
+  const size = (runs: readonly RunRef[], field: "bytes" | "pairs"): number =>
+    runs.reduce((sum, run) => sum + run[field], 0);
+  const pairBytes = (size(tree.runs, "bytes") + tree.bufferSize.bytes) /
+    Math.max(1, size(tree.runs, "pairs") + tree.bufferSize.pairs);
+  const bytes = Math.max(0, head.bytes - manifest.logStart.bytes) + size(allRuns(manifest), "bytes");
+  return { shard: bucket.shard, rows, bytes, rowBytes: rows * pairBytes, changes: head.offset };
 }

@@ -1,16 +1,12 @@
 // Bounds the rows that one lookup reads, and those that all of an instance's lookups hold.
 import { FreshetError } from "../../storage/errors.ts";
-import { BODY_BYTES_MAX, KIB, MIB, ROW_BYTES_MAX } from "../../storage/limits.ts";
-import { type Reservation, Room } from "../../storage/room.ts";
+import { BODY_BYTES_MAX, KIB, ROW_BYTES_MAX } from "../../storage/limits.ts";
+import type { Reservation } from "../../storage/room.ts";
 import { tooManyStoredBytes } from "../../storage/runs/run_reader.ts";
 import type { Context } from "../context.ts";
 
 /** A lookup that finds no more than this takes no room. */
 const FREE_BYTES = 128 * KIB;
-/** The largest lookup, and smaller ones beside it. */
-const ROOM_BYTES = BODY_BYTES_MAX + 16 * MIB;
-
-const rooms = new WeakMap<Context, Room>();
 
 /** Stops a lookup for which there is no room now. It lets go of what it has read, waits, and reads again. */
 export class NoRoom extends Error {}
@@ -33,13 +29,7 @@ export class LookupMeter implements Disposable {
   }
 
   get othersWait(): boolean {
-    return this.#room.waiting > 0;
-  }
-
-  get #room(): Room {
-    const room = rooms.get(this.context) ?? new Room(ROOM_BYTES);
-    rooms.set(this.context, room);
-    return room;
+    return this.context.rooms.lookups.waiting > 0;
   }
 
   /**
@@ -60,7 +50,7 @@ export class LookupMeter implements Disposable {
     if (this.#failure) throw this.#failure;
     this.#bytes = bytes;
     if (bytes <= this.#placeBytes) return;
-    this.#place ??= this.#room.emptyPlace();
+    this.#place ??= this.context.rooms.lookups.emptyPlace();
     if (bytes > BODY_BYTES_MAX) this.#failure = tooManyStoredBytes();
     else if (!this.#place.tryResize(bytes)) this.#failure = new NoRoom();
     if (this.#failure) throw this.#failure;
@@ -78,7 +68,7 @@ export class LookupMeter implements Disposable {
       );
     };
     this.#placeBytes = Math.min(BODY_BYTES_MAX, keys * 2 * ROW_BYTES_MAX);
-    this.#place = await this.#room.enter(this.#placeBytes, { host, ms: tuning.timeoutMs, refusal });
+    this.#place = await this.context.rooms.lookups.enter(this.#placeBytes, { host, ms: tuning.timeoutMs, refusal });
   }
 
   /** Keeps only as much room as was used. */

@@ -5,17 +5,13 @@ import type { Context } from "../context.ts";
 const CHUNKS_AHEAD = 1024;
 const RUN_CHUNKS_AHEAD_MAX = 64;
 
-/** Weak, because a caller may drop a scan without ending it. */
-const underWay = new WeakMap<Context, Set<WeakRef<ReadAhead>>>();
-
 /** One scan's share. Disposing of it gives that back. */
 export class ReadAhead implements Disposable {
-  readonly #scans: Set<WeakRef<ReadAhead>>;
+  readonly #scans: Context["scans"];
   readonly #ref: WeakRef<ReadAhead> = new WeakRef(this);
 
   constructor(context: Context) {
-    this.#scans = underWay.get(context) ?? new Set();
-    underWay.set(context, this.#scans.add(this.#ref));
+    this.#scans = context.scans.add(this.#ref);
   }
 
   /** How many chunks to read at a time from each of so many runs. */

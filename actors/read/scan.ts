@@ -13,6 +13,7 @@ import { Batch } from "../../storage/schema/batch.ts";
 import { fieldRange, type Filter, parseWhere, rangeOverlaps } from "../../storage/schema/filter.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { compareCells } from "../../storage/schema/values.ts";
+import { explainRuns, readLog } from "../bucket/swept.ts";
 import {
   bucketTotal,
   type Generation,
@@ -28,9 +29,8 @@ import type { TableState } from "../metadata/table_state.ts";
 import { hashBucket } from "../router/assigners.ts";
 import { allRows } from "../router/paths.ts";
 import type { OpenTable } from "../router/router.ts";
-import { readEntries } from "../wal/log_reader.ts";
 import { decodeRows, entryRows } from "./columns.ts";
-import { explain, headsAt, recheck } from "./frozen.ts";
+import { endOfLog, headsAt, recheck } from "./long_read.ts";
 import { encodePageToken, FIRST_PLACE, type PageToken, parsePageToken, type Place } from "./page_token.ts";
 import { ReadAhead } from "./read_ahead.ts";
 
@@ -158,27 +158,20 @@ class Scanner {
     const buckets = this.#bucketsOf(generation).map((at) => table.bucket(state, partition, shardAt(generation, at)));
     using readAhead = new ReadAhead(table.context);
     const heads = await headsAt(table, state, this.#layout, buckets);
+    const ranges = this.#keyRanges(from);
+    const views = await Promise.all(buckets.map((bucket, index) => bucket.actor.view(heads[index], ranges)));
+    // Read after the views were taken, so that it has every schema that their rows name.
+    const decoder = (await recheck(table, state)).state.codecs.decoderOf(this.#read);
+    const ahead = readAhead.chunksFor(views.reduce((sum, { rows }) => sum + rows.runs.length, 1));
     try {
-      await Promise.all(buckets.map((bucket, index) => bucket.levelFully(heads[index])));
-    } catch (error) {
-      // Levelling reads the end of the log, which is never trimmed.
-      throw await explain(error, table, state, this.#layout, buckets, Infinity);
-    }
-    try {
-      const ranges = this.#keyRanges(from);
-      const snapshots = buckets.map(({ tablet }) => tablet.rows.snapshot(ranges));
-      // Read after the snapshots, so that it has every schema that their rows name.
-      const decoder = (await recheck(table, state)).state.codecs.decoderOf(this.#read);
-      const runs = snapshots.reduce((sum, snapshot) => sum + snapshot.runs.length, 1);
-      const ahead = readAhead.chunksFor(runs);
-      const merged = mergeSorted(snapshots.map((snapshot) => snapshot.pairs(ahead, true)));
+      const merged = mergeSorted(views.map(({ rows }) => rows.pairs(ahead, true)));
       const slices = inSlices(state.blobs, filterPairs(merged, isRow), slotBytes(1, this.#read.length), BATCH_BYTES);
       for await (const { keys, values } of slices) {
         const tokenAt: ScannedRows["tokenAt"] = (row) => ({ generation: "", place: { ...from, key: keys[row] } });
         yield { batch: decodeRows(decoder, values), tokenAt };
       }
     } catch (error) {
-      throw await explain(error, table, state, this.#layout, buckets);
+      throw await explainRuns(error, buckets);
     }
   }
 
@@ -190,34 +183,28 @@ class Scanner {
       generation: generation.id,
       place: { ...from, position, row },
     });
-    const [[entry], { logStart }] = await Promise.all([
+    const [[headEntry], { logStart }] = await Promise.all([
       headsAt(table, state, this.#layout, [bucket]),
-      bucket.wal.manifests.refresh(),
+      bucket.actor.manifest(),
     ]);
-    let position = Math.max(from.position, logStart.position);
+    const position = Math.max(from.position, logStart.position);
     const offset = Math.max(from.row, logStart.offset);
-    try {
-      if (entry.value === null) await bucket.checkEmpty();
-      if (state.metadata.lake && from.row < logStart.offset) {
-        const request = { partition, shard, fromOffset: from.row, toOffset: offset, columns: this.#read };
-        for await (const { batch, offsets } of this.cold({ ...request, filter: this.filter })) {
-          yield { batch, tokenAt: (row) => token(0, offsets[row]) };
-        }
+    const head = await endOfLog(bucket, headEntry);
+    if (state.metadata.lake && from.row < logStart.offset) {
+      const request = { partition, shard, fromOffset: from.row, toOffset: offset, columns: this.#read };
+      for await (const { batch, offsets } of this.cold({ ...request, filter: this.filter })) {
+        yield { batch, tokenAt: (row) => token(0, offsets[row]) };
       }
-      const head = bucket.wal.headIn(entry);
-      for await (const [entry, at] of readEntries(state.blobs, shard, position, head.position)) {
-        // A repacking since the last entry was read may have joined it to this one.
-        const start = Math.max(entry.rowAt(at), offset - entry.firstOffset);
-        const end = Math.min(entry.columns.length, head.offset - entry.firstOffset);
-        const step = Math.ceil(BATCH_BYTES / slotBytes(1, this.#read.length));
-        for (let first = start; first < end; first += step) {
-          const tokenAt: ScannedRows["tokenAt"] = (row) => token(at, entry.firstOffset + first + row);
-          yield { batch: entryRows(entry, this.#read, first, Math.min(end, first + step)), tokenAt };
-        }
-        position = entry.endPosition;
+    }
+    for await (const [entry, at] of readLog(bucket, position, head.position)) {
+      // A repacking since the last entry was read may have joined it to this one.
+      const start = Math.max(entry.rowAt(at), offset - entry.firstOffset);
+      const end = Math.min(entry.columns.length, head.offset - entry.firstOffset);
+      const step = Math.ceil(BATCH_BYTES / slotBytes(1, this.#read.length));
+      for (let first = start; first < end; first += step) {
+        const tokenAt: ScannedRows["tokenAt"] = (row) => token(at, entry.firstOffset + first + row);
+        yield { batch: entryRows(entry, this.#read, first, Math.min(end, first + step)), tokenAt };
       }
-    } catch (error) {
-      throw await explain(error, table, state, this.#layout, [bucket], position);
     }
   }
 }

@@ -10,7 +10,7 @@ import type { Cell } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { type PartitionId, partitionId } from "../metadata/partitions.ts";
 
-type Level = Map<Cell, unknown>;
+type PathNode = Map<Cell, unknown>;
 
 export function allRows(length: number): number[] {
   const rows = new Array<number>(length);
@@ -23,7 +23,7 @@ export class Paths<T> {
   count = 0;
   readonly #sources: number[];
   readonly #transforms: ((cell: Cell) => Cell)[];
-  readonly #root: Level = new Map();
+  readonly #root: PathNode = new Map();
   #only: T | undefined;
 
   constructor(
@@ -37,7 +37,10 @@ export class Paths<T> {
 
   /** Those `rows` of `bound`, by partition, in order within each. */
   split(bound: BoundRows, rows: readonly number[]): (readonly [T, readonly number[]])[] {
-    if (this.#sources.length === 0) return [[this.#only ??= this.#make(bound, 0), rows]];
+    if (this.#sources.length === 0) {
+      this.#only ??= this.#make(bound, 0);
+      return [[this.#only, rows]];
+    }
     if (bound instanceof PackedRows) return this.#splitPacked(bound, rows);
     if (rows.length === 1) return [[this.#find(bound, rows[0]), rows]];
     const groups = new Map<T, number[]>();
@@ -46,7 +49,8 @@ export class Paths<T> {
     for (const row of rows) {
       const path = this.#find(bound, row);
       if (path !== last) {
-        group = groups.get(last = path) ?? [];
+        last = path;
+        group = groups.get(path) ?? [];
         if (group.length === 0) groups.set(path, group);
       }
       group.push(row);
@@ -75,7 +79,7 @@ export class Paths<T> {
   #find(bound: BoundRows, row: number, rowInCall = row): T {
     let node: unknown = this.#root;
     for (let field = 0; node !== undefined && field < this.#sources.length; field++) {
-      node = (node as Level).get(this.#cell(bound, row, field));
+      node = (node as PathNode).get(this.#cell(bound, row, field));
     }
     return node as T | undefined ?? this.#make(bound, row, rowInCall);
   }
@@ -90,12 +94,12 @@ export class Paths<T> {
       throw new FreshetError(error.code, error.message, { ...error.details, row: rowInCall });
     }
     const path = this.make(partitionId(this.spec, cells));
-    let level = this.#root;
+    let node = this.#root;
     for (const cell of cells.slice(0, -1)) {
-      if (!level.has(cell)) level.set(cell, new Map());
-      level = level.get(cell) as Level;
+      if (!node.has(cell)) node.set(cell, new Map());
+      node = node.get(cell) as PathNode;
     }
-    if (cells.length > 0) level.set(cells[cells.length - 1], path);
+    if (cells.length > 0) node.set(cells[cells.length - 1], path);
     this.count++;
     return path;
   }

@@ -1,100 +1,133 @@
 // The buckets that an instance keeps in memory, under one budget. Evicting one loses nothing but its warmth.
+//
+// Callers keep a BucketRef, and get the actor from it for each message. Only an idle bucket is evicted, and an evicted
+// one takes no more messages. So a shard never has two live buckets.
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
-import { type Shard, shardName } from "../../storage/kv/keys.ts";
-import { Bucket, type BucketHooks } from "../bucket/bucket.ts";
+import type { Blobs } from "../../storage/kv/blobs.ts";
+import { type Key, type Shard, shardName } from "../../storage/kv/keys.ts";
+import type { Entry } from "../../storage/kv/store.ts";
+import { Bucket } from "../bucket/bucket.ts";
 import type { Context } from "../context.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
-import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import type { BucketAddress } from "../wal/address.ts";
 
 /** What an empty bucket and its actors take. */
 const BUCKET_BYTES = 3000;
 /** A search for room ends after this many busy buckets, or a write to thousands would search them all for each. */
 const BUSY_VISITS_MAX = 16;
 
-/** Routes hold these rather than buckets, so that eviction frees the bucket whoever still points at it. */
-export interface Resident {
+/** Told of each batch that lands. `crowded` says that memory is short, and the bucket has a large part of it. */
+export type CommitListener = (bucket: BucketRef, crowded: boolean) => void;
+
+interface Resident {
+  /** Undefined once it is evicted, so that it is freed whoever still has a ref. */
   bucket: Bucket | undefined;
-  readonly name: string;
   bytes: number;
   used: boolean;
 }
 
-/** What buckets ask of upkeep. */
-export interface UpkeepHooks {
-  /** `crowded` says that memory is short and this bucket has a large part of it. */
-  committed(bucket: Bucket, crowded: boolean): void;
-  flushNow(bucket: Bucket): Promise<void>;
+/** A bucket's address, and the way to its actor. */
+export class BucketRef implements BucketAddress {
+  readonly tableName: string;
+  readonly keyed: boolean;
+  readonly blobs: Blobs;
+  readonly headKey: Key;
+  #resident: Resident | undefined;
+
+  constructor(
+    private readonly residents: Residents,
+    state: TableState,
+    readonly partition: PartitionId,
+    readonly shard: Shard,
+  ) {
+    this.tableName = state.metadata.name;
+    this.keyed = state.keyed;
+    this.blobs = state.blobs;
+    this.headKey = state.keys.head(shard);
+  }
+
+  /** Unique in the database. */
+  get name(): string {
+    return `${this.blobs.keys.space}.${shardName(this.shard)}`;
+  }
+
+  /** Send it one message at once, and do not keep it. */
+  get actor(): Bucket {
+    if (!this.#resident?.bucket) this.#resident = this.residents.resolve(this);
+    return this.#resident.bucket!;
+  }
+
+  readHead(): Promise<Entry> {
+    return this.blobs.store.get(this.headKey);
+  }
 }
 
-export class Residents implements BucketHooks {
-  bytes = 0;
+export class Residents {
+  #bytes = 0;
+  /** The next to be looked at for eviction comes first. */
   readonly #byName = new Map<string, Resident>();
-  readonly #byBucket = new WeakMap<Bucket, Resident>();
 
-  constructor(private readonly context: Context, private readonly upkeep: UpkeepHooks) {}
+  constructor(private readonly context: Context, private readonly onCommit: CommitListener) {}
+
+  get bytes(): number {
+    return this.#bytes;
+  }
 
   get count(): number {
     return this.#byName.size;
   }
 
-  resolve(table: TableActor, state: TableState, partition: PartitionId, shard: Shard): Resident & { bucket: Bucket } {
-    const name = `${state.keys.space}.${shardName(shard)}`;
-    let resident = this.#byName.get(name);
-    if (resident?.bucket?.table !== table) {
-      if (resident) this.#evict(resident);
-      this.#makeRoom();
-      resident = { bucket: new Bucket(table, state, partition, shard, this), name, bytes: BUCKET_BYTES, used: true };
-      this.#byName.set(name, resident);
-      this.#byBucket.set(resident.bucket!, resident);
-      this.bytes += BUCKET_BYTES;
-    }
-    return resident as Resident & { bucket: Bucket };
+  resolve(ref: BucketRef): Resident {
+    const { name } = ref;
+    const found = this.#byName.get(name);
+    if (found) return found;
+    this.#makeRoom();
+    const resident: Resident = { bucket: undefined, bytes: BUCKET_BYTES, used: true };
+    const keeper = { touched: () => this.#touched(resident), committed: () => this.#committed(ref, resident) };
+    resident.bucket = new Bucket(this.context, ref, keeper);
+    this.#byName.set(name, resident);
+    this.#bytes += BUCKET_BYTES;
+    return resident;
   }
 
-  touched(bucket: Bucket): void {
-    const resident = this.#byBucket.get(bucket)!;
-    if (!resident.bucket) return;
-    const bytes = BUCKET_BYTES + bucket.tablet.memoryBytes;
-    this.bytes += bytes - resident.bytes;
+  #touched(resident: Resident): void {
+    const bytes = BUCKET_BYTES + resident.bucket!.memoryBytes;
+    this.#bytes += bytes - resident.bytes;
     resident.bytes = bytes;
     resident.used = true;
     this.#makeRoom();
   }
 
-  committed(bucket: Bucket): void {
-    this.touched(bucket);
-    const { memoryBytes } = bucket.tablet;
-    const short = this.bytes > this.context.tuning.bucketsBytes / 2;
-    this.upkeep.committed(bucket, short && memoryBytes > Math.max(16 * BUCKET_BYTES, this.bytes / this.count / 2));
-  }
-
-  flushNow(bucket: Bucket): Promise<void> {
-    return this.upkeep.flushNow(bucket);
+  #committed(ref: BucketRef, resident: Resident): void {
+    this.#touched(resident);
+    const { memoryBytes } = resident.bucket!;
+    const isMemoryShort = this.#bytes > this.context.tuning.bucketsBytes / 2;
+    const isLarge = memoryBytes > Math.max(16 * BUCKET_BYTES, this.#bytes / this.count / 2);
+    this.onCommit(ref, isMemoryShort && isLarge);
   }
 
   /** Evicts idle buckets, giving a second chance to those used since the last time. */
   #makeRoom(): void {
-    const { bucketsBytes } = this.context.tuning;
-    if (this.bytes <= bucketsBytes) return;
+    const { tuning: { bucketsBytes }, counters } = this.context;
+    if (this.#bytes <= bucketsBytes) return;
     let busyVisits = 0;
-    for (const resident of this.#byName.values()) {
-      if (this.bytes <= bucketsBytes * 0.9 || busyVisits === BUSY_VISITS_MAX) return;
-      if (!resident.bucket!.idle) busyVisits++;
-      else if (!resident.used) {
-        this.#evict(resident);
-        continue;
-      }
+    for (const [name, resident] of this.#byName) {
+      if (this.#bytes <= bucketsBytes * 0.9 || busyVisits === BUSY_VISITS_MAX) return;
+      counters.evictionVisits++;
+      const { idle } = resident.bucket!;
+      if (!idle) busyVisits++;
+      this.#byName.delete(name);
+      if (idle && !resident.used) this.#evict(resident);
+      else this.#byName.set(name, resident);
       resident.used = false;
-      this.#byName.delete(resident.name);
-      this.#byName.set(resident.name, resident);
     }
   }
 
   #evict(resident: Resident): void {
     this.context.counters.evictions++;
-    this.#byName.delete(resident.name);
-    this.bytes -= resident.bytes;
+    this.#bytes -= resident.bytes;
+    resident.bucket!.stop();
     resident.bucket = undefined;
     collectIfWorthwhile();
   }

@@ -1,12 +1,12 @@
 // From a table's name to its actors.
 import type { Shard } from "../../storage/kv/keys.ts";
-import type { Bucket } from "../bucket/bucket.ts";
 import type { Context } from "../context.ts";
+import { Mailbox } from "../mailbox.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { CallOrder } from "./call_order.ts";
-import { Residents, type UpkeepHooks } from "./residents.ts";
+import { BucketRef, type CommitListener, Residents } from "./residents.ts";
 import { Routes } from "./routes.ts";
 import { Wakeups } from "./wakeups.ts";
 import { WriteQueue } from "./write_queue.ts";
@@ -17,6 +17,10 @@ export class OpenTable {
   readonly actor: TableActor;
   readonly wakeups: Wakeups;
   readonly callOrder: CallOrder;
+  /** Each of these is safe to race, as between instances. Doing one of a kind at a time saves work. */
+  readonly tasks = { rollup: new Mailbox(), tiering: new Mailbox(), growth: new Mailbox() };
+  /** Why its last tiering failed, if it did. */
+  lakeError: string | undefined;
   #routes: Routes | undefined;
 
   constructor(readonly router: Router, readonly name: string, onMissing: () => void) {
@@ -33,8 +37,8 @@ export class OpenTable {
     return this.#routes;
   }
 
-  bucket(state: TableState, partition: PartitionId, shard: Shard): Bucket {
-    return this.router.residents.resolve(this.actor, state, partition, shard).bucket;
+  bucket(state: TableState, partition: PartitionId, shard: Shard): BucketRef {
+    return new BucketRef(this.router.residents, state, partition, shard);
   }
 }
 
@@ -43,21 +47,20 @@ export class Router {
   readonly queue: WriteQueue;
   readonly #tables = new Map<string, OpenTable>();
 
-  constructor(readonly context: Context, upkeep: UpkeepHooks) {
-    this.residents = new Residents(context, upkeep);
+  constructor(readonly context: Context, onCommit: CommitListener) {
+    this.residents = new Residents(context, onCommit);
     this.queue = new WriteQueue(context);
   }
 
   /** Does no I/O. A name is forgotten as soon as it turns out to have no table. */
   table(name: string): OpenTable {
-    let table = this.#tables.get(name);
-    if (!table) {
-      const made: OpenTable = table = new OpenTable(this, name, () => {
-        if (this.#tables.get(name) === made) this.#tables.delete(name);
-        made.wakeups.wake();
-      });
-      this.#tables.set(name, table);
-    }
+    const known = this.#tables.get(name);
+    if (known) return known;
+    const table: OpenTable = new OpenTable(this, name, () => {
+      if (this.#tables.get(name) === table) this.#tables.delete(name);
+      table.wakeups.wake();
+    });
+    this.#tables.set(name, table);
     return table;
   }
 

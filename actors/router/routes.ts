@@ -1,8 +1,7 @@
-// One resolved route for each physical path: its assigner, buckets and their mailboxes together. Routes hold for one
+// One resolved route for each physical path: its assigner and its buckets together. Routes hold for one
 // layout of a table. Whoever uses one proves that layout current afterwards, by a check or a read of `current`.
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
-import type { Bucket } from "../bucket/bucket.ts";
 import { Mailbox } from "../mailbox.ts";
 import {
   bucketTotal,
@@ -18,7 +17,7 @@ import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { Assigner } from "./assigners.ts";
 import { Paths } from "./paths.ts";
-import type { Resident, Residents } from "./residents.ts";
+import { BucketRef, type Residents } from "./residents.ts";
 
 /** Past this many paths of one spec, they are forgotten and resolved again as needed. */
 const PATHS_MAX = 20_000;
@@ -27,19 +26,18 @@ const PATHS_MAX = 20_000;
 export class BucketSet {
   readonly total: number;
   readonly assigner: Assigner;
-  readonly #residents: (Resident | undefined)[] = [];
+  readonly #refs: BucketRef[] = [];
 
   constructor(private readonly routes: Routes, readonly partition: PartitionId, readonly generation: Generation) {
     this.total = bucketTotal(generation.buckets);
     const first = Math.floor(routes.table.context.host.random() * this.total);
-    this.assigner = new Assigner(this.total, first, (index) => this.at(index).accumulator.batches);
+    this.assigner = new Assigner(this.total, first, (index) => this.at(index).actor.batchesTaken);
   }
 
-  at(index: number): Bucket {
-    const { table, state, residents } = this.routes;
-    return this.#residents[index]?.bucket ??
-      (this.#residents[index] = residents.resolve(table, state, this.partition, shardAt(this.generation, index)))
-        .bucket;
+  at(index: number): BucketRef {
+    const { state, residents } = this.routes;
+    this.#refs[index] ??= new BucketRef(residents, state, this.partition, shardAt(this.generation, index));
+    return this.#refs[index];
   }
 }
 
@@ -61,7 +59,7 @@ export class Routes {
   readonly #paths = new Map<PartitionSpec, Paths<Route>>();
   readonly #creations = new Mailbox();
 
-  /** They hold for every state that reads like `state`. */
+  /** They hold for every state with the same layout as `state`. */
   constructor(readonly table: TableActor, readonly state: TableState, readonly residents: Residents) {}
 
   paths(spec: PartitionSpec = this.state.metadata.defaultSpec): Paths<Route> {
@@ -115,7 +113,8 @@ export class Routes {
   /** A resolved route's retired generations that hold idempotency marks. */
   async marked(route: Route): Promise<BucketSet[]> {
     if (!route.hasRetired) return [];
-    return route.marked ??= (await retiredGenerations(this.state, route.partition.key))
+    route.marked ??= (await retiredGenerations(this.state.blobs, route.partition.key))
       .filter(({ marked }) => marked).map((generation) => new BucketSet(this, route.partition, generation));
+    return route.marked;
   }
 }

@@ -42,7 +42,9 @@ export class Wakeups {
       const cancel = this.context.host.timer(ms, wake);
       signal?.addEventListener("abort", wake);
       this.#sleepers.set(wake, stamp);
-      if (!this.#polling) void this.#poll(state, (this.#polling = new AbortController()).signal);
+      if (this.#polling) return;
+      this.#polling = new AbortController();
+      void this.#poll(state, this.#polling.signal);
     });
   }
 

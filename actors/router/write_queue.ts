@@ -49,7 +49,8 @@ export class WriteQueue {
   }
 
   leave(bytes: number): void {
-    this.bytes = --this.calls === 0 ? 0 : this.bytes - bytes;
+    this.calls--;
+    this.bytes = this.calls === 0 ? 0 : this.bytes - bytes;
     if (this.#waiters.size > 0) this.#admit();
   }
 

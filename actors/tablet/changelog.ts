@@ -32,17 +32,8 @@ export class Changelog {
   }
 
   truncate(length: number, bytes: number): void {
-    this.ops.length =
-      this.keys.length =
-      this.befores.length =
-      this.afters.length =
-        length;
+    for (const column of [this.ops, this.keys, this.befores, this.afters]) column.length = length;
     this.bytes = bytes;
-  }
-
-  /** How many live rows these changes add. */
-  get rowsAdded(): number {
-    return this.ops.reduce((sum, op) => sum + (op === Op.insert ? 1 : op === Op.delete ? -1 : 0), 0);
   }
 
   /** At least one piece, each of about `pieceBytes` at most. */
@@ -71,6 +62,11 @@ export class Changelog {
   }
 }
 
+/** How many live rows changes with these ops add. */
+export function rowsAddedBy(ops: readonly number[]): number {
+  return ops.reduce((sum, op) => sum + (op === Op.insert ? 1 : op === Op.delete ? -1 : 0), 0);
+}
+
 export function opsIn(entry: WalEntry, start: number, end: number): number[] {
   return (entry.columns.cells(Column.ops) as number[]).slice(start, end);
 }
@@ -92,7 +88,9 @@ export function effectsOf(entry: WalEntry, from: number, to: number, keyed: bool
   let row = entry.rowAt(from);
   const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
   return notes.map(({ count, marks, tombstones }, index) => {
-    const [start, end] = [row, row += count];
+    const start = row;
+    const end = start + count;
+    row = end;
     const rows = !keyed ? tombstones : {
       keys: valuesIn(entry, "keys", start, end).concat(tombstones.keys),
       values: valuesIn(entry, "afters", start, end).concat(tombstones.values),

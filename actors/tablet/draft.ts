@@ -1,4 +1,4 @@
-// Decides what a group of shares does to a primary-key bucket, given the values that were loaded for it.
+// Decides what a batch of shares does to a primary-key bucket, given the values that were loaded for it.
 // It never awaits, and changes nothing but itself: the caller commits the draft or throws it away.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow, TOMBSTONE, tombstoneVersion, versionedTombstone } from "../../storage/codec/rows.ts";

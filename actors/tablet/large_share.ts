@@ -9,36 +9,26 @@ import type { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { type PackedRows, slotBytes } from "../../storage/codec/packed_rows.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { randomId } from "../../storage/host.ts";
-import { Missing, Stage } from "../../storage/kv/blobs.ts";
+import { Stage } from "../../storage/kv/blobs.ts";
 import { BODY_BYTES_MAX } from "../../storage/limits.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
+import { RunReader } from "../../storage/runs/run_reader.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
 import { addStagedRun } from "../../storage/runs/staged_runs.ts";
 import type { Context } from "../context.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
+import type { Append, StagedEntry } from "../wal/append.ts";
 import { encodeBody, NO_PAIRS, type Piece } from "../wal/entry.ts";
-import type { Append, StagedEntry } from "../wal/wal_shard.ts";
-import { Changelog } from "./changelog.ts";
+import { Changelog, rowsAddedBy } from "./changelog.ts";
+import { type Decision, idsNeeded } from "./decide.ts";
 import { changesTooLarge, needsOldValues, RowDraft } from "./draft.ts";
 import { logPieces } from "./log_draft.ts";
-import { encodeMark } from "./marks.ts";
+import { encodeMark, repeatResult } from "./marks.ts";
 import { type Share, shareBytes, type Skipped, workingBytes } from "./share.ts";
-import { type Decision, idsNeeded, repeated, type Tablet } from "./tablet.ts";
 import { PAIR_MEMORY_BYTES, Tree, type Values } from "./tree.ts";
-
-/** What a commit's entries do to a tablet, as runs that are staged and not yet in a manifest. Newest first. */
-export interface StagedRuns {
-  readonly stage: Stage;
-  readonly rows: readonly RunRef[];
-  readonly marks: readonly RunRef[];
-}
-
-export interface LargeDecision extends Decision {
-  /** They take the place of `puts`. */
-  readonly runs?: StagedRuns;
-}
+import type { Trees } from "./trees.ts";
 
 export class LargeShare {
   readonly #commit: string;
@@ -60,25 +50,25 @@ export class LargeShare {
 
   constructor(
     private readonly context: Context,
-    private readonly tablet: Tablet,
+    private readonly trees: Trees,
     private readonly share: Share,
     private readonly time: number,
   ) {
     this.#commit = randomId(context.host);
     this.#entryStage = new Stage(share.call.state.blobs);
     this.#runStage = new Stage(share.call.state.blobs);
-    this.#tree = new Tree(tablet.runs);
+    this.#tree = new Tree(new RunReader(share.call.state.blobs, context.cache));
   }
 
   /** Call it once, in a turn of the tablet. */
-  async decide(): Promise<LargeDecision> {
-    const { share, share: { call } } = this;
-    const [seen] = call.mark ? await this.tablet.marks.lookup([call.mark.key]) : [];
-    if (seen) return { results: [repeated(share, seen)], puts: NO_PAIRS };
+  async decide(): Promise<Decision> {
+    const { call } = this.share;
+    const [seen] = call.mark ? await this.trees.marks.lookup([call.mark.key]) : [];
+    if (seen) return { results: [repeatResult(call.mark!, seen)], puts: NO_PAIRS };
     try {
       await this.#takeSlices();
     } catch (error) {
-      if (!hasCode(error, "invalid") && !hasCode(error, "too_large") && !isUnreadableRow(error)) throw error;
+      if (!hasCode(error, "invalid") && !hasCode(error, "too_large")) throw error;
       return { results: [{ kind: "failed", error }], puts: NO_PAIRS };
     }
     return await this.#conclude();
@@ -135,7 +125,7 @@ export class LargeShare {
 
   async #oldValues(keys: readonly ByteString[]): Promise<Values> {
     const values = await this.#tree.lookup(keys);
-    const stored = await this.tablet.rows.lookup(keys.filter((_, index) => values[index] === undefined));
+    const stored = await this.trees.rows.lookup(keys.filter((_, index) => values[index] === undefined));
     let next = 0;
     return values.map((value) => value ?? stored[next++]);
   }
@@ -158,7 +148,7 @@ export class LargeShare {
     const { keyed } = this.share.call.state;
     const pieces = keyed ? this.#changelog.toPieces(this.context.tuning.entryBytes) : this.#pieces;
     const tombstones = { keys: [...this.#tombstones.keys()], values: [...this.#tombstones.values()] };
-    this.#rowsAdded += this.#changelog.rowsAdded;
+    this.#rowsAdded += rowsAddedBy(this.#changelog.ops);
     this.#pieces = [];
     this.#changelog = new Changelog();
     this.#tombstones.clear();
@@ -177,10 +167,10 @@ export class LargeShare {
     const { cache, tuning: { blockBytes } } = this.context;
     await addStagedRun(this.#runStage, this.#runs, this.#tree.buffered(), { blockBytes, cache });
     await this.#runStage.spill();
-    this.#tree.rest([...this.#runs], this.#slices);
+    this.#tree.setRuns([...this.#runs], this.#slices);
   }
 
-  async #conclude(): Promise<LargeDecision> {
+  async #conclude(): Promise<Decision> {
     const { time, context: { cache, tuning: { blockBytes } } } = this;
     const { mark } = this.share.call;
     const results = [{ kind: "applied", changed: this.#changed, skipped: this.#skipped } as const];
@@ -200,12 +190,7 @@ export class LargeShare {
     }
     await this.#stageRun();
     const markRun = await writeRun(this.#runStage, [marks], { blockBytes, cache });
-    const runs = { stage: this.#runStage, rows: this.#runs, marks: markRun ? [markRun] : [] };
+    const runs = { stage: this.#runStage, byTree: { rows: this.#runs, marks: markRun ? [markRun] : [] } };
     return { results, append, puts: NO_PAIRS, runs };
   }
-}
-
-/** A row of a schema that the call does not know. A `Missing` run is for the bucket to deal with. */
-function isUnreadableRow(error: unknown): boolean {
-  return hasCode(error, "corrupt") && !(error instanceof Missing);
 }

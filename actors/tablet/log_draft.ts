@@ -1,4 +1,4 @@
-// Gathers a group's appended rows into the pieces of a log table's entries.
+// Gathers a batch's appended rows into the pieces of a log table's entries.
 import { layoutOf } from "../../storage/codec/columns.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import type { Piece } from "../wal/entry.ts";

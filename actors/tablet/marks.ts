@@ -5,6 +5,7 @@ import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
 import { conflict, type FreshetError } from "../../storage/errors.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
+import type { ShareResult } from "./share.ts";
 
 const FINGERPRINT_BYTES = 8;
 /** A tag only has to tell apart the calls that share one idempotency key. */
@@ -50,7 +51,7 @@ export function decodeMark(value: ByteString): StoredMark {
 }
 
 /** What the share changed, if an earlier attempt of this same call left the mark. */
-export function ownChanges({ callId }: CallMark, { madeBy }: StoredMark): number | undefined {
+function ownChanges({ callId }: CallMark, { madeBy }: StoredMark): number | undefined {
   return callId !== undefined && madeBy?.callTag === callTag(callId) ? madeBy.changed : undefined;
 }
 
@@ -116,4 +117,11 @@ export class Fingerprint {
       high >>> 24,
     );
   }
+}
+
+/** The result of a share whose call has left `mark` already. */
+export function repeatResult(sent: CallMark, mark: ByteString): ShareResult {
+  const stored = decodeMark(mark);
+  if (stored.fingerprint !== sent.fingerprint) return { kind: "failed", error: keyReused() };
+  return { kind: "duplicate", skipped: stored.skipped, ownChanges: ownChanges(sent, stored) };
 }

@@ -32,13 +32,14 @@ export class Puts implements Pairs {
 
   truncate(length: number): void {
     if (length === this.keys.length) return;
-    this.keys.length = this.values.length = length;
+    this.keys.length = length;
+    this.values.length = length;
     this.#index(this.#slots.length);
   }
 
   #index(size: number): void {
     this.#slots = new Array<number>(size).fill(0);
-    this.keys.forEach((key, index) => this.#slots[this.#slotOf(key)] = index + 1);
+    for (const [index, key] of this.keys.entries()) this.#slots[this.#slotOf(key)] = index + 1;
   }
 
   #slotOf(key: ByteString): number {

@@ -1,6 +1,6 @@
 // One bucket's part of a write call, and what can become of it.
 import type { ByteString } from "../../storage/byte_string.ts";
-import { slotBytes } from "../../storage/codec/packed_rows.ts";
+import { PackedRows, slotBytes } from "../../storage/codec/packed_rows.ts";
 import type { FreshetError } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
@@ -59,4 +59,9 @@ export function workingBytes({ keyed, metadata }: TableState, rows: number): num
 /** About how many bytes a share's rows take. */
 export function shareBytes({ call, rows }: Share): number {
   return call.rows.bytes * rows.length / call.rows.length;
+}
+
+/** Whether the share is of a call that is too large to hold as cells. */
+export function isPacked({ call }: Share): boolean {
+  return call.rows instanceof PackedRows;
 }

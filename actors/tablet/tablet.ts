@@ -1,189 +1,214 @@
-// The actor that owns a bucket's state: its rows and idempotency marks, as of one position of its log.
-// It loads first, then decides without awaiting. Only what has been committed is ever applied to it.
+// The Tablet actor owns one bucket's rows and idempotency marks, as of one position of its log.
+//
+// They are trees: each a buffer in memory over the sorted runs that a manifest names. The tablet holds nothing that is
+// not committed. It moves on only by applying log entries in order, or by adopting a manifest whose runs hold them, and
+// each of those happens at once, with no await in it. So a reader needs no turn: what it finds is the bucket as of
+// `position`.
 import type { ByteString } from "../../storage/byte_string.ts";
-import { isRow } from "../../storage/codec/rows.ts";
-import { hasCode } from "../../storage/errors.ts";
-import type { Blobs } from "../../storage/kv/blobs.ts";
-import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
-import type { Pairs } from "../../storage/runs/block.ts";
-import type { Cache } from "../../storage/runs/cache.ts";
-import { RunReader } from "../../storage/runs/run_reader.ts";
+import type { KeyRange } from "../../storage/codec/sort_keys.ts";
+import { assert } from "../../storage/errors.ts";
+import { Missing } from "../../storage/kv/blobs.ts";
+import { MIB } from "../../storage/limits.ts";
+import { type OnBytesRead, RunReader } from "../../storage/runs/run_reader.ts";
+import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
-import { sequenceOf } from "../metadata/sequence.ts";
+import type { BucketAddress } from "../wal/address.ts";
 import { NO_PAIRS } from "../wal/entry.ts";
-import { EMPTY_MANIFEST, type Manifest, namesRun } from "../wal/manifests.ts";
-import type { Append } from "../wal/wal_shard.ts";
-import type { Effect } from "./changelog.ts";
-import { changesTooLarge, needsOldValues, RowDraft } from "./draft.ts";
-import { logPieces } from "./log_draft.ts";
-import { decodeMark, encodeMark, keyReused, ownChanges } from "./marks.ts";
-import { NONE_SKIPPED, type Share, shareBytes, type ShareResult } from "./share.ts";
-import { PAIR_MEMORY_BYTES, Tree, type Values } from "./tree.ts";
+import { type CheckedHead, exists } from "../wal/head.ts";
+import { type Prefetched, readEntries } from "../wal/log_reader.ts";
+import { allRuns, type Manifest, namesRun, TREE_NAMES, type TreeName } from "../wal/manifest.ts";
+import { type Effect, effectsOf } from "./changelog.ts";
+import { decideBatch, type Decision } from "./decide.ts";
+import { LargeShare } from "./large_share.ts";
+import { isPacked, type Share } from "./share.ts";
+import { PAIR_MEMORY_BYTES, Tree, type TreeSnapshot, type Values } from "./tree.ts";
+import { TREE_KINDS, type Trees } from "./trees.ts";
 
-export interface Decision {
-  /**
-   * One for each share, or for as many of the first as fit in memory together. They hold only once `append` has
-   * landed, or with none, once the state is known fresh.
-   */
-  readonly results: readonly ShareResult[];
-  readonly append?: Append;
-  /** The values that `append` sets. */
-  readonly puts: Pairs;
+export interface TabletMessages {
+  /** Replays the log, unless it is at `head` or past it. Callers that are behind together read only once. */
+  catchUp(head: CheckedHead, prefetched?: Prefetched): Promise<void> | undefined;
+  /** What a batch of shares would do, if it were committed at `time`. */
+  decide(shares: readonly Share[], time: number): Promise<Decision>;
+  /** Applies what this instance has just committed after position `from`. */
+  apply(from: number, effect: Effect): void | Promise<void>;
+  /** Takes a newer manifest's runs in place of what they hold. Given a promise, it does nothing else meanwhile. */
+  adopt(manifest: Manifest | Promise<Manifest>): Promise<void>;
+  /** The values of `keys`, as of `head` or later. */
+  lookup(head: CheckedHead, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
+  /** Those ranges of a tree as they are now. */
+  snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot;
 }
 
-const NOTHING: Values = [];
-/** Small calls on large rows make large changes, so a group ends once it has made this much. */
-const GROUP_BYTES_MAX = 16 * MIB;
+export interface FoundValues {
+  readonly values: Values;
+  /** Whether they are as of a later head. */
+  readonly isAhead: boolean;
+}
 
-export class Tablet {
-  readonly rows: Tree;
-  readonly marks: Tree;
-  readonly runs: RunReader;
-  /** It holds every entry below this position. */
-  position = 0;
-  /** The manifest whose runs it rests on. */
-  manifest: Manifest = EMPTY_MANIFEST;
+/** Each time a replay has read this much, twice a remote buffer, it looks for runs that would spare it the rest. */
+const REPLAY_BYTES = 8 * MIB;
+
+export class Tablet implements TabletMessages {
   readonly #mailbox = new Mailbox();
+  readonly #reader: RunReader;
+  readonly #trees: Trees;
+  #position = 0;
+  /** Undefined until it has looked. Position 0 does not make it empty: a rescaled bucket starts with runs. */
+  #manifest: Manifest | undefined;
 
-  constructor(private readonly blobs: Blobs, cache: Cache) {
-    this.runs = new RunReader(blobs, cache);
-    this.rows = new Tree(this.runs);
-    this.marks = new Tree(this.runs);
+  /** `newestManifest` is the WAL shard's. */
+  constructor(
+    private readonly context: Context,
+    private readonly address: BucketAddress,
+    private readonly newestManifest: (hadHead?: boolean) => Promise<Manifest>,
+  ) {
+    this.#reader = new RunReader(address.blobs, context.cache);
+    this.#trees = Object.fromEntries(TREE_NAMES.map((name) => [name, new Tree(this.#reader)])) as Trees;
   }
 
-  get bufferedBytes(): number {
-    return this.rows.bytes + this.marks.bytes;
+  /** It holds every entry below this position. */
+  get position(): number {
+    return this.#position;
+  }
+
+  /** The manifest whose runs it has. */
+  get manifest(): Manifest | undefined {
+    return this.#manifest;
   }
 
   get memoryBytes(): number {
-    return this.bufferedBytes + (this.rows.pairs + this.marks.pairs) * PAIR_MEMORY_BYTES;
+    let bytes = 0;
+    for (const name of TREE_NAMES) bytes += this.#trees[name].bytes + this.#trees[name].pairs * PAIR_MEMORY_BYTES;
+    return bytes;
   }
 
-  /** Rests on a newer manifest. If that is flushed past `position`, the tablet moves up to there. */
-  adopt(manifest: Manifest): void {
-    const before = this.manifest;
-    if (manifest.version <= before.version) return;
-    for (const run of [...before.rows, ...before.marks]) if (!namesRun(manifest, run.id)) this.runs.forget(run);
-    this.manifest = manifest;
-    this.rows.rest(manifest.rows, manifest.flushed);
-    this.marks.rest(manifest.marks, manifest.flushed);
-    this.position = Math.max(this.position, manifest.flushed);
+  /** How far past the flush bound its buffers are: 1 at the bound. */
+  get fullness(): number {
+    const { flushBytes, flushEntries } = this.context.tuning;
+    let bytes = 0;
+    for (const name of TREE_NAMES) bytes += this.#trees[name].bytes;
+    return Math.max(bytes / flushBytes, (this.#position - (this.#manifest?.flushed ?? 0)) / flushEntries);
   }
 
-  /** Applies committed effects, all at once. They must start at or before `position`; those it has are skipped. */
-  apply(effects: readonly Effect[]): void {
-    for (const { position, rows, marks } of effects) {
-      if (position <= this.position) continue;
-      this.rows.put(position, rows);
-      this.marks.put(position, marks);
-      this.position = position;
+  catchUp(head: CheckedHead, prefetched?: Prefetched): Promise<void> | undefined {
+    if (this.#has(head)) return undefined;
+    return this.#mailbox.run(() => this.#has(head) ? undefined : this.#replay(head, prefetched));
+  }
+
+  decide(shares: readonly Share[], time: number): Promise<Decision> {
+    return this.#mailbox.run(async () => {
+      for (;;) {
+        try {
+          if (isPacked(shares[0])) return await new LargeShare(this.context, this.#trees, shares[0], time).decide();
+          return await decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes);
+        } catch (error) {
+          this.#adopt(await this.#manifestWithout(error));
+        }
+      }
+    });
+  }
+
+  apply(from: number, effect: Effect): void | Promise<void> {
+    return this.#mailbox.step(() => this.#apply(from, [effect]));
+  }
+
+  async adopt(manifest: Manifest | Promise<Manifest>): Promise<void> {
+    if (!(manifest instanceof Promise) && !this.#isNewer(manifest)) return;
+    await this.#mailbox.run(async () => this.#adopt(await manifest));
+  }
+
+  async lookup(
+    head: CheckedHead,
+    tree: TreeName,
+    keys: readonly ByteString[],
+    progress?: OnBytesRead,
+  ): Promise<FoundValues> {
+    if (!this.#has(head)) await this.catchUp(head);
+    for (;;) {
+      const isAhead = this.#position > head.position;
+      try {
+        return { isAhead, values: await this.#trees[tree].lookup(keys, progress) };
+      } catch (error) {
+        await this.adopt(await this.#manifestWithout(error));
+      }
     }
   }
 
-  /** Applies what `read` finds, in a turn of its own, so that callers who are behind together read only once. */
-  replay(read: () => Promise<readonly Effect[]>): Promise<void> {
-    return this.#mailbox.run(async () => this.apply(await read()));
+  snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot {
+    return this.#trees[tree].snapshot(ranges);
   }
 
-  /** Runs `work` while nothing else decides or replays. */
-  inTurn<T>(work: () => Promise<T>): Promise<T> {
-    return this.#mailbox.run(work);
+  #has(head: CheckedHead): boolean {
+    return this.#manifest !== undefined && this.#position >= head.position;
   }
 
-  /** What a group of shares, all of one table state, would do. A share that fails leaves the others as they are. */
-  decide(shares: readonly Share[], time: number, pieceBytes: number): Promise<Decision> {
-    return this.#mailbox.run(() => this.#loadAndDecide(shares, time, pieceBytes));
+  #isNewer(manifest: Manifest): boolean {
+    return !this.#manifest || manifest.version > this.#manifest.version;
   }
 
-  async #loadAndDecide(shares: readonly Share[], time: number, pieceBytes: number): Promise<Decision> {
-    const { keyed, metadata } = shares[0].call.state;
-    const markKeys: ByteString[] = [];
-    const rowKeys: ByteString[] = [];
-    for (const { call, rows } of shares) {
-      if (call.mark) markKeys.push(call.mark.key);
-      if (keyed && needsOldValues(call)) { for (const row of rows) rowKeys.push(call.keys[row]); }
-    }
-    let marks = markKeys.length > 0 ? this.marks.lookup(markKeys) : NOTHING;
-    let stored = rowKeys.length > 0 ? this.rows.lookup(rowKeys) : NOTHING;
-    try {
-      if (marks instanceof Promise || stored instanceof Promise) [marks, stored] = await Promise.all([marks, stored]);
-    } catch (error) {
-      if (!hasCode(error, "too_large")) throw error;
-      // The limit on stored rows is each call's, not its group's.
-      if (shares.length === 1) return { results: [{ kind: "failed", error }], puts: NO_PAIRS };
-      return this.#loadAndDecide(shares.slice(0, shares.length >> 1), time, pieceBytes);
-    }
-    if (metadata.autoIncrement < 0) return decide(shares, marks, stored, time, pieceBytes, []);
-    const sequence = sequenceOf(this.blobs);
-    const ids = await sequence.take(idsNeeded(shares, stored));
-    try {
-      return decide(shares, marks, stored, time, pieceBytes, ids);
-    } finally {
-      sequence.giveBack(ids);
+  /** If `error` is about a run that has been replaced and swept, the manifest that replaced it. Otherwise it throws. */
+  async #manifestWithout(error: unknown): Promise<Manifest> {
+    if (!(error instanceof Missing)) throw error;
+    const newest = await this.newestManifest();
+    if (namesRun(newest, error.blob)) throw error;
+    return newest;
+  }
+
+  #adopt(manifest: Manifest): void {
+    if (!this.#isNewer(manifest)) return;
+    const replaced = allRuns(this.#manifest ?? manifest).filter((run) => !namesRun(manifest, run.id));
+    for (const run of replaced) this.#reader.forget(run);
+    for (const name of TREE_NAMES) this.#trees[name].setRuns(manifest[name], manifest.flushed);
+    this.#manifest = manifest;
+    this.#position = Math.max(this.#position, manifest.flushed);
+  }
+
+  /** The effects follow position `from`. Those that it has already are skipped. */
+  #apply(from: number, effects: readonly Effect[]): void {
+    assert(from <= this.#position, "a tablet would skip log entries");
+    for (const effect of effects) {
+      if (effect.position <= this.#position) continue;
+      for (const name of TREE_NAMES) this.#trees[name].put(effect.position, TREE_KINDS[name].pairsOf(effect));
+      this.#position = effect.position;
     }
   }
-}
 
-/** At least as many as the group can use. Once something may delete, any later row may insert. */
-export function idsNeeded(shares: readonly Share[], stored: Values): number {
-  const mayDelete = shares.some(({ call }) => call.op === "delete" || call.state.metadata.rowKind >= 0);
-  if (shares.every(({ call }) => call.op === "delete")) return 0;
-  return mayDelete ? stored.length : stored.reduce((sum, value) => sum + Number(!isRow(value)), 0);
-}
-
-function decide(
-  shares: readonly Share[],
-  storedMarks: Values,
-  stored: Values,
-  time: number,
-  pieceBytes: number,
-  ids: number[],
-): Decision {
-  const draft = shares[0].call.state.keyed ? new RowDraft(time, ids) : undefined;
-  const appended: Share[] = [];
-  const marks = storedMarks.length > 0 ? new Map<ByteString, ByteString>() : undefined;
-  let markAt = 0;
-  let storedAt = 0;
-  const resultOf = (share: Share): ShareResult => {
-    const { call, rows } = share;
-    const first = storedAt;
-    if (draft && needsOldValues(call)) storedAt += rows.length;
-    const seen = call.mark && (storedMarks[markAt++] ?? marks!.get(call.mark.key));
-    if (seen) return repeated(share, seen);
-    let [changed, skipped] = [rows.length, NONE_SKIPPED];
-    try {
-      if (draft) {
-        const before = draft.changelog.length;
-        skipped = draft.apply(share, stored, first);
-        changed = draft.changelog.length - before;
-      } else if (shareBytes(share) > BODY_BYTES_MAX) throw changesTooLarge();
-      else appended.push(share);
-    } catch (error) {
-      return { kind: "failed", error };
+  async #replay(head: CheckedHead, prefetched: Prefetched | undefined): Promise<void> {
+    const isFarBehind = head.position - this.#position > this.context.tuning.flushEntries || this.fullness >= 1;
+    if (!this.#manifest || isFarBehind) this.#adopt(await this.newestManifest(exists(head)));
+    while (this.#position < head.position) {
+      const from = this.#position;
+      try {
+        const effects = await this.#readEffects(head, prefetched);
+        this.#apply(from, effects);
+      } catch (error) {
+        if (!(error instanceof Missing)) throw error;
+        // The entries may have been flushed and trimmed.
+        this.#adopt(await this.newestManifest());
+        if (this.#position === from) throw error;
+      }
     }
-    if (call.mark) marks!.set(call.mark.key, encodeMark(call.mark, time, skipped.length, changed));
-    return { kind: "applied", changed, skipped };
-  };
-  const results: ShareResult[] = [];
-  for (const share of shares) {
-    results.push(resultOf(share));
-    if (draft && draft.changelog.bytes > GROUP_BYTES_MAX) break;
   }
-  const puts = draft?.puts ?? NO_PAIRS;
-  if (appended.length === 0 && puts.keys.length === 0 && !marks?.size) return { results, puts };
-  const append: Append = {
-    pieces: draft ? draft.changelog.toPieces(pieceBytes) : logPieces(appended, pieceBytes),
-    marks: marks ? { keys: [...marks.keys()], values: [...marks.values()] } : NO_PAIRS,
-    tombstones: shares[0].call.state.metadata.version < 0 ? NO_PAIRS : draft!.tombstones,
-    rows: draft?.changelog.rowsAdded ?? 0,
-    time,
-  };
-  return { results, append, puts };
-}
 
-/** The result of a share whose call has left `mark` already. */
-export function repeated({ call }: Pick<Share, "call">, mark: ByteString): ShareResult {
-  const stored = decodeMark(mark);
-  if (stored.fingerprint !== call.mark!.fingerprint) return { kind: "failed", error: keyReused() };
-  return { kind: "duplicate", skipped: stored.skipped, ownChanges: ownChanges(call.mark!, stored) };
+  /** If the entries turn out to be large, and newer runs hold some of them, it adopts those and returns nothing. */
+  async #readEffects(head: CheckedHead, prefetched: Prefetched | undefined): Promise<Effect[]> {
+    const { blobs, shard, keyed } = this.address;
+    // A log table's entries matter here only for their marks.
+    const to = keyed ? head.position : head.marked;
+    const effects: Effect[] = [];
+    let bytes = 0;
+    for await (const [entry, position] of readEntries(blobs, shard, this.#position, to, prefetched)) {
+      bytes += entry.columns.plainBytes;
+      if (bytes > REPLAY_BYTES) {
+        bytes = 0;
+        const newest = await this.newestManifest();
+        if (newest.flushed > position) {
+          this.#adopt(newest);
+          return [];
+        }
+      }
+      for (const effect of effectsOf(entry, position, to, keyed)) effects.push(effect);
+    }
+    return [...effects, { position: head.position, rows: NO_PAIRS, marks: NO_PAIRS }];
+  }
 }

@@ -1,4 +1,4 @@
-// A pre-write buffer over sorted runs: the rows of a bucket, or its idempotency marks.
+// A pre-write buffer over sorted runs: a log-structured merge tree.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
@@ -19,7 +19,9 @@ export class TreeSnapshot {
     readonly runs: readonly RunRef[],
     private readonly ranges: readonly KeyRange[],
     /** The buffer's pairs in each range. */
-    private readonly buffered: readonly Iterable<Pairs>[],
+    readonly buffered: readonly Iterable<Pairs>[],
+    /** The size of the whole buffer, overwritten pairs included. */
+    readonly bufferSize: { readonly bytes: number; readonly pairs: number },
   ) {}
 
   /** In key order, tombstones included. Each run is read `chunksAhead` at a time. */
@@ -53,7 +55,7 @@ export class Tree {
   }
 
   /** Takes `runs`, which hold everything up to `flushed`, and drops that much of the buffer. */
-  rest(runs: readonly RunRef[], flushed: number): void {
+  setRuns(runs: readonly RunRef[], flushed: number): void {
     this.runs = runs;
     if (!(this.#tail[0]?.position <= flushed)) return;
     const kept = this.#tail.filter(({ position }) => position > flushed);
@@ -72,14 +74,16 @@ export class Tree {
     const values: Values = new Array(keys.length);
     const wanted: number[] = [];
     for (let index = 0; index < keys.length; index++) {
-      if ((values[index] = buffer.get(keys[index])) === undefined) wanted.push(index);
+      values[index] = buffer.get(keys[index]);
+      if (values[index] === undefined) wanted.push(index);
     }
     if (wanted.length === 0 || this.runs.length === 0) return values;
     return this.reader.lookup(this.runs, keys, wanted, values, progress).then(() => values);
   }
 
   snapshot(ranges: readonly KeyRange[] = [EVERY_KEY]): TreeSnapshot {
-    return new TreeSnapshot(this.reader, this.runs, ranges, ranges.map((range) => this.buffered(range)));
+    const buffered = ranges.map((range) => this.buffered(range));
+    return new TreeSnapshot(this.reader, this.runs, ranges, buffered, { bytes: this.bytes, pairs: this.pairs });
   }
 
   /** The buffer's pairs within a range as of this call, in key order. */

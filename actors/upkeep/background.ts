@@ -6,7 +6,7 @@ interface Task {
   readonly work: () => Promise<unknown>;
 }
 
-interface Subject {
+interface SubjectTasks {
   /** Cancels the delay before the task starts. Absent once it runs. */
   cancel?: () => void;
   running?: Promise<void>;
@@ -14,7 +14,7 @@ interface Subject {
 }
 
 export class Background {
-  readonly #lanes = new Map<object, Subject>();
+  readonly #subjects = new Map<object | string, SubjectTasks>();
   readonly #closed = new AbortController();
 
   constructor(
@@ -27,29 +27,29 @@ export class Background {
     return this.#closed.signal;
   }
 
-  start(subject: object, delayMs: number, work: Task["work"]): void {
+  start(subject: object | string, delayMs: number, work: Task["work"]): void {
     if (!this.enabled || this.closing.aborted) return;
-    const busy = this.#lanes.get(subject);
+    const busy = this.#subjects.get(subject);
     if (busy) {
       if (!busy.cancel) busy.next = { delayMs, work };
       return;
     }
-    const lane: Subject = {};
-    this.#lanes.set(subject, lane);
+    const tasks: SubjectTasks = {};
+    this.#subjects.set(subject, tasks);
     const run = (): void => {
-      lane.cancel = undefined;
-      lane.running = work().then(() => {}, this.onError).finally(() => {
-        this.#lanes.delete(subject);
-        if (lane.next) this.start(subject, lane.next.delayMs, lane.next.work);
+      tasks.cancel = undefined;
+      tasks.running = work().then(() => {}, this.onError).finally(() => {
+        this.#subjects.delete(subject);
+        if (tasks.next) this.start(subject, tasks.next.delayMs, tasks.next.work);
       });
     };
-    lane.cancel = this.context.host.timer(delayMs, run, true);
+    tasks.cancel = this.context.host.timer(delayMs, run, true);
   }
 
   async close(): Promise<void> {
     this.#closed.abort();
-    const lanes = [...this.#lanes.values()];
-    for (const lane of lanes) lane.cancel?.();
-    await Promise.all(lanes.map((lane) => lane.running));
+    const all = [...this.#subjects.values()];
+    for (const tasks of all) tasks.cancel?.();
+    await Promise.all(all.map((tasks) => tasks.running));
   }
 }

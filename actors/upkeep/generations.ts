@@ -2,14 +2,14 @@
 //
 // A job's open batch may have left marks there, and needs them whenever it is finished, which for an import that failed
 // may be never. Such a generation loses its rows like any other, and keeps only its marks.
+import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { type Key, type Shard, stampOf, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
-import type { Found } from "../../storage/kv/store.ts";
+import type { Entry, Found } from "../../storage/kv/store.ts";
 import { discard, type Trash } from "../../storage/kv/trash.ts";
 import type { Bucket } from "../bucket/bucket.ts";
-import { flush, publish, unlessSwept } from "../bucket/flush.ts";
+import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";
-import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { firstUnread } from "../feed/commits.ts";
 import type { Cursor } from "../feed/cursor.ts";
 import { raiseBounds } from "../metadata/bounds.ts";
@@ -18,7 +18,7 @@ import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { decodeHead } from "../wal/head.ts";
-import type { Manifest } from "../wal/manifests.ts";
+import { allRuns } from "../wal/manifest.ts";
 import { deleteEntries, deleteSpan } from "./deletion.ts";
 
 type FormerGeneration = NonNullable<Trash["generation"]>;
@@ -61,22 +61,18 @@ function shardsIn({ id, first, buckets }: FormerGeneration): Shard[] {
   return Array.from({ length: buckets }, (_, index) => ({ generation: id, bucket: first + index }));
 }
 
-/** Runs `action` on an up-to-date bucket, unless another sweep deletes that meanwhile. */
+/** Sends a message to a bucket that has a head, unless another sweep deletes it meanwhile. */
 async function withBucket<T>(
   table: OpenTable,
   state: TableState,
   { partition: key }: FormerGeneration,
   shard: Shard,
-  action: (bucket: Bucket) => Promise<T>,
+  send: (bucket: Bucket, head: Entry) => Promise<T>,
 ): Promise<T | undefined> {
   const [head, record] = await table.context.store.getMany([state.keys.head(shard), state.keys.partition(key)]);
   if (!head.value || !record.value) return undefined;
   const bucket = table.bucket(state, { key, label: decodeRecord<PartitionRecord>(record.value).label }, shard);
-  const outcome = await unlessSwept(bucket, async () => {
-    await bucket.levelFully(head);
-    return { result: await action(bucket) };
-  });
-  return outcome === true ? undefined : outcome.result;
+  return await unlessSwept(send(bucket.actor, head), undefined);
 }
 
 async function hasOpenMarks(table: OpenTable, state: TableState, generation: FormerGeneration): Promise<boolean> {
@@ -85,8 +81,14 @@ async function hasOpenMarks(table: OpenTable, state: TableState, generation: For
   const shards = shardsIn(generation);
   const heads = await table.context.store.getMany(shards.map((shard) => state.keys.head(shard)));
   for (const shard of shards.filter((_, at) => decodeHead(heads[at].value).marked > 0)) {
-    const found = await withBucket(table, state, generation, shard, (bucket) => bucket.lookup("marks", marks));
-    if (found?.some((mark) => mark !== undefined)) return true;
+    const found = await withBucket(
+      table,
+      state,
+      generation,
+      shard,
+      (bucket, head) => bucket.lookup(head, "marks", marks),
+    );
+    if (found?.values.some((mark) => mark !== undefined)) return true;
   }
   return false;
 }
@@ -99,16 +101,7 @@ function forget(state: TableState, { id, until }: FormerGeneration, deletes: Key
 
 async function keepOnlyMarks(table: OpenTable, state: TableState, generation: FormerGeneration): Promise<boolean> {
   if (!await forget(state, generation, [])) return false;
-  const shrink = async (bucket: Bucket): Promise<void> => {
-    await flush(bucket, true);
-    const { position, offset, bytes } = bucket.wal.head;
-    await publish(bucket, ({ rows, logStart, flushed }) => {
-      if (state.keyed) return rows.length > 0 ? { rows: [] } : undefined;
-      return logStart.position < position && flushed >= position
-        ? { logStart: { position, offset, bytes } }
-        : undefined;
-    });
-  };
+  const shrink = (bucket: Bucket, head: Entry): Promise<void> => bucket.dropRows(head);
   await mapConcurrently(shardsIn(generation), (shard) => withBucket(table, state, generation, shard, shrink), 4);
   return true;
 }
@@ -117,10 +110,7 @@ async function deleteGeneration(state: TableState, generation: FormerGeneration,
   const { blobs, blobs: { store }, keys } = state;
   const { partition, until } = generation;
   if (!await forget(state, generation, [[...keys.retired(partition), until]])) return false;
-  const owned = ({ value }: Found): Key[] => {
-    const { rows, marks } = decodeRecord<Manifest>(value);
-    return [...rows, ...marks].flatMap((run) => blobs.keysOf(run));
-  };
+  const owned = ({ value }: Found): Key[] => allRuns(decodeRecord(value)).flatMap((run) => blobs.keysOf(run));
   for (const shard of shardsIn(generation)) {
     await store.deleteKeys([keys.head(shard), keys.hint(shard)]);
     await deleteSpan(store, under(keys.inShard("manifest", shard)), { owned });

@@ -21,7 +21,7 @@ async function noteMarks(
   const heads = await store.getMany(buckets.map(({ shard }) => state.keys.head(shard)));
   const notes = buckets.flatMap(({ partition, shard }, at): Put[] => {
     const { marked, time } = decodeHead(heads[at].value);
-    return marked > 0 ? [markExpiry(context, state.keys, partition, shard, time)] : [];
+    return marked > 0 ? [markExpiry(context, { blobs: state.blobs, partition, shard }, time)] : [];
   });
   for (const sets of inCommits(notes, (size, [key, value]) => size.add(key, value.length))) {
     if (!await store.tryCommit("record upkeep", { checks: [state.check], sets })) return false;

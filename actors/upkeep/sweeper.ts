@@ -6,7 +6,7 @@ import { decodeRecord } from "../../storage/kv/records.ts";
 import type { Store } from "../../storage/kv/store.ts";
 import { discard, type Trash } from "../../storage/kv/trash.ts";
 import { isPinned } from "../backup/pins.ts";
-import { expireMarks, unlessSwept } from "../bucket/flush.ts";
+import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import { raiseBounds } from "../metadata/bounds.ts";
@@ -72,10 +72,7 @@ class TableSweep {
     const head = await this.#store.get(this.#keys.head(shard));
     if (head.value === null) return true;
     const bucket = this.table.bucket(this.state, partition, shard);
-    return unlessSwept(bucket, async () => {
-      await bucket.levelFully(head);
-      return expireMarks(bucket, this.state);
-    });
+    return unlessSwept(bucket.actor.expireMarks(head, this.table.actor, this.state), true);
   }
 
   /** Turns abandoned stages into trash that is due at once. No stage goes while a layout change may publish it. */

@@ -1,22 +1,18 @@
 // Decides when upkeep runs: when a bucket asks, when `maintain` is called, and on a slow tick. Nothing depends on any
 // of these happening on time.
-import { hasCode } from "../../storage/errors.ts";
-import type { Bucket } from "../bucket/bucket.ts";
-import { compactOnce, flush, unlessSwept } from "../bucket/flush.ts";
-import { repackOnce } from "../bucket/repack.ts";
-import { Budget } from "../budget.ts";
 import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { hasCode } from "../../storage/errors.ts";
+import { unlessSwept } from "../bucket/swept.ts";
+import { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import { feedSlices, firstUnread } from "../feed/commits.ts";
 import { parseCursor } from "../feed/cursor.ts";
 import { measureTimes } from "../feed/times.ts";
 import { type Lake, lakeProgress } from "../lake/port.ts";
 import { grow } from "../layout/growth.ts";
-import { Mailbox } from "../mailbox.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import { listTables } from "../metadata/catalog.ts";
-import type { TableState } from "../metadata/table_state.ts";
-import type { UpkeepHooks } from "../router/residents.ts";
+import type { BucketRef } from "../router/residents.ts";
 import { type OpenTable, Router } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
 import { Rollup } from "../views/rollup.ts";
@@ -29,8 +25,6 @@ import { sweepOrphans, sweepTable } from "./sweeper.ts";
 const TICK_MS = 60_000;
 const TICK_BUDGET_MS = 10_000;
 const ROLLUP_DELAY_MS = 50;
-/** With this many runs, a writer that has to wait for a flush waits for a merge too. */
-const RUNS_OVERDUE = 32;
 /** A pass starts again when the table changes under it, but not for ever. */
 const PASSES_MAX = 16;
 
@@ -41,29 +35,12 @@ export interface UpkeepOptions {
   readonly onError?: (error: unknown) => void;
 }
 
-/** One kind of work, done for each subject one turn at a time. */
-class Turns<Subject extends object> {
-  readonly #mailboxes = new WeakMap<Subject, Mailbox>();
-
-  run<T>(subject: Subject, turn: () => Promise<T>): Promise<T> {
-    if (!this.#mailboxes.has(subject)) this.#mailboxes.set(subject, new Mailbox());
-    return this.#mailboxes.get(subject)!.run(turn);
-  }
-}
-
-export class Upkeep implements UpkeepHooks {
+export class Upkeep {
   readonly router: Router;
-  /** Why each table's last tiering failed, if it did. */
-  readonly lakeErrors = new WeakMap<OpenTable, string>();
   readonly #background: Background;
-  readonly #flushes = new Turns<Bucket>();
-  readonly #merges = new Turns<Bucket>();
-  readonly #rollups = new Turns<OpenTable>();
-  readonly #tierings = new Turns<OpenTable>();
-  readonly #growths = new Turns<OpenTable>();
 
   constructor(private readonly context: Context, private readonly options: UpkeepOptions) {
-    this.router = new Router(context, this);
+    this.router = new Router(context, (bucket, crowded) => this.#committed(bucket, crowded));
     this.#background = new Background(context, options.background, (error) => this.#report(error));
     this.#tickLater();
   }
@@ -73,15 +50,19 @@ export class Upkeep implements UpkeepHooks {
     return this.#background.close();
   }
 
-  committed(bucket: Bucket, crowded: boolean): void {
-    const table = this.router.table(bucket.table.name);
+  #committed(bucket: BucketRef, crowded: boolean): void {
+    const table = this.router.table(bucket.tableName);
     this.changed(table);
-    if (bucket.fullness < 1 && !crowded) return;
-    this.#background.start(bucket.wal, 0, async () => {
-      if (bucket.fullness < 1 && !crowded) return;
-      await unlessSwept(bucket, () => this.#flushes.run(bucket, () => flush(bucket, false)));
-      const tidy = (): Promise<boolean> => this.#tidy(table, bucket, this.#budget(), false);
-      this.#background.start(bucket, 0, () => unlessSwept(bucket, tidy));
+    const isDue = (): boolean => crowded || bucket.actor.fullness >= 1;
+    if (!isDue()) return;
+    this.#background.start(`flush ${bucket.name}`, 0, async () => {
+      if (!isDue()) return;
+      await unlessSwept(bucket.actor.flush(false), true);
+      this.#background.start(
+        `compact ${bucket.name}`,
+        0,
+        () => unlessSwept(this.#compact(table, bucket, this.#budget(), false), true),
+      );
     });
   }
 
@@ -90,20 +71,13 @@ export class Upkeep implements UpkeepHooks {
     table.wakeups.wake();
     const metadata = table.actor.cached?.metadata;
     if (metadata?.lake) {
-      this.#background.start(table.actor, metadata.lake.freshnessMs, () => this.#tier(table, this.#budget()));
+      this.#background.start(table.tasks.tiering, metadata.lake.freshnessMs, () => this.#tier(table, this.#budget()));
     }
     for (const { name } of metadata?.dependents ?? []) this.rollUpSoon(this.router.table(name));
   }
 
   rollUpSoon(target: OpenTable): void {
-    this.#background.start(target, ROLLUP_DELAY_MS, () => this.#rollUp(target, this.#budget()));
-  }
-
-  async flushNow(bucket: Bucket): Promise<void> {
-    await this.#flushes.run(bucket, () => flush(bucket, true));
-    const { rows, marks } = bucket.tablet.manifest;
-    if (rows.length + marks.length < RUNS_OVERDUE) return;
-    await this.#merges.run(bucket, async () => compactOnce(bucket, await bucket.table.state(), false));
+    this.#background.start(target.tasks.rollup, ROLLUP_DELAY_MS, () => this.#rollUp(target, this.#budget()));
   }
 
   /** Maintains every table, starting at a random one so that a short budget starves none. */
@@ -152,17 +126,16 @@ export class Upkeep implements UpkeepHooks {
       return false;
     });
     for (const { name } of metadata.dependents) {
-      const isLevel = await this.#rollUp(this.router.table(name), budget).catch((error) => {
+      const isCaughtUp = await this.#rollUp(this.router.table(name), budget).catch((error) => {
         this.#report(error);
         return hasCode(error, "not_found");
       });
-      fed &&= isLevel;
+      fed &&= isCaughtUp;
     }
     if (force || await this.#isStale(table)) fed = await this.#tier(table, budget) && fed;
     for (let pass = 0; pass < PASSES_MAX; pass++) {
       const tended = await this.#tendBuckets(table, budget, force);
-      await table.actor.refresh();
-      const state = await table.actor.unsealed();
+      const state = await table.actor.latestUnsealed();
       const trimmed = await trim(table, state, budget);
       if (await sweepTable(table, state, budget) && trimmed && tended) return fed;
       if (budget.spent || !force) break;
@@ -185,13 +158,11 @@ export class Upkeep implements UpkeepHooks {
         // A pass that stops within a slice meets its buckets again, so it must have done something that lasts.
         if (budget.spent && counters.flushes + counters.compactions > workBefore) return false;
         const bucket = table.bucket(state, partition, { generation, bucket: number });
-        const head = await this.context.store.get(bucket.wal.headKey);
+        const head = await bucket.readHead();
         if (head.value === null) return true;
-        return unlessSwept(bucket, async () => {
-          await bucket.levelFully(head);
-          const flushed = await this.#flushes.run(bucket, () => flush(bucket, force));
-          return flushed && await this.#tidy(table, bucket, budget, force);
-        });
+        const tend = async (): Promise<boolean> =>
+          await bucket.actor.flush(force, head) && this.#compact(table, bucket, budget, force);
+        return unlessSwept(tend(), true);
       }, 4);
       const fresh = await table.actor.refresh();
       if (tended.includes(false) || fresh.keys !== state.keys) return false;
@@ -201,19 +172,17 @@ export class Upkeep implements UpkeepHooks {
     return true;
   }
 
-  async #tidy(table: OpenTable, bucket: Bucket, budget: Budget, thorough: boolean): Promise<boolean> {
-    const state: TableState = await table.actor.state();
-    if (state.keys.space !== bucket.wal.blobs.keys.space) return true;
-    const tidy = await this.#merges.run(bucket, async () => {
-      while (await compactOnce(bucket, state, thorough) || await repackOnce(bucket)) if (budget.spent) return false;
-      return true;
-    });
-    if (state.metadata.buckets === "postpone") await this.#growths.run(table, () => grow(table, state, bucket));
-    return tidy;
+  /** Has a bucket compacted, and its partition given more buckets if it has outgrown them. */
+  async #compact(table: OpenTable, bucket: BucketRef, budget: Budget, thorough: boolean): Promise<boolean> {
+    const state = await table.actor.state();
+    if (state.keys.space !== bucket.blobs.keys.space) return true;
+    const done = await bucket.actor.compact(table.actor, state, thorough, budget);
+    if (state.metadata.buckets === "postpone") await table.tasks.growth.run(() => grow(table, state, bucket));
+    return done;
   }
 
   #rollUp(target: OpenTable, budget: Budget): Promise<boolean> {
-    return this.#rollups.run(target, async () => {
+    return target.tasks.rollup.run(async () => {
       const state = await target.actor.state();
       return !state.metadata.rollup || await new Rollup(target, state, this.options.lake).run(budget);
     });
@@ -225,21 +194,21 @@ export class Upkeep implements UpkeepHooks {
     if (!state.metadata.lake) return false;
     const cursor = parseCursor((await lakeProgress(state))?.cursor);
     const oldest = cursor && !cursor.snapshot && await firstUnread(state, cursor);
-    // A lake that is level is visited too, for its own upkeep. A change from the future has a wrong time.
+    // A lake that has caught up is visited too, for its own upkeep. A change from the future has a wrong time.
     return !oldest || Math.abs(this.context.host.now() - commitTime(oldest)) >= state.metadata.lake.freshnessMs;
   }
 
   /** A store that is down stops nothing else: the failure is reported, and shows in `describe`. */
   #tier(table: OpenTable, budget: Budget): Promise<boolean> {
-    return this.#tierings.run(table, async () => {
+    return table.tasks.tiering.run(async () => {
       if (!(await table.actor.state()).metadata.lake) return true;
       try {
-        const level = await (await this.options.lake()).tier(table, budget);
-        this.lakeErrors.delete(table);
-        return level;
+        const isCaughtUp = await (await this.options.lake()).tier(table, budget);
+        table.lakeError = undefined;
+        return isCaughtUp;
       } catch (error) {
         if (hasCode(error, "not_found")) throw error;
-        this.lakeErrors.set(table, error instanceof Error ? error.message : String(error));
+        table.lakeError = error instanceof Error ? error.message : String(error);
         this.#report(error);
         return false;
       }

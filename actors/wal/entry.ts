@@ -115,12 +115,13 @@ export class WalEntry {
   get notes(): readonly Note[] {
     if (this.#notes) return this.#notes;
     const reader = new ByteReader(toByteString(this.#readNotes()));
-    return this.#notes = reader.list(() => ({
+    this.#notes = reader.list(() => ({
       commit: reader.sized(),
       count: reader.count(),
       marks: readPairs(reader),
       tombstones: readPairs(reader),
     }));
+    return this.#notes;
   }
 
   /** The row at which a position starts. Positions outside the entry give its nearer end. */

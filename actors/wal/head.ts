@@ -1,6 +1,8 @@
 // A shard's head: where its log ends. Every append checks and rewrites it.
 import { ByteWriter } from "../../storage/codec/bytes.ts";
 import { frame, frameReader } from "../../storage/codec/frame.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import type { Entry } from "../../storage/kv/store.ts";
 
 export interface Head {
   /** Entries so far. One with no changes takes a position but no offset. */
@@ -42,4 +44,18 @@ export function decodeHead(value: Uint8Array | null): Head {
     marked: reader.count(),
     tiny: reader.count(),
   };
+}
+
+/** A head, and the check that holds while it is the head. */
+export interface CheckedHead extends Head {
+  readonly check: Check;
+}
+
+export function checkedHead({ key, versionstamp, value }: Entry): CheckedHead {
+  return { ...decodeHead(value), check: { key, versionstamp } };
+}
+
+/** Whether the head is stored. A bucket has none until its first append, nor once it has been swept. */
+export function exists(head: CheckedHead): boolean {
+  return head.check.versionstamp !== null;
 }

@@ -1,4 +1,5 @@
 // Reads a shard's entries. It needs no actor, since an entry never changes what it says.
+import { assert } from "../../storage/errors.ts";
 import { type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
 import { type Shard, shardName, type Span } from "../../storage/kv/keys.ts";
 import type { Found } from "../../storage/kv/store.ts";
@@ -7,6 +8,12 @@ import { decodeEntry, WalEntry } from "./entry.ts";
 const WAVE_CHUNKS_MAX = 160;
 const FIRST_BATCH_ENTRIES = 16;
 const BATCH_BYTES = 2 << 20;
+
+/** The first entries from a position on, listed in a round trip that was made anyway. */
+export interface Prefetched {
+  readonly from: number;
+  readonly entries: readonly Found[];
+}
 
 /** The keys of the entries from a position on. */
 export function entriesFrom({ keys }: Blobs, shard: Shard, position: number): Span {
@@ -34,22 +41,22 @@ async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): A
 /**
  * Yields the entries that cover positions `from` up to, but not including, `to`, each with the position at which to
  * take it up: an entry may begin before that, or end after `to`. A gap is `Missing`.
- * `ahead` may hold the first entries from `from` on, already listed.
  */
 export async function* readEntries(
   blobs: Blobs,
   shard: Shard,
   from: number,
   to: number,
-  ahead?: readonly Found[],
+  prefetched?: Prefetched,
 ): AsyncGenerator<[entry: WalEntry, position: number]> {
   const list = (start: number, limit: number): Promise<Found[]> =>
     blobs.store.range(entriesFrom(blobs, shard, start), Math.min(limit, to - start));
   let next: Promise<Found[] | undefined> | undefined;
+  let nextOffset: number | undefined;
   try {
     for (let position = from, limit = FIRST_BATCH_ENTRIES; position < to;) {
       const start = position;
-      const found = start === from ? ahead : await next;
+      const found = start === prefetched?.from ? prefetched.entries : await next;
       const listed = found?.length ? found : await list(start, limit);
       const bytes = listed.reduce((sum, { value }) => sum + value.length, 1);
       limit = Math.max(FIRST_BATCH_ENTRIES, Math.min(512, Math.floor(listed.length * BATCH_BYTES / bytes)));
@@ -61,6 +68,9 @@ export async function* readEntries(
         for (let entry = entries.shift(); entry; entry = entries.shift()) {
           if (entry.firstPosition > position) break;
           if (entry.endPosition <= position) continue;
+          const follows = nextOffset !== undefined && entry.firstPosition === position;
+          assert(!follows || entry.firstOffset === nextOffset, "a log's offsets have a gap");
+          nextOffset = entry.firstOffset + entry.columns.length;
           yield [entry, position];
           position = entry.endPosition;
         }

@@ -16,11 +16,11 @@ const SLOW_TURN_MS = 400;
 const SLOW_POLL_MS = 100;
 const QUEUE_MAX = 500;
 /** On a local file a check costs as much as a write, and hearing a few commits late costs a waiter little. */
-const LOCAL_BELL_EVERY = 8;
+const LOCAL_CHECK_EVERY = 8;
 
 export class Tickets {
-  /** Taking a ticket rewrites the bell, which appends check: that is how a winner hears of a queue. */
-  #bell: Check;
+  /** Taking a ticket rewrites the queue's version, which appends check: that is how a winner hears of a queue. */
+  #version: Check;
   #queue: { readonly key: Key; readonly versionstamp: string | null; readonly holder: string }[] = [];
   #losses = 0;
   #firstSince = 0;
@@ -28,17 +28,17 @@ export class Tickets {
   #firstAliveAt = 0;
 
   constructor(private readonly context: Context, private readonly blobs: Blobs, private readonly shard: Shard) {
-    this.#bell = { key: blobs.keys.bell(shard), versionstamp: null };
+    this.#version = { key: blobs.keys.queueVersion(shard), versionstamp: null };
   }
 
-  /** Reads the bell and the queue, as one snapshot. */
-  async look(): Promise<void> {
+  /** Reads the queue and its version, as one snapshot. */
+  async read(): Promise<void> {
     const { store, keys } = this.blobs;
     const entries = await store.range(under(keys.inShard("ticket", this.shard)), QUEUE_MAX);
-    const bell = entries[0]?.key.at(-1) === "" ? entries.shift() : undefined;
+    const version = entries[0]?.key.at(-1) === "" ? entries.shift() : undefined;
     if (entries[0]?.key.at(-1) !== this.#queue[0]?.key.at(-1)) this.#firstSince = store.host.now();
     if (entries[0]?.versionstamp !== this.#queue[0]?.versionstamp) this.#firstAliveAt = store.host.now();
-    this.#bell = { key: this.#bell.key, versionstamp: bell?.versionstamp ?? null };
+    this.#version = { key: this.#version.key, versionstamp: version?.versionstamp ?? null };
     this.#queue = entries.map(({ key, versionstamp, value }) => ({
       key,
       versionstamp,
@@ -53,8 +53,8 @@ export class Tickets {
 
   /** What an append at `position` must check. One whose turn it is need not hear of those behind it. */
   checks(position: number): Check[] {
-    const listens = !this.context.store.local || position % LOCAL_BELL_EVERY === 0;
-    return listens && this.#queue.length === 0 ? [this.#bell] : [];
+    const listens = !this.context.store.local || position % LOCAL_CHECK_EVERY === 0;
+    return listens && this.#queue.length === 0 ? [this.#version] : [];
   }
 
   /** This instance's tickets, which its append deletes. */
@@ -74,14 +74,14 @@ export class Tickets {
     this.#losses++;
   }
 
-  /** Takes a ticket, skips a stalled one, or sleeps a little. Look again afterwards. */
+  /** Takes a ticket, skips a stalled one, or sleeps a little. Read the queue again afterwards. */
   async wait(): Promise<void> {
     const { store, host, instance, counters } = this.context;
     const place = this.#queue.findIndex(({ holder }) => holder === instance);
     if (place < 0) {
       counters.ticketsTaken++;
       await store.tryCommit("queue for a busy bucket", {
-        sets: [[this.#bell.key, encodeRecord(0)]],
+        sets: [[this.#version.key, encodeRecord(0)]],
         stamped: { prefix: this.blobs.keys.inShard("ticket", this.shard), value: encodeRecord(instance) },
       });
     } else if (Math.abs(host.now() - this.#firstAliveAt) > STALL_MS) await store.deleteKeys([this.#queue[0].key]);

@@ -1,222 +1,277 @@
-// The actor that owns one shard's log. Any instance may append: the head's check picks one winner, and the others read
-// what they missed and decide again.
-import { CompressionEstimate } from "../../storage/codec/compression.ts";
-import { concat } from "../../storage/codec/concat.ts";
-import { randomId } from "../../storage/host.ts";
-import { type BlobRef, type Blobs, Missing, Stage } from "../../storage/kv/blobs.ts";
-import type { Check, Commit, CommitOutcome, Put } from "../../storage/kv/commit.ts";
-import type { Key, Shard } from "../../storage/kv/keys.ts";
-import { type Entry, type Found, unavailable } from "../../storage/kv/store.ts";
-import type { Pairs } from "../../storage/runs/block.ts";
+// The WalShard actor owns what an instance knows of one bucket's log: its head, its manifest and its queue of writers.
+//
+// Any instance may append. The commit checks the head that the writer started from, so one of two racing writers wins,
+// and the other reads what it missed and decides again. A commit can land and still report failure, so each entry
+// carries its commit's id, and a writer that is refused looks for that before it calls the race lost.
+//
+// Upkeep on a shard is done by whichever instance holds the manifest's epoch. That only saves work: every edit says for
+// itself whether it still applies to the newest manifest. An instance whose epoch has been taken publishes nothing, and
+// does not claim again until the new holder has published once or gone quiet. So two cannot keep undoing each other.
+import { assert } from "../../storage/errors.ts";
+import { backOff, randomId } from "../../storage/host.ts";
+import { Missing, type Stage } from "../../storage/kv/blobs.ts";
+import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
+import { shardName } from "../../storage/kv/keys.ts";
+import type { Entry } from "../../storage/kv/store.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
-import { readBounds } from "../metadata/bounds.ts";
 import { reopenOrphan } from "../metadata/catalog.ts";
-import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { encodeBody, encodeEntry, INLINE_BYTES_MAX, NO_PAIRS, type Piece, TINY_BYTES } from "./entry.ts";
-import { encodeFeedItem, type EntryItem, TAG_LENGTH } from "./feed_item.ts";
-import { decodeHead, EMPTY_HEAD, encodeHead, type Head } from "./head.ts";
-import { entriesFrom, readEntries } from "./log_reader.ts";
-import { ManifestChain } from "./manifests.ts";
+import type { BucketAddress } from "./address.ts";
+import { type Append, AppendEncoder } from "./append.ts";
+import { type CheckedHead, checkedHead, EMPTY_HEAD, exists, type Head } from "./head.ts";
+import { hasLanded } from "./in_doubt.ts";
+import { entriesFrom, type Prefetched } from "./log_reader.ts";
+import { EMPTY_MANIFEST, type Manifest, type ManifestEdit } from "./manifest.ts";
+import { type ChainEnd, extendChain, findChainEnd } from "./manifest_chain.ts";
 import { Tickets } from "./tickets.ts";
 
-const ENTRIES_AHEAD = 32;
-
-/** A head, and the check that holds while it is the head. */
-export interface CheckedHead extends Head {
-  readonly check: Check;
-}
-
-/** An entry whose body is in a stage already. */
-export interface StagedEntry {
-  readonly blob: BlobRef;
-  readonly count: number;
-  readonly bytes: number;
-  readonly plainBytes: number;
-}
-
-export interface Append {
-  /** Entries that go before those of `pieces`. Their notes name `commit`. */
-  readonly staged?: { readonly commit: string; readonly stage: Stage; readonly entries: readonly StagedEntry[] };
-  /** At least one. Each becomes an entry. */
-  readonly pieces: readonly Piece[];
-  readonly marks: Pairs;
-  readonly tombstones: Pairs;
-  /** How many live rows it adds. */
-  readonly rows: number;
-  readonly time: number;
+export interface WalShardMessages {
+  /** The head in a reading of its key. A reader does not wait for the turn in which the shard takes note of it. */
+  observeHead(entry: Entry): CheckedHead;
+  /** Finds the newest manifest, likewise. Pass `hadHead` if the shard is known to have had a head. */
+  newestManifest(hadHead?: boolean): Promise<Manifest>;
+  /** For a shard that was found to have no head: it must have nothing else either, or its head has been lost. */
+  checkEmpty(): Promise<void>;
+  /** Reads, in one wave, all that a writer needs to know. With `from`, that includes the entries from there on. */
+  readStatus(state: TableState, guards: readonly Check[], from?: number): Promise<ShardStatus>;
+  /** For a writer that may not append: takes a ticket, or waits a little. Read the status again afterwards. */
+  waitInLine(): Promise<void>;
+  /** Gives up the ticket of a writer that turned out to have nothing to append. */
+  leaveLine(): Promise<void>;
+  /** The commit that appends after `base`, if that is still the head, `state` still the table's, and `guards` hold. */
+  prepare(state: TableState, base: CheckedHead, append: Append, guards: readonly Check[]): Promise<PreparedAppend>;
+  /** Finds out what became of that commit. If that cannot be told, it is `unavailable`. */
+  settle(prepared: PreparedAppend, outcome: CommitOutcome): AppendOutcome | Promise<AppendOutcome>;
+  /**
+   * Takes the epoch, if the work is still `wanted`, and returns the manifest that says so. A holder that published lately
+   * is left alone, unless the work is `urgent`.
+   */
+  claim(urgent: boolean, wanted: (newest: Manifest) => boolean): Promise<Manifest | undefined>;
+  /** Publishes an edit, in one commit with `also`. It is declined if the edit declines, or a check of `also` fails. */
+  publish(claimed: Manifest, edit: ManifestEdit, also?: Commit): Promise<"published" | "fenced" | "declined">;
 }
 
 /** The shard and its table as of one moment. */
-export interface Sighting {
+export interface ShardStatus {
   readonly current: Entry;
   readonly head: CheckedHead;
   readonly guards: readonly Entry[];
-  /** The first entries from `from` on. */
-  readonly ahead: { readonly from: number; readonly entries: readonly Found[] };
+  readonly prefetched: Prefetched;
+}
+
+export interface PreparedAppend {
+  readonly commit: Commit;
+  readonly commitId: string;
+  readonly state: TableState;
+  readonly guards: readonly Check[];
+  readonly base: CheckedHead;
+  /** The head that it writes. */
+  readonly head: Head;
+  readonly stage: Stage | undefined;
 }
 
 export type AppendOutcome =
-  /** `sighting` is there if the landing had to be found out, and the head may have moved on since. */
-  | { readonly kind: "landed"; readonly head: CheckedHead; readonly sighting?: undefined }
-  | { readonly kind: "landed" | "lost"; readonly head?: undefined; readonly sighting: Sighting };
+  /** It has a `status` if the landing had to be found out, and the head may have moved on since. */
+  | { readonly kind: "landed"; readonly status?: ShardStatus }
+  | { readonly kind: "lost"; readonly status: ShardStatus };
 
-export function positionAfter(base: Head, { staged, pieces }: Append): number {
-  return base.position + (staged?.entries.length ?? 0) + pieces.length;
+const ENTRIES_PREFETCHED = 32;
+const CLAIM_POLL_MS_MAX = 100;
+
+/** Every version is either a claim, which raises the epoch, or a publication. */
+function publications({ version, epoch }: Manifest): number {
+  return version - epoch;
 }
 
-export class WalShard {
-  readonly headKey: Key;
-  readonly manifests: ManifestChain;
-  readonly tickets: Tickets;
-  /** Stored size over plain size, of whole entries. */
-  readonly compression = new CompressionEstimate(1);
-  readonly #columnEstimates = new Map<number, CompressionEstimate>();
+export class WalShard implements WalShardMessages {
   readonly #mailbox = new Mailbox();
+  readonly #tickets: Tickets;
+  readonly #encoder: AppendEncoder;
   #head: CheckedHead;
+  #seenEmpty = false;
+  #chainEnd: ChainEnd | undefined;
+  /** The number of publications at the claim that was last fenced. */
+  #fencedAfter: number | undefined;
 
-  constructor(
-    private readonly context: Context,
-    readonly blobs: Blobs,
-    readonly partition: PartitionId,
-    readonly shard: Shard,
-  ) {
-    this.headKey = blobs.keys.head(shard);
-    this.manifests = new ManifestChain(context, blobs, shard);
-    this.tickets = new Tickets(context, blobs, shard);
-    this.#head = { ...EMPTY_HEAD, check: { key: this.headKey, versionstamp: null } };
+  constructor(private readonly context: Context, private readonly address: BucketAddress) {
+    this.#tickets = new Tickets(context, address.blobs, address.shard);
+    this.#encoder = new AppendEncoder(address, context.tuning.compressBytes);
+    this.#head = { ...EMPTY_HEAD, check: { key: address.blobs.keys.head(address.shard), versionstamp: null } };
   }
 
-  /** The newest head that this instance has seen. */
+  /** The newest head that it has seen. */
   get head(): CheckedHead {
     return this.#head;
   }
 
-  /** The head in a reading of `headKey`. */
-  headIn({ versionstamp, value }: Entry): CheckedHead {
-    if (versionstamp === this.#head.check.versionstamp) return this.#head;
-    return this.#learn({ ...decodeHead(value), check: { key: this.headKey, versionstamp } });
+  /** The newest manifest that it has seen. */
+  get manifest(): Manifest {
+    return this.#chainEnd?.manifest ?? EMPTY_MANIFEST;
   }
 
-  #learn(head: CheckedHead): CheckedHead {
-    if (head.check.versionstamp! > (this.#head.check.versionstamp ?? "")) this.#head = head;
+  get mayAppend(): boolean {
+    return this.#tickets.mayAppend;
+  }
+
+  get compressionRatio(): number {
+    return this.#encoder.compression.ratio;
+  }
+
+  /** Until it is disposed of, other writers do not take this instance for dead and skip its ticket. */
+  keepTicketAlive(): Disposable {
+    return this.#tickets.keepRenewed();
+  }
+
+  observeHead(entry: Entry): CheckedHead {
+    if (entry.versionstamp === this.#head.check.versionstamp) return this.#head;
+    const head = checkedHead(entry);
+    this.#mailbox.tell(() => this.#learnHead(head));
     return head;
   }
 
-  /** Reads, in one wave, all that a writer needs to know. With `from`, that includes the entries from there on. */
-  async sight(table: Key, guards: readonly Check[], from?: number): Promise<Sighting> {
-    const { store } = this.blobs;
-    const [[current, head, ...rest], entries] = await Promise.all([
-      store.getMany([table, this.headKey, ...guards.map(({ key }) => key)]),
-      from === undefined ? [] : store.range(entriesFrom(this.blobs, this.shard, from), ENTRIES_AHEAD),
-      this.tickets.look(),
-    ]);
-    return { current, head: this.headIn(head), guards: rest, ahead: { from: from ?? 0, entries } };
+  async newestManifest(hadHead = false): Promise<Manifest> {
+    const end = await this.#findChainEnd(hadHead);
+    if (end.manifest.version > this.manifest.version || !this.#chainEnd) {
+      this.#mailbox.tell(() => this.#learnChainEnd(end));
+    }
+    return end.manifest.version > this.manifest.version ? end.manifest : this.manifest;
   }
 
-  /** Appends after `base`, provided that it is still the head, `state` still the table's, and `guards` hold. */
-  append(state: TableState, base: CheckedHead, append: Append, guards: readonly Check[]): Promise<AppendOutcome> {
-    return this.#mailbox.run(async () => {
-      const id = append.staged?.commit ?? randomId(this.context.host);
-      const { head, sets, feed, stage } = this.#encode(id, base, append);
-      const staged = await stage?.publishing();
-      const commit: Commit = {
-        checks: [base.check, state.check, ...this.tickets.checks(base.position), ...guards, ...staged?.checks ?? []],
-        sets: staged ? [...sets, ...staged.sets!] : sets,
-        deletes: this.tickets.held,
-        stamped: { prefix: [...state.keys.all("feed"), state.current.era], value: feed },
-      };
-      const outcome = await this.context.store.commitFolded(commit);
-      if (outcome.kind === "landed") {
-        this.tickets.won();
-        const check = { key: this.headKey, versionstamp: outcome.versionstamp };
-        return { kind: "landed", head: this.#learn({ ...head, check }) };
-      }
-      const sighting = await this.sight(state.check.key, guards, base.position);
-      if (stage?.spilled) await reopenOrphan(this.blobs, sighting.current);
-      const landed = await this.#landed({ id, time: append.time }, state, base, outcome, sighting);
-      if (landed) this.tickets.won();
-      else if (sighting.head.position > base.position) this.tickets.lost();
-      return { kind: landed ? "landed" : "lost", sighting };
+  async checkEmpty(): Promise<void> {
+    const hadHead = exists(this.#head);
+    if (this.#seenEmpty && !hadHead) return;
+    const { blobs: { store, keys }, shard } = this.address;
+    const [head, ...others] = await store.getMany([keys.head(shard), keys.entry(shard, 0), keys.hint(shard)]);
+    if (head.value) return;
+    if (hadHead || others.some(({ value }) => value !== null)) {
+      throw new Missing(`the head of bucket ${shardName(shard)}`);
+    }
+    this.#mailbox.tell(() => {
+      this.#seenEmpty = true;
     });
   }
 
-  #encode(id: string, base: Head, append: Append): { head: Head; sets: Put[]; feed: Uint8Array; stage?: Stage } {
-    const { blobs, shard, partition } = this;
-    const { pieces, time } = append;
-    const tag = id.slice(0, TAG_LENGTH);
-    let { position, offset, bytes, tiny } = base;
-    let stage = append.staged?.stage;
-    const sets: Put[] = [];
-    const feed: Uint8Array[] = [];
-    const addEntry = (body: Uint8Array | BlobRef, count: number, storedBytes: number, plainBytes: number): void => {
-      const extent = { firstPosition: position, positions: 1, firstOffset: offset };
-      sets.push([blobs.keys.entry(shard, position), encodeEntry(extent, body)]);
-      bytes += storedBytes;
-      const { generation, bucket } = shard;
-      const item: EntryItem = {
-        kind: "entry",
-        partition,
-        time,
-        tag,
-        generation,
-        bucket,
-        position,
-        offset,
-        count,
-        plainBytes,
-        bytes,
-      };
-      feed.push(encodeFeedItem(item, feed.length > 0));
-      position++;
-      if (plainBytes < TINY_BYTES) tiny = position;
-      offset += count;
-    };
-    append.staged?.entries.forEach((entry) => addEntry(entry.blob, entry.count, entry.bytes, entry.plainBytes));
-    pieces.forEach((piece, index) => {
-      const { marks, tombstones } = index === pieces.length - 1 ? append : { marks: NO_PAIRS, tombstones: NO_PAIRS };
-      const notes = [{ commit: id, count: piece.length, marks, tombstones }];
-      const { body, plainBytes } = encodeBody(notes, piece, this.#columnEstimates, this.context.tuning.compressBytes);
-      this.compression.observe(Math.min(1, body.length / (plainBytes + 1)));
-      const inline = pieces.length === 1 && body.length <= INLINE_BYTES_MAX;
-      addEntry(inline ? body : (stage ??= new Stage(blobs)).addBlob(body), piece.length, body.length, plainBytes);
-    });
-    const marked = append.marks.keys.length > 0 ? position : base.marked;
-    const head = { position, offset, rows: base.rows + append.rows, bytes, time, marked, tiny };
-    sets.push([this.headKey, encodeHead(head)]);
-    return { head, sets, feed: concat(feed), stage };
+  readStatus(state: TableState, guards: readonly Check[], from?: number): Promise<ShardStatus> {
+    return this.#mailbox.run(() => this.#readStatus(state, guards, from));
   }
 
-  /** Whether a commit that did not report success landed all the same. If that cannot be told, it is `unavailable`. */
-  async #landed(
-    { id, time }: { id: string; time: number },
+  waitInLine(): Promise<void> {
+    return this.#mailbox.run(() => this.#tickets.wait());
+  }
+
+  async leaveLine(): Promise<void> {
+    if (this.#tickets.held.length > 0) await this.#mailbox.run(() => this.#tickets.leave());
+  }
+
+  async prepare(
     state: TableState,
-    base: Head,
-    outcome: CommitOutcome,
-    { current, head, ahead }: Sighting,
-  ): Promise<boolean> {
-    const cause = outcome.kind === "unknown" ? outcome.cause : undefined;
-    // A head that was swept with its generation says nothing of where the log ended.
-    const doubtful = head.check.versionstamp === null && current.versionstamp !== state.check.versionstamp;
-    const bounds = doubtful ? await readBounds(state) : undefined;
-    const swept = bounds && bounds.forgotten > state.current.layout;
-    if (head.position <= base.position && !swept) {
-      // With the head unmoved, only a refusal rules out a landing to come.
-      if (outcome.kind === "refused") return false;
-      throw unavailable("write", cause);
+    base: CheckedHead,
+    append: Append,
+    guards: readonly Check[],
+  ): Promise<PreparedAppend> {
+    const commitId = append.staged?.commit ?? randomId(this.context.host);
+    const { head, sets, feed, stage } = await this.#mailbox.step(() => this.#encoder.encode(commitId, base, append));
+    const staged = stage && await stage.publishing();
+    const commit: Commit = {
+      checks: [base.check, state.check, ...this.#tickets.checks(base.position), ...guards, ...staged?.checks ?? []],
+      sets: staged ? [...sets, ...staged.sets!] : sets,
+      deletes: this.#tickets.held,
+      stamped: { prefix: [...state.keys.all("feed"), state.current.era], value: feed },
+    };
+    return { commit, commitId, state, guards, base, head, stage };
+  }
+
+  settle(prepared: PreparedAppend, outcome: CommitOutcome): AppendOutcome | Promise<AppendOutcome> {
+    if (outcome.kind !== "landed") return this.#mailbox.run(() => this.#settleInDoubt(prepared, outcome));
+    return this.#mailbox.step((): AppendOutcome => {
+      this.#tickets.won();
+      this.#learnHead({
+        ...prepared.head,
+        check: { key: prepared.base.check.key, versionstamp: outcome.versionstamp },
+      });
+      return { kind: "landed" };
+    });
+  }
+
+  async claim(urgent: boolean, wanted: (newest: Manifest) => boolean): Promise<Manifest | undefined> {
+    for (let attempt = 0;; attempt++) {
+      const claimed = await this.#mailbox.run(() => this.#tryClaim(urgent, wanted));
+      if (claimed || !urgent || !wanted(this.manifest)) return claimed;
+      await backOff(this.context.host, attempt, CLAIM_POLL_MS_MAX);
     }
-    const { position } = base;
-    try {
-      const { value } = await readEntries(this.blobs, this.shard, position, position + 1, ahead.entries).next();
-      return value[0].notes[position - value[0].firstPosition].commit === id;
-    } catch (error) {
-      if (!(error instanceof Missing)) throw error;
-      // A changelog outlives its generation, so an entry that retention cannot have reached was never there.
-      if (swept && state.keyed && Math.max(bounds.lostTime, bounds.lostStampedTime) < time) return false;
-      // The entry has been trimmed. A local KV never resends, so its refusal is the truth.
-      if (outcome.kind === "refused" && this.context.store.local) return false;
-      throw unavailable("write", cause);
+  }
+
+  publish(claimed: Manifest, edit: ManifestEdit, also: Commit = {}): Promise<"published" | "fenced" | "declined"> {
+    return this.#mailbox.run(async () => {
+      while (this.manifest.epoch === claimed.epoch) {
+        const before = this.manifest;
+        const change = edit(before);
+        if (!change) return "declined";
+        if (await this.#extendChain(change, also)) return "published";
+        if (this.manifest.version === before.version) return "declined";
+      }
+      this.#fencedAfter = publications(claimed);
+      return "fenced";
+    });
+  }
+
+  #learnHead(head: CheckedHead): void {
+    if (!exists(head) || head.check.versionstamp! <= (this.#head.check.versionstamp ?? "")) return;
+    assert(head.position >= this.#head.position && head.offset >= this.#head.offset, "a log's head has moved back");
+    this.#head = head;
+  }
+
+  #learnChainEnd(end: ChainEnd): void {
+    if (end.manifest.version >= this.manifest.version) this.#chainEnd = end;
+  }
+
+  async #findChainEnd(hadHead = false): Promise<ChainEnd> {
+    const found = await findChainEnd(this.address, this.context.counters, this.manifest.version, hadHead);
+    const end = found ?? this.#chainEnd;
+    if (!end) throw new Missing(`the manifest of bucket ${shardName(this.address.shard)}`);
+    return end;
+  }
+
+  async #extendChain(change: Partial<Manifest>, also: Commit): Promise<boolean> {
+    const { landed, end } = await extendChain(this.address, this.context.counters, this.#chainEnd!, change, also);
+    this.#learnChainEnd(end);
+    return landed;
+  }
+
+  async #tryClaim(urgent: boolean, wanted: (newest: Manifest) => boolean): Promise<Manifest | undefined> {
+    const { instance, host, tuning } = this.context;
+    const isActive = ({ holder, time }: Manifest): boolean =>
+      holder !== "" && Math.abs(host.now() - time) < tuning.claimMs;
+    if (this.manifest.holder !== instance || !isActive(this.manifest)) this.#learnChainEnd(await this.#findChainEnd());
+    while (wanted(this.manifest)) {
+      const newest = this.manifest;
+      if (newest.holder === instance) return newest;
+      const givesWay = !urgent || publications(newest) === this.#fencedAfter;
+      if (givesWay && isActive(newest)) return undefined;
+      await this.#extendChain({ epoch: newest.epoch + 1, holder: instance }, {});
     }
+  }
+
+  async #readStatus(state: TableState, guards: readonly Check[], from: number | undefined): Promise<ShardStatus> {
+    const { blobs, blobs: { store }, shard } = this.address;
+    const [[current, headEntry, ...guardEntries], entries] = await Promise.all([
+      store.getMany([state.check.key, this.#head.check.key, ...guards.map(({ key }) => key)]),
+      from === undefined ? [] : store.range(entriesFrom(blobs, shard, from), ENTRIES_PREFETCHED),
+      this.#tickets.read(),
+    ]);
+    const head = checkedHead(headEntry);
+    this.#learnHead(head);
+    return { current, head, guards: guardEntries, prefetched: { from: from ?? 0, entries } };
+  }
+
+  async #settleInDoubt(prepared: PreparedAppend, outcome: CommitOutcome): Promise<AppendOutcome> {
+    const { state, guards, base, stage } = prepared;
+    const status = await this.#readStatus(state, guards, base.position);
+    if (stage?.spilled) await reopenOrphan(this.address.blobs, status.current);
+    const landed = await hasLanded(this.address, prepared, outcome, status);
+    if (landed) this.#tickets.won();
+    else if (status.head.position > base.position) this.#tickets.lost();
+    return { kind: landed ? "landed" : "lost", status };
   }
 }

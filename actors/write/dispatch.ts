@@ -1,10 +1,14 @@
-// Hands a call's shares to their buckets. A bucket that is at work takes about 10 KB and cannot be evicted, so a call
-// to very many goes in slices. The table's later writes wait until its last slice has gone, which keeps their order.
+// Routes a call's rows, and hands each bucket its share: the rows that go to it. A bucket that is at work takes about
+// 10 KB and cannot be evicted, so a call to very many goes in slices. The table's later writes wait until its last slice
+// has gone, which keeps their order.
 import { hasCode } from "../../storage/errors.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
 import { type Assignment, groupBy } from "../router/assigners.ts";
 import type { OrderedCall } from "../router/call_order.ts";
+import type { OpenTable } from "../router/router.ts";
 import type { BucketSet, Split } from "../router/routes.ts";
 import type { Call, ShareResult } from "../tablet/share.ts";
+import { earlierShares, mayHaveEarlierMarks } from "./earlier_layouts.ts";
 import type { Tally } from "./tally.ts";
 
 /** The most shares of one call that buckets have at a time. */
@@ -33,17 +37,84 @@ function assign(
   return buckets ? groupBy(rows, (row) => (buckets.get(row) ?? 0) % total) : assigner.assign(call, rows);
 }
 
+/** Routes those rows of the call, and resolves when `tally` has the result of each. */
+export function routeRows(
+  table: OpenTable,
+  call: Call,
+  rows: readonly number[],
+  tally: Tally,
+  order: OrderedCall,
+): Promise<void> {
+  let split: Split;
+  try {
+    split = table.routes(call.state).split(call.rows, rows);
+  } catch (error) {
+    // Values that are too large for this spec may not be part of a newer one.
+    return table.actor.refresh().then((state) =>
+      state === call.state ? Promise.reject(error) : tally.add(rows, { kind: "stale" })
+    );
+  }
+  if (split.some(([route]) => !route.live) || (call.mark && mayHaveEarlierMarks(call, split))) {
+    return routeSlowly(table, call, rows, split, tally, order);
+  }
+  return dispatch(table.actor, call, split, tally, order);
+}
+
+/** The branch for partitions that are new to this instance, and for idempotent writes after a layout change. */
+async function routeSlowly(
+  table: OpenTable,
+  call: Call,
+  rows: readonly number[],
+  split: Split,
+  tally: Tally,
+  order: OrderedCall,
+): Promise<void> {
+  const { state } = call;
+  const routes = table.routes(state);
+  const wanted = split.map(([route]) => route);
+  // A delete that leaves neither a mark nor a tombstone has no need of a partition that is not there.
+  const creates = call.op !== "delete" || call.mark !== undefined || state.metadata.version >= 0;
+  try {
+    if (!creates) {
+      // An earlier call may be about to create it.
+      for (let earlier = order.turnToDispatch(); earlier; earlier = order.turnToDispatch()) await earlier;
+      await routes.find(wanted);
+    }
+    const absent = wanted.some((route) => !route.live);
+    const current = !absent || (creates ? await routes.create(state, wanted) : await table.actor.refresh() === state);
+    if (!current) {
+      if (creates) await table.actor.refresh();
+      return tally.add(rows, { kind: "stale" });
+    }
+    if (call.mark && mayHaveEarlierMarks(call, split)) {
+      const done = new Set<number>();
+      for (const share of await earlierShares(routes, call, rows, split)) {
+        const fresh = share.rows.filter((row) => !done.has(row));
+        for (const row of fresh) done.add(row);
+        // A later mark may speak for all the rows of an earlier one, whose changes still count.
+        if (fresh.length > 0 || share.result.kind === "duplicate") tally.add(fresh, share.result);
+      }
+      split = split.map(([route, rows]) => [route, rows.filter((row) => !done.has(row))] as const);
+    }
+  } catch (error) {
+    if (!hasCode(error, "not_found")) throw error;
+    return tally.add(rows, { kind: "stale" });
+  }
+  for (const [route, rows] of split) if (!route.live) tally.add(rows, { kind: "applied", changed: 0, skipped: [] });
+  await dispatch(table.actor, call, split.filter(([route, rows]) => route.live && rows.length > 0), tally, order);
+}
+
 /** Resolves when `tally` has the result of each row. Every route must be live. */
-export function dispatch(call: Call, split: Split, tally: Tally, order: OrderedCall): Promise<void> {
+function dispatch(table: TableActor, call: Call, split: Split, tally: Tally, order: OrderedCall): Promise<void> {
   const earlier = order.turnToDispatch();
-  if (earlier) return earlier.then(() => dispatch(call, split, tally, order));
+  if (earlier) return earlier.then(() => dispatch(table, call, split, tally, order));
   return new Promise((resolve) => {
     const held: HeldShare[] = [];
     let out = 0;
 
     function submit(buckets: BucketSet, index: number, rows: readonly number[]): void {
       out++;
-      buckets.at(index).submit({ call, rows, settle: (result) => settle(index, rows, result) });
+      buckets.at(index).actor.write({ table, call, rows, reply: (result) => onReply(index, rows, result) });
     }
 
     function record(index: number, rows: readonly number[], result: ShareResult): void {
@@ -53,7 +124,7 @@ export function dispatch(call: Call, split: Split, tally: Tally, order: OrderedC
       for (const row of rows) order.buckets.set(row, index);
     }
 
-    function settle(index: number, rows: readonly number[], result: ShareResult): void {
+    function onReply(index: number, rows: readonly number[], result: ShareResult): void {
       record(index, rows, result);
       out--;
       if (held.length > 0) release(result);

@@ -1,15 +1,17 @@
-// Idempotency marks never move. So after a layout change or a new partition spec, a keyed write first routes its rows
-// the way they used to go, and drops those whose old bucket has its mark.
-import { hasCode } from "../../storage/errors.ts";
+// Idempotency marks never move. So after a layout change or a new partition spec, a write with an idempotency key
+// first routes its rows the way they used to go, and drops those whose old bucket has its mark.
+import type { ByteString } from "../../storage/byte_string.ts";
+import type { Entry } from "../../storage/kv/store.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
-import type { Bucket } from "../bucket/bucket.ts";
-import { retiredGenerations } from "../metadata/partitions.ts";
+import { unlessSwept } from "../bucket/swept.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { BucketSet, Routes, Split } from "../router/routes.ts";
+import { repeatResult } from "../tablet/marks.ts";
 import type { Call, ShareResult } from "../tablet/share.ts";
-import { repeated } from "../tablet/tablet.ts";
+import { decodeHead } from "../wal/head.ts";
 
-/** Buckets that can take no more writes, and whose tablets are known to be level with their last head. */
-const finished = new WeakSet<Bucket>();
+/** The last heads of buckets that can take no more writes. */
+const finalHeads = new WeakMap<BucketRef, Entry>();
 
 /** A job's batch may be repeated at any time, so its marks outlast the others. */
 function earlierSpecs({ earlierSpecs }: TableMetadata, call: Call, horizon: number): number[] {
@@ -67,26 +69,17 @@ async function markedShares(call: Call, places: readonly MarkHolder[]): Promise<
     set.assigner.assign(call, rows).map(([index, rows]) => ({ bucket: set.at(index), rows, retired }))
   );
   const marks = await Promise.all(shares.map(({ bucket, retired }) => markIn(bucket, call, retired)));
-  return shares.flatMap(({ rows }, index) => marks[index] ? [{ rows, result: repeated({ call }, marks[index]) }] : []);
+  return shares.flatMap(({ rows }, index) =>
+    marks[index] ? [{ rows, result: repeatResult(call.mark!, marks[index]) }] : []
+  );
 }
 
-async function markIn(bucket: Bucket, call: Call, retired: boolean): Promise<string | undefined> {
-  try {
-    if (!finished.has(bucket)) {
-      const head = await bucket.context.store.get(bucket.wal.headKey);
-      if (bucket.wal.headIn(head).marked === 0) return undefined;
-      await bucket.level(head);
-      if (retired) finished.add(bucket);
-    }
-    return (await bucket.lookup("marks", [call.mark!.key]))[0];
-  } catch (error) {
-    if (!hasCode(error, "corrupt")) throw error;
-    // The bucket may have been swept with its table or its layout. The call cannot commit then, and is routed again.
-    if (!call.state.hasSameLayoutAs(await bucket.table.refresh())) return undefined;
-    if (!retired) throw error;
-    // A generation's record goes before its data does, once its marks have expired.
-    const kept = await retiredGenerations(call.state, bucket.partition.key);
-    if (kept.some(({ id }) => id === bucket.shard.generation)) throw error;
-    return undefined;
-  }
+/** The call's mark in a bucket, if it has one. */
+async function markIn(bucket: BucketRef, call: Call, retired: boolean): Promise<ByteString | undefined> {
+  const head = finalHeads.get(bucket) ?? await bucket.readHead();
+  if (decodeHead(head.value).marked === 0) return undefined;
+  if (retired) finalHeads.set(bucket, head);
+  // A generation is swept once its marks have expired. If the call took it for live, it is stale and cannot commit.
+  const found = await unlessSwept(bucket.actor.lookup(head, "marks", [call.mark!.key]), undefined);
+  return found?.values[0];
 }

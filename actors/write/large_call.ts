@@ -9,8 +9,7 @@ import type { Column } from "../../storage/schema/types.ts";
 import type { Context } from "../context.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { type Call, workingBytes } from "../tablet/share.ts";
-import { checkRows, defaultOp, startFingerprint } from "./call_checks.ts";
-import type { WriteRequest } from "./write.ts";
+import { checkRows, defaultOp, startFingerprint, type WriteRequest } from "./check.ts";
 
 /** The rows of one call, read for the table's columns. They can be read only once. */
 export class ChunkedRows {

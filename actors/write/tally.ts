@@ -51,9 +51,13 @@ export class Tally {
       this.#applied = true;
       this.#changed += result.ownChanges;
       this.#ownSkippedBefore += result.skipped;
-    } else if (result.kind === "failed") (this.#failures ??= []).push({ rows, error: result.error });
-    else if (result.kind === "stale") (this.#stale ??= []).push(rows);
-    else this.#superseded = true;
+    } else if (result.kind === "failed") {
+      this.#failures ??= [];
+      this.#failures.push({ rows, error: result.error });
+    } else if (result.kind === "stale") {
+      this.#stale ??= [];
+      this.#stale.push(rows);
+    } else this.#superseded = true;
   }
 
   /**

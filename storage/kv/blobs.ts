@@ -34,7 +34,7 @@ export interface StageRecord {
   readonly published?: true;
 }
 
-/** Data that should be there is not. That is `corrupt`, unless newer metadata shows that it was replaced. */
+/** Data that should be there is not. That is `corrupt`, unless newer metadata shows that it was swept. */
 export class Missing extends FreshetError {
   constructor(what: string, readonly blob?: string) {
     super("corrupt", `Stored data is damaged: ${what} is missing. Restore it from a backup.`);
@@ -48,15 +48,13 @@ export class Blobs {
   /** Reads all the extents in one wave. */
   async readExtents(wanted: readonly (readonly [blob: string, extent: Extent])[]): Promise<Uint8Array[]> {
     const entries = await this.store.getMany(wanted.flatMap(([blob, extent]) => this.#chunkKeys(blob, extent)));
-    let at = 0;
-    return wanted.map(([blob, { count }]) =>
-      concat(
-        entries.slice(at, at += count).map(({ value }) => {
-          if (value === null) throw new Missing(`a chunk of ${blob}`, blob);
-          return unframe(value);
-        }),
-      )
-    );
+    let end = 0;
+    return wanted.map(([blob, { count }]) => {
+      end += count;
+      const chunks = entries.slice(end - count, end);
+      if (chunks.some(({ value }) => value === null)) throw new Missing(`a chunk of ${blob}`, blob);
+      return concat(chunks.map(({ value }) => unframe(value!)));
+    });
   }
 
   async read({ id, chunks }: BlobRef): Promise<Uint8Array> {

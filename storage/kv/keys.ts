@@ -81,8 +81,8 @@ export class TableKeys {
     return [ROOT, this.space, KINDS.hint, generation, bucket];
   }
 
-  /** It sorts before the shard's tickets. */
-  bell(shard: Shard): Key {
+  /** Rewritten whenever a writer takes a ticket. It sorts before the shard's tickets. */
+  queueVersion(shard: Shard): Key {
     return [...this.inShard("ticket", shard), ""];
   }
 

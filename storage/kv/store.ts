@@ -1,6 +1,7 @@
 // The only code that calls Deno.Kv. It batches reads, bounds the calls in flight, waits out locks and counts what KV
 // bills. Reads and commits go by separate channels, so that a KV which takes no commits still serves reads.
 import { concat } from "../codec/concat.ts";
+import { assert } from "../errors.ts";
 import { backOff, type Host } from "../host.ts";
 import { Breaker, type CallLimits } from "./breaker.ts";
 import { type Check, type Commit, type CommitOutcome, inCommits } from "./commit.ts";
@@ -28,6 +29,7 @@ export interface StoreOptions {
 }
 
 const GET_MANY_KEYS_MAX = 10;
+const REMOTE_CHECKS_MAX = 10;
 /** A list asks for more entries each time while a batch stays under this. */
 const LIST_BYTES_TARGET = 1 << 20;
 const LIST_ENTRIES_MAX = 512;
@@ -42,6 +44,14 @@ const UNGATED: Channel = { call: (_key, send) => send() };
 
 function anyKeyOf({ sets, deletes, checks }: Commit): Key | undefined {
   return sets?.[0]?.[0] ?? deletes?.[0] ?? checks?.[0]?.key;
+}
+
+/** Held to on a local KV too, so that no test passes there that would fail on a server. */
+function checkCount(commits: readonly Commit[]): void {
+  const checks = commits.length === 1
+    ? commits[0].checks?.length
+    : new Set(commits.flatMap(({ checks = [] }) => checks)).size;
+  assert((checks ?? 0) <= REMOTE_CHECKS_MAX, "a commit has more checks than a remote KV takes");
 }
 
 function bytesOf({ key, value }: Entry): number {
@@ -111,12 +121,15 @@ export class Store {
     for await (const entries of this.batches(under(prefix))) yield* entries;
   }
 
-  commit(commit: Commit): Promise<CommitOutcome> {
-    return this.#send([commit]);
+  /** Applies all of them or none. */
+  commit(...commits: readonly Commit[]): Promise<CommitOutcome> {
+    checkCount(commits);
+    return this.#send(commits);
   }
 
   /** Like `commit`, but on a local KV it may share one commit with others. See CommitFolder for the terms. */
   commitFolded(commit: Commit): Promise<CommitOutcome> {
+    checkCount([commit]);
     if (!this.local) return this.#send([commit]);
     return this.#folding.call(anyKeyOf(commit), () => this.#folder.commit(commit));
   }

@@ -12,25 +12,18 @@ async function bucketsById(instance: Instance): Promise<(number | null)[]> {
 }
 
 for (const [name, partitionBy, paths] of [["an unpartitioned", [], 1], ["a partitioned", ["text"], 3]] as const) {
-  test(`10,000 warm appends to ${name} table resolve nothing, and weigh a batch only when it opens`, async (world) => {
+  test(`10,000 warm appends to ${name} table resolve nothing, and go in batches`, async (world) => {
     const { table, tap, counters } = await world.create({ ...LOG, partitionBy });
     const append = (id: number) => table.append({ id, text: `p${id % 3}` });
     await Promise.all(range(3).map(append));
     const before = { ...counters };
-    const { observe } = BatchSizeEstimate.prototype;
-    let weighings = 0;
-    BatchSizeEstimate.prototype.observe = function (...facts) {
-      weighings++;
-      observe.apply(this, facts);
-    };
     const calls = await tap.during(async () => {
       for (const round of range(100)) await Promise.all(range(100, round * 100).map(append));
-    }).finally(() => BatchSizeEstimate.prototype.observe = observe);
+    });
 
     assert.deepEqual([counters.pathsMade, counters.routesResolved], [paths, paths]);
     assert.equal(counters.metadataLoads, before.metadataLoads);
     assert.equal(counters.batchesOpened - before.batchesOpened, 100 * paths);
-    assert.equal(weighings, 100 * paths);
     assert.deepEqual(calls.filter(({ type }) => type !== "commit"), []);
     assert.equal((await table.stats()).rows, 10_003);
   });
@@ -132,7 +125,7 @@ for (const assigner of ["sticky", "round_robin"]) {
 Deno.test("the batch size grows while batches fill, up to what a commit holds, and shrinks when they do not", () => {
   const size = new BatchSizeEstimate();
   const after = (batches: number, fill: number, ratio: number): number => {
-    for (const _ of range(batches)) size.observe(size.bytes * fill, fill === 1, new CompressionEstimate(ratio));
+    for (const _ of range(batches)) size.observe(size.bytes * fill, fill === 1, ratio);
     return size.bytes;
   };
   assert.equal(after(1, 1, 1), 256 * KIB);
@@ -157,13 +150,17 @@ Deno.test("the compression estimate worsens at once and improves slowly", () => 
 
 test("a busy bucket's batches grow, and further for rows that compress", async (world) => {
   const instance = await world.create(LOG);
-  const { accumulator } = await instance.bucket();
-  const flood = (text: () => string) =>
-    Promise.all(range(300).map((id) => instance.table.append({ id, text: text() }))).then(() => accumulator.size.bytes);
+  /** How many batches 3 MB of small calls take. */
+  const flood = async (text: () => string) => {
+    const before = instance.counters.batchesCommitted;
+    await Promise.all(range(300).map((id) => instance.table.append({ id, text: text() })));
+    return instance.counters.batchesCommitted - before;
+  };
   const incompressible = await flood(() => noise(10_000));
-  assert(incompressible > 128 * KIB && incompressible < 750 * KIB, `${incompressible}`);
-  for (const _ of range(3)) await flood(() => "a".repeat(10_000));
-  assert(accumulator.size.bytes > MIB, `${accumulator.size.bytes}`);
+  assert(incompressible >= 5 && incompressible <= 10, `${incompressible} batches`);
+  for (const _ of range(2)) await flood(() => "a".repeat(10_000));
+  const compressible = await flood(() => "a".repeat(10_000));
+  assert(compressible <= 3, `${compressible} batches`);
 });
 
 for (
@@ -213,16 +210,8 @@ test("buckets and blocks are evicted under their budgets, and lose nothing", asy
 
 test("a write to more buckets than the budget holds looks at few of them for each", async (world) => {
   const instance = await world.create({ ...KEYED, buckets: 400 }, { bucketsBytes: 30_000 });
-  const prototype = Object.getPrototypeOf(await instance.bucket());
-  const idle = Object.getOwnPropertyDescriptor(prototype, "idle")!;
-  let looks = 0;
-  Object.defineProperty(prototype, "idle", {
-    get() {
-      looks++;
-      return idle.get!.call(this);
-    },
-  });
-  await instance.table.upsert(rows(2000)).finally(() => Object.defineProperty(prototype, "idle", idle));
+  await instance.table.upsert(rows(2000));
+  const looks = instance.counters.evictionVisits;
   assert(looks < 400 * 100, `${looks} looks`);
   await instance.table.get({ id: 0 });
   await until(() => instance.db.engine.router.residents.bytes <= 30_000);

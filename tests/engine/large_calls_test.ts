@@ -68,7 +68,7 @@ test("a sliced call is one commit, and its rows go to runs instead of any instan
   await writer.table.upsert(rows(1, -1));
   const calls = await writer.tap.during(() => writer.table.upsert(rows(500)));
   assert.equal(calls.filter(writes("head")).length, 1);
-  assert.equal((await writer.bucket()).tablet.bufferedBytes, 0);
+  assert.equal((await writer.bucket()).actor.memoryBytes, 0);
   assert.deepEqual(await writer.scan(), [...rows(1, -1), ...rows(500)]);
 });
 
@@ -80,7 +80,7 @@ test("an instance that is behind a large call takes its runs, and does not repla
   const text = noise(100_000);
   await writer.table.upsert(range(120).map((id) => ({ id, text })));
   assert.equal((await reader.table.get({ id: 119 }))?.text, text);
-  assert.equal((await reader.bucket()).tablet.bufferedBytes, 0);
+  assert.equal((await reader.bucket()).actor.memoryBytes, 0);
 });
 
 test("a row that fails in a late slice is named, and nothing of its bucket is stored", async (world) => {
@@ -154,7 +154,7 @@ test("a sliced call keeps its turn at a contended bucket for as long as it works
   await Promise.all([writing, waiting]);
   assert.equal(large.counters.conflicts, 2);
   assert.deepEqual((await small.changes()).at(-1)?.after, rows(1, -4)[0]);
-  assert.equal((await world.stored("ticket")).length, 1, "only the bell is left");
+  assert.equal((await world.stored("ticket")).length, 1, "only the queue's version is left");
 });
 
 test("a sliced call's mark expires on a table that then goes quiet", async (world) => {
@@ -162,8 +162,8 @@ test("a sliced call's mark expires on a table that then goes quiet", async (worl
   await instance.table.upsert(rows(1, -1));
   await instance.db.maintain();
   await instance.table.upsert(rows(500), { idempotencyKey: "monday" });
-  const { manifests } = (await instance.bucket()).wal;
-  assert.equal(manifests.known.marks.length, 1);
+  const bucket = await instance.bucket();
+  assert.equal((await bucket.actor.manifest()).marks.length, 1);
   await world.age(instance);
-  assert.deepEqual((await manifests.refresh()).marks, []);
+  assert.deepEqual((await bucket.actor.manifest()).marks, []);
 });

@@ -1,6 +1,6 @@
 // The manifest chain: its hint, its probes and its epochs.
 import { Counters } from "../../actors/context.ts";
-import { ManifestChain } from "../../actors/wal/manifests.ts";
+import { WalShard } from "../../actors/wal/wal_shard.ts";
 import { Blobs } from "../../storage/kv/blobs.ts";
 import { TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
@@ -11,16 +11,20 @@ import { KEYED, MINUTE, range, rows, test, type World } from "./world.ts";
 const KEYS = new TableKeys("space");
 const SHARD = { generation: "g", bucket: 0 };
 
+const always = () => true;
+
 async function openChain(world: World) {
   const { db, tap } = await world.open();
   const context = { ...db.engine.context, counters: new Counters() };
-  return { chain: new ManifestChain(context, new Blobs(context.store, KEYS), SHARD), tap, counters: context.counters };
+  const partition = { key: "", label: "[]" };
+  const address = { tableName: "t", keyed: true, blobs: new Blobs(context.store, KEYS), partition, shard: SHARD };
+  return { chain: new WalShard(context, address), tap, counters: context.counters };
 }
 
 /** Publishes until the chain has that many versions. */
-async function grow(chain: ManifestChain, versions: number): Promise<void> {
-  const epoch = (await chain.claim(true))!;
-  while (chain.known.version < versions) await chain.publish(epoch, ({ flushed }) => ({ flushed: flushed + 1 }));
+async function grow(chain: WalShard, versions: number): Promise<void> {
+  const claimed = (await chain.claim(true, always))!;
+  while (chain.manifest.version < versions) await chain.publish(claimed, ({ flushed }) => ({ flushed: flushed + 1 }));
 }
 
 async function prune(world: World, below: number): Promise<void> {
@@ -32,7 +36,7 @@ test("hint lags of 0, 1, 2, 10, 100 and 126 cost 2, 2, 6, 14, 126 and 190 probes
   for (const [lag, probes] of [[0, 2], [1, 2], [2, 6], [10, 14], [100, 126], [126, 190]]) {
     await world.kv.set(KEYS.hint(SHARD), encodeRecord(130 - lag));
     const { chain, tap, counters } = await openChain(world);
-    const calls = await tap.during(async () => assert.equal((await chain.refresh()).version, 130));
+    const calls = await tap.during(async () => assert.equal((await chain.newestManifest()).version, 130));
     // Each round also reads its base.
     const rounds = [...Map.groupBy(calls.filter(reads("manifest")), ({ wave }) => wave).values()]
       .map((round) => round.flatMap(({ keys }) => keys).length - 1);
@@ -47,7 +51,7 @@ test("a hint at any version, or missing, ahead, pruned or damaged, still finds t
   const hints = [...range(73), 1e9, -1, 1.5, "text"].map(encodeRecord);
   for (const hint of [...hints, new Uint8Array(3), undefined]) {
     await (hint ? world.kv.set(KEYS.hint(SHARD), hint) : world.kv.delete(KEYS.hint(SHARD)));
-    assert.equal((await (await openChain(world)).chain.refresh()).version, 70);
+    assert.equal((await (await openChain(world)).chain.newestManifest()).version, 70);
   }
 });
 
@@ -65,13 +69,13 @@ test("a warm writer probes for nothing", async (world) => {
 test("a fenced epoch publishes nothing, even into a slot that pruning has emptied", async (world) => {
   for (const pruned of [false, true]) {
     const [old, next] = [(await openChain(world)).chain, (await openChain(world)).chain];
-    const epoch = (await old.claim(true))!;
-    await grow(next, old.known.version + 4);
-    assert.equal(next.known.epoch, epoch + 1);
-    if (pruned) await prune(world, next.known.version);
+    const claimed = (await old.claim(true, always))!;
+    await grow(next, old.manifest.version + 4);
+    assert.equal(next.manifest.epoch, claimed.epoch + 1);
+    if (pruned) await prune(world, next.manifest.version);
     const before = await world.stored();
     const also = { sets: [[KEYS.chunk("run", 0), new Uint8Array(1)] as const] };
-    assert.equal(await old.publish(epoch, () => ({ flushed: 1000 }), also), "fenced");
+    assert.equal(await old.publish(claimed, () => ({ flushed: 1000 }), also), "fenced");
     assert.deepEqual(await world.stored(), before);
   }
 });
@@ -80,21 +84,21 @@ test("a holder that published lately is left alone, and a refused claim leaves n
   const [holder, other] = [await openChain(world), await openChain(world)];
   await grow(holder.chain, 2);
   const before = await world.stored();
-  assert.equal(await other.chain.claim(false), undefined);
+  assert.equal(await other.chain.claim(false, always), undefined);
   other.tap.fail(writes("manifest"));
-  await failure("unavailable", () => other.chain.claim(true));
+  await failure("unavailable", () => other.chain.claim(true, always));
   assert.deepEqual(await world.stored(), before);
-  assert.equal(await holder.chain.publish(1, () => ({ flushed: 5 })), "published");
+  assert.equal(await holder.chain.publish(holder.chain.manifest, () => ({ flushed: 5 })), "published");
   world.host.advance(MINUTE);
-  assert.equal(await other.chain.claim(false), 2);
+  assert.equal((await other.chain.claim(false, always))?.epoch, 2);
 });
 
 test("a manifest that lands and reports failure is published once", async (world) => {
   const { chain, tap } = await openChain(world);
   await grow(chain, 1);
   tap.fail(writes("manifest"), "after");
-  assert.equal(await chain.publish(1, ({ flushed }) => ({ flushed: flushed + 1 })), "published");
-  assert.deepEqual([chain.known.version, chain.known.flushed], [2, 1]);
+  assert.equal(await chain.publish(chain.manifest, ({ flushed }) => ({ flushed: flushed + 1 })), "published");
+  assert.deepEqual([chain.manifest.version, chain.manifest.flushed], [2, 1]);
 });
 
 test("refused calls leave no manifest, epoch or anything else behind", async (world) => {

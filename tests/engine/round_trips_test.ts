@@ -34,7 +34,7 @@ for (const length of [1, 800, 10_000]) {
     await writer.table.upsert(rows(1, -1));
     await writer.table.maintain();
     const bucket = await writer.bucket();
-    for (let first = 0; bucket.fullness < 1; first += length) {
+    for (let first = 0; bucket.actor.fullness < 1; first += length) {
       await writer.table.upsert(range(length, first).map((id) => ({ id, text: crypto.randomUUID() })));
     }
     const { table, tap } = await world.open({ local: false });

@@ -76,7 +76,7 @@ test("the marks of a table that has gone quiet expire, in a restored copy too", 
   for (const [place, quiet] of [[elsewhere, await restored(elsewhere, instance)], [world, instance]] as const) {
     await place.age(quiet);
     for (const index of range(2)) {
-      assert.deepEqual((await (await quiet.bucket(index)).wal.manifests.refresh()).marks, []);
+      assert.deepEqual((await (await quiet.bucket(index)).actor.manifest()).marks, []);
     }
     assert.deepEqual(await place.stored("trash"), []);
     assert.deepEqual(await quiet.scan(), rows(4));
@@ -96,7 +96,7 @@ test("a mark that is young outlives the expiry of older ones, and then goes too"
   assert.equal((await table.upsert(rows(1), { idempotencyKey: "young" })).duplicate, true);
   assert.equal((await table.upsert(rows(1), { idempotencyKey: "old" })).duplicate, false);
   await world.age(instance);
-  assert.deepEqual((await (await instance.bucket()).wal.manifests.refresh()).marks, []);
+  assert.deepEqual((await (await instance.bucket()).actor.manifest()).marks, []);
 });
 
 test("marks that are flushed while a clock far ahead sweeps their note still expire", async (world) => {

@@ -104,9 +104,7 @@ test("a call that fails rolls back alone, and not its group", async (world) => {
 test("with no upkeep, a writer far past the bound flushes before it appends", async (world) => {
   const { table } = await world.create(KEYED, { flushEntries: 4 });
   for (const row of rows(100)) await table.upsert(row);
-  const { tablet } = await (await world.open()).bucket().then(async (bucket) => {
-    await bucket.level(await bucket.context.store.get(bucket.wal.headKey));
-    return bucket;
-  });
-  assert(tablet.position === 100 && tablet.rows.pairs <= 16, `${tablet.rows.pairs} rows replayed`);
+  const bucket = await (await world.open()).bucket();
+  const { position, rows: { bufferSize } } = await bucket.actor.view(await bucket.readHead());
+  assert(position === 100 && bufferSize.pairs <= 16, `${bufferSize.pairs} rows replayed`);
 });

@@ -1,8 +1,8 @@
 // Instances of the engine on one in-memory Deno KV, each behind its own tap, with a clock that the test moves.
 import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import { openWith } from "../../actors/api/open.ts";
-import type { Bucket } from "../../actors/bucket/bucket.ts";
 import type { Counters, Tuning } from "../../actors/context.ts";
+import type { BucketRef } from "../../actors/router/residents.ts";
 import { type Host, systemHost } from "../../storage/host.ts";
 import type { ObjectStore } from "../../storage/lake/object_store.ts";
 import { assert } from "../support/assert.ts";
@@ -84,7 +84,7 @@ export class Instance {
   }
 
   /** A bucket of an unpartitioned table. */
-  async bucket(index = 0): Promise<Bucket> {
+  async bucket(index = 0): Promise<BucketRef> {
     const table = this.db.engine.router.table("t");
     const routes = table.routes(await table.actor.refresh());
     const [[route]] = routes.paths().split({ length: 0, columns: [], bytes: 0 }, []);

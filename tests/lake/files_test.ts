@@ -1,4 +1,5 @@
 import { toUtf8 } from "../../storage/byte_string.ts";
+import { readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { systemHost } from "../../storage/host.ts";
 import { AvroReader, AvroWriter } from "../../storage/lake/avro.ts";
 import { decimalBytes, decodeValue, encodeValue } from "../../storage/lake/iceberg_types.ts";
@@ -6,7 +7,6 @@ import { encodePlace, KeyIndex, NOWHERE } from "../../storage/lake/key_index.ts"
 import { CellSummary, encodeMetrics, mayMatch } from "../../storage/lake/metrics.ts";
 import { Namer, originOf, versionOf } from "../../storage/lake/names.ts";
 import { TableFolder } from "../../storage/lake/object_store.ts";
-import { readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { ParquetBuilder } from "../../storage/lake/parquet_out.ts";
 import { Cache } from "../../storage/runs/cache.ts";
 import { parseWhere } from "../../storage/schema/filter.ts";

@@ -1,9 +1,9 @@
 // Each test breaks the engine in one place, and expects the simulation to notice.
-import { Bucket } from "../../actors/bucket/bucket.ts";
 import { KeyedSink } from "../../actors/lake/keyed_sink.ts";
 import { OrderedCall } from "../../actors/router/call_order.ts";
 import { Routes } from "../../actors/router/routes.ts";
 import { Wakeups } from "../../actors/router/wakeups.ts";
+import { Tablet } from "../../actors/tablet/tablet.ts";
 import { WalShard } from "../../actors/wal/wal_shard.ts";
 import { TableKeys } from "../../storage/kv/keys.ts";
 import { Store } from "../../storage/kv/store.ts";
@@ -35,16 +35,16 @@ async function catches<T, K extends keyof T>(
 const WRONG_ROWS = /no order of the calls explains|has a row twice|is in the feed twice/;
 
 Deno.test("the simulation catches a writer that takes its own resent commit for a rival's", () =>
-  catches(WalShard.prototype, "append", (append) =>
+  catches(WalShard.prototype, "settle", (settle) =>
     async function (this: WalShard, ...args) {
-      const outcome = await append.apply(this, args);
-      return outcome.sighting ? { kind: "lost", sighting: outcome.sighting } : outcome;
+      const outcome = await settle.apply(this, args);
+      return outcome.status ? { kind: "lost", status: outcome.status } : outcome;
     }, WRONG_ROWS));
 
 Deno.test("the simulation catches a reader that trusts a tablet that it has loaded before", () =>
-  catches(Bucket.prototype, "level", (level) =>
-    function (this: Bucket, entry) {
-      return this.wal.manifests.loaded ? undefined : level.call(this, entry);
+  catches(Tablet.prototype, "lookup", (lookup) =>
+    function (this: Tablet, head, ...others) {
+      return lookup.call(this, this.manifest ? { ...head, position: this.position } : head, ...others);
     }, WRONG_ROWS));
 
 Deno.test("the simulation catches a retry that forgets the marks of the buckets before a rescale", () =>

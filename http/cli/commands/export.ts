@@ -1,8 +1,8 @@
 // `export`: a table's rows, to a file, a pipe or the screen.
 import type { EmbeddedDatabase } from "../../../actors/api/database.ts";
 import type { Database, ScanOptions, Table } from "../../../actors/api/types.ts";
-import { MEDIA_TYPES } from "../../wire/media_types.ts";
 import { UsageError } from "../../flags.ts";
+import { MEDIA_TYPES } from "../../wire/media_types.ts";
 import { type Arguments, type Command, quoted } from "../command.ts";
 import { whereOf } from "../conditions.ts";
 import { checkDistinct, writeStream } from "../files.ts";

@@ -1,18 +1,18 @@
 // Reads a Parquet file that the lake wrote, fetching only the column chunks that are asked for.
 import { crc32 } from "node:zlib";
 import { concat } from "../../codec/concat.ts";
-import { MemoryBudget } from "../columnar.ts";
-import { memoryAccess, viewOf } from "../input.ts";
-import { type FileMetaData, parquetMetadata } from "./lib.ts";
-import { LeafReader } from "./pages.ts";
-import { type ParquetField, readFieldTree } from "./schema.ts";
-import { KIB, MIB } from "../../limits.ts";
-import type { Cell, Column } from "../../schema/types.ts";
 import type { LakeFile } from "../../lake/manifest.ts";
 import type { Metrics } from "../../lake/metrics.ts";
 import { type ByteRange, inParallel, type TableFolder } from "../../lake/object_store.ts";
 import { POSITION } from "../../lake/position_deletes.ts";
 import { type ColumnChunk, decodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "../../lake/row_groups.ts";
+import { KIB, MIB } from "../../limits.ts";
+import type { Cell, Column } from "../../schema/types.ts";
+import { MemoryBudget } from "../columnar.ts";
+import { memoryAccess, viewOf } from "../input.ts";
+import { type FileMetaData, parquetMetadata } from "./lib.ts";
+import { LeafReader } from "./pages.ts";
+import { type ParquetField, readFieldTree } from "./schema.ts";
 
 /** The first read takes this much from the end: most footers, and the whole of a small file. */
 const TAIL_BYTES = 64 * KIB;

@@ -1,14 +1,14 @@
 // What a long read needs so that it gives the right rows or none: it plans on one layout of the table, and proves from
 // time to time that the sweeper has not taken what that layout names.
 import { expired, hasCode } from "../../storage/errors.ts";
-import { Missing } from "../../storage/kv/blobs.ts";
 import type { Key } from "../../storage/kv/keys.ts";
 import type { Entry } from "../../storage/kv/store.ts";
-import type { Bucket } from "../bucket/bucket.ts";
+import { Swept } from "../bucket/swept.ts";
 import { type Bounds, boundsOf } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { namesRun } from "../wal/manifests.ts";
+import { type CheckedHead, checkedHead } from "../wal/head.ts";
 
 /** The table's state and bounds, and `keys`, in one wave. It is `cursor_expired` if the table has been dropped. */
 export async function recheck(
@@ -33,35 +33,18 @@ export async function headsAt(
   table: OpenTable,
   state: TableState,
   layout: number,
-  buckets: readonly Bucket[],
+  buckets: readonly BucketRef[],
 ): Promise<Entry[]> {
-  const keys = buckets.map((bucket) => bucket.wal.headKey);
+  const keys = buckets.map((bucket) => bucket.headKey);
   // The bounds must be read with the heads or after them, and only ten keys are one snapshot.
   const heads = keys.length > 8 ? await table.context.store.getMany(keys) : undefined;
   const { bounds, entries } = await recheck(table, state, heads ? [] : keys);
-  if (bounds.forgotten > layout) throw outlived();
+  if (bounds.forgotten > layout) throw new Swept();
   return heads ?? entries;
 }
 
-export function outlived(): Error {
-  return expired("the read has outlived its snapshot, whose data was swept", "Start it again.");
-}
-
-/** What to report for a failure in the middle of a long read of `buckets`. `position` is where a log was being read. */
-export async function explain(
-  error: unknown,
-  table: OpenTable,
-  state: TableState,
-  layout: number,
-  buckets: readonly Bucket[],
-  position?: number,
-): Promise<unknown> {
-  if (!hasCode(error, "corrupt") && !hasCode(error, "not_found")) return error;
-  await headsAt(table, state, layout, []);
-  if (!(error instanceof Missing)) return error;
-  const manifests = await Promise.all(buckets.map((bucket) => bucket.wal.manifests.refresh()));
-  const named = position === undefined
-    ? manifests.some((manifest) => namesRun(manifest, error.blob))
-    : manifests.some((manifest) => manifest.logStart.position <= position);
-  return named ? error : outlived();
+/** The head in a reading of a bucket's head key. If there is none, the bucket is asked, since it may have been lost. */
+export async function endOfLog(bucket: BucketRef, entry: Entry): Promise<CheckedHead> {
+  if (entry.value === null) await bucket.actor.view(entry);
+  return checkedHead(entry);
 }

@@ -1,0 +1,245 @@
+// A bucket's slow work: flushing its buffers to runs, merging runs, repacking tiny entries and trimming its log.
+//
+// Each step takes a view, works outside every mailbox and stages what it makes. One turn of the WAL shard then publishes
+// that, in a commit with the next manifest, and one turn of the tablet adopts it. So a step is safe to kill, since the
+// sweeper removes what was only staged; and safe to race, since its edit declines a manifest that it no longer fits.
+// To save work, a bucket does one flush at a time, and one merge or repacking.
+import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
+import { FreshetError, hasCode } from "../../storage/errors.ts";
+import { Missing, Stage } from "../../storage/kv/blobs.ts";
+import { type Commit, together } from "../../storage/kv/commit.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
+import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
+import type { RunRef } from "../../storage/runs/run_index.ts";
+import { RunReader } from "../../storage/runs/run_reader.ts";
+import { writeRun } from "../../storage/runs/run_writer.ts";
+import type { Budget } from "../budget.ts";
+import type { Context } from "../context.ts";
+import { Mailbox } from "../mailbox.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { StagedRuns } from "../tablet/decide.ts";
+import { markExpiry } from "../tablet/mark_expiry.ts";
+import type { Tablet } from "../tablet/tablet.ts";
+import { type Keep, TREE_KINDS } from "../tablet/trees.ts";
+import type { BucketAddress } from "../wal/address.ts";
+import type { Head } from "../wal/head.ts";
+import {
+  allRuns,
+  flushedTo,
+  type LogStart,
+  type Manifest,
+  type ManifestEdit,
+  namesRun,
+  type NewRuns,
+  TREE_NAMES,
+  type TreeName,
+} from "../wal/manifest.ts";
+import type { WalShard } from "../wal/wal_shard.ts";
+import { planRepacking, type Repacking, repackStart } from "./repack.ts";
+
+const CHUNKS_AHEAD = 32;
+/** With this many runs, a writer that has to wait for a flush waits for a merge too. */
+const RUNS_OVERDUE = 32;
+
+export class BucketUpkeep {
+  readonly #flushes = new Mailbox();
+  readonly #merges = new Mailbox();
+
+  constructor(
+    private readonly context: Context,
+    private readonly address: BucketAddress,
+    private readonly wal: WalShard,
+    private readonly tablet: Tablet,
+  ) {}
+
+  /** Flushes what the tablet has now. Unless it is `urgent`, it may leave that to another instance and return false. */
+  flush(urgent: boolean): Promise<boolean> {
+    return this.#flushes.run(async () => {
+      const { position } = this.tablet;
+      const isDue = ({ flushed }: Manifest): boolean => flushed < position;
+      while (isDue(this.wal.manifest)) {
+        const claimed = await this.wal.claim(urgent, isDue);
+        if (!claimed) break;
+        await this.tablet.adopt(claimed);
+        await this.#flushUnder(claimed);
+      }
+      await this.tablet.adopt(this.wal.manifest);
+      return !isDue(this.wal.manifest);
+    });
+  }
+
+  /** For a writer that cannot go on before a flush. */
+  async relieve(table: TableActor): Promise<void> {
+    await this.flush(true);
+    if (allRuns(this.wal.manifest).length < RUNS_OVERDUE) return;
+    await this.#merges.run(async () => this.#mergeOnce(table, await table.state(), false));
+  }
+
+  /** Merges and repacks while either is due. Returns false if the budget ran out first. */
+  compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean> {
+    return this.#merges.run(async () => {
+      while (await this.#mergeOnce(table, state, thorough) || await this.#repackOnce(thorough)) {
+        if (budget.spent) return false;
+      }
+      return true;
+    });
+  }
+
+  async trim(logStart: LogStart): Promise<void> {
+    if (this.wal.manifest.flushed < logStart.position) await this.flush(true);
+    await this.#insist((newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
+  }
+
+  async dropRows({ position, offset, bytes }: Head): Promise<void> {
+    await this.flush(true);
+    if (!this.address.keyed) return this.trim({ position, offset, bytes });
+    await this.#insist(({ rows }) => rows.length > 0 ? { rows: [] } : undefined);
+  }
+
+  /** Drops the marks that have expired, and notes when the others will have. Returns false if it lost a race. */
+  expireMarks(table: TableActor, state: TableState): Promise<boolean> {
+    const { context, address, wal } = this;
+    return this.#merges.run(async () => {
+      const inputs = wal.manifest.marks;
+      if (inputs.length === 0) return true;
+      const lasts = (await TREE_KINDS.marks.survivors(table, state, true))!;
+      if (!await this.#keepsAll(inputs, lasts)) {
+        if (!await this.#merge("marks", inputs, lasts)) return false;
+        if (wal.manifest.marks.length === 0) return true;
+      }
+      // An open batch's mark needs a note too, since nothing else looks at it once its job has gone on.
+      const sets = [markExpiry(context, address, context.host.now())];
+      return context.store.tryCommit("record upkeep", { checks: [state.check], sets });
+    });
+  }
+
+  /** Publishes a large share's runs as the flush of the entries from `base` to `head`. The caller adopts them. */
+  async publishStaged(base: Head, head: Head, { stage, byTree }: StagedRuns): Promise<void> {
+    const fits = (newest: Manifest): boolean => newest.flushed === base.position;
+    try {
+      const claimed = await this.wal.claim(true, fits);
+      if (claimed) await this.#publishFlush(claimed, fits, head, stage, byTree);
+    } catch (error) {
+      // The write has landed all the same. The tablet will replay the entries, and the runs will be swept.
+      if (hasCode(error, "internal") || !(error instanceof FreshetError)) throw error;
+      this.context.counters.upkeepFailures++;
+    }
+  }
+
+  async #flushUnder(claimed: Manifest): Promise<void> {
+    const { tablet, context: { tuning: { blockBytes }, cache } } = this;
+    const end = { position: tablet.position, time: this.wal.head.time };
+    const buffers = TREE_NAMES.map((tree) => ({ tree, pairs: tablet.snapshot(tree).buffered[0] }));
+    const stage = new Stage(this.address.blobs);
+    const runs: { [tree in TreeName]?: RunRef[] } = {};
+    for (const { tree, pairs } of buffers) {
+      const run = await writeRun(stage, pairs, { blockBytes, cache });
+      if (run) runs[tree] = [run];
+    }
+    await this.#publishFlush(claimed, ({ flushed }) => flushed < end.position, end, stage, runs);
+  }
+
+  async #publishFlush(
+    claimed: Manifest,
+    fits: (newest: Manifest) => boolean,
+    end: Pick<Head, "position" | "time">,
+    stage: Stage,
+    runs: NewRuns,
+  ): Promise<void> {
+    const sets = runs.marks?.length ? [markExpiry(this.context, this.address, end.time)] : [];
+    const edit: ManifestEdit = (newest) => fits(newest) ? flushedTo(newest, end.position, runs) : undefined;
+    const outcome = await this.wal.publish(claimed, edit, together(await stage.publishing(), { sets }));
+    if (outcome === "published") this.context.counters.flushes++;
+  }
+
+  /** Does one merge, if any is due, and returns whether one was. */
+  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean): Promise<boolean> {
+    const { manifest, head } = this.wal;
+    for (const tree of TREE_NAMES) {
+      const kind = TREE_KINDS[tree];
+      const inputs = runsToMerge(manifest[tree], thorough, kind.livePairs(state, head));
+      if (inputs.length === 0) continue;
+      if (!thorough && !await this.wal.claim(false, () => true)) return false;
+      await this.#merge(tree, inputs, await kind.survivors(table, state, inputs.at(-1) === manifest[tree].at(-1)));
+      return true;
+    }
+    return false;
+  }
+
+  /** Returns whether it published one run in place of `inputs`. Another instance may have replaced them first. */
+  async #merge(tree: TreeName, inputs: readonly RunRef[], keep: Keep | undefined): Promise<boolean> {
+    const { tuning: { blockBytes }, cache, counters } = this.context;
+    const stage = new Stage(this.address.blobs);
+    let output: RunRef | undefined;
+    try {
+      const merged = this.#pairsOf(inputs);
+      output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache });
+    } catch (error) {
+      if (!(error instanceof Missing) || namesRun(await this.wal.newestManifest(), error.blob)) throw error;
+      return false;
+    }
+    const edit: ManifestEdit = (newest) => {
+      const at = newest[tree].findIndex(({ id }) => id === inputs[0].id);
+      if (at < 0 || inputs.some(({ id }, index) => newest[tree][at + index]?.id !== id)) return undefined;
+      return { [tree]: newest[tree].toSpliced(at, inputs.length, ...output ? [output] : []) };
+    };
+    // The one kind of work that takes a lost epoch back. A merge may last longer than the time between two flushes of
+    // another instance, and if it gave way to each of those, the runs would pile up for ever.
+    const published = await this.#insist(edit, await stage.publishing());
+    if (published) counters.compactions++;
+    return published;
+  }
+
+  /** Whether a merge would drop nothing. A run that has been swept is left for the merge to explain. */
+  async #keepsAll(runs: readonly RunRef[], keep: Keep): Promise<boolean> {
+    try {
+      for await (const { keys, values } of this.#pairsOf(runs)) {
+        if (!keys.every((key, at) => keep(values[at], key))) return false;
+      }
+      return true;
+    } catch (error) {
+      if (error instanceof Missing) return false;
+      throw error;
+    }
+  }
+
+  #pairsOf(runs: readonly RunRef[]): AsyncIterable<Pairs> {
+    const reader = new RunReader(this.address.blobs, this.context.cache);
+    return mergeSorted(runs.map((run) => reader.scan(run, EVERY_KEY, CHUNKS_AHEAD)));
+  }
+
+  /** Repacks one stretch of flushed entries, and returns whether there may be more. */
+  async #repackOnce(urgent: boolean): Promise<boolean> {
+    const { wal } = this;
+    const { manifest } = wal;
+    let repacking: Repacking | undefined;
+    try {
+      repacking = await planRepacking(this.address, manifest, wal.head);
+    } catch (error) {
+      // The entries may have been trimmed and swept meanwhile.
+      if (error instanceof Missing && (await wal.newestManifest()).logStart.position > repackStart(manifest)) {
+        return true;
+      }
+      throw error;
+    }
+    if (!repacking) return false;
+    const { edit, commit } = repacking;
+    const claimed = await wal.claim(urgent, (newest) => edit(newest) !== undefined);
+    if (!claimed) return edit(wal.manifest) === undefined;
+    const outcome = await wal.publish(claimed, edit, commit);
+    await this.tablet.adopt(wal.manifest);
+    return commit !== undefined || outcome === "fenced";
+  }
+
+  /** Publishes an edit for as long as it applies, and returns whether it did. If fenced, it waits its turn to claim. */
+  async #insist(edit: ManifestEdit, also?: Commit): Promise<boolean> {
+    let outcome = "fenced";
+    while (outcome === "fenced") {
+      const claimed = await this.wal.claim(true, (newest) => edit(newest) !== undefined);
+      outcome = claimed ? await this.wal.publish(claimed, edit, also) : "declined";
+    }
+    await this.tablet.adopt(this.wal.manifest);
+    return outcome === "published";
+  }
+}

@@ -1,0 +1,224 @@
+// A bucket's write pipeline. A batch of shares goes through these stages, all in one turn of the bucket's mailbox:
+//
+//   prepare   admit      is the batch's table state still the table's, and is it this instance's turn to append?
+//             catch up   the tablet replays what other instances have appended
+//             decide     the tablet merges the rows, and changes nothing
+//             encode     the WAL shard makes the entries, and the checks under which they are right
+//   commit               one KV commit
+//   settle               did it land? Only then does the tablet apply it, and are the callers answered
+//
+// A warm writer reads nothing first. It decides on what it knows, and the commit's checks of the head and the table's
+// `current` record prove that that was up to date. A batch with nothing to commit has no such proof, so it is answered
+// only if it was decided after a read of its own.
+import { assert, hasCode } from "../../storage/errors.ts";
+import { backOff, isFarAhead } from "../../storage/host.ts";
+import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
+import type { Context } from "../context.ts";
+import { hasChanged } from "../metadata/staleness.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import type { Decision } from "../tablet/decide.ts";
+import { isPacked, type Share, shareBytes, type ShareResult, workingBytes } from "../tablet/share.ts";
+import type { Tablet } from "../tablet/tablet.ts";
+import { exists, type Head } from "../wal/head.ts";
+import type { Prefetched } from "../wal/log_reader.ts";
+import type { PreparedAppend, ShardStatus, WalShard } from "../wal/wal_shard.ts";
+import type { BatchWriter } from "./accumulator.ts";
+import type { BucketUpkeep } from "./bucket_upkeep.ts";
+
+/** By share. A share with none is to be decided again. */
+export type Answers = readonly (ShareResult | undefined)[];
+
+/** A batch that has been decided. */
+export interface PreparedWrite {
+  /** They hold once `commit` has landed, or at once if there is none. */
+  readonly answers: Answers;
+  readonly commit?: Commit;
+  /** The rest is for `settle`. */
+  readonly pending?: PendingAppend;
+}
+
+interface PendingAppend {
+  readonly table: TableActor;
+  readonly shares: readonly Share[];
+  readonly decision: Decision;
+  readonly append: PreparedAppend;
+  readonly preparedAt: number;
+}
+
+/** A writer this many times past the flush bound flushes before it appends. */
+const OVERDUE_FACTOR = 4;
+const AGAIN: Answers = [];
+const STALE: ShareResult = { kind: "stale" };
+const SUPERSEDED: ShareResult = { kind: "superseded" };
+
+export class WritePipeline implements BatchWriter {
+  /** Whether it may decide on what it knows, and leave the proof to the commit's checks. */
+  #isWarm = false;
+  #prefetched: Prefetched | undefined;
+  /** Commits in a row that were refused although the head had not moved. */
+  #refusals = 0;
+
+  constructor(
+    private readonly context: Context,
+    private readonly wal: WalShard,
+    private readonly tablet: Tablet,
+    private readonly upkeep: BucketUpkeep,
+    private readonly onLanded: () => void,
+  ) {}
+
+  get compressionRatio(): number {
+    return this.wal.compressionRatio;
+  }
+
+  pause(): Promise<void> {
+    return this.wal.leaveLine();
+  }
+
+  async write(table: TableActor, shares: readonly Share[]): Promise<Answers> {
+    if (isPacked(shares[0])) return this.#writePacked(table, shares[0]);
+    const prepared = await this.prepare(table, shares);
+    return this.settle(prepared, prepared.commit && await this.context.store.commitFolded(prepared.commit));
+  }
+
+  /** It never rejects: a failure is the shares' answer. */
+  async prepare(table: TableActor, shares: readonly Share[]): Promise<PreparedWrite> {
+    const { wal, tablet, context: { host } } = this;
+    const { state } = shares[0].call;
+    if (state !== table.cached) return { answers: shares.map(() => STALE) };
+    try {
+      const hasRead = !this.#isWarm;
+      if (hasRead) {
+        const refusals = await this.#admit(table, shares, await this.#readStatus(shares));
+        if (refusals.some((refusal) => refusal !== undefined)) return { answers: refusals };
+      }
+      if (!wal.mayAppend) {
+        this.#isWarm = false;
+        await wal.waitInLine();
+        return { answers: AGAIN };
+      }
+
+      const base = wal.head;
+      await tablet.catchUp(base, this.#prefetched);
+      this.#prefetched = undefined;
+      if (tablet.fullness >= OVERDUE_FACTOR) await this.upkeep.relieve(table);
+
+      const time = Math.max(host.now(), isFarAhead(host, base.time) ? 0 : base.time);
+      const decision = await tablet.decide(shares, time);
+      if (!decision.append) return { answers: await this.#proveUnwritten(table, shares, decision, base, hasRead) };
+      // Staged runs can only go on top of runs that hold all that came before.
+      if (decision.runs) await this.upkeep.relieve(table);
+
+      const append = await wal.prepare(state, base, decision.append, guardsOf(shares));
+      assert(
+        append.head.offset - base.offset === changesIn(decision),
+        "an append's offsets are not one for each change",
+      );
+      const pending = { table, shares, decision, append, preparedAt: host.now() };
+      return { answers: decision.results, commit: append.commit, pending };
+    } catch (error) {
+      return { answers: await this.#fail(table, shares, error) };
+    }
+  }
+
+  /** It never rejects. With no `outcome`, the commit was not sent. */
+  async settle({ answers, pending }: PreparedWrite, outcome: CommitOutcome | undefined): Promise<Answers> {
+    if (!pending) return answers;
+    if (!outcome) return AGAIN;
+    const { shares, decision, append: { base, head } } = pending;
+    const { counters, host } = this.context;
+    try {
+      const settled = await this.wal.settle(pending.append, outcome);
+      if (settled.kind === "lost") return await this.#afterLoss(pending, settled.status);
+      if (settled.status) this.#isWarm = false;
+      this.#refusals = 0;
+      counters.batchesCommitted++;
+      counters.commitMs += Math.max(0, host.now() - pending.preparedAt);
+      if (decision.runs) await this.upkeep.publishStaged(base, head, decision.runs);
+      else {await this.tablet.apply(base.position, {
+          position: head.position,
+          rows: decision.puts,
+          marks: decision.append!.marks,
+        });}
+      this.onLanded();
+      return answers;
+    } catch (error) {
+      // It may have landed, so it must not be routed again.
+      this.#isWarm = false;
+      return shares.map(() => ({ kind: "failed", error }));
+    }
+  }
+
+  /** A packed call's buckets all have their shares at once, so they take turns to unpack them. */
+  async #writePacked(table: TableActor, share: Share): Promise<Answers> {
+    const { wal, context: { rooms, store } } = this;
+    using _ticket = wal.keepTicketAlive();
+    using _room = await rooms.packedShares.enter(shareBytes(share) + workingBytes(share.call.state, share.rows.length));
+    const prepared = await this.prepare(table, [share]);
+    if (!prepared.commit) return prepared.answers;
+    const answers = store.commitFolded(prepared.commit).then((outcome) => this.settle(prepared, outcome));
+    // Until the staged runs are published, a reader that saw the new head would replay all the entries.
+    if (prepared.pending!.decision.runs) await this.tablet.adopt(answers.then(() => wal.manifest));
+    return await answers;
+  }
+
+  #readStatus(shares: readonly Share[]): Promise<ShardStatus> {
+    const { manifest, position } = this.tablet;
+    return this.wal.readStatus(shares[0].call.state, guardsOf(shares), manifest && position);
+  }
+
+  /** Refuses the shares that `status` shows can never commit. */
+  async #admit(table: TableActor, shares: readonly Share[], status: ShardStatus): Promise<Answers> {
+    if (await table.observe(status.current) !== shares[0].call.state) return shares.map(() => STALE);
+    if (!exists(status.head)) await this.wal.checkEmpty();
+    this.#isWarm = true;
+    this.#prefetched = status.prefetched;
+    const guards = status.guards.values();
+    return shares.map(({ call: { guard } }) =>
+      guard && guard.versionstamp !== guards.next().value!.versionstamp ? SUPERSEDED : undefined
+    );
+  }
+
+  /** The answers of a batch that changes nothing, once what it was decided on is known to have been current. */
+  async #proveUnwritten(
+    table: TableActor,
+    shares: readonly Share[],
+    { results }: Decision,
+    base: Head,
+    hasRead: boolean,
+  ): Promise<Answers> {
+    if (!hasRead) {
+      this.#isWarm = false;
+      return AGAIN;
+    }
+    // A reader may have moved the tablet on since, to rows of a schema that the batch's state does not have.
+    const mayBeAhead = this.tablet.position > base.position && results.some(({ kind }) => kind === "failed");
+    return mayBeAhead && await table.refresh() !== shares[0].call.state ? shares.map(() => STALE) : results;
+  }
+
+  async #afterLoss({ table, shares, append: { base } }: PendingAppend, status: ShardStatus): Promise<Answers> {
+    this.context.counters.conflicts++;
+    // If the head has not moved, the failed check was on the table, a guard or the queue. Back off if that goes on.
+    this.#refusals = status.head.position === base.position ? this.#refusals + 1 : 0;
+    const refusals = await this.#admit(table, shares, status).catch((error) => this.#fail(table, shares, error));
+    if (refusals.some((refusal) => refusal !== undefined)) this.#refusals = 0;
+    if (this.#refusals > 2 && this.wal.mayAppend) await backOff(this.context.host, this.#refusals - 2);
+    return refusals;
+  }
+
+  /** For shares that were certainly not stored. What looks like damage may be the sweep of a former layout. */
+  async #fail(table: TableActor, shares: readonly Share[], error: unknown): Promise<Answers> {
+    this.#isWarm = false;
+    const isStale = !hasCode(error, "unavailable") && await hasChanged(table, shares[0].call.state);
+    return shares.map(() => isStale ? STALE : { kind: "failed", error });
+  }
+}
+
+function guardsOf(shares: readonly Share[]): Check[] {
+  const guards: Check[] = [];
+  for (const { call } of shares) if (call.guard) guards.push(call.guard);
+  return guards;
+}
+
+function changesIn({ results }: Decision): number {
+  return results.reduce((sum, result) => sum + (result.kind === "applied" ? result.changed : 0), 0);
+}

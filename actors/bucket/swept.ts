@@ -1,0 +1,89 @@
+// Tells data that was swept from data that is damaged.
+//
+// Readers hold no leases. Data that has been replaced stays for the grace period, and a reader that is slower than that
+// finds it `Missing`. The sweeper always takes away the record that names something before the thing itself. So if the
+// record is still there afterwards, the data is damaged, and if it is not, the reader was overtaken.
+import { expired, FreshetError } from "../../storage/errors.ts";
+import { Missing } from "../../storage/kv/blobs.ts";
+import { keys } from "../../storage/kv/keys.ts";
+import { recordOf } from "../../storage/kv/records.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
+import { Counters } from "../context.ts";
+import { type PartitionRecord, retiredGenerations } from "../metadata/partitions.ts";
+import type { TreeSnapshot } from "../tablet/tree.ts";
+import type { BucketAddress } from "../wal/address.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import { type Manifest, namesRun } from "../wal/manifest.ts";
+import { findChainEnd } from "../wal/manifest_chain.ts";
+
+/** The data was there, and has been replaced or dropped, and swept. A user hears that the read took too long. */
+export class Swept extends FreshetError {
+  constructor() {
+    const { code, message } = expired("the read has outlived its snapshot, whose data was swept", "Start it again.");
+    super(code, message);
+  }
+}
+
+/** Whether the bucket's table has been dropped, or its generation has been given over to the sweeper. */
+async function isGone({ blobs, partition, shard }: BucketAddress): Promise<boolean> {
+  const [orphan, record] = await blobs.store.getMany([
+    keys.orphan(blobs.keys.space),
+    blobs.keys.partition(partition.key),
+  ]);
+  if (orphan.value) return true;
+  if (recordOf<PartitionRecord>(record)?.live?.id === shard.generation) return false;
+  return !(await retiredGenerations(blobs, partition.key)).some(({ id }) => id === shard.generation);
+}
+
+/**
+ * What to throw for a failure to read buckets of one generation. `isNamed` says whether a bucket's newest manifest still
+ * names what is missing.
+ */
+export async function explain(
+  error: unknown,
+  buckets: readonly BucketAddress[],
+  isNamed?: (newest: Manifest, missing: Missing) => boolean,
+): Promise<unknown> {
+  if (!(error instanceof Missing)) return error;
+  const ends = isNamed
+    ? await Promise.all(buckets.map((bucket) => findChainEnd(bucket, new Counters(), 0, false)))
+    : [];
+  const isReplaced = isNamed && ends.every((end) => end && !isNamed(end.manifest, error));
+  return isReplaced || await isGone(buckets[0]) ? new Swept() : error;
+}
+
+/** `explain`, for a failure to read runs. */
+export function explainRuns(error: unknown, buckets: readonly BucketAddress[]): Promise<unknown> {
+  return explain(error, buckets, (newest, { blob }) => namesRun(newest, blob));
+}
+
+/** A view's pairs in key order, tombstones included. Each run is read `chunksAhead` at a time. */
+export async function* readPairs(
+  bucket: BucketAddress,
+  rows: TreeSnapshot,
+  chunksAhead: number,
+): AsyncGenerator<Pairs> {
+  try {
+    yield* rows.pairs(chunksAhead);
+  } catch (error) {
+    throw await explainRuns(error, [bucket]);
+  }
+}
+
+/** Like `readEntries`, for a reader that retention or the sweeper may overtake. */
+export async function* readLog(bucket: BucketAddress, from: number, to: number): ReturnType<typeof readEntries> {
+  let position = from;
+  try {
+    for await (const found of readEntries(bucket.blobs, bucket.shard, from, to)) {
+      yield found;
+      position = found[0].endPosition;
+    }
+  } catch (error) {
+    throw await explain(error, [bucket], ({ logStart }) => logStart.position <= position);
+  }
+}
+
+/** For upkeep, which has nothing left to do on what has been swept. */
+export function unlessSwept<T, U>(work: Promise<T>, otherwise: U): Promise<T | U> {
+  return work.catch((error) => error instanceof Swept ? otherwise : Promise.reject(error));
+}

@@ -1,0 +1,51 @@
+// The trees that a tablet keeps. Replay, flushes, merges, backups and the sweeper go through this list, so a new kind of
+// tree needs only an entry here, and its name in the manifest.
+import type { ByteString } from "../../storage/byte_string.ts";
+import { isRow, tombstoneVersion } from "../../storage/codec/rows.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
+import { openMarks } from "../metadata/job_records.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { Head } from "../wal/head.ts";
+import type { TreeName } from "../wal/manifest.ts";
+import type { Effect } from "./changelog.ts";
+import { decodeMark } from "./marks.ts";
+import type { Tree } from "./tree.ts";
+
+/** Whether a merge of runs keeps a pair. */
+export type Keep = (value: ByteString, key: ByteString) => boolean;
+
+export interface TreeKind {
+  /** What a committed position of the log puts in the tree. */
+  pairsOf(effect: Effect): Pairs;
+  /** How many of its pairs are live, if the head knows. */
+  livePairs(state: TableState, head: Head): number | undefined;
+  /** Which pairs a merge keeps, if not all. It `reachesOldest` if no older run lies under its inputs. */
+  survivors(table: TableActor, state: TableState, reachesOldest: boolean): Promise<Keep | undefined>;
+}
+
+export type Trees = Readonly<Record<TreeName, Tree>>;
+
+export const TREE_KINDS: Readonly<Record<TreeName, TreeKind>> = {
+  /** From a primary key to its row, or to a tombstone. A log table's is empty. */
+  rows: {
+    pairsOf: (effect) => effect.rows,
+    livePairs: ({ metadata }, head) => metadata.changelog === "full" ? head.rows : undefined,
+    async survivors(table, _state, reachesOldest) {
+      // A tombstone hides its key in older runs, and a versioned one lasts as long as the changelog.
+      if (!reachesOldest) return undefined;
+      const horizon = table.context.host.now() - (await table.refresh()).metadata.retentionMs;
+      return (value) => isRow(value) || tombstoneVersion(value, horizon) !== undefined;
+    },
+  },
+  /** From an idempotency key to the mark that its call left. */
+  marks: {
+    pairsOf: (effect) => effect.marks,
+    livePairs: () => undefined,
+    async survivors({ context: { host, tuning } }, state) {
+      const open = new Set(await openMarks(state));
+      const horizon = host.now() - tuning.markMs;
+      return (value, key) => decodeMark(value).time >= horizon || open.has(key);
+    },
+  },
+};
