@@ -58,11 +58,8 @@ export class Upkeep {
     this.#background.start(`flush ${bucket.name}`, 0, async () => {
       if (!isDue()) return;
       await unlessSwept(bucket.actor.flush(false), true);
-      this.#background.start(
-        `compact ${bucket.name}`,
-        0,
-        () => unlessSwept(this.#compact(table, bucket, this.#budget(), false), true),
-      );
+      const compact = (): Promise<boolean> => this.#compact(table, bucket, this.#budget(), false);
+      this.#background.start(`compact ${bucket.name}`, 0, () => unlessSwept(compact(), true));
     });
   }
 

@@ -5,7 +5,6 @@ import { PackedRows } from "../../storage/codec/packed_rows.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
-import type { Tuning } from "../context.ts";
 import { withTableState } from "../metadata/staleness.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -53,45 +52,18 @@ function checkIfWarm(table: OpenTable, input: Rows, request: WriteRequest): Call
 
 /** The call takes its place among the table's writes at once, even if its rows are yet to come. */
 export async function write(table: OpenTable, sent: Rows | Promise<Rows>, request: WriteRequest): Promise<Written> {
-  const { actor, router: { queue }, context } = table;
   const order = new OrderedCall(table.callOrder);
-  let queuedBytes: number | undefined;
-  let tally: Tally | undefined;
   try {
     const rows = sent instanceof Promise ? await sent : sent;
     request.signal?.throwIfAborted();
     const warm = checkIfWarm(table, rows, request);
     const input = !warm ? copied(rows) : Array.isArray(rows) ? rows.slice() : rows;
-    let call: Call | undefined = warm ??
-      await withTableState(actor, (state) => checkOrPack(table, state, input, request));
-    tally = new Tally(call.rows.length);
-    if (call.rows.length === 0) await actor.refresh();
-    else {
-      const earlier = order.turnToQueue();
-      if (earlier) await earlier;
-      request.signal?.throwIfAborted();
-      const bytes = bytesInQueue(call, context.tuning);
-      const room = queue.enter(bytes, request.signal);
-      order.queued();
-      if (room) await room;
-      queuedBytes = bytes;
-    }
-    for (let left: readonly number[] = allRows(call.rows.length); call && left.length > 0;) {
-      if (call.state === actor.cached && !call.state.current.intent) {
-        await routeRows(table, call, left, tally, order);
-        left = tally.takeStale(call.mark !== undefined);
-      }
-      if (left.length > 0) call = await underNewState(table, call, input, request, tally, order);
-    }
-  } catch (error) {
-    throw tally?.interrupted(error) ?? error;
+    const checkUnder = (state: TableState): Call => checkOrPack(table, state, input, request);
+    const call = warm ?? await withTableState(table.actor, checkUnder);
+    return await deliver(table, call, order, checkUnder, request.signal);
   } finally {
-    if (queuedBytes !== undefined) queue.leave(queuedBytes);
     order.end();
   }
-  const result = tally.result();
-  context.counters.rowsWritten += result.rows;
-  return result;
 }
 
 /** The call takes its place among the table's writes once all its rows have been read and checked. */
@@ -102,26 +74,47 @@ export async function writeChunks(table: OpenTable, rows: ChunkedRows, request: 
   return await write(table, [], { ...request, packed });
 }
 
-function bytesInQueue({ rows }: Call, { queueBytes }: Tuning): number {
-  const bytesMax = rows instanceof PackedRows ? queueBytes * PACKED_QUEUE_SHARE : Infinity;
-  return Math.min(rows.bytes, bytesMax) + CALL_BYTES;
-}
-
-/** The call to go on with once the table is not sealed, or undefined if it must end with the failures that it has. */
-async function underNewState(
+/** Waits for room, and routes the call's rows until each has its answer. `checkUnder` checks them for another state. */
+async function deliver(
   table: OpenTable,
-  call: Call,
-  input: Rows,
-  request: WriteRequest,
-  tally: Tally,
+  first: Call,
   order: OrderedCall,
-): Promise<Call | undefined> {
-  const state = await table.actor.unsealed();
-  const sameTable = state.keys.space === call.state.keys.space;
-  if (!sameTable && tally.started) throw noSuchTable(table.name);
-  const sameSchema = sameTable && state.metadata.schema.id === call.state.metadata.schema.id;
-  // Its names may have been stale from the start, and a share in doubt may have landed under them all the same.
-  if (!sameSchema && tally.onlyFailed) return undefined;
-  if (!sameTable) order.buckets = undefined;
-  return sameSchema || tally.started ? carriedOver(call, state) : checkOrPack(table, state, input, request);
+  checkUnder: (state: TableState) => Call,
+  signal: AbortSignal | undefined,
+): Promise<Written> {
+  const { actor, router: { queue }, context: { tuning, counters } } = table;
+  const tally = new Tally(first.rows.length);
+  if (first.rows.length === 0) return actor.refresh().then(() => tally.result());
+  const bytesMax = first.rows instanceof PackedRows ? tuning.queueBytes * PACKED_QUEUE_SHARE : Infinity;
+  const bytes = Math.min(first.rows.bytes, bytesMax) + CALL_BYTES;
+  const earlier = order.turnToQueue();
+  if (earlier) await earlier;
+  signal?.throwIfAborted();
+  const room = queue.enter(bytes, signal);
+  order.queued();
+  if (room) await room;
+  try {
+    for (let call = first, left: readonly number[] = allRows(first.rows.length);;) {
+      if (call.state === actor.cached && !call.state.current.intent) {
+        await routeRows(table, call, left, tally, order);
+        left = tally.takeStale(call.mark !== undefined);
+        if (left.length === 0) break;
+      }
+      const state = await actor.unsealed();
+      const sameTable: boolean = state.keys.space === call.state.keys.space;
+      if (!sameTable && tally.started) throw noSuchTable(table.name);
+      const sameSchema: boolean = sameTable && state.metadata.schema.id === call.state.metadata.schema.id;
+      // Its names may have been stale from the start, and a share in doubt may have landed under them all the same.
+      if (!sameSchema && tally.onlyFailed) break;
+      if (!sameTable) order.buckets = undefined;
+      call = sameSchema || tally.started ? carriedOver(call, state) : checkUnder(state);
+    }
+  } catch (error) {
+    throw tally.interrupted(error);
+  } finally {
+    queue.leave(bytes);
+  }
+  const result = tally.result();
+  counters.rowsWritten += result.rows;
+  return result;
 }
