@@ -32,7 +32,7 @@ const PATIENCE: Patience = {
 export type Decode = (bytes: Uint8Array, limits?: UnpackLimits) => AsyncIterable<Chunk>;
 
 /** Disposing of it gives its place back. */
-export interface DecodedBody extends Disposable {
+interface DecodedBody extends Disposable {
   readonly chunks: readonly Chunk[];
 }
 

@@ -70,7 +70,8 @@ export class LogWriter {
   /** Resolves when all that was added is written. */
   flush(): Promise<void> {
     clearTimeout(this.#timer);
-    return this.#writing = this.#writing.then(() => this.#write());
+    this.#writing = this.#writing.then(() => this.#write());
+    return this.#writing;
   }
 
   async #write(): Promise<void> {

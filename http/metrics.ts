@@ -1,11 +1,5 @@
 // Counts requests, and writes those counts and the engine's in Prometheus's text form.
-
-export interface Metric {
-  name: string;
-  help: string;
-  type: "counter" | "gauge" | "histogram";
-  samples: { suffix?: string; labels?: Record<string, string>; value: number }[];
-}
+import type { Metric } from "../actors/api/metrics.ts";
 
 const BOUNDS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, Infinity];
 
@@ -36,11 +30,10 @@ function numberText(value: number): string {
 
 function latencySamples({ labels, byBound, seconds }: RouteCounts): Metric["samples"] {
   let count = 0;
-  const buckets = BOUNDS_SECONDS.map((bound, index) => ({
-    suffix: "_bucket",
-    labels: { ...labels, le: numberText(bound) },
-    value: count += byBound[index],
-  }));
+  const buckets = BOUNDS_SECONDS.map((bound, index) => {
+    count += byBound[index];
+    return { suffix: "_bucket", labels: { ...labels, le: numberText(bound) }, value: count };
+  });
   return [...buckets, { suffix: "_sum", labels, value: seconds }, { suffix: "_count", labels, value: count }];
 }
 

@@ -2,12 +2,10 @@
 import { open } from "../actors/api/open.ts";
 import type { Database } from "../actors/api/types.ts";
 import { invalid } from "../storage/errors.ts";
-import { createHandler } from "./handler.ts";
+import { createHandler, type Handler } from "./handler.ts";
 import { failureFields, type Log, LogWriter } from "./log.ts";
 import { isLoopback } from "./origins.ts";
 import type { ServeOptions } from "./settings.ts";
-
-export type { ServeOptions };
 
 export interface Server extends AsyncDisposable {
   readonly url: string;
@@ -25,10 +23,9 @@ const LOG_DRAIN_MS = 200;
 
 /** Waits for `work`, but no longer than `ms`. Nothing acknowledged depends on a clean stop. */
 async function within(ms: number, work: Promise<unknown>): Promise<void> {
-  let timer: ReturnType<typeof setTimeout> | undefined;
-  await Promise.race([work, new Promise((resolve) => timer = setTimeout(resolve, ms))]).finally(() =>
-    clearTimeout(timer)
-  );
+  const timeUp = Promise.withResolvers<void>();
+  const timer = setTimeout(timeUp.resolve, ms);
+  await Promise.race([work, timeUp.promise]).finally(() => clearTimeout(timer));
 }
 
 function checkSafe({ edge, token, lake }: ServeOptions, host: string): void {
@@ -40,11 +37,7 @@ function checkSafe({ edge, token, lake }: ServeOptions, host: string): void {
   }
 }
 
-function listen(
-  hostname: string,
-  port: number,
-  handler: Deno.ServeHandler<Deno.NetAddr>,
-): Deno.HttpServer<Deno.NetAddr> {
+function listen(hostname: string, port: number, handler: Handler): Deno.HttpServer<Deno.NetAddr> {
   try {
     return Deno.serve({ hostname, port, onListen() {} }, handler);
   } catch (error) {
@@ -82,7 +75,8 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
       try {
         return await handler(request);
       } finally {
-        if (--underWay === 0 && stopping.signal.aborted) idle.resolve();
+        underWay--;
+        if (underWay === 0 && stopping.signal.aborted) idle.resolve();
       }
     });
   } catch (error) {
@@ -100,7 +94,10 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
     await within(LOG_DRAIN_MS, writer.flush());
   }
   let drained: Promise<void> | undefined;
-  const close = (): Promise<void> => drained ??= drain();
+  function close(): Promise<void> {
+    drained ??= drain();
+    return drained;
+  }
   const { hostname = host, port: boundPort } = server.addr;
   const url = `http://${hostname.includes(":") ? `[${hostname}]` : hostname}:${boundPort}`;
   return { url, db, log, close, [Symbol.asyncDispose]: close };

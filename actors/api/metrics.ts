@@ -6,8 +6,8 @@ import type { Engine } from "./engine.ts";
 export interface Metric {
   readonly name: string;
   readonly help: string;
-  readonly type: "counter" | "gauge";
-  readonly samples: { labels?: Record<string, string>; value: number }[];
+  readonly type: "counter" | "gauge" | "histogram";
+  readonly samples: { suffix?: string; labels?: Record<string, string>; value: number }[];
 }
 
 export async function metrics(engine: Engine): Promise<Metric[]> {

@@ -41,9 +41,7 @@ export async function dryRun(
     }
   };
   const total = { rows: 0, rejected: 0 };
-  for await (
-    const chunk of readSource(path, metadata.columns, options)
-  ) {
+  for await (const chunk of readSource(path, metadata.columns, options)) {
     options.signal?.throwIfAborted();
     const { rows, rejected, fraction } = chunk;
     total.rows += rows.length + rejected;

@@ -5,7 +5,7 @@ import { linesOf } from "../wire/lines.ts";
 import { checkDistinct, openFile, readStream } from "./files.ts";
 import { jsonText, writeAll } from "./terminal.ts";
 
-export interface ImportFile {
+interface ImportFile {
   readonly path: string;
   /** Of the content, so a file is known again under another name or time. */
   readonly hash: string;
@@ -27,7 +27,7 @@ export async function openImportFile(name: string, signal: AbortSignal): Promise
   return { path, hash: hash.digest("hex").slice(0, 32) };
 }
 
-/** Rejected rows as JSON lines. It is added to, and a row that an earlier run of this import put there is not repeated. */
+/** Rejected rows as JSON lines. It is added to, and a row that an earlier attempt at this import put there is not repeated. */
 export class RejectsFile implements Disposable {
   private constructor(
     private readonly file: Deno.FsFile,

@@ -6,7 +6,7 @@ import { UsageError } from "../flags.ts";
 import { type Arguments, quoted } from "./command.ts";
 import { remark } from "./terminal.ts";
 
-export type Target = { url: string; token: string | undefined } | { kv: string; lake: string | undefined };
+type Target = { url: string; token: string | undefined } | { kv: string; lake: string | undefined };
 
 const variable = (name: string): string | undefined => Deno.env.get(name) || undefined;
 

@@ -1,6 +1,7 @@
 // Standard output and error. Whatever is printed as text passes through here, so none of it can drive a terminal.
 import { Buffer } from "node:buffer";
 import { ExactNumber } from "../../storage/schema/batch.ts";
+import type { Arguments } from "./command.ts";
 
 /** The reader of standard output has gone, as `head` does. That is no failure. */
 export class ClosedPipe extends Error {}
@@ -44,9 +45,9 @@ export async function print(lines: string | readonly string[]): Promise<void> {
   if (all.length > 0) await writeAll(Deno.stdout, encoder.encode(`${defused(all.join("\n"))}\n`));
 }
 
-/** Prints `value` as JSON, or else what `forPeople` makes of it. */
-export function report(json: boolean, value: unknown, forPeople: () => string | readonly string[]): Promise<void> {
-  return print(json ? jsonText(value) : forPeople());
+/** Prints `value` under --json, and otherwise the text for people. */
+export function report(args: Arguments, value: unknown, forPeople: string | readonly string[]): Promise<void> {
+  return print(args.has("json") ? jsonText(value) : forPeople);
 }
 
 /** Says something beside the output. Work goes on if nobody listens. */

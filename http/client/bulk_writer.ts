@@ -56,14 +56,11 @@ export class RemoteBulkWriter implements BulkWriter {
     }
     const reply = this.#reply;
     // The request's own failure says why the lines were not taken.
-    return this.#last = this.#last.then(() =>
-      Promise.race([
-        reply,
-        step().catch(async (error) => {
-          await this.#lines.abort(error);
-          await reply;
-        }),
-      ])
-    );
+    const explain = async (error: unknown): Promise<void> => {
+      await this.#lines.abort(error);
+      await reply;
+    };
+    this.#last = this.#last.then(() => Promise.race([reply, step().catch(explain)]));
+    return this.#last;
   }
 }

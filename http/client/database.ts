@@ -4,9 +4,8 @@ import type { Abortable, Database, MaintainOptions, Table, TokenRequest } from "
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { BYTES_TYPE } from "../wire/media_types.ts";
 import { chunksOf, streamOf } from "../wire/streams.ts";
-import { toTypedJson } from "../wire/typed_json.ts";
-import { maintainAsk, pathPart, RemoteTable } from "./table.ts";
-import { type ConnectOptions, Transport } from "./transport.ts";
+import { maintainAsk, pathPart, RemoteTable, tablePath, typedAsk } from "./table.ts";
+import { type Ask, type ConnectOptions, Transport } from "./transport.ts";
 
 // Node 20 and some browsers lack the symbol. This is the one that Node and TypeScript fall back on.
 (Symbol as { asyncDispose: symbol }).asyncDispose ??= Symbol.for("nodejs.asyncDispose");
@@ -19,9 +18,7 @@ class RemoteDatabase implements Database {
   }
 
   async createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>> {
-    const path = this.#pathOf(definition?.name);
-    const body = toTypedJson(definition);
-    await this.#transport.json({ method: "PUT", path, query: { typed: true }, body, repeat: "always" });
+    await this.#transport.json(typedAsk("PUT", tablePath(definition?.name), definition, "always"));
     return this.table(definition);
   }
 
@@ -31,16 +28,12 @@ class RemoteDatabase implements Database {
   }
 
   async listTables(): Promise<string[]> {
-    const { tables } = await this.#transport.json<{ tables: string[] }>({
-      method: "GET",
-      path: "/v1/tables",
-      repeat: "always",
-    });
-    return tables;
+    const ask: Ask = { method: "GET", path: "/v1/tables", repeat: "always" };
+    return (await this.#transport.json<{ tables: string[] }>(ask)).tables;
   }
 
   async dropTable(name: string): Promise<void> {
-    await this.#transport.json({ method: "DELETE", path: this.#pathOf(name), repeat: "if_refused" });
+    await this.#transport.json({ method: "DELETE", path: tablePath(name), repeat: "if_refused" });
   }
 
   async maintain(options: MaintainOptions = {}): Promise<{ done: boolean }> {
@@ -49,9 +42,7 @@ class RemoteDatabase implements Database {
 
   async createToken(request: TokenRequest): Promise<{ id: string; token: string }> {
     checkOptionNames("createToken", request);
-    const body = toTypedJson(request);
-    const query = { typed: true };
-    return await this.#transport.json({ method: "POST", path: "/v1/tokens", query, body, repeat: "if_refused" });
+    return await this.#transport.json(typedAsk("POST", "/v1/tokens", request, "if_refused"));
   }
 
   async revokeToken(id: string): Promise<void> {
@@ -92,10 +83,6 @@ class RemoteDatabase implements Database {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
-  }
-
-  #pathOf(name: string): string {
-    return new RemoteTable(this.#transport, name).path();
   }
 }
 

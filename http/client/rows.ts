@@ -2,8 +2,9 @@
 import type { ArrowTable, RecordBatch } from "../../storage/formats/arrow/types.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromBase64, isRecord, toTypedJson } from "../wire/typed_json.ts";
+import type { Ask } from "./transport.ts";
 
-export type Row = Record<string, unknown>;
+export type RemoteRow = Record<string, unknown>;
 
 /** The engine has this test too, in a module that would bring its file readers into the client's bundle. */
 export function isArrow(value: unknown): value is ArrowTable | RecordBatch {
@@ -25,10 +26,10 @@ export function plainRows(rows: unknown): unknown[] {
   return Array.from(Array.isArray(rows) ? rows : [rows], plainRow);
 }
 
-/** Objects are copied before this returns, so that changing them later has no effect. */
-export async function rowsBody(rows: unknown): Promise<{ body: string | Uint8Array; type: string }> {
-  if (isArrow(rows)) return { body: await arrowBytes(rows), type: MEDIA_TYPES.arrow };
-  return { body: toTypedJson(plainRows(rows)), type: MEDIA_TYPES.json };
+/** `ask` with `rows` as its body. Objects are copied before this returns, so that changing them later has no effect. */
+export async function carryingRows(ask: Ask, rows: unknown): Promise<Ask> {
+  if (!isArrow(rows)) return { ...ask, body: toTypedJson(plainRows(rows)) };
+  return { ...ask, body: await arrowBytes(rows), headers: { ...ask.headers, "content-type": MEDIA_TYPES.arrow } };
 }
 
 const FROM_JSON = new Map<string, (value: never) => unknown>([
@@ -39,7 +40,7 @@ const FROM_JSON = new Map<string, (value: never) => unknown>([
 ]);
 
 /** Turns a row's JSON values into TypeScript's, in place. `types` are those that a typed reply names. */
-export function rowReader(types: Record<string, string>): <R extends Row | null>(row: R) => R {
+export function rowReader(types: Record<string, string>): <R extends RemoteRow | null>(row: R) => R {
   const readers = Object.entries(types).flatMap(([name, type]) => {
     const read = FROM_JSON.get(type);
     return read === undefined ? [] : [{ name, read }];

@@ -1,26 +1,6 @@
 // A Table whose every call is a request.
 import { checkOptionNames } from "../../actors/api/options.ts";
-import type {
-  Abortable,
-  BulkResult,
-  BulkWriter,
-  Change,
-  ChangePage,
-  ChangesOptions,
-  Description,
-  ImportOptions,
-  ImportProgress,
-  ImportResult,
-  LoadOptions,
-  MaintainOptions,
-  Page,
-  Partition,
-  ScanOptions,
-  Stats,
-  Table,
-  WriteOptions,
-  WriteResult,
-} from "../../actors/api/types.ts";
+import type * as api from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
 import { followChanges } from "../../actors/feed/follow.ts";
 import { invalid } from "../../storage/errors.ts";
@@ -34,16 +14,16 @@ import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
-import { plainRows, type Row, rowReader, rowsBody } from "./rows.ts";
+import { carryingRows, plainRows, type RemoteRow, rowReader } from "./rows.ts";
 import { type Ask, clientHost, link, type Transport } from "./transport.ts";
 import { uploadOf } from "./uploads.ts";
 
 type Typed<T> = T & { columns: Record<string, string> };
 
 interface ImportLine {
-  progress?: ImportProgress;
+  progress?: api.ImportProgress;
   reject?: { row: number; line?: number; data: unknown; error: WireError };
-  result?: ImportResult;
+  result?: api.ImportResult;
   error?: WireError;
 }
 
@@ -57,17 +37,24 @@ export function pathPart(what: string, name: unknown): string {
   throw invalid(`Cannot use ${JSON.stringify(name)} as ${what}. Use 1 to 128 of A-Z a-z 0-9 _ -.`);
 }
 
-/** The parts of a request that make it safe to repeat. */
-function keyed(given: string | undefined): Pick<Ask, "idempotencyKey" | "callId" | "headers" | "query"> {
-  const idempotencyKey = given === undefined ? randomId(clientHost) + randomId(clientHost) : given;
+export function tablePath(name: string): string {
+  return `/v1/tables/${pathPart("a table's name", name)}`;
+}
+
+/** A request whose body is `value` as typed JSON. */
+export function typedAsk(method: Ask["method"], path: string, value: unknown, repeat: Ask["repeat"]): Ask {
+  return { method, path, query: { typed: true }, body: toTypedJson(value), repeat };
+}
+
+/** `ask` with an idempotency key and a call id, which make it safe to repeat. */
+function idempotent(ask: Ask, idempotencyKey = randomId(clientHost) + randomId(clientHost)): Ask {
   if (typeof idempotencyKey !== "string" || !idempotencyKey.isWellFormed()) {
     throw invalid("Cannot use that idempotency key. Give a string with no lone surrogate.");
   }
-  const callId = randomId(clientHost);
-  if (HEADER_SAFE.test(idempotencyKey)) {
-    return { idempotencyKey, callId, headers: { "idempotency-key": idempotencyKey } };
-  }
-  return { idempotencyKey, callId, query: { idempotencyKey } };
+  const carrier = HEADER_SAFE.test(idempotencyKey)
+    ? { headers: { ...ask.headers, "idempotency-key": idempotencyKey } }
+    : { query: { ...ask.query, idempotencyKey } };
+  return { ...ask, ...carrier, idempotencyKey, callId: randomId(clientHost) };
 }
 
 function deepFreeze<T>(value: T): T {
@@ -75,7 +62,7 @@ function deepFreeze<T>(value: T): T {
   return value;
 }
 
-export function maintainAsk(path: string, options: MaintainOptions): Ask {
+export function maintainAsk(path: string, options: api.MaintainOptions): Ask {
   checkOptionNames("maintain", options);
   const { budgetMs, signal } = options;
   const query = { budgetMs: budgetMs === undefined || budgetMs === Infinity ? undefined : Math.ceil(budgetMs) };
@@ -83,52 +70,48 @@ export function maintainAsk(path: string, options: MaintainOptions): Ask {
 }
 
 /** The three methods left out have generic row types, which `connect` lays over these. */
-export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
+export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes"> {
   readonly #transport: Transport;
 
   constructor(transport: Transport, readonly name: string) {
     this.#transport = transport;
   }
 
-  path(rest = ""): string {
-    return `/v1/tables/${pathPart("a table's name", this.name)}${rest}`;
-  }
-
-  append(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+  append(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
     return this.#write("append", rows, options);
   }
 
-  upsert(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+  upsert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
     return this.#write("upsert", rows, options);
   }
 
-  insert(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+  insert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
     return this.#write("insert", rows, options);
   }
 
-  patch(rows: unknown, options?: WriteOptions): Promise<WriteResult> {
+  patch(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
     return this.#write("patch", rows, options);
   }
 
-  delete(keys: unknown, options?: WriteOptions & { columns?: readonly string[] }): Promise<WriteResult> {
+  delete(keys: unknown, options?: api.WriteOptions & { columns?: readonly string[] }): Promise<api.WriteResult> {
     return this.#write("delete", keys, options, options?.columns);
   }
 
-  async get(key: unknown): Promise<Row | null> {
+  async get(key: unknown): Promise<RemoteRow | null> {
     return (await this.#lookup([key], false))[0];
   }
 
-  getMany(keys: readonly unknown[]): Promise<(Row | null)[]> {
+  getMany(keys: readonly unknown[]): Promise<(RemoteRow | null)[]> {
     return this.#lookup(keys, false);
   }
 
-  getOrInsert(keys: readonly unknown[]): Promise<(Row | null)[]> {
+  getOrInsert(keys: readonly unknown[]): Promise<(RemoteRow | null)[]> {
     return this.#lookup(keys, true);
   }
 
-  async *scan(options: ScanOptions = {}): AsyncGenerator<Row> {
+  async *scan(options: api.ScanOptions = {}): AsyncGenerator<RemoteRow> {
     checkOptionNames("scan", options);
-    let read: ((row: Row) => Row) | undefined;
+    let read: ((row: RemoteRow) => RemoteRow) | undefined;
     for await (const lines of linesOf(this.#transport.stream(this.#scanAsk(options, MEDIA_TYPES.ndjson)))) {
       for (const line of lines) {
         options.signal?.throwIfAborted();
@@ -140,7 +123,7 @@ export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
     }
   }
 
-  async *scanArrow(options: ScanOptions = {}): AsyncGenerator<RecordBatch> {
+  async *scanArrow(options: api.ScanOptions = {}): AsyncGenerator<RecordBatch> {
     checkOptionNames("scanArrow", options);
     const { RecordBatchReader } = await import("../../storage/formats/arrow/lib.ts");
     const chunks = this.#transport.stream(this.#scanAsk(options, MEDIA_TYPES.arrow));
@@ -166,24 +149,24 @@ export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
     if (failure !== undefined) throw failure.error;
   }
 
-  async page(options: ScanOptions = {}): Promise<Page<Row>> {
+  async page(options: api.ScanOptions = {}): Promise<api.Page<RemoteRow>> {
     checkOptionNames("page", options);
     const ask = this.#scanAsk({ ...options, limit: options.limit ?? PAGE_ROWS }, MEDIA_TYPES.json);
-    const { columns, rows, next } = await this.#transport.json<Typed<Page<Row>>>(ask);
+    const { columns, rows, next } = await this.#transport.json<Typed<api.Page<RemoteRow>>>(ask);
     return { rows: rows.map(rowReader(columns)), next };
   }
 
-  async *changes(options: ChangesOptions = {}): AsyncGenerator<ChangePage> {
+  async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage> {
     checkOptionNames("changes", options);
     const { columns, limit, follow } = options;
     const ended = new AbortController();
     const unlinks = [link(options.signal, ended), link(this.#transport.closing, ended)];
     // A wrong URL should fail. Once the server has answered, a follower outlasts its absence.
     let answered = false;
-    const read = async ({ from, waitMs = 0, signal }: { from?: string; waitMs?: number } & Abortable) => {
-      const page = await this.#transport.json<Typed<{ changes: Change[]; cursor: string; caughtUp: boolean }>>({
+    const read = async ({ from, waitMs = 0, signal }: { from?: string; waitMs?: number } & api.Abortable) => {
+      const page = await this.#transport.json<Typed<{ changes: api.Change[]; cursor: string; caughtUp: boolean }>>({
         method: "GET",
-        path: this.path("/changes"),
+        path: this.#path("/changes"),
         query: { from, columns: columns && JSON.stringify(columns), limit, wait: waitMs / 1000, typed: true },
         repeat: "always",
         persistent: follow && answered,
@@ -212,32 +195,30 @@ export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
   }
 
   async dropConsumer(name: string): Promise<void> {
-    const path = this.path(`/consumers/${pathPart("a consumer's name", name)}`);
+    const path = this.#path(`/consumers/${pathPart("a consumer's name", name)}`);
     await this.#transport.json({ method: "DELETE", path, repeat: "if_refused" });
   }
 
-  describe(): Promise<Description> {
+  describe(): Promise<api.Description> {
     return this.#get("");
   }
 
-  stats(): Promise<Stats> {
+  stats(): Promise<api.Stats> {
     return this.#get("/stats");
   }
 
-  async alter(change: Alteration): Promise<Description> {
-    const body = toTypedJson(change);
-    const query = { typed: true };
-    return await this.#transport.json({ method: "PATCH", path: this.path(), query, body, repeat: "if_refused" });
+  async alter(change: Alteration): Promise<api.Description> {
+    return await this.#transport.json(typedAsk("PATCH", this.#path(), change, "if_refused"));
   }
 
-  async partitions(): Promise<Partition[]> {
-    return (await this.#get<{ partitions: Partition[] }>("/partitions")).partitions;
+  async partitions(): Promise<api.Partition[]> {
+    return (await this.#get<{ partitions: api.Partition[] }>("/partitions")).partitions;
   }
 
-  async dropPartitions(where: Record<string, unknown>): Promise<Partition[]> {
-    const { partitions } = await this.#transport.json<{ partitions: Partition[] }>({
+  async dropPartitions(where: Record<string, unknown>): Promise<api.Partition[]> {
+    const { partitions } = await this.#transport.json<{ partitions: api.Partition[] }>({
       method: "DELETE",
-      path: this.path("/partitions"),
+      path: this.#path("/partitions"),
       query: { where: toTypedJson(where), typed: true },
       repeat: "if_refused",
       extraMs: Infinity,
@@ -245,7 +226,7 @@ export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
     return partitions;
   }
 
-  async import(source: Source, options: ImportOptions = {}): Promise<ImportResult> {
+  async import(source: Source, options: api.ImportOptions = {}): Promise<api.ImportResult> {
     checkOptionNames("import", options);
     const { op, onProgress, onReject } = options;
     const ask = await this.#fileAsk("/import", source, options, { op, skipRejected: onReject && true });
@@ -253,47 +234,38 @@ export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
     // An attempt that resumes may come upon a rejected row again.
     const reported = new Set<number>();
     let storedRows = 0;
-    return await this.#transport.call(
-      { ...ask, headers: { ...ask.headers, accept: MEDIA_TYPES.ndjson } },
-      async (chunks) => {
-        for await (const lines of linesOf(chunks)) {
-          for (const line of lines) {
-            const { progress, reject, result, error } = parse(line) as ImportLine;
-            if (error !== undefined) throw fromWireError(error);
-            if (result !== undefined) return result;
-            if (progress !== undefined && progress.rows >= storedRows) {
-              storedRows = progress.rows;
-              for (const row of reported) if (row < storedRows) reported.delete(row);
-              onProgress?.(progress);
-            }
-            if (reject !== undefined && reject.row >= storedRows && !reported.has(reject.row)) {
-              reported.add(reject.row);
-              await onReject?.({ ...reject, error: fromWireError(reject.error) });
-            }
+    const headers = { ...ask.headers, accept: MEDIA_TYPES.ndjson };
+    return await this.#transport.call({ ...ask, headers }, async (chunks) => {
+      for await (const lines of linesOf(chunks)) {
+        for (const line of lines) {
+          const { progress, reject, result, error } = parse(line) as ImportLine;
+          if (error !== undefined) throw fromWireError(error);
+          if (result !== undefined) return result;
+          if (progress !== undefined && progress.rows >= storedRows) {
+            storedRows = progress.rows;
+            for (const row of reported) if (row < storedRows) reported.delete(row);
+            onProgress?.(progress);
+          }
+          if (reject !== undefined && reject.row >= storedRows && !reported.has(reject.row)) {
+            reported.add(reject.row);
+            await onReject?.({ ...reject, error: fromWireError(reject.error) });
           }
         }
-        throw this.#transport.lost(new Error("it ended before the import did"));
-      },
-    );
+      }
+      throw this.#transport.lost(new Error("it ended before the import did"));
+    });
   }
 
-  async load(source: Source, options: LoadOptions = {}): Promise<BulkResult> {
+  async load(source: Source, options: api.LoadOptions = {}): Promise<api.BulkResult> {
     checkOptionNames("load", options);
     const { mode, buckets } = options;
     return await this.#transport.json(await this.#fileAsk("/load", source, options, { mode, buckets }));
   }
 
   async bulkStatistics(rows: unknown): Promise<PartitionStatistics[]> {
-    const { body, type } = await rowsBody(rows);
-    const { statistics } = await this.#transport.json<{ statistics: PartitionStatistics[] }>({
-      method: "POST",
-      path: this.path("/bulk/statistics"),
-      query: { typed: true },
-      headers: { "content-type": type },
-      body,
-      repeat: "always",
-    });
-    return statistics;
+    const ask: Ask = { method: "POST", path: this.#path("/bulk/statistics"), query: { typed: true }, repeat: "always" };
+    return (await this.#transport.json<{ statistics: PartitionStatistics[] }>(await carryingRows(ask, rows)))
+      .statistics;
   }
 
   async planBulk(request: BulkRequest): Promise<BulkPlan> {
@@ -301,104 +273,85 @@ export class RemoteTable implements Omit<Table, "scan" | "page" | "changes"> {
     return deepFreeze(await this.#post<BulkPlan>("/bulk/plan", request));
   }
 
-  bulkWriter(plan: BulkPlan): BulkWriter {
-    return new RemoteBulkWriter(this.#transport, this.path("/bulk/write"), plan);
+  bulkWriter(plan: BulkPlan): api.BulkWriter {
+    return new RemoteBulkWriter(this.#transport, this.#path("/bulk/write"), plan);
   }
 
-  commitBulk(plan: BulkPlan, messages: readonly BulkMessage[]): Promise<BulkResult> {
+  commitBulk(plan: BulkPlan, messages: readonly BulkMessage[]): Promise<api.BulkResult> {
     return this.#post("/bulk/commit", { plan, messages }, { extraMs: Infinity, callId: randomId(clientHost) });
   }
 
-  async rescale(options: { buckets: number; where?: Row } & Abortable): Promise<Partition[]> {
+  async rescale(options: { buckets: number; where?: RemoteRow } & api.Abortable): Promise<api.Partition[]> {
     checkOptionNames("rescale", options);
     const { buckets, where, signal } = options;
     const more = { extraMs: Infinity, callId: randomId(clientHost), signal };
-    return (await this.#post<{ partitions: Partition[] }>("/rescale", { buckets, where }, more)).partitions;
+    return (await this.#post<{ partitions: api.Partition[] }>("/rescale", { buckets, where }, more)).partitions;
   }
 
-  async maintain(options: MaintainOptions = {}): Promise<{ done: boolean }> {
-    return await this.#transport.json(maintainAsk(this.path("/maintain"), options));
+  async maintain(options: api.MaintainOptions = {}): Promise<{ done: boolean }> {
+    return await this.#transport.json(maintainAsk(this.#path("/maintain"), options));
   }
 
-  async #get<T>(rest: string): Promise<T> {
-    return await this.#transport.json({ method: "GET", path: this.path(rest), repeat: "always" });
+  #path(suffix = ""): string {
+    return tablePath(this.name) + suffix;
   }
 
-  #postAsk(rest: string, body: unknown): Ask {
-    return { method: "POST", path: this.path(rest), query: { typed: true }, body: toTypedJson(body), repeat: "always" };
+  async #get<T>(suffix: string): Promise<T> {
+    return await this.#transport.json({ method: "GET", path: this.#path(suffix), repeat: "always" });
   }
 
   /** For calls that do no more when they are repeated. */
-  async #post<T>(rest: string, body: unknown, more?: Partial<Ask>): Promise<T> {
-    return await this.#transport.json({ ...this.#postAsk(rest, body), ...more });
+  async #post<T>(suffix: string, body: unknown, more?: Partial<Ask>): Promise<T> {
+    return await this.#transport.json({ ...typedAsk("POST", this.#path(suffix), body, "always"), ...more });
   }
 
   async #write(
     op: WriteOp,
     rows: unknown,
-    options: WriteOptions = {},
+    options: api.WriteOptions = {},
     columns?: readonly string[],
-  ): Promise<WriteResult> {
+  ): Promise<api.WriteResult> {
     checkOptionNames(op, options);
-    const key = keyed(options.idempotencyKey);
-    const ask = rowsBody(rows).then(({ body, type }): Ask => ({
-      method: "POST",
-      path: this.path("/rows"),
-      query: { op, columns: columns && JSON.stringify(columns), typed: true, ...key.query },
-      headers: { "content-type": type, ...key.headers },
-      body,
-      repeat: "always",
-      idempotencyKey: key.idempotencyKey,
-      callId: key.callId,
-      signal: options.signal,
-    }));
-    return await this.#transport.json(ask);
+    const { idempotencyKey, signal } = options;
+    const query = { op, columns: columns && JSON.stringify(columns), typed: true };
+    const ask = idempotent(
+      { method: "POST", path: this.#path("/rows"), query, repeat: "always", signal },
+      idempotencyKey,
+    );
+    return await this.#transport.json(carryingRows(ask, rows));
   }
 
-  async #lookup(keys: readonly unknown[], insert: boolean): Promise<(Row | null)[]> {
+  async #lookup(keys: readonly unknown[], insert: boolean): Promise<(RemoteRow | null)[]> {
     const body = { keys: Array.isArray(keys) ? plainRows(keys) : keys, insert };
-    const { columns, rows } = await this.#post<Typed<{ rows: (Row | null)[] }>>("/lookup", body);
+    const { columns, rows } = await this.#post<Typed<{ rows: (RemoteRow | null)[] }>>("/lookup", body);
     return rows.map(rowReader(columns));
   }
 
-  #scanAsk({ columns, where, limit, after, signal }: ScanOptions, accept: string): Ask {
+  #scanAsk({ columns, where, limit, after, signal }: api.ScanOptions, accept: string): Ask {
+    const ask = typedAsk("POST", this.#path("/scan"), { columns, where, limit, after }, "always");
     // A filter may pass over a whole table before it finds a row to send.
-    return {
-      ...this.#postAsk("/scan", { columns, where, limit, after }),
-      headers: { accept },
-      extraMs: Infinity,
-      signal,
-    };
+    return { ...ask, headers: { accept }, extraMs: Infinity, signal };
   }
 
   async #fileAsk(
-    rest: string,
+    suffix: string,
     source: Source,
-    options: SourceOptions & WriteOptions,
+    options: SourceOptions & api.WriteOptions,
     query: Ask["query"],
   ): Promise<Ask> {
     const { format, rename, ignoreUnknown, decimal, dateOrder, separator, encoding, idempotencyKey, signal } = options;
     const { body, headers, typed, replayable } = await uploadOf(source, format);
-    const key = replayable || idempotencyKey !== undefined ? keyed(idempotencyKey) : {};
-    const reading = {
-      rename: rename && JSON.stringify(rename),
-      ignoreUnknown,
-      decimal,
-      dateOrder,
-      separator,
-      encoding,
-    };
-    return {
+    const reading = { ignoreUnknown, decimal, dateOrder, separator, encoding };
+    const ask: Ask = {
       method: "POST",
-      path: this.path(rest),
-      query: { ...query, ...reading, typed, ...key.query },
-      headers: { ...headers, ...key.headers },
+      path: this.#path(suffix),
+      query: { ...query, ...reading, rename: rename && JSON.stringify(rename), typed },
+      headers,
       body,
       repeat: replayable ? "always" : "never",
       extraMs: Infinity,
-      idempotencyKey: key.idempotencyKey,
-      callId: key.callId,
       signal,
     };
+    return replayable || idempotencyKey !== undefined ? idempotent(ask, idempotencyKey) : ask;
   }
 }

@@ -5,7 +5,7 @@ import { acceptWithCallId } from "../wire/call_id.ts";
 import { fromWireError, type WireError } from "../wire/errors.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { checkOptions } from "../wire/options.ts";
-import { chunksOf, streamOf } from "../wire/streams.ts";
+import { chunksOf, started, streamOf } from "../wire/streams.ts";
 
 /** Options of `connect`. */
 export interface ConnectOptions {
@@ -42,7 +42,7 @@ export interface Ask {
 }
 
 /** Reads a successful reply's body. */
-export type Reader<T> = (chunks: AsyncGenerator<Uint8Array>) => Promise<T>;
+type ReplyReader<T> = (chunks: AsyncGenerator<Uint8Array>) => Promise<T>;
 
 const FIRST_PAUSE_MS = 100;
 const PAUSE_MS_MAX = 3000;
@@ -66,7 +66,7 @@ export const clientHost: Host = {
   },
 };
 
-export async function readText(chunks: AsyncIterable<Uint8Array>): Promise<string> {
+async function readText(chunks: AsyncIterable<Uint8Array>): Promise<string> {
   const decoder = new TextDecoder();
   let text = "";
   for await (const chunk of chunks) text += decoder.decode(chunk, { stream: true });
@@ -169,7 +169,7 @@ export class Transport {
   }
 
   /** A failure while `read` runs is tried again too. */
-  async call<T>(ask: Ask | Promise<Ask>, read: Reader<T>): Promise<T> {
+  async call<T>(ask: Ask | Promise<Ask>, read: ReplyReader<T>): Promise<T> {
     const { aborted: closed, reason } = this.closing;
     const call = Promise.resolve(ask).then((ask) => closed ? Promise.reject(reason) : this.#repeating(ask, read));
     this.#calls.add(call);
@@ -178,13 +178,7 @@ export class Transport {
 
   /** The reply's body, at the caller's pace. Only a failure before its first chunk is tried again. */
   async *stream(ask: Ask): AsyncGenerator<Uint8Array> {
-    const { first, rest } = await this.call(ask, async (rest) => ({ first: await rest.next(), rest }));
-    try {
-      if (!first.done) yield first.value;
-      yield* rest;
-    } finally {
-      await rest.return(undefined);
-    }
+    yield* await this.call(ask, started);
   }
 
   /** Refuses new calls, and waits for those under way. */
@@ -200,7 +194,7 @@ export class Transport {
     return new FreshetError("unavailable", `Cannot get a reply from ${this.#base}: ${why}. ${mend}`, {}, { cause });
   }
 
-  async #repeating<T>(ask: Ask, read: Reader<T>): Promise<T> {
+  async #repeating<T>(ask: Ask, read: ReplyReader<T>): Promise<T> {
     /** The last failure of an attempt that may have changed something. */
     let doubt: FreshetError | undefined;
     for (let attempt = 0;; attempt++) {
@@ -227,7 +221,7 @@ export class Transport {
     return sleep(clientHost, Number(details.retryAfterMs ?? 0) + clientHost.random() * boundMs, signal);
   }
 
-  async #attempt<T>(ask: Ask, read: Reader<T>): Promise<T> {
+  async #attempt<T>(ask: Ask, read: ReplyReader<T>): Promise<T> {
     ask.signal?.throwIfAborted();
     const attempt = new AbortController();
     const { signal } = attempt;

@@ -8,7 +8,7 @@ import { toTypedJson } from "../wire/typed_json.ts";
 import { arrowBytes, isArrow, plainRow } from "./rows.ts";
 import type { Body } from "./transport.ts";
 
-export interface Upload {
+interface SourceBody {
   body: Body;
   headers: Record<string, string>;
   /** Whether the body is lines of typed JSON. */
@@ -26,7 +26,7 @@ function formatOfName(name: string): Format | undefined {
   return json ? "json" : ndjson ? "ndjson" : csv ? "csv" : undefined;
 }
 
-function bytesUpload(body: Body, format: Format | undefined, replayable: boolean, length?: number): Upload {
+function bytesUpload(body: Body, format: Format | undefined, replayable: boolean, length?: number): SourceBody {
   if (format !== undefined && !Object.hasOwn(MEDIA_TYPES, format)) {
     const mend = `Use one of ${Object.keys(MEDIA_TYPES).join(", ")}.`;
     throw new FreshetError("unsupported_format", `Cannot read the format ${JSON.stringify(format)}. ${mend}`);
@@ -38,7 +38,7 @@ function bytesUpload(body: Body, format: Format | undefined, replayable: boolean
   return { body, headers, typed: false, replayable };
 }
 
-function fileUpload(path: string | URL, format: Format | undefined): Upload {
+function fileUpload(path: string | URL, format: Format | undefined): SourceBody {
   const refusal = (why: string, code: "invalid" | "not_found" = "invalid"): FreshetError =>
     new FreshetError(code, `Cannot read ${JSON.stringify(String(path))}: ${why}.`);
   // Asked for by name, so that no bundler for browsers trips over it.
@@ -72,7 +72,7 @@ async function* typedLines(items: Iterable<object> | AsyncIterable<object>): Asy
   if (text !== "") yield text;
 }
 
-export async function uploadOf(source: Source, format?: Format): Promise<Upload> {
+export async function uploadOf(source: Source, format?: Format): Promise<SourceBody> {
   if (typeof source === "string" || source instanceof URL) return fileUpload(source, format);
   if (source instanceof Uint8Array) return bytesUpload(source, format, true, source.length);
   if (source instanceof ReadableStream) return bytesUpload(() => chunksOf(source), format, false);

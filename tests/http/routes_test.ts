@@ -1,4 +1,5 @@
 import { gzipSync } from "node:zlib";
+import { open } from "../../mod.ts";
 import { tableFromIPC } from "../../storage/formats/arrow/lib.ts";
 import { assert } from "../support/assert.ts";
 import { equal, served } from "./support.ts";
@@ -73,6 +74,31 @@ Deno.test("rows go out by Accept, and come back in by Content-Type, gzipped or n
   assert.match((await s.call("GET", `${USERS}/rows`, { headers: { accept: "text/*" } })).text, /"'=1/);
   const empty = await s.send("GET", "/v1/tables/log/rows", { headers: { accept: `application/json;q=0.5, ${ARROW}` } });
   equal(tableFromIPC(await empty.bytes()).schema.names, ["n"]);
+});
+
+Deno.test("Accept picks by quality, and a named type beats a wildcard", async () => {
+  await using s = await served();
+  const cases = [
+    ["*/*", "application/json"],
+    ["text/html, */*;q=0.8", "application/json"],
+    ["*/*, TEXT/CSV", "text/csv; charset=utf-8"],
+    ["text/csv;q=0.5, */*", "application/json"],
+    ["text/csv; q=0.2, application/x-ndjson;q=0.3", "application/x-ndjson"],
+  ];
+  for (const [accept, type] of cases) {
+    const { status, headers } = await s.call("GET", `${USERS}/rows`, { headers: { accept } });
+    equal([accept, status, headers.get("content-type")], [accept, 200, type]);
+  }
+  equal((await s.call("GET", `${USERS}/rows`, { headers: { accept: "text/csv;q=0" } })).status, 415);
+});
+
+Deno.test("a small JSON body may have a column that another instance has just added", async () => {
+  await using s = await served();
+  await s.call("POST", `${USERS}/rows`, { body: { id: 1 } });
+  await using other = await open({ kv: s.kv, upkeep: false });
+  await other.table("users").alter({ addColumns: { age: "int32?" } });
+  equal((await s.call("POST", `${USERS}/rows`, { body: { id: 1, age: 7 } })).body.changed, 1);
+  equal((await other.table("users").get({ id: 1 })).age, 7);
 });
 
 Deno.test("what cannot be read or sent is refused by name", async () => {

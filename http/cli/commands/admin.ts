@@ -20,11 +20,8 @@ export const rescale: Command = {
     await using db = await openTarget(args);
     const table = db.table(name);
     const partitions = await table.rescale({ buckets, where: await partitionWhereOf(args, table), signal });
-    await report(
-      args.has("json"),
-      { partitions },
-      () => `Rescaled ${counted(partitions.length, "partition")} of ${name} to ${counted(buckets, "bucket")}.`,
-    );
+    const text = `Rescaled ${counted(partitions.length, "partition")} of ${name} to ${counted(buckets, "bucket")}.`;
+    await report(args, { partitions }, text);
   },
 };
 
@@ -41,10 +38,7 @@ export const maintain: Command = {
     await using db = await openTarget(args);
     const options = { budgetMs: Number.isFinite(budgetMs) ? budgetMs : undefined, signal };
     const result = await (name === undefined ? db : db.table(name)).maintain(options);
-    await report(
-      args.has("json"),
-      result,
-      () => result.done ? `${name ?? "Every table"} is up to date.` : "There is more to do. Run it again.",
-    );
+    const text = result.done ? `${name ?? "Every table"} is up to date.` : "There is more to do. Run it again.";
+    await report(args, result, text);
   },
 };

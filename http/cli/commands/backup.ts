@@ -20,7 +20,7 @@ export const backup: Command = {
     if ("kv" in target) await checkDistinct(file, target.kv);
     await using db = await openTarget(args);
     const bytes = await writeStream(file, db.backup({ signal }));
-    if (file !== "-") await report(args.has("json"), { file, bytes }, () => `Wrote ${size(bytes)} to ${file}.`);
+    if (file !== "-") await report(args, { file, bytes }, `Wrote ${size(bytes)} to ${file}.`);
   },
 };
 
@@ -36,6 +36,6 @@ export const restore: Command = {
     await using db = await openTarget(args, { fills: true });
     const { tables } = await db.restore(stream, { signal });
     const names = tables.length > 0 ? `: ${tables.join(", ")}` : "";
-    await report(args.has("json"), { tables }, () => `Restored ${counted(tables.length, "table")}${names}.`);
+    await report(args, { tables }, `Restored ${counted(tables.length, "table")}${names}.`);
   },
 };

@@ -79,10 +79,6 @@ export const create: Command = {
     await using db = await openTarget(args, { fills: true });
     const created = !(await db.listTables()).includes(name);
     const description = await (await db.createTable(definition)).describe();
-    await report(
-      args.has("json"),
-      { created, ...description },
-      () => created ? `Created ${name}.` : `${name} is there already.`,
-    );
+    await report(args, { created, ...description }, created ? `Created ${name}.` : `${name} is there already.`);
   },
 };

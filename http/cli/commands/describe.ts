@@ -43,28 +43,24 @@ export const describe: Command = {
     const table = db.table(args.operands[0]);
     const description = await table.describe();
     const stats = await table.stats();
-    await report(args.has("json"), { ...description, stats }, () => {
-      const { definition } = description;
-      const title = `${definition.name}: ${kindOf(definition)} table, ${counted(stats.rows, "row")}, ${
-        size(stats.bytes)
-      }`;
-      return [
-        [title],
-        columnLines(definition),
-        settingLines(definition),
-        partitionLines(stats),
-        lagLines(description),
-        warningLines(description),
-      ]
-        .filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
-    });
+    const { definition } = description;
+    const totals = `${counted(stats.rows, "row")}, ${size(stats.bytes)}`;
+    const sections = [
+      [`${definition.name}: ${kindOf(definition)} table, ${totals}`],
+      columnLines(definition),
+      settingLines(definition),
+      partitionLines(stats),
+      lagLines(description),
+      (description.lake?.warnings ?? []).map((warning) => `Warning: ${oneLine(warning)}`),
+    ];
+    const text = sections.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
+    await report(args, { ...description, stats }, text);
   },
 };
 
 export function columnLines({ columns, primaryKey }: Pick<ResolvedDefinition, "columns" | "primaryKey">): string[] {
-  const lines = Object.entries(columns).map((
-    [name, type],
-  ) => [oneLine(name), type, primaryKey?.includes(name) ? "key" : ""]);
+  const keyMark = (name: string): string => primaryKey?.includes(name) ? "key" : "";
+  const lines = Object.entries(columns).map(([name, type]) => [oneLine(name), type, keyMark(name)]);
   return aligned([["COLUMN", "TYPE", ""], ...lines]);
 }
 
@@ -90,10 +86,6 @@ function partitionLines({ buckets }: Stats): string[] {
     ...aligned([["PARTITION", "BUCKETS", "ROWS", "SIZE", "LARGEST BUCKET"], ...lines], [false, true, true, true, true]),
     ...more > 0 ? [`and ${count(more)} more, which --json lists`] : [],
   ];
-}
-
-function warningLines({ lake }: Description): string[] {
-  return (lake?.warnings ?? []).map((warning) => `Warning: ${oneLine(warning)}`);
 }
 
 function lagLines({ lake, rollup, consumers = [] }: Description): string[] {

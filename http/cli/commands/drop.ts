@@ -24,7 +24,6 @@ export const drop: Command = {
   async run(args) {
     const [name] = args.operands;
     const consumer = args.text("consumer");
-    const json = args.has("json");
     if (consumer !== undefined && args.has("where")) throw new UsageError("Give --where or --consumer, not both.");
     if (!args.has("yes")) throw new UsageError("A drop cannot be undone. To go ahead, add --yes.");
     await using db = await openTarget(args);
@@ -32,13 +31,13 @@ export const drop: Command = {
     const where = await partitionWhereOf(args, table);
     if (where !== undefined) {
       const partitions = await table.dropPartitions(where);
-      await report(json, { partitions }, () => `Dropped ${counted(partitions.length, "partition")} of ${name}.`);
+      await report(args, { partitions }, `Dropped ${counted(partitions.length, "partition")} of ${name}.`);
     } else if (consumer !== undefined) {
       await table.dropConsumer(consumer);
-      await report(json, { consumer }, () => `Dropped the consumer ${consumer} of ${name}.`);
+      await report(args, { consumer }, `Dropped the consumer ${consumer} of ${name}.`);
     } else {
       await db.dropTable(name);
-      await report(json, { table: name }, () => `Dropped ${name}.`);
+      await report(args, { table: name }, `Dropped ${name}.`);
     }
   },
 };

@@ -11,10 +11,10 @@ import { openTarget, targetOf } from "../target.ts";
 import { defused, oneLine, print, remark, report } from "../terminal.ts";
 
 const FORMATS = ["csv", "ndjson", "json", "arrow", "table"] as const;
-type Format = typeof FORMATS[number];
-type Chunks = AsyncIterable<Uint8Array>;
+type OutputFormat = typeof FORMATS[number];
+type Output = AsyncIterable<Uint8Array>;
 
-const FORMAT_OF_EXTENSION = new Map<string, Format>([
+const FORMAT_OF_EXTENSION = new Map<string, OutputFormat>([
   ["csv", "csv"],
   ["ndjson", "ndjson"],
   ["jsonl", "ndjson"],
@@ -56,11 +56,11 @@ export const exportRows: Command = {
     if (format === "json") chunks = asArray(chunks);
     if (file === "-" && Deno.stdout.isTerminal()) chunks = forTerminal(chunks);
     const bytes = await writeStream(file, chunks);
-    if (file !== "-") await report(args.has("json"), { file, format, bytes }, () => `Wrote ${size(bytes)} to ${file}.`);
+    if (file !== "-") await report(args, { file, format, bytes }, `Wrote ${size(bytes)} to ${file}.`);
   },
 };
 
-function formatOf(args: Arguments, file: string): Format {
+function formatOf(args: Arguments, file: string): OutputFormat {
   const asked = args.choice("format", FORMATS);
   if (file === "-") {
     if (asked === "arrow" && Deno.stdout.isTerminal()) {
@@ -91,7 +91,7 @@ async function encoded(
   db: Database,
   format: "csv" | "ndjson" | "arrow",
   scan: ScanOptions,
-): Promise<Chunks> {
+): Promise<Output> {
   const [name] = args.operands;
   const target = targetOf(args);
   const escapeFormulas = !args.has("keep-formulas");
@@ -114,17 +114,17 @@ async function encoded(
   return encodeBatches(format, columns, batches, { escapeFormulas });
 }
 
-async function* mapText(chunks: Chunks, change: (text: string) => string): Chunks {
+async function* mapText(chunks: Output, change: (text: string) => string): Output {
   const [decoder, encoder] = [new TextDecoder(), new TextEncoder()];
   for await (const chunk of chunks) yield encoder.encode(change(decoder.decode(chunk, { stream: true })));
 }
 
-function forTerminal(chunks: Chunks): Chunks {
+function forTerminal(chunks: Output): Output {
   return mapText(chunks, (text) => defused(text.replaceAll("\r\n", "\n")));
 }
 
 /** In NDJSON, a line feed only ever ends a row. */
-async function* asArray(lines: Chunks): Chunks {
+async function* asArray(lines: Output): Output {
   let held = "[\n";
   yield* mapText(lines, (text) => {
     if (text === "") return "";

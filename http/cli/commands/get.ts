@@ -27,10 +27,7 @@ export const get: Command = {
     const key = Object.fromEntries(primaryKey.map((column, at) => [column, typedValue(values[at], columns[column])]));
     const row = await db.table(name).get(key);
     if (row === null) throw new FreshetError("not_found", `${name} has no row with ${fieldsText(key)}.`);
-    await report(
-      args.has("json"),
-      row,
-      () => aligned(Object.entries(row).map(([column, value]) => [oneLine(column), cellText(value)])),
-    );
+    const lines = Object.entries(row).map(([column, value]) => [oneLine(column), cellText(value)]);
+    await report(args, row, aligned(lines));
   },
 };

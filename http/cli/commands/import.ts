@@ -72,11 +72,8 @@ export const importRows: Command = {
     }
     const start = performance.now();
     const result = await store(args, db, file.path, { ...options, idempotencyKey: key, onReject: rejects?.add });
-    await report(
-      args.has("json"),
-      { ...result, created: !existing, idempotencyKey: key },
-      () => summary(args, result, performance.now() - start),
-    );
+    const text = summary(args, result, performance.now() - start);
+    await report(args, { ...result, created: !existing, idempotencyKey: key }, text);
     if (definition.lake && "kv" in targetOf(args) && !args.has("json")) {
       remark("Its Iceberg copy catches up at freshet maintain, or while a server runs.");
     }
@@ -110,11 +107,8 @@ function checkUnchanged(args: Arguments, { name, columns, primaryKey = [] }: Tab
   const key = args.list("key");
   const mend = "Leave the option out, or name a new table.";
   if (key && jsonText(key) !== jsonText(primaryKey)) {
-    throw invalid(
-      `Cannot set --key: ${name} exists, with ${
-        primaryKey.length ? `the key (${primaryKey.join(", ")})` : "none"
-      }. ${mend}`,
-    );
+    const has = primaryKey.length ? `the key (${primaryKey.join(", ")})` : "none";
+    throw invalid(`Cannot set --key: ${name} exists, with ${has}. ${mend}`);
   }
   const bare = (type: unknown): string => String(type).replace(/[\s?]/g, "");
   for (const [column, type] of Object.entries(args.pairs("type") ?? {})) {
@@ -134,9 +128,8 @@ async function inferDefinition(args: Arguments, path: string, options: ImportOpt
   const columns = new Map(Object.entries(await inferColumns(path, { ...options, onReject }).finally(() => status(""))));
   for (const [column, type] of Object.entries(args.pairs("type") ?? {})) {
     if (!columns.has(column)) {
-      throw invalid(
-        `Cannot set the type of ${quoted(column)}: the file has ${[...columns.keys()].map(quoted).join(", ")}.`,
-      );
+      const names = [...columns.keys()].map(quoted).join(", ");
+      throw invalid(`Cannot set the type of ${quoted(column)}: the file has ${names}.`);
     }
     columns.set(column, type);
   }
@@ -164,17 +157,15 @@ async function rehearse(
   const progress = new Progress(args.has("progress"));
   const { rows, rejected } = await dryRun(definition, path, { ...options, onReject, onProgress: progress.update })
     .finally(() => progress.end());
-  await report(args.has("json"), { dryRun: true, created: isNew, definition, rows, rejected, errors }, () => [
+  const rejecting = rejected ? ` and reject ${count(rejected)}` : "";
+  await report(args, { dryRun: true, created: isNew, definition, rows, rejected, errors }, [
     ...isNew ? [`Would create ${definition.name}:`, ...columnLines(definition).map((line) => `  ${line}`)] : [],
-    `Would import ${counted(rows - rejected, "row")}${
-      rejected ? ` and reject ${count(rejected)}` : ""
-    }. Nothing was stored.`,
+    `Would import ${counted(rows - rejected, "row")}${rejecting}. Nothing was stored.`,
     ...errors.map((message) => `  ${oneLine(withFlags(message))}`),
   ]);
   if (rejected > 0 && !args.has("rejects")) {
-    throw invalid(
-      `The import would stop at its first bad row. Mend ${rejected === 1 ? "it" : "them"}, or add --rejects FILE.`,
-    );
+    const them = rejected === 1 ? "it" : "them";
+    throw invalid(`The import would stop at its first bad row. Mend ${them}, or add --rejects FILE.`);
   }
 }
 
@@ -211,11 +202,8 @@ async function store(args: Arguments, db: Database, path: string, options: Impor
 
 function summary(args: Arguments, { rows, changed, rejected, duplicate }: ImportResult, ms: number): string {
   const [name, file] = args.operands;
-  if (duplicate) {
-    return `${
-      file === "-" ? "This input" : file
-    } was imported into ${name} already. To apply it once more, add --again.`;
-  }
+  const input = file === "-" ? "This input" : file;
+  if (duplicate) return `${input} was imported into ${name} already. To apply it once more, add --again.`;
   const left = rejected > 0 ? ` Rejected ${count(rejected)}: see ${args.text("rejects")}.` : "";
   const done = args.text("op") === "delete"
     ? `Deleted ${counted(changed, "row")} from`

@@ -28,7 +28,7 @@ export const token: Command = {
       if (id === undefined) throw new UsageError("token revoke needs the token's id.");
       await using db = await openTarget(args);
       await db.revokeToken(id);
-      return await report(args.has("json"), { revoked: id }, () => `Revoked ${id}.`);
+      return await report(args, { revoked: id }, `Revoked ${id}.`);
     }
     if (action !== "create") throw new UsageError(`token can create, list or revoke, not ${quoted(action)}.`);
     if (tables === undefined || id !== undefined) {
@@ -37,7 +37,7 @@ export const token: Command = {
     await using db = await openTarget(args);
     const can = (args.list("can") ?? ["read"]) as ("read" | "write")[];
     const made = await db.createToken({ tables, can, expiresIn: args.text("expires-in") });
-    await report(args.has("json"), made, () => made.token);
+    await report(args, made, made.token);
     if (!args.has("json")) remark(`It is not shown again. To end it: freshet token revoke ${made.id}`);
   },
 };
@@ -47,8 +47,8 @@ async function liveTokens(args: Arguments): Promise<LiveTokens> {
   if ("url" in target) {
     const { Transport } = await import("../../client/transport.ts");
     const transport = new Transport(target.url, { token: target.token });
-    return (await transport.json<{ tokens: LiveTokens }>({ method: "GET", path: "/v1/tokens", repeat: "always" }))
-      .tokens;
+    const ask = { method: "GET", path: "/v1/tokens", repeat: "always" } as const;
+    return (await transport.json<{ tokens: LiveTokens }>(ask)).tokens;
   }
   await using db = await openTarget(args);
   return await (db as EmbeddedDatabase).tokens.list();

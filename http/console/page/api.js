@@ -51,22 +51,22 @@ export async function get(path, query, signal) {
 }
 
 /**
- * Runs `step` again and again while the page is visible, until `signal` aborts. It rests for `restMs`, or for what
+ * Runs `step` again and again while the page is visible, until `signal` aborts. It pauses for `pauseMs`, or for what
  * `step` returns.
  * @param {AbortSignal} signal
- * @param {number} restMs
+ * @param {number} pauseMs
  * @param {() => Promise<number | void>} step
  * @param {(error: unknown) => void} onError
  */
-export async function repeat(signal, restMs, step, onError) {
+export async function repeat(signal, pauseMs, step, onError) {
   for (let first = true; !signal.aborted; first = false) {
-    let rest = restMs;
+    let ms = pauseMs;
     try {
-      if (first || !document.hidden) rest = await step() ?? restMs;
+      if (first || !document.hidden) ms = await step() ?? pauseMs;
     } catch (error) {
       if (!signal.aborted) onError(error);
-      rest = Math.max(restMs, 2000);
+      ms = Math.max(pauseMs, 2000);
     }
-    await new Promise((resolve) => setTimeout(resolve, rest));
+    await new Promise((resolve) => setTimeout(resolve, ms));
   }
 }

@@ -17,7 +17,9 @@ export function overview(name, first, signal) {
   const [notice, tiles, readers, schema, layout] = ["", "tiles", "", "", ""].map((kind) => h("div", { class: kind }));
   const chart = new RateChart();
   let partitionsShown = PARTITIONS_AT_A_TIME;
-  const showMore = () => partitionsShown *= 4;
+  const showMore = () => {
+    partitionsShown *= 4;
+  };
   show(schema, schemaOf(first));
   show(readers, readersOf(first));
 

@@ -35,7 +35,8 @@ export function rows(name, { definition }, signal) {
 
   /** @param {string[]} trail The `next` of each page before the one to show. */
   async function load(trail) {
-    const request = ++latest;
+    latest++;
+    const request = latest;
     const where = JSON.stringify(whereOf(conditions, new Map(columns)));
     let content;
     try {
@@ -67,9 +68,10 @@ function conditionForm(columns, onAdd) {
   const column = h("select", { "aria-label": "Column" }, columns.map(([name]) => h("option", {}, name)));
   const sign = h(
     "select",
-    { "aria-label": "Test", change: () => input.disabled = NULL_TESTS.includes(sign.value) },
+    { "aria-label": "Test" },
     [...OPERATORS.keys(), ...NULL_TESTS].map((text) => h("option", {}, text)),
   );
+  sign.addEventListener("change", () => input.toggleAttribute("disabled", NULL_TESTS.includes(sign.value)));
   const submit = (/** @type {Event} */ event) => {
     event.preventDefault();
     onAdd({ column: columns[column.selectedIndex][0], sign: sign.value, text: input.disabled ? "" : input.value });
