@@ -1,4 +1,4 @@
-// Time and randomness come from outside, so that one seed replays a whole run.
+// Time and randomness come from outside, so that one seed replays a whole simulation.
 
 export interface Host {
   /** Milliseconds since 1970. It may be wrong, and may jump. */

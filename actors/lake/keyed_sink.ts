@@ -140,7 +140,9 @@ export class KeyedSink implements Sink {
       const file = this.#files.get(group) ??
         this.#files.open(group, changes[members[0]].partition, { number: this.draft.newFileNumber() });
       const { number } = file.origin as { number: number };
-      members.forEach((at, index) => places[at] = encodePlace(number, file.builder.rows + index));
+      for (let nth = 0; nth < members.length; nth++) {
+        places[members[nth]] = encodePlace(number, file.builder.rows + nth);
+      }
       const cells = this.draft.metadata.columns.map((_, column) =>
         members.map((at) => changes[at].cells![column][changes[at].row])
       );

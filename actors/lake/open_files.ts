@@ -18,7 +18,7 @@ const COLUMNS_OPEN_MAX = 20_000;
 const FILE_COLUMNS = 8;
 const PENDING_BYTES_MAX = 32 * MIB;
 
-export interface OpenFile {
+interface OpenFile {
   readonly origin: Origin;
   readonly partition: LakePartition;
   readonly builder: ParquetBuilder;

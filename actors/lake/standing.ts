@@ -4,7 +4,7 @@ import { numberedFile } from "./publish.ts";
 import type { LakeRecord } from "./record.ts";
 import type { LakeHead } from "./site.ts";
 
-export type Standing =
+type Standing =
   /** The folder is at the record's version. Its hint may be late in showing that. */
   | "level"
   /** The same, but that version has no numbered metadata file yet. */

@@ -2,7 +2,7 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { PackedRows } from "../../storage/codec/packed_rows.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
-import { murmur3 } from "../../storage/schema/transforms.ts";
+import { murmur3 } from "../../storage/schema/murmur3.ts";
 import type { TableCodecs } from "../metadata/table_state.ts";
 import type { Call } from "../tablet/share.ts";
 

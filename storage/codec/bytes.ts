@@ -156,7 +156,8 @@ export class ByteReader {
   /** Steps over `count` bytes, and returns where they start. */
   skip(count: number): number {
     const start = this.at;
-    if ((this.at += count) > this.source.length) throw corrupt("a value ends too soon");
+    this.at += count;
+    if (this.at > this.source.length) throw corrupt("a value ends too soon");
     return start;
   }
 

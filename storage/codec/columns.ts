@@ -72,10 +72,9 @@ function writeColumn(out: ByteWriter, { layout, cells }: StoredColumn): number {
     }
   }
   const many = present.length >= TYPED_ROWS_MIN;
-  let fullBytes = 0;
-  if (many && layout === Layout.text && (fullBytes = writeDictionary(out, present as string[])) > 0) {
-    out.bytes[flagsAt] |= DICTIONARY;
-  } else if (layout === Layout.text || layout === Layout.bytes) writeStrings(out, present as string[], layout);
+  let fullBytes = many && layout === Layout.text ? writeDictionary(out, present as string[]) : 0;
+  if (fullBytes > 0) out.bytes[flagsAt] |= DICTIONARY;
+  else if (layout === Layout.text || layout === Layout.bytes) writeStrings(out, present as string[], layout);
   else if (layout === Layout.boolean) { for (const cell of present) out.byte(Number(cell)); }
   else if (layout === Layout.int32) { for (const cell of present) out.int32(cell as number); }
   else if (layout === Layout.float32) { for (const cell of present) out.float32(cell as number); }
@@ -147,8 +146,8 @@ export function encodeColumns(
 }
 
 function compressTail(out: ByteWriter, start: number, id: number, estimates: Map<number, CompressionEstimate>): number {
-  let estimate = estimates.get(id);
-  if (!estimate) estimates.set(id, estimate = new CompressionEstimate(0));
+  const estimate = estimates.get(id) ?? new CompressionEstimate(0);
+  estimates.set(id, estimate);
   if (!estimate.worthTrying()) return STORED;
   const size = out.length - start;
   const packed = compress(out.view(start));
@@ -187,7 +186,9 @@ export class ColumnReader {
       const layout = directory.byte() as Layout;
       const method = directory.byte();
       const plainBytes = directory.count();
-      this.#slots.set(id, { layout, method, plainBytes, bytes: bytes.subarray(at, at += directory.count()) });
+      const storedBytes = directory.count();
+      this.#slots.set(id, { layout, method, plainBytes, bytes: bytes.subarray(at, at + storedBytes) });
+      at += storedBytes;
       encodedBytes += plainBytes;
     }
     this.plainBytes = directory.count();
@@ -197,8 +198,12 @@ export class ColumnReader {
   /** All nulls for a column that the batch does not have. */
   cells(id: number): ArrayLike<Cell> {
     const slot = this.#slots.get(id);
-    if (!slot) return this.#nulls ??= new Array<Cell>(this.length).fill(null);
-    return slot.cells ??= readColumn(decompress(slot.method, slot.bytes, slot.plainBytes), slot.layout, this.length);
+    if (!slot) {
+      this.#nulls ??= new Array<Cell>(this.length).fill(null);
+      return this.#nulls;
+    }
+    slot.cells ??= readColumn(decompress(slot.method, slot.bytes, slot.plainBytes), slot.layout, this.length);
+    return slot.cells;
   }
 
   layouts(): [id: number, layout: Layout][] {

@@ -3,6 +3,8 @@ import zlib from "node:zlib";
 import { decompress as inflateZstdInScript } from "npm:fzstd@0.1.1";
 import { corrupt } from "../errors.ts";
 
+export { inflateZstdInScript };
+
 export const STORED = 0;
 const ZSTD = 1;
 const DEFLATE = 2;
@@ -16,7 +18,7 @@ function probeZstd(): boolean {
   }
 }
 
-const hasZstd = probeZstd();
+export const hasZstd: boolean = probeZstd();
 /** The method that `compress` uses. */
 export const COMPRESSED: number = hasZstd ? ZSTD : DEFLATE;
 
@@ -48,12 +50,9 @@ const SKIPS_BETWEEN_PROBES = 16;
 
 /** Compressed size over plain size. It errs high: one bad batch raises it, and only many good ones lower it. */
 export class CompressionEstimate {
-  ratio: number;
   #skipped = 0;
 
-  constructor(ratio: number) {
-    this.ratio = ratio;
-  }
+  constructor(public ratio: number) {}
 
   observe(ratio: number): void {
     this.ratio = ratio > this.ratio ? ratio : this.ratio + (ratio - this.ratio) / 8;

@@ -15,16 +15,17 @@ let poolUsed = 0;
 function allocate(length: number): Uint8Array {
   if (length > POOL_BYTES / 16) return new Uint8Array(length);
   if (poolUsed + length > pool.byteLength) [pool, poolUsed] = [new ArrayBuffer(POOL_BYTES), 0];
-  return new Uint8Array(pool, (poolUsed += length) - length, length);
+  poolUsed += length;
+  return new Uint8Array(pool, poolUsed - length, length);
 }
 
-/** The payload is `head`, then `rest` if there is any. */
-export function frame(head: Uint8Array, rest?: Uint8Array): Uint8Array {
-  const length = head.length + (rest?.length ?? 0);
+/** The payload is `head`, then `tail` if there is any. */
+export function frame(head: Uint8Array, tail?: Uint8Array): Uint8Array {
+  const length = head.length + (tail?.length ?? 0);
   const framed = allocate(FRAME_HEADER_BYTES + length);
   framed.set(head, FRAME_HEADER_BYTES);
-  if (rest) framed.set(rest, FRAME_HEADER_BYTES + head.length);
-  const checksum = checksumOf(rest ? framed.subarray(FRAME_HEADER_BYTES) : head);
+  if (tail) framed.set(tail, FRAME_HEADER_BYTES + head.length);
+  const checksum = checksumOf(tail ? framed.subarray(FRAME_HEADER_BYTES) : head);
   framed[0] = FORMAT_VERSION;
   for (let index = 0; index < 4; index++) {
     framed[1 + index] = length >>> (8 * index);

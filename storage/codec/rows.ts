@@ -146,6 +146,7 @@ export class RowDecoder {
     const places = new Map(this.columns.map((column, index) => [column.id, index]));
     const targets = schema.columns.map((column) => places.get(column.id) ?? -1);
     targets.length = targets.findLastIndex((target) => target >= 0) + 1;
-    return this.#projections[schemaId] = { ...shapeOf(schema), targets };
+    this.#projections[schemaId] = { ...shapeOf(schema), targets };
+    return this.#projections[schemaId];
   }
 }

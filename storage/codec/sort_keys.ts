@@ -3,7 +3,7 @@ import { type ByteString, fromUtf8, toUtf8 } from "../byte_string.ts";
 import { type Cell, type ColumnType, type Integer, toInteger } from "../schema/types.ts";
 import { ByteReader } from "./bytes.ts";
 
-export interface KeyPart {
+interface KeyPart {
   readonly type: ColumnType;
   /** A nullable part starts with a byte that sorts nulls first. */
   readonly nullable: boolean;

@@ -5,7 +5,7 @@ import { BODY_BYTES_MAX, MIB, ROW_BYTES_MAX } from "../limits.ts";
 import type { Rows } from "../schema/batch.ts";
 import type { Rejection, SourceOptions } from "./source_types.ts";
 
-export const CHUNK_ROWS_MAX = 8192;
+const CHUNK_ROWS_MAX = 8192;
 /** A chunk ends with the row that passes this. */
 export const CHUNK_BYTES = 4 * MIB;
 /** The longest text of one row. JSON may spend six characters on a byte. */
@@ -106,7 +106,8 @@ export class Chunker {
       chunk = { ...chunk, indexes: all.filter((row) => !gone.has(row)) };
     }
     this.#firstRow += this.#count;
-    this.#count = this.#bytes = 0;
+    this.#count = 0;
+    this.#bytes = 0;
     this.#lines = [];
     this.#rejections = [];
     for (const rejection of rejections) await this.#onReject!(rejection);

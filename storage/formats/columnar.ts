@@ -18,8 +18,6 @@ export interface SourceField {
   /** Undefined for a type that no column can hold. Lists, structs and maps are json. */
   readonly type: ColumnType | undefined;
   readonly nullable: boolean;
-  /** Parquet's field id. */
-  readonly id?: number;
 }
 
 /** Throws `BadValue` for a value that spoils only its row. Anything else means that the file is damaged. */
@@ -63,7 +61,8 @@ export class MemoryBudget {
   hold(owner: unknown, bytes: number): void {
     if (!(bytes >= 0)) throw new RangeError("a size is negative");
     this.#byOwner.set(owner, (this.#byOwner.get(owner) ?? 0) + bytes);
-    if ((this.#held += bytes) <= this.limits.heldBytes) return collectBefore(bytes);
+    this.#held += bytes;
+    if (this.#held <= this.limits.heldBytes) return collectBefore(bytes);
     const size = `${this.limits.heldBytes / MIB} MiB`;
     throw tooLarge(`Cannot read data that unpacks to over ${size} at once. Write it with smaller ${this.what}.`);
   }
@@ -75,7 +74,8 @@ export class MemoryBudget {
 
   /** Counts bytes toward the total, which nothing gives back. */
   unpack(bytes: number): void {
-    if ((this.#unpacked += bytes) > this.limits.totalBytes) throw bodyTooLarge();
+    this.#unpacked += bytes;
+    if (this.#unpacked > this.limits.totalBytes) throw bodyTooLarge();
   }
 }
 
@@ -145,7 +145,10 @@ class Gatherer {
         let cell: Cell = null;
         try {
           cell = readers[index](row);
-          if (typeof cell === "string" && (bytes += cell.length) > ROW_TEXT_MAX) throw valueTooLarge();
+          if (typeof cell === "string") {
+            bytes += cell.length;
+            if (bytes > ROW_TEXT_MAX) throw valueTooLarge();
+          }
         } catch (error) {
           if (!(error instanceof BadValue)) throw error;
           fault ??= { error, index };

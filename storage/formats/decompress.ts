@@ -1,5 +1,6 @@
 // The codecs inside Arrow and Parquet. None may give more or less than the size that the file declared.
 import zlib from "node:zlib";
+import { hasZstd, inflateZstdInScript } from "../codec/compression.ts";
 import { FreshetError } from "../errors.ts";
 import { viewOf } from "./input.ts";
 import { unlz4Block, unlz4Frame, unlz4Hadoop, unsnappy } from "./lz.ts";
@@ -38,16 +39,7 @@ function soleZstdFrame(input: Uint8Array): Uint8Array {
   return input;
 }
 
-/** Deno 2.5 has the zstd functions, but they throw. */
-async function zstdCodec(): Promise<Codec> {
-  try {
-    zlib.zstdCompressSync(new Uint8Array(1));
-    return native(zlib.zstdDecompressSync);
-  } catch {
-    const { decompressZstd } = await import("./parquet/lib.ts");
-    return (input, size) => decompressZstd(soleZstdFrame(input), new Uint8Array(size));
-  }
-}
+const zstdInScript: Codec = (input, size) => inflateZstdInScript(soleZstdFrame(input), new Uint8Array(size));
 
 // Brotli is left out: the runtime's decoder leaks memory on damaged input.
 const CODECS = new Map<string, Codec>([
@@ -57,7 +49,7 @@ const CODECS = new Map<string, Codec>([
   ["LZ4_RAW", filling(unlz4Block)],
   ["LZ4_FRAME", filling(unlz4Frame)],
   ["GZIP", native(zlib.gunzipSync)],
-  ["ZSTD", await zstdCodec()],
+  ["ZSTD", hasZstd ? native(zlib.zstdDecompressSync) : zstdInScript],
 ]);
 
 /** The caller bounds `size`. Damage is a plain Error. */

@@ -12,7 +12,7 @@ import type { CsvRecord } from "./csv/records.ts";
 import { decimalMarks } from "./csv/spellings.ts";
 import { Evidence } from "./infer_types.ts";
 import { Input, type InputReader } from "./input.ts";
-import { runsOf } from "./iterable_in.ts";
+import { groupsOf } from "./iterable_in.ts";
 import { readJson } from "./json/reader.ts";
 import { namedTwice, renamed } from "./names.ts";
 import { checkOptions, isArrow, isByteSource, openColumnar } from "./source.ts";
@@ -32,13 +32,14 @@ function ofFields({ fields }: Columnar, options: SourceOptions): InferredColumns
   });
 }
 
-async function ofRuns(runs: AsyncIterable<object>, options: SourceOptions): Promise<InferredColumns> {
+async function ofGroups(groups: AsyncIterable<object>, options: SourceOptions): Promise<InferredColumns> {
   const seen = new Map<string, Evidence>();
-  for await (const run of runs) {
-    if (isArrow(run)) return ofFields(arrowColumnar(run), options);
-    for (const row of (run as unknown[]).filter(isPlainObject)) {
+  for await (const group of groups) {
+    if (isArrow(group)) return ofFields(arrowColumnar(group), options);
+    for (const row of (group as unknown[]).filter(isPlainObject)) {
       for (const key in row) {
-        if (!seen.has(key) && seen.set(key, new Evidence()).size > COLUMNS_MAX) throw tooManyColumns();
+        if (!seen.has(key)) seen.set(key, new Evidence());
+        if (seen.size > COLUMNS_MAX) throw tooManyColumns();
         seen.get(key)!.addValue(row[key]);
       }
     }
@@ -46,7 +47,7 @@ async function ofRuns(runs: AsyncIterable<object>, options: SourceOptions): Prom
   return Array.from(seen, ([key, evidence]) => [renamed(key, options), `${evidence.type("json")}?`]);
 }
 
-async function* jsonRuns(
+async function* jsonGroups(
   reader: InputReader,
   format: "json" | "ndjson",
   options: SourceOptions,
@@ -119,12 +120,14 @@ async function ofCsv(reader: InputReader, options: SourceOptions): Promise<Infer
 }
 
 async function columnsOf(source: Source, options: SourceOptions): Promise<InferredColumns> {
-  if (!isByteSource(source)) return await ofRuns(runsOf(source), options);
+  if (!isByteSource(source)) return await ofGroups(groupsOf(source), options);
   const input = await Input.open(source);
   try {
     const format = await input.format(options.format);
     if (format === "csv") return await ofCsv(input.reader, options);
-    if (format === "json" || format === "ndjson") return await ofRuns(jsonRuns(input.reader, format, options), options);
+    if (format === "json" || format === "ndjson") {
+      return await ofGroups(jsonGroups(input.reader, format, options), options);
+    }
     return ofFields(await openColumnar(input, format, SOURCE_LIMITS), options);
   } finally {
     await input.close();

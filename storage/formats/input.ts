@@ -87,7 +87,10 @@ export class InputReader {
         this.#held = piece;
         continue;
       }
-      if (whole === undefined) (whole = new Uint8Array(length)).set(this.#held);
+      if (whole === undefined) {
+        whole = new Uint8Array(length);
+        whole.set(this.#held);
+      }
       whole.set(piece.subarray(0, length - size), size);
       if (piece.length > length - size) this.#spare = piece.subarray(length - size);
       this.#held = whole.subarray(0, size + piece.length);

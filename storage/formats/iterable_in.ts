@@ -17,40 +17,45 @@ function weigh(value: unknown, depth = 0): number {
   if (depth > JSON_DEPTH_MAX + 1) return CHUNK_BYTES;
   let bytes = CELL_BYTES;
   for (const key in value) {
-    if ((bytes += weigh((value as Record<string, unknown>)[key], depth + 1)) >= CHUNK_BYTES) break;
+    bytes += weigh((value as Record<string, unknown>)[key], depth + 1);
+    if (bytes >= CHUNK_BYTES) break;
   }
   return bytes;
 }
 
-const RUN_ROWS_MAX = 1024;
+const GROUP_ROWS_MAX = 1024;
 
-/** The source as arrays of rows and Arrow objects, so that a synchronous iterable costs no promise a row. */
-export async function* runsOf(source: object): AsyncGenerator<object> {
+/** The source in groups, each an array of rows or an Arrow object, so that a synchronous iterable costs no promise a row. */
+export async function* groupsOf(source: object): AsyncGenerator<object> {
   if (isArrow(source)) return yield source;
   const items = source as Partial<Iterable<object> & AsyncIterable<object>> | null | undefined;
   if (typeof items?.[Symbol.asyncIterator] === "function") {
-    for await (const item of source as AsyncIterable<object>) yield isRun(item) ? copiedRun(item) : [copied(item)];
+    for await (const item of source as AsyncIterable<object>) yield isGroup(item) ? copiedGroup(item) : [copied(item)];
   } else if (typeof items?.[Symbol.iterator] === "function") {
     // An array's items all exist already, so none is filled again.
     const reuses = !Array.isArray(source);
-    let run: unknown[] = [];
+    let group: unknown[] = [];
     let bytes = 0;
     for (const item of source as Iterable<object>) {
-      const isWhole = isRun(item);
-      if (!isWhole) bytes += weigh(run[run.length] = reuses ? copied(item) : item);
-      if (isWhole || run.length >= RUN_ROWS_MAX || bytes >= CHUNK_BYTES) {
-        yield run;
-        [run, bytes] = [[], 0];
+      const isWhole = isGroup(item);
+      if (!isWhole) {
+        const row = reuses ? copied(item) : item;
+        group.push(row);
+        bytes += weigh(row);
       }
-      if (isWhole) yield reuses ? copiedRun(item) : item;
+      if (isWhole || group.length >= GROUP_ROWS_MAX || bytes >= CHUNK_BYTES) {
+        yield group;
+        [group, bytes] = [[], 0];
+      }
+      if (isWhole) yield reuses ? copiedGroup(item) : item;
     }
-    yield run;
+    yield group;
   } else {
     throw invalid(`Cannot read ${show(source)} as a source. Pass a path, bytes, a stream or an iterable of rows.`);
   }
 }
 
-function isRun(item: unknown): boolean {
+function isGroup(item: unknown): boolean {
   if (item instanceof Uint8Array) {
     throw invalid("Cannot read an iterable of bytes as rows. Wrap it with ReadableStream.from().");
   }
@@ -77,8 +82,8 @@ function copied(row: unknown): unknown {
   return copy;
 }
 
-function copiedRun(run: object): object {
-  return Array.isArray(run) ? run.map(copied) : run;
+function copiedGroup(group: object): object {
+  return Array.isArray(group) ? group.map(copied) : group;
 }
 
 export async function* readIterable(
@@ -88,22 +93,22 @@ export async function* readIterable(
 ): AsyncGenerator<Chunk> {
   const shape = rowShaper(columns, options);
   const chunker = new Chunker(options);
-  const total = Array.isArray(source) && !source.some(isRun) ? source.length : undefined;
+  const total = Array.isArray(source) && !source.some(isGroup) ? source.length : undefined;
   let rows: unknown[] = [];
   const take = async (): Promise<Chunk> => {
     const chunk = await chunker.take(rows);
     rows = [];
     return { ...chunk, fraction: total && (chunk.firstRow + chunk.rows.length + chunk.rejected) / total };
   };
-  for await (const run of runsOf(source)) {
-    if (isArrow(run)) {
+  for await (const group of groupsOf(source)) {
+    if (isArrow(group)) {
       if (!chunker.isEmpty) yield await take();
-      for await (const chunk of readColumnar(arrowColumnar(run), columns, options, chunker)) {
-        yield run === source ? chunk : { ...chunk, fraction: undefined };
+      for await (const chunk of readColumnar(arrowColumnar(group), columns, options, chunker)) {
+        yield group === source ? chunk : { ...chunk, fraction: undefined };
       }
       continue;
     }
-    for (const row of run as unknown[]) {
+    for (const row of group as unknown[]) {
       try {
         rows.push(shape(row));
         chunker.accept(weigh(row));

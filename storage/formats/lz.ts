@@ -1,4 +1,6 @@
-// LZ4 and Snappy, unpacked into a buffer of known size with every copy checked. The libraries at hand trust their input.
+// LZ4 and Snappy, unpacked into a buffer of known size with every copy checked.
+// The LZ4 libraries pad a cut block with zeros. hyparquet's Snappy never returns from one damaged 8-byte page, and its
+// WebAssembly build keeps the memory of the largest page for good.
 import { part, viewOf } from "./input.ts";
 
 /** Below this, a loop beats the calls that copy in bulk. */
@@ -59,7 +61,8 @@ export function unsnappy(input: Uint8Array, output: Uint8Array): number {
 export function unlz4Block(input: Uint8Array, output: Uint8Array, at = 0): number {
   let from = 0;
   const extended = (length: number): number => {
-    if (length === 15) { for (let more = 255; more === 255; length += more) more = littleEndian(input, from++, 1); }
+    if (length < 15) return length;
+    for (let more = 255; more === 255; length += more) more = littleEndian(input, from++, 1);
     return length;
   };
   while (from < input.length) {

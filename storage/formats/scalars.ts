@@ -5,7 +5,7 @@ import { FreshetError } from "../errors.ts";
 import { KIB, ROW_BYTES_MAX } from "../limits.ts";
 import { jsonCellOfText } from "../schema/json_value.ts";
 import { addIntegers, DECIMAL_PRECISION_MAX, integerRange, multiplyIntegers } from "../schema/numbers.ts";
-import { DAY_MICROS, DAYS_MAX, DAYS_MIN, formatTimestamp } from "../schema/time.ts";
+import { DAY_MICROS, DAYS_MAX, DAYS_MIN, formatTimestamp, MICROS_MAX, MICROS_MIN } from "../schema/time.ts";
 import { type Cell, type ColumnType, type Integer, toInteger } from "../schema/types.ts";
 import { part, viewOf } from "./input.ts";
 
@@ -21,7 +21,7 @@ function badValue(what: string, why: string): BadValue {
 }
 
 /** Reads the value that lies between two offsets of a buffer. */
-export type ValueAt<T = Cell> = (start: number, end: number) => T;
+type ValueAt<T = Cell> = (start: number, end: number) => T;
 
 export interface Scalar<T = Cell> {
   readonly type: ColumnType;
@@ -131,9 +131,6 @@ export function date(units: Scalar<Integer>, unitsPerDay: number): Scalar {
 export type TickUnit = 0 | 1 | 2 | 3;
 export const [SECONDS, MILLIS, MICROS, NANOS] = [0, 1, 2, 3] as const;
 
-const MICROS_MIN = multiplyIntegers(DAYS_MIN, DAY_MICROS);
-const MICROS_END = multiplyIntegers(DAYS_MAX + 1, DAY_MICROS);
-
 function toMicros(value: Integer, unit: TickUnit): Integer {
   if (unit === MICROS) return value;
   if (unit !== NANOS) return multiplyIntegers(value, unit === SECONDS ? 1e6 : 1000);
@@ -142,7 +139,7 @@ function toMicros(value: Integer, unit: TickUnit): Integer {
 }
 
 function checkedMicros(micros: Integer): Integer {
-  if (typeof micros === "number" || micros >= MICROS_MIN && micros < MICROS_END) return micros;
+  if (typeof micros === "number" || micros >= MICROS_MIN && micros <= MICROS_MAX) return micros;
   throw badValue(`the time ${micros} microseconds from 1970`, "it is outside the years 0001 to 9999. Check its unit");
 }
 
@@ -177,7 +174,8 @@ function slicer(bytes: Uint8Array, isText: boolean): ValueAt<string> {
   return (start, end) => {
     if (start < from || end > from + window.length || end < start) {
       if (part(bytes, start, end - start).length > ROW_BYTES_MAX) throw valueTooLarge();
-      const next = bytes.subarray(from = start, Math.max(end, start + WINDOW_BYTES));
+      from = start;
+      const next = bytes.subarray(start, Math.max(end, start + WINDOW_BYTES));
       window = toByteString(next);
       isPlain = !isText || areAscii(next);
     }

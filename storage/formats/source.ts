@@ -9,7 +9,10 @@ import type { SourceOptions } from "./source_types.ts";
 /** Remembers a dynamic import, which costs tens of microseconds even when its module is loaded. */
 export function lazy<T>(load: () => Promise<T>): () => Promise<T> {
   let loaded: Promise<T> | undefined;
-  return () => loaded ??= load();
+  return () => {
+    loaded ??= load();
+    return loaded;
+  };
 }
 
 const loadArrow = lazy(() => import("./arrow/reader.ts"));

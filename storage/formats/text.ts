@@ -8,7 +8,7 @@ import type { InputReader } from "./input.ts";
 const BLOCK_BYTES = 256 * KIB;
 
 const UTF8_LETTER = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}/;
-// Western text has no unassigned bytes, long runs of accents, or punctuation and capitals inside a word. Cyrillic,
+// Western text has no unassigned bytes, long series of accents, or punctuation and capitals inside a word. Cyrillic,
 // East Asian, Mac and DOS text, taken for it, does.
 const NOT_WESTERN = new RegExp(
   [
@@ -20,7 +20,7 @@ const NOT_WESTERN = new RegExp(
   ].map((pattern) => pattern.source).join("|"),
 );
 
-export function countLines(text: string): number {
+function countLines(text: string): number {
   let count = 0;
   for (let at = text.indexOf("\n"); at >= 0; at = text.indexOf("\n", at + 1)) count++;
   return count;

@@ -48,7 +48,9 @@ export class FairQueue<T> {
     if (!owner.growing) {
       owner.growing = new Fifo();
       owner.bursts.push(owner.growing);
-      queueMicrotask(() => owner.growing = undefined);
+      queueMicrotask(() => {
+        owner.growing = undefined;
+      });
     }
     owner.growing.push(item);
   }

@@ -13,7 +13,7 @@ interface WaitingCall {
   reject(error: Error): void;
 }
 
-/** A table's `current` record is keyed by its name, and its other keys by its space. */
+/** The key of a table's `current` record has its name, and its other keys have its space. */
 function tableOf(key: Key = []): string {
   return String(key[1] === "table" ? key[2] : key[1]);
 }

@@ -5,7 +5,7 @@ import { backOff, type Host } from "../host.ts";
 import { isLocked } from "./failures.ts";
 import { keys } from "./keys.ts";
 
-export interface OpenedKv {
+interface OpenedKv {
   readonly kv: Deno.Kv;
   readonly local: boolean;
   /** Closes the handle, unless it is the caller's. */

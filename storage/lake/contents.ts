@@ -22,7 +22,7 @@ const MANIFEST_FILES_MAX = 1024;
 /** About what a file takes in memory, besides its metrics. */
 const FILE_BYTES = 600;
 
-export type IcebergManifest = ManifestRef & ManifestFiles;
+type IcebergManifest = ManifestRef & ManifestFiles;
 
 export type LogFile = LakeFile & { readonly origin: { readonly shard: string; readonly firstOffset: number } };
 
@@ -82,7 +82,7 @@ export class LakeContents {
   }
 }
 
-export interface SnapshotEdit extends Provenance {
+interface SnapshotEdit extends Provenance {
   readonly added: readonly LakeFile[];
   /** Names. The files of a spec that is not among `specs` go too. */
   readonly removed: ReadonlySet<string>;

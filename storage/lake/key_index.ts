@@ -20,7 +20,7 @@ const READ_AHEAD_BYTES = 256 * KIB;
 /** Keys that are looked up or written between pauses. A lookup holds a block for each. */
 const SLICE_KEYS = 4096;
 
-export interface RowLocation {
+interface RowLocation {
   /** The data file's number. */
   readonly file: number;
   readonly position: number;
@@ -83,7 +83,7 @@ export class KeyIndex {
    * uncovers no older place: a file goes when its partition does, or when each of its keys has a newer value.
    */
   async merge(thorough: boolean, live: (file: number) => boolean): Promise<void> {
-    for (let chosen; (chosen = runsToMerge(this.runs, thorough)).length > 0;) {
+    for (let chosen = runsToMerge(this.runs, thorough); chosen.length > 0; chosen = runsToMerge(this.runs, thorough)) {
       const holdsOldest = chosen.at(-1) === this.runs.at(-1);
       const keep = (value: ByteString): boolean =>
         value === NOWHERE ? !holdsOldest : live(new ByteReader(value).count());

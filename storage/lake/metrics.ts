@@ -31,7 +31,7 @@ export class CellSummary {
       const cell = cells[index];
       if (cell === null) this.nulls++;
       else if (cell !== cell) this.nans++;
-      else if (min === null || max === null) min = max = cell;
+      else if (min === null || max === null) [min, max] = [cell, cell];
       else if (compare ? compare(cell, min) < 0 : cell < min) min = cell;
       else if (compare ? compare(cell, max) > 0 : cell > max) max = cell;
     }

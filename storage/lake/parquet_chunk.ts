@@ -62,10 +62,12 @@ function dictionaryOf(type: ColumnType, cells: readonly Cell[]): ChunkDictionary
     let index: number | undefined = guesses[slot];
     if (index >= entries.length || entries[index] !== cell) index = known.get(cell);
     if (index === undefined) {
-      known.set(cell, index = entries.push(cell) - 1);
+      index = entries.push(cell) - 1;
+      known.set(cell, index);
       if (index >= cells.length / 2 || (index === DICTIONARY_TRIAL && index > row * 0.95)) return undefined;
     }
-    indexes[row] = guesses[slot] = index;
+    indexes[row] = index;
+    guesses[slot] = index;
   }
   return entries.length > 0 ? { entries, indexes } : undefined;
 }

@@ -1,7 +1,7 @@
 // Builds one Parquet file as Iceberg wants it, a column chunk at a time, so that the event loop is never held for long.
 import { crc32 } from "node:zlib";
-import { type ByteString, toByteString } from "../byte_string.ts";
-import { compress } from "../codec/compression.ts";
+import type { ByteString } from "../byte_string.ts";
+import { compress, hasZstd } from "../codec/compression.ts";
 import { concat } from "../codec/concat.ts";
 import { MIB } from "../limits.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
@@ -26,13 +26,10 @@ const PIECE_ROWS_MIN = 64;
 /** About what a cell takes in memory, besides its text. */
 export const CELL_BYTES = 16;
 
-const ZSTD_MAGIC = "\x28\xb5\x2f\xfd";
-
 /** Where the runtime lacks zstd, `compress` gives deflate, and the library's own Snappy stands in. */
-export const COMPRESSION: Pick<ConstructorParameters<typeof ParquetWriter>[0], "codec" | "compressors"> =
-  toByteString(compress(new Uint8Array(1))).startsWith(ZSTD_MAGIC)
-    ? { codec: "ZSTD", compressors: { ZSTD: compress } }
-    : { codec: "SNAPPY" };
+export const COMPRESSION: Pick<ConstructorParameters<typeof ParquetWriter>[0], "codec" | "compressors"> = hasZstd
+  ? { codec: "ZSTD", compressors: { ZSTD: compress } }
+  : { codec: "SNAPPY" };
 
 function physical(type: ColumnType): Partial<SchemaElement> {
   switch (type.kind) {
@@ -171,7 +168,8 @@ export class ParquetBuilder {
     const rows = this.#pendingRows;
     if (rows === 0) return;
     this.#pending = this.columns.map(() => []);
-    this.pendingBytes = this.#pendingRows = 0;
+    this.#pendingRows = 0;
+    this.pendingBytes = 0;
     const written: WrittenChunk[] = [];
     const chunks: ColumnChunk[] = [];
     for (const [index, column] of this.columns.entries()) {

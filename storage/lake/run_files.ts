@@ -42,18 +42,18 @@ export class RunFileSink {
     return this.#bytes >= PART_BYTES;
   }
 
-  /** Writes the whole files, and the rest too if it is the `last`. */
   spill(): Promise<void> {
     return this.store(false);
   }
 
+  /** Writes the files that are full, and with `last` the one that is not. */
   async store(last: boolean): Promise<void> {
-    let rest = concat(this.#frames);
-    for (; rest.length >= (last ? 1 : PART_BYTES); rest = rest.subarray(PART_BYTES)) {
-      await this.folder.write(`${this.#id}.${this.#parts++}`, rest.subarray(0, PART_BYTES));
+    let unwritten = concat(this.#frames);
+    for (; unwritten.length >= (last ? 1 : PART_BYTES); unwritten = unwritten.subarray(PART_BYTES)) {
+      await this.folder.write(`${this.#id}.${this.#parts++}`, unwritten.subarray(0, PART_BYTES));
     }
-    this.#frames = [rest.slice()];
-    this.#bytes = rest.length;
+    this.#frames = [unwritten.slice()];
+    this.#bytes = unwritten.length;
   }
 }
 
@@ -76,7 +76,8 @@ export class RunFileSource {
       for (const index of indexes.sort((a, b) => wanted[a][1].first - wanted[b][1].first)) {
         const { first, count } = wanted[index][1];
         if (!request || first - request.end > GAP_BYTES_MAX || first - request.start > PART_BYTES) {
-          requests.push(request = { run, start: first, end: first, served: [] });
+          request = { run, start: first, end: first, served: [] };
+          requests.push(request);
         }
         request.end = Math.max(request.end, first + count);
         request.served.push(index);

@@ -13,7 +13,7 @@ const CLOCK_SKEW_MS_MAX = 3_600_000;
 /** Every row of a log table that a snapshot from this sequence number on had is in the current one too. */
 const ROWS_KEPT_SINCE = "freshet.rows-kept-since";
 
-export interface Snapshot {
+interface Snapshot {
   readonly "snapshot-id": number;
   readonly "parent-snapshot-id"?: number;
   readonly "sequence-number": number;
@@ -68,7 +68,7 @@ export function rowsKeptSince({ properties }: TableJson): number | undefined {
   return ROWS_KEPT_SINCE in properties ? Number(properties[ROWS_KEPT_SINCE]) : undefined;
 }
 
-export interface NextSnapshot {
+interface NextSnapshot {
   /** The table's, if this is its first snapshot. */
   readonly uuid: string;
   readonly location: string;

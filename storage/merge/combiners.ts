@@ -6,7 +6,7 @@ import { type Cell, type Column, type Integer, toInteger, typeName } from "../sc
 import { show } from "../schema/untrusted.ts";
 import { compareCells } from "../schema/values.ts";
 
-export type Combine = (stored: Cell, sent: Cell) => Cell;
+type Combine = (stored: Cell, sent: Cell) => Cell;
 
 function skippingNulls(combine: Combine): Combine {
   return (stored, sent) => sent === null ? stored : stored === null ? sent : combine(stored, sent);

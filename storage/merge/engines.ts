@@ -7,7 +7,7 @@ import { combiner } from "./combiners.ts";
 export type SentRow = (Cell | undefined)[];
 
 /** Gives the row to store, or null for no change. It changes neither argument, but may give back `sent`. */
-export type MergeRule = (sent: SentRow, stored: readonly Cell[]) => Cell[] | null;
+type MergeRule = (sent: SentRow, stored: readonly Cell[]) => Cell[] | null;
 
 /** Null is the lowest version, and the newcomer wins a tie. */
 export function atLeast(version: Cell, other: Cell): boolean {

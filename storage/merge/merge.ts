@@ -105,12 +105,8 @@ function completed({ columns, autoIncrement }: TableMetadata, sent: SentRow): Ce
 function withId({ columns, autoIncrement }: TableMetadata, row: Cell[], id: number): Cell[] {
   const { name, type } = columns[autoIncrement];
   if (type.kind === "int64" || id <= INT32_MAX) return row.with(autoIncrement, id);
-  throw invalid(
-    `Cannot insert a key: the int32 column ${show(name)} has run out of ids. Use a table where it is int64.`,
-    {
-      column: name,
-    },
-  );
+  const mend = "Use a table where it is int64.";
+  throw invalid(`Cannot insert a key: the int32 column ${show(name)} has run out of ids. ${mend}`, { column: name });
 }
 
 function writer(metadata: TableMetadata, op: "upsert" | "insert" | "patch"): Merger {
@@ -175,7 +171,9 @@ const mergers = new WeakMap<TableMetadata, Partial<Record<WriteOp, Merger>>>();
  */
 export function merger(metadata: TableMetadata, op: WriteOp, clear?: readonly number[]): Merger {
   if (clear !== undefined) return deleter(metadata, clear);
-  let byOp = mergers.get(metadata);
-  if (byOp === undefined) mergers.set(metadata, byOp = {});
-  return byOp[op] ??= makeMerger(metadata, op);
+  const known = mergers.get(metadata)?.[op];
+  if (known) return known;
+  const made = makeMerger(metadata, op);
+  mergers.set(metadata, { ...mergers.get(metadata), [op]: made });
+  return made;
 }

@@ -25,9 +25,15 @@ const starts = new Int32Array(256);
 function spread(from: Int32Array, to: Int32Array, shift: number): void {
   starts.fill(0);
   for (let at = 0; at < from.length; at += 2) starts[from[at] >>> shift & 255] += 2;
-  for (let byte = 0, end = 0; byte < 256; byte++) starts[byte] = (end += starts[byte]) - starts[byte];
+  for (let byte = 0, start = 0; byte < 256; byte++) {
+    const size = starts[byte];
+    starts[byte] = start;
+    start += size;
+  }
   for (let at = 0; at < from.length; at += 2) {
-    const place = (starts[from[at] >>> shift & 255] += 2) - 2;
+    const byte = from[at] >>> shift & 255;
+    const place = starts[byte];
+    starts[byte] = place + 2;
     to[place] = from[at];
     to[place + 1] = from[at + 1];
   }
@@ -44,7 +50,7 @@ function couplesOf(order: Int32Array, keys: NumberedKeys, depth: number): Int32A
 
 /** Sorts `order`, whose keys agree on their first `depth` bytes, in place. */
 export function sortKeys(order: Int32Array, keys: NumberedKeys, depth = 0): Int32Array {
-  // Keys that share a prefix often come in order, as they do when the rest is a time.
+  // Keys that share a prefix often come in order, as they do when a time follows it.
   if (order.every((key, at) => at === 0 || keys.isBefore(order[at - 1], key))) return order;
   if (depth === RADIX_DEPTH_MAX) return order.sort((a, b) => keys.isBefore(a, b) ? -1 : 1);
   const couples = couplesOf(order, keys, depth);

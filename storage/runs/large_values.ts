@@ -45,7 +45,7 @@ export async function* inSlices(
       if (places.size > 0) {
         const loaded: Pairs = { keys: [], values: [] };
         for (const block of await blobs.readExtents([...places.values()])) decodeBlock(asBlock(block), loaded);
-        [...places.keys()].forEach((at, nth) => slice.values[at] = loaded.values[nth]);
+        for (const [nth, at] of [...places.keys()].entries()) slice.values[at] = loaded.values[nth];
       }
       yield slice;
     }

@@ -33,7 +33,7 @@ interface Search {
 }
 
 /** Where runs' bytes come from. */
-export type RunSource = Pick<Blobs, "readExtents">;
+type RunSource = Pick<Blobs, "readExtents">;
 
 /** Children of indexes that are wanted from KV. It keeps what it loads, whatever the cache evicts meanwhile. */
 class Wave<Child> {
@@ -134,7 +134,10 @@ export class RunReader {
         if (value === undefined) continue;
         if (!settled) break;
         values[at] = value;
-        if (value.length >= SHARED_VALUE_BYTES_MIN) (search.large ??= new Map()).set(key, value);
+        if (value.length >= SHARED_VALUE_BYTES_MIN) {
+          search.large ??= new Map();
+          search.large.set(key, value);
+        }
         break;
       }
       return settled;

@@ -18,7 +18,7 @@ export interface RunOptions {
 }
 
 /** Where a run's bytes go. */
-export type RunSink = Pick<Stage, "newBlobId" | "add" | "full" | "spill">;
+type RunSink = Pick<Stage, "newBlobId" | "add" | "full" | "spill">;
 
 /** Several may share a sink, if they take turns. */
 export class RunWriter {

@@ -77,8 +77,9 @@ export class WriteBuffer implements NumberedKeys {
       const record = this.#recordFor(keys[index]);
       records[record + BATCH] = batch;
       records[record + KEY_AT] = at;
-      records[record + VALUE_AT] = at += keys[index].length;
-      records[record + END] = at += values[index].length;
+      records[record + VALUE_AT] = at + keys[index].length;
+      at += keys[index].length + values[index].length;
+      records[record + END] = at;
     }
     return at;
   }
@@ -159,9 +160,10 @@ export class WriteBuffer implements NumberedKeys {
     if (slots[slot + 1] !== 0) return slots[slot + 1] - 1;
     const record = this.#recordsEnd;
     this.#recordsEnd += FIELDS;
-    this.#records[record + HASH] = slots[slot] = hash;
+    this.#records[record + HASH] = hash;
     this.#records[record + WORDS] = wordOf(key, 0, key.length);
     this.#records[record + WORDS + 1] = wordOf(key, 4, key.length);
+    slots[slot] = hash;
     slots[slot + 1] = record + 1;
     return record;
   }

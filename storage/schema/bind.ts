@@ -113,10 +113,10 @@ function makePlan(rules: RowRules, op: BindOp): BindPlan {
 const plans = new WeakMap<RowRules, Map<BindOp, BindPlan>>();
 
 function planOf(rules: RowRules, op: BindOp): BindPlan {
-  let byOp = plans.get(rules);
-  if (byOp === undefined) plans.set(rules, byOp = new Map());
-  let plan = byOp.get(op);
-  if (plan === undefined) byOp.set(op, plan = makePlan(rules, op));
+  const known = plans.get(rules)?.get(op);
+  if (known) return known;
+  const plan = makePlan(rules, op);
+  plans.set(rules, new Map(plans.get(rules)).set(op, plan));
   return plan;
 }
 
@@ -160,12 +160,8 @@ function checkSizes({ rules }: BindPlan, columns: BoundRows["columns"], row: num
 }
 
 function notARow(plan: BindPlan, value: unknown, row: number): FreshetError {
-  return invalid(
-    `Cannot ${plan.action} ${show(value)}: it is not a row. Send an object with a value for each column.`,
-    {
-      row,
-    },
-  );
+  const mend = "Send an object with a value for each column.";
+  return invalid(`Cannot ${plan.action} ${show(value)}: it is not a row. ${mend}`, { row });
 }
 
 function blankCells(length: number, omitted: null | undefined): Cells {
@@ -178,7 +174,10 @@ function bindObject(plan: BindPlan, object: Record<string, unknown>, columns: Ce
   let name = "", next = 0, required = 0, chars = 0;
   try {
     let uses = plan.uses;
-    if (plan.deleteUses !== null) uses = usesOfKind(plan, object[name = names[plan.rules.rowKind]]);
+    if (plan.deleteUses !== null) {
+      name = names[plan.rules.rowKind];
+      uses = usesOfKind(plan, object[name]);
+    }
     const byColumn = uses.byColumn;
     // `for in` reads properties by position, and most rows list their columns in the table's order.
     for (name in object) {
@@ -307,7 +306,10 @@ function bindBatch(plan: BindPlan, batch: Batch): BoundRows {
   const vectors = vectorsByColumn(plan, batch);
   const rowUses = usesByRow(plan, vectors[plan.rules.rowKind], length);
   let absent: Cells | undefined;
-  const blank = (): Cells => absent ??= blankCells(length, plan.omitted);
+  const blank = (): Cells => {
+    absent ??= blankCells(length, plan.omitted);
+    return absent;
+  };
   const columns = vectors.map((vector, index) => bindVector(plan, index, vector, length, rowUses, blank));
   const texts = columns.filter((_, index) => fixedBytes(plan.rules.columns[index].type) === 0);
   let chars = 0;

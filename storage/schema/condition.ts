@@ -27,7 +27,7 @@ type Compare = (a: Cell, b: Cell) => number;
 type Test = (cell: Cell) => boolean;
 
 /** Operators and their checked operands. */
-export interface Operands {
+interface Operands {
   eq?: Cell;
   ne?: Cell;
   lt?: Cell;

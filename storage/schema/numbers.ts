@@ -8,7 +8,7 @@ const NUMERAL = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d+))?$/;
 const SAFE_DIGITS_MAX = 15;
 
 /** A numeral times a power of ten, rounded toward zero. `exact` says that only zeros were cut off. */
-export interface Scaled {
+interface Scaled {
   readonly value: Integer;
   readonly negative: boolean;
   readonly exact: boolean;
@@ -66,8 +66,8 @@ export function multiplyIntegers(a: Integer, b: Integer): Integer {
 
 /** The remainder of a division that rounds toward minus infinity: from 0 up to, but not including, `divisor`. */
 export function floorModulo(value: Integer, divisor: number): number {
-  const rest = typeof value === "number" ? value % divisor : Number(value % BigInt(divisor));
-  return rest < 0 ? rest + divisor : rest + 0;
+  const remainder = typeof value === "number" ? value % divisor : Number(value % BigInt(divisor));
+  return remainder < 0 ? remainder + divisor : remainder + 0;
 }
 
 /** Rounds toward minus infinity. The quotient must be a safe integer. */

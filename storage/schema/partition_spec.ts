@@ -1,6 +1,6 @@
 // A partition spec: the transforms whose values name a partition.
-import { icebergTransform, partitionValueWriter, type Transform } from "./transforms.ts";
-import type { Cell, ColumnType } from "./types.ts";
+import { icebergTransform, type Transform } from "./transforms.ts";
+import type { ColumnType } from "./types.ts";
 
 export interface PartitionField {
   /** From 1000. Every spec of a table that has this source and transform gives it the same id. */
@@ -31,18 +31,4 @@ export function fieldName(column: string, transform: Transform): string {
   if (transform.kind === "identity") return column;
   if (transform.kind === "bucket") return `${column}_bucket_${transform.count}`;
   return transform.kind === "truncate" ? `${column}_trunc_${transform.width}` : `${column}_${transform.kind}`;
-}
-
-/** A partition's `values`, as `partitions()` and changes show them. */
-export function partitionValues(
-  spec: PartitionSpec,
-  cells: readonly Cell[],
-  int64AsString = false,
-): Record<string, unknown> {
-  return Object.fromEntries(
-    spec.fields.map(({ name, transform, sourceType }, index) => [
-      name,
-      partitionValueWriter(transform, sourceType, int64AsString)(cells[index]),
-    ]),
-  );
 }

@@ -67,18 +67,18 @@ export function formatDate(days: number): string {
 
 /** As `2024-02-29T12:00:00.000000Z`. */
 export function formatTimestamp(micros: Integer): string {
-  let days: number, rest: number;
+  let days: number, ofDay: number;
   // Near the lowest safe integer, the start of the day is no longer one.
   if (typeof micros === "number" && micros > -9e15) {
     days = Math.floor(micros / DAY_MICROS);
-    rest = micros - days * DAY_MICROS;
+    ofDay = micros - days * DAY_MICROS;
   } else {
     days = floorDivide(micros, DAY_MICROS);
-    rest = Number(BigInt(micros) - BigInt(days) * BigInt(DAY_MICROS));
+    ofDay = Number(BigInt(micros) - BigInt(days) * BigInt(DAY_MICROS));
   }
   const date = civilOf(days);
-  const seconds = (rest / 1e6) | 0;
-  const fraction = (rest - seconds * 1e6) | 0;
+  const seconds = (ofDay / 1e6) | 0;
+  const fraction = (ofDay - seconds * 1e6) | 0;
   const hour = (seconds / 3600) | 0, minute = ((seconds / 60) | 0) % 60, second = seconds % 60;
   // deno-fmt-ignore
   return String.fromCharCode(

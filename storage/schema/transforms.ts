@@ -8,8 +8,6 @@ import { type Cell, type Column, type ColumnType, type Integer, typeName } from 
 import { show, showAll } from "./untrusted.ts";
 import { cellReader, isFloat, jsonWriter } from "./values.ts";
 
-export { murmur3 };
-
 export type Transform =
   | { readonly kind: "identity" | "year" | "month" | "day" | "hour" }
   | { readonly kind: "bucket"; readonly count: number }
@@ -101,9 +99,9 @@ export function resultType(transform: Transform, sourceType: ColumnType): Column
 /** The shortest big-endian two's complement. */
 export function twosComplement(value: Integer): ByteString {
   const bytes: number[] = [];
-  for (let rest = BigInt(value);; rest >>= 8n) {
-    bytes.unshift(Number(rest & 0xffn));
-    if (rest >= -128n && rest < 128n) return String.fromCharCode(...bytes);
+  for (let left = BigInt(value);; left >>= 8n) {
+    bytes.unshift(Number(left & 0xffn));
+    if (left >= -128n && left < 128n) return String.fromCharCode(...bytes);
   }
 }
 
@@ -207,13 +205,9 @@ const TIME_UNITS: Partial<Record<Transform["kind"], TimeUnit>> = {
 };
 
 /** From a transformed cell to the JSON value that `partitions()` shows. Null gives null. */
-export function partitionValueWriter(
-  transform: Transform,
-  sourceType: ColumnType,
-  int64AsString = false,
-): (cell: Cell) => unknown {
+export function partitionValueWriter(transform: Transform, sourceType: ColumnType): (cell: Cell) => unknown {
   const unit = TIME_UNITS[transform.kind];
-  if (unit === undefined) return jsonWriter(resultType(transform, sourceType), int64AsString);
+  if (unit === undefined) return jsonWriter(resultType(transform, sourceType));
   return (cell) => cell === null ? null : unit.format(cell as number);
 }
 

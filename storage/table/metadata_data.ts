@@ -13,12 +13,12 @@ export type MergeData =
   | { readonly engine: "groups"; readonly groups: readonly GroupData[] }
   | { readonly engine: "aggregate"; readonly functions: readonly FunctionData[] };
 
-export interface GroupData {
+interface GroupData {
   readonly versionId: number;
   readonly columnIds: readonly number[];
 }
 
-export interface FunctionData {
+interface FunctionData {
   readonly columnId: number;
   readonly aggregate: AggregateFunction;
 }

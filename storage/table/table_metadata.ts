@@ -21,7 +21,7 @@ import { fingerprint, toDefinition } from "./to_definition.ts";
 export type { Dependent, MetadataData };
 
 /** Indexes into `columns`. */
-export interface VersionGroup {
+interface VersionGroup {
   readonly version: number;
   readonly members: readonly number[];
 }

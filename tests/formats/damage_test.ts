@@ -1,5 +1,6 @@
 import { gzipSync } from "node:zlib";
 import { tableFromIPC, tableToIPC } from "../../storage/formats/arrow/lib.ts";
+import { decompress } from "../../storage/formats/decompress.ts";
 import { readBody, readSource } from "../../storage/formats/read.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";
@@ -20,6 +21,10 @@ Deno.test("damaged input of every format gives only our own errors", async () =>
   for (const codec of ["UNCOMPRESSED", "SNAPPY"]) {
     await survivesDamage(ordersFile(20, { codec }), "parquet", ORDERS, 600);
   }
+});
+
+Deno.test("a Snappy literal whose length has its top bit set is refused", () => {
+  assert.throws(() => decompress("SNAPPY", Uint8Array.of(8, 0xfc, 0xfa, 0xff, 0xff, 0xff, 0, 0), 8), RangeError);
 });
 
 const NUMBERS = columnsOf({ n: "int32?" });

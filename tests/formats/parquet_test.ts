@@ -1,15 +1,13 @@
 import { readFields } from "../../storage/formats/columnar.ts";
 import { memoryAccess } from "../../storage/formats/input.ts";
-import { openParquet, readParquetById } from "../../storage/formats/parquet/reader.ts";
+import { openParquet } from "../../storage/formats/parquet/reader.ts";
 import { readBody } from "../../storage/formats/read.ts";
-import { jsonRows } from "../../storage/formats/write.ts";
 import {
   ParquetBuffer,
   ParquetWriter,
   writeDataPageV2,
   writeDictionaryPage,
 } from "../../storage/lake/parquet_writer_lib.ts";
-import { parseType } from "../../storage/schema/values.ts";
 import { assert, failure } from "../support/assert.ts";
 import { order, ORDERS, ordersFile } from "./parquet_files.ts";
 import { body, columnsOf } from "./support.ts";
@@ -28,13 +26,6 @@ Deno.test("columns are renamed, ignored or refused", async () => {
   const unknown = await failure("invalid", () => body(ordersFile(1), "parquet", columns, { rename: { id: "key" } }));
   assert.equal(unknown.details.column, "name");
   await failure("invalid", () => body(ordersFile(1), "parquet", columns, { ignoreUnknown: true }));
-});
-
-Deno.test("by field id, columns come in the order and under the names asked for", async () => {
-  const columns = [[2, "renamed", "string?"], [9, "added", "int32?"], [1, "name", "int64"]]
-    .map(([id, name, type]) => ({ id, name, ...parseType(type) }));
-  const [batch] = await Array.fromAsync(readParquetById(ordersFile(2), columns));
-  assert.equal(jsonRows(batch)[1], `{"renamed":"é1","added":null,"name":"${2n ** 60n + 1n}"}`);
 });
 
 Deno.test("a row group is read a page at a time, within the budget", async () => {

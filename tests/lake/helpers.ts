@@ -1,6 +1,10 @@
 // Opens engines over a lake in memory, and reads that lake the way an outside engine does.
 import { openWith } from "../../actors/api/open.ts";
-import { readParquetById } from "../../storage/formats/parquet/reader.ts";
+import { SOURCE_LIMITS } from "../../storage/formats/chunks.ts";
+import { readFields } from "../../storage/formats/columnar.ts";
+import { memoryAccess } from "../../storage/formats/input.ts";
+import { parquetMetadata } from "../../storage/formats/parquet/lib.ts";
+import { openParquet } from "../../storage/formats/parquet/reader.ts";
 import { systemHost } from "../../storage/host.ts";
 import { LakeContents } from "../../storage/lake/contents.ts";
 import { nameInUrl } from "../../storage/lake/names.ts";
@@ -79,8 +83,14 @@ const DELETE_COLUMNS = [
   { id: 2147483545, name: "position", ...parseType("int64") },
 ];
 
+/** Matches columns to the file's field ids. One that the file lacks is all null. */
 async function rowsOfFile(folder, file, columns) {
-  return (await Array.fromAsync(readParquetById(await folder.read(file.name), columns))).flatMap(toRows);
+  const bytes = new Uint8Array(await folder.read(file.name));
+  const ids = parquetMetadata(bytes.buffer).schema.slice(1).map(({ field_id }) => field_id);
+  const chosen = columns.map(({ id, name }) => ({ name, index: ids.indexOf(id) })).filter(({ index }) => index >= 0);
+  const chunks = await Array.fromAsync(readFields(openParquet(memoryAccess(bytes), SOURCE_LIMITS), chosen));
+  const nulls = Object.fromEntries(columns.map(({ name }) => [name, null]));
+  return chunks.flatMap(({ rows }) => toRows(rows)).map((row) => ({ ...nulls, ...row }));
 }
 
 /** The rows by Iceberg's rules. It also checks that no position is deleted twice. */

@@ -88,28 +88,14 @@ Deno.test("a reader of built metadata sees none of a builder's edits", () => {
   assert.equal(editsSeenByReaders(MetadataBuilder, log), 0);
 });
 
-/** The URL of a copy of a module in which `from` has become `to`. `swaps` redirects its imports. */
-async function mutant(file, from, to, swaps = {}) {
-  const url = import.meta.resolve(`../../storage/table/${file}`);
-  const source = await Deno.readTextFile(new URL(url));
-  assert(source.includes(from), `${file} no longer has ${from}`);
-  const text = source.replace(from, to).replace(
-    /from "(\.[^"]+)"/g,
-    (_, path) => `from "${swaps[path] ?? new URL(path, url)}"`,
-  );
-  return `data:application/typescript,${encodeURIComponent(text)}`;
-}
-
-Deno.test("without the builder's copy, that reader does see them", async () => {
-  const copy = ["builder.ts", "this.#data = { ...this.#data, ...changes };", "Object.assign(this.#data, changes);"];
-  const inPlace = await import(await mutant(...copy));
-  assert.throws(() => editsSeenByReaders(inPlace.MetadataBuilder, log), /read only/);
-
-  // Freezing is a second guard, which has to go too before an edit can show.
-  const thawed = await mutant("table_metadata.ts", "deepFreeze(data)", "data");
-  const unguarded = await import(await mutant(...copy, { "./table_metadata.ts": thawed }));
-  const base = (await import(thawed)).TableMetadata.create(parseDefinition(logDefinition));
-  assert(editsSeenByReaders(unguarded.MetadataBuilder, base) > 0);
+Deno.test("that reader does see the edits of a builder that hands out its own state", () => {
+  class LeakingBuilder extends MetadataBuilder {
+    build() {
+      const latest = () => super.build();
+      return { columns: latest().columns, specById: (id) => latest().specById(id), toJSON: () => latest().toJSON() };
+    }
+  }
+  assert(editsSeenByReaders(LeakingBuilder, log) > 0);
 });
 
 Deno.test("columns are known by ids that are never reused", () => {

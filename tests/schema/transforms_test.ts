@@ -1,9 +1,8 @@
 import { toUtf8 } from "../../storage/byte_string.ts";
-import { partitionValues } from "../../storage/schema/partition_spec.ts";
+import { murmur3 } from "../../storage/schema/murmur3.ts";
 import {
   icebergHasher,
   icebergTransform,
-  murmur3,
   partitionValueReader,
   partitionValueWriter,
   transformer,
@@ -82,12 +81,8 @@ Deno.test("time transforms floor, in UTC", () => {
   const spec = table({ columns: { at: "timestamp" }, partitionBy }).defaultSpec;
   for (const [time, cells, shown] of TIME_VECTORS) {
     assert.deepEqual(spec.fields.map((f) => transformer(f.transform, f.sourceType)(cell("timestamp", time))), cells);
-    assert.deepEqual(partitionValues(spec, cells), {
-      at_year: shown[0],
-      at_month: shown[1],
-      at_day: shown[2],
-      at_hour: shown[3],
-    });
+    assert.deepEqual(spec.fields.map(({ name }) => name), ["at_year", "at_month", "at_day", "at_hour"]);
+    assert.deepEqual(spec.fields.map((f, at) => partitionValueWriter(f.transform, f.sourceType)(cells[at])), shown);
   }
   assert.deepEqual(["year(c)", "month(c)", "day(c)"].map((text) => apply(text, "date", "2017-11-16")), [
     47,

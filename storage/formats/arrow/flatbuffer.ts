@@ -1,4 +1,4 @@
-// Just enough FlatBuffers to read Arrow's metadata. Unlike Arrow's own reader, it checks every offset and count.
+// Just enough FlatBuffers to read Arrow's metadata. Unlike apache-arrow, it checks every offset and count.
 import { part, viewOf } from "../input.ts";
 
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });

@@ -1,4 +1,5 @@
 // Arrow IPC, stream and file (format/Message.fbs and File.fbs). Every size is checked before anything is allocated.
+// apache-arrow 21's reader runs out of memory on a 304-byte stream with one byte changed, and refuses list views.
 import { toByteString } from "../../byte_string.ts";
 import { invalid } from "../../errors.ts";
 import { MIB } from "../../limits.ts";
@@ -66,7 +67,11 @@ async function nextMessage(reader: InputReader, budget: MemoryBudget): Promise<M
 }
 
 async function* streamMessages(reader: InputReader, budget: MemoryBudget): AsyncGenerator<Message> {
-  for (let message; (message = await nextMessage(reader, budget)) !== undefined;) yield message;
+  while (true) {
+    const message = await nextMessage(reader, budget);
+    if (message === undefined) return;
+    yield message;
+  }
 }
 
 const BLOCK_BYTES = 24;
@@ -81,7 +86,8 @@ function* fileMessages(file: RandomAccess, footer: FlatTable, budget: MemoryBudg
       const metadata = framed.subarray(viewOf(framed).getInt32(0, true) === CONTINUATION ? 8 : 4);
       const { kind, header, bodyBytes } = parseMessage(metadata, budget);
       if (kind !== expected) throw new Error("its footer names the wrong message");
-      if ((bytesRead += framed.length + bodyBytes) > file.size) throw new Error("its footer names a message twice");
+      bytesRead += framed.length + bodyBytes;
+      if (bytesRead > file.size) throw new Error("its footer names a message twice");
       yield { kind, header, body: file.read(offset + framed.length, bodyBytes) };
     }
   }
@@ -160,7 +166,8 @@ class BatchLayout {
   #next(isWanted: boolean): Uint8Array | undefined {
     const at = this.#buffer++ * 16;
     const stored = part(this.body, longAt(this.#buffers, at), longAt(this.#buffers, at + 8));
-    if ((this.#storedBytes += stored.length) > this.body.length) throw new RangeError("a batch's buffers overlap");
+    this.#storedBytes += stored.length;
+    if (this.#storedBytes > this.body.length) throw new RangeError("a batch's buffers overlap");
     if (!isWanted) return undefined;
     const hasSize = this.#codec !== undefined && stored.length > 0;
     const size = hasSize ? longAt(viewOf(stored), 0) : NOT_COMPRESSED;
@@ -195,7 +202,8 @@ async function* partsOf(
   const dictionaries = findDictionaries(chosen.map((index) => fields[index]), new Map());
   const entriesOf = (id: number): CellAt => {
     const dictionary = dictionaries.get(id)!;
-    return dictionary.entries ??= dictionaryEntries(dictionary.pieces);
+    dictionary.entries ??= dictionaryEntries(dictionary.pieces);
+    return dictionary.entries;
   };
   const partOf = ({ header, body }: Message): { length: number; readers: CellAt[] } => {
     const layout = new BatchLayout(header, body, budget, "batch", entriesOf);

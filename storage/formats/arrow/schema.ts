@@ -83,7 +83,8 @@ export function readSchema(schema: FlatTable): ArrowField[] {
   let bytesLeft = SCHEMA_BYTES_MAX;
   const text = (table: FlatTable, slot: number): string => {
     const value = table.string(slot);
-    if ((bytesLeft -= ENTRY_BYTES + value.length) < 0) throw new Error("its schema is too large");
+    bytesLeft -= ENTRY_BYTES + value.length;
+    if (bytesLeft < 0) throw new Error("its schema is too large");
     return value;
   };
   const readField = (field: FlatTable, depth: number): ArrowField => {

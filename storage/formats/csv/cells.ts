@@ -39,7 +39,7 @@ function numberParser(type: ColumnType, marks: DecimalMarks): Parse {
   };
 }
 
-export function timestampOf(text: string, order: SourceOptions["dateOrder"]): Integer | undefined {
+function timestampOf(text: string, order: SourceOptions["dateOrder"]): Integer | undefined {
   return parseTimestamp(text) ?? parseTimestamp(isoTimeOf(text, order) ?? "");
 }
 

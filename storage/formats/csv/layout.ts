@@ -18,7 +18,7 @@ export interface Candidate {
 }
 
 /** Picks the header among the first records that are not blank, as one separator splits them. */
-export type HeaderFinder = (records: readonly CsvRecord[]) => Candidate | undefined;
+type HeaderFinder = (records: readonly CsvRecord[]) => Candidate | undefined;
 
 export interface CsvLayout {
   readonly separator: string;
@@ -43,7 +43,7 @@ function sampleOf(text: string, isWhole: boolean, separator: string, skipLines: 
   splitter.push(text);
   if (isWhole) splitter.push(null);
   const records: CsvRecord[] = [];
-  for (let record; records.length < SAMPLE_RECORDS && (record = splitter.next()) !== undefined;) {
+  for (let record = splitter.next(); record && records.length < SAMPLE_RECORDS; record = splitter.next()) {
     if (record.line > skipLines && !isBlank(record)) records.push(record);
   }
   return records;
@@ -56,7 +56,7 @@ function beats(challenger: Candidate, holder: Candidate | undefined): boolean {
 }
 
 function* recordsBelow(header: CsvRecord, splitter: CsvSplitter): Generator<CsvRecord> {
-  for (let record; (record = splitter.next()) !== undefined;) {
+  for (let record = splitter.next(); record; record = splitter.next()) {
     const { line } = record;
     // It has swallowed the rest of the file, so it is more than one bad row.
     if (record.fault === "open quote") {

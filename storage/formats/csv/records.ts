@@ -71,9 +71,13 @@ export class CsvSplitter {
         quoted = text.slice(at + 1, close);
         if (quoted.includes('"')) quoted = quoted.replaceAll('""', '"');
         hasQuotes = true;
-        from = at = Math.min(close + 1, length);
+        at = Math.min(close + 1, length);
+        from = at;
       }
-      while (at < length && (code = text.charCodeAt(at)) !== separator && code !== LF && code !== CR) at++;
+      for (; at < length; at++) {
+        code = text.charCodeAt(at);
+        if (code === separator || code === LF || code === CR) break;
+      }
       let bare = text.slice(from, at);
       if (this.trims || quoted !== undefined) bare = bare.trim();
       if (quoted !== undefined && bare !== "") fault ??= "stray quote";

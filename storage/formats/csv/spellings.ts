@@ -99,13 +99,17 @@ function dayAndMonth(text: string, first: string, second: string, order: SourceO
 
 /** The date that the text begins with, as `[matched, year, day, month]`. */
 function leadingDate(text: string, order: SourceOptions["dateOrder"]): string[] | undefined {
-  let match: RegExpExecArray | null;
-  if ((match = YEAR_FIRST.exec(text))) return [match[0], match[1], match[4], match[3]];
-  if ((match = COMPACT.exec(text))) return [match[0], match[1], match[3], match[2]];
-  if ((match = DAY_THEN_NAME.exec(text))) return [match[0], match[3], match[1], monthNamed(match[2])];
-  if ((match = NAME_THEN_DAY.exec(text))) return [match[0], match[3], match[2], monthNamed(match[1])];
-  if ((match = YEAR_LAST.exec(text)) === null) return undefined;
-  const [matched, first, , second, year] = match;
+  const yearFirst = YEAR_FIRST.exec(text);
+  if (yearFirst) return [yearFirst[0], yearFirst[1], yearFirst[4], yearFirst[3]];
+  const compact = COMPACT.exec(text);
+  if (compact) return [compact[0], compact[1], compact[3], compact[2]];
+  const dayFirst = DAY_THEN_NAME.exec(text);
+  if (dayFirst) return [dayFirst[0], dayFirst[3], dayFirst[1], monthNamed(dayFirst[2])];
+  const nameFirst = NAME_THEN_DAY.exec(text);
+  if (nameFirst) return [nameFirst[0], nameFirst[3], nameFirst[2], monthNamed(nameFirst[1])];
+  const yearLast = YEAR_LAST.exec(text);
+  if (!yearLast) return undefined;
+  const [matched, first, , second, year] = yearLast;
   return [matched, year, ...year.length === 4 ? dayAndMonth(text, first, second, order) : [first, second]];
 }
 

@@ -18,14 +18,14 @@ function checkLength(text: string, line: number): void {
 }
 
 class LineSplitter implements Splitter {
-  #rest = "";
+  #partial = "";
   #line = 1;
 
   push(block: string | null): { texts: string[]; lines: number[] } {
     const pieces = (block ?? "\n").split("\n");
-    pieces[0] = this.#rest + pieces[0];
+    pieces[0] = this.#partial + pieces[0];
     checkLength(pieces[0], this.#line);
-    this.#rest = pieces.pop()!;
+    this.#partial = pieces.pop()!;
     const texts: string[] = [];
     const lines: number[] = [];
     for (const piece of pieces) {
@@ -63,7 +63,7 @@ class ObjectSplitter implements Splitter {
   #depth = 0;
   #inString = false;
   #escaped = false;
-  #rest = "";
+  #partial = "";
   #line = 1;
   #rowLine = 1;
   #rowCount = 0;
@@ -88,14 +88,14 @@ class ObjectSplitter implements Splitter {
         continue;
       }
       const end = this.#scanRow(block, at);
-      this.#rest += block.slice(at, end);
-      checkLength(this.#rest, this.#rowLine);
+      this.#partial += block.slice(at, end);
+      checkLength(this.#partial, this.#rowLine);
       at = end;
       if (this.#depth > 0) break;
-      texts.push(this.#rest);
+      texts.push(this.#partial);
       lines.push(this.#rowLine);
       this.#rowCount++;
-      this.#rest = "";
+      this.#partial = "";
     }
     return { texts, lines };
   }

@@ -35,15 +35,15 @@ export class PageCursor {
     return this.take(viewOf(this.take(4)).getUint32(0, true));
   }
 
-  rest(): Uint8Array {
+  remaining(): Uint8Array {
     return this.take(this.bytes.length - this.at);
   }
 }
 
 const BIT_WIDTH_MAX = 24;
 
-/** Fills `output` from runs that are repeated or bit-packed. hyparquet's reader lets a damaged run outgrow it. */
-export function unpackRuns<T extends Uint8Array | Int32Array>(bytes: Uint8Array, width: number, output: T): T {
+/** Fills `output` from Parquet's hybrid of RLE and bit packing. hyparquet's reader lets damaged input outgrow it. */
+export function unpackHybrid<T extends Uint8Array | Int32Array>(bytes: Uint8Array, width: number, output: T): T {
   if (width > BIT_WIDTH_MAX) throw new RangeError(`an index has ${width} bits`);
   if (width === 0) return output;
   const cursor = new PageCursor(bytes);
@@ -147,7 +147,7 @@ function prefixedValues(storage: Storage, cursor: PageCursor, count: number, hol
   return variableValues(storage, bytes, bounds, 0);
 }
 
-export interface EncodedValues {
+interface EncodedValues {
   readonly encoding: string;
   readonly bytes: Uint8Array;
   /** Nulls are not stored, and are not counted. */
@@ -164,20 +164,20 @@ export function decodeValues(storage: Storage, values: EncodedValues, hold: (byt
   if (encoding === "DELTA_BYTE_ARRAY") return prefixedValues(storage, cursor, count, hold);
   if (encoding === "DELTA_LENGTH_BYTE_ARRAY" && storage.width === 0) {
     const lengths = unpackDeltas(cursor, new Int32Array(count));
-    const rest = cursor.rest();
-    return variableValues(storage, rest, boundsOf(count, rest.length, (index) => lengths[index]), 0);
+    const joined = cursor.remaining();
+    return variableValues(storage, joined, boundsOf(count, joined.length, (index) => lengths[index]), 0);
   }
   if (encoding === "DELTA_BINARY_PACKED" && (storage.width === 4 || storage.width === 8)) {
     const integers = unpackDeltas(cursor, storage.width === 4 ? new Int32Array(count) : new BigInt64Array(count));
     return fixedValues(storage, new Uint8Array(integers.buffer), count);
   }
   if (encoding === "RLE" && storage.scalar.type.kind === "boolean") {
-    const flags = unpackRuns(cursor.prefixed(), 1, new Uint8Array(count));
+    const flags = unpackHybrid(cursor.prefixed(), 1, new Uint8Array(count));
     return (index) => flags[index] === 1;
   }
   if ((encoding === "RLE_DICTIONARY" || encoding === "PLAIN_DICTIONARY") && dictionary !== undefined) {
     const width = cursor.byte();
-    const indexes = unpackRuns(cursor.rest(), width, new Int32Array(count));
+    const indexes = unpackHybrid(cursor.remaining(), width, new Int32Array(count));
     return (index) => dictionary(indexes[index]);
   }
   throw new Error(`a page has the encoding ${encoding}, which does not fit it`);

@@ -5,7 +5,7 @@ import type { Cell } from "../../schema/types.ts";
 import { type CellAt, memoized, type MemoryBudget } from "../columnar.ts";
 import { decompress } from "../decompress.ts";
 import { type RandomAccess, viewOf } from "../input.ts";
-import { decodeValues, PageCursor, type Storage, unpackRuns } from "./encodings.ts";
+import { decodeValues, PageCursor, type Storage, unpackHybrid } from "./encodings.ts";
 import { type ColumnMetaData, type PageHeader, parquetHeader } from "./lib.ts";
 import { thriftLength } from "./thrift.ts";
 
@@ -26,7 +26,7 @@ export interface Leaf extends Storage {
 
 function levels(bytes: Uint8Array, max: number, count: number): Uint8Array {
   if (max === 0) return NO_LEVELS;
-  const result = unpackRuns(bytes, 32 - Math.clz32(max), new Uint8Array(count));
+  const result = unpackHybrid(bytes, 32 - Math.clz32(max), new Uint8Array(count));
   for (let index = 0; index < count; index++) if (result[index] > max) throw new RangeError("a level is too high");
   return result;
 }
@@ -138,7 +138,8 @@ export class LeafReader {
       this.#dictionary = memoized(count, decodeValues(this.leaf, { encoding: "PLAIN", bytes, count }, hold));
       return;
     }
-    if ((this.#entriesLeft -= count) < 0) throw new RangeError("a column has too many values");
+    this.#entriesLeft -= count;
+    if (this.#entriesLeft < 0) throw new RangeError("a column has too many values");
     const { encoding } = page;
     const bytes = this.#readLevels(header, stored, count);
     const { definitionMax } = this.leaf;
@@ -146,7 +147,8 @@ export class LeafReader {
     for (const level of this.#definitions) if (level !== definitionMax) present--;
     this.#values = decodeValues(this.leaf, { encoding, bytes, count: present, dictionary: this.#dictionary }, hold);
     this.#count = count;
-    this.#entry = this.#value = 0;
+    this.#entry = 0;
+    this.#value = 0;
   }
 
   /**
@@ -176,7 +178,7 @@ export class LeafReader {
       this.#repetitions = levels(cursor.take(second!.repetition_levels_byte_length), repetitionMax, count);
       this.#definitions = levels(cursor.take(second!.definition_levels_byte_length), definitionMax, count);
       const valueBytes = size - cursor.at;
-      return decompress(second!.is_compressed ? this.#codec : "UNCOMPRESSED", cursor.rest(), valueBytes);
+      return decompress(second!.is_compressed ? this.#codec : "UNCOMPRESSED", cursor.remaining(), valueBytes);
     }
     const cursor = new PageCursor(decompress(this.#codec, stored, size));
     const read = (max: number, encoding: string): Uint8Array => {
@@ -185,6 +187,6 @@ export class LeafReader {
     };
     this.#repetitions = read(repetitionMax, first.repetition_level_encoding);
     this.#definitions = read(definitionMax, first.definition_level_encoding);
-    return cursor.rest();
+    return cursor.remaining();
   }
 }

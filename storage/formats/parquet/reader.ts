@@ -2,12 +2,9 @@
 // floats and holds a whole row group, so pages are decoded here.
 import { toByteString } from "../../byte_string.ts";
 import { MIB } from "../../limits.ts";
-import { Batch, type Vector } from "../../schema/batch.ts";
-import type { Column } from "../../schema/types.ts";
-import { cellConverter, sharesCells } from "../../schema/widen.ts";
-import { SOURCE_LIMITS, type UnpackLimits } from "../chunks.ts";
-import { type CellAt, type Columnar, damaged, MemoryBudget, type Part, readFields } from "../columnar.ts";
-import { memoryAccess, type RandomAccess, viewOf } from "../input.ts";
+import type { UnpackLimits } from "../chunks.ts";
+import { type CellAt, type Columnar, damaged, MemoryBudget, type Part } from "../columnar.ts";
+import { type RandomAccess, viewOf } from "../input.ts";
 import { type FileMetaData, parquetMetadata } from "./lib.ts";
 import { isFlat, nestedCells } from "./nested.ts";
 import { type Leaf, LeafReader } from "./pages.ts";
@@ -58,7 +55,7 @@ function* rowGroups(
 }
 
 /** Reads the footer. */
-export function openParquet(file: RandomAccess, limits: UnpackLimits = SOURCE_LIMITS): Columnar {
+export function openParquet(file: RandomAccess, limits: UnpackLimits): Columnar {
   try {
     const metadata = readFooter(file);
     const { fields, leafCount } = readFieldTree(metadata.schema);
@@ -73,7 +70,6 @@ export function openParquet(file: RandomAccess, limits: UnpackLimits = SOURCE_LI
         name: field.element.name,
         type: field.leaves && (isFlat(field) ? field.leaves[0].scalar.type : { kind: "json" }),
         nullable: field.element.repetition_type === "OPTIONAL",
-        id: field.element.field_id,
       })),
       parts: (chosen) =>
         rowGroups(file, metadata, chosen.map((index) => fields[index]), new MemoryBudget(limits, "pages")),
@@ -81,27 +77,5 @@ export function openParquet(file: RandomAccess, limits: UnpackLimits = SOURCE_LI
     };
   } catch (error) {
     throw damaged("Parquet", error);
-  }
-}
-
-function asColumn({ name, type, nullable }: Column, vector: Vector | undefined, length: number): Vector {
-  if (vector === undefined) return { name, type, nullable, cells: new Array(length).fill(null) };
-  if (sharesCells(vector.type, type)) return { name, type, nullable, cells: vector.cells };
-  const convert = cellConverter(vector.type, type);
-  return { name, type, nullable, cells: Array.from(vector.cells, (cell) => cell === null ? null : convert(cell)) };
-}
-
-/** Reads `columns`, in their order and types, matching their ids to field ids. One that the file lacks is all null. */
-export async function* readParquetById(
-  file: Uint8Array | RandomAccess,
-  columns: readonly Column[],
-): AsyncGenerator<Batch> {
-  const source = openParquet(file instanceof Uint8Array ? memoryAccess(file) : file);
-  const chosen = columns
-    .map(({ id, name }) => ({ name, index: source.fields.findIndex((field) => field.id === id) }))
-    .filter(({ index }) => index >= 0);
-  for await (const { rows } of readFields(source, chosen)) {
-    const vectors = new Map((rows as Batch).vectors.map((vector) => [vector.name, vector]));
-    yield new Batch(rows.length, columns.map((column) => asColumn(column, vectors.get(column.name), rows.length)));
   }
 }

@@ -1,4 +1,4 @@
-// A dry run over Parquet's Thrift metadata. hyparquet allocates by the counts that it reads, so this goes first.
+// A first pass over Parquet's Thrift metadata. hyparquet allocates by the counts that it reads, so this goes first.
 import { PageCursor } from "./encodings.ts";
 
 // Types of Thrift's compact protocol.
