@@ -1,7 +1,6 @@
 // Where a log table's trimmed rows are found. The snapshot that the record names has them by construction. A record out
 // of a backup or an old copy of KV may name one that has expired, and the folder's newest then stands in. That one has
 // had a history of its own since, so each row and column that is taken from it is first proved to be there.
-import { FreshetError } from "../../storage/errors.ts";
 import {
   type GroupTest,
   readColumnIds,
@@ -10,7 +9,7 @@ import {
 } from "../../storage/formats/parquet/lake_file.ts";
 import { endOffset, LakeContents, type LogFile } from "../../storage/lake/contents.ts";
 import { hintedMetadata, nameInUrl, versionOf } from "../../storage/lake/names.ts";
-import type { TableFolder } from "../../storage/lake/object_store.ts";
+import { MissingFromLake, type TableFolder } from "../../storage/lake/object_store.ts";
 import { rowsKeptSince } from "../../storage/lake/table_json.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import { parseCursor } from "../feed/cursor.ts";
@@ -116,9 +115,8 @@ export class Archive {
   }
 }
 
-function lacking(folder: TableFolder, fault: string): FreshetError {
-  return new FreshetError(
-    "corrupt",
+function lacking(folder: TableFolder, fault: string): MissingFromLake {
+  return new MissingFromLake(
     `The lake folder ${folder.url} ${fault}, and the snapshot that this database knows is gone. ` +
       "Use a copy of the lake from the time of this database's backup.",
   );

@@ -1,8 +1,8 @@
 // Reads the rows that retention has trimmed from a log bucket back out of the lake.
-import { hasCode } from "../../storage/errors.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import { endOffset } from "../../storage/lake/contents.ts";
 import { mayMatch, type Metrics } from "../../storage/lake/metrics.ts";
+import { MissingFromLake } from "../../storage/lake/object_store.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { ColdRequest } from "../read/scan.ts";
@@ -70,7 +70,7 @@ export async function* readCold(
       return last !== undefined && endOffset(last) >= request.toOffset;
     } catch (error) {
       // A slow scan outlives files that were compacted. The same rows are at the same offsets in their successors.
-      if (!hasCode(error, "corrupt")) throw error;
+      if (!(error instanceof MissingFromLake)) throw error;
       const { versionstamp } = check;
       ({ record, check } = await readRecord(state));
       const hasMoved = check.versionstamp !== versionstamp;

@@ -123,7 +123,8 @@ export class KeyedSink implements Sink {
     stretch.clear();
     this.#stretchBytes = 0;
     for (const { file, position } of await index.find(keys.filter((_, at) => changes[at].replaces))) {
-      if (!this.#deleted.get(file)?.push(position)) this.#deleted.set(file, [position]);
+      if (!this.#deleted.has(file)) this.#deleted.set(file, []);
+      this.#deleted.get(file)!.push(position);
       this.#deletedRows++;
     }
     await index.add({ keys, values: await this.#writeRows(changes) });

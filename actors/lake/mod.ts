@@ -1,9 +1,9 @@
 // Joins the lake to the engine. It is loaded only when a table has a lake.
-import { expired, FreshetError, hasCode } from "../../storage/errors.ts";
+import { expired, FreshetError } from "../../storage/errors.ts";
 import type { Host } from "../../storage/host.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import { hintedMetadata } from "../../storage/lake/names.ts";
-import type { ObjectStore } from "../../storage/lake/object_store.ts";
+import { MissingFromLake, type ObjectStore } from "../../storage/lake/object_store.ts";
 import { openStore } from "../../storage/lake/open_store.ts";
 import { GROUP_ROWS_MAX } from "../../storage/lake/parquet_out.ts";
 import type { Pause } from "../../storage/lake/row_groups.ts";
@@ -113,7 +113,7 @@ export class IcebergLake implements Lake {
         return { location: isNumbered ? shown! : record.metadataLocation, json };
       } catch (error) {
         // It may have been replaced and swept just now.
-        if (!hasCode(error, "corrupt") || missing === record.metadata) throw error;
+        if (!(error instanceof MissingFromLake) || missing === record.metadata) throw error;
         missing = record.metadata;
       }
     }

@@ -1,4 +1,5 @@
 // The data files that a draft is filling, one for each log bucket or keyed partition, under one bound on memory.
+import { assert } from "../../storage/errors.ts";
 import type { Origin } from "../../storage/lake/names.ts";
 import { inParallel } from "../../storage/lake/object_store.ts";
 import { ParquetBuilder } from "../../storage/lake/parquet_out.ts";
@@ -57,8 +58,8 @@ export class OpenFiles {
     return this.#files.get(group);
   }
 
-  /** The group must have no open file. */
   open(group: string, partition: LakePartition, origin: Origin): OpenFile {
+    assert(!this.#files.has(group), "a lake file would replace an open one");
     const file = { origin, partition, builder: new ParquetBuilder(this.draft.metadata.columns, this.draft.site.pause) };
     this.#files.set(group, file);
     this.#columnsOpened += this.#columnsOfFile;

@@ -1,5 +1,6 @@
 // Shows a committed version to readers that come by path: its numbered metadata file, then the hint. Java's readers look
 // past the hint for a higher number, so a numbered file is written only once its version is committed.
+// Whoever publishes a version writes the same bytes, and the next step of tiering finishes what a crash left undone.
 import { Buffer } from "node:buffer";
 import { hintedMetadata, VERSION_HINT } from "../../storage/lake/names.ts";
 import type { TableFolder } from "../../storage/lake/object_store.ts";

@@ -1,9 +1,10 @@
 // Starts tiering again from an opening snapshot, when the stored cursor has expired or the lake and KV have parted:
 // after a restore, a move or a loss of the folder. KV has all of a primary-key table, so that is simply written again.
 // A log table's trimmed rows are only in the lake, and are carried over.
-import { FreshetError, hasCode } from "../../storage/errors.ts";
+import { hasCode } from "../../storage/errors.ts";
 import { endOffset, type LogFile } from "../../storage/lake/contents.ts";
 import { versionOf } from "../../storage/lake/names.ts";
+import { MissingFromLake } from "../../storage/lake/object_store.ts";
 import { Archive } from "./archive.ts";
 import { LakeDraft } from "./draft.ts";
 import { OpenFiles } from "./open_files.ts";
@@ -20,6 +21,11 @@ export interface Start {
   readonly draft: LakeDraft;
   /** For each log bucket whose files the draft has added, the offset after their last row. */
   readonly ends?: Map<string, number>;
+}
+
+/** The rows of a damaged file are as lost as those of a missing one, and `START_OVER` is the way past both. */
+function isLoss(error: unknown): boolean {
+  return hasCode(error, "corrupt");
 }
 
 /** Changes were missed. A log table keeps its buckets' files, and the snapshot adds what comes after them. */
@@ -56,19 +62,17 @@ export async function afterParting(
       readable = archive;
       return await rebuild.carryOver(archive, false);
     } catch (error) {
-      if (!hasCode(error, "corrupt")) throw error;
+      if (!isLoss(error)) throw error;
       cause = error;
     }
   }
   if (await head.folder.has(START_OVER)) {
     return readable ? await rebuild.carryOver(readable, true) : { draft: await rebuild.draft() };
   }
-  throw new FreshetError(
-    "corrupt",
+  throw new MissingFromLake(
     `Cannot tier ${JSON.stringify(head.state.metadata.name)}: the rows that retention has trimmed are not all in ` +
       `${site.folder(record.folder).url}. ${(cause as Error).message} To go on without the rows that cannot be ` +
       `found, create the file ${head.folder.urlOf(START_OVER)}.`,
-    {},
     { cause },
   );
 }
@@ -96,7 +100,7 @@ class Rebuild {
     const ends = new Map<string, number>();
     const toRewrite: LogFile[] = [];
     const unlessLost = (error: unknown): void => {
-      if (!lenient || !hasCode(error, "corrupt")) throw error;
+      if (!lenient || !isLoss(error)) throw error;
     };
     for (const [shard, start] of this.starts) {
       if (!lenient) archive.checkHas(shard, 0, start);

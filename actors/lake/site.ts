@@ -1,4 +1,5 @@
 // One table's place in the lake, as one instance sees it, and the committed state that every step starts from.
+import { assert } from "../../storage/errors.ts";
 import { randomId } from "../../storage/host.ts";
 import { LakeContents } from "../../storage/lake/contents.ts";
 import { VERSION_HINT } from "../../storage/lake/names.ts";
@@ -82,7 +83,9 @@ export class Site {
   }
 
   /** Writes the metadata file that `record` names, if it is new, and makes `record` the table's unless it lost a race. */
-  async commit({ state, check, folder }: LakeHead, record: LakeRecord, json?: TableJson): Promise<boolean> {
+  async commit(head: LakeHead, record: LakeRecord, json?: TableJson): Promise<boolean> {
+    const { state, check, folder } = head;
+    assert(!json || record.version > (head.record?.version ?? 0), "a lake's version does not rise");
     if (json) await folder.write(record.metadata, new TextEncoder().encode(JSON.stringify(json)));
     if (!await commitRecord(this.actor, state, check, record)) return false;
     if (json) await publish(this.actor, state, folder, record);

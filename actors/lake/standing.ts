@@ -6,7 +6,7 @@ import type { LakeHead } from "./site.ts";
 
 type Standing =
   /** The folder is at the record's version. Its hint may be late in showing that. */
-  | "level"
+  | "published"
   /** The same, but that version has no numbered metadata file yet. */
   | "unpublished"
   /** The record's version is not there: the table was restored, or its folder was moved or lost. */
@@ -21,7 +21,7 @@ export async function standingOf({ folder, hinted }: LakeHead, record: LakeRecor
   const own = await folder.readIfThere(record.metadata);
   if (!own) return "lost";
   const numbered = await numberedFile(folder, record.version, own);
-  if (numbered === "ours") return "level";
+  if (numbered === "ours") return "published";
   if (numbered === "missing") return "unpublished";
   // Damage to our own file must be reported, and not taken for another's work.
   folder.decoding(record.metadata, () => JSON.parse(new TextDecoder().decode(own)));

@@ -1,6 +1,8 @@
-// Brings one table's lake up to date. Every step starts from KV and ends in one checked commit, so it is safe to kill
-// and safe to race: a loser has only written orphans.
-import { hasCode } from "../../storage/errors.ts";
+// Brings one table's lake up to date, in steps: a round, a compaction or a sweep. A step reads the lake's KV record,
+// writes files under names that no other attempt has, and ends in one commit that checks the record. The cursor moves
+// in the commit that names the files, so each change is in the lake once, and retention trims only behind that cursor.
+// A step that is killed or loses a race has written only orphans, which a later sweep deletes.
+import { MissingFromLake } from "../../storage/lake/object_store.ts";
 import { compact } from "./compaction.ts";
 import { isPublished, publish } from "./publish.ts";
 import { readRecord } from "./record.ts";
@@ -25,7 +27,7 @@ async function rebuild(site: Site, source: ChangeSource, path: string): Promise<
   return await tierRound(site, head, source, true);
 }
 
-/** Does a step, and returns the next one, or nothing if the lake is level. */
+/** Does a step, and returns the next one, or nothing if the lake has caught up. */
 async function advance(site: Site, head: LakeHead, source: ChangeSource, step: Step): Promise<Step | undefined> {
   const { record, state, folder, hinted } = head;
   if (!state.metadata.lake) return undefined;
@@ -53,23 +55,23 @@ async function advance(site: Site, head: LakeHead, source: ChangeSource, step: S
   return step === "tidy" ? "round" : busy ? "last tidy" : undefined;
 }
 
-/** Returns whether the lake is level: it has every change from before the call, and needs no compaction or sweep. */
+/** Returns whether the lake has caught up: it has every change from before the call, and needs no compaction or sweep. */
 export async function tierTable(site: Site, source: ChangeSource): Promise<boolean> {
   let firstVersion: number | undefined;
   for (let step: Step | undefined = "round", steps = 0; step; steps++) {
     const head = await site.head();
     const version = head.record?.version;
     if (steps === 0) firstVersion = version;
-    // A pass whose round had nothing to commit has done no work yet, and could otherwise never find the lake level.
+    // A pass whose round had nothing to commit has done no work yet, and could otherwise never find the lake caught up.
     const owed = steps === 1 && version !== undefined && (version === firstVersion || version % TIDY_EVERY === 0);
     if (steps > 0 && !owed && source.spent()) return false;
     try {
       step = await advance(site, head, source, step);
     } catch (error) {
-      // A file that is gone is no damage if another instance has moved on and swept it.
-      if (!hasCode(error, "corrupt") || (await readRecord(head.state)).check.versionstamp === head.check.versionstamp) {
-        throw error;
-      }
+      if (!(error instanceof MissingFromLake)) throw error;
+      // If the record has moved, another instance has replaced the file and swept it.
+      const { check } = await readRecord(head.state);
+      if (check.versionstamp === head.check.versionstamp) throw error;
     }
   }
   return true;

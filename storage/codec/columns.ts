@@ -1,7 +1,7 @@
 // Column batches. Each column is compressed alone and found through a directory, so reading one leaves the others be.
 // A batch names its columns by id and says how each is laid out, so it can be repacked with no schema.
 import { toByteString, toUtf8 } from "../byte_string.ts";
-import { corrupt } from "../errors.ts";
+import { assert, corrupt } from "../errors.ts";
 import type { Cell, ColumnType, Integer } from "../schema/types.ts";
 import { ByteReader, type ByteWriter, Scratch } from "./bytes.ts";
 import { compress, COMPRESSED, CompressionEstimate, decompress, STORED } from "./compression.ts";
@@ -132,6 +132,7 @@ export function encodeColumns(
   const directory = directoryScratch.take().count(length).count(columns.length);
   let plainBytes = 0;
   for (const column of columns) {
+    assert(column.cells.length === length, "a column and its batch differ in length");
     const start = out.length;
     const fullBytes = writeColumn(out, column);
     const size = out.length - start;
@@ -140,6 +141,7 @@ export function encodeColumns(
     plainBytes += Math.max(size, fullBytes);
   }
   directory.count(plainBytes);
+  assert(directory.length <= 0xffff, "a batch's directory is too long");
   // The directory goes last, with its length after it, because its numbers are known only now.
   out.raw(directory.view()).byte(directory.length & 255).byte(directory.length >> 8);
   return { bytes: out.view(), plainBytes };

@@ -1,7 +1,7 @@
 // A primary-key table's stored values. A row is its schema id plus one, a bit for each nullable column, then the cells
 // that are not null. The empty string is a tombstone, and a leading zero marks a versioned one.
 import type { ByteString } from "../byte_string.ts";
-import { corrupt } from "../errors.ts";
+import { assert, corrupt } from "../errors.ts";
 import type { Cell, Column, Integer, Schema } from "../schema/types.ts";
 import { ByteReader, ByteWriter, Scratch } from "./bytes.ts";
 import { Layout, layoutOf } from "./columns.ts";
@@ -74,8 +74,10 @@ export class RowEncoder {
     for (let index = 0; index < layouts.length; index++) {
       const cell = cells[index];
       const layout = layouts[index];
-      if (cell === null) out.bytes[nullsAt + (nullBits[index] >> 3)] |= 1 << (nullBits[index] & 7);
-      else if (layout === Layout.text) out.text(cell as string);
+      if (cell === null) {
+        assert(nullBits[index] >= 0, "a required column is null");
+        out.bytes[nullsAt + (nullBits[index] >> 3)] |= 1 << (nullBits[index] & 7);
+      } else if (layout === Layout.text) out.text(cell as string);
       else if (layout === Layout.integer) out.integer(cell as Integer);
       else if (layout === Layout.int32) out.int32(cell as number);
       else if (layout === Layout.float64) out.float64(cell as number);

@@ -1,4 +1,6 @@
-// A local file syncs once for each commit, one at a time. Commits that are waiting anyway go as one.
+// A local file syncs once for each commit, one at a time, so commits that are waiting anyway go as one. No commit in a
+// group writes a key that another checks, so the group does what they would have done one after another. If it lands,
+// all did. If it is refused, none did, and each tries alone. An unknown outcome is unknown to all of them.
 import { type Commit, type CommitOutcome, CommitSize, VALUE_BYTES_MAX } from "./commit.ts";
 
 /** A local KV's own limit. */
@@ -54,7 +56,9 @@ export class CommitFolder {
       checks += commit.checks!.length;
       stampedBytes += commit.stamped?.value.length ?? 0;
       const full = size.addCommit(commit).full || checks > CHECKS_MAX || stampedBytes > VALUE_BYTES_MAX;
-      const clashes = owned.size === owned.add(commit.checks![0].key.join()).size;
+      const key = commit.checks![0].key.join();
+      const clashes = owned.has(key);
+      owned.add(key);
       return index > 0 && (full || clashes);
     });
     return misfit < 0 ? this.#waiting.length : misfit;

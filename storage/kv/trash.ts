@@ -1,4 +1,7 @@
-// The commit that makes data unreachable also notes it here. The sweeper deletes it once its grace period is over.
+// Deleting data that readers may still be using. The commit that makes data unreachable also writes a trash record, so
+// a crash can neither leak the data nor condemn what is still in use. The sweeper deletes it after a grace period, and
+// the record last, so a sweep that is killed is done again. A reader that outlasts the period finds its data missing,
+// and never other data in its place, since blob ids are not reused.
 import type { ByteString } from "../byte_string.ts";
 import { randomId } from "../host.ts";
 import type { BlobRef, Blobs } from "./blobs.ts";

@@ -1,4 +1,5 @@
 // The files of one snapshot, and how the next snapshot's manifests follow from them.
+import { assert } from "../errors.ts";
 import type { PartitionSpec } from "../schema/partition_spec.ts";
 import type { IcebergSchema } from "./iceberg_types.ts";
 import {
@@ -28,6 +29,10 @@ export type LogFile = LakeFile & { readonly origin: { readonly shard: string; re
 
 export function endOffset({ origin, rows }: LogFile): number {
   return origin.firstOffset + rows;
+}
+
+export function rowsIn(files: readonly LakeFile[]): number {
+  return files.reduce((sum, { rows }) => sum + rows, 0);
 }
 
 export class LakeContents {
@@ -78,7 +83,7 @@ export class LakeContents {
   }
 
   deletedRows({ name }: LakeFile): number {
-    return (this.deletesOf.get(name) ?? []).reduce((sum, { rows }) => sum + rows, 0);
+    return rowsIn(this.deletesOf.get(name) ?? []);
   }
 }
 
@@ -110,6 +115,18 @@ function toRewrite(
     files += manifest.files.length;
   }
   return chosen;
+}
+
+/** Readers would take a snapshot that breaks these, and give wrong rows. */
+function assertSound(contents: LakeContents): void {
+  for (const files of contents.byShard.values()) {
+    const areApart = files.every((file, at) => at === 0 || endOffset(files[at - 1]) <= file.origin.firstOffset);
+    assert(areApart, "two lake files hold one offset");
+  }
+  const rowsOf = new Map(contents.files.map(({ name, rows }) => [name, rows]));
+  for (const [target, deletes] of contents.deletesOf) {
+    assert(rowsIn(deletes) <= (rowsOf.get(target!) ?? 0), "the lake deletes rows that it does not have");
+  }
 }
 
 /** Writes the manifests and the manifest list of the snapshot that follows `base`. */
@@ -149,6 +166,7 @@ export async function writeContents(
     return { ...manifestRef({ name, bytes: bytes.length, sequence }, shape, entries), files, outdated: false };
   });
   const contents = new LakeContents(namer.manifestList(), [...written, ...kept]);
+  assertSound(contents);
   await folder.write(contents.list, encodeManifestList(edit, contents.manifests, urlOf));
   return contents;
 }

@@ -28,8 +28,11 @@ export function storeUnavailable(action: string, url: string, cause: unknown): F
   return new FreshetError("unavailable", message, {}, { cause });
 }
 
-function damagedFile(url: string, fault: string): FreshetError {
-  return new FreshetError("corrupt", `The lake file ${url} ${fault}. Put it back from a copy of the lake.`);
+/** What a record names is not in the lake. That is `corrupt`, unless a newer record shows that it was swept. */
+export class MissingFromLake extends FreshetError {
+  constructor(message: string, options?: ErrorOptions) {
+    super("corrupt", message, {}, options);
+  }
 }
 
 /** One table's folder in a store. Every file that it is asked to read must be there, and whole. */
@@ -45,9 +48,11 @@ export class TableFolder {
   }
 
   async read(name: string, range?: ByteRange): Promise<Uint8Array> {
-    const bytes = await this.store.get(`${this.path}/${name}`, range);
-    if (bytes === null) throw damagedFile(this.urlOf(name), "is missing");
-    if (range && bytes.length !== range.end - range.start) throw damagedFile(this.urlOf(name), "is cut short");
+    const bytes = await this.readIfThere(name, range);
+    if (bytes === null) throw new MissingFromLake(this.#fault(name, "is missing"));
+    if (range && bytes.length !== range.end - range.start) {
+      throw new FreshetError("corrupt", this.#fault(name, "is cut short"));
+    }
     return bytes;
   }
 
@@ -61,16 +66,20 @@ export class TableFolder {
     try {
       return parse();
     } catch (error) {
-      throw damagedFile(this.urlOf(name), `is damaged (${(error as Error).message})`);
+      throw new FreshetError("corrupt", this.#fault(name, `is damaged (${(error as Error).message})`));
     }
   }
 
-  readIfThere(name: string): Promise<Uint8Array | null> {
-    return this.store.get(`${this.path}/${name}`);
+  #fault(name: string, fault: string): string {
+    return `The lake file ${this.urlOf(name)} ${fault}. Put it back from a copy of the lake.`;
+  }
+
+  readIfThere(name: string, range?: ByteRange): Promise<Uint8Array | null> {
+    return this.store.get(`${this.path}/${name}`, range);
   }
 
   async has(name: string): Promise<boolean> {
-    return await this.store.get(`${this.path}/${name}`, { start: 0, end: 1 }) !== null;
+    return await this.readIfThere(name, { start: 0, end: 1 }) !== null;
   }
 
   write(name: string, bytes: Uint8Array): Promise<void> {

@@ -1,4 +1,5 @@
 // Files of position deletes. Each belongs to one data file, and goes when that does.
+import { assert } from "../errors.ts";
 import type { Column } from "../schema/types.ts";
 import { GROUP_ROWS_MAX, ParquetBuilder, type ParquetFile } from "./parquet_out.ts";
 import type { Pause } from "./row_groups.ts";
@@ -12,6 +13,7 @@ export async function buildDeletes(
   pause: Pause,
 ): Promise<ParquetFile> {
   const sorted = Uint32Array.from(positions).sort();
+  assert(sorted.every((position, at) => position !== sorted[at - 1]), "the lake deletes a row twice");
   const builder = new ParquetBuilder([FILE_PATH, POSITION], pause);
   const urls = new Array<string>(Math.min(sorted.length, GROUP_ROWS_MAX)).fill(targetUrl);
   for (let start = 0; start < sorted.length; start += urls.length) {

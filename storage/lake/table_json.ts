@@ -1,7 +1,7 @@
 // Iceberg's table metadata file, format version 2.
 import type { Host } from "../host.ts";
 import type { PartitionSpec } from "../schema/partition_spec.ts";
-import type { LakeContents } from "./contents.ts";
+import { type LakeContents, rowsIn } from "./contents.ts";
 import { type IcebergSchema, type IcebergSpec, icebergSpec } from "./iceberg_types.ts";
 import type { LakeFile } from "./manifest.ts";
 
@@ -132,13 +132,12 @@ export function withoutSnapshotsBefore(base: TableJson, sequence: number, host: 
 function counts(prefix: "added" | "removed" | "total", files: readonly LakeFile[]): [string, string][] {
   const data = files.filter(({ target }) => !target);
   const deletes = files.filter(({ target }) => target);
-  const rows = (some: readonly LakeFile[]): number => some.reduce((sum, file) => sum + file.rows, 0);
   const dataPrefix = prefix === "removed" ? "deleted" : prefix;
   return Object.entries({
     [`${dataPrefix}-data-files`]: data.length,
-    [`${dataPrefix}-records`]: rows(data),
+    [`${dataPrefix}-records`]: rowsIn(data),
     [`${prefix}-delete-files`]: deletes.length,
-    [`${prefix}-position-deletes`]: rows(deletes),
+    [`${prefix}-position-deletes`]: rowsIn(deletes),
     [`${prefix}-files-size`]: files.reduce((sum, file) => sum + file.bytes, 0),
   }).filter(([, count]) => prefix === "total" || count > 0).map(([name, count]) => [name, String(count)]);
 }

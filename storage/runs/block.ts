@@ -3,6 +3,7 @@
 // A value ends where the next key starts.
 import { Buffer } from "node:buffer";
 import { type ByteString, copyInto } from "../byte_string.ts";
+import { assert } from "../errors.ts";
 import { bloomHashAt } from "./bloom.ts";
 
 /** Blocks stay outside the script heap, which V8 lets grow to several times what it holds. */
@@ -29,14 +30,12 @@ function tagOf(hash: number): number {
   return hash >>> 22;
 }
 
-/**
- * Every pair but the last must end within the first 32 KiB, and no key may be longer than that. Each key's `bloomHash`
- * is added to `hashes`.
- */
+/** Each key's `bloomHash` is added to `hashes`. */
 export function encodeBlock({ keys, values }: Pairs, start: number, end: number, hashes: number[]): Block {
   const parts: ByteString[] = [];
   for (let index = start; index < end; index++) parts.push(keys[index], values[index]);
   const text = parts.join("");
+  assert(text.length - values[end - 1].length <= 0xffff, "a block's offsets do not fit 16 bits");
   const count = end - start;
   const block = Buffer.allocUnsafeSlow(text.length + count * PAIR_OVERHEAD_BYTES + 2);
   copyInto(block, 0, text);

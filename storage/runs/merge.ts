@@ -1,5 +1,6 @@
 // Merging sorted sources, and choosing which runs to merge.
 import type { ByteString } from "../byte_string.ts";
+import { assert } from "../errors.ts";
 import { countBelow, type Pairs } from "./block.ts";
 import type { RunRef } from "./run_index.ts";
 
@@ -64,13 +65,19 @@ class MergeInput {
 /** Merges sources that are each in key order. Where several have a key, the first of them wins. */
 export async function* mergeSorted(sources: readonly PairSource[]): AsyncGenerator<Pairs> {
   if (sources.length === 1) return yield* sources[0];
-  for (let lanes = sources.map((source) => new MergeInput(source));;) {
+  let lanes = sources.map((source) => new MergeInput(source));
+  let lastKey: ByteString | undefined;
+  while (true) {
     await Promise.all(lanes.filter((lane) => lane.empty).map((lane) => lane.fill()));
     lanes = lanes.filter((lane) => !lane.empty);
     if (lanes.length === 0) return;
     // Every source has shown all its keys up to the lowest of their last ones.
     const bound = lanes.map((lane) => lane.pairs.keys.at(-1)!).reduce((low, key) => key < low ? key : low);
-    yield mergeAll(lanes.filter((lane) => lane.pairs.keys[lane.at] <= bound).map((lane) => lane.takeThrough(bound)));
+    const due = lanes.filter((lane) => lane.pairs.keys[lane.at] <= bound);
+    const merged = mergeAll(due.map((lane) => lane.takeThrough(bound)));
+    assert(lastKey === undefined || lastKey < merged.keys[0], "a merge's keys do not rise");
+    lastKey = bound;
+    yield merged;
   }
 }
 

@@ -1,10 +1,12 @@
 // Writes sorted pairs as a run.
 import { detached } from "../byte_string.ts";
+import { assert } from "../errors.ts";
 import { collectIfWorthwhile } from "../garbage.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
 import { blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { buildBloom } from "./bloom.ts";
 import type { Cache, Slot } from "./cache.ts";
+import type { PairSource } from "./merge.ts";
 import { addChild, emptyIndex, encodeIndex, indexBytes, type IndexPage, type Root, type RunRef } from "./run_index.ts";
 
 const PAGE_BLOCKS_MAX = 128;
@@ -25,7 +27,7 @@ export class RunWriter {
   readonly #id: string;
   readonly #root: Root = emptyIndex();
   #page: IndexPage = emptyIndex();
-  /** Pairs that do not fill a block yet. */
+  /** The block that is not full yet. It has the last key written, which the next must be above. */
   #left: Pairs = { keys: [], values: [] };
   #pageKeyBytes = 0;
   #hashes: number[] = [];
@@ -37,12 +39,13 @@ export class RunWriter {
     this.#id = stage.newBlobId();
   }
 
-  /** Keys must rise, from one call to the next too. */
   async write(more: Pairs): Promise<void> {
+    assert(more.keys.length === more.values.length, "a run's keys and values differ in number");
     const keys = this.#left.keys.concat(more.keys);
     const values = this.#left.values.concat(more.values);
     let start = 0;
     for (let end = 0, bytes = 0; end < keys.length; end++) {
+      assert(end === 0 || keys[end - 1] < keys[end], "a run's keys do not rise");
       const size = keys[end].length + values[end].length + PAIR_OVERHEAD_BYTES;
       if (end > start && bytes + size > this.options.blockBytes) {
         this.#addBlock({ keys, values }, start, end);
@@ -106,7 +109,7 @@ export class RunWriter {
 /** Adds a run to `stage`. There is none if `source`, whose keys must rise, is empty. */
 export async function writeRun(
   stage: RunSink,
-  source: AsyncIterable<Pairs> | Iterable<Pairs>,
+  source: PairSource,
   options: RunOptions,
 ): Promise<RunRef | undefined> {
   const writer = new RunWriter(stage, options);

@@ -15,3 +15,8 @@ export async function failure(code: string, action: () => unknown): Promise<Fres
   }
   assert.fail(`expected ${code}, but the call succeeded`);
 }
+
+/** Expects `action` to fail the assertion whose words match `pattern`. */
+export async function bug(pattern: RegExp, action: () => unknown): Promise<void> {
+  assert.match((await failure("internal", action)).message, pattern);
+}
