@@ -144,6 +144,7 @@ export function createHandler(db: Database, options: HandlerOptions = {}): Handl
   const api = new Api({ db, authenticator, bodies, uploads, waits, log }, basePathOf(options));
   for (const add of ROUTES) add(api);
   const { app } = api;
+  // Hono would answer a failure itself. It goes on to the one `catch` below.
   app.onError((error) => Promise.reject(error));
   app.notFound(async (context) => {
     await authenticator.identify(context.req.raw);
