@@ -64,6 +64,7 @@ export function defaultTuning(memoryBytes: number, local = false): Tuning {
 /** What has happened since the instance started. */
 export class Counters {
   rowsWritten = 0;
+  writesUnderWay = 0;
   rowsRead = 0;
   batchesOpened = 0;
   batchesCommitted = 0;
@@ -91,7 +92,7 @@ export interface Context {
   readonly tuning: Tuning;
   readonly counters: Counters;
   /** Where large work of each kind waits until there is memory for it. */
-  readonly rooms: Readonly<Record<"packedShares" | "lookups" | "feedPages" | "loads", Room>>;
+  readonly rooms: Readonly<Record<"writes" | "packedShares" | "lookups" | "feedPages" | "loads", Room>>;
   /** The scans of primary-key tables under way. Weak, because a caller may drop one without ending it. */
   readonly scans: Set<WeakRef<object>>;
 }
@@ -99,6 +100,7 @@ export interface Context {
 export function newContext(store: Store, tuning: Tuning): Context {
   const { host } = store;
   const rooms = {
+    writes: new Room(tuning.queueBytes),
     packedShares: new Room(2 * tuning.sliceBytes),
     // The largest lookup, and smaller ones beside it.
     lookups: new Room(BODY_BYTES_MAX + 16 * MIB),

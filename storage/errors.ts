@@ -84,6 +84,17 @@ export function hasCode(error: unknown, code: ErrorCode): error is FreshetError 
   return error instanceof FreshetError && error.code === code;
 }
 
+/** The error, as one about that row of a call. */
+export function atRow(error: unknown, row: number): unknown {
+  return error instanceof FreshetError ? new FreshetError(error.code, error.message, { ...error.details, row }) : error;
+}
+
+/** For a part of a call: if the error names one of its rows, it names it by its index in the whole instead. */
+export function inWholeCall(error: unknown, indexOf: (row: number) => number): unknown {
+  const row = error instanceof FreshetError ? error.details.row : undefined;
+  return row === undefined ? error : atRow(error, indexOf(row));
+}
+
 /** For our own bugs, never for users' mistakes. */
 export function assert(condition: unknown, what: string): asserts condition {
   if (!condition) throw new FreshetError("internal", `Freshet has a bug: ${what}.`);

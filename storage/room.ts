@@ -1,14 +1,6 @@
 // Bounds the memory of tasks that run at once. A task says how much it needs, and waits in line until that is free.
 import type { Host } from "./host.ts";
 
-/** What one task holds of a room. Disposing of it gives that back. */
-export interface Reservation extends Disposable {
-  /** Says how much the task turned out to need. It does not wait. */
-  resize(bytes: number): void;
-  /** Like `resize`, unless that would overfill the room. */
-  tryResize(bytes: number): boolean;
-}
-
 /** How long a task may wait, and what it then fails with. */
 export interface Patience {
   readonly host: Host;
@@ -21,23 +13,59 @@ interface WaitingTask {
   admit(): void;
 }
 
+/** What one task holds of a room. Disposing of it gives that back. */
+export class Reservation implements Disposable {
+  #bytes = 0;
+
+  /** `add` changes the room's total, unless that would overfill it and it `mustFit`. */
+  constructor(private readonly add: (bytes: number, mustFit: boolean) => boolean) {}
+
+  /** Says how much the task turned out to need, and returns whether it has that now. It does not wait. */
+  resize(bytes: number, mustFit = false): boolean {
+    // Whole numbers, so that an empty room comes back to exactly zero.
+    const isAdded = this.add(Math.ceil(bytes) - this.#bytes, mustFit);
+    if (isAdded) this.#bytes = Math.ceil(bytes);
+    return isAdded;
+  }
+
+  [Symbol.dispose](): void {
+    this.resize(0);
+  }
+}
+
 export class Room {
   #bytes = 0;
+  #waitingBytes = 0;
   readonly #waiters = new Set<WaitingTask>();
 
   constructor(readonly bytesMax: number) {}
+
+  get bytes(): number {
+    return this.#bytes;
+  }
 
   get waiting(): number {
     return this.#waiters.size;
   }
 
-  /** A task that is larger than the room runs alone. One that holds a place must not wait for another. */
+  get waitingBytes(): number {
+    return this.#waitingBytes;
+  }
+
+  /** Like `enter`, if that would not wait. */
+  tryEnter(bytes: number): Reservation | undefined {
+    return this.#waiters.size === 0 && this.#fits(bytes) ? this.#take(bytes) : undefined;
+  }
+
+  /** A task that is larger than the room runs alone. One that holds a reservation must not wait for another. */
   enter(bytes: number, patience?: Patience, signal?: AbortSignal): Promise<Reservation> {
     if (signal?.aborted) return Promise.reject(signal.reason);
-    if (this.#waiters.size === 0 && this.#fits(bytes)) return Promise.resolve(this.#take(bytes));
+    const atOnce = this.tryEnter(bytes);
+    if (atOnce) return Promise.resolve(atOnce);
     return new Promise((resolve, reject) => {
       const stopWaiting = (): void => {
         this.#waiters.delete(waiter);
+        this.#waitingBytes -= bytes;
         cancel?.();
         signal?.removeEventListener("abort", abort);
       };
@@ -55,11 +83,12 @@ export class Room {
       };
       const waiter: WaitingTask = { bytes, admit };
       this.#waiters.add(waiter);
+      this.#waitingBytes += bytes;
     });
   }
 
-  /** A place that holds nothing yet, for a task that finds out what it needs as it goes. */
-  emptyPlace(): Reservation {
+  /** A reservation that holds nothing yet, for a task that finds out what it needs as it goes. */
+  emptyReservation(): Reservation {
     return this.#take(0);
   }
 
@@ -68,24 +97,17 @@ export class Room {
   }
 
   #take(bytes: number): Reservation {
-    let held = 0;
-    const hold = (wanted: number): void => {
-      // Whole numbers, so that an empty room comes back to exactly zero.
-      this.#bytes += Math.ceil(wanted) - held;
-      held = Math.ceil(wanted);
-    };
-    const resize = (wanted: number): void => {
-      hold(wanted);
-      this.#admit();
-    };
-    const tryResize = (wanted: number): boolean => {
-      const fits = this.#bytes - held + wanted <= this.bytesMax;
-      if (fits) resize(wanted);
-      return fits;
-    };
-    hold(bytes);
-    return { resize, tryResize, [Symbol.dispose]: () => resize(0) };
+    const reservation = new Reservation(this.#add);
+    reservation.resize(bytes);
+    return reservation;
   }
+
+  readonly #add = (bytes: number, mustFit: boolean): boolean => {
+    if (mustFit && this.#bytes + bytes > this.bytesMax) return false;
+    this.#bytes += bytes;
+    if (bytes < 0 && this.#waiters.size > 0) this.#admit();
+    return true;
+  };
 
   #admit(): void {
     for (const waiter of this.#waiters) {

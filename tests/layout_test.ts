@@ -1,4 +1,4 @@
-// The source keeps to the layers that docs/architecture.md gives.
+// The source keeps to the shape that docs/architecture.md gives.
 import { dirname, join, relative } from "node:path";
 import { assert } from "./support/assert.ts";
 
@@ -51,4 +51,22 @@ Deno.test("imports run one way", () => {
     imports.filter((other) => layerOf(other) > layerOf(file)).map((other) => `${file} -> ${other}`)
   );
   assert.deepEqual(upward, []);
+});
+
+Deno.test("only a bucket's own folders import its tablet, its WAL shard or its mailbox", () => {
+  const owned =
+    /^actors\/(tablet\/tablet|wal\/(wal_shard|tickets|manifest_chain)|bucket\/(accumulator|pipeline|bucket_upkeep))\.ts$/;
+  const outsiders = SOURCES.filter(({ file }) => !/^actors\/(bucket|tablet|wal)\//.test(file));
+  assert.deepEqual(
+    outsiders.filter(({ imports }) => imports.some((other) => owned.test(other))).map(({ file }) => file),
+    [],
+  );
+  assert(SOURCES.filter(({ file }) => owned.test(file)).length === 7, "one of those files has moved");
+});
+
+Deno.test("no type name is declared twice", () => {
+  const names = SOURCES.flatMap(({ text }) =>
+    [...text.matchAll(/^(?:export )?(?:interface|type|class) (\w+)/gm)].map(([, name]) => name)
+  );
+  assert.deepEqual(names.filter((name, index) => names.indexOf(name) < index), []);
 });

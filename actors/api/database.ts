@@ -16,7 +16,7 @@ export class EmbeddedDatabase implements Database {
   readonly tokens: Tokens;
 
   constructor(readonly engine: Engine) {
-    this.tokens = new Tokens(engine.context.store, engine.context.host);
+    this.tokens = new Tokens(engine.context.store);
   }
 
   readonly #actor = (name: string): TableActor => this.engine.router.table(name).actor;

@@ -11,7 +11,7 @@ export interface Metric {
 }
 
 export async function metrics(engine: Engine): Promise<Metric[]> {
-  const { context: { counters, cache, store: { usage } }, router: { queue, residents, known } } = engine;
+  const { context: { counters, cache, rooms, store: { usage } }, router: { residents, known } } = engine;
   const one = (type: Metric["type"]) => (name: string, help: string, value: number): Metric => {
     return { name: `freshet_${name}${type === "counter" ? "_total" : ""}`, help, type, samples: [{ value }] };
   };
@@ -34,8 +34,8 @@ export async function metrics(engine: Engine): Promise<Metric[]> {
     counter("conflicts", "Batches that lost a race and were decided again.", counters.conflicts),
     counter("tickets", "Times that a writer queued for a contended bucket.", counters.ticketsTaken),
     counter("overloads", "Writes refused because the queue was full.", counters.overloads),
-    gauge("queue_calls", "Writes under way or waiting.", queue.calls + queue.waiting),
-    gauge("queue_bytes", "Bytes of the writes under way.", queue.bytes),
+    gauge("queue_calls", "Writes under way or waiting.", counters.writesUnderWay + rooms.writes.waiting),
+    gauge("queue_bytes", "Bytes of the writes under way.", rooms.writes.bytes),
     counter("cache_hits", "Blocks and index pages found in the cache.", cache.hits),
     counter("cache_misses", "Blocks and index pages not found there.", cache.misses),
     gauge("cache_bytes", "Bytes in the cache.", cache.bytes),

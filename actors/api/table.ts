@@ -1,5 +1,5 @@
 // The embedded Table. It converts between users' values and the engine's, and leaves the work to the layers below.
-import { FreshetError, invalid } from "../../storage/errors.ts";
+import { invalid, inWholeCall } from "../../storage/errors.ts";
 import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
 import { fromArrow, isArrow } from "../../storage/formats/read.ts";
 import type { Source } from "../../storage/formats/source_types.ts";
@@ -59,9 +59,11 @@ function foundRows({ state: { codecs: { decoder } }, values, meter }: FoundRows)
 
 /** Its rows are untyped. The types that users see come from `Table`, and are checked here as values. */
 export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes"> {
-  readonly consumers: Consumers = new Consumers(() => this.#open);
-
   constructor(private readonly engine: Engine, readonly name: string, private readonly callId?: string) {}
+
+  get consumers(): Consumers {
+    return new Consumers(() => this.#open);
+  }
 
   /** A handle for one attempt of a client's call. Its results cover what the call's earlier attempts did too. */
   forCall(callId: string): EmbeddedTable {
@@ -92,9 +94,11 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
   write(
     op: WriteOp | undefined,
     rows: unknown,
-    { idempotencyKey, signal, columns }: api.WriteOptions & { columns?: readonly string[] } = {},
+    options?: api.WriteOptions & { columns?: readonly string[] },
   ): Promise<api.WriteResult> {
+    const { idempotencyKey, signal, columns } = options ?? {};
     return this.engine.call(async () => {
+      if (op) checkOptionNames(op, options);
       const request = { op, columns, signal, mark: markKey(idempotencyKey), callId: this.callId };
       const written = await (rows instanceof ChunkedRows
         ? writeChunks(this.#open, rows, request)
@@ -103,33 +107,24 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
     }, signal);
   }
 
-  #write(op: WriteOp, rows: unknown, options: api.WriteOptions | undefined): Promise<api.WriteResult> {
-    try {
-      checkOptionNames(op, options);
-    } catch (error) {
-      return Promise.reject(error);
-    }
-    return this.write(op, rows, options);
-  }
-
   append(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
-    return this.#write("append", rows, options);
+    return this.write("append", rows, options);
   }
 
   upsert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
-    return this.#write("upsert", rows, options);
+    return this.write("upsert", rows, options);
   }
 
   insert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
-    return this.#write("insert", rows, options);
+    return this.write("insert", rows, options);
   }
 
   patch(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
-    return this.#write("patch", rows, options);
+    return this.write("patch", rows, options);
   }
 
   delete(keys: unknown, options?: api.WriteOptions & { columns?: readonly string[] }): Promise<api.WriteResult> {
-    return this.#write("delete", keys, options);
+    return this.write("delete", keys, options);
   }
 
   /** The stored rows of `keys`. With `insert`, it first inserts those that are missing. */
@@ -145,7 +140,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
       found.meter[Symbol.dispose]();
       // A key that exists need not be a whole row, so only the missing ones are checked as rows.
       await write(table, pickRows(keys, missing), { op: "insert" }).catch((error) => {
-        throw renumbered(error, missing);
+        throw inWholeCall(error, (row) => missing[row]);
       });
       return lookup(table, keys);
     });
@@ -312,10 +307,4 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
       return { done: await this.engine.upkeep.maintain(this.#open, budget, true) };
     }, signal);
   }
-}
-
-/** An error about some of a call's rows, told by their indexes in the whole call. */
-function renumbered(error: unknown, indexes: readonly number[]): unknown {
-  if (!(error instanceof FreshetError) || error.details.row === undefined) return error;
-  return new FreshetError(error.code, error.message, { ...error.details, row: indexes[error.details.row] });
 }

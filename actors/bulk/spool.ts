@@ -65,7 +65,8 @@ export class Spool implements AsyncDisposable {
   /** The batches in the order they were added. Once only. */
   async *read(): AsyncGenerator<Batch> {
     await this.#file?.handle.seek(0, Deno.SeekMode.Start);
-    for (let held; (held = this.#batches.shift()) !== undefined;) {
+    while (this.#batches.length > 0) {
+      const held = this.#batches.shift()!;
       const reader = new ColumnReader(unframe(typeof held === "number" ? await this.#readFile(held) : held));
       yield toBatch(this.#columns, reader.length, this.#columns.map(({ id }) => reader.cells(id)));
     }

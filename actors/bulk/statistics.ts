@@ -1,4 +1,5 @@
 // Counts a bulk write's input by partition. Sizes are of the user's values alone.
+import { inWholeCall } from "../../storage/errors.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
@@ -9,7 +10,7 @@ import { partitionName } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { allRows, Paths } from "../router/paths.ts";
 import { checkRows } from "../write/check.ts";
-import { inWholeCall, rowSlices } from "../write/large_call.ts";
+import { rowSlices } from "../write/large_call.ts";
 import type { PartitionStatistics } from "./plan.ts";
 
 const SLICE_BYTES = 4 << 20;
@@ -70,7 +71,7 @@ export async function statisticsOf(
       try {
         statistics.add(checkRows(state, "upsert", slice));
       } catch (error) {
-        throw inWholeCall(error, firstRow);
+        throw inWholeCall(error, (row) => firstRow + row);
       }
       firstRow += slice.length;
     }

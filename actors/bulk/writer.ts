@@ -1,11 +1,9 @@
 // One worker's part of a bulk write. It merges rows into private buckets, as an upsert would, and stages their runs and
 // their changes. It follows a resolved plan and decides nothing about layout; it serves once.
+import type { ByteString } from "../../storage/byte_string.ts";
 import type { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { conflict, type FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
-import type { Entry } from "../../storage/kv/store.ts";
-import { RunReader } from "../../storage/runs/run_reader.ts";
-import { addStagedRun } from "../../storage/runs/staged_runs.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import { unlessSwept } from "../bucket/swept.ts";
@@ -13,16 +11,13 @@ import { fewer, isOversize } from "../jobs/pieces.ts";
 import type { StagedBucket } from "../layout/switch.ts";
 import { Mailbox } from "../mailbox.ts";
 import { bucketTotal, type PartitionId, readPartitions, shardAt } from "../metadata/partitions.ts";
-import { sequenceOf } from "../metadata/sequence.ts";
 import { withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { Changelog, rowsAddedBy } from "../tablet/changelog.ts";
-import { idsNeeded } from "../tablet/decide.ts";
-import { needsOldValues, RowDraft } from "../tablet/draft.ts";
+import { PrivateTree } from "../tablet/private_tree.ts";
 import type { Share } from "../tablet/share.ts";
-import { PAIR_MEMORY_BYTES, Tree, type Values } from "../tablet/tree.ts";
+import { PAIR_MEMORY_BYTES, type Values } from "../tablet/tree.ts";
 import { encodeBody, NO_PAIRS } from "../wal/entry.ts";
 import { decodeHead } from "../wal/head.ts";
 import { checkCall } from "../write/check.ts";
@@ -37,22 +32,17 @@ export function writtenSincePlan({ label }: PartitionId): FreshetError {
   return conflict("concurrent_write", `Cannot bulk write: partition ${label} was written to after the plan. ${mend}`);
 }
 
-interface BaseBucket {
-  readonly bucket: BucketRef;
-  readonly head: Entry;
-}
-
 /** A bucket that only its writer can see. */
 class PrivateBucket {
-  readonly staged: StagedBucket = { runs: [], rows: 0, entries: [] };
+  readonly staged: StagedBucket;
   changelog = new Changelog();
-  puts = 0;
 
-  /** `base` is the bucket that holds the rows it merges into, if any. */
-  constructor(readonly place: Omit<Routed, "rows">, readonly tree: Tree, readonly base: BaseBucket | undefined) {}
+  constructor(readonly place: Omit<Routed, "rows">, readonly tree: PrivateTree) {
+    this.staged = { runs: tree.runs, rows: 0, entries: [] };
+  }
 
   get memoryBytes(): number {
-    return this.tree.bytes + this.changelog.bytes + (this.tree.pairs + this.changelog.length) * PAIR_MEMORY_BYTES;
+    return this.tree.memoryBytes + this.changelog.bytes + this.changelog.length * PAIR_MEMORY_BYTES;
   }
 }
 
@@ -125,34 +115,33 @@ export class PlanWriter {
   }
 
   async #open(state: TableState, place: PrivateBucket["place"]): Promise<PrivateBucket> {
-    const { cache } = this.table.context;
-    const partition = this.#partitions[place.partition];
-    const { baseline } = this.plan.partitions[place.partition];
-    let base: BaseBucket | undefined;
-    if (this.plan.mode === "append" && baseline.generation !== null) {
-      const live = (await readPartitions(state, [partition]))[0]?.live;
-      if (live?.id !== baseline.generation) throw writtenSincePlan(partition);
-      const bucket = this.table.bucket(state, partition, shardAt(live, place.bucket % bucketTotal(live.buckets)));
-      const head = await bucket.readHead();
-      if (decodeHead(head.value).position > baseline.writes) throw writtenSincePlan(partition);
-      if (head.value !== null) base = { bucket, head };
-    }
-    const draft = new PrivateBucket(place, new Tree(new RunReader(state.blobs, cache)), base);
+    const tree = new PrivateTree(this.table.context, state.blobs, await this.#storedRows(state, place));
+    const draft = new PrivateBucket(place, tree);
     this.#drafts.set(`${place.partition}.${place.bucket}`, draft);
     return draft;
   }
 
-  async #oldValues({ tree, base }: PrivateBucket, keys: readonly string[]): Promise<Values> {
-    const values = await tree.lookup(keys);
-    if (!base) return values;
-    const missing = keys.flatMap((_, index) => values[index] === undefined ? [index] : []);
-    const lookup = base.bucket.actor.lookup(base.head, "rows", missing.map((index) => keys[index]));
-    const stored = await unlessSwept(lookup, undefined);
-    // A table that has been dropped is not found.
-    if (!stored) await this.table.actor.refresh();
-    if (!stored || stored.isAhead) throw writtenSincePlan(base.bucket.partition);
-    for (const [nth, index] of missing.entries()) values[index] = stored.values[nth];
-    return values;
+  /** How to look up the rows that a private bucket merges into. They must be as they were when the plan was made. */
+  async #storedRows(
+    state: TableState,
+    place: PrivateBucket["place"],
+  ): Promise<(keys: readonly ByteString[]) => Values | Promise<Values>> {
+    const partition = this.#partitions[place.partition];
+    const { baseline } = this.plan.partitions[place.partition];
+    if (this.plan.mode === "overwrite" || baseline.generation === null) return () => [];
+    const live = (await readPartitions(state, [partition]))[0]?.live;
+    if (live?.id !== baseline.generation) throw writtenSincePlan(partition);
+    const bucket = this.table.bucket(state, partition, shardAt(live, place.bucket % bucketTotal(live.buckets)));
+    const head = await bucket.readHead();
+    if (head.value === null) return () => [];
+    if (decodeHead(head.value).position > baseline.writes) throw writtenSincePlan(partition);
+    return async (keys) => {
+      const stored = await unlessSwept(bucket.actor.lookup(head, "rows", keys), undefined);
+      // If it was swept with its table, that is what to report.
+      if (!stored) await this.table.actor.refresh();
+      if (!stored || stored.isAhead) throw writtenSincePlan(partition);
+      return stored.values;
+    };
   }
 
   async #mergeInPieces(draft: PrivateBucket, { call, rows }: Share): Promise<void> {
@@ -171,20 +160,15 @@ export class PlanWriter {
   /** If the share is refused, the draft is as it was. */
   async #merge(draft: PrivateBucket, share: Share): Promise<void> {
     const { host, tuning } = this.table.context;
-    const { call, rows } = share;
-    const stored = needsOldValues(call) ? await this.#oldValues(draft, rows.map((row) => call.keys[row])) : [];
-    const sequence = call.state.metadata.autoIncrement < 0 ? undefined : sequenceOf(call.state.blobs);
-    const merged = new RowDraft(host.now(), await sequence?.take(idsNeeded([share], stored)) ?? [], draft.changelog);
+    const { call } = share;
     const bytesBefore = draft.memoryBytes;
     try {
-      merged.apply(share, stored, 0);
+      await draft.tree.merge(share, host.now(), draft.changelog);
     } catch (error) {
       // Only a row that was written since the plan can be of a schema that this call does not know.
       const altered = hasCode(error, "corrupt") && (await this.table.actor.refresh()).codecs !== call.state.codecs;
       throw altered ? writtenSincePlan(this.#partitions[draft.place.partition]) : error;
     }
-    sequence?.giveBack(merged.ids);
-    draft.tree.put(++draft.puts, merged.puts);
     if (draft.changelog.bytes >= tuning.entryBytes) this.#stageChanges(draft);
     this.#memoryBytes += draft.memoryBytes - bytesBefore;
     if (this.#stage!.full) await this.#stage!.spill({ behind: true });
@@ -210,13 +194,10 @@ export class PlanWriter {
 
   /** Empties a draft's memory into the stage. Its new runs can be read once the stage has spilled. */
   async #flush(draft: PrivateBucket): Promise<void> {
-    const { tuning: { blockBytes }, cache } = this.table.context;
     const stage = this.#stage!;
-    const { tree, staged } = draft;
     this.#memoryBytes -= draft.memoryBytes;
     this.#stageChanges(draft);
-    await addStagedRun(stage, staged.runs, tree.buffered(), { blockBytes, cache });
-    tree.setRuns([...staged.runs], draft.puts);
+    await draft.tree.stageRun(stage);
     if (stage.full) await stage.spill();
   }
 }

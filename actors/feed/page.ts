@@ -7,7 +7,6 @@ import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { partitionCells, type PartitionId, partitionName } from "../metadata/partitions.ts";
 import { Op } from "../tablet/changelog.ts";
 
-export const INSERT: number = Op.insert;
 export const DELETE: number = Op.delete;
 
 export const CHANGES_DEFAULT = 1000;

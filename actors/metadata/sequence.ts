@@ -8,7 +8,7 @@ import { Mailbox } from "../mailbox.ts";
 const BLOCK_IDS_MIN = 32;
 const BLOCK_IDS_MAX = 65_536;
 
-export class Sequence {
+class Sequence {
   readonly #mailbox = new Mailbox();
   /** Leased and unused, highest first. */
   #spare: number[] = [];

@@ -1,7 +1,7 @@
 // Scoped bearer tokens. KV holds only a hash of each, and is asked every time, so a revocation holds everywhere at once.
 import { createHash } from "node:crypto";
 import { FreshetError, invalid } from "../../storage/errors.ts";
-import { type Host, randomId } from "../../storage/host.ts";
+import { randomId } from "../../storage/host.ts";
 import { keys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Store } from "../../storage/kv/store.ts";
@@ -86,41 +86,35 @@ function lifetimeMs(expiresIn: unknown): number {
 }
 
 export class Tokens {
-  readonly #store: Store;
-  readonly #host: Host;
-
-  constructor(store: Store, host: Host) {
-    this.#store = store;
-    this.#host = host;
-  }
+  constructor(private readonly store: Store) {}
 
   async create(request: TokenRequest): Promise<{ id: string; token: string }> {
     const scope = checkScope(request);
-    const end = Math.floor(this.#host.now()) + lifetimeMs(request.expiresIn);
+    const end = Math.floor(this.store.host.now()) + lifetimeMs(request.expiresIn);
     const expiresAt = end === Infinity ? null : end;
-    const id = (expiresAt?.toString(36).padStart(EXPIRY_LETTERS, "0") ?? NEVER) + randomId(this.#host);
-    const token = TOKEN_PREFIX + id + randomId(this.#host) + randomId(this.#host) + randomId(this.#host);
+    const id = (expiresAt?.toString(36).padStart(EXPIRY_LETTERS, "0") ?? NEVER) + randomId(this.store.host);
+    const token = TOKEN_PREFIX + id + randomId(this.store.host) + randomId(this.store.host) + randomId(this.store.host);
     const record: TokenRecord = { id, hash: hashOf(token), expiresAt, ...scope };
-    const oldest = await this.#store.range(under(keys.tokens()), SWEPT_PER_CREATE);
+    const oldest = await this.store.range(under(keys.tokens()), SWEPT_PER_CREATE);
     const deletes = oldest.filter(({ value }) => this.#isExpired(decodeRecord(value))).map(({ key }) => key);
     // Unchecked, so that a commit that is sent twice does the same twice.
-    await this.#store.tryCommit("create the token", { sets: [[keys.token(id), encodeRecord(record)]], deletes });
+    await this.store.tryCommit("create the token", { sets: [[keys.token(id), encodeRecord(record)]], deletes });
     return { id, token };
   }
 
   async revoke(id: string): Promise<void> {
-    if (!ID.test(id) || (await this.#store.get(keys.token(id))).value === null) {
+    if (!ID.test(id) || (await this.store.get(keys.token(id))).value === null) {
       // The id is left out, in case it is a whole token.
       throw new FreshetError("not_found", "Cannot revoke the token: none has that id. Give the id, not the token.");
     }
-    await this.#store.tryCommit("revoke the token", { deletes: [keys.token(id)] });
+    await this.store.tryCommit("revoke the token", { deletes: [keys.token(id)] });
   }
 
   /** What `token` may do, or null if it is unknown, revoked or expired. */
   async verify(token: string): Promise<Scope | null> {
     const id = TOKEN.exec(token)?.[1];
     if (id === undefined) return null;
-    const { value } = await this.#store.get(keys.token(id));
+    const { value } = await this.store.get(keys.token(id));
     if (value === null) return null;
     const record = decodeRecord<TokenRecord>(value);
     return isSameSecret(hashOf(token), record.hash) && !this.#isExpired(record) ? record : null;
@@ -129,7 +123,7 @@ export class Tokens {
   /** The live tokens, soonest to expire first. */
   async list(): Promise<(Scope & { id: string; expiresAt: string | null })[]> {
     const live = [];
-    for await (const { value } of this.#store.list(keys.tokens())) {
+    for await (const { value } of this.store.list(keys.tokens())) {
       const record = decodeRecord<TokenRecord>(value);
       if (this.#isExpired(record)) continue;
       const { id, tables, can, expiresAt } = record;
@@ -139,6 +133,6 @@ export class Tokens {
   }
 
   #isExpired({ expiresAt }: TokenRecord): boolean {
-    return expiresAt !== null && expiresAt <= this.#host.now();
+    return expiresAt !== null && expiresAt <= this.store.host.now();
   }
 }

@@ -17,8 +17,8 @@ const ENDED = new NoRoom();
 /** Disposing of it gives its room back. */
 export class LookupMeter implements Disposable {
   #bytes = 0;
-  #place: Reservation | undefined;
-  #placeBytes = FREE_BYTES;
+  #reservation: Reservation | undefined;
+  #reservedBytes = FREE_BYTES;
   #failure: Error | undefined;
 
   constructor(private readonly context: Context) {}
@@ -49,12 +49,12 @@ export class LookupMeter implements Disposable {
   #hold(bytes: number): void {
     if (this.#failure) throw this.#failure;
     this.#bytes = bytes;
-    if (bytes <= this.#placeBytes) return;
-    this.#place ??= this.context.rooms.lookups.emptyPlace();
+    if (bytes <= this.#reservedBytes) return;
+    this.#reservation ??= this.context.rooms.lookups.emptyReservation();
     if (bytes > BODY_BYTES_MAX) this.#failure = tooManyStoredBytes();
-    else if (!this.#place.tryResize(bytes)) this.#failure = new NoRoom();
+    else if (!this.#reservation.resize(bytes, true)) this.#failure = new NoRoom();
     if (this.#failure) throw this.#failure;
-    this.#placeBytes = bytes;
+    this.#reservedBytes = bytes;
   }
 
   /** Waits for as much room as that many keys could need. */
@@ -67,17 +67,21 @@ export class LookupMeter implements Disposable {
         "Cannot look up these rows now: other lookups fill memory. Try again soon.",
       );
     };
-    this.#placeBytes = Math.min(BODY_BYTES_MAX, keys * 2 * ROW_BYTES_MAX);
-    this.#place = await this.context.rooms.lookups.enter(this.#placeBytes, { host, ms: tuning.timeoutMs, refusal });
+    this.#reservedBytes = Math.min(BODY_BYTES_MAX, keys * 2 * ROW_BYTES_MAX);
+    this.#reservation = await this.context.rooms.lookups.enter(this.#reservedBytes, {
+      host,
+      ms: tuning.timeoutMs,
+      refusal,
+    });
   }
 
   /** Keeps only as much room as was used. */
   settle(): void {
-    this.#place?.resize(this.#bytes);
+    this.#reservation?.resize(this.#bytes);
   }
 
   [Symbol.dispose](): void {
     this.#failure ??= ENDED;
-    this.#place?.resize(0);
+    this.#reservation?.resize(0);
   }
 }

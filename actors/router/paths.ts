@@ -1,7 +1,7 @@
 // Finds each row's partition without building a key for it: the values lead through nested maps to whatever was made
 // for that physical path the first time.
 import { PackedRows } from "../../storage/codec/packed_rows.ts";
-import { FreshetError } from "../../storage/errors.ts";
+import { atRow } from "../../storage/errors.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import { checkPartitionSize } from "../../storage/schema/row_size.ts";
@@ -90,8 +90,7 @@ export class Paths<T> {
     try {
       checkPartitionSize(this.spec.fields, cells);
     } catch (error) {
-      if (!(error instanceof FreshetError)) throw error;
-      throw new FreshetError(error.code, error.message, { ...error.details, row: rowInCall });
+      throw atRow(error, rowInCall);
     }
     const path = this.make(partitionId(this.spec, cells));
     let node = this.#root;

@@ -9,7 +9,6 @@ import { CallOrder } from "./call_order.ts";
 import { BucketRef, type CommitListener, Residents } from "./residents.ts";
 import { Routes } from "./routes.ts";
 import { Wakeups } from "./wakeups.ts";
-import { WriteQueue } from "./write_queue.ts";
 
 /** A table's actors within one instance. */
 export class OpenTable {
@@ -44,12 +43,10 @@ export class OpenTable {
 
 export class Router {
   readonly residents: Residents;
-  readonly queue: WriteQueue;
   readonly #tables = new Map<string, OpenTable>();
 
   constructor(readonly context: Context, onCommit: CommitListener) {
     this.residents = new Residents(context, onCommit);
-    this.queue = new WriteQueue(context);
   }
 
   /** Does no I/O. A name is forgotten as soon as it turns out to have no table. */

@@ -2,7 +2,7 @@
 // It never awaits, and changes nothing but itself: the caller commits the draft or throws it away.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow, TOMBSTONE, tombstoneVersion, versionedTombstone } from "../../storage/codec/rows.ts";
-import { FreshetError, tooLarge } from "../../storage/errors.ts";
+import { atRow, FreshetError, tooLarge } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import { merger } from "../../storage/merge/merge.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
@@ -107,7 +107,7 @@ export class RowDraft {
         }
       } catch (error) {
         if (!(error instanceof FreshetError) || (error.code !== "invalid" && error.code !== "too_large")) throw error;
-        if (!call.lenient) throw new FreshetError(error.code, error.message, { ...error.details, row });
+        if (!call.lenient) throw atRow(error, row);
         skipped.push({ row, error });
       }
     }

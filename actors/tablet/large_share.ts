@@ -7,27 +7,23 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { type PackedRows, slotBytes } from "../../storage/codec/packed_rows.ts";
-import { FreshetError, hasCode } from "../../storage/errors.ts";
+import { hasCode, inWholeCall } from "../../storage/errors.ts";
 import { randomId } from "../../storage/host.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
 import { BODY_BYTES_MAX } from "../../storage/limits.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
-import type { RunRef } from "../../storage/runs/run_index.ts";
-import { RunReader } from "../../storage/runs/run_reader.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
-import { addStagedRun } from "../../storage/runs/staged_runs.ts";
 import type { Context } from "../context.ts";
-import { sequenceOf } from "../metadata/sequence.ts";
 import type { Append, StagedEntry } from "../wal/append.ts";
 import { encodeBody, NO_PAIRS, type Piece } from "../wal/entry.ts";
 import { Changelog, rowsAddedBy } from "./changelog.ts";
-import { type Decision, idsNeeded } from "./decide.ts";
-import { changesTooLarge, needsOldValues, RowDraft } from "./draft.ts";
+import type { Decision } from "./decide.ts";
+import { changesTooLarge } from "./draft.ts";
 import { logPieces } from "./log_draft.ts";
 import { encodeMark, repeatResult } from "./marks.ts";
+import { PrivateTree } from "./private_tree.ts";
 import { type Share, shareBytes, type Skipped, workingBytes } from "./share.ts";
-import { PAIR_MEMORY_BYTES, Tree, type Values } from "./tree.ts";
 import type { Trees } from "./trees.ts";
 
 export class LargeShare {
@@ -36,9 +32,7 @@ export class LargeShare {
   readonly #entries: StagedEntry[] = [];
   readonly #estimates = new Map<number, CompressionEstimate>();
   readonly #runStage: Stage;
-  readonly #runs: RunRef[] = [];
-  readonly #tree: Tree;
-  #slices = 0;
+  readonly #tree: PrivateTree;
   /** What has yet to be staged: a log table's pieces, or a primary-key table's changes and versioned tombstones. */
   #pieces: Piece[] = [];
   #changelog = new Changelog();
@@ -57,7 +51,7 @@ export class LargeShare {
     this.#commit = randomId(context.host);
     this.#entryStage = new Stage(share.call.state.blobs);
     this.#runStage = new Stage(share.call.state.blobs);
-    this.#tree = new Tree(new RunReader(share.call.state.blobs, context.cache));
+    this.#tree = new PrivateTree(context, share.call.state.blobs, (keys) => trees.rows.lookup(keys));
   }
 
   /** Call it once, in a turn of the tablet. */
@@ -98,36 +92,20 @@ export class LargeShare {
 
   /** `slice` has the index in the call of each row of `part`. */
   async #merge(part: Share, slice: readonly number[]): Promise<void> {
-    const { call } = part;
-    const stored = needsOldValues(call) ? await this.#oldValues(call.keys) : [];
-    const sequence = call.state.metadata.autoIncrement < 0 ? undefined : sequenceOf(call.state.blobs);
     const changelog = this.#changelog;
     const before = { length: changelog.length, bytes: changelog.bytes };
-    const draft = new RowDraft(this.time, await sequence?.take(idsNeeded([part], stored)) ?? [], changelog);
-    try {
-      for (const { row, error } of draft.apply(part, stored, 0)) this.#skipped.push({ row: slice[row], error });
-    } catch (error) {
-      if (!(error instanceof FreshetError) || error.details.row === undefined) throw error;
-      throw new FreshetError(error.code, error.message, { ...error.details, row: slice[error.details.row] });
-    } finally {
-      sequence?.giveBack(draft.ids);
-    }
+    const { draft, skipped } = await this.#tree.merge(part, this.time, changelog).catch((error) => {
+      throw inWholeCall(error, (row) => slice[row]);
+    });
+    for (const { row, error } of skipped) this.#skipped.push({ row: slice[row], error });
     this.#changed += changelog.length - before.length;
     this.#changeBytes += changelog.bytes - before.bytes;
     if (this.#changeBytes > BODY_BYTES_MAX) throw changesTooLarge();
-    this.#tree.put(++this.#slices, draft.puts);
-    if (call.state.metadata.version < 0) return;
+    if (part.call.state.metadata.version < 0) return;
     // An entry's tombstones apply after its rows, so one that a later row has replaced must not be among them.
     for (const key of draft.puts.keys) this.#tombstones.delete(key);
     const { keys, values } = draft.tombstones;
     keys.forEach((key, index) => this.#tombstones.set(key, values[index]));
-  }
-
-  async #oldValues(keys: readonly ByteString[]): Promise<Values> {
-    const values = await this.#tree.lookup(keys);
-    const stored = await this.trees.rows.lookup(keys.filter((_, index) => values[index] === undefined));
-    let next = 0;
-    return values.map((value) => value ?? stored[next++]);
   }
 
   /** Stages what the slices so far have left in memory, if that is enough to be worth it. */
@@ -137,11 +115,7 @@ export class LargeShare {
       const { pieces, tombstones } = this.#takeChanges();
       for (const piece of pieces) await this.#stageEntry(piece, piece === pieces.at(-1) ? tombstones : NO_PAIRS);
     }
-    if (this.#treeBytes >= 2 * sliceBytes) await this.#stageRun();
-  }
-
-  get #treeBytes(): number {
-    return this.#tree.bytes + this.#tree.pairs * PAIR_MEMORY_BYTES;
+    if (this.#tree.memoryBytes >= 2 * sliceBytes) await this.#stageRun();
   }
 
   #takeChanges(): Pick<Append, "pieces" | "tombstones"> {
@@ -164,17 +138,15 @@ export class LargeShare {
   }
 
   async #stageRun(): Promise<void> {
-    const { cache, tuning: { blockBytes } } = this.context;
-    await addStagedRun(this.#runStage, this.#runs, this.#tree.buffered(), { blockBytes, cache });
+    await this.#tree.stageRun(this.#runStage);
     await this.#runStage.spill();
-    this.#tree.setRuns([...this.#runs], this.#slices);
   }
 
   async #conclude(): Promise<Decision> {
     const { time, context: { cache, tuning: { blockBytes } } } = this;
     const { mark } = this.share.call;
     const results = [{ kind: "applied", changed: this.#changed, skipped: this.#skipped } as const];
-    if (this.#changed === 0 && this.#tree.pairs === 0 && this.#runs.length === 0 && !mark) {
+    if (this.#changed === 0 && this.#tree.memoryBytes === 0 && this.#tree.runs.length === 0 && !mark) {
       return { results, puts: NO_PAIRS };
     }
     const marks = mark
@@ -183,14 +155,14 @@ export class LargeShare {
     const staged = { commit: this.#commit, stage: this.#entryStage, entries: this.#entries };
     const changes = this.#takeChanges();
     const append: Append = { ...changes, marks, rows: this.#rowsAdded, time, staged };
-    if (this.#runs.length === 0) {
+    if (this.#tree.runs.length === 0) {
       const slices = [...this.#tree.buffered()];
       const puts = { keys: slices.flatMap(({ keys }) => keys), values: slices.flatMap(({ values }) => values) };
       return { results, append, puts };
     }
     await this.#stageRun();
     const markRun = await writeRun(this.#runStage, [marks], { blockBytes, cache });
-    const runs = { stage: this.#runStage, byTree: { rows: this.#runs, marks: markRun ? [markRun] : [] } };
+    const runs = { stage: this.#runStage, byTree: { rows: this.#tree.runs, marks: markRun ? [markRun] : [] } };
     return { results, append, puts: NO_PAIRS, runs };
   }
 }

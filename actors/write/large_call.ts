@@ -1,7 +1,7 @@
 // Checks a call that is too large to hold as cells. It is checked a chunk at a time, and each chunk is packed before
 // the next is read. Nothing is stored until all have passed, and the fingerprint is the one that a small call would have.
 import { PackedRows } from "../../storage/codec/packed_rows.ts";
-import { FreshetError } from "../../storage/errors.ts";
+import { inWholeCall } from "../../storage/errors.ts";
 import { checkOperation } from "../../storage/merge/merge.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
@@ -14,12 +14,6 @@ import { checkRows, defaultOp, startFingerprint, type WriteRequest } from "./che
 /** The rows of one call, read for the table's columns. They can be read only once. */
 export class ChunkedRows {
   constructor(readonly read: (columns: readonly Column[]) => AsyncIterable<Rows>) {}
-}
-
-/** The error of a chunk's row, told by its index in the whole call. */
-export function inWholeCall(error: unknown, firstRow: number): unknown {
-  if (!(error instanceof FreshetError) || error.details.row === undefined) return error;
-  return new FreshetError(error.code, error.message, { ...error.details, row: firstRow + error.details.row });
 }
 
 /** Slices whose cells take about `sliceBytes`, besides their text. */
@@ -46,7 +40,7 @@ class Packer {
       try {
         this.#rows.add(checkRows(state, op, slice));
       } catch (error) {
-        throw inWholeCall(error, this.#rows.length);
+        throw inWholeCall(error, (row) => this.#rows.length + row);
       }
       yield;
     }

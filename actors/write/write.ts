@@ -3,8 +3,10 @@
 // back unapplied, and only its rows are routed again, so no row is applied twice.
 import { PackedRows } from "../../storage/codec/packed_rows.ts";
 import { FreshetError } from "../../storage/errors.ts";
+import type { Reservation } from "../../storage/room.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
+import type { Context } from "../context.ts";
 import { withTableState } from "../metadata/staleness.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -74,6 +76,21 @@ export async function writeChunks(table: OpenTable, rows: ChunkedRows, request: 
   return await write(table, [], { ...request, packed });
 }
 
+function waitForRoom(
+  { rooms, host, tuning, counters }: Context,
+  bytes: number,
+  signal?: AbortSignal,
+): Promise<Reservation> {
+  const refusal = (): FreshetError => {
+    counters.overloads++;
+    const why = "writes are arriving faster than KV takes them. Nothing was stored; try again shortly.";
+    return new FreshetError("overloaded", `Cannot write: ${why}`);
+  };
+  // Waiting callers hold their rows too, so only two queuefuls may wait.
+  if (rooms.writes.waitingBytes > 2 * tuning.queueBytes) throw refusal();
+  return rooms.writes.enter(bytes, { host, ms: tuning.timeoutMs, refusal }, signal);
+}
+
 /** Waits for room, and routes the call's rows until each has its answer. `checkUnder` checks them for another state. */
 async function deliver(
   table: OpenTable,
@@ -82,7 +99,7 @@ async function deliver(
   checkUnder: (state: TableState) => Call,
   signal: AbortSignal | undefined,
 ): Promise<Written> {
-  const { actor, router: { queue }, context: { tuning, counters } } = table;
+  const { actor, context, context: { tuning, counters } } = table;
   const tally = new Tally(first.rows.length);
   if (first.rows.length === 0) return actor.refresh().then(() => tally.result());
   const bytesMax = first.rows instanceof PackedRows ? tuning.queueBytes * PACKED_QUEUE_SHARE : Infinity;
@@ -90,9 +107,10 @@ async function deliver(
   const earlier = order.turnToQueue();
   if (earlier) await earlier;
   signal?.throwIfAborted();
-  const room = queue.enter(bytes, signal);
+  const room = context.rooms.writes.tryEnter(bytes) ?? waitForRoom(context, bytes, signal);
   order.queued();
-  if (room) await room;
+  const reservation = room instanceof Promise ? await room : room;
+  counters.writesUnderWay++;
   try {
     for (let call = first, left: readonly number[] = allRows(first.rows.length);;) {
       if (call.state === actor.cached && !call.state.current.intent) {
@@ -112,7 +130,8 @@ async function deliver(
   } catch (error) {
     throw tally.interrupted(error);
   } finally {
-    queue.leave(bytes);
+    counters.writesUnderWay--;
+    reservation.resize(0);
   }
   const result = tally.result();
   counters.rowsWritten += result.rows;

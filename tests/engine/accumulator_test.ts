@@ -60,7 +60,7 @@ test("with one bucket's turn held, a write to another bucket finishes", async (w
 test("with the queue full, callers wait, then are overloaded, and nothing acknowledged is lost", async (world) => {
   const instance = await world.create(LOG, { queueBytes: 25_000 });
   const { table, tap, db } = instance;
-  const { queue } = db.engine.router;
+  const queue = db.engine.context.rooms.writes;
   const text = noise(10_000);
   const append = (id: number, signal?: AbortSignal) => table.append({ id, text }, { signal });
   await append(0);
@@ -68,7 +68,7 @@ test("with the queue full, callers wait, then are overloaded, and nothing acknow
   const admitted = [append(1), append(2)];
   const impatient = failure("overloaded", () => append(-1));
   await held.reached;
-  assert.deepEqual([queue.calls, queue.waiting], [2, 1]);
+  assert.deepEqual([instance.counters.writesUnderWay, queue.waiting], [2, 1]);
 
   world.host.advance(6000);
   const abandoned = new AbortController();
@@ -83,7 +83,12 @@ test("with the queue full, callers wait, then are overloaded, and nothing acknow
   held.release();
   await Promise.all([...admitted, ...patient]);
   assert.deepEqual((await instance.scan()).map(({ id }) => id), range(6));
-  assert.deepEqual([queue.bytes, queue.calls, queue.waiting, instance.counters.overloads], [0, 0, 0, 2]);
+  assert.deepEqual([queue.bytes, instance.counters.writesUnderWay, queue.waiting, instance.counters.overloads], [
+    0,
+    0,
+    0,
+    2,
+  ]);
   await table.append({ id: 6, text: noise(100_000) }); // Larger than the whole queue.
 });
 
