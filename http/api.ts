@@ -11,7 +11,7 @@ import { accepts, type Context, Hono } from "./hono.ts";
 import { checkJsonExpansion } from "./json_size.ts";
 import { failureFields, type Log } from "./log.ts";
 import { RouteCounts } from "./metrics.ts";
-import type { Route, RouteDocs } from "./openapi.ts";
+import type { DeclaredRoute, RouteDocs } from "./openapi.ts";
 import type { Uploads } from "./uploads.ts";
 import type { Waits } from "./waits.ts";
 import { callIdIn } from "./wire/call_id.ts";
@@ -158,14 +158,14 @@ export class RouteCall<Q = unknown> {
 export class Api {
   readonly app: Hono<Env> = new Hono<Env>();
   readonly counts: RouteCounts[] = [];
-  readonly routes: Route[] = [];
+  readonly routes: DeclaredRoute[] = [];
 
   /** `basePath` comes before every path. It is empty, or like `/db`. */
   constructor(readonly services: Services, readonly basePath: string) {}
 
   /** Adds a route of the documented API. */
   route<Q extends z.ZodRawShape = Record<never, never>>(
-    method: Route["method"],
+    method: DeclaredRoute["method"],
     path: string,
     docs: RouteDocs & { query?: Q },
     answer: (call: CallWith<Q>) => Response | Promise<Response>,

@@ -21,7 +21,7 @@ export interface RouteDocs {
   statuses?: readonly number[];
 }
 
-export interface Route extends RouteDocs {
+export interface DeclaredRoute extends RouteDocs {
   method: "get" | "put" | "post" | "patch" | "delete";
   path: string;
 }
@@ -50,7 +50,7 @@ function parameterOf(schema: z.core.$ZodType): z.core.$ZodType {
   return (z.safeParse(schema, undefined).success ? typed.optional() : typed).meta({ description });
 }
 
-function operationOf(route: Route): RouteConfig {
+function operationOf(route: DeclaredRoute): RouteConfig {
   const { id, method, path, summary, need, query = {}, headers = {}, body, reply } = route;
   const params = Array.from(path.matchAll(/{(\w+)}/g), ([, name]) => [name, z.string()]);
   const parameters = Object.entries(query).map(([name, schema]) => [name, parameterOf(schema)]);
@@ -79,7 +79,7 @@ function operationOf(route: Route): RouteConfig {
   };
 }
 
-export function openApiDocument(routes: readonly Route[], basePath: string): object {
+export function openApiDocument(routes: readonly DeclaredRoute[], basePath: string): object {
   const app = new OpenAPIHono();
   app.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
   for (const route of routes) app.openAPIRegistry.registerPath(operationOf(route));

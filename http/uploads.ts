@@ -12,7 +12,7 @@ interface Upload extends Disposable {
   readonly chunks: AsyncGenerator<Uint8Array>;
 }
 
-interface Slot {
+interface UploadSlot {
   readonly evicted: AbortController;
   /** Since when the server has waited for the sender, or Infinity while it is not waiting. */
   silentSince: number;
@@ -22,7 +22,7 @@ const WORKING_MAX = 2;
 
 export class Uploads {
   readonly #working = new Room(WORKING_MAX);
-  readonly #places = new Set<Slot>();
+  readonly #places = new Set<UploadSlot>();
   readonly #countMax: number;
   readonly #now: () => number;
 
@@ -39,7 +39,7 @@ export class Uploads {
   enter(request: Request): Upload {
     checkEncoding(request);
     if (this.#places.size >= this.#countMax) this.#evictSilent();
-    const place: Slot = { evicted: new AbortController(), silentSince: Infinity };
+    const place: UploadSlot = { evicted: new AbortController(), silentSince: Infinity };
     this.#places.add(place);
     const turn = new Turn(this.#working);
     const leave = (): void => {
@@ -61,7 +61,7 @@ export class Uploads {
     );
   }
 
-  async *#read({ body }: Request, place: Slot, turn: Turn): AsyncGenerator<Uint8Array> {
+  async *#read({ body }: Request, place: UploadSlot, turn: Turn): AsyncGenerator<Uint8Array> {
     const chunks = chunksOf(body, cutShort, place.evicted.signal);
     try {
       for (;;) {

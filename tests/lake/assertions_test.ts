@@ -63,5 +63,8 @@ Deno.test("a missing file is corrupt to callers, but only it can have been swept
   const isMissing = async (read) => await failure("corrupt", read) instanceof MissingFromLake;
   assert.equal(await isMissing(() => folder.read("gone")), true);
   assert.equal(await isMissing(() => folder.read("short", { start: 0, end: 2 })), false);
-  assert.equal(await isMissing(() => folder.decode("short", JSON.parse)), false);
+  assert.equal(
+    await isMissing(() => folder.decode("short", (bytes) => JSON.parse(new TextDecoder().decode(bytes)))),
+    false,
+  );
 });
