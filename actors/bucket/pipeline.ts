@@ -133,12 +133,9 @@ export class WritePipeline implements BatchWriter {
       this.#refusals = 0;
       counters.batchesCommitted++;
       counters.commitMs += Math.max(0, host.now() - pending.preparedAt);
+      const effect = { position: head.position, rows: decision.puts, marks: decision.append!.marks };
       if (decision.runs) await this.upkeep.publishStaged(base, head, decision.runs);
-      else {await this.tablet.apply(base.position, {
-          position: head.position,
-          rows: decision.puts,
-          marks: decision.append!.marks,
-        });}
+      else await this.tablet.apply(base.position, effect);
       this.onLanded();
       return answers;
     } catch (error) {

@@ -25,7 +25,7 @@ export class Wakeups {
 
   wake(): void {
     this.count++;
-    if (this.#sleepers.size > 0) { for (const wake of [...this.#sleepers.keys()]) wake(); }
+    for (const wake of [...this.#sleepers.keys()]) wake();
   }
 
   /** Resolves when the feed may have gone past `stamp`, after `ms`, or when `signal` aborts. */
