@@ -1,8 +1,9 @@
 // What all the actors of one instance share.
+import { FreshetError } from "../storage/errors.ts";
 import { type Host, randomId } from "../storage/host.ts";
 import type { Store } from "../storage/kv/store.ts";
 import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
-import { Room } from "../storage/room.ts";
+import { type Patience, Room } from "../storage/room.ts";
 import { Cache } from "../storage/runs/cache.ts";
 
 export interface Tuning {
@@ -110,4 +111,13 @@ export function newContext(store: Store, tuning: Tuning): Context {
   };
   const cache = new Cache(tuning.cacheBytes);
   return { instance: randomId(host), host, store, cache, tuning, counters: new Counters(), rooms, scans: new Set() };
+}
+
+/** How a call waits for room: for as long as it would for KV, and then it is `overloaded`. */
+export function patience({ host, tuning, counters }: Context, message: string): Patience {
+  const refusal = (): FreshetError => {
+    counters.overloads++;
+    return new FreshetError("overloaded", message);
+  };
+  return { host, ms: tuning.timeoutMs, refusal };
 }

@@ -1,7 +1,6 @@
 // The embedded Database.
 import { checkTableName, parseDefinition } from "../../storage/schema/definition.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
-import { Budget } from "../budget.ts";
 import { createTable, dropTable, listTables } from "../metadata/catalog.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import { Tokens } from "../metadata/tokens.ts";
@@ -60,13 +59,7 @@ export class EmbeddedDatabase implements Database {
   }
 
   maintain(options: MaintainOptions = {}): Promise<{ done: boolean }> {
-    const { budgetMs, signal } = options;
-    return this.engine.call(async () => {
-      checkOptionNames("maintain", options);
-      signal?.throwIfAborted();
-      const budget = new Budget(this.engine.context.host, budgetMs, this.engine.orClosing(signal));
-      return { done: await this.engine.upkeep.maintainAll(budget, true) };
-    }, signal);
+    return this.engine.maintain(options, (budget) => this.engine.upkeep.maintainAll(budget, true));
   }
 
   createToken(request: TokenRequest): Promise<{ id: string; token: string }> {

@@ -15,6 +15,7 @@ import { type LivePartition, livePartitions } from "../layout/rescale.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { partitionName, shardsOf } from "../metadata/partitions.ts";
 import { onOneLayout } from "../metadata/staleness.ts";
+import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { measure } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
@@ -74,9 +75,7 @@ export async function describeLake(table: OpenTable, state: TableState): Promise
 export async function describe(table: OpenTable): Promise<Description> {
   const state = await table.actor.refresh();
   const { metadata } = state;
-  const source = metadata.rollup && await table.router.table(metadata.rollup.sourceName).actor.refresh().catch(
-    (error) => hasCode(error, "not_found") ? null : Promise.reject(error),
-  );
+  const source = metadata.rollup && await ifTableExists(table.router.table(metadata.rollup.sourceName).actor.refresh());
   const description: Description = {
     definition: metadata.definition(source?.metadata),
     defaultSpecId: metadata.defaultSpec.specId,

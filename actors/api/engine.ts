@@ -1,9 +1,12 @@
 // One running instance: its actors, its upkeep, and the calls that closing waits for.
 import { FreshetError } from "../../storage/errors.ts";
+import { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import type { Lake } from "../lake/port.ts";
 import type { Router } from "../router/router.ts";
 import { Upkeep, type UpkeepOptions } from "../upkeep/upkeep.ts";
+import { checkOptionNames } from "./options.ts";
+import type { MaintainOptions } from "./types.ts";
 
 export class Engine {
   readonly upkeep: Upkeep;
@@ -39,6 +42,16 @@ export class Engine {
       signal.addEventListener("abort", abort);
       running.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
     });
+  }
+
+  /** Runs upkeep as a call, within the budget that `options` give. `work` says whether it got everything done. */
+  maintain(options: MaintainOptions, work: (budget: Budget) => Promise<boolean>): Promise<{ done: boolean }> {
+    const { budgetMs, signal } = options;
+    return this.call(async () => {
+      checkOptionNames("maintain", options);
+      signal?.throwIfAborted();
+      return { done: await work(new Budget(this.context.host, budgetMs, this.orClosing(signal))) };
+    }, signal);
   }
 
   async #tracked<T>(action: () => Promise<T>): Promise<T> {

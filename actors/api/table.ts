@@ -8,7 +8,6 @@ import { parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { rowMaker, toRows } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
-import { Budget } from "../budget.ts";
 import { commitBulk } from "../bulk/committer.ts";
 import { load } from "../bulk/load.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
@@ -299,12 +298,6 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
   }
 
   maintain(options: api.MaintainOptions = {}): Promise<{ done: boolean }> {
-    const { budgetMs, signal } = options;
-    return this.engine.call(async () => {
-      checkOptionNames("maintain", options);
-      signal?.throwIfAborted();
-      const budget = new Budget(this.engine.context.host, budgetMs, this.engine.orClosing(signal));
-      return { done: await this.engine.upkeep.maintain(this.#open, budget, true) };
-    }, signal);
+    return this.engine.maintain(options, (budget) => this.engine.upkeep.maintain(this.#open, budget, true));
   }
 }

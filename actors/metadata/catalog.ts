@@ -1,5 +1,5 @@
 // Creating, altering and dropping tables. A table's name leads straight to its `current` record.
-import { conflict, hasCode, invalid } from "../../storage/errors.ts";
+import { conflict, invalid } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Blobs, Stage } from "../../storage/kv/blobs.ts";
 import { type Check, type Commit, type Put, together } from "../../storage/kv/commit.ts";
@@ -13,7 +13,7 @@ import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { bucketCount, bucketTotal, listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
-import type { TableActor } from "./table_actor.ts";
+import { ifTableExists, type TableActor } from "./table_actor.ts";
 import { type Current, currentOf, currentPut, type TableState } from "./table_state.ts";
 
 /** A key space that no table owns. The sweeper empties it once the grace period after `time` is over. */
@@ -43,13 +43,8 @@ export async function listTables({ store }: Context): Promise<string[]> {
 }
 
 /** A fresh, unsealed state, or undefined if there is no such table. */
-async function settled(table: TableActor): Promise<TableState | undefined> {
-  try {
-    return await table.latestUnsealed();
-  } catch (error) {
-    if (hasCode(error, "not_found")) return undefined;
-    throw error;
-  }
+function settled(table: TableActor): Promise<TableState | undefined> {
+  return ifTableExists(table.latestUnsealed());
 }
 
 /** The part of a commit that makes `metadata` the table's, provided that `state` is still its state. */

@@ -35,6 +35,11 @@ export function noSuchTable(name: string): FreshetError {
   return new FreshetError("not_found", `There is no table ${JSON.stringify(name)}. Create it first.`, { table: name });
 }
 
+/** The answer to a message, or undefined if there is no such table. */
+export function ifTableExists(answer: TableState | Promise<TableState>): Promise<TableState | undefined> {
+  return Promise.resolve(answer).catch((error) => hasCode(error, "not_found") ? undefined : Promise.reject(error));
+}
+
 const SEAL_POLL_MS_MAX = 50;
 
 export class TableActor implements TableMessages {

@@ -1,10 +1,11 @@
 // What a long read needs so that it gives the right rows or none: it plans on one layout of the table, and proves from
 // time to time that the sweeper has not taken what that layout names.
-import { expired, hasCode } from "../../storage/errors.ts";
+import { expired } from "../../storage/errors.ts";
 import type { Key } from "../../storage/kv/keys.ts";
 import type { Entry } from "../../storage/kv/store.ts";
 import { Swept } from "../bucket/swept.ts";
 import { type Bounds, boundsOf } from "../metadata/bounds.ts";
+import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
@@ -18,12 +19,7 @@ export async function recheck(
 ): Promise<{ state: TableState; bounds: Bounds; entries: Entry[] }> {
   const { store } = table.context;
   const [current, bounds, ...entries] = await store.getMany([table.actor.key, state.keys.single("bounds"), ...keys]);
-  let fresh: TableState | undefined;
-  try {
-    fresh = await table.actor.observe(current);
-  } catch (error) {
-    if (!hasCode(error, "not_found")) throw error;
-  }
+  const fresh = await ifTableExists(table.actor.observe(current));
   if (fresh?.keys.space !== state.keys.space) throw expired(`table ${table.name} was dropped`);
   return { state: fresh, bounds: boundsOf(bounds), entries };
 }

@@ -1,9 +1,8 @@
 // Bounds the rows that one lookup reads, and those that all of an instance's lookups hold.
-import { FreshetError } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, KIB, ROW_BYTES_MAX } from "../../storage/limits.ts";
 import type { Reservation } from "../../storage/room.ts";
 import { tooManyStoredBytes } from "../../storage/runs/run_reader.ts";
-import type { Context } from "../context.ts";
+import { type Context, patience } from "../context.ts";
 
 /** A lookup that finds no more than this takes no room. */
 const FREE_BYTES = 128 * KIB;
@@ -59,20 +58,9 @@ export class LookupMeter implements Disposable {
 
   /** Waits for as much room as that many keys could need. */
   async reserve(keys: number): Promise<void> {
-    const { host, tuning, counters } = this.context;
-    const refusal = (): FreshetError => {
-      counters.overloads++;
-      return new FreshetError(
-        "overloaded",
-        "Cannot look up these rows now: other lookups fill memory. Try again soon.",
-      );
-    };
+    const waiting = patience(this.context, "Cannot look up these rows now: other lookups fill memory. Try again soon.");
     this.#reservedBytes = Math.min(BODY_BYTES_MAX, keys * 2 * ROW_BYTES_MAX);
-    this.#reservation = await this.context.rooms.lookups.enter(this.#reservedBytes, {
-      host,
-      ms: tuning.timeoutMs,
-      refusal,
-    });
+    this.#reservation = await this.context.rooms.lookups.enter(this.#reservedBytes, waiting);
   }
 
   /** Keeps only as much room as was used. */

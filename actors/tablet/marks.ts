@@ -62,6 +62,7 @@ export function keyReused(): FreshetError {
 
 const double = new Float64Array(1);
 const doubleWords = new Int32Array(double.buffer);
+const doubleBytes = new Uint8Array(double.buffer);
 
 /** A 64-bit hash, not meant to resist an adversary, who could only make their own write be dropped. */
 export class Fingerprint {
@@ -105,17 +106,8 @@ export class Fingerprint {
   }
 
   toByteString(): ByteString {
-    const [low, high] = [this.#low, this.#high];
-    return String.fromCharCode(
-      low & 255,
-      (low >>> 8) & 255,
-      (low >>> 16) & 255,
-      low >>> 24,
-      high & 255,
-      (high >>> 8) & 255,
-      (high >>> 16) & 255,
-      high >>> 24,
-    );
+    doubleWords.set([this.#low, this.#high]);
+    return String.fromCharCode(...doubleBytes);
   }
 }
 

@@ -23,19 +23,20 @@ export function* rowSlices(state: TableState, rows: Rows, sliceBytes: number): G
 }
 
 class Packer {
-  readonly #call: Call;
+  /** It has its mark once `finish` has run. */
+  call: Call;
   readonly #rows: PackedRows;
 
   constructor(state: TableState, private readonly request: WriteRequest) {
     const op = request.op ?? defaultOp(state);
     const clear = checkOperation(state.metadata, op, request.columns);
     this.#rows = new PackedRows(state.metadata.columns, op === "patch" ? undefined : null);
-    this.#call = { state, op, rows: this.#rows, keys: [], clear, guard: request.guard, lenient: request.lenient };
+    this.call = { state, op, rows: this.#rows, keys: [], clear, guard: request.guard, lenient: request.lenient };
   }
 
   /** Pauses after each slice of about `sliceBytes`. */
   *add(rows: Rows, sliceBytes: number): Generator<void> {
-    const { state, op } = this.#call;
+    const { state, op } = this.call;
     for (const slice of rowSlices(state, rows, sliceBytes)) {
       try {
         this.#rows.add(checkRows(state, op, slice));
@@ -46,15 +47,16 @@ class Packer {
     }
   }
 
-  *finish(): Generator<void, Call> {
+  /** Pauses now and then. */
+  *finish(): Generator<void> {
     const { mark: key, anyRows, callId } = this.request;
-    if (key === undefined) return this.#call;
-    const print = startFingerprint(this.#call.state, this.#call.op, this.#call.clear);
+    if (key === undefined) return;
+    const print = startFingerprint(this.call.state, this.call.op, this.call.clear);
     if (!anyRows) {
       yield* this.#rows.visitByColumn((column, row, cell) => print.cellAt(column, row, cell));
       print.word(this.#rows.length);
     }
-    return { ...this.#call, mark: { key, fingerprint: print.toByteString(), callId } };
+    this.call = { ...this.call, mark: { key, fingerprint: print.toByteString(), callId } };
   }
 }
 
@@ -62,10 +64,8 @@ class Packer {
 export function packAtOnce(state: TableState, rows: Rows, request: WriteRequest, sliceBytes: number): Call {
   const packer = new Packer(state, request);
   Array.from(packer.add(rows, sliceBytes));
-  const steps = packer.finish();
-  for (let step = steps.next();; step = steps.next()) {
-    if (step.done) return step.value;
-  }
+  Array.from(packer.finish());
+  return packer.call;
 }
 
 /** Lets the event loop turn meanwhile. */
@@ -80,9 +80,6 @@ export async function packChunks(
   for await (const rows of input.read(state.metadata.columns)) {
     for (const _ of packer.add(rows, sliceBytes)) await pacer.pause();
   }
-  const steps = packer.finish();
-  for (let step = steps.next();; step = steps.next()) {
-    if (step.done) return step.value;
-    await pacer.pause();
-  }
+  for (const _ of packer.finish()) await pacer.pause();
+  return packer.call;
 }

@@ -6,7 +6,7 @@ import { FreshetError } from "../../storage/errors.ts";
 import type { Reservation } from "../../storage/room.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
-import type { Context } from "../context.ts";
+import { type Context, patience } from "../context.ts";
 import { withTableState } from "../metadata/staleness.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -76,19 +76,12 @@ export async function writeChunks(table: OpenTable, rows: ChunkedRows, request: 
   return await write(table, [], { ...request, packed });
 }
 
-function waitForRoom(
-  { rooms, host, tuning, counters }: Context,
-  bytes: number,
-  signal?: AbortSignal,
-): Promise<Reservation> {
-  const refusal = (): FreshetError => {
-    counters.overloads++;
-    const why = "writes are arriving faster than KV takes them. Nothing was stored; try again shortly.";
-    return new FreshetError("overloaded", `Cannot write: ${why}`);
-  };
+function waitForRoom(context: Context, bytes: number, signal?: AbortSignal): Promise<Reservation> {
+  const why = "writes are arriving faster than KV takes them. Nothing was stored; try again shortly.";
+  const waiting = patience(context, `Cannot write: ${why}`);
   // Waiting callers hold their rows too, so only two queuefuls may wait.
-  if (rooms.writes.waitingBytes > 2 * tuning.queueBytes) throw refusal();
-  return rooms.writes.enter(bytes, { host, ms: tuning.timeoutMs, refusal }, signal);
+  if (context.rooms.writes.waitingBytes > 2 * context.tuning.queueBytes) throw waiting.refusal();
+  return context.rooms.writes.enter(bytes, waiting, signal);
 }
 
 /** Waits for room, and routes the call's rows until each has its answer. `checkUnder` checks them for another state. */
