@@ -1,5 +1,5 @@
 // The types of a table's rows, inferred from its definition. They exist only for the compiler.
-import type { ArrowTable, RecordBatch } from "../../storage/formats/arrow/types.ts";
+import type { RecordBatch, Table as ArrowTable } from "../../storage/formats/arrow/lib.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 
 /** Gives back the definition with its literal types kept, so that `db.table(definition)` knows the rows. */

@@ -1,5 +1,5 @@
 // The Database and Table interfaces, which the embedded engine and the HTTP client both implement.
-import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import type { Alteration, ResolvedDefinition, TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";

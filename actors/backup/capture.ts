@@ -122,9 +122,9 @@ async function tryCapture(
     captures.push({ table: tables[at], state, moment, bounds: bounds[at], records: [...readers[at], ...records] });
   }
   const byId = new Map(captures.map(({ state }) => [state.current.id, state.metadata]));
-  const linked = [...byId].every(([id, { dependents, rollup }]) =>
+  const linked = [...byId].every(([id, { data: { dependents, rollup } }]) =>
     dependents.every((dependent) => byId.has(dependent.id)) &&
-    (!rollup || byId.get(rollup.sourceId)?.dependents.some((dependent) => dependent.id === id))
+    (!rollup || byId.get(rollup.sourceId)?.data.dependents.some((dependent) => dependent.id === id))
   );
   return linked ? captures.reverse() : undefined;
 }

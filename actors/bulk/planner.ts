@@ -33,7 +33,7 @@ export async function planBulk(table: OpenTable, input: BulkRequest): Promise<Bu
     const partitions: PlannedPartition[] = [];
     for (const [index, input] of inputs.entries()) {
       const live = records[index]?.live;
-      const known: BucketCount = live?.buckets ?? metadata.buckets;
+      const known: BucketCount = live?.buckets ?? metadata.data.buckets;
       if (mode === "append" && explicit && typeof live?.buckets === "number" && live.buckets !== explicit) {
         throw countDiffers(input.label, live.buckets, explicit);
       }
@@ -42,7 +42,8 @@ export async function planBulk(table: OpenTable, input: BulkRequest): Promise<Bu
         const held = live && mode === "append"
           ? await measure(state, table.bucket(state, input, shardAt(live, 0)))
           : undefined;
-        buckets = sizeBuckets(metadata.postpone, input, held ? { rows: held.rows, bytes: held.rowBytes } : NOTHING);
+        const stored = held ? { rows: held.rows, bytes: held.rowBytes } : NOTHING;
+        buckets = sizeBuckets(metadata.data.postpone, input, stored);
       }
       const writes = heads[index].reduce((sum, head) => sum + head.position, 0);
       const { values } = partitionName(metadata, input);

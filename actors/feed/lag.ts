@@ -123,7 +123,7 @@ class LagCount {
         if (end.offset === 0 || row > 0 || cursor.cold) return end.offset - row;
         return end.offset - (await bucket.actor.manifest()).logStart.offset;
       }
-      if (state.metadata.changelog === "wal") return await this.#rowsByReading(bucket) - row;
+      if (state.metadata.data.changelog === "wal") return await this.#rowsByReading(bucket) - row;
       return head.rows - await this.#rowsAdded(bucket, end, head) - row;
     } catch (error) {
       // The snapshot has expired, which its reader will hear of.

@@ -20,7 +20,7 @@ import type { LakeRecord } from "./record.ts";
 import { type LakeHead, readTableJson, type Site } from "./site.ts";
 
 function shapeOf(metadata: TableMetadata): TableShape {
-  const { schema, primaryKey, specs, defaultSpec, lastColumnId, lastPartitionFieldId } = metadata;
+  const { schema, primaryKey, specs, defaultSpec, data: { lastColumnId, lastPartitionFieldId } } = metadata;
   const defaultSpecId = defaultSpec.specId;
   return { schema: icebergSchema(schema, primaryKey), specs, defaultSpecId, lastColumnId, lastPartitionFieldId };
 }

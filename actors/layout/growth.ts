@@ -26,7 +26,7 @@ export function sizeBuckets({ targetRows, targetBytes, maxBuckets }: Postpone, i
 }
 
 export async function grow(table: OpenTable, state: TableState, bucket: BucketRef): Promise<void> {
-  const { buckets, postpone } = state.metadata;
+  const { buckets, postpone } = state.metadata.data;
   if (buckets !== "postpone") return;
   const runs = (await bucket.actor.manifest()).rows;
   const sum = (field: "pairs" | "bytes"): number => runs.reduce((total, run) => total + run[field], 0);

@@ -189,7 +189,7 @@ class Rescale {
 
   /** Whether the definition is as this call must leave it. */
   #isDefined({ metadata }: TableState): boolean {
-    return this.where !== undefined || metadata.buckets === this.count;
+    return this.where !== undefined || metadata.data.buckets === this.count;
   }
 
   async #switch(state: TableState, partitions: readonly LivePartition[]): Promise<LivePartition[]> {

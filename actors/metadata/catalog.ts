@@ -87,7 +87,7 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
   const sets: Put[] = [currentPut(current, metadata), [keys.catalog(), encodeRecord(space)]];
   if (metadata.defaultSpec.fields.length === 0) {
-    const { buckets } = metadata;
+    const { buckets } = metadata.data;
     const live = { id: randomId(blobs.store.host), buckets, since: 0 };
     sets.push(partitionPut(blobs.keys, { ...partitionId(metadata.defaultSpec, []), live }));
     sets.push(bucketCount(blobs.keys, bucketTotal(buckets)));
@@ -137,8 +137,8 @@ export async function dropTable(tables: Tables, name: string): Promise<void> {
   const { host, store } = table.context;
   for (let attempt = 0;; attempt++) {
     const { check, current, metadata } = await table.latestUnsealed();
-    if (metadata.dependents.length > 0) {
-      const rollups = metadata.dependents.map((dependent) => dependent.name).join(", ");
+    if (metadata.data.dependents.length > 0) {
+      const rollups = metadata.data.dependents.map((dependent) => dependent.name).join(", ");
       throw conflict("in_use", `Cannot drop ${name}: it is the source of ${rollups}. Drop its rollups first.`);
     }
     const orphan = keys.orphan(current.space);

@@ -15,7 +15,7 @@ export const FormatVersion = { plain: 1, gated: 2 } as const;
  * leaves data behind must go on saying yes for as long as that data is there.
  */
 const FEATURES: Readonly<Record<string, (metadata: TableMetadata) => boolean>> = {
-  updateBefore: (metadata) => metadata.updateBefore === "ignore",
+  updateBefore: (metadata) => metadata.data.updateBefore === "ignore",
 };
 
 /** Undefined if there are none, so that JSON leaves the list out. */

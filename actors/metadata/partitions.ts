@@ -189,7 +189,7 @@ export async function createPartitions(
   state: TableState,
   ids: readonly PartitionId[],
 ): Promise<PartitionRecord[] | undefined> {
-  const { keys, blobs: { store }, metadata: { buckets } } = state;
+  const { keys, blobs: { store }, metadata: { data: { buckets } } } = state;
   for (let attempt = 0;;) {
     const [current, count] = await store.getMany([state.check.key, keys.single("buckets")]);
     if (current.versionstamp !== state.check.versionstamp) return undefined;

@@ -33,7 +33,7 @@ export async function headsOf(state: TableState, generations: readonly (Generati
 
 export async function measure(state: TableState, bucket: BucketRef): Promise<BucketContents> {
   // A `wal` table writes without looking, so its head does not count its rows.
-  const mustCount = state.keyed && state.metadata.changelog === "wal";
+  const mustCount = state.keyed && state.metadata.data.changelog === "wal";
   const entry = await bucket.readHead();
   const { head, manifest, rows: tree } = await bucket.actor.view(entry, mustCount ? [EVERY_KEY] : []);
   let rows = state.keyed ? head.rows : Math.max(0, head.offset - manifest.logStart.offset);

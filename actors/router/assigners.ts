@@ -79,7 +79,7 @@ export class Assigner {
     const { buckets } = this;
     const { metadata, codecs } = call.state;
     if (buckets === 1 || metadata.bucketKey.length > 0) return assignByHash(codecs, call, rows, buckets);
-    const sticky = metadata.assigner === "sticky";
+    const sticky = metadata.data.assigner === "sticky";
     if (call.mark) {
       const first = hashBucket(call.mark.key, buckets);
       return sticky ? [[first, rows]] : groupBy(rows, (row) => (first + row) % buckets);

@@ -18,7 +18,7 @@ function replaces({ op, state: { metadata } }: Call): boolean {
 }
 
 export function needsOldValues(call: Call): boolean {
-  return call.state.metadata.changelog === "full" || !replaces(call);
+  return call.state.metadata.data.changelog === "full" || !replaces(call);
 }
 
 export function changesTooLarge(): FreshetError {
@@ -72,7 +72,7 @@ export class RowDraft {
 
   /** The stored row is only copied, never decoded. */
   #replace({ call, rows }: Share, stored: Values, first: number): readonly Skipped[] {
-    const full = call.state.metadata.changelog === "full";
+    const full = call.state.metadata.data.changelog === "full";
     const encoded = call.state.codecs.encoder.encodeMany(call.rows.columns, rows);
     for (let index = 0; index < rows.length; index++) {
       const key = call.keys[rows[index]];
@@ -98,7 +98,7 @@ export class RowDraft {
         const outcome = merge(sent, isRow(old) ? codecs.decoder.decode(old) : null, version, nextId);
         if (outcome.kind === "put") {
           const value = codecs.encoder.encode(outcome.row);
-          this.#logRow(key, old, value, metadata.changelog === "full");
+          this.#logRow(key, old, value, metadata.data.changelog === "full");
           this.puts.add(key, value);
         } else if (outcome.kind === "remove") {
           if (isRow(old)) this.changelog.add(Op.delete, key, old, TOMBSTONE);

@@ -30,7 +30,7 @@ export const TREE_KINDS: Readonly<Record<TreeName, TreeKind>> = {
   /** From a primary key to its row, or to a tombstone. A log table's is empty. */
   rows: {
     pairsOf: (effect) => effect.rows,
-    livePairs: ({ metadata }, head) => metadata.changelog === "full" ? head.rows : undefined,
+    livePairs: ({ metadata }, head) => metadata.data.changelog === "full" ? head.rows : undefined,
     async survivors(table, _state, reachesOldest) {
       // A tombstone hides its key in older runs, and a versioned one lasts as long as the changelog.
       if (!reachesOldest) return undefined;

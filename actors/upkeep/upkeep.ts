@@ -70,7 +70,7 @@ export class Upkeep {
     if (metadata?.lake) {
       this.#background.start(table.tasks.tiering, metadata.lake.freshnessMs, () => this.#tier(table, this.#budget()));
     }
-    for (const { name } of metadata?.dependents ?? []) this.rollUpSoon(this.router.table(name));
+    for (const { name } of metadata?.data.dependents ?? []) this.rollUpSoon(this.router.table(name));
   }
 
   rollUpSoon(target: OpenTable): void {
@@ -122,7 +122,7 @@ export class Upkeep {
       onStuck(error);
       return false;
     });
-    for (const { name } of metadata.dependents) {
+    for (const { name } of metadata.data.dependents) {
       const isCaughtUp = await this.#rollUp(this.router.table(name), budget).catch((error) => {
         this.#report(error);
         return hasCode(error, "not_found");
@@ -174,7 +174,7 @@ export class Upkeep {
     const state = await table.actor.state();
     if (state.keys.space !== bucket.blobs.keys.space) return true;
     const done = await bucket.actor.compact(table.actor, state, thorough, budget);
-    if (state.metadata.buckets === "postpone") await table.tasks.growth.run(() => grow(table, state, bucket));
+    if (state.metadata.data.buckets === "postpone") await table.tasks.growth.run(() => grow(table, state, bucket));
     return done;
   }
 

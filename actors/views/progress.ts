@@ -23,7 +23,7 @@ export async function rollupProgress({ blobs, keys }: TableState): Promise<Rollu
 
 /** The records of the table's rollups, or undefined for one that has not started. */
 export function rollupsOf(table: OpenTable, state: TableState): Promise<(RollupRecord | undefined)[]> {
-  return Promise.all(state.metadata.dependents.map(async ({ name }) => {
+  return Promise.all(state.metadata.data.dependents.map(async ({ name }) => {
     try {
       return await rollupProgress(await table.router.table(name).actor.refresh());
     } catch (error) {
@@ -41,7 +41,7 @@ export async function rollupOnOldLayout(
   for (const [at, record] of (await rollupsOf(table, state)).entries()) {
     const cursor = parseCursor(record?.from);
     if (cursor?.cold && cursor.snapshot!.layout < state.current.layout) {
-      return { name: state.metadata.dependents[at].name, error: record!.error };
+      return { name: state.metadata.data.dependents[at].name, error: record!.error };
     }
   }
 }

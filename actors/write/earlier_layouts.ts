@@ -14,12 +14,12 @@ import { decodeHead } from "../wal/head.ts";
 const finalHeads = new WeakMap<BucketRef, Entry>();
 
 /** A job's batch may be repeated at any time, so its marks outlast the others. */
-function earlierSpecs({ earlierSpecs }: TableMetadata, call: Call, horizon: number): number[] {
-  return earlierSpecs.filter(({ until }) => call.guard || until >= horizon).map(({ specId }) => specId);
+function earlierSpecs({ data }: TableMetadata, call: Call, horizon: number): number[] {
+  return data.earlierSpecs.filter(({ until }) => call.guard || until >= horizon).map(({ specId }) => specId);
 }
 
 export function mayHaveEarlierMarks(call: Call, split: Split): boolean {
-  return call.state.metadata.earlierSpecs.length > 0 || split.some(([route]) => route.hasRetired);
+  return call.state.metadata.data.earlierSpecs.length > 0 || split.some(([route]) => route.hasRetired);
 }
 
 interface MarkHolder {
@@ -57,7 +57,7 @@ export async function earlierShares(
   }
   const found = await markedShares(call, places);
   const isRetry = found.some(({ result }) => result.kind === "duplicate" && result.ownChanges !== undefined);
-  if (!isRetry || metadata.earlierSpecs.length === 0) return found;
+  if (!isRetry || metadata.data.earlierSpecs.length === 0) return found;
   // The present spec may have been the default before too. What the call changed then counts, though a mark in another
   // spec now speaks for those rows.
   const present = current.flatMap(([{ live }, rows]) => live ? [{ set: live, rows, retired: false }] : []);

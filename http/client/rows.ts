@@ -1,5 +1,5 @@
 // Rows on their way out of the client, and on their way in.
-import type { ArrowTable, RecordBatch } from "../../storage/formats/arrow/types.ts";
+import type { RecordBatch, Table as ArrowTable } from "../../storage/formats/arrow/lib.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromBase64, isRecord, toTypedJson } from "../wire/typed_json.ts";
 import type { Ask } from "./transport.ts";

@@ -4,7 +4,7 @@ import type * as api from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
 import { followChanges } from "../../actors/feed/follow.ts";
 import { invalid } from "../../storage/errors.ts";
-import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { randomId } from "../../storage/host.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";

@@ -1,6 +1,6 @@
 // The routes that stream in a file of any size: import and load.
 import type { ImportOptions, ImportProgress } from "../../actors/api/types.ts";
-import type { RecordBatch } from "../../storage/formats/arrow/types.ts";
+import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import { BODY_LIMITS } from "../../storage/formats/chunks.ts";
 import { Input } from "../../storage/formats/input.ts";
 import { formatOfContentType } from "../../storage/formats/read.ts";

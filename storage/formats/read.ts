@@ -3,7 +3,7 @@ import { FreshetError, invalid } from "../errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../limits.ts";
 import { Batch, type Rows } from "../schema/batch.ts";
 import type { Cell, Column } from "../schema/types.ts";
-import type { ArrowTable, RecordBatch } from "./arrow/types.ts";
+import type { RecordBatch, Table as ArrowTable } from "./arrow/lib.ts";
 import { BODY_LIMITS, bodyTooLarge, type Chunk, located, shown, SOURCE_LIMITS, type UnpackLimits } from "./chunks.ts";
 import { gunzipBody, isGzip } from "./gzip.ts";
 import { type ByteSource, Input } from "./input.ts";

@@ -1,6 +1,6 @@
 // Tells the kinds of source apart and checks their options, for reading and for inference alike.
 import { FreshetError, invalid } from "../errors.ts";
-import type { ArrowTable, RecordBatch } from "./arrow/types.ts";
+import type { RecordBatch, Table as ArrowTable } from "./arrow/lib.ts";
 import type { UnpackLimits } from "./chunks.ts";
 import type { Columnar } from "./columnar.ts";
 import type { ByteSource, Input } from "./input.ts";

@@ -1,6 +1,6 @@
 // What `import` and `load` read, and the options that say how.
 import type { FreshetError } from "../errors.ts";
-import type { ArrowTable, RecordBatch } from "./arrow/types.ts";
+import type { RecordBatch, Table as ArrowTable } from "./arrow/lib.ts";
 
 /** A file format. `arrow` is an IPC stream or an IPC file (Feather 2). */
 export type Format = "json" | "ndjson" | "csv" | "arrow" | "parquet";

@@ -46,13 +46,13 @@ function columnsToClear(metadata: TableMetadata, names: readonly string[]): numb
   });
 }
 
-function refusal({ primaryKey, engine, deletes }: TableMetadata, op: WriteOp): string | undefined {
+function refusal({ primaryKey, engine, data }: TableMetadata, op: WriteOp): string | undefined {
   if (primaryKey.length === 0) return op === "append" ? undefined : "it is a log table. Use append";
   if (!KEYED_OPS.includes(op)) return "it has a primary key. Use upsert, insert, patch or delete";
   if (op === "patch" && (engine === "first_row" || engine === "versioned")) {
     return `its ${engine} engine takes whole rows. Use upsert`;
   }
-  return op === "delete" && deletes === "reject" ? `${REJECTS_DELETES}. Upsert a row that marks it instead` : undefined;
+  if (op === "delete" && data.deletes === "reject") return `${REJECTS_DELETES}. Upsert a row that marks it instead`;
 }
 
 /** Refuses an operation that the table does not take. For a delete with `columns`, gives the indexes to clear. */
@@ -78,11 +78,11 @@ function isUpdateBefore(kind: Cell | undefined): boolean {
 
 /** Refuses a call with a row whose kind deletes, if the table rejects deletes. */
 export function checkRowKinds(metadata: TableMetadata, op: WriteOp, bound: BoundRows): void {
-  if (op !== "upsert" || metadata.rowKind < 0 || metadata.deletes !== "reject") return;
+  if (op !== "upsert" || metadata.rowKind < 0 || metadata.data.deletes !== "reject") return;
   const kinds = bound.columns[metadata.rowKind];
   for (let row = 0; row < bound.length; row++) {
     if (!kindDeletes(kinds[row])) continue;
-    if (metadata.updateBefore === "ignore" && isUpdateBefore(kinds[row])) continue;
+    if (metadata.data.updateBefore === "ignore" && isUpdateBefore(kinds[row])) continue;
     throw invalid(`Cannot upsert a row of kind ${show(kinds[row])}: ${REJECTS_DELETES}. Send only "+I" and "+U".`, {
       row,
       column: metadata.columns[metadata.rowKind].name,
@@ -128,7 +128,7 @@ function writer(metadata: TableMetadata, op: "upsert" | "insert" | "patch"): Mer
 }
 
 function deleter(metadata: TableMetadata, clear: readonly number[] | undefined): Merger {
-  if (metadata.deletes === "ignore") return () => KEEP;
+  if (metadata.data.deletes === "ignore") return () => KEEP;
   const others = valueColumns(metadata).filter((index) => !clear?.includes(index));
   return (sent, stored, deletedVersion) => {
     const version = metadata.version < 0 ? null : sent[metadata.version] ?? null;
@@ -155,7 +155,7 @@ function makeMerger(metadata: TableMetadata, op: WriteOp): Merger {
   if (op !== "upsert" || rowKind < 0) return write;
   const remove = deleter(metadata, undefined);
   // Where deletes are rejected, a `-U` row gets here only if it was checked while the table still ignored them.
-  const ignoresBefore = metadata.updateBefore === "ignore" || metadata.deletes === "reject";
+  const ignoresBefore = metadata.data.updateBefore === "ignore" || metadata.data.deletes === "reject";
   return (sent, stored, deletedVersion, nextId) => {
     const kind = sent[rowKind];
     if (!kindDeletes(kind)) return write(sent, stored, deletedVersion, nextId);

@@ -56,7 +56,7 @@ export interface Dependent {
   readonly columnIds: readonly number[];
 }
 
-export interface EarlierSpec {
+interface EarlierSpec {
   readonly specId: number;
   /** When it last stopped being the default, in milliseconds since 1970. */
   readonly until: number;
@@ -73,6 +73,7 @@ export interface MetadataData {
   /** Kept because old changes still name their partitions, and so that their ids are not issued again. */
   readonly removedSpecs: readonly PartitionSpec[];
   readonly defaultSpecId: number;
+  /** Those of `specs` that were the default once, and are not now. */
   readonly earlierSpecs: readonly EarlierSpec[];
   readonly lastPartitionFieldId: number;
   readonly primaryKeyIds: readonly number[];
@@ -90,6 +91,7 @@ export interface MetadataData {
   readonly retention: string;
   readonly lake: ResolvedDefinition["lake"];
   readonly rollup: RollupData | null;
+  /** The rollups that read this table. */
   readonly dependents: readonly Dependent[];
 }
 

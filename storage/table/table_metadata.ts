@@ -7,18 +7,8 @@ import type { Column, Schema } from "../schema/types.ts";
 import { during, show } from "../schema/untrusted.ts";
 import { parseDuration } from "../schema/values.ts";
 import { fromDefinition } from "./from_definition.ts";
-import {
-  deepFreeze,
-  type Dependent,
-  type EarlierSpec,
-  type MergeData,
-  type MetadataData,
-  type Postpone,
-  type RollupData,
-} from "./metadata_data.ts";
+import { deepFreeze, type MergeData, type MetadataData, type RollupData } from "./metadata_data.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
-
-export type { Dependent, MetadataData };
 
 /** Indexes into `columns`. */
 interface VersionGroup {
@@ -26,8 +16,8 @@ interface VersionGroup {
   readonly members: readonly number[];
 }
 
+/** `data` is what is stored, with the settings that are read as they are. The other fields are worked out from it. */
 export class TableMetadata implements RowRules {
-  readonly #data: MetadataData;
   readonly #schemas: ReadonlyMap<number, Schema>;
   /** By id, with gaps where specs were removed. */
   readonly #specs: (PartitionSpec | undefined)[] = [];
@@ -39,13 +29,8 @@ export class TableMetadata implements RowRules {
   /** The current schema. */
   readonly schema: Schema;
   readonly columns: readonly Column[];
-  readonly schemas: readonly Schema[];
-  readonly lastColumnId: number;
   readonly specs: readonly PartitionSpec[];
   readonly defaultSpec: PartitionSpec;
-  /** Those of `specs` that were the default once, and are not now. */
-  readonly earlierSpecs: readonly EarlierSpec[];
-  readonly lastPartitionFieldId: number;
 
   // Indexes into `columns`, and -1 for none.
   /** Empty on a log table. */
@@ -63,26 +48,15 @@ export class TableMetadata implements RowRules {
   readonly engine: MergeData["engine"];
   /** Of the `aggregate` engine only: one for each column, the default filled in. */
   readonly functions: readonly AggregateFunction[];
-  readonly buckets: number | "postpone";
-  readonly assigner: "sticky" | "round_robin";
-  readonly changelog: "full" | "wal";
-  readonly deletes: "allow" | "ignore" | "reject";
-  readonly updateBefore: "delete" | "ignore";
-  readonly postpone: Postpone;
   /** Infinity for `"forever"`. */
   readonly retentionMs: number;
   readonly lake: { readonly freshnessMs: number } | null;
   readonly rollup: RollupData | null;
-  /** The rollups that read this table. */
-  readonly dependents: readonly Dependent[];
 
-  private constructor(data: MetadataData) {
-    this.#data = deepFreeze(data);
+  private constructor(readonly data: MetadataData) {
     this.name = data.name;
-    this.schemas = data.schemas;
     this.schema = data.schemas[data.schemas.length - 1];
     this.columns = this.schema.columns;
-    this.lastColumnId = data.lastColumnId;
     this.#schemas = new Map(data.schemas.map((schema) => [schema.id, schema]));
     this.#indexesById = new Map(this.columns.map(({ id }, index) => [id, index]));
     this.#indexesByName = new Map(this.columns.map(({ name }, index) => [name, index]));
@@ -93,8 +67,6 @@ export class TableMetadata implements RowRules {
     const defaultSpec = this.#specs[data.defaultSpecId];
     assert(defaultSpec !== undefined, "a table has no default partition spec");
     this.defaultSpec = defaultSpec;
-    this.earlierSpecs = data.earlierSpecs;
-    this.lastPartitionFieldId = data.lastPartitionFieldId;
 
     const { merge } = data;
     const indexOf = (columnId: number | null): number => columnId === null ? -1 : this.indexOfId(columnId);
@@ -116,30 +88,19 @@ export class TableMetadata implements RowRules {
       )
       : [];
 
-    this.buckets = data.buckets;
-    this.assigner = data.assigner;
-    this.changelog = data.changelog;
-    this.deletes = data.deletes;
-    this.updateBefore = data.updateBefore ?? "delete";
-    this.postpone = data.postpone;
     this.retentionMs = parseDuration(data.retention);
     this.lake = data.lake ? { freshnessMs: parseDuration(data.lake.freshness) } : null;
     this.rollup = data.rollup;
-    this.dependents = data.dependents;
     deepFreeze(this);
   }
 
   /** Refuses senseless combinations. A rollup needs its `source`, the table that `rollup.from` names. */
   static create(definition: ResolvedDefinition, source?: { id: string; metadata: TableMetadata }): TableMetadata {
     try {
-      if (
-        definition.rollup && source && source.metadata.primaryKey.length > 0 && source.metadata.engine !== "first_row"
-      ) {
-        throw invalid(
-          `rollup.from names ${
-            show(source.metadata.name)
-          }, whose rows can change. Use a log table or a first_row table.`,
-        );
+      const from = source?.metadata;
+      if (definition.rollup && from && from.primaryKey.length > 0 && from.engine !== "first_row") {
+        const mend = "Use a log table or a first_row table.";
+        throw invalid(`rollup.from names ${show(from.name)}, whose rows can change. ${mend}`);
       }
       const data = fromDefinition(definition, source && { id: source.id, columns: source.metadata.columns });
       return new TableMetadata(structuredClone(data));
@@ -154,12 +115,12 @@ export class TableMetadata implements RowRules {
   }
 
   toJSON(): MetadataData {
-    return this.#data;
+    return this.data;
   }
 
   /** A fresh copy. A rollup is told in the present names of `source`'s columns, or else in those it was made with. */
   definition(source?: TableMetadata): ResolvedDefinition {
-    return toDefinition(this.#data, source?.columns);
+    return toDefinition(this.data, source?.columns);
   }
 
   /** Whether the table was created with this definition, or has it now, as `definition()` with or without `source`. */
@@ -171,7 +132,7 @@ export class TableMetadata implements RowRules {
   #matches(definition: ResolvedDefinition, sourceColumns: readonly Column[] | undefined): boolean {
     try {
       const { created } = fromDefinition(definition, sourceColumns && { id: "", columns: sourceColumns });
-      return created === this.#data.created || created === fingerprint(toDefinition(this.#data, sourceColumns));
+      return created === this.data.created || created === fingerprint(toDefinition(this.data, sourceColumns));
     } catch (error) {
       if (error instanceof FreshetError) return false;
       throw error;

@@ -15,8 +15,8 @@ Deno.test("an equivalent spec is reused, and so is a field's id", () => {
   const third = alter(second, { partitionBy: ["bucket(8, k)"] }, [], 20);
   const back = alter(third, { partitionBy: ["day( at )"] }, [], 30);
   assert.deepEqual(ids(back), [[0, 1000], [1, 1001, 1000], [2, 1002]]);
-  assert.deepEqual([back.defaultSpec.specId, back.lastPartitionFieldId], [0, 1002]);
-  assert.deepEqual(back.earlierSpecs, [{ specId: 1, until: 20 }, { specId: 2, until: 30 }]);
+  assert.deepEqual([back.defaultSpec.specId, back.data.lastPartitionFieldId], [0, 1002]);
+  assert.deepEqual(back.data.earlierSpecs, [{ specId: 1, until: 20 }, { specId: 2, until: 30 }]);
 });
 
 Deno.test("lookup by id stays right after a spec is removed, and its id is never issued again", () => {
@@ -110,7 +110,7 @@ Deno.test("columns are known by ids that are never reused", () => {
   assert.deepEqual([ids(next), next.fieldNames(0), next.definition().partitionBy], [[[0, 1000]], ["k_day"], [
     "day(k)",
   ]]);
-  assert.equal(alter(next, { retention: "1h", lake: true }).schemas.length, 2);
+  assert.equal(alter(next, { retention: "1h", lake: true }).data.schemas.length, 2);
 });
 
 Deno.test("a description stays right when a column takes a transform's spelling", () => {
@@ -122,7 +122,7 @@ Deno.test("a partition column can be dropped only when no spec in use reads it",
   refused(() => alter(log, { dropColumns: ["at"] }));
   assert.equal(refused(() => alter(log, { dropColumns: ["at"], partitionBy: [] }, [0])).details.column, "at");
   const next = alter(log, { dropColumns: ["at"], partitionBy: [] });
-  assert.deepEqual([ids(next), next.earlierSpecs, next.fieldNames(0)], [[[1]], [], ["at_day"]]);
+  assert.deepEqual([ids(next), next.data.earlierSpecs, next.fieldNames(0)], [[[1]], [], ["at_day"]]);
 });
 
 Deno.test("a column that a key, a version or a rollup depends on cannot be dropped", () => {

@@ -47,7 +47,7 @@ Deno.test("defaults are filled in, and fields that do not apply stay out", () =>
     lake: { freshness: "1m" },
   });
   assert.equal(
-    table({ ...keyed, buckets: "postpone", postpone: { targetRows: 9, targetBytes: -1 } }).postpone.targetRows,
+    table({ ...keyed, buckets: "postpone", postpone: { targetRows: 9, targetBytes: -1 } }).data.postpone.targetRows,
     9,
   );
 });

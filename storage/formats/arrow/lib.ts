@@ -1,2 +1,2 @@
-// The one module that names apache-arrow. It takes some 70 ms to load, so import it lazily.
+// The one module that names apache-arrow. It takes some 70 ms to load, so import it lazily, or only its types.
 export * from "npm:apache-arrow@21.2.0";

@@ -1,9 +1,8 @@
 // Tables and record batches of apache-arrow, read through their buffers. It needs none of that library's code.
 import { type Columnar, damaged, type Part } from "../columnar.ts";
 import { type ArrowArray, cellsOf, dictionaryEntries, sourceField } from "./cells.ts";
-import type { Data, DataType, Dictionary, Field } from "./lib.ts";
+import type { Data, DataType, Dictionary, Field, RecordBatch, Table as ArrowTable } from "./lib.ts";
 import { type ArrowField, arrowTypeName, extensionOf, type TypeParameters } from "./schema.ts";
-import type { ArrowTable, RecordBatch } from "./types.ts";
 
 const DICTIONARY_TYPE_ID = -1;
 
