@@ -13,7 +13,7 @@ export interface Tuning {
   readonly timeoutMs: number;
   /** Blocks, index pages and decoded entries. */
   readonly cacheBytes: number;
-  /** All buckets and their pre-write buffers. */
+  /** All buckets and their write buffers. */
   readonly bucketsBytes: number;
   /** Rows waiting to be committed. */
   readonly queueBytes: number;

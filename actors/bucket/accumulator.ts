@@ -18,8 +18,8 @@ export interface PendingShare extends Share {
 export interface BatchWriter {
   /** Gives each share's result, or none for one that must go again. */
   write(table: TableActor, batch: readonly Share[]): Promise<Answers>;
-  /** Nothing is waiting. More may come meanwhile. */
-  pause(): Promise<void>;
+  /** Nothing is waiting, so other instances need not wait for this one. More may come meanwhile. */
+  leaveLine(): Promise<void>;
   readonly compressionRatio: number;
 }
 
@@ -85,7 +85,7 @@ export class Accumulator {
         const batch = this.#takeBatch(next);
         this.#reply(batch, await this.writer.write(next.table, batch));
       }
-      if (this.#queue.length === 0) await this.writer.pause();
+      if (this.#queue.length === 0) await this.writer.leaveLine();
     }
     this.#running = false;
     this.onIdle();

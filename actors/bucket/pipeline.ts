@@ -1,13 +1,13 @@
 // A bucket's write pipeline. A batch of shares goes through these stages, all in one turn of the bucket's mailbox:
 //
-//   prepare   admit      is the batch's table state still the table's, and is it this instance's turn to append?
+//   prepare   admit      a cold writer reads the table's record and the head; any writer waits for its ticket's turn
 //             catch up   the tablet replays what other instances have appended
 //             decide     the tablet merges the rows, and changes nothing
 //             encode     the WAL shard makes the entries, and the checks under which they are right
 //   commit               one KV commit
 //   settle               did it land? Only then does the tablet apply it, and are the callers answered
 //
-// A warm writer reads nothing first. It decides on what it knows, and the commit's checks of the head and the table's
+// A warm writer reads neither first. It decides on what it knows, and the commit's checks of the head and the table's
 // `current` record prove that that was up to date. A batch with nothing to commit has no such proof, so it is answered
 // only if it was decided after a read of its own.
 import { assert, hasCode } from "../../storage/errors.ts";
@@ -47,7 +47,8 @@ interface PendingAppend {
 
 /** A writer this many times past the flush bound flushes before it appends. */
 const OVERDUE_FACTOR = 4;
-const AGAIN: Answers = [];
+/** No share has an answer, so the mailbox gives them all another turn. */
+const DECIDE_AGAIN: Answers = [];
 const STALE: ShareResult = { kind: "stale" };
 const SUPERSEDED: ShareResult = { kind: "superseded" };
 
@@ -56,21 +57,21 @@ export class WritePipeline implements BatchWriter {
   #isWarm = false;
   #prefetched: Prefetched | undefined;
   /** Commits in a row that were refused although the head had not moved. */
-  #refusals = 0;
+  #failedChecks = 0;
 
   constructor(
     private readonly context: Context,
     private readonly wal: WalShard,
     private readonly tablet: Tablet,
     private readonly upkeep: BucketUpkeep,
-    private readonly onLanded: () => void,
+    private readonly onCommitted: () => void,
   ) {}
 
   get compressionRatio(): number {
     return this.wal.compressionRatio;
   }
 
-  pause(): Promise<void> {
+  leaveLine(): Promise<void> {
     return this.wal.leaveLine();
   }
 
@@ -86,15 +87,15 @@ export class WritePipeline implements BatchWriter {
     const { state } = shares[0].call;
     if (state !== table.cached) return { answers: shares.map(() => STALE) };
     try {
-      const hasRead = !this.#isWarm;
-      if (hasRead) {
+      const wasCold = !this.#isWarm;
+      if (wasCold) {
         const refusals = await this.#admit(table, shares, await this.#readStatus(shares));
         if (refusals.some((refusal) => refusal !== undefined)) return { answers: refusals };
       }
       if (!wal.mayAppend) {
         this.#isWarm = false;
         await wal.waitInLine();
-        return { answers: AGAIN };
+        return { answers: DECIDE_AGAIN };
       }
 
       const base = wal.head;
@@ -104,7 +105,7 @@ export class WritePipeline implements BatchWriter {
 
       const time = Math.max(host.now(), isFarAhead(host, base.time) ? 0 : base.time);
       const decision = await tablet.decide(shares, time);
-      if (!decision.append) return { answers: await this.#proveUnwritten(table, shares, decision, base, hasRead) };
+      if (!decision.append) return { answers: await this.#proveUnwritten(table, shares, decision, base, wasCold) };
       // Staged runs can only go on top of runs that hold all that came before.
       if (decision.runs) await this.upkeep.relieve(table);
 
@@ -123,20 +124,20 @@ export class WritePipeline implements BatchWriter {
   /** It never rejects. With no `outcome`, the commit was not sent. */
   async settle({ answers, pending }: PreparedWrite, outcome: CommitOutcome | undefined): Promise<Answers> {
     if (!pending) return answers;
-    if (!outcome) return AGAIN;
+    if (!outcome) return DECIDE_AGAIN;
     const { shares, decision, append: { base, head } } = pending;
     const { counters, host } = this.context;
     try {
       const settled = await this.wal.settle(pending.append, outcome);
       if (settled.kind === "lost") return await this.#afterLoss(pending, settled.status);
       if (settled.status) this.#isWarm = false;
-      this.#refusals = 0;
+      this.#failedChecks = 0;
       counters.batchesCommitted++;
       counters.commitMs += Math.max(0, host.now() - pending.preparedAt);
       const effect = { position: head.position, rows: decision.puts, marks: decision.append!.marks };
       if (decision.runs) await this.upkeep.publishStaged(base, head, decision.runs);
       else await this.tablet.apply(base.position, effect);
-      this.onLanded();
+      this.onCommitted();
       return answers;
     } catch (error) {
       // It may have landed, so it must not be routed again.
@@ -163,7 +164,7 @@ export class WritePipeline implements BatchWriter {
     return this.wal.readStatus(shares[0].call.state, guardsOf(shares), manifest && position);
   }
 
-  /** Refuses the shares that `status` shows can never commit. */
+  /** Takes in a fresh `status`, which makes the writer warm. Refuses the shares that it shows can never commit. */
   async #admit(table: TableActor, shares: readonly Share[], status: ShardStatus): Promise<Answers> {
     if (await table.observe(status.current) !== shares[0].call.state) return shares.map(() => STALE);
     if (!exists(status.head)) await this.wal.checkEmpty();
@@ -181,11 +182,11 @@ export class WritePipeline implements BatchWriter {
     shares: readonly Share[],
     { results }: Decision,
     base: Head,
-    hasRead: boolean,
+    wasCold: boolean,
   ): Promise<Answers> {
-    if (!hasRead) {
+    if (!wasCold) {
       this.#isWarm = false;
-      return AGAIN;
+      return DECIDE_AGAIN;
     }
     // A reader may have moved the tablet on since, to rows of a schema that the batch's state does not have.
     const mayBeAhead = this.tablet.position > base.position && results.some(({ kind }) => kind === "failed");
@@ -195,10 +196,10 @@ export class WritePipeline implements BatchWriter {
   async #afterLoss({ table, shares, append: { base } }: PendingAppend, status: ShardStatus): Promise<Answers> {
     this.context.counters.conflicts++;
     // If the head has not moved, the failed check was on the table, a guard or the queue. Back off if that goes on.
-    this.#refusals = status.head.position === base.position ? this.#refusals + 1 : 0;
+    this.#failedChecks = status.head.position === base.position ? this.#failedChecks + 1 : 0;
     const refusals = await this.#admit(table, shares, status).catch((error) => this.#fail(table, shares, error));
-    if (refusals.some((refusal) => refusal !== undefined)) this.#refusals = 0;
-    if (this.#refusals > 2 && this.wal.mayAppend) await backOff(this.context.host, this.#refusals - 2);
+    if (refusals.some((refusal) => refusal !== undefined)) this.#failedChecks = 0;
+    if (this.#failedChecks > 2 && this.wal.mayAppend) await backOff(this.context.host, this.#failedChecks - 2);
     return refusals;
   }
 

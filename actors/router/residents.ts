@@ -68,7 +68,7 @@ export class Residents {
   /** The next to be looked at for eviction comes first. */
   readonly #byName = new Map<string, Resident>();
 
-  constructor(private readonly context: Context, private readonly onCommit: CommitListener) {}
+  constructor(private readonly context: Context, private readonly onCommitted: CommitListener) {}
 
   get bytes(): number {
     return this.#bytes;
@@ -104,7 +104,7 @@ export class Residents {
     const { memoryBytes } = resident.bucket!;
     const isMemoryShort = this.#bytes > this.context.tuning.bucketsBytes / 2;
     const isLarge = memoryBytes > Math.max(16 * BUCKET_BYTES, this.#bytes / this.count / 2);
-    this.onCommit(ref, isMemoryShort && isLarge);
+    this.onCommitted(ref, isMemoryShort && isLarge);
   }
 
   /** Evicts idle buckets, giving a second chance to those used since the last time. */

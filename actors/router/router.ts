@@ -45,8 +45,8 @@ export class Router {
   readonly residents: Residents;
   readonly #tables = new Map<string, OpenTable>();
 
-  constructor(readonly context: Context, onCommit: CommitListener) {
-    this.residents = new Residents(context, onCommit);
+  constructor(readonly context: Context, onCommitted: CommitListener) {
+    this.residents = new Residents(context, onCommitted);
   }
 
   /** Does no I/O. A name is forgotten as soon as it turns out to have no table. */

@@ -1,4 +1,4 @@
-// A pre-write buffer over sorted runs: a log-structured merge tree.
+// A write buffer over sorted runs: a log-structured merge tree.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";

@@ -1,5 +1,5 @@
-// The trees that a tablet keeps. Replay, flushes, merges, backups and the sweeper go through this list, so a new kind of
-// tree needs only an entry here, and its name in the manifest.
+// The trees that a tablet keeps. Replay, flushes, merges, backups and the sweeper go through this list. "Trees" in
+// docs/architecture.md says what else a new kind of tree needs.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow, tombstoneVersion } from "../../storage/codec/rows.ts";
 import type { Pairs } from "../../storage/runs/block.ts";

@@ -18,7 +18,7 @@ import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { decodeHead } from "../wal/head.ts";
-import { allRuns } from "../wal/manifest.ts";
+import { allRuns, decodeManifest } from "../wal/manifest.ts";
 import { deleteEntries, deleteSpan } from "./deletion.ts";
 
 type FormerGeneration = NonNullable<Trash["generation"]>;
@@ -110,7 +110,7 @@ async function deleteGeneration(state: TableState, generation: FormerGeneration,
   const { blobs, blobs: { store }, keys } = state;
   const { partition, until } = generation;
   if (!await forget(state, generation, [[...keys.retired(partition), until]])) return false;
-  const owned = ({ value }: Found): Key[] => allRuns(decodeRecord(value)).flatMap((run) => blobs.keysOf(run));
+  const owned = ({ value }: Found): Key[] => allRuns(decodeManifest(value)).flatMap((run) => blobs.keysOf(run));
   for (const shard of shardsIn(generation)) {
     await store.deleteKeys([keys.head(shard), keys.hint(shard)]);
     await deleteSpan(store, under(keys.inShard("manifest", shard)), { owned });

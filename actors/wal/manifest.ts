@@ -1,7 +1,7 @@
 // A manifest says which sorted runs hold a bucket's log so far, and where the kept part of that log starts.
 import type { Put } from "../../storage/kv/commit.ts";
 import type { Shard, TableKeys } from "../../storage/kv/keys.ts";
-import { encodeRecord } from "../../storage/kv/records.ts";
+import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 
 export interface LogStart {
@@ -47,6 +47,11 @@ export const EMPTY_MANIFEST: Manifest = {
   packed: 0,
   repacks: 0,
 };
+
+/** A manifest that was stored before a kind of tree existed has no runs of it. */
+export function decodeManifest(value: Uint8Array): Manifest {
+  return { ...EMPTY_MANIFEST, ...decodeRecord<Partial<Manifest>>(value) };
+}
 
 export function manifestPuts(keys: TableKeys, shard: Shard, manifest: Manifest): Put[] {
   const { version } = manifest;

@@ -9,12 +9,12 @@ import { Missing } from "../../storage/kv/blobs.ts";
 import { type Check, type Commit, together } from "../../storage/kv/commit.ts";
 import { unavailable } from "../../storage/kv/failures.ts";
 import { shardName, under } from "../../storage/kv/keys.ts";
-import { decodeRecord, recordOf } from "../../storage/kv/records.ts";
+import { recordOf } from "../../storage/kv/records.ts";
 import type { Entry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import type { Counters } from "../context.ts";
 import type { BucketAddress } from "./address.ts";
-import { allRuns, EMPTY_MANIFEST, type Manifest, manifestPuts, namesRun } from "./manifest.ts";
+import { allRuns, decodeManifest, EMPTY_MANIFEST, type Manifest, manifestPuts, namesRun } from "./manifest.ts";
 
 const PROBES_FIRST = 2;
 const PROBES_MAX = 64;
@@ -44,7 +44,7 @@ export async function findChainEnd(
   const start = hint ? hintedVersion(hint) : known;
   const probed = start > 0 ? await probe(address, counters, start) : undefined;
   const found = probed ?? (await store.range(under(keys.inShard("manifest", shard)), 1, true))[0];
-  if (found) return endAt(found, decodeRecord(found.value!));
+  if (found) return endAt(found, decodeManifest(found.value!));
   const isNew = start === 0 && (head.value !== null || !hadHead);
   return isNew ? endAt(hint, EMPTY_MANIFEST) : undefined;
 }
@@ -84,7 +84,7 @@ export async function manifestAt(
   while (manifest.flushed > position) {
     if (manifest.version === 1) return EMPTY_MANIFEST;
     const span = { start: keys.manifest(shard, 0), end: keys.manifest(shard, manifest.version) };
-    const older = (await store.range(span, PROBES_MAX, true)).map(({ value }) => decodeRecord<Manifest>(value));
+    const older = (await store.range(span, PROBES_MAX, true)).map(({ value }) => decodeManifest(value));
     if (older.length === 0) return undefined;
     manifest = older.find(({ flushed }) => flushed <= position) ?? older.at(-1)!;
   }

@@ -105,16 +105,16 @@ async function routeSlowly(
 }
 
 /** Resolves when `tally` has the result of each row. Every route must be live. */
-function dispatch(table: TableActor, call: Call, split: Split, tally: Tally, order: OrderedCall): Promise<void> {
+function dispatch(actor: TableActor, call: Call, split: Split, tally: Tally, order: OrderedCall): Promise<void> {
   const earlier = order.turnToDispatch();
-  if (earlier) return earlier.then(() => dispatch(table, call, split, tally, order));
+  if (earlier) return earlier.then(() => dispatch(actor, call, split, tally, order));
   return new Promise((resolve) => {
     const held: HeldShare[] = [];
     let out = 0;
 
     function submit(buckets: BucketSet, index: number, rows: readonly number[]): void {
       out++;
-      buckets.at(index).actor.write({ table, call, rows, reply: (result) => onReply(index, rows, result) });
+      buckets.at(index).actor.write({ table: actor, call, rows, reply: (result) => onReply(index, rows, result) });
     }
 
     function record(index: number, rows: readonly number[], result: ShareResult): void {

@@ -1,4 +1,4 @@
-// The pre-write buffer: a map of byte strings that can list its keys in order. Each batch is held as one string, and
+// The write buffer: a map of byte strings that can list its keys in order. Each batch is held as one string, and
 // each key as a record of numbers, so the garbage collector has no object a pair to trace.
 import { type ByteString, seededHash } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
