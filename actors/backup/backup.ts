@@ -3,8 +3,9 @@ import { unframeAll } from "../../storage/codec/frame.ts";
 import { CommitSize, type Put } from "../../storage/kv/commit.ts";
 import type { Lake } from "../lake/port.ts";
 import type { Router } from "../router/router.ts";
-import { captureAll, Pins } from "./capture.ts";
+import { type BackupRun, captureAll } from "./capture.ts";
 import { BackupWriter } from "./format.ts";
+import { Pins } from "./pins.ts";
 import { TableCopy } from "./table_copy.ts";
 
 /** `track` runs the making of one block. Closing waits for that, and not for a reader that has stopped asking. */
@@ -15,7 +16,7 @@ export async function* backup(
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
   const pins = new Pins(router.context);
-  const source = blocks(router, lake, pins, signal);
+  const source = blocks({ router, lake, pins, signal });
   try {
     for (;;) {
       const block = await track(() => source.next());
@@ -27,14 +28,10 @@ export async function* backup(
   }
 }
 
-async function* blocks(
-  router: Router,
-  lake: () => Promise<Lake>,
-  pins: Pins,
-  signal: AbortSignal,
-): AsyncGenerator<Uint8Array> {
+async function* blocks(run: BackupRun): AsyncGenerator<Uint8Array> {
+  const { pins, signal } = run;
   signal.throwIfAborted();
-  const captures = await captureAll(router, lake, pins, signal);
+  const captures = await captureAll(run);
   const writer = new BackupWriter();
   yield writer.start(captures.map(({ table, state }) => {
     const { id, era, layout, metadata, features } = state.current;

@@ -3,12 +3,10 @@
 // trimming or ahead of its table.
 import { mapConcurrently } from "../../storage/bounded_map.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
-import { backOff, randomId } from "../../storage/host.ts";
-import { inCommits, type Put } from "../../storage/kv/commit.ts";
-import type { TableKeys } from "../../storage/kv/keys.ts";
+import { backOff } from "../../storage/host.ts";
+import type { Put } from "../../storage/kv/commit.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
 import { Budget } from "../budget.ts";
-import type { Context } from "../context.ts";
 import type { Moment } from "../feed/as_of.ts";
 import { listConsumers } from "../feed/consumers.ts";
 import { parseCursor } from "../feed/cursor.ts";
@@ -18,62 +16,24 @@ import { listTables } from "../metadata/catalog.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable, Router } from "../router/router.ts";
 import { Rollup } from "../views/rollup.ts";
-import { pin } from "./pins.ts";
+import type { Pins } from "./pins.ts";
 import { readProgress, type TableProgress } from "./progress.ts";
 
 const ATTEMPTS_MAX = 16;
 const MOMENT_ATTEMPTS_MAX = 200;
 
-export interface Capture {
-  readonly table: OpenTable;
-  readonly state: TableState;
-  readonly moment: Moment;
+export interface Capture extends Moment {
   readonly bounds: Bounds;
   /** Its jobs, receipts, consumers and lake record. */
   readonly records: readonly Put[];
 }
 
-/** One backup's pins. */
-export class Pins {
-  readonly #id: string;
-  readonly #spaces = new Map<string, TableKeys>();
-  readonly #lastsMs: number;
-  #renewedAt = 0;
-  #lapsed = false;
-
-  constructor(private readonly context: Context) {
-    this.#id = randomId(context.host);
-    this.#lastsMs = Math.max(context.tuning.graceMs, context.tuning.stageMs);
-  }
-
-  /** Whether the sweeper may have been let in since `hold`. */
-  get lapsed(): boolean {
-    return this.#lapsed || this.context.host.now() - this.#renewedAt >= this.#lastsMs;
-  }
-
-  async hold(states: readonly TableState[]): Promise<void> {
-    for (const { keys } of states) this.#spaces.set(keys.space, keys);
-    await this.#write();
-  }
-
-  async renew(): Promise<void> {
-    this.#lapsed = this.lapsed;
-    if (Math.abs(this.context.host.now() - this.#renewedAt) > this.#lastsMs / 8) await this.#write();
-  }
-
-  /** Best effort: a pin that stays lapses. */
-  async release(): Promise<void> {
-    const held = [...this.#spaces.values()].map((keys) => keys.named("pin", this.#id));
-    for (const deletes of inCommits(held, (size, key) => size.add(key))) await this.context.store.commit({ deletes });
-  }
-
-  async #write(): Promise<void> {
-    this.#renewedAt = this.context.host.now();
-    const pins = [...this.#spaces.values()].map((keys) => pin(keys, this.#id, this.#renewedAt + this.#lastsMs));
-    for (const sets of inCommits(pins, (size, [key, value]) => size.add(key, value.length))) {
-      await this.context.store.tryCommit("back up", { sets });
-    }
-  }
+/** What the steps of one backup share. */
+export interface BackupRun {
+  readonly router: Router;
+  readonly lake: () => Promise<Lake>;
+  readonly pins: Pins;
+  readonly signal: AbortSignal;
 }
 
 function keepsChanging(what: string): FreshetError {
@@ -81,31 +41,17 @@ function keepsChanging(what: string): FreshetError {
 }
 
 /** Every table, each source before its rollups. */
-export async function captureAll(
-  router: Router,
-  lake: () => Promise<Lake>,
-  pins: Pins,
-  signal: AbortSignal,
-): Promise<Capture[]> {
+export async function captureAll(run: BackupRun): Promise<Capture[]> {
   for (let attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
-    try {
-      const captures = await tryCapture(router, lake, pins, signal);
-      if (captures) return captures;
-    } catch (error) {
-      if (!hasCode(error, "not_found")) throw error;
-    }
-    await backOff(router.context.host, attempt);
+    const captures = await tryCapture(run).catch((error) => hasCode(error, "not_found") ? null : Promise.reject(error));
+    if (captures) return captures;
+    await backOff(run.router.context.host, attempt);
   }
   throw keepsChanging("the list of tables");
 }
 
 /** Undefined if a table was replaced, or a rollup made or dropped, meanwhile. */
-async function tryCapture(
-  router: Router,
-  lake: () => Promise<Lake>,
-  pins: Pins,
-  signal: AbortSignal,
-): Promise<Capture[] | undefined> {
+async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Capture[] | undefined> {
   const tables = (await listTables(router.context)).map((name) => router.table(name));
   const states = await mapConcurrently(tables, (table) => table.actor.refresh());
   for (const [at, state] of states.entries()) {
@@ -117,9 +63,9 @@ async function tryCapture(
   const captures: Capture[] = [];
   for (const at of sourcesFirst(states).reverse()) {
     signal.throwIfAborted();
-    const { state, moment, records } = await stillProgress(tables[at], signal);
-    if (state.keys.space !== states[at].keys.space) return undefined;
-    captures.push({ table: tables[at], state, moment, bounds: bounds[at], records: [...readers[at], ...records] });
+    const progress = await stillProgress(tables[at], signal);
+    if (progress.state.keys.space !== states[at].keys.space) return undefined;
+    captures.push({ ...progress, bounds: bounds[at], records: [...readers[at], ...progress.records] });
   }
   const byId = new Map(captures.map(({ state }) => [state.current.id, state.metadata]));
   const linked = [...byId].every(([id, { data: { dependents, rollup } }]) =>

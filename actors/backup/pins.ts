@@ -1,14 +1,54 @@
 // A pin keeps the sweeper off a table's trash while a backup reads it. It lapses unless renewed, so a backup that is
 // killed holds nothing for long. Readers still prove that what they read was whole.
-import { isFarAhead } from "../../storage/host.ts";
-import type { Put } from "../../storage/kv/commit.ts";
+import { isFarAhead, randomId } from "../../storage/host.ts";
+import { inCommits, type Put } from "../../storage/kv/commit.ts";
 import type { TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Context } from "../context.ts";
 import type { TableState } from "../metadata/table_state.ts";
 
-export function pin(keys: TableKeys, id: string, until: number): Put {
-  return [keys.named("pin", id), encodeRecord(until)];
+/** One backup's pins. */
+export class Pins {
+  readonly #id: string;
+  readonly #spaces = new Map<string, TableKeys>();
+  readonly #lastsMs: number;
+  #renewedAt = 0;
+  #lapsed = false;
+
+  constructor(private readonly context: Context) {
+    this.#id = randomId(context.host);
+    this.#lastsMs = Math.max(context.tuning.graceMs, context.tuning.stageMs);
+  }
+
+  /** Whether the sweeper may have been let in since `hold`. */
+  get lapsed(): boolean {
+    return this.#lapsed || this.context.host.now() - this.#renewedAt >= this.#lastsMs;
+  }
+
+  async hold(states: readonly TableState[]): Promise<void> {
+    for (const { keys } of states) this.#spaces.set(keys.space, keys);
+    await this.#write();
+  }
+
+  async renew(): Promise<void> {
+    this.#lapsed = this.lapsed;
+    if (Math.abs(this.context.host.now() - this.#renewedAt) > this.#lastsMs / 8) await this.#write();
+  }
+
+  /** Best effort: a pin that stays lapses. */
+  async release(): Promise<void> {
+    const held = [...this.#spaces.values()].map((keys) => keys.named("pin", this.#id));
+    for (const deletes of inCommits(held, (size, key) => size.add(key))) await this.context.store.commit({ deletes });
+  }
+
+  async #write(): Promise<void> {
+    this.#renewedAt = this.context.host.now();
+    const until = encodeRecord(this.#renewedAt + this.#lastsMs);
+    const pins = [...this.#spaces.values()].map((keys): Put => [keys.named("pin", this.#id), until]);
+    for (const sets of inCommits(pins, (size, [key, value]) => size.add(key, value.length))) {
+      await this.context.store.tryCommit("back up", { sets });
+    }
+  }
 }
 
 /** It deletes the pins that have lapsed, and shortens those that a clock far ahead wrote. */

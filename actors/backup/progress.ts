@@ -14,9 +14,7 @@ import type { OpenTable } from "../router/router.ts";
 /** KV's largest list that is one snapshot. */
 const JOBS_AT_ONCE = 1000;
 
-export interface TableProgress {
-  readonly state: TableState;
-  readonly moment: Moment;
+export interface TableProgress extends Moment {
   /** Its jobs and receipts as of the moment, so that only open batches are in doubt. */
   readonly records: readonly Put[];
 }
@@ -52,7 +50,8 @@ function stampOfWrite({ keys, current }: TableState, entry: Found): Stamp {
 export async function readProgress(table: OpenTable): Promise<TableProgress | undefined> {
   const planned = await table.actor.refresh();
   const closed = await closedRecords(planned);
-  const { state, moment } = await momentNow(table);
+  const moment = await momentNow(table);
+  const { state } = moment;
   const jobs = await openJobs(state);
   const [closedAfter, stateAfter] = await Promise.all([closedRecords(state), table.actor.refresh()]);
   if (!jobs || !areSame(closed, closedAfter) || !planned.hasSameLayoutAs(stateAfter)) return undefined;
@@ -61,5 +60,5 @@ export async function readProgress(table: OpenTable): Promise<TableProgress | un
     const written = stampOfWrite(state, job);
     if (written > stamp) stamp = written;
   }
-  return { state, moment: { ...moment, stamp }, records: [...jobs, ...closed].map(({ key, value }) => [key, value]) };
+  return { ...moment, stamp, records: [...jobs, ...closed].map(({ key, value }) => [key, value]) };
 }

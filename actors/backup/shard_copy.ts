@@ -3,21 +3,14 @@ import { randomId } from "../../storage/host.ts";
 import { blobPuts, type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import { type Shard, shardName } from "../../storage/kv/keys.ts";
-import { endAt } from "../feed/as_of.ts";
+import { endAt, type Moment } from "../feed/as_of.ts";
+import type { EntrySpan } from "../feed/commits.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import { opsIn, rowsAddedBy } from "../tablet/changelog.ts";
 import { decodeEntry, encodeBody, encodeEntry, INLINE_BYTES_MAX, WalEntry } from "../wal/entry.ts";
-import type { EntryItem } from "../wal/feed_item.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
 import { entriesFrom, readEntries } from "../wal/log_reader.ts";
 import { allRuns, type Manifest, manifestPuts } from "../wal/manifest.ts";
-import type { Capture } from "./capture.ts";
-
-/** A shard's first and last entries in the part of the feed that is kept. */
-export interface Fed {
-  readonly first: EntryItem;
-  last: EntryItem;
-}
 
 export interface ShardPlan {
   readonly shard: Shard;
@@ -27,13 +20,14 @@ export interface ShardPlan {
 
 /** Undefined for a shard that holds nothing. */
 export async function planShard(
-  { table, state, moment }: Capture,
+  moment: Moment,
   partition: PartitionId,
   shard: Shard,
-  fed: Fed | undefined,
+  fed: EntrySpan | undefined,
 ): Promise<ShardPlan | undefined> {
+  const { table, state } = moment;
   const bucket = table.bucket(state, partition, shard);
-  const { position, offset, head: now } = await endAt(table, state, moment, bucket);
+  const { position, offset, head: now } = await endAt(moment, bucket);
   const found = await bucket.actor.manifest(position);
   if (position === 0 && found.rows.length === 0) return undefined;
   let { logStart } = found;

@@ -5,6 +5,7 @@ import { Missing } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
+import { type EntrySpan, noteEntry } from "../feed/commits.ts";
 import { retirement } from "../layout/switch.ts";
 import type { Bounds } from "../metadata/bounds.ts";
 import {
@@ -21,14 +22,15 @@ import {
 } from "../metadata/partitions.ts";
 import { recheck } from "../read/long_read.ts";
 import { decodeFeedCommit } from "../wal/feed_item.ts";
-import type { Capture, Pins } from "./capture.ts";
-import { copyBlob, copyEntries, copyShard, type Fed, planShard } from "./shard_copy.ts";
+import type { Capture } from "./capture.ts";
+import type { Pins } from "./pins.ts";
+import { copyBlob, copyEntries, copyShard, planShard } from "./shard_copy.ts";
 
 const SHARDS_A_WAVE = 64;
 
 export class TableCopy {
   /** The shards that the kept feed names, and that are not copied yet. */
-  readonly #fed = new Map<string, Fed>();
+  readonly #fed = new Map<string, EntrySpan>();
 
   constructor(private readonly capture: Capture, private readonly pins: Pins) {}
 
@@ -55,12 +57,12 @@ export class TableCopy {
   }
 
   async *#all(): AsyncGenerator<Put> {
-    const { state, moment, bounds, records } = this.capture;
+    const { state, layout, bounds, records } = this.capture;
     const { blobs, keys } = state;
     yield* copyBlob(blobs, state.current.metadata);
     yield* records;
     // Snapshots from before the kept feed, or of an earlier layout, cannot be read from the copy.
-    const copied: Bounds = { ...bounds, swept: bounds.applied, forgotten: moment.layout };
+    const copied: Bounds = { ...bounds, swept: bounds.applied, forgotten: layout };
     yield [keys.single("bounds"), encodeRecord(copied)];
     yield* this.#feed();
     let buckets = 0;
@@ -77,18 +79,13 @@ export class TableCopy {
   }
 
   async *#feed(): AsyncGenerator<Put> {
-    const { state: { blobs, keys }, moment, bounds } = this.capture;
-    if (moment.stamp === "") return;
-    const span = { start: keys.feed(bounds.applied), end: keys.feedAfter(moment.stamp).start };
+    const { state: { blobs, keys }, stamp: last, bounds } = this.capture;
+    if (last === "") return;
+    const span = { start: keys.feed(bounds.applied), end: keys.feedAfter(last).start };
     for await (const entries of blobs.store.batches(span)) {
       for (const entry of entries) {
         const { stamp, items } = decodeFeedCommit(entry);
-        for (const item of stamp > bounds.trimmed ? items : []) {
-          if (item.kind !== "entry") continue;
-          const fed = this.#fed.get(shardName(item));
-          if (fed) fed.last = item;
-          else this.#fed.set(shardName(item), { first: item, last: item });
-        }
+        if (stamp > bounds.trimmed) items.forEach((item) => noteEntry(this.#fed, item));
         yield [entry.key, entry.value];
       }
     }
@@ -96,7 +93,7 @@ export class TableCopy {
 
   /** Returns its number of live buckets. */
   async *#partition(partition: StoredPartition): AsyncGenerator<Put, number> {
-    const { state, moment: { layout }, table } = this.capture;
+    const { state, layout, table } = this.capture;
     // A partition whose spec the copy lacks was made after the moment.
     const found = state.metadata.specById(specIdOf(partition.key)) && await generationAt(state, partition, layout);
     const live = found && { id: found.id, buckets: found.buckets, since: found.since, automatic: found.automatic };

@@ -10,8 +10,10 @@ import type { EntryItem } from "../wal/feed_item.ts";
 import type { CheckedHead } from "../wal/head.ts";
 import { commitsAfter } from "./commits.ts";
 
-/** A table at one moment. */
+/** A table at one moment: a feed key, and the layout that was in force there. `state` is at least as new. */
 export interface Moment {
+  readonly table: OpenTable;
+  readonly state: TableState;
   readonly stamp: Stamp;
   readonly layout: number;
 }
@@ -24,12 +26,7 @@ interface Successors {
 
 const SUCCESSORS_BYTES = 256 << 10;
 
-async function successor(
-  table: OpenTable,
-  state: TableState,
-  stamp: Stamp,
-  shard: Shard,
-): Promise<EntryItem | undefined> {
+async function successor({ table, state, stamp }: Moment, shard: Shard): Promise<EntryItem | undefined> {
   const { cache } = table.context;
   const name = `${state.keys.space}@${stamp}`;
   const known = cache.use(cache.named<Successors>(name)) ??
@@ -49,31 +46,26 @@ async function successor(
 
 /** Where a bucket's log ended at that moment, and its head now. */
 export async function endAt(
-  table: OpenTable,
-  state: TableState,
   moment: Moment,
   bucket: BucketRef,
 ): Promise<{ position: number; offset: number; head: CheckedHead }> {
+  const { table, state } = moment;
   const [entry] = await headsAt(table, state, moment.layout, [bucket]);
   const head = await endOfLog(bucket, entry);
-  const next = await successor(table, state, moment.stamp, bucket.shard);
+  const next = await successor(moment, bucket.shard);
   if ((await recheck(table, state)).bounds.swept > moment.stamp) throw new Swept();
   const { position, offset } = next && next.position < head.position ? next : head;
   return { position, offset, head };
 }
 
 /** The bucket's rows as of that moment. */
-export async function viewAt(
-  table: OpenTable,
-  state: TableState,
-  moment: Moment,
-  bucket: BucketRef,
-): Promise<PastView> {
+export async function viewAt(moment: Moment, bucket: BucketRef): Promise<PastView> {
+  const { table, state } = moment;
   const { cache } = table.context;
   const name = `${bucket.name}@${moment.stamp}`;
   const cached = cache.use(cache.named<PastView>(name));
   if (cached) return cached;
-  const { head, position } = await endAt(table, state, moment, bucket);
+  const { head, position } = await endAt(moment, bucket);
   const view = await bucket.actor.viewAt(head, position);
   // Its manifests may have gone with its generation while they were being read.
   await headsAt(table, state, moment.layout, []);

@@ -5,24 +5,14 @@ import { Op, OP_NAMES } from "../tablet/changelog.ts";
 import type { FeedPage } from "./page.ts";
 import type { Change } from "./types.ts";
 
-export type { FeedPage };
-
 export function toChanges<R>(page: FeedPage, rowsOf: (batch: Batch) => R[]): Change<R>[] {
   const changes: Change<R>[] = [];
   for (const segment of page.segments) {
     const partition = { specId: segment.partition.specId, values: segment.partition.values };
-    const time = formatTimestamp(Math.floor(segment.kind === "reset" ? segment.time : segment.times[0]) * 1000);
+    const time = formatTimestamp(Math.floor(segment.time) * 1000);
     if (segment.kind === "reset") {
-      changes.push({
-        id: segment.id,
-        op: "reset",
-        before: null,
-        after: null,
-        partition,
-        bucket: null,
-        offset: null,
-        time,
-      });
+      const { id } = segment;
+      changes.push({ id, op: "reset", before: null, after: null, partition, bucket: null, offset: null, time });
       continue;
     }
     const { bucket, snapshot, firstOffset } = segment;

@@ -20,6 +20,15 @@ export async function firstUnread(state: TableState, cursor: Cursor): Promise<Fe
   return entry && decodeFeedCommit(entry);
 }
 
+/** A shard's first and last entries in some part of the feed. */
+export type EntrySpan = { readonly first: EntryItem; readonly last: EntryItem };
+
+/** Extends its shard's span to `item`, if that is an entry. */
+export function noteEntry(spans: Map<string, EntrySpan>, item: FeedCommit["items"][number]): void {
+  if (item.kind !== "entry") return;
+  spans.set(shardName(item), { first: spans.get(shardName(item))?.first ?? item, last: item });
+}
+
 const SLICE_COMMITS = 20_000;
 const SLICE_SHARDS = 256;
 

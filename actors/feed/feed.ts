@@ -17,8 +17,7 @@ import { readEntries } from "../wal/log_reader.ts";
 import { unreadSpan } from "./commits.ts";
 import { type Cursor, encodeCursor, parseCursor } from "./cursor.ts";
 import { checkHistory, checkKept, verify, withChecksum } from "./cursor_checks.ts";
-import { CHANGES_DEFAULT, type FeedPage, type FeedPartition, feedPartition, PAGE_BYTES } from "./page.ts";
-import { inPageRoom } from "./page_room.ts";
+import { CHANGES_DEFAULT, type FeedPage, type FeedPartition, feedPartition, inPageRoom, PAGE_BYTES } from "./page.ts";
 import { SnapshotPage } from "./snapshot.ts";
 import { seekTime } from "./start.ts";
 
@@ -78,19 +77,18 @@ async function stateFor(table: OpenTable, cursor: Cursor): Promise<TableState> {
 /** One page. Reading from one cursor gives the same changes in the same order, wherever the pages end. */
 export async function readFeed(table: OpenTable, from: Cursor, options: FeedOptions = {}): Promise<FeedPage> {
   checkLimit(options.limit);
-  const { limit = CHANGES_DEFAULT } = options;
   const state = await stateFor(table, from);
   if (from.notBefore !== undefined) {
     const start = await seekTime(table, state, from, from.notBefore);
-    if (start.notBefore === undefined) return readCommits(table, state, start, options, limit);
+    if (start.notBefore === undefined) return readCommits(table, state, start, options);
     const columns = columnsOf(state, options);
-    return { segments: [], columns, cursor: encodeCursor(start), caughtUp: true, inSnapshot: false };
+    return { segments: [], columns, cursor: encodeCursor(start), caughtUp: true };
   }
-  if (from.snapshot) return readSnapshot(table, state, from, options, limit);
-  return readCommits(table, state, from, options, limit).catch(async (error) => {
+  if (from.snapshot) return readSnapshot(table, state, from, options);
+  return readCommits(table, state, from, options).catch(async (error) => {
     // A restore keeps a table's id and gives it a new key space, which a stale instance takes for a drop.
     if (!hasCode(error, "cursor_expired") || table.actor.cached?.keys.space === state.keys.space) throw error;
-    return readCommits(table, await stateFor(table, from), from, options, limit);
+    return readCommits(table, await stateFor(table, from), from, options);
   });
 }
 
@@ -99,8 +97,8 @@ async function readSnapshot(
   state: TableState,
   given: Cursor,
   options: FeedOptions,
-  limit: number,
 ): Promise<FeedPage> {
+  const { limit = CHANGES_DEFAULT } = options;
   const from = options.forUser ? (await verify(table, state, given)).cursor : given;
   const columns = columnsOf(state, options);
   const page = new SnapshotPage(table, state, from, columns, limit, options.cold);
@@ -108,12 +106,12 @@ async function readSnapshot(
   const bytes = options.forUser ? Math.min(PAGE_BYTES, limit * SNAPSHOT_ROW_BYTES) : 0;
   const place = await inPageRoom(table.context, bytes, () => page.fill());
   const after: Cursor = { table: from.table, stamp: from.stamp, checksum: from.checksum };
-  if (!place && page.segments.length === 0) return readCommits(table, state, after, options, limit);
+  if (!place && page.segments.length === 0) return readCommits(table, state, after, options);
   const generation = options.forUser ? page.generation : undefined;
   const cursor = place ? { ...from, generation, snapshot: { ...from.snapshot!, place } } : after;
   const caughtUp = !place && (await state.blobs.store.range(unreadSpan(state, after), 1)).length === 0 &&
     state.hasSameLayoutAs((await recheck(table, state)).state);
-  return { segments: page.segments, columns, cursor: encodeCursor(cursor), caughtUp, inSnapshot: place !== undefined };
+  return { segments: page.segments, columns, cursor: encodeCursor(cursor), caughtUp };
 }
 
 /** Like `readFeed`, for users. When there are no changes it waits up to `waitMs` for one. */
@@ -124,20 +122,17 @@ export async function awaitFeed(
 ): Promise<FeedPage> {
   const { waitMs = 0, signal } = options;
   const { host } = table.context;
-  let timeUp = waitMs <= 0;
   const ended = new AbortController();
-  const end = (): void => {
-    timeUp = true;
-    ended.abort();
-  };
-  const cancel = timeUp ? undefined : host.timer(waitMs, end);
+  const end = (): void => ended.abort();
+  const cancel = waitMs <= 0 ? undefined : host.timer(waitMs, end);
   signal?.addEventListener("abort", end);
   try {
     for (let cursor = from;;) {
       signal?.throwIfAborted();
       const wakings = table.wakeups.count;
       const page = await readFeed(table, cursor, { ...options, forUser: true });
-      if (page.segments.length > 0 || (page.caughtUp && timeUp)) return page;
+      const isTimeUp = waitMs <= 0 || ended.signal.aborted;
+      if (page.segments.length > 0 || (page.caughtUp && isTimeUp)) return page;
       cursor = parseCursor(page.cursor)!;
       const state = table.actor.cached;
       const ms = Math.min(WAIT_MS_MAX, Math.max(1, (cursor.notBefore ?? Infinity) - host.now()));
@@ -149,33 +144,28 @@ export async function awaitFeed(
   }
 }
 
-async function readCommits(
-  table: OpenTable,
-  planned: TableState,
-  from: Cursor,
-  options: FeedOptions,
-  limit: number,
-): Promise<FeedPage> {
+async function readCommits(table: OpenTable, known: TableState, from: Cursor, options: FeedOptions): Promise<FeedPage> {
+  const { limit = CHANGES_DEFAULT } = options;
   // The list starts with the cursor's own commit, to see that it is this table's.
   const asked = Math.min(limit + 1, COMMITS_MAX) + 1;
-  const span = { ...planned.keys.feedAfter(from.stamp), start: planned.keys.feed(from.stamp) };
-  const entries = await planned.blobs.store.range(span, asked);
+  const span = { ...known.keys.feedAfter(from.stamp), start: known.keys.feed(from.stamp) };
+  const entries = await known.blobs.store.range(span, asked);
   // Read after the list, so that it knows every schema that those commits use, and any trimming of them.
-  const { state, bounds } = await recheck(table, planned);
+  const { state, bounds } = await recheck(table, known);
   const valueAt = (stamp: Stamp): Uint8Array | undefined => entries.find(({ key }) => stampOf(key) === stamp)?.value;
   const own = valueAt(from.stamp);
   checkKept(from, bounds);
   checkHistory(from, own, bounds);
   const commits = entries.slice(own && from.read === undefined ? 1 : 0).map(decodeFeedCommit);
   const columns = columnsOf(state, options);
-  const { parts, cursor, all } = select(commits, from, limit, PAGE_BYTES);
+  const { parts, cursor, all } = select(commits, from, limit);
   try {
     const bytes = options.forUser ? parts.reduce((sum, part) => sum + partBytes(part), 0) : 0;
     const segments = await inPageRoom(table.context, bytes, () => toSegments(table, state, parts, columns));
     // A layout change that was finished just now may have added to the feed after it was listed.
-    const caughtUp = all && entries.length < asked && state.current.layout === planned.current.layout;
+    const caughtUp = all && entries.length < asked && state.current.layout === known.current.layout;
     const next = options.forUser ? withChecksum(cursor, valueAt(cursor.stamp)) : cursor;
-    return { segments, columns, cursor: encodeCursor(next), caughtUp, inSnapshot: false };
+    return { segments, columns, cursor: encodeCursor(next), caughtUp };
   } catch (error) {
     if (error instanceof Missing) checkKept(from, (await recheck(table, state)).bounds);
     throw error;
@@ -187,8 +177,8 @@ function select(
   commits: readonly FeedCommit[],
   from: Cursor,
   limit: number,
-  bytes: number,
 ): { parts: ItemRows[]; cursor: Cursor; all: boolean } {
+  let bytes = PAGE_BYTES;
   const parts: ItemRows[] = [];
   let cursor = from;
   for (const { stamp, items } of commits) {
@@ -276,7 +266,7 @@ async function toSegments(
       length: to - from,
       firstOffset: item.offset + start,
       tag: item.tag,
-      times: new Array<number>(to - from).fill(item.time),
+      time: item.time,
       ops,
       before: hasBefore ? decodeRows(decoder, valuesIn(entry, "befores", from, to)) : null,
       after: ops ? decodeRows(decoder, valuesIn(entry, "afters", from, to)) : entryRows(entry, columns, from, to),

@@ -1,7 +1,7 @@
 // The loop behind `changes()`, for the embedded engine and the HTTP client alike. It uses nothing of Deno.
 import { hasCode, invalid } from "../../storage/errors.ts";
 import { type Host, randomId } from "../../storage/host.ts";
-import type { Change, ChangePage, ChangesOptions } from "./types.ts";
+import type { ChangePage, ChangesOptions } from "./types.ts";
 
 const WAIT_MS = 25_000;
 const LEASE_MS_DEFAULT = 30_000;
@@ -14,11 +14,7 @@ export interface ConsumerPort {
 }
 
 export interface FeedPort<R> {
-  read(request: { from?: string; waitMs: number; signal?: AbortSignal }): Promise<{
-    changes: Change<R>[];
-    cursor: string;
-    caughtUp: boolean;
-  }>;
+  read(request: { from?: string; waitMs: number; signal?: AbortSignal }): Promise<Omit<ChangePage<R>, "ack">>;
   readonly consumers: ConsumerPort;
   readonly host: Host;
 }

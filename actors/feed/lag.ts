@@ -10,10 +10,10 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { opsIn, rowsAddedBy } from "../tablet/changelog.ts";
-import { changeCount, decodeFeedCommit, type EntryItem } from "../wal/feed_item.ts";
+import { changeCount, decodeFeedCommit } from "../wal/feed_item.ts";
 import { decodeHead, type Head } from "../wal/head.ts";
 import { viewAt } from "./as_of.ts";
-import { unreadSpan } from "./commits.ts";
+import { type EntrySpan, noteEntry, unreadSpan } from "./commits.ts";
 import type { Cursor } from "./cursor.ts";
 
 const COMMITS_MAX = 10_000;
@@ -41,8 +41,8 @@ class LagCount {
   changes = 0;
   since: number | undefined;
   more = false;
-  /** Each shard's first and last entry among the commits that were counted. */
-  readonly #entries = new Map<string, { readonly first: EntryItem; last: EntryItem }>();
+  /** Of the commits that were counted. */
+  readonly #entries = new Map<string, EntrySpan>();
   #bytesLeft = READ_BYTES_MAX;
 
   constructor(private readonly table: OpenTable, private readonly state: TableState, private readonly cursor: Cursor) {}
@@ -73,10 +73,7 @@ class LagCount {
       for (const item of entries.flatMap((entry) => decodeFeedCommit(entry).items)) {
         changes += changeCount(item);
         if (changes > 0) this.since ??= item.time;
-        if (item.kind !== "entry") continue;
-        const known = this.#entries.get(shardName(item));
-        if (known) known.last = item;
-        else this.#entries.set(shardName(item), { first: item, last: item });
+        noteEntry(this.#entries, item);
       }
       this.changes = Math.max(0, changes);
     }
@@ -150,7 +147,7 @@ class LagCount {
   async #rowsByReading(bucket: BucketRef): Promise<number> {
     const { table, state, cursor: { stamp, snapshot } } = this;
     if (this.#isSpent()) return 0;
-    const view = await viewAt(table, state, { stamp, layout: snapshot!.layout }, bucket);
+    const view = await viewAt({ table, state, stamp, layout: snapshot!.layout }, bucket);
     let rows = 0;
     for await (const { values } of readPairs(bucket, view.rows(), CHUNKS_AHEAD)) {
       if (this.#isSpent()) break;

@@ -1,13 +1,11 @@
-// Changes as the engine hands them around: by column, a stretch of one bucket at a time.
-import type { ByteString } from "../../storage/byte_string.ts";
+// Changes as the engine hands them around: by column, a stretch of one bucket at a time, in pages of a bounded size.
+import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+import type { Context } from "../context.ts";
 import { partitionCells, type PartitionId, partitionName } from "../metadata/partitions.ts";
-import { Op } from "../tablet/changelog.ts";
-
-export const DELETE: number = Op.delete;
 
 export const CHANGES_DEFAULT = 1000;
 /** About how many bytes of rows a page holds at most. */
@@ -15,14 +13,23 @@ export const PAGE_BYTES = 4 << 20;
 
 /** A null is stored as a bit, and takes a slot as a cell and its column's name as JSON. */
 const PAGE_CELLS_MAX = 500_000;
+/** A smaller page takes no room, so that live followers do not wait behind readers that catch up. */
+const FREE_BYTES = 128 << 10;
 
 /** The most changes in a page for a user, who asked for `limit`. A limit that is not valid is left to be refused. */
 export function pageLimit(limit: number = CHANGES_DEFAULT, columnCount = 1): number {
   return Number.isSafeInteger(limit) ? Math.min(limit, Math.ceil(PAGE_CELLS_MAX / columnCount)) : limit;
 }
 
+/** Builds a page of about `bytes` once there is room. It holds that only while it reads KV, not while a user does. */
+export async function inPageRoom<T>(context: Context, bytes: number, build: () => Promise<T>): Promise<T> {
+  if (bytes <= FREE_BYTES) return build();
+  using _reservation = await context.rooms.feedPages.enter(bytes);
+  collectIfWorthwhile();
+  return await build();
+}
+
 export interface FeedPartition {
-  readonly key: ByteString;
   readonly specId: number;
   readonly cells: readonly Cell[];
   readonly values: Record<string, unknown>;
@@ -45,8 +52,8 @@ export interface RowSegment extends Shard {
   readonly tag: string;
   /** In an opening snapshot: its name, and how many of the bucket's rows came before these. */
   readonly snapshot?: { readonly name: string; readonly row: number };
-  /** Each change's commit time. */
-  readonly times: ArrayLike<number>;
+  /** Of their commit, or of the opening snapshot. */
+  readonly time: number;
   /** Null if they are all inserts. */
   readonly ops: readonly number[] | null;
   /** Null if no change has a row before it. Otherwise, like `after`, it has nulls where a change has none. */
@@ -59,8 +66,6 @@ export interface FeedPage {
   readonly columns: readonly Column[];
   readonly cursor: string;
   readonly caughtUp: boolean;
-  /** Whether `cursor` is inside an opening snapshot. */
-  readonly inSnapshot: boolean;
 }
 
 export function changesIn({ segments }: Pick<FeedPage, "segments">): number {
@@ -69,5 +74,5 @@ export function changesIn({ segments }: Pick<FeedPage, "segments">): number {
 
 export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPartition {
   const { specId, values } = partitionName(metadata, id);
-  return { key: id.key, specId, values, cells: partitionCells(metadata.specEverById(specId)!, id.key) };
+  return { specId, values, cells: partitionCells(metadata.specEverById(specId)!, id.key) };
 }

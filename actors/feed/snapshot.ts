@@ -26,14 +26,14 @@ const CURSOR_KEY_BYTES = 200;
 const CHUNKS_AHEAD = 64;
 
 /** The table's newest feed key, and a state whose layout is the one in force there. */
-export function momentNow(table: OpenTable): Promise<{ state: TableState; moment: Moment }> {
+export function momentNow(table: OpenTable): Promise<Moment> {
   return onOneLayout(table.actor, async (state) => {
-    return { state, moment: { stamp: await lastStamp(state), layout: state.current.layout } };
+    return { table, state, stamp: await lastStamp(state), layout: state.current.layout };
   });
 }
 
 export async function snapshotCursor(table: OpenTable): Promise<Cursor> {
-  const { state, moment: { stamp, layout } } = await momentNow(table);
+  const { state, stamp, layout } = await momentNow(table);
   return { table: state.current.id, stamp, snapshot: { layout, time: table.context.host.now(), place: FIRST_PLACE } };
 }
 
@@ -69,7 +69,7 @@ export class SnapshotPage {
     if (cursor.cold && !cold) throw invalid("Cannot read changes from that cursor: it is a rollup's own.");
     this.#cold = cursor.cold && cold;
     this.#snapshot = cursor.snapshot!;
-    this.#moment = { stamp: cursor.stamp, layout: this.#snapshot.layout };
+    this.#moment = { table, state, stamp: cursor.stamp, layout: this.#snapshot.layout };
     this.room = limit;
     this.generation = cursor.generation;
   }
@@ -113,7 +113,7 @@ export class SnapshotPage {
       firstOffset: this.state.keyed ? null : row,
       tag: "",
       snapshot: { name: `${this.#moment.stamp}-${Math.floor(this.#snapshot.time).toString(36)}`, row },
-      times: new Array<number>(length).fill(this.#snapshot.time),
+      time: this.#snapshot.time,
       ops: null,
       before: null,
       after,
@@ -121,9 +121,8 @@ export class SnapshotPage {
   }
 
   async #keyedRows(bucket: BucketRef, from: Place): Promise<Place | undefined> {
-    const { table, state } = this;
-    const view = await viewAt(table, state, this.#moment, bucket);
-    const decoder = state.codecs.decoderOf(this.columns);
+    const view = await viewAt(this.#moment, bucket);
+    const decoder = this.state.codecs.decoderOf(this.columns);
     const source = readPairs(bucket, view.rows(rangesFrom([EVERY_KEY], from.key)), CHUNKS_AHEAD);
     let { row, skip: toSkip } = from;
     // The last prefix met, and how many rows so far have had it.
@@ -148,9 +147,8 @@ export class SnapshotPage {
     const { partition, shard } = bucket;
     const { columns } = this;
     const filter = parseWhere(undefined, columns);
-    for await (
-      const { batch, offsets } of this.#cold({ partition, shard, fromOffset: from.row, toOffset, columns, filter })
-    ) {
+    const request = { partition, shard, fromOffset: from.row, toOffset, columns, filter };
+    for await (const { batch, offsets } of this.#cold(request)) {
       let [count, bytes] = [0, 0];
       while (count < Math.min(batch.length, this.room) && bytes < this.bytesRoom) bytes += rowBytes(batch, count++);
       if (count > 0) this.#add(bucket, offsets[0], batch.slice(0, count), bytes);
@@ -160,8 +158,7 @@ export class SnapshotPage {
 
   /** Retention trims nothing while one of a table's own readers is in a snapshot, so the log start holds still. */
   async #logRows(bucket: BucketRef, from: Place): Promise<Place | undefined> {
-    const { table, state } = this;
-    const end = await endAt(table, state, this.#moment, bucket);
+    const end = await endAt(this.#moment, bucket);
     const { logStart } = await bucket.actor.manifest();
     const stop = from.row < logStart.offset && await this.#coldRows(bucket, from, logStart.offset);
     if (stop) return stop;

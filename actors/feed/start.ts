@@ -14,8 +14,8 @@ export async function resolveFrom(table: OpenTable, from: unknown = "snapshot"):
   const cursor = parseCursor(from);
   if (cursor) return cursor;
   if (from === "latest") {
-    const { state, moment } = await momentNow(table);
-    return { table: state.current.id, stamp: moment.stamp };
+    const { state, stamp } = await momentNow(table);
+    return { table: state.current.id, stamp };
   }
   const time = from === "snapshot" || from === "earliest" ? undefined : parseTime(from);
   const state = await table.actor.refresh();

@@ -38,15 +38,11 @@ export class Archive {
     private readonly standIn?: StandIn,
   ) {}
 
-  /** The record's own snapshot. It asks the store, whatever is cached. */
-  static async of(site: Site, record: LakeRecord): Promise<Archive> {
+  /** The record's own snapshot. Only the store can say whether it is still there, so `cached` is for readers alone. */
+  static async of(site: Site, record: LakeRecord, { cached }: { cached: boolean }): Promise<Archive> {
     const folder = site.folder(record.folder);
-    return new Archive(site, folder, await LakeContents.load(folder, record.list));
-  }
-
-  static async cached(site: Site, record: LakeRecord): Promise<Archive> {
-    const folder = site.folder(record.folder);
-    return new Archive(site, folder, await site.contents(folder, record.list));
+    const contents = await (cached ? site.contents(folder, record.list) : LakeContents.load(folder, record.list));
+    return new Archive(site, folder, contents);
   }
 
   /** The newest snapshot of the record's folder. Undefined if there is none but the record's. */

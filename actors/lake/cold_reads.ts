@@ -3,8 +3,9 @@ import { shardName } from "../../storage/kv/keys.ts";
 import { endOffset } from "../../storage/lake/contents.ts";
 import { mayMatch, type Metrics } from "../../storage/lake/metrics.ts";
 import { MissingFromLake } from "../../storage/lake/object_store.ts";
-import { Batch } from "../../storage/schema/batch.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { toBatch } from "../read/columns.ts";
 import type { ColdRequest } from "../read/scan.ts";
 import { Archive } from "./archive.ts";
 import { readRecord } from "./record.ts";
@@ -18,10 +19,8 @@ export interface ColdRows {
   readonly offsets: ArrayLike<number>;
 }
 
-async function* rowsIn(
-  archive: Archive,
-  { shard, fromOffset, toOffset, columns, filter }: ColdRequest,
-): AsyncGenerator<ColdRows> {
+async function* rowsIn(archive: Archive, request: ColdRequest): AsyncGenerator<ColdRows> {
+  const { shard, fromOffset, toOffset, columns, filter } = request;
   archive.checkHas(shardName(shard), fromOffset, toOffset);
   const batchRows = Math.min(BATCH_ROWS_MAX, Math.ceil(BATCH_CELLS_MAX / columns.length));
   for (const file of archive.filesOf(shardName(shard), fromOffset, toOffset)) {
@@ -36,10 +35,8 @@ async function* rowsIn(
       const last = Math.min(base + length, toOffset);
       for (let start = Math.max(base, fromOffset); start < last; start += batchRows) {
         const offsets = new Float64Array(Math.min(batchRows, last - start)).map((_, row) => start + row);
-        const vectors = columns.map(({ name, type, nullable }, index) => {
-          return { name, type, nullable, cells: cells[index].slice(start - base, start - base + offsets.length) };
-        });
-        yield { batch: new Batch(offsets.length, vectors), offsets };
+        const sliced = cells.map((column) => column.slice(start - base, start - base + offsets.length));
+        yield { batch: toBatch(columns, offsets.length, sliced), offsets };
       }
     }
   }
@@ -60,7 +57,7 @@ export async function* readCold(
   let loss: unknown;
   while (record) {
     try {
-      const archive = loss ? await Archive.newest(site, state, record) : await Archive.cached(site, record);
+      const archive = await (loss ? Archive.newest(site, state, record) : Archive.of(site, record, { cached: true }));
       if (!archive) throw loss;
       for await (const rows of rowsIn(archive, { ...request, fromOffset })) {
         fromOffset = rows.offsets[rows.offsets.length - 1] + 1;

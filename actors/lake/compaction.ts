@@ -7,6 +7,7 @@ import type { LakeFile } from "../../storage/lake/manifest.ts";
 import { isMisplaced } from "../../storage/lake/names.ts";
 import { buildDeletes } from "../../storage/lake/position_deletes.ts";
 import { KIB } from "../../storage/limits.ts";
+import { toBatch } from "../read/columns.ts";
 import { LakeDraft } from "./draft.ts";
 import { KeyedSink } from "./keyed_sink.ts";
 import { COMMIT_BYTES_MAX, COMMIT_CHUNKS_MAX, COMMIT_ROWS_MAX, OpenFiles } from "./open_files.ts";
@@ -93,25 +94,22 @@ async function mergeLogFiles(draft: LakeDraft, files: readonly LogFile[]): Promi
   const open = new OpenFiles(draft);
   const merged = open.open("", files[0].partition, files[0].origin);
   for (const file of files) {
-    for await (
-      const { cells, length } of readRowGroups(draft.head.folder, file, draft.metadata.columns, draft.site.pause)
-    ) {
-      await open.append(merged, cells, length);
-    }
+    const groups = readRowGroups(draft.head.folder, file, draft.metadata.columns, draft.site.pause);
+    for await (const { cells, length } of groups) await open.append(merged, cells, length);
     draft.remove(file);
   }
   await open.closeAll();
 }
 
 async function moveLiveRows(draft: LakeDraft, file: LakeFile, sink: KeyedSink): Promise<void> {
-  const { head: { folder }, site: { pause } } = draft;
+  const { head: { folder }, site: { pause }, metadata: { columns } } = draft;
   const deleted = new Uint8Array(file.rows);
   for (const position of await readDeletes(folder, draft.base.deletesOf.get(file.name) ?? [], pause)) {
     deleted[position] = 1;
   }
-  for await (const { first, cells } of readRowGroups(folder, file, draft.metadata.columns, pause)) {
+  for await (const { first, cells } of readRowGroups(folder, file, columns, pause)) {
     const live = cells.map((column) => column.filter((_, row) => deleted[first + row] === 0));
-    await sink.insert(file.partition, live, live[0].length);
+    await sink.add(file.partition, { ops: null, before: null, after: toBatch(columns, live[0].length, live) });
   }
   draft.remove(file);
 }

@@ -13,7 +13,6 @@ import type { RowSegment } from "../feed/page.ts";
 import { Op } from "../tablet/changelog.ts";
 import type { LakeDraft } from "./draft.ts";
 import { COMMIT_ROWS_MAX, OpenFiles } from "./open_files.ts";
-import type { Sink } from "./sink.ts";
 
 /** A stretch's keys are sorted without a pause. */
 const STRETCH_KEYS_MAX = 65_536;
@@ -32,10 +31,6 @@ interface LastChange {
   readonly replaces: boolean;
 }
 
-function cellsOf(batch: Batch): SinkColumns {
-  return batch.vectors.map(({ cells }) => cells);
-}
-
 function memoryBytes(columns: SinkColumns, length: number): number {
   let bytes = columns.length * (COLUMN_BYTES + length * CELL_BYTES);
   for (const cells of columns) {
@@ -47,7 +42,7 @@ function memoryBytes(columns: SinkColumns, length: number): number {
   return bytes;
 }
 
-export class KeyedSink implements Sink {
+export class KeyedSink {
   readonly #files: OpenFiles;
   readonly #stretch = new Map<ByteString, LastChange>();
   #stretchBytes = 0;
@@ -63,13 +58,23 @@ export class KeyedSink implements Sink {
     return this.#files.full || this.#deletedRows >= COMMIT_ROWS_MAX;
   }
 
-  add(partition: LakePartition, { length, ops, before, after }: RowSegment): Promise<void> {
-    return this.#take(partition, cellsOf(after), length, ops, before && cellsOf(before));
-  }
-
-  /** Adds rows whose keys no file of the draft has. */
-  insert(partition: LakePartition, cells: SinkColumns, length: number): Promise<void> {
-    return this.#take(partition, cells, length, null, null);
+  /** With no `ops` they are all inserts, of keys that no file of the draft has. */
+  async add(partition: LakePartition, changes: Pick<RowSegment, "ops" | "before" | "after">): Promise<void> {
+    const { metadata, codecs } = this.draft.head.state;
+    const keyOf = ({ vectors }: Batch): SinkColumns => metadata.primaryKey.map((index) => vectors[index].cells);
+    const [afterKey, beforeKey] = [keyOf(changes.after), keyOf(changes.before ?? changes.after)];
+    const { ops, after: { length } } = changes;
+    const after = changes.after.vectors.map(({ cells }) => cells);
+    for (let row = 0; row < length; row++) {
+      const op = ops ? ops[row] : Op.insert;
+      const key = codecs.primaryKey.encodeRow(op === Op.delete ? beforeKey : afterKey, row);
+      const cells = op === Op.delete ? undefined : after;
+      const earlier = this.#stretch.get(key);
+      if (earlier) [earlier.cells, earlier.row] = [cells, row];
+      else this.#stretch.set(key, { partition, cells, row, replaces: op !== Op.insert });
+    }
+    this.#stretchBytes += memoryBytes(after, length);
+    if (this.#stretch.size >= STRETCH_KEYS_MAX || this.#stretchBytes >= STRETCH_BYTES_MAX) await this.#endStretch();
   }
 
   reset(partition: LakePartition): void {
@@ -88,27 +93,6 @@ export class KeyedSink implements Sink {
       const deletes = await buildDeletes(draft.head.folder.urlOf(file.name), positions, draft.site.pause);
       await draft.write({ name: draft.namer.deletes(), partition: file.partition, target: file.name }, deletes);
     });
-  }
-
-  async #take(
-    partition: LakePartition,
-    after: SinkColumns,
-    length: number,
-    ops: readonly number[] | null,
-    before: SinkColumns | null,
-  ): Promise<void> {
-    const { metadata, codecs } = this.draft.head.state;
-    const [afterKey, beforeKey] = [after, before ?? after].map((all) => metadata.primaryKey.map((index) => all[index]));
-    for (let row = 0; row < length; row++) {
-      const op = ops ? ops[row] : Op.insert;
-      const key = codecs.primaryKey.encodeRow(op === Op.delete ? beforeKey : afterKey, row);
-      const cells = op === Op.delete ? undefined : after;
-      const earlier = this.#stretch.get(key);
-      if (earlier) [earlier.cells, earlier.row] = [cells, row];
-      else this.#stretch.set(key, { partition, cells, row, replaces: op !== Op.insert });
-    }
-    this.#stretchBytes += memoryBytes(after, length);
-    if (this.#stretch.size >= STRETCH_KEYS_MAX || this.#stretchBytes >= STRETCH_BYTES_MAX) await this.#endStretch();
   }
 
   async #endStretch(): Promise<void> {
@@ -137,9 +121,8 @@ export class KeyedSink implements Sink {
     const places = new Array<ByteString>(changes.length).fill(NOWHERE);
     const live = changes.keys().filter((at) => changes[at].cells);
     for (const [group, members] of Map.groupBy(live, (at) => changes[at].partition.key)) {
-      if (!this.#files.get(group)) await this.#files.makeRoom();
-      const file = this.#files.get(group) ??
-        this.#files.open(group, changes[members[0]].partition, { number: this.draft.newFileNumber() });
+      const { partition } = changes[members[0]];
+      const file = await this.#files.fileOf(group, partition, () => ({ number: this.draft.newFileNumber() }));
       const { number } = file.origin as { number: number };
       for (let nth = 0; nth < members.length; nth++) {
         places[members[nth]] = encodePlace(number, file.builder.rows + nth);

@@ -5,9 +5,8 @@ import type { LakePartition } from "../../storage/lake/partition_tuple.ts";
 import type { RowSegment } from "../feed/page.ts";
 import type { LakeDraft } from "./draft.ts";
 import { OpenFiles } from "./open_files.ts";
-import type { Sink } from "./sink.ts";
 
-export class LogSink implements Sink {
+export class LogSink {
   readonly #files: OpenFiles;
 
   /** `ends` has the offset after the last row of each bucket that the draft has added files for. */
@@ -28,8 +27,7 @@ export class LogSink implements Sink {
     const batch = segment.after.slice(Math.min(firstOffset - segment.firstOffset!, segment.length), segment.length);
     if (batch.length === 0) return;
     if (firstOffset > end) await this.#files.close(shard);
-    if (!this.#files.get(shard)) await this.#files.makeRoom();
-    const file = this.#files.get(shard) ?? this.#files.open(shard, partition, { shard, firstOffset });
+    const file = await this.#files.fileOf(shard, partition, () => ({ shard, firstOffset }));
     await this.#files.append(file, batch.vectors.map(({ cells }) => cells), batch.length);
     this.ends.set(shard, firstOffset + batch.length);
   }

@@ -1,4 +1,4 @@
-// The data files that a draft is filling, one for each log bucket or keyed partition, under one bound on memory.
+// The data files that a draft is filling, one for each log bucket or primary-key partition, under one bound on memory.
 import { assert } from "../../storage/errors.ts";
 import type { Origin } from "../../storage/lake/names.ts";
 import { inParallel } from "../../storage/lake/object_store.ts";
@@ -41,11 +41,6 @@ export class OpenFiles {
       this.#chunks >= COMMIT_CHUNKS_MAX || this.#columnsOpened >= COLUMNS_OPEN_MAX;
   }
 
-  /** Ends the open files if there is no room for another. One page of changes may reach any number of partitions. */
-  async makeRoom(): Promise<void> {
-    if (this.#files.size * this.#columnsOfFile >= COLUMNS_OPEN_MAX) await this.closeAll();
-  }
-
   get #columnsOfFile(): number {
     return this.draft.metadata.columns.length + FILE_COLUMNS;
   }
@@ -54,8 +49,11 @@ export class OpenFiles {
     return [...this.#files.values()];
   }
 
-  get(group: string): OpenFile | undefined {
-    return this.#files.get(group);
+  /** The group's file. One page may reach any number of groups, so the others end if there is no room for a new one. */
+  async fileOf(group: string, partition: LakePartition, newOrigin: () => Origin): Promise<OpenFile> {
+    if (this.#files.has(group)) return this.#files.get(group)!;
+    if (this.#files.size * this.#columnsOfFile >= COLUMNS_OPEN_MAX) await this.closeAll();
+    return this.open(group, partition, newOrigin());
   }
 
   open(group: string, partition: LakePartition, origin: Origin): OpenFile {

@@ -9,7 +9,7 @@ export interface Lake {
   /** Returns whether the lake has caught up with the table. */
   tier(table: OpenTable, budget: Budget): Promise<boolean>;
   coldRows(table: OpenTable, request: ColdRequest): ReturnType<ColdReader>;
-  /** The newest Iceberg metadata, once the table is tiered. */
+  /** The newest Iceberg metadata file, and where it is. Undefined until the table is tiered. */
   metadata(table: OpenTable): Promise<{ location: string; json: unknown } | undefined>;
 }
 

@@ -4,9 +4,8 @@
 import { Buffer } from "node:buffer";
 import { hintedMetadata, VERSION_HINT } from "../../storage/lake/names.ts";
 import type { TableFolder } from "../../storage/lake/object_store.ts";
-import type { TableActor } from "../metadata/table_actor.ts";
-import type { TableState } from "../metadata/table_state.ts";
 import { commitRecord, type LakeRecord, readRecord } from "./record.ts";
+import type { LakeHead, Site } from "./site.ts";
 
 /** What the numbered file of `version` is, given the metadata that this database committed as that version. */
 export async function numberedFile(
@@ -32,12 +31,7 @@ export function isPublished(folder: TableFolder, record: LakeRecord): boolean {
 }
 
 /** Lets `describe` name the numbered file. If this loses a race, the winner or the next pass does it. */
-async function notePublished(
-  actor: TableActor,
-  state: TableState,
-  folder: TableFolder,
-  { metadata }: LakeRecord,
-): Promise<void> {
+async function notePublished({ actor }: Site, { state, folder }: LakeHead, { metadata }: LakeRecord): Promise<void> {
   const { record, check } = await readRecord(state);
   if (record?.metadata !== metadata || isPublished(folder, record)) return;
   const { cursor, completeThrough, version } = record;
@@ -45,19 +39,15 @@ async function notePublished(
   await commitRecord(actor, state, check, { ...record, published });
 }
 
-export async function publish(
-  actor: TableActor,
-  state: TableState,
-  folder: TableFolder,
-  committed: LakeRecord,
-): Promise<void> {
+export async function publish(site: Site, head: LakeHead, committed: LakeRecord): Promise<void> {
+  const { state, folder } = head;
   for (let record = committed;;) {
     const own = await folder.read(record.metadata);
     const numbered = await numberedFile(folder, record.version, own);
     // Another copy of this database got there first. The next step sees that too, and leaves the folder to it.
     if (numbered === "another's") return;
     if (numbered === "missing") await folder.write(hintedMetadata(record.version), own);
-    await notePublished(actor, state, folder, record);
+    await notePublished(site, head, record);
     await folder.write(VERSION_HINT, new TextEncoder().encode(String(record.version)));
     // A faster instance may have published a later version in between, and we have then set the hint back.
     const { record: newest } = await readRecord(state);

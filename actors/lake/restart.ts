@@ -5,17 +5,16 @@ import { hasCode } from "../../storage/errors.ts";
 import { endOffset, type LogFile } from "../../storage/lake/contents.ts";
 import { versionOf } from "../../storage/lake/names.ts";
 import { MissingFromLake } from "../../storage/lake/object_store.ts";
+import type { Budget } from "../budget.ts";
 import { Archive } from "./archive.ts";
 import { LakeDraft } from "./draft.ts";
 import { OpenFiles } from "./open_files.ts";
 import type { LakeRecord } from "./record.ts";
 import type { LakeHead, Site } from "./site.ts";
+import type { LogStarts } from "./source.ts";
 
 /** A file of this name in the table's folder says to go on without rows that cannot be found. */
 export const START_OVER = "start-over";
-
-/** The first offset that KV has of each live log bucket, by shard name. */
-export type LogStarts = ReadonlyMap<string, number>;
 
 export interface Start {
   readonly draft: LakeDraft;
@@ -40,54 +39,52 @@ export async function afterExpiry(site: Site, head: LakeHead, record: LakeRecord
 }
 
 /**
- * Begins a new history in the table's folder. Only rows below each log start are carried over, since from there on a
- * restored KV may differ from the lake. Undefined if time ran out while copying; the next call goes on from there.
+ * Begins a new history in the table's folder, after the lake and KV have parted. Only rows below each log start are
+ * carried over, since from there on a restored KV may differ from the lake.
  */
-export async function afterParting(
-  site: Site,
-  head: LakeHead,
-  record: LakeRecord,
-  starts: LogStarts,
-  spent: () => boolean,
-): Promise<Start | undefined> {
-  const rebuild = new Rebuild(site, head, record, starts, spent);
-  if (!starts.values().some((start) => start > 0)) return { draft: await rebuild.draft() };
-  const archives = [() => Archive.of(site, record), () => Archive.newest(site, head.state, record)];
-  let cause: unknown;
-  let readable: Archive | undefined;
-  for (const open of archives) {
-    try {
-      const archive = await open();
-      if (!archive) continue;
-      readable = archive;
-      return await rebuild.carryOver(archive, false);
-    } catch (error) {
-      if (!isLoss(error)) throw error;
-      cause = error;
-    }
-  }
-  if (await head.folder.has(START_OVER)) {
-    return readable ? await rebuild.carryOver(readable, true) : { draft: await rebuild.draft() };
-  }
-  throw new MissingFromLake(
-    `Cannot tier ${JSON.stringify(head.state.metadata.name)}: the rows that retention has trimmed are not all in ` +
-      `${site.folder(record.folder).url}. ${(cause as Error).message} To go on without the rows that cannot be ` +
-      `found, create the file ${head.folder.urlOf(START_OVER)}.`,
-    { cause },
-  );
-}
-
-class Rebuild {
+export class Rebuild {
   constructor(
     private readonly site: Site,
     private readonly head: LakeHead,
     private readonly record: LakeRecord,
     private readonly starts: LogStarts,
-    private readonly spent: () => boolean,
+    private readonly budget: Budget,
   ) {}
 
+  /** Undefined if time ran out while copying; the next attempt goes on from there. */
+  async start(): Promise<Start | undefined> {
+    const { site, head, record, starts } = this;
+    if (!starts.values().some((start) => start > 0)) return { draft: await this.#draft() };
+    const archives = [
+      () => Archive.of(site, record, { cached: false }),
+      () => Archive.newest(site, head.state, record),
+    ];
+    let cause: unknown;
+    let readable: Archive | undefined;
+    for (const open of archives) {
+      try {
+        const archive = await open();
+        if (!archive) continue;
+        readable = archive;
+        return await this.#carryOver(archive, false);
+      } catch (error) {
+        if (!isLoss(error)) throw error;
+        cause = error;
+      }
+    }
+    if (await head.folder.has(START_OVER)) {
+      return readable ? await this.#carryOver(readable, true) : { draft: await this.#draft() };
+    }
+    throw new MissingFromLake(
+      `Cannot tier ${JSON.stringify(head.state.metadata.name)}: the rows that retention has trimmed are not all in ` +
+        `${site.folder(record.folder).url}. ${(cause as Error).message} To go on without the rows that cannot be ` +
+        `found, create the file ${head.folder.urlOf(START_OVER)}.`,
+      { cause },
+    );
+  }
+
   /** Its version is above those in the names of the files that it may take from `archive`. */
-  async draft(archive?: Archive): Promise<LakeDraft> {
+  async #draft(archive?: Archive): Promise<LakeDraft> {
     const { site, head, record } = this;
     const version = Math.max(record.version, head.hinted, versionOf(archive?.contents.list ?? "") ?? 0) + 1;
     const wasMoved = record.folder === head.folder.path && await head.folder.has(record.metadata);
@@ -95,8 +92,8 @@ class Rebuild {
   }
 
   /** If `lenient`, rows that cannot be found are left out. */
-  async carryOver(archive: Archive, lenient: boolean): Promise<Start | undefined> {
-    const draft = await this.draft(archive);
+  async #carryOver(archive: Archive, lenient: boolean): Promise<Start | undefined> {
+    const draft = await this.#draft(archive);
     const ends = new Map<string, number>();
     const toRewrite: LogFile[] = [];
     const unlessLost = (error: unknown): void => {
@@ -109,7 +106,7 @@ class Rebuild {
         const outcome = endOffset(file) > start ? "unfit" : await this.#copy(archive, file).catch(unlessLost);
         if (outcome === "unfit") toRewrite.push(file);
         else if (outcome) draft.add(file);
-        if (outcome === "copied" && this.spent()) return undefined;
+        if (outcome === "copied" && this.budget.spent) return undefined;
       }
     }
     // These get new names, so a later call could not go on from them, and they are written whatever the time.

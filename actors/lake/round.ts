@@ -6,33 +6,12 @@ import type { FeedPage } from "../feed/page.ts";
 import { type DraftProgress, LakeDraft, shapeName } from "./draft.ts";
 import { KeyedSink } from "./keyed_sink.ts";
 import { LogSink } from "./log_sink.ts";
-import { afterExpiry, afterParting, type LogStarts, type Start, START_OVER } from "./restart.ts";
-import type { Sink } from "./sink.ts";
+import { afterExpiry, Rebuild, type Start, START_OVER } from "./restart.ts";
 import type { LakeHead, Site } from "./site.ts";
+import type { ChangeSource, LogStarts, TimedPage } from "./source.ts";
 
 /** A time that is further ahead of the clock than this is taken for a wrong clock's. */
 const CLOCK_SKEW_MS_MAX = 60_000;
-
-export interface ChangeSource {
-  /** With no cursor, the first page of an opening snapshot. */
-  read(cursor?: string): Promise<FeedPage>;
-  logStarts(): Promise<LogStarts>;
-  /** Throws if the lake must not yet follow the table as it is now. */
-  giveWay(): Promise<void>;
-  /** Whether to start no more work. */
-  spent(): boolean;
-}
-
-interface TimedPage extends FeedPage {
-  readonly askedAt: number;
-}
-
-async function readPage(site: Site, source: ChangeSource, cursor?: string): Promise<TimedPage> {
-  const askedAt = site.context.host.now();
-  const page = await source.read(cursor);
-  await source.giveWay();
-  return { ...page, askedAt };
-}
 
 /** The round's first page, and a draft for it. There is no draft if nothing has changed, or if time ran out. */
 async function begin(
@@ -44,7 +23,7 @@ async function begin(
   const { record } = head;
   if (record && !parted) {
     try {
-      const page = await readPage(site, source, record.cursor);
+      const page = await source.read(record.cursor);
       const isAhead = Date.parse(record.completeThrough ?? "") > page.askedAt + CLOCK_SKEW_MS_MAX;
       const isUnchanged = page.cursor === record.cursor && record.shape === shapeName(head.state.metadata);
       if (page.caughtUp && isUnchanged && !isAhead) return { page };
@@ -57,14 +36,12 @@ async function begin(
       if (!hasCode(error, "cursor_expired")) throw error;
     }
   }
-  const page = await readPage(site, source);
+  const page = await source.read();
   if (!record) return { page, start: { draft: LakeDraft.first(site, head, 1) } };
   // Read after the snapshot is fixed, so that no trimming can open a gap between the two.
   const starts = head.state.keyed ? new Map() : await source.logStarts();
-  const start = parted
-    ? afterParting(site, head, record, starts, source.spent)
-    : afterExpiry(site, head, record, starts);
-  return { page, start: await start, starts };
+  if (!parted) return { page, start: await afterExpiry(site, head, record, starts), starts };
+  return { page, start: await new Rebuild(site, head, record, starts, source.budget).start(), starts };
 }
 
 /** Whether trimming that was under way has taken rows since `starts` were read, which the snapshot would then lack. */
@@ -72,7 +49,7 @@ async function wasTrimmed(source: ChangeSource, starts: LogStarts): Promise<bool
   return (await source.logStarts()).entries().some(([shard, start]) => start > (starts.get(shard) ?? 0));
 }
 
-async function take(sink: Sink, { metadata, site }: LakeDraft, page: FeedPage): Promise<void> {
+async function take(sink: KeyedSink | LogSink, { metadata, site }: LakeDraft, page: FeedPage): Promise<void> {
   for (const segment of page.segments) {
     // A spec is removed once its partitions are dropped, and all its files leave with it.
     const spec = metadata.specById(segment.partition.specId);
@@ -87,7 +64,7 @@ async function take(sink: Sink, { metadata, site }: LakeDraft, page: FeedPage): 
 /** A time before which the lake has every change, once it has `page`. */
 function completeThrough(page: TimedPage): string | undefined {
   const last = page.segments.findLast((segment) => segment.kind === "rows");
-  const ms = page.caughtUp ? page.askedAt : !last || last.snapshot ? undefined : last.times[last.length - 1];
+  const ms = page.caughtUp ? page.askedAt : !last || last.snapshot ? undefined : last.time;
   // A change may carry the time of a clock that is far ahead.
   return ms === undefined ? undefined : formatTimestamp(Math.floor(Math.min(ms, page.askedAt)) * 1000);
 }
@@ -105,12 +82,10 @@ export async function tierRound(site: Site, head: LakeHead, source: ChangeSource
   let progress: DraftProgress = { cursor: page.cursor, completeThrough: first.completeThrough };
   for (;;) {
     // KV reads the next page while this one is encoded. If that fails, the next round meets the failure again.
-    const ahead = page.caughtUp || source.spent()
-      ? undefined
-      : readPage(site, source, page.cursor).catch(() => undefined);
+    const ahead = page.caughtUp || source.budget.spent ? undefined : source.read(page.cursor).catch(() => undefined);
     const [next] = await Promise.all([ahead, take(sink, draft, page)]);
     progress = { cursor: page.cursor, completeThrough: completeThrough(page) ?? progress.completeThrough };
-    if (!next || sink.full || source.spent() || isAltered()) break;
+    if (!next || sink.full || source.budget.spent || isAltered()) break;
     page = next;
   }
   await sink.finish();

@@ -88,7 +88,7 @@ export class Site {
     assert(!json || record.version > (head.record?.version ?? 0), "a lake's version does not rise");
     if (json) await folder.write(record.metadata, new TextEncoder().encode(JSON.stringify(json)));
     if (!await commitRecord(this.actor, state, check, record)) return false;
-    if (json) await publish(this.actor, state, folder, record);
+    if (json) await publish(this, head, record);
     return true;
   }
 }

@@ -3,23 +3,20 @@
 // whether it was replaced, lost a race or was left by a crash.
 import { LakeContents } from "../../storage/lake/contents.ts";
 import { FOLDERS, hintedMetadata, Namer, versionOf } from "../../storage/lake/names.ts";
-import { inParallel, type TableFolder } from "../../storage/lake/object_store.ts";
+import { inParallel } from "../../storage/lake/object_store.ts";
 import { runFileNames } from "../../storage/lake/run_files.ts";
 import { withoutSnapshotsBefore } from "../../storage/lake/table_json.ts";
+import type { Budget } from "../budget.ts";
 import { publishedVersion } from "./port.ts";
-import { type LakeRecord, type Version, versionIn } from "./record.ts";
+import { type LakeRecord, versionIn } from "./record.ts";
 import { type LakeHead, readTableJson, type Site } from "./site.ts";
 
 const DELETES_AT_ONCE = 256;
 
 /** Returns false if it stopped short because time ran out. */
-async function deleteGarbage(
-  folder: TableFolder,
-  oldest: Version,
-  known: LakeContents,
-  spent: () => boolean,
-): Promise<boolean> {
-  const contents = await LakeContents.load(folder, oldest.list, known);
+async function deleteGarbage(site: Site, { folder }: LakeHead, record: LakeRecord, budget: Budget): Promise<boolean> {
+  const oldest = record.oldest!;
+  const contents = await LakeContents.load(folder, oldest.list, await site.contents(folder, record.list));
   const kept = new Set([
     oldest.metadata,
     hintedMetadata(oldest.version),
@@ -34,7 +31,7 @@ async function deleteGarbage(
       if ((versionOf(name) ?? Infinity) <= oldest.version && !kept.has(name)) garbage.push(name);
       if (garbage.length < DELETES_AT_ONCE) continue;
       await deleteFound();
-      if (spent()) return false;
+      if (budget.spent) return false;
     }
     await deleteFound();
   }
@@ -42,7 +39,7 @@ async function deleteGarbage(
 }
 
 /** Takes one step of a sweep. Returns false if none is due. */
-export async function sweep(site: Site, head: LakeHead, record: LakeRecord, spent: () => boolean): Promise<boolean> {
+export async function sweep(site: Site, head: LakeHead, record: LakeRecord, budget: Budget): Promise<boolean> {
   const { host, tuning } = site.context;
   const { folder } = head;
   const { oldest } = record;
@@ -54,7 +51,7 @@ export async function sweep(site: Site, head: LakeHead, record: LakeRecord, spen
     const metadataLocation = folder.urlOf(metadata);
     const published = publishedVersion(record) ?? null;
     await site.commit(head, { ...record, version, metadata, metadataLocation, published }, json);
-  } else if (await deleteGarbage(folder, oldest, await site.contents(folder, record.list), spent)) {
+  } else if (await deleteGarbage(site, head, record, budget)) {
     const next = record.version === oldest.version ? undefined : { ...versionIn(record), time: host.now() };
     await site.commit(head, { ...record, oldest: next });
   }

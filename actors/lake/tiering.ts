@@ -6,8 +6,9 @@ import { MissingFromLake } from "../../storage/lake/object_store.ts";
 import { compact } from "./compaction.ts";
 import { isPublished, publish } from "./publish.ts";
 import { readRecord } from "./record.ts";
-import { type ChangeSource, tierRound } from "./round.ts";
+import { tierRound } from "./round.ts";
 import type { LakeHead, Site } from "./site.ts";
+import type { ChangeSource } from "./source.ts";
 import { standingOf } from "./standing.ts";
 import { sweep } from "./sweep.ts";
 
@@ -43,14 +44,12 @@ async function advance(site: Site, head: LakeHead, source: ChangeSource, step: S
     return afterRound(await rebuild(site, source, rebuildIn));
   }
   const isNoted = isPublished(folder, record);
-  if (standing === "unpublished" || hinted < record.version || !isNoted) {
-    await publish(site.actor, state, folder, record);
-  }
+  if (standing === "unpublished" || hinted < record.version || !isNoted) await publish(site, head, record);
   // Noting that has changed the record, so the step starts again.
   if (!isNoted) return step;
   if (step === "round") return afterRound(await tierRound(site, head, source, false));
-  await source.giveWay();
-  const swept = await sweep(site, head, record, source.spent);
+  await source.giveWayToRollups();
+  const swept = await sweep(site, head, record, source.budget);
   const busy = swept || await compact(site, head, record);
   return step === "tidy" ? "round" : busy ? "last tidy" : undefined;
 }
@@ -64,7 +63,7 @@ export async function tierTable(site: Site, source: ChangeSource): Promise<boole
     if (steps === 0) firstVersion = version;
     // A pass whose round had nothing to commit has done no work yet, and could otherwise never find the lake caught up.
     const owed = steps === 1 && version !== undefined && (version === firstVersion || version % TIDY_EVERY === 0);
-    if (steps > 0 && !owed && source.spent()) return false;
+    if (steps > 0 && !owed && source.budget.spent) return false;
     try {
       step = await advance(site, head, source, step);
     } catch (error) {

@@ -1,6 +1,6 @@
 // The change feed, as a long poll or as server-sent events, and the named consumers that keep a place in it.
-import { type FeedPage, toChanges } from "../../actors/feed/changes.ts";
-import { changesIn } from "../../actors/feed/page.ts";
+import { toChanges } from "../../actors/feed/changes.ts";
+import { changesIn, type FeedPage } from "../../actors/feed/page.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { jsonRows } from "../../storage/formats/write.ts";
 import { z } from "../../storage/schema/zod.ts";
