@@ -1,6 +1,6 @@
 // The pure router of a bulk write: from a plan and a row to the row's partition and bucket.
 import { invalid } from "../../storage/errors.ts";
-import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
+import { bindRows } from "../../storage/schema/bind.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import { TableCodecs } from "../metadata/table_state.ts";
@@ -58,7 +58,7 @@ export function bucketOf(
 ): { partition: Readonly<Record<string, unknown>>; bucket: number } {
   const router = routers.get(plan) ?? routerOf(plan);
   routers.set(plan, router);
-  const rows: BoundRows = bindRows(router.codecs.metadata, "key", [row]);
+  const rows = bindRows(router.codecs.metadata, "key", [row]);
   const [{ partition, bucket }] = router.route({ rows, keys: primaryKeys(router.codecs, rows) });
   return { partition: plan.partitions[partition].partition, bucket };
 }

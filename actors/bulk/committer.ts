@@ -5,7 +5,7 @@ import { Stage } from "../../storage/kv/blobs.ts";
 import { Swept } from "../bucket/swept.ts";
 import { RowCopy } from "../layout/row_copy.ts";
 import { changeLayout } from "../layout/seal.ts";
-import { type StagedBucket, Switches } from "../layout/switch.ts";
+import type { StagedBucket } from "../layout/switch.ts";
 import { keyDigest } from "../metadata/job_records.ts";
 import { type PartitionId, type PartitionRecord, readPartitions } from "../metadata/partitions.ts";
 import { isOfAnotherCall, readReceipt, type Receipt, receipt } from "../metadata/receipts.ts";
@@ -32,11 +32,8 @@ export interface Committed extends Receipt {
 }
 
 function touchedBy(state: TableState, plan: BulkPlan, messages: readonly BulkMessage[]): Touched[] {
-  const all = plannedPartitions(state, plan).map((id, at): Touched => ({
-    ...plan.partitions[at],
-    id,
-    written: new Map(),
-  }));
+  const ids = plannedPartitions(state, plan);
+  const all = plan.partitions.map((planned, at): Touched => ({ ...planned, id: ids[at], written: new Map() }));
   for (const message of messages) {
     if (message.plan !== plan.id) {
       throw invalid("Cannot commit: a message is of another plan. Pass the writers' own plan.");
@@ -49,17 +46,12 @@ function touchedBy(state: TableState, plan: BulkPlan, messages: readonly BulkMes
       const { label } = touched.id;
       if (buckets !== touched.buckets || bucket >= buckets) {
         const counts = `${buckets} buckets, and the plan has ${touched.buckets}`;
-        throw conflict(
-          "bucket_count",
-          `Cannot commit: a writer gave partition ${label} ${counts}. Use one plan for all.`,
-        );
+        const message = `Cannot commit: a writer gave partition ${label} ${counts}. Use one plan for all.`;
+        throw conflict("bucket_count", message);
       }
       if (touched.written.has(bucket)) {
-        const mend = "Give each one owner, by bucketOf.";
-        throw conflict(
-          "bucket_ownership",
-          `Cannot commit: two writers wrote bucket ${bucket} of partition ${label}. ${mend}`,
-        );
+        const fault = `two writers wrote bucket ${bucket} of partition ${label}`;
+        throw conflict("bucket_ownership", `Cannot commit: ${fault}. Give each one owner, by bucketOf.`);
       }
       touched.written.set(bucket, staged as StagedBucket);
     }
@@ -143,22 +135,21 @@ export async function commitBulk(
       await copy.copyRows(() => {});
     }
     await stage.spill();
-    const stages = messages.filter(({ buckets }) =>
-      buckets.some(({ staged }) => (staged as StagedBucket).runs.length > 0)
-    )
-      .map(({ writer }) => writer).concat(stage.spilled ? [stage.id] : []);
-    return await changeLayout<Committed>(table.actor, async (seal) => {
+    return await changeLayout<Committed>(table.actor, async (seal, switches) => {
       plannedPartitions(seal.state, { ...plan, partitions: [] });
-      const switches = new Switches(table.context, seal.state);
       const repeat = await earlier();
-      if (repeat) return switches.toChange(repeat, []);
+      if (repeat) return repeat;
       for (const [index, found] of (await verify(seal.state, plan, touched, () => seal.renew())).entries()) {
         const [partition, buckets, live] = [touched[index].id, newBuckets(touched[index]), found.record?.live];
         const automatic = live?.buckets === buckets.length ? live.automatic : undefined;
         switches.add({ ...found, partition, reset: plan.mode === "overwrite", buckets, automatic });
       }
       switches.sets.push(receipt(state.blobs, name, { rows, digest, callId }));
-      return switches.toChange({ ...done, duplicate: false }, stages);
+      for (const { writer, buckets } of messages) {
+        if (buckets.some(({ staged }) => (staged as StagedBucket).runs.length > 0)) switches.stages.push(writer);
+      }
+      if (stage.spilled) switches.stages.push(stage.id);
+      return { ...done, duplicate: false };
     });
   } catch (error) {
     if (!hasCode(error, "conflict") && !(error instanceof Swept)) throw error;

@@ -62,16 +62,12 @@ function columnsOf({ metadata }: TableState, { columns, columnIds }: FeedOptions
 }
 
 /** The state of the table that the cursor was made on. */
-async function stateFor(table: OpenTable, cursor: Cursor): Promise<TableState> {
-  try {
-    const { cached } = table.actor;
-    const isPlain = !cursor.snapshot && cursor.notBefore === undefined;
-    const state = cached?.current.id === cursor.table && isPlain ? cached : await table.actor.refresh();
-    if (state.current.id === cursor.table) return state;
-  } catch (error) {
-    if (!hasCode(error, "not_found")) throw error;
-  }
-  throw expired(`the cursor's table was dropped, or is not ${table.name}`);
+async function stateFor({ actor, name }: OpenTable, cursor: Cursor): Promise<TableState> {
+  const isPlain = !cursor.snapshot && cursor.notBefore === undefined;
+  if (isPlain && actor.cached?.current.id === cursor.table) return actor.cached;
+  const state = await actor.refresh().catch((error) => hasCode(error, "not_found") ? null : Promise.reject(error));
+  if (state?.current.id === cursor.table) return state;
+  throw expired(`the cursor's table was dropped, or is not ${name}`);
 }
 
 /** One page. Reading from one cursor gives the same changes in the same order, wherever the pages end. */

@@ -27,11 +27,8 @@ async function begin(
       const isAhead = Date.parse(record.completeThrough ?? "") > page.askedAt + CLOCK_SKEW_MS_MAX;
       const isUnchanged = page.cursor === record.cursor && record.shape === shapeName(head.state.metadata);
       if (page.caughtUp && isUnchanged && !isAhead) return { page };
-      return {
-        page,
-        start: { draft: await LakeDraft.following(site, head, record) },
-        completeThrough: isAhead ? undefined : record.completeThrough,
-      };
+      const draft = await LakeDraft.following(site, head, record);
+      return { page, start: { draft }, completeThrough: isAhead ? undefined : record.completeThrough };
     } catch (error) {
       if (!hasCode(error, "cursor_expired")) throw error;
     }

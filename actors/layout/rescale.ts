@@ -25,7 +25,6 @@ import type { Head } from "../wal/head.ts";
 import { checkBuckets, checkKeyed } from "./checks.ts";
 import { RowCopy } from "./row_copy.ts";
 import { changeLayout, type Seal } from "./seal.ts";
-import { Switches } from "./switch.ts";
 
 /** Partitions that share one seal. Every seal makes every instance resolve its routes again. */
 const PARTITIONS_A_SEAL = 64;
@@ -38,6 +37,8 @@ const PAUSE_MS_MAX = 30_000;
 const FAILED_COPIES_MAX = 8;
 
 export type LivePartition = StoredPartition & { readonly live: Generation };
+
+type RescaleOptions = { where?: unknown; signal?: AbortSignal; callId?: string };
 
 export async function livePartitions(state: TableState, where?: unknown): Promise<LivePartition[]> {
   const { metadata } = state;
@@ -57,7 +58,7 @@ export async function rescalePartitions(
   state: TableState,
   partitions: readonly LivePartition[],
   buckets: number,
-  { automatic, callId, signal }: { automatic?: true; callId?: string; signal?: AbortSignal },
+  { automatic, callId, signal }: RescaleOptions & { automatic?: true },
 ): Promise<LivePartition[]> {
   const stage = new Stage(state.blobs);
   const progress = (): void => signal?.throwIfAborted();
@@ -70,27 +71,19 @@ export async function rescalePartitions(
     if (copies.reduce((sum, copy, index) => sum + copy.lag(heads[index]), 0) <= SEALED_ENTRIES) break;
     for (const [index, copy] of copies.entries()) await copy.catchUp(heads[index], progress);
   }
-  return await changeLayout(table.actor, async (seal) => {
-    const switches = new Switches(table.context, seal.state);
-    if (seal.state.keys.space !== state.keys.space) return switches.toChange([], []);
+  return await changeLayout(table.actor, async (seal, switches) => {
+    if (seal.state.keys.space !== state.keys.space) return [];
     const [records, heads] = await Promise.all([readPartitions(state, partitions), headsOf(state, generations)]);
     // Staged runs can only be published together, so one partition that has moved on sends them all round again.
-    if (records.some((record, at) => record?.live?.id !== generations[at].id)) return switches.toChange([], []);
-    for (const [index, partition] of partitions.entries()) {
-      await catchUpSealed(copies[index], heads[index], seal);
-      const { buckets } = copies[index];
-      switches.add({
-        partition,
-        record: records[index],
-        heads: heads[index],
-        reset: false,
-        buckets,
-        automatic,
-        callId,
-      });
+    if (records.some((record, at) => record?.live?.id !== generations[at].id)) return [];
+    for (const [at, partition] of partitions.entries()) {
+      await catchUpSealed(copies[at], heads[at], seal);
+      const { buckets } = copies[at];
+      switches.add({ partition, record: records[at], heads: heads[at], reset: false, buckets, automatic, callId });
     }
     await stage.spill();
-    return switches.toChange([...partitions], stage.spilled ? [stage.id] : []);
+    if (stage.spilled) switches.stages.push(stage.id);
+    return [...partitions];
   });
 }
 
@@ -124,7 +117,7 @@ async function anyMovedOn(table: OpenTable, partitions: readonly LivePartition[]
 
 /**
  * One call of `rescale`. It works in rounds, and loses one when a rival changes a partition during its copy. It then
- * stands back for longer each time, since rivals that all start again at once keep undoing each other's work.
+ * backs off for longer each time, since rivals that all start again at once keep undoing each other's work.
  */
 class Rescale {
   readonly #changed = new Map<string, LivePartition>();
@@ -135,21 +128,19 @@ class Rescale {
   constructor(
     private readonly table: OpenTable,
     private readonly count: number,
-    private readonly where: unknown,
-    private readonly signal: AbortSignal | undefined,
-    private readonly callId: string | undefined,
+    private readonly options: RescaleOptions,
   ) {}
 
   async run(): Promise<LivePartition[]> {
-    const { host } = this.table.context;
+    const { table: { context: { host } }, options: { signal } } = this;
     while (!await this.#round()) {
       this.#losses++;
       if (this.#losses > LOSSES_MAX) {
         const why = "loads, drops or other rescales kept replacing its partitions. Pause those, and try again.";
         throw new FreshetError("unavailable", `Cannot rescale ${this.table.name}: ${why}`);
       }
-      await sleep(host, host.random() * Math.min(PAUSE_MS_MAX, PAUSE_MS_FIRST * 2 ** (this.#losses - 1)), this.signal);
-      this.signal?.throwIfAborted();
+      await sleep(host, host.random() * Math.min(PAUSE_MS_MAX, PAUSE_MS_FIRST * 2 ** (this.#losses - 1)), signal);
+      signal?.throwIfAborted();
     }
     await this.#addEarlierAttempts();
     return [...this.#changed.values()].sort((a, b) => a.key < b.key ? -1 : 1);
@@ -157,15 +148,15 @@ class Rescale {
 
   /** A client that retries must hear of the partitions that its lost attempts switched. */
   async #addEarlierAttempts(): Promise<void> {
-    if (this.callId === undefined) return;
+    if (this.options.callId === undefined) return;
     for (const partition of await livePartitions(await this.table.actor.refresh())) {
-      if (partition.live.callId === this.callId) this.#changed.set(partition.key, partition);
+      if (partition.live.callId === this.options.callId) this.#changed.set(partition.key, partition);
     }
   }
 
   /** Returns whether it left nothing to do. */
   async #round(): Promise<boolean> {
-    const { table: { actor }, count, where } = this;
+    const { table: { actor }, count, options: { where } } = this;
     let state = await actor.refresh();
     let left = await partitionsToRescale(state, count, where);
     if (!this.#isDefined(state)) {
@@ -189,15 +180,12 @@ class Rescale {
 
   /** Whether the definition is as this call must leave it. */
   #isDefined({ metadata }: TableState): boolean {
-    return this.where !== undefined || metadata.data.buckets === this.count;
+    return this.options.where !== undefined || metadata.data.buckets === this.count;
   }
 
   async #switch(state: TableState, partitions: readonly LivePartition[]): Promise<LivePartition[]> {
     try {
-      return await rescalePartitions(this.table, state, partitions, this.count, {
-        signal: this.signal,
-        callId: this.callId,
-      });
+      return await rescalePartitions(this.table, state, partitions, this.count, this.options);
     } catch (error) {
       if (!(error instanceof Swept)) throw error;
       // A copy that outlives what it reads starts again. If that keeps happening, the grace period is too short.
@@ -209,11 +197,9 @@ class Rescale {
 }
 
 /** Returns the partitions whose count it changed. */
-export async function rescale(
-  table: OpenTable,
-  { buckets, where, signal, callId }: { buckets: unknown; where?: unknown; signal?: AbortSignal; callId?: string },
-): Promise<LivePartition[]> {
-  return await new Rescale(table, checkBuckets(buckets, `rescale ${table.name}`), where, signal, callId).run();
+export function rescale(table: OpenTable, request: RescaleOptions & { buckets: unknown }): Promise<LivePartition[]> {
+  const { buckets, where, signal, callId } = request;
+  return new Rescale(table, checkBuckets(buckets, `rescale ${table.name}`), { where, signal, callId }).run();
 }
 
 export async function dropPartitions(table: OpenTable, where: unknown): Promise<LivePartition[]> {
@@ -223,8 +209,7 @@ export async function dropPartitions(table: OpenTable, where: unknown): Promise<
   const state = await table.actor.refresh();
   const partitions = await livePartitions(state, where);
   if (partitions.length === 0) return [];
-  return await changeLayout(table.actor, async (seal) => {
-    const switches = new Switches(table.context, seal.state);
+  return await changeLayout(table.actor, async (seal, switches) => {
     const dropped: LivePartition[] = [];
     for (let start = 0; start < partitions.length; start += PARTITIONS_A_SEAL) {
       const wave = partitions.slice(start, start + PARTITIONS_A_SEAL);
@@ -238,6 +223,6 @@ export async function dropPartitions(table: OpenTable, where: unknown): Promise<
       });
       await seal.renew();
     }
-    return switches.toChange(dropped, []);
+    return dropped;
   });
 }

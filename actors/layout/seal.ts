@@ -10,20 +10,11 @@ import { recordOf } from "../../storage/kv/records.ts";
 import { commitOnce } from "../metadata/receipts.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { Switches } from "./switch.ts";
 
 /** An instance that loses this many seals that it held is too slow to finish under one. */
 const ABORTS_MAX = 8;
 const FEED_VALUE_BYTES_MAX = 60_000;
-
-export interface LayoutChange<T> {
-  readonly result: T;
-  /** With none, the table is unsealed and nothing changes. */
-  readonly sets: readonly Put[];
-  /** Frames for the table's feed, in order. */
-  readonly feed: readonly Uint8Array[];
-  /** Stages whose blobs the change publishes. */
-  readonly stages: readonly string[];
-}
 
 class SealLost extends Error {}
 
@@ -60,8 +51,9 @@ export class Seal {
     await this.table.context.store.commit({ checks: [state.check], sets: [state.with({ intent: undefined })] });
   }
 
-  async flip(change: LayoutChange<unknown>): Promise<void> {
+  async flip(change: Switches): Promise<void> {
     const { blobs } = this.state;
+    const sets = [...change.sets, await change.bucketCount(), ...change.stages.map((id) => published(blobs, id))];
     // The sweeper removes no stage while a table is sealed.
     const stages = await blobs.store.getMany(change.stages.map((id) => blobs.keys.stage(id)));
     if (stages.some((entry) => !entry.value || recordOf<StageRecord>(entry)!.published)) {
@@ -70,7 +62,6 @@ export class Seal {
     }
     const stage = new Stage(blobs);
     const steps = [];
-    const sets = [...change.sets, ...change.stages.map((id) => published(blobs, id))];
     for (const step of toSteps(this.state, sets, change.feed)) {
       steps.push(stage.addBlob(encodeCommit(step)));
       if (stage.full) await stage.spill();
@@ -84,9 +75,8 @@ export class Seal {
 }
 
 function toSteps({ keys, current }: TableState, sets: readonly Put[], feed: readonly Uint8Array[]): Commit[] {
-  const steps: Commit[] = inCommits(sets, (size, [key, value]) => size.add(key, value.length)).map((sets) => ({
-    sets,
-  }));
+  const commits = inCommits(sets, (size, [key, value]) => size.add(key, value.length));
+  const steps = commits.map((sets): Commit => ({ sets }));
   for (let start = 0, end = 0; start < feed.length; start = end) {
     for (let bytes = 0; end < feed.length && bytes < FEED_VALUE_BYTES_MAX - feed[end].length;) {
       bytes += feed[end++].length;
@@ -97,12 +87,12 @@ function toSteps({ keys, current }: TableState, sets: readonly Put[], feed: read
 }
 
 /**
- * Runs `prepare` under a seal, more than once if the seal is lost, and commits what it returns. It waits its turn for
+ * Runs `prepare` under a seal, more than once if the seal is lost, and commits its switches. It waits its turn for
  * as long as it takes: a race for the seal costs little, and is lost only to a change that got on.
  */
 export async function changeLayout<T>(
   table: TableActor,
-  prepare: (seal: Seal) => Promise<LayoutChange<T>>,
+  prepare: (seal: Seal, switches: Switches) => Promise<T>,
 ): Promise<T> {
   for (let attempt = 0, aborts = 0; aborts < ABORTS_MAX; attempt++) {
     const seal = new Seal(table, await table.latestUnsealed());
@@ -110,10 +100,11 @@ export async function changeLayout<T>(
     try {
       await seal.take();
       held = true;
-      const change = await prepare(seal);
-      await (change.sets.length === 0 ? seal.lift() : seal.flip(change));
+      const switches = new Switches(table.context, seal.state);
+      const result = await prepare(seal, switches);
+      await (switches.sets.length === 0 ? seal.lift() : seal.flip(switches));
       await table.refresh();
-      return change.result;
+      return result;
     } catch (error) {
       await seal.lift();
       if (!(error instanceof SealLost)) throw error;

@@ -1,11 +1,12 @@
 // The mutations that end a partition's generation and install another. They are worked out under a seal.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { randomId } from "../../storage/host.ts";
-import type { Blobs } from "../../storage/kv/blobs.ts";
+import type { BlobRef, Blobs } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import { discard } from "../../storage/kv/trash.ts";
+import type { RunRef } from "../../storage/runs/run_index.ts";
 import type { Context } from "../context.ts";
 import {
   bucketCount,
@@ -22,13 +23,12 @@ import { encodeEntry } from "../wal/entry.ts";
 import { encodeFeedItem, TAG_LENGTH } from "../wal/feed_item.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
 import { EMPTY_MANIFEST, manifestPuts } from "../wal/manifest.ts";
-import type { LayoutChange } from "./seal.ts";
 
 /** The rows and changes of one new bucket. */
 export interface StagedBucket {
-  runs: { id: string; chunks: number; root: number; pairs: number; bytes: number }[];
+  runs: RunRef[];
   rows: number;
-  entries: { blob: { id: string; chunks: number }; count: number; bytes: number; plainBytes: number }[];
+  entries: { blob: BlobRef; count: number; bytes: number; plainBytes: number }[];
 }
 
 export interface Switch {
@@ -56,8 +56,12 @@ export function retirement(context: Context, blobs: Blobs, partition: ByteString
 }
 
 export class Switches {
+  /** With none, the table is unsealed and nothing changes. */
   readonly sets: Put[] = [];
-  readonly #feed: Uint8Array[] = [];
+  /** Frames for the table's feed, in order. */
+  readonly feed: Uint8Array[] = [];
+  /** Stages whose blobs the change publishes. */
+  readonly stages: string[] = [];
   readonly #time: number;
   readonly #tag: string;
   #bucketsAdded = 0;
@@ -75,7 +79,7 @@ export class Switches {
       const retired: RetiredGeneration = { ...record.live, until: layout, time, marked };
       this.sets.push(...retirement(this.context, blobs, key, retired));
       this.#bucketsAdded -= bucketTotal(retired.buckets);
-      if (reset) this.#feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag }));
+      if (reset) this.feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag }));
     }
     let live: Generation | undefined;
     if (buckets) {
@@ -96,7 +100,7 @@ export class Switches {
       this.sets.push([keys.entry(shard, position), encodeEntry(extent, blob)]);
       bytes += size;
       const item = { partition, time, tag: this.#tag, ...shard, position, offset, count, plainBytes, bytes };
-      this.#feed.push(encodeFeedItem({ kind: "entry", ...item }));
+      this.feed.push(encodeFeedItem({ kind: "entry", ...item }));
       offset += count;
     });
     const position = entries.length;
@@ -105,12 +109,10 @@ export class Switches {
     this.sets.push(...manifestPuts(keys, shard, manifest));
   }
 
-  async toChange<T>(result: T, stages: readonly string[]): Promise<LayoutChange<T>> {
+  /** The mutation that stores how many buckets the table has after these switches. */
+  async bucketCount(): Promise<Put> {
     const { keys } = this.state;
-    if (this.sets.length > 0) {
-      const total = recordOf<number>(await this.context.store.get(keys.single("buckets"))) ?? 0;
-      this.sets.push(bucketCount(keys, total + this.#bucketsAdded));
-    }
-    return { result, sets: this.sets, feed: this.#feed, stages };
+    const total = recordOf<number>(await this.context.store.get(keys.single("buckets"))) ?? 0;
+    return bucketCount(keys, total + this.#bucketsAdded);
   }
 }

@@ -1,16 +1,11 @@
 // Work that no caller waits for. Each subject has at most one task running and one more to follow it.
 import type { Context } from "../context.ts";
 
-interface Task {
-  readonly delayMs: number;
-  readonly work: () => Promise<unknown>;
-}
-
 interface SubjectTasks {
   /** Cancels the delay before the task starts. Absent once it runs. */
   cancel?: () => void;
   running?: Promise<void>;
-  next?: Task;
+  startNext?: () => void;
 }
 
 export class Background {
@@ -27,11 +22,11 @@ export class Background {
     return this.#closed.signal;
   }
 
-  start(subject: object | string, delayMs: number, work: Task["work"]): void {
+  start(subject: object | string, delayMs: number, work: () => Promise<unknown>): void {
     if (!this.enabled || this.closing.aborted) return;
     const busy = this.#subjects.get(subject);
     if (busy) {
-      if (!busy.cancel) busy.next = { delayMs, work };
+      if (!busy.cancel) busy.startNext = () => this.start(subject, delayMs, work);
       return;
     }
     const tasks: SubjectTasks = {};
@@ -40,7 +35,7 @@ export class Background {
       tasks.cancel = undefined;
       tasks.running = work().then(() => {}, this.onError).finally(() => {
         this.#subjects.delete(subject);
-        if (tasks.next) this.start(subject, tasks.next.delayMs, tasks.next.work);
+        tasks.startNext?.();
       });
     };
     tasks.cancel = this.context.host.timer(delayMs, run, true);

@@ -1,6 +1,5 @@
 // Deletes ranges of keys, which KV cannot do by itself.
 import type { Blobs } from "../../storage/kv/blobs.ts";
-import type { Check } from "../../storage/kv/commit.ts";
 import type { Key, Shard, Span } from "../../storage/kv/keys.ts";
 import type { Found, Store } from "../../storage/kv/store.ts";
 import type { Budget } from "../budget.ts";
@@ -10,10 +9,10 @@ import { decodeEntry } from "../wal/entry.ts";
 export async function deleteSpan(
   store: Store,
   span: Span,
-  { budget, checks, owned }: { budget?: Budget; checks?: readonly Check[]; owned?: (entry: Found) => Key[] } = {},
+  { budget, owned }: { budget?: Budget; owned?: (entry: Found) => Key[] } = {},
 ): Promise<boolean> {
   for await (const entries of store.batches(span)) {
-    if (!await store.deleteKeys(entries.flatMap((entry) => [...owned?.(entry) ?? [], entry.key]), checks)) return false;
+    if (!await store.deleteKeys(entries.flatMap((entry) => [...owned?.(entry) ?? [], entry.key]))) return false;
     if (budget?.spent) return (await store.range(span, 1)).length === 0;
   }
   return true;

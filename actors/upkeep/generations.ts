@@ -18,7 +18,7 @@ import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { decodeHead } from "../wal/head.ts";
-import { allRuns, decodeManifest } from "../wal/manifest.ts";
+import { allRuns } from "../wal/manifest.ts";
 import { deleteEntries, deleteSpan } from "./deletion.ts";
 
 type FormerGeneration = NonNullable<Trash["generation"]>;
@@ -36,89 +36,74 @@ export async function isUnread(
   return unread.some((commit) => commit !== undefined && commit.stamp <= ended);
 }
 
-/** Returns whether the trash record that names the generation can go. */
-export async function sweepGeneration(
-  table: OpenTable,
-  state: TableState,
-  generation: FormerGeneration,
-  budget: Budget,
-): Promise<boolean> {
-  const { store, tuning } = table.context;
-  const later = (trash: FormerGeneration, ms: number): Promise<boolean> =>
-    store.tryCommit("sweep a former layout", {
-      checks: [state.check],
-      sets: [discard(state.blobs, { generation: trash }, ms)],
-    });
-  if (!generation.again && await hasOpenMarks(table, state, generation)) {
-    return await keepOnlyMarks(table, state, generation) && later(generation, tuning.markMs);
+export class GenerationSweep {
+  readonly #shards: Shard[];
+
+  constructor(private table: OpenTable, private state: TableState, private generation: FormerGeneration) {
+    const { id, first, buckets } = generation;
+    this.#shards = Array.from({ length: buckets }, (_, index) => ({ generation: id, bucket: first + index }));
   }
-  if (!await deleteGeneration(state, generation, budget)) return false;
-  // Upkeep that was under way may yet publish a manifest there, so it is swept once more, later.
-  return generation.again ?? later({ ...generation, again: true }, tuning.stageMs);
-}
 
-function shardsIn({ id, first, buckets }: FormerGeneration): Shard[] {
-  return Array.from({ length: buckets }, (_, index) => ({ generation: id, bucket: first + index }));
-}
-
-/** Sends a message to a bucket that has a head, unless another sweep deletes it meanwhile. */
-async function withBucket<T>(
-  table: OpenTable,
-  state: TableState,
-  { partition: key }: FormerGeneration,
-  shard: Shard,
-  send: (bucket: Bucket, head: Entry) => Promise<T>,
-): Promise<T | undefined> {
-  const [head, record] = await table.context.store.getMany([state.keys.head(shard), state.keys.partition(key)]);
-  if (!head.value || !record.value) return undefined;
-  const bucket = table.bucket(state, { key, label: decodeRecord<PartitionRecord>(record.value).label }, shard);
-  return await unlessSwept(send(bucket.actor, head), undefined);
-}
-
-async function hasOpenMarks(table: OpenTable, state: TableState, generation: FormerGeneration): Promise<boolean> {
-  const marks = await openMarks(state);
-  if (marks.length === 0) return false;
-  const shards = shardsIn(generation);
-  const heads = await table.context.store.getMany(shards.map((shard) => state.keys.head(shard)));
-  for (const shard of shards.filter((_, at) => decodeHead(heads[at].value).marked > 0)) {
-    const found = await withBucket(
-      table,
-      state,
-      generation,
-      shard,
-      (bucket, head) => bucket.lookup(head, "marks", marks),
-    );
-    if (found?.values.some((mark) => mark !== undefined)) return true;
+  /** Returns whether the trash record that names the generation can go. */
+  async run(budget: Budget): Promise<boolean> {
+    const { table: { context: { store, tuning } }, state: { check, blobs }, generation } = this;
+    const later = (generation: FormerGeneration, ms: number): Promise<boolean> =>
+      store.tryCommit("sweep a former layout", { checks: [check], sets: [discard(blobs, { generation }, ms)] });
+    if (!generation.again && await this.#hasOpenMarks()) {
+      return await this.#keepOnlyMarks() && later(generation, tuning.markMs);
+    }
+    if (!await this.#delete(budget)) return false;
+    // Upkeep that was under way may yet publish a manifest there, so it is swept once more, later.
+    return generation.again ?? later({ ...generation, again: true }, tuning.stageMs);
   }
-  return false;
-}
 
-/** Tells readers that the generation's rows may be gone, in one commit with `deletes`. */
-function forget(state: TableState, { id, until }: FormerGeneration, deletes: Key[]): Promise<boolean> {
-  const sets = state.keyed ? [] : [[state.keys.gone(id), encodeRecord(true)] as const];
-  return raiseBounds(state, { forgotten: until }, { sets, deletes });
-}
-
-async function keepOnlyMarks(table: OpenTable, state: TableState, generation: FormerGeneration): Promise<boolean> {
-  if (!await forget(state, generation, [])) return false;
-  const shrink = (bucket: Bucket, head: Entry): Promise<void> => bucket.dropRows(head);
-  await mapConcurrently(shardsIn(generation), (shard) => withBucket(table, state, generation, shard, shrink), 4);
-  return true;
-}
-
-async function deleteGeneration(state: TableState, generation: FormerGeneration, budget: Budget): Promise<boolean> {
-  const { blobs, blobs: { store }, keys } = state;
-  const { partition, until } = generation;
-  if (!await forget(state, generation, [[...keys.retired(partition), until]])) return false;
-  const owned = ({ value }: Found): Key[] => allRuns(decodeManifest(value)).flatMap((run) => blobs.keysOf(run));
-  for (const shard of shardsIn(generation)) {
-    await store.deleteKeys([keys.head(shard), keys.hint(shard)]);
-    await deleteSpan(store, under(keys.inShard("manifest", shard)), { owned });
-    await deleteSpan(store, under(keys.inShard("ticket", shard)));
-    if (!state.keyed && !await deleteEntries(blobs, shard, Infinity, budget)) return false;
+  /** Sends a message to a bucket that has a head, unless another sweep deletes it meanwhile. */
+  async #ask<T>(shard: Shard, send: (bucket: Bucket, head: Entry) => Promise<T>): Promise<T | undefined> {
+    const { table, state, generation: { partition: key } } = this;
+    const [head, record] = await table.context.store.getMany([state.keys.head(shard), state.keys.partition(key)]);
+    if (!head.value || !record.value) return undefined;
+    const bucket = table.bucket(state, { key, label: decodeRecord<PartitionRecord>(record.value).label }, shard);
+    return await unlessSwept(send(bucket.actor, head), undefined);
   }
-  const record = await store.get(keys.partition(partition));
-  if (!record.value || decodeRecord<PartitionRecord>(record.value).live) return true;
-  const remaining = await store.range(under(keys.retired(partition)), 1);
-  return remaining.length > 0 || await store.deleteKeys([record.key], [record, state.check]);
+
+  async #hasOpenMarks(): Promise<boolean> {
+    const marks = await openMarks(this.state);
+    if (marks.length === 0) return false;
+    const heads = await this.table.context.store.getMany(this.#shards.map((shard) => this.state.keys.head(shard)));
+    for (const shard of this.#shards.filter((_, at) => decodeHead(heads[at].value).marked > 0)) {
+      const found = await this.#ask(shard, (bucket, head) => bucket.lookup(head, "marks", marks));
+      if (found?.values.some((mark) => mark !== undefined)) return true;
+    }
+    return false;
+  }
+
+  /** Tells readers that the generation's rows may be gone, in one commit with `deletes`. */
+  #forget(deletes: Key[]): Promise<boolean> {
+    const { state, generation: { id, until } } = this;
+    const sets = state.keyed ? [] : [[state.keys.gone(id), encodeRecord(true)] as const];
+    return raiseBounds(state, { forgotten: until }, { sets, deletes });
+  }
+
+  async #keepOnlyMarks(): Promise<boolean> {
+    if (!await this.#forget([])) return false;
+    await mapConcurrently(this.#shards, (shard) => this.#ask(shard, (bucket, head) => bucket.dropRows(head)), 4);
+    return true;
+  }
+
+  async #delete(budget: Budget): Promise<boolean> {
+    const { blobs, blobs: { store }, keys, keyed, check } = this.state;
+    const { partition, until } = this.generation;
+    if (!await this.#forget([[...keys.retired(partition), until]])) return false;
+    const owned = ({ value }: Found): Key[] => allRuns(decodeRecord(value)).flatMap((run) => blobs.keysOf(run));
+    for (const shard of this.#shards) {
+      await store.deleteKeys([keys.head(shard), keys.hint(shard)]);
+      await deleteSpan(store, under(keys.inShard("manifest", shard)), { owned });
+      await deleteSpan(store, under(keys.inShard("ticket", shard)));
+      if (!keyed && !await deleteEntries(blobs, shard, Infinity, budget)) return false;
+    }
+    const record = await store.get(keys.partition(partition));
+    if (!record.value || decodeRecord<PartitionRecord>(record.value).live) return true;
+    const remaining = await store.range(under(keys.retired(partition)), 1);
+    return remaining.length > 0 || await store.deleteKeys([record.key], [record, check]);
+  }
 }

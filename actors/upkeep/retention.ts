@@ -4,15 +4,23 @@ import { isFarAhead } from "../../storage/host.ts";
 import type { Stamp } from "../../storage/kv/keys.ts";
 import type { Budget } from "../budget.ts";
 import { commitsAfter, feedSlices } from "../feed/commits.ts";
-import type { Cursor } from "../feed/cursor.ts";
+import { type Cursor, parseCursor } from "../feed/cursor.ts";
 import { applyTrimming } from "../feed/trimming.ts";
+import { lakeProgress, safeCursor } from "../lake/port.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
+import { rollupsOf } from "../views/progress.ts";
 import { commitTime, type FeedCommit } from "../wal/feed_item.ts";
-import { holders } from "./holders.ts";
 
 const LOOKAHEAD_BATCHES_MIN = 8;
+
+/** The cursors of the table's rollups and lake, undefined until one starts. What they have yet to read is kept. */
+export async function readerCursors(table: OpenTable, state: TableState): Promise<(Cursor | undefined)[]> {
+  const cursors = (await rollupsOf(table, state)).map((record) => record?.from);
+  if (state.metadata.lake) cursors.push(safeCursor(state, await lakeProgress(state)));
+  return cursors.map(parseCursor);
+}
 
 /**
  * The first commit after `stamp` that no clock far ahead has stamped, unless that is the very next one. Those before it
@@ -51,10 +59,8 @@ async function trimFeed(
     };
     for await (const { through, lost, times } of feedSlices(state, trimmed, isDue)) {
       const lostStampedTime = times.reduce((latest, time) => Math.max(latest, time), 0);
-      const lostTime = times.reduce(
-        (latest, time) => Math.max(latest, time < horizon ? time : commitTime(witness!)),
-        0,
-      );
+      const believed = times.map((time) => time < horizon ? time : commitTime(witness!));
+      const lostTime = believed.reduce((latest, time) => Math.max(latest, time), 0);
       if (!await raiseBounds(state, { trimmed: through, lost, lostTime, lostStampedTime }) || budget.spent) {
         return false;
       }
@@ -68,7 +74,7 @@ async function trimFeed(
 /** Returns whether nothing is left to trim now. */
 export async function trim(table: OpenTable, state: TableState, budget: Budget): Promise<boolean> {
   const horizon = table.context.host.now() - state.metadata.retentionMs;
-  const cursors = horizon === -Infinity ? [undefined] : await holders(table, state);
+  const cursors = horizon === -Infinity ? [undefined] : await readerCursors(table, state);
   const mayTrim = cursors.every((cursor): cursor is Cursor => cursor !== undefined && !cursor.snapshot);
   const reached = !mayTrim || await trimFeed(state, horizon, cursors, budget);
   return await applyTrimming(table, state, budget) && reached;

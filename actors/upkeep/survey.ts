@@ -11,12 +11,10 @@ import { decodeHead } from "../wal/head.ts";
 
 const BUCKETS_A_WAVE = 500;
 
+type SurveyedBucket = { partition: PartitionId; shard: Shard };
+
 /** Returns false if `state` is stale. */
-async function noteMarks(
-  context: Context,
-  state: TableState,
-  buckets: readonly { partition: PartitionId; shard: Shard }[],
-): Promise<boolean> {
+async function noteMarks(context: Context, state: TableState, buckets: readonly SurveyedBucket[]): Promise<boolean> {
   const { store } = context;
   const heads = await store.getMany(buckets.map(({ shard }) => state.keys.head(shard)));
   const notes = buckets.flatMap(({ partition, shard }, at): Put[] => {
@@ -31,7 +29,7 @@ async function noteMarks(
 
 /** Returns whether it is done. */
 export async function survey(context: Context, state: TableState): Promise<boolean> {
-  const buckets: { partition: PartitionId; shard: Shard }[] = [];
+  const buckets: SurveyedBucket[] = [];
   for await (const partition of listPartitions(state)) {
     for (const shard of partition.live ? shardsOf(partition.live) : []) buckets.push({ partition, shard });
     if (buckets.length >= BUCKETS_A_WAVE && !await noteMarks(context, state, buckets.splice(0))) return false;

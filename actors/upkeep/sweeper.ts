@@ -15,8 +15,8 @@ import { type Receipt, RECEIPT_MS } from "../metadata/receipts.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { deleteEntries, deleteSpan } from "./deletion.ts";
-import { isUnread, sweepGeneration } from "./generations.ts";
-import { holders } from "./holders.ts";
+import { GenerationSweep, isUnread } from "./generations.ts";
+import { readerCursors } from "./retention.ts";
 
 class TableSweep {
   readonly #store: Store;
@@ -32,7 +32,7 @@ class TableSweep {
     const due = { start: this.#keys.trash(-Infinity, ""), end: this.#keys.trash(host.now() - tuning.graceMs, "~") };
     for await (const entries of this.#store.batches(due)) {
       // Asked after the listing: a snapshot that starts later has no use for what was trash by then.
-      const cursors = await holders(this.table, await this.table.actor.refresh());
+      const cursors = await readerCursors(this.table, await this.table.actor.refresh());
       if (cursors.some((cursor) => cursor?.snapshot) || await isPinned(this.table.context, this.state)) return true;
       const emptied: Key[] = [];
       let finished = true;
@@ -60,7 +60,7 @@ class TableSweep {
     if (shard?.entriesBelow && !await deleteEntries(this.state.blobs, shard, shard.entriesBelow, budget)) return false;
     await store.deleteKeys(blobs.flatMap((blob) => this.state.blobs.keysOf(blob)));
     if (stage !== undefined) return deleteSpan(store, keys.staged(stage), { budget });
-    if (generation) return sweepGeneration(this.table, this.state, generation, budget);
+    if (generation) return new GenerationSweep(this.table, this.state, generation).run(budget);
     if (marks) return this.#expireMarks(marks);
     if (feedThrough === undefined) return true;
     // The last key stays until the next trimming, so that the table's newest stamp is never lost.

@@ -13,7 +13,7 @@ import { readFeed } from "../feed/feed.ts";
 import { changesIn, type FeedPage } from "../feed/page.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
 import { applyTrimming } from "../feed/trimming.ts";
-import { isOversize, isPartlyOversize, stepBatch, writeSome } from "../jobs/pieces.ts";
+import { isOversize, isPartlyOversize, type PieceWriter, stepBatch, writeSome } from "../jobs/pieces.ts";
 import type { Lake } from "../lake/port.ts";
 import { readBounds } from "../metadata/bounds.ts";
 import { ROLLUP_JOB } from "../metadata/job_records.ts";
@@ -132,10 +132,8 @@ export class Rollup {
 
   /** Returns the record's new check, unless it has changed. */
   async #store(check: Check, record: RollupRecord): Promise<Check | undefined> {
-    const outcome = await this.target.context.store.commit({
-      checks: [check],
-      sets: [[check.key, encodeRecord(record)]],
-    });
+    const { store } = this.target.context;
+    const outcome = await store.commit({ checks: [check], sets: [[check.key, encodeRecord(record)]] });
     if (outcome.kind === "unknown") throw unavailable("record a rollup's progress", outcome.cause);
     return outcome.kind === "landed" ? { key: check.key, versionstamp: outcome.versionstamp } : undefined;
   }
@@ -165,17 +163,13 @@ export class Rollup {
     if (state.keys.space !== this.state.keys.space) throw noSuchTable(this.target.name);
     const mapped = rollupMapper(state.metadata, source.metadata)(gainedRows(source, pages));
     const { rows, refused } = sift(this.target, state, "upsert", mapped);
-    const step = await stepBatch(
-      this.target,
-      { name: ROLLUP_JOB, record, guard },
-      rows,
-      { op: "upsert", anyRows: true, lenient: true, namedBy: state },
-      (piece, request) =>
-        writeSome(this.target, rows, piece, request).catch((error) => {
-          if (piece.length > 1 && (isOversize(error) || isPartlyOversize(error))) return undefined;
-          throw error;
-        }),
-    );
+    const writePiece: PieceWriter = (piece, request) =>
+      writeSome(this.target, rows, piece, request).catch((error) => {
+        if (piece.length > 1 && (isOversize(error) || isPartlyOversize(error))) return undefined;
+        throw error;
+      });
+    const request = { op: "upsert", anyRows: true, lenient: true, namedBy: state } as const;
+    const step = await stepBatch(this.target, { name: ROLLUP_JOB, record, guard }, rows, request, writePiece);
     if (step.pieces) {
       await this.#store(guard, { ...record, pieces: step.pieces });
       return false;
