@@ -3,7 +3,7 @@ import { inWholeCall } from "../../storage/errors.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
-import type { ColumnType } from "../../storage/schema/types.ts";
+import { fixedBytes } from "../../storage/schema/values.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { checkKeyed } from "../layout/checks.ts";
 import { partitionName } from "../metadata/partitions.ts";
@@ -14,21 +14,6 @@ import { rowSlices } from "../write/large_call.ts";
 import type { PartitionStatistics } from "./plan.ts";
 
 const SLICE_BYTES = 4 << 20;
-
-/** Zero for types whose values say their own length. */
-const WIDTHS: Record<ColumnType["kind"], number> = {
-  boolean: 1,
-  int32: 4,
-  date: 4,
-  float32: 4,
-  int64: 8,
-  float64: 8,
-  timestamp: 8,
-  decimal: 16,
-  string: 0,
-  bytes: 0,
-  json: 0,
-};
 
 export class Statistics {
   readonly partitions: PartitionStatistics[] = [];
@@ -48,7 +33,7 @@ export class Statistics {
       counts.rows += rows.length;
       this.metadata.columns.forEach(({ type }, index) => {
         const cells = bound.columns[index];
-        const width = WIDTHS[type.kind];
+        const width = fixedBytes(type);
         let bytes = 0;
         for (const row of rows) if (cells[row] !== null) bytes += width || (cells[row] as string).length;
         counts.bytes += bytes;
