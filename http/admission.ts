@@ -9,7 +9,7 @@ import type { Chunk, UnpackLimits } from "../storage/formats/chunks.ts";
 import { gunzipBody } from "../storage/formats/gzip.ts";
 import { systemHost } from "../storage/host.ts";
 import { MIB } from "../storage/limits.ts";
-import { type Patience, type Reservation, Room } from "../storage/room.ts";
+import { type Patience, Room } from "../storage/room.ts";
 
 /** The most that a body which is not large may unpack to, and may take as rows. */
 const PLAIN_BYTES_MAX = 4 * MIB;
@@ -36,31 +36,6 @@ interface DecodedBody extends Disposable {
   readonly chunks: readonly Chunk[];
 }
 
-/** Undefined if the body is large. Otherwise `place` is left at the size of the chunks. */
-async function decodeIfSmall(
-  sent: Uint8Array,
-  columnCount: number,
-  decode: Decode,
-  place: Reservation,
-): Promise<Chunk[] | undefined> {
-  const bytes = gunzipBody(sent, PLAIN_BYTES_MAX);
-  if (bytes === undefined) return undefined;
-  const chunks: Chunk[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of decode(bytes, LIMITS)) {
-      size += TEXT_COPIES * chunk.bytes + slotBytes(chunk.rows.length, columnCount) + ROW_BYTES * chunk.rows.length;
-      if (size > ROWS_BYTES_MAX) return undefined;
-      chunks.push(chunk);
-    }
-  } catch (error) {
-    if (hasCode(error, "too_large")) return undefined;
-    throw error;
-  }
-  place.resize(size);
-  return chunks;
-}
-
 export class BodyAdmission {
   readonly #small = new Room(ROOM_BYTES);
   readonly #large = new Room(1);
@@ -70,8 +45,22 @@ export class BodyAdmission {
     if (sent.length > PLAIN_BYTES_MAX) return undefined;
     using held = new DisposableStack();
     const place = held.use(await this.#small.enter(ROWS_BYTES_MAX, PATIENCE));
-    const chunks = await decodeIfSmall(sent, columnCount, decode, place);
-    return chunks && Object.assign(held.move(), { chunks });
+    const bytes = gunzipBody(sent, PLAIN_BYTES_MAX);
+    if (bytes === undefined) return undefined;
+    const chunks: Chunk[] = [];
+    let size = 0;
+    try {
+      for await (const chunk of decode(bytes, LIMITS)) {
+        size += TEXT_COPIES * chunk.bytes + slotBytes(chunk.rows.length, columnCount) + ROW_BYTES * chunk.rows.length;
+        if (size > ROWS_BYTES_MAX) return undefined;
+        chunks.push(chunk);
+      }
+    } catch (error) {
+      if (hasCode(error, "too_large")) return undefined;
+      throw error;
+    }
+    place.resize(size);
+    return Object.assign(held.move(), { chunks });
   }
 
   /** Waits until no other large body is being decoded or written, or throws `overloaded`. */

@@ -6,15 +6,13 @@ import { invalid } from "../storage/errors.ts";
 import { parseJson } from "../storage/formats/json/parse.ts";
 import { z } from "../storage/schema/zod.ts";
 import { type Authenticator, demand, type Grant, type Need } from "./access.ts";
-import type { Bodies, Holder } from "./bodies.ts";
+import { type Bodies, checkJsonExpansion, type Holder } from "./bodies.ts";
 import { accepts, type Context, Hono } from "./hono.ts";
-import { checkJsonExpansion } from "./json_size.ts";
 import { failureFields, type Log } from "./log.ts";
 import { RouteCounts } from "./metrics.ts";
 import type { DeclaredRoute, RouteDocs } from "./openapi.ts";
 import type { Uploads } from "./uploads.ts";
 import type { Waits } from "./waits.ts";
-import { callIdIn } from "./wire/call_id.ts";
 import { fromWireError, STATUS_OF_CODE, toWireError, type WireError } from "./wire/errors.ts";
 import { decodeUtf8 } from "./wire/lines.ts";
 import { streamOf } from "./wire/streams.ts";
@@ -53,6 +51,12 @@ type Query<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
 export type CallWith<Shape extends z.ZodRawShape> = RouteCall<Query<Shape>>;
 
 const NOBODY: Grant = { tables: [], can: [] };
+
+// A client gives all the attempts of one call the same id, so that the server can tell its retry from a user's repeat.
+// The id travels as a parameter of Accept. Release 0.1 refuses an unknown query parameter, and its CORS rules, like
+// those of a gateway in front, would make a browser refuse a new header.
+const CALL_PARAMETER = /;\s*call=([^\s;,]*)/i;
+const CALL_ID = /^[\w-]{8,64}$/;
 
 function check<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
   const { data, error } = schema.safeParse(input);
@@ -94,8 +98,10 @@ export class RouteCall<Q = unknown> {
   /** The table in the path. */
   get table(): EmbeddedTable {
     const table = this.services.db.table(this.param("table"));
-    const callId = callIdIn(this.header("accept"));
-    return callId === undefined ? table : table.forCall(callId);
+    const callId = CALL_PARAMETER.exec(this.header("accept") ?? "")?.[1];
+    if (callId === undefined) return table;
+    if (CALL_ID.test(callId)) return table.forCall(callId);
+    throw invalid("Cannot use the call id in the Accept header. Use 8 to 64 of A-Z a-z 0-9 _ -.");
   }
 
   param(name: string): string {

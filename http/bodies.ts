@@ -9,6 +9,9 @@ import { BodyAdmission } from "./admission.ts";
 export const SMALL_BYTES_MAX: number = 64 * KIB;
 /** A sender that is silent for this long loses its share of the budget. */
 export const SILENCE_MS_MAX = 30_000;
+/** A body that is not rows is parsed whole, and two bytes of JSON can make an object of sixty. */
+const CONTAINERS_MAX = 2_000_000;
+const [QUOTE, BACKSLASH, BRACKET, BRACE] = new TextEncoder().encode('"\\[{');
 
 /** The share of the budget that one request holds. */
 export interface Holder {
@@ -30,14 +33,26 @@ export function checkEncoding({ headers }: Request): void {
   throw new FreshetError("unsupported_format", `Cannot read the Content-Encoding ${encoding}. Use gzip, or none.`);
 }
 
+/** Refuses JSON with more objects and arrays than any request needs, before they are made. */
+export function checkJsonExpansion(bytes: Uint8Array): void {
+  if (bytes.length <= CONTAINERS_MAX) return;
+  let containers = 0;
+  let inString = false;
+  for (let at = 0; at < bytes.length && containers <= CONTAINERS_MAX; at++) {
+    const byte = bytes[at];
+    if (byte === QUOTE) inString = !inString;
+    else if (byte === BACKSLASH) at++;
+    else if (!inString && (byte === BRACKET || byte === BRACE)) containers++;
+  }
+  if (containers <= CONTAINERS_MAX) return;
+  throw tooLarge(`Cannot use the body: it has more than ${CONTAINERS_MAX} objects and arrays. Send fewer at a time.`);
+}
+
 export class Bodies {
   readonly admission: BodyAdmission = new BodyAdmission();
-  readonly #budgetBytes: number;
   #heldBytes = 0;
 
-  constructor(budgetBytes: number) {
-    this.#budgetBytes = budgetBytes;
-  }
+  constructor(private readonly budgetBytes: number) {}
 
   get heldBytes(): number {
     return this.#heldBytes;
@@ -72,11 +87,9 @@ export class Bodies {
   /** Raises a share to `bytes`. A request that is alone may pass the budget. */
   #hold(holder: Holder, bytes: number): void {
     const others = this.#heldBytes - holder.heldBytes;
-    if (others > 0 && others + bytes > this.#budgetBytes) {
-      throw new FreshetError(
-        "overloaded",
-        "Cannot take this body now: others fill the server's memory. Try again soon.",
-      );
+    if (others > 0 && others + bytes > this.budgetBytes) {
+      const message = "Cannot take this body now: others fill the server's memory. Try again soon.";
+      throw new FreshetError("overloaded", message);
     }
     holder.heldBytes = bytes;
     this.#heldBytes = others + bytes;

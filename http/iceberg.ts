@@ -1,6 +1,6 @@
 // A read-only Iceberg REST catalog. It names each lake table's newest metadata; clients read the files themselves.
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
-import { type Lake, lakeProgress } from "../actors/lake/port.ts";
+import { lakeProgress } from "../actors/lake/port.ts";
 import { type ErrorCode, hasCode } from "../storage/errors.ts";
 import { checkTableName } from "../storage/schema/definition.ts";
 import { type Grant, may } from "./access.ts";
@@ -73,16 +73,6 @@ function isTiered({ engine }: EmbeddedDatabase, name: string): Promise<boolean> 
   });
 }
 
-/** A table that needs a newer release must not hide the others. */
-function unlessTooNew(error: unknown): false {
-  if (hasCode(error, "unsupported_format")) return false;
-  throw error;
-}
-
-function newestMetadata({ engine }: EmbeddedDatabase, name: string): ReturnType<Lake["metadata"]> {
-  return engine.call(async () => (await engine.lake()).metadata(engine.router.table(name)));
-}
-
 /** The routes under `prefix`. The caller has authenticated the request, and answers for what is thrown. */
 export function icebergRoutes(db: EmbeddedDatabase, prefix: string): Hono<CatalogEnv> {
   const app = new Hono<CatalogEnv>().basePath(prefix);
@@ -94,9 +84,12 @@ export function icebergRoutes(db: EmbeddedDatabase, prefix: string): Hono<Catalo
   app.get("/v1/namespaces/:namespace/tables", inNamespace, async (c) => {
     const identifiers: { namespace: string[]; name: string }[] = [];
     for (const name of await db.listTables()) {
-      if (may(c.env.grant, "read", name) && await isTiered(db, name).catch(unlessTooNew)) {
-        identifiers.push({ namespace: [NAMESPACE], name });
-      }
+      if (!may(c.env.grant, "read", name)) continue;
+      const isListed = await isTiered(db, name).catch((error) => {
+        // A table that needs a newer release must not hide the others.
+        if (!hasCode(error, "unsupported_format")) throw error;
+      });
+      if (isListed) identifiers.push({ namespace: [NAMESPACE], name });
     }
     return c.json({ identifiers });
   });
@@ -107,20 +100,17 @@ export function icebergRoutes(db: EmbeddedDatabase, prefix: string): Hono<Catalo
     if (!may(c.env.grant, "read", name)) {
       return refusal(403, "ForbiddenException", `This token may not read ${quoted}. Use one that may.`);
     }
-    const table = await isTiered(db, name) && await newestMetadata(db, name);
+    const { engine } = db;
+    const table = await isTiered(db, name) &&
+      await engine.call(async () => (await engine.lake()).metadata(engine.router.table(name)));
     if (table) return found(c, { "metadata-location": table.location, "metadata": table.json, "config": {} });
     const message = `There is no table ${quoted} in the lake. A table with "lake": true appears once it is tiered.`;
     return refusal(404, "NoSuchTableException", message);
   });
 
   return app.notFound(({ req }) => {
-    if (req.method !== "GET") {
-      return refusal(
-        406,
-        "UnsupportedOperationException",
-        "The catalog is read-only. Write through Freshet's own API.",
-      );
-    }
+    const readOnly = "The catalog is read-only. Write through Freshet's own API.";
+    if (req.method !== "GET") return refusal(406, "UnsupportedOperationException", readOnly);
     const path = req.path.slice(prefix.length) || "/";
     return refusal(404, "NotFoundException", `The catalog has no route ${path}. /v1/config lists those it has.`);
   });

@@ -51,15 +51,12 @@ const PENDING_LENGTH_MAX = 4 * MIB;
 
 /** Writes entries as JSON lines, many to a system call. */
 export class LogWriter {
-  readonly #output: { write(bytes: Uint8Array): Promise<number> };
   #pending = "";
   #dropped = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #writing = Promise.resolve();
 
-  constructor(output: { write(bytes: Uint8Array): Promise<number> }) {
-    this.#output = output;
-  }
+  constructor(private readonly output: Pick<Deno.FsFile, "write">) {}
 
   add(entry: LogEntry): void {
     if (this.#pending.length > PENDING_LENGTH_MAX) this.#dropped++;
@@ -82,7 +79,7 @@ export class LogWriter {
     this.#pending = "";
     this.#dropped = 0;
     try {
-      while (bytes.length > 0) bytes = bytes.subarray(await this.#output.write(bytes));
+      while (bytes.length > 0) bytes = bytes.subarray(await this.output.write(bytes));
     } catch {
       // A closed log must not stop the server, and there is nowhere left to report it.
     }

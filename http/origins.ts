@@ -19,8 +19,8 @@ export function isLoopback(hostname: string): boolean {
 }
 
 function checkOrigin(origin: string): string {
-  const url = URL.parse(origin);
   if (origin === "*") return origin;
+  const url = URL.parse(origin);
   if (url !== null && url.origin !== "null" && url.href === `${url.origin}/`) return url.origin;
   throw invalid(
     `Cannot allow the origin ${JSON.stringify(origin)}. Give one such as "https://app.example.com", or "*".`,
@@ -36,13 +36,11 @@ interface OriginRules {
 }
 
 export class Origins {
-  readonly #rules: OriginRules;
   readonly #allowed: ReadonlySet<string>;
   /** Hono's middleware copies each reply twice, so it has an app of its own, which only pages' requests reach. */
   readonly #cors = new Hono<{ Bindings: { response: Response } }>();
 
-  constructor(rules: OriginRules) {
-    this.#rules = rules;
+  constructor(private readonly rules: OriginRules) {
     this.#allowed = new Set(rules.cors.map(checkOrigin));
     const middleware = cors({
       origin: (origin) => this.#allowed.has("*") ? "*" : origin,
@@ -58,7 +56,7 @@ export class Origins {
   screen(request: Request): Response | Promise<Response> | null {
     const { headers } = request;
     const origin = headers.get("origin");
-    if (this.#rules.open) this.#refuseStrangers(request, origin);
+    if (this.rules.open) this.#refuseStrangers(request, origin);
     if (request.method !== "OPTIONS" || origin === null || !headers.has("access-control-request-method")) return null;
     if (!this.#allows(origin)) throw otherSite(origin);
     return this.#cors.fetch(request);
@@ -81,7 +79,7 @@ export class Origins {
 
   #refuseStrangers({ headers, url }: Request, origin: string | null): void {
     const host = headers.get("host") ?? new URL(url).host;
-    if (this.#rules.loopbackOnly && !isLoopback(host.replace(PORT, ""))) {
+    if (this.rules.loopbackOnly && !isLoopback(host.replace(PORT, ""))) {
       throw new FreshetError(
         "forbidden",
         `Cannot answer for the host ${JSON.stringify(host)} without a token. Use 127.0.0.1, or set FRESHET_TOKEN.`,

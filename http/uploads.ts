@@ -10,12 +10,14 @@ import { chunksOf } from "./wire/streams.ts";
 interface Upload extends Disposable {
   /** A reader that leaves early lets go of the rest. */
   readonly chunks: AsyncGenerator<Uint8Array>;
+  bytesRead(): number;
 }
 
 interface UploadSlot {
   readonly evicted: AbortController;
   /** Since when the server has waited for the sender, or Infinity while it is not waiting. */
   silentSince: number;
+  bytesRead: number;
 }
 
 const WORKING_MAX = 2;
@@ -23,13 +25,8 @@ const WORKING_MAX = 2;
 export class Uploads {
   readonly #working = new Room(WORKING_MAX);
   readonly #places = new Set<UploadSlot>();
-  readonly #countMax: number;
-  readonly #now: () => number;
 
-  constructor(countMax: number, now: () => number = Date.now) {
-    this.#countMax = countMax;
-    this.#now = now;
-  }
+  constructor(private readonly countMax: number, private readonly now: () => number = Date.now) {}
 
   get count(): number {
     return this.#places.size;
@@ -38,22 +35,22 @@ export class Uploads {
   /** Takes a place, or throws `overloaded`. */
   enter(request: Request): Upload {
     checkEncoding(request);
-    if (this.#places.size >= this.#countMax) this.#evictSilent();
-    const place: UploadSlot = { evicted: new AbortController(), silentSince: Infinity };
+    if (this.#places.size >= this.countMax) this.#evictSilent();
+    const place: UploadSlot = { evicted: new AbortController(), silentSince: Infinity, bytesRead: 0 };
     this.#places.add(place);
     const turn = new Turn(this.#working);
     const leave = (): void => {
       this.#places.delete(place);
       turn.close();
     };
-    return { chunks: this.#read(request, place, turn), [Symbol.dispose]: leave };
+    return { chunks: this.#read(request, place, turn), bytesRead: () => place.bytesRead, [Symbol.dispose]: leave };
   }
 
   /** A sender may pause for any time while there is room. One that vanished must not keep its place for good. */
   #evictSilent(): void {
-    const silent = [...this.#places].find(({ silentSince }) => this.#now() - silentSince >= SILENCE_MS_MAX);
+    const silent = [...this.#places].find(({ silentSince }) => this.now() - silentSince >= SILENCE_MS_MAX);
     if (silent === undefined) {
-      throw new FreshetError("overloaded", `Cannot take more than ${this.#countMax} uploads at once. Try again soon.`);
+      throw new FreshetError("overloaded", `Cannot take more than ${this.countMax} uploads at once. Try again soon.`);
     }
     this.#places.delete(silent);
     silent.evicted.abort(
@@ -65,11 +62,12 @@ export class Uploads {
     const chunks = chunksOf(body, cutShort, place.evicted.signal);
     try {
       for (;;) {
-        place.silentSince = this.#now();
+        place.silentSince = this.now();
         const { done, value } = await turn.idling(chunks.next());
         place.silentSince = Infinity;
         await turn.take();
         if (done) return;
+        place.bytesRead += value.length;
         yield value;
       }
     } finally {

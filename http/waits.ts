@@ -3,12 +3,8 @@ import { FreshetError } from "../storage/errors.ts";
 
 export class Waits {
   readonly #waiting = new Set<AbortController>();
-  readonly #countMax: number;
-  readonly #stopping: AbortSignal | undefined;
 
-  constructor(countMax: number, stopping?: AbortSignal) {
-    this.#countMax = countMax;
-    this.#stopping = stopping;
+  constructor(private readonly countMax: number, private readonly stopping?: AbortSignal) {
     stopping?.addEventListener("abort", () => this.#waiting.forEach((wait) => wait.abort()), { once: true });
   }
 
@@ -18,13 +14,13 @@ export class Waits {
 
   /** Takes a place, or throws `overloaded`. Aborting the result gives the place back. */
   enter(): AbortController {
-    if (this.#waiting.size >= this.#countMax) {
-      throw new FreshetError("overloaded", `Cannot take more than ${this.#countMax} followers. Try again soon.`);
+    if (this.#waiting.size >= this.countMax) {
+      throw new FreshetError("overloaded", `Cannot take more than ${this.countMax} followers. Try again soon.`);
     }
     const wait = new AbortController();
     this.#waiting.add(wait);
     wait.signal.addEventListener("abort", () => this.#waiting.delete(wait), { once: true });
-    if (this.#stopping?.aborted) wait.abort();
+    if (this.stopping?.aborted) wait.abort();
     return wait;
   }
 }

@@ -9,13 +9,14 @@ import type { Source, SourceOptions } from "../../storage/formats/source_types.t
 import { randomId } from "../../storage/host.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
+import { deepFreeze } from "../../storage/table/metadata_data.ts";
 import { fromWireError, type WireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader } from "./rows.ts";
-import { type Ask, clientHost, link, type Transport } from "./transport.ts";
+import { type Ask, clientHost, type Transport } from "./transport.ts";
 import { uploadOf } from "./uploads.ts";
 
 type Typed<T> = T & { columns: Record<string, string> };
@@ -55,11 +56,6 @@ function idempotent(ask: Ask, idempotencyKey = randomId(clientHost) + randomId(c
     ? { headers: { ...ask.headers, "idempotency-key": idempotencyKey } }
     : { query: { ...ask.query, idempotencyKey } };
   return { ...ask, ...carrier, idempotencyKey, callId: randomId(clientHost) };
-}
-
-function deepFreeze<T>(value: T): T {
-  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(deepFreeze);
-  return value;
 }
 
 export function maintainAsk(path: string, options: api.MaintainOptions): Ask {
@@ -159,8 +155,8 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
   async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage> {
     checkOptionNames("changes", options);
     const { columns, limit, follow } = options;
-    const ended = new AbortController();
-    const unlinks = [link(options.signal, ended), link(this.#transport.closing, ended)];
+    const { closing } = this.#transport;
+    const ended = options.signal ? AbortSignal.any([options.signal, closing]) : closing;
     // A wrong URL should fail. Once the server has answered, a follower outlasts its absence.
     let answered = false;
     const read = async ({ from, waitMs = 0, signal }: { from?: string; waitMs?: number } & api.Abortable) => {
@@ -171,7 +167,7 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
         repeat: "always",
         persistent: follow && answered,
         extraMs: waitMs,
-        signal: signal ?? ended.signal,
+        signal: signal ?? ended,
       });
       answered = true;
       const readRow = rowReader(page.columns);
@@ -186,12 +182,8 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
       ack: (name: string, holder: string, cursor: string) => consumer<void>(name, "ack", { holder, cursor }),
       release: (name: string, holder: string) => consumer<void>(name, "release", { holder }),
     };
-    try {
-      this.#transport.closing.throwIfAborted();
-      yield* followChanges({ read, consumers, host: clientHost }, { ...options, signal: ended.signal });
-    } finally {
-      for (const unlink of unlinks) unlink();
-    }
+    closing.throwIfAborted();
+    yield* followChanges({ read, consumers, host: clientHost }, { ...options, signal: ended });
   }
 
   async dropConsumer(name: string): Promise<void> {
@@ -314,11 +306,8 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
     checkOptionNames(op, options);
     const { idempotencyKey, signal } = options;
     const query = { op, columns: columns && JSON.stringify(columns), typed: true };
-    const ask = idempotent(
-      { method: "POST", path: this.#path("/rows"), query, repeat: "always", signal },
-      idempotencyKey,
-    );
-    return await this.#transport.json(carryingRows(ask, rows));
+    const ask: Ask = { method: "POST", path: this.#path("/rows"), query, repeat: "always", signal };
+    return await this.#transport.json(carryingRows(idempotent(ask, idempotencyKey), rows));
   }
 
   async #lookup(keys: readonly unknown[], insert: boolean): Promise<(RemoteRow | null)[]> {

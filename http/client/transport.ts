@@ -1,7 +1,6 @@
 // Sends requests, turns failures into FreshetErrors, and repeats what is safe to repeat.
 import { type ErrorCode, FreshetError, invalid } from "../../storage/errors.ts";
 import { type Host, sleep, systemHost } from "../../storage/host.ts";
-import { acceptWithCallId } from "../wire/call_id.ts";
 import { fromWireError, type WireError } from "../wire/errors.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { checkOptions } from "../wire/options.ts";
@@ -84,7 +83,7 @@ function until<T>(signal: AbortSignal, work: T | Promise<T>): Promise<T> {
 }
 
 /** Makes `follower` abort when `signal` does, and returns a function that undoes that. */
-export function link(signal: AbortSignal | undefined, follower: AbortController): () => void {
+function link(signal: AbortSignal | undefined, follower: AbortController): () => void {
   const abort = (): void => follower.abort(signal!.reason);
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
@@ -211,14 +210,10 @@ export class Transport {
           if (ask.idempotencyKey !== undefined) told.details.idempotencyKey = ask.idempotencyKey;
           throw told;
         }
-        await this.#pause(attempt, failure, ask.signal);
+        const backOffMs = clientHost.random() * Math.min(PAUSE_MS_MAX, FIRST_PAUSE_MS * 2 ** attempt);
+        await sleep(clientHost, Number(failure.details.retryAfterMs ?? 0) + backOffMs, ask.signal);
       }
     }
-  }
-
-  #pause(attempt: number, { details }: FreshetError, signal?: AbortSignal): Promise<void> {
-    const boundMs = Math.min(PAUSE_MS_MAX, FIRST_PAUSE_MS * 2 ** attempt);
-    return sleep(clientHost, Number(details.retryAfterMs ?? 0) + clientHost.random() * boundMs, signal);
   }
 
   async #attempt<T>(ask: Ask, read: ReplyReader<T>): Promise<T> {
@@ -241,7 +236,7 @@ export class Transport {
         unlink();
         throw explain(error);
       }
-      const chunks = bodyOf(response, signal, explain, unlink);
+      const chunks = chunksOf(response.body, explain, signal, unlink);
       if (!response.ok) throw this.#refusal(response, await readText(chunks));
       return await read(chunks);
     } catch (error) {
@@ -256,7 +251,7 @@ export class Transport {
   #request({ method, path, query = {}, headers, body, callId }: Ask, attempt: AbortController): Request {
     const pairs = Object.entries(query).flatMap(([name, value]) => value === undefined ? [] : [[name, String(value)]]);
     const type = body === undefined ? undefined : { "content-type": MEDIA_TYPES.json };
-    const accept = callId && { accept: acceptWithCallId(headers?.accept ?? MEDIA_TYPES.json, callId) };
+    const accept = callId && { accept: `${headers?.accept ?? MEDIA_TYPES.json}; call=${callId}` };
     return new Request(`${this.#base}${path}${pairs.length > 0 ? `?${new URLSearchParams(pairs)}` : ""}`, {
       method,
       headers: { ...type, ...headers, ...accept, ...this.#headers },
@@ -310,17 +305,4 @@ function upload(chunks: AsyncIterator<Uint8Array | string>, attempt: AbortContro
       }
     },
   }, close);
-}
-
-async function* bodyOf(
-  { body }: Response,
-  signal: AbortSignal,
-  explain: (error: unknown) => unknown,
-  onEnd: () => void,
-): AsyncGenerator<Uint8Array> {
-  try {
-    yield* chunksOf(body, explain, signal);
-  } finally {
-    onEnd();
-  }
 }

@@ -59,8 +59,5 @@ export function addAdminRoutes(api: Api): void {
     id: "revokeToken",
     summary: "Revoke a token",
     need: "admin",
-  }, async (call) => {
-    await db.tokens.revoke(call.param("id"));
-    return noContent();
-  });
+  }, (call) => db.tokens.revoke(call.param("id")).then(noContent));
 }

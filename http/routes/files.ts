@@ -70,18 +70,11 @@ function fileOf(call: FileCall): SentFile {
   const format = UNNAMED_FORMAT.test(type) ? undefined : formatOfContentType(type);
   const options = { ...sourceOptions(call), idempotencyKey: idempotencyKeyOf(call) };
   const length = Number(call.header("content-length") ?? call.header("x-upload-length"));
-  const { chunks, [Symbol.dispose]: leave } = call.services.uploads.enter(call.request);
-  let bytesRead = 0;
-  const fraction = (): number | undefined => length > 0 ? Math.min(1, bytesRead / length) : undefined;
-  async function* counted(): AsyncGenerator<Uint8Array> {
-    for await (const chunk of chunks) {
-      bytesRead += chunk.length;
-      yield chunk;
-    }
-  }
+  const { chunks, bytesRead, [Symbol.dispose]: leave } = call.services.uploads.enter(call.request);
+  const fraction = (): number | undefined => length > 0 ? Math.min(1, bytesRead() / length) : undefined;
   const file = { options, fraction, [Symbol.dispose]: leave };
-  if (call.query.typed && format === "ndjson") return { ...file, source: typedRows(call, counted()) };
-  return { ...file, source: streamOf(counted()), options: { ...options, format } };
+  if (call.query.typed && format === "ndjson") return { ...file, source: typedRows(call, chunks) };
+  return { ...file, source: streamOf(chunks), options: { ...options, format } };
 }
 
 /** Runs an import while its progress, its rejected rows and at last its outcome go out, one JSON object a line. */
@@ -110,13 +103,8 @@ function reportedImport(call: FileCall, op: ImportOptions["op"], skipRejected: b
     send(`{"reject":${head.slice(0, -1)},"data":${rejectedJson(call, data)}}}`);
     await writer.ready;
   };
-  table.import(file.source, {
-    ...file.options,
-    op,
-    signal: left.signal,
-    onProgress,
-    onReject: skipRejected ? onReject : undefined,
-  })
+  const options = { ...file.options, op, signal: left.signal, onProgress };
+  table.import(file.source, skipRejected ? { ...options, onReject } : options)
     .then((result) => send(JSON.stringify({ result })))
     .catch((error) => left.signal.aborted || send(JSON.stringify({ error: call.failedLate(error) })))
     .finally(() => {

@@ -125,14 +125,6 @@ async function* typedChunks(call: RouteCall, bytes: Uint8Array): AsyncGenerator<
   }
 }
 
-async function actOnRows<T>(rows: Rows, action: Action<T>): Promise<T> {
-  try {
-    return await action(rows);
-  } catch (error) {
-    throw withLine(error, rows);
-  }
-}
-
 /** The body's memory is given back as soon as it has been read, since writing its rows takes longer. */
 async function actOnLargeBody<T>(bytes: Uint8Array, decoder: Decoder, action: Action<T>): Promise<T> {
   const lines = new BodyLines();
@@ -162,11 +154,12 @@ export async function withRows<T>(call: RowsCall, action: Action<T>): Promise<T>
   if (quick && isFew(quick, COLUMNS_MAX)) return await action(quick);
   const decoder: Decoder = (columns) => (bytes, limits) =>
     isTyped ? typedChunks(call, bytes) : readBodyChunks(bytes, format, columns, options, limits);
+  const actOn = (rows: Rows): Promise<T> => action(rows).catch((error) => Promise.reject(withLine(error, rows)));
   const done = await call.table.withColumns(async (columns) => {
     const rows = isSmallText ? quick ?? await readBody(sent, format, columns, options) : undefined;
-    if (rows && isFew(rows, columns.length)) return { result: await actOnRows(rows, action) };
+    if (rows && isFew(rows, columns.length)) return { result: await actOn(rows) };
     using body = await bodies.admission.decodeUnlessLarge(sent, columns.length, decoder(columns));
-    return body && { result: await actOnRows(joinChunks(body.chunks), action) };
+    return body && { result: await actOn(joinChunks(body.chunks)) };
   });
   if (done) return done.result;
   using _turn = await bodies.admission.largeTurn();

@@ -28,14 +28,15 @@ export function streamOf(
 
 /**
  * The chunks of a stream. A failure to read becomes `explain(error)`. Leaving early cancels the stream, and so does
- * `signal`, which then throws its reason.
+ * `signal`, which then throws its reason. `onEnd` runs however the reading ends.
  */
 export async function* chunksOf(
   stream: ReadableStream<Uint8Array> | null,
   explain: (error: unknown) => unknown = (error) => error,
   signal?: AbortSignal,
+  onEnd?: () => void,
 ): AsyncGenerator<Uint8Array> {
-  if (stream === null) return;
+  if (stream === null) return onEnd?.();
   const reader = stream.getReader();
   const cancel = (): void => void reader.cancel().catch(() => {});
   signal?.addEventListener("abort", cancel);
@@ -49,6 +50,7 @@ export async function* chunksOf(
   } finally {
     signal?.removeEventListener("abort", cancel);
     cancel();
+    onEnd?.();
   }
 }
 

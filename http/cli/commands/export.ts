@@ -54,7 +54,9 @@ export const exportRows: Command = {
 
     let chunks = await encoded(args, db, format === "json" ? "ndjson" : format, scan);
     if (format === "json") chunks = asArray(chunks);
-    if (file === "-" && Deno.stdout.isTerminal()) chunks = forTerminal(chunks);
+    if (file === "-" && Deno.stdout.isTerminal()) {
+      chunks = mapText(chunks, (text) => defused(text.replaceAll("\r\n", "\n")));
+    }
     const bytes = await writeStream(file, chunks);
     if (file !== "-") await report(args, { file, format, bytes }, `Wrote ${size(bytes)} to ${file}.`);
   },
@@ -117,10 +119,6 @@ async function encoded(
 async function* mapText(chunks: Output, change: (text: string) => string): Output {
   const [decoder, encoder] = [new TextDecoder(), new TextEncoder()];
   for await (const chunk of chunks) yield encoder.encode(change(decoder.decode(chunk, { stream: true })));
-}
-
-function forTerminal(chunks: Output): Output {
-  return mapText(chunks, (text) => defused(text.replaceAll("\r\n", "\n")));
 }
 
 /** In NDJSON, a line feed only ever ends a row. */
