@@ -1,5 +1,6 @@
 // Primary keys and partition values as byte strings that sort as the values do.
 import { type ByteString, fromUtf8, toUtf8 } from "../byte_string.ts";
+import type { Range } from "../schema/condition.ts";
 import { type Cell, type ColumnType, type Integer, toInteger } from "../schema/types.ts";
 import { ByteReader } from "./bytes.ts";
 
@@ -116,13 +117,6 @@ function pastPrefix(prefix: ByteString): ByteString | undefined {
   return end === 0 ? undefined : prefix.slice(0, end - 1) + String.fromCharCode(prefix.charCodeAt(end - 1) + 1);
 }
 
-/** What a condition allows of one part: some values, or bounds that are both included. */
-export interface PartRange {
-  readonly values?: readonly Cell[];
-  readonly min?: Cell;
-  readonly max?: Cell;
-}
-
 /** Past this many seeks, one wider range is cheaper. */
 const SEEKS_MAX = 64;
 
@@ -165,7 +159,7 @@ export class KeyCodec {
   }
 
   /** Sorted, disjoint ranges that hold every key whose parts are within `conditions`, and perhaps others. */
-  ranges(conditions: readonly (PartRange | undefined)[]): KeyRange[] {
+  ranges(conditions: readonly (Range | undefined)[]): KeyRange[] {
     let prefixes: ByteString[] = [""];
     for (const [index, encode] of this.#encoders.entries()) {
       const past = (key: ByteString): ByteString | undefined =>

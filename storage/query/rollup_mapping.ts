@@ -1,8 +1,7 @@
 // From a source table's rows to the rows that a rollup upserts.
 import { assert } from "../errors.ts";
-import { Batch } from "../schema/batch.ts";
+import { Batch, type Vector } from "../schema/batch.ts";
 import { parseWhere } from "../schema/filter.ts";
-import type { Cell } from "../schema/types.ts";
 import { cellReader } from "../schema/values.ts";
 import { cellConverter } from "../schema/widen.ts";
 import { selector } from "../table/rollup_select.ts";
@@ -19,31 +18,24 @@ export function rollupMapper(target: TableMetadata, source: TableMetadata): (bat
   const filter = parseWhere(rollup.where, rollup.sourceColumns);
   const conditions = filter.columnIds.map((id) => ({ index: source.indexOfId(id), test: filter.test(id) }));
 
-  const outputs = rollup.select.map((selection) => {
-    const { name, type } = target.columns[target.indexOfId(selection.columnId)];
+  const outputs = rollup.select.map((selection): (batch: Batch, rows: readonly number[]) => Vector => {
+    const column = { ...target.columns[target.indexOfId(selection.columnId)], nullable: true };
     if ("constant" in selection) {
-      const constant = cellReader(type)(selection.constant);
-      return { name, type, cellsOf: (_: Batch, rows: readonly number[]): Cell[] => rows.map(() => constant) };
+      const constant = cellReader(column.type)(selection.constant);
+      return (_, rows) => ({ ...column, cells: rows.map(() => constant) });
     }
     const index = source.indexOfId(selection.sourceColumnId);
     const selected = selector(selection.transform, source.columns[index].type);
-    const widen = cellConverter(selected.type, type);
-    const cellsOf = (batch: Batch, rows: readonly number[]): Cell[] => {
+    const widen = cellConverter(selected.type, column.type);
+    return (batch, rows) => {
       const { cells } = batch.vectors[index];
-      return rows.map((row) => cells[row] === null ? null : widen(selected.apply(cells[row])));
+      return { ...column, cells: rows.map((row) => cells[row] === null ? null : widen(selected.apply(cells[row]))) };
     };
-    return { name, type, cellsOf };
   });
 
   return (batch) => {
     let rows = Array.from({ length: batch.length }, (_, row) => row);
     for (const { index, test } of conditions) rows = rows.filter((row) => test(batch.vectors[index].cells[row]));
-    const vectors = outputs.map(({ name, type, cellsOf }) => ({
-      name,
-      type,
-      nullable: true,
-      cells: cellsOf(batch, rows),
-    }));
-    return new Batch(rows.length, vectors);
+    return new Batch(rows.length, outputs.map((output) => output(batch, rows)));
   };
 }

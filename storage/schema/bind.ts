@@ -1,5 +1,5 @@
 // Checks a whole call against a table's columns and turns it into cells, column by column. Every write starts here.
-import { FreshetError, invalid } from "../errors.ts";
+import { atRow, type FreshetError, invalid } from "../errors.ts";
 import { PRIMARY_KEY_BYTES_MAX, ROW_BYTES_MAX } from "../limits.ts";
 import { Batch, ExactNumber, type Rows, type Vector, type WriteOp } from "./batch.ts";
 import { type CellReader, SAFE_MS_MAX } from "./cell_readers.ts";
@@ -153,9 +153,7 @@ function checkSizes({ rules }: BindPlan, columns: BoundRows["columns"], row: num
     checkKeySize(rules.primaryKey.map((index) => rules.columns[index]), rules.primaryKey.map((at) => columns[at][row]));
     checkRowSize(rules.columns, columns.map((cells) => cells[row]));
   } catch (error) {
-    throw error instanceof FreshetError
-      ? new FreshetError(error.code, error.message, { ...error.details, row })
-      : error;
+    throw atRow(error, row);
   }
 }
 

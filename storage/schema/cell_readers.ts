@@ -38,11 +38,8 @@ const [INT64_MIN, INT64_MAX] = integerRange({ kind: "int64" });
 function readInt64(value: unknown): Integer {
   const digits = typeof value === "string" && /^[+-]?\d+$/.test(value);
   const whole = digits ? scaleNumeral(value, 0)?.value : wholeNumber(value);
-  if (
-    typeof whole === "number" ? Number.isFinite(whole) : whole !== undefined && whole >= INT64_MIN && whole <= INT64_MAX
-  ) {
-    return whole as Integer;
-  }
+  if (typeof whole === "number" && Number.isFinite(whole)) return whole;
+  if (typeof whole === "bigint" && whole >= INT64_MIN && whole <= INT64_MAX) return whole;
   throw refuse(value, "int64", "Send a whole number from -2^63 to 2^63-1, beyond 2^53 as a bigint or a digit string");
 }
 
@@ -92,11 +89,9 @@ function readBytes(value: unknown): string {
 }
 
 function readDate(value: unknown): number {
-  const days = typeof value === "string"
-    ? parseDate(value)
-    : value instanceof Date
-    ? Math.floor(value.getTime() / DAY_MS)
-    : undefined;
+  let days: number | undefined;
+  if (typeof value === "string") days = parseDate(value);
+  else if (value instanceof Date) days = Math.floor(value.getTime() / DAY_MS);
   if (days !== undefined && days >= DAYS_MIN && days <= DAYS_MAX) return days;
   throw refuse(value, "date", 'Send a real day of the years 0001 to 9999, as "2024-02-29" or a Date');
 }

@@ -127,7 +127,9 @@ function rangeOf(operands: Operands, type: ColumnType, test: Test, compare: Comp
   return compare(min, max) >= 0 ? rangeOfValues([min].filter(test), compare) : { min, max };
 }
 
-export function compileCondition(operands: Operands, type: ColumnType): Condition {
+/** Takes what `parseOperands` does. */
+export function parseCondition(condition: unknown, type: ColumnType, read: (value: unknown) => Cell): Condition {
+  const operands = parseOperands(condition, type, read);
   const compare = compareCells(type);
   const test = testOf(operands, compare);
   return { test, compare, range: rangeOf(operands, type, test, compare) };

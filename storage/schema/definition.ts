@@ -140,12 +140,8 @@ export function checkTableName(name: unknown): asserts name is string {
 
 function checkColumnName(name: string): void {
   if (name !== "" && !name.startsWith("__") && name.isWellFormed()) return;
-  throw invalid(
-    `${show(name)} cannot name a column. Use well-formed text that is not empty and does not begin with __.`,
-    {
-      column: name,
-    },
-  );
+  const mend = "Use well-formed text that is not empty and does not begin with __.";
+  throw invalid(`${show(name)} cannot name a column. ${mend}`, { column: name });
 }
 
 function checkColumns(columns: Readonly<Record<string, string>>): void {

@@ -1,13 +1,11 @@
 // A checked `where`, and what it says about partitions and blocks that have not been read.
 import { invalid } from "../errors.ts";
-import { compileCondition, type Condition, parseOperands, type Range, rangeOfValues } from "./condition.ts";
+import { type Condition, parseCondition, parseOperands, type Range, rangeOfValues } from "./condition.ts";
 import type { PartitionField, PartitionSpec } from "./partition_spec.ts";
 import { partitionValueReader, transformer } from "./transforms.ts";
-import type { Cell, Column, ColumnType } from "./types.ts";
+import type { Cell, Column } from "./types.ts";
 import { during, isPlainObject, show, showAll } from "./untrusted.ts";
 import { cellReader, compareCells, jsonWriter } from "./values.ts";
-
-export type { Range };
 
 /** Whether any cell from `min` to `max`, neither of them null, is in the range. */
 export function rangeOverlaps(range: Range, min: Cell, max: Cell, compare: (a: Cell, b: Cell) => number): boolean {
@@ -18,27 +16,25 @@ export function rangeOverlaps(range: Range, min: Cell, max: Cell, compare: (a: C
 
 /** Conditions by column id. A row matches if it meets them all. */
 export class Filter {
-  readonly #conditions: ReadonlyMap<number, Condition>;
   /** The columns that have a condition. */
   readonly columnIds: readonly number[];
 
-  constructor(conditions: ReadonlyMap<number, Condition>) {
-    this.#conditions = conditions;
+  constructor(private readonly conditions: ReadonlyMap<number, Condition>) {
     this.columnIds = [...conditions.keys()];
   }
 
   /** The exact test of that column's cells, null included. */
   test(columnId: number): (cell: Cell) => boolean {
-    return this.#conditions.get(columnId)?.test ?? (() => true);
+    return this.conditions.get(columnId)?.test ?? (() => true);
   }
 
   range(columnId: number): Range | undefined {
-    return this.#conditions.get(columnId)?.range;
+    return this.conditions.get(columnId)?.range;
   }
 
   /** False only if no cell from `min` to `max` can match, nor a null if there is one. Null bounds say all are null. */
   mayOverlap(columnId: number, min: Cell, max: Cell, hasNull: boolean): boolean {
-    const condition = this.#conditions.get(columnId);
+    const condition = this.conditions.get(columnId);
     if (condition === undefined || (hasNull && condition.test(null))) return true;
     if (min === null || max === null) return false;
     if (condition.compare(min, max) === 0) return condition.test(min);
@@ -66,17 +62,13 @@ function columnNamed(name: string, columns: readonly Column[]): Column {
   throw invalid(`the table has no such column. Use one of ${showAll(columns.map(({ name }) => name))}.`);
 }
 
-function conditionOf(condition: unknown, type: ColumnType, read: (value: unknown) => Cell): Condition {
-  return compileCondition(parseOperands(condition, type, read), type);
-}
-
 /** Undefined gives a filter with no conditions. */
 export function parseWhere(where: unknown, columns: readonly Column[]): Filter {
   const conditions = new Map<number, Condition>();
   for (const [name, condition] of entriesOf(where)) {
     naming(name, () => {
       const { id, type } = columnNamed(name, columns);
-      conditions.set(id, conditionOf(condition, type, cellReader(type)));
+      conditions.set(id, parseCondition(condition, type, cellReader(type)));
     });
   }
   return new Filter(conditions);
@@ -134,7 +126,7 @@ export function parsePartitionWhere(
       }
       return new Map(named.map(({ fieldId, type, transform, sourceType }) => [
         fieldId,
-        conditionOf(condition, type, partitionValueReader(transform, sourceType)).test,
+        parseCondition(condition, type, partitionValueReader(transform, sourceType)).test,
       ]));
     })
   );

@@ -4,7 +4,7 @@ import { invalid } from "../errors.ts";
 import { murmur3, murmur3OfLong } from "./murmur3.ts";
 import { addIntegers, floorDivide, floorModulo, integerRange } from "./numbers.ts";
 import { civilOf, DAY_MICROS, formatDate, HOUR_MICROS, parseDate } from "./time.ts";
-import { type Cell, type Column, type ColumnType, type Integer, typeName } from "./types.ts";
+import { type Cell, type Column, type ColumnType, type Integer, ORDERED_KINDS, typeName } from "./types.ts";
 import { show, showAll } from "./untrusted.ts";
 import { cellReader, isFloat, jsonWriter } from "./values.ts";
 
@@ -14,7 +14,7 @@ export type Transform =
   | { readonly kind: "truncate"; readonly width: number };
 
 const SOURCE_KINDS: Readonly<Record<Transform["kind"], readonly ColumnType["kind"][]>> = {
-  identity: ["boolean", "int32", "int64", "float32", "float64", "decimal", "string", "bytes", "date", "timestamp"],
+  identity: ORDERED_KINDS,
   year: ["date", "timestamp"],
   month: ["date", "timestamp"],
   day: ["date", "timestamp"],
@@ -57,22 +57,13 @@ export function parseExpression(text: string, columns: readonly Column[]): { sou
   return { source, transform: call.transform };
 }
 
-function checkSource(text: string, transform: Transform, source: Column): void {
+/** `parseExpression` leaves a bare column unchecked, since a rollup may select one of any type. */
+export function checkSource(text: string, transform: Transform, source: Column): void {
   const kinds = SOURCE_KINDS[transform.kind];
   if (kinds.includes(source.type.kind)) return;
   throw invalid(`${show(text)} is over a ${typeName(source.type)} column. Use one of type ${kinds.join(", ")}.`, {
     column: source.name,
   });
-}
-
-/** Reads one entry of `partitionBy`. */
-export function parsePartitionField(
-  text: string,
-  columns: readonly Column[],
-): { sourceId: number; transform: Transform } {
-  const { source, transform } = parseExpression(text, columns);
-  checkSource(text, transform, source);
-  return { sourceId: source.id, transform };
 }
 
 /** The inverse of `parseExpression`. */

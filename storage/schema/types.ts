@@ -1,20 +1,18 @@
 // Column types, and the one form that values take inside the engine.
 
+// deno-fmt-ignore
+export const TYPE_KINDS = [
+  "boolean", "int32", "int64", "float32", "float64", "decimal", "string", "bytes", "date", "timestamp", "json",
+] as const;
+
+export type TypeKind = typeof TYPE_KINDS[number];
+
 export type ColumnType =
-  | {
-    readonly kind:
-      | "boolean"
-      | "int32"
-      | "int64"
-      | "float32"
-      | "float64"
-      | "string"
-      | "bytes"
-      | "date"
-      | "timestamp"
-      | "json";
-  }
+  | { readonly kind: Exclude<TypeKind, "decimal"> }
   | { readonly kind: "decimal"; readonly precision: number; readonly scale: number };
+
+/** The kinds that have an order and an equality. */
+export const ORDERED_KINDS: readonly TypeKind[] = TYPE_KINDS.filter((kind) => kind !== "json");
 
 export interface Column {
   /** From 1, and never reused in a table. */

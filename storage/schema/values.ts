@@ -4,16 +4,13 @@ import { toBytes } from "../byte_string.ts";
 import { invalid } from "../errors.ts";
 import { DECIMAL_PRECISION_MAX, formatDecimal } from "./numbers.ts";
 import { formatDate, formatTimestamp } from "./time.ts";
-import type { Cell, ColumnType, Integer } from "./types.ts";
+import { type Cell, type ColumnType, type Integer, TYPE_KINDS } from "./types.ts";
 import { show } from "./untrusted.ts";
 
 export { cellReader } from "./cell_readers.ts";
 export { formatDate, formatTimestamp, parseDuration } from "./time.ts";
 
-// deno-fmt-ignore
-const PLAIN_KINDS = [
-  "boolean", "int32", "int64", "float32", "float64", "string", "bytes", "date", "timestamp", "json",
-] as const;
+const PLAIN_KINDS = TYPE_KINDS.filter((kind) => kind !== "decimal");
 
 /** Reads a type as a definition spells it, such as `"decimal(10,2)?"`. */
 export function parseType(text: string): { type: ColumnType; nullable: boolean } {

@@ -59,10 +59,9 @@ export class MetadataBuilder {
   #data: MetadataData;
   /** Whether the last schema is this builder's own, which no built metadata has and which can still be replaced. */
   #schemaOpen = false;
-  #addedSpecId: number | undefined;
 
   constructor(base: TableMetadata) {
-    this.#data = base.toJSON();
+    this.#data = base.data;
   }
 
   #set(changes: Partial<MetadataData>): this {
@@ -85,14 +84,11 @@ export class MetadataBuilder {
     throw invalid(`there is no partition spec ${specId}. Use one that describe() lists.`);
   }
 
-  /** The spec that the last `addSpec` made or reused. */
-  get addedSpecId(): number {
-    assert(this.#addedSpecId !== undefined, "no spec was added");
-    return this.#addedSpecId;
-  }
-
-  /** Reuses an equivalent spec if there is one, and the ids of fields that any spec has had. */
-  addSpec(partitionBy: readonly string[]): this {
+  /**
+   * Reuses an equivalent spec if there is one, and the ids of fields that any spec has had. With `defaultFrom`, the
+   * spec becomes the default at that time.
+   */
+  addSpec(partitionBy: readonly string[], defaultFrom?: number): this {
     const { specs, removedSpecs, primaryKeyIds } = this.#data;
     const issued = [...specs, ...removedSpecs];
     const known = issued.flatMap((spec) => spec.fields);
@@ -107,9 +103,9 @@ export class MetadataBuilder {
       spec.fields.length === fields.length &&
       spec.fields.every(({ fieldId }, index) => fieldId === fields[index].fieldId)
     );
-    this.#addedSpecId = equivalent?.specId ?? issued.reduce((last, { specId }) => Math.max(last, specId), 0) + 1;
-    if (equivalent !== undefined) return this;
-    return this.#set({ specs: [...specs, { specId: this.#addedSpecId, fields }], lastPartitionFieldId });
+    const specId = equivalent?.specId ?? issued.reduce((last, { specId }) => Math.max(last, specId), 0) + 1;
+    if (equivalent === undefined) this.#set({ specs: [...specs, { specId, fields }], lastPartitionFieldId });
+    return defaultFrom === undefined ? this : this.setDefaultSpec(specId, defaultFrom);
   }
 
   /** `now` is recorded as the end of the former default's time. */
@@ -117,13 +113,8 @@ export class MetadataBuilder {
     this.#checkSpec(specId);
     const { defaultSpecId, earlierSpecs } = this.#data;
     if (specId === defaultSpecId) return this;
-    return this.#set({
-      defaultSpecId: specId,
-      earlierSpecs: [...earlierSpecs.filter((earlier) => earlier.specId !== specId), {
-        specId: defaultSpecId,
-        until: now,
-      }],
-    });
+    const others = earlierSpecs.filter((earlier) => earlier.specId !== specId);
+    return this.#set({ defaultSpecId: specId, earlierSpecs: [...others, { specId: defaultSpecId, until: now }] });
   }
 
   removeSpec(specId: number, specsWithData: ReadonlySet<number>): this {
@@ -144,15 +135,12 @@ export class MetadataBuilder {
   removeOrphanedSpecs(specsWithData: ReadonlySet<number>): this {
     const orphans = this.#orphans();
     for (const { specId, column } of orphans) {
+      const refusal = (problem: string): Error => misuse("dropColumns", column, problem);
       if (specId === this.#data.defaultSpecId) {
-        throw misuse(
-          "dropColumns",
-          column,
-          "the table is partitioned by. Keep it, or on a log table change partitionBy",
-        );
+        throw refusal("the table is partitioned by. Keep it, or on a log table change partitionBy");
       }
       if (specsWithData.has(specId)) {
-        throw misuse("dropColumns", column, `the partitions of spec ${specId} depend on. Drop those partitions first`);
+        throw refusal(`the partitions of spec ${specId} depend on. Drop those partitions first`);
       }
     }
     for (const { specId } of orphans) this.removeSpec(specId, specsWithData);
@@ -281,7 +269,7 @@ export function alterMetadata(
           "a new partitionBy would move a primary-key table's keys. Load its rows into a new table instead.",
         );
       }
-      builder.addSpec(change.partitionBy).setDefaultSpec(builder.addedSpecId, context.now);
+      builder.addSpec(change.partitionBy, context.now);
     }
     if (change.updateBefore !== undefined) builder.setUpdateBefore(change.updateBefore);
     if (change.retention !== undefined) builder.setRetention(change.retention);

@@ -2,11 +2,9 @@
 import { type FreshetError, invalid } from "../errors.ts";
 import type { AggregateFunction } from "../schema/definition_types.ts";
 import { fieldName, type FieldSource, type PartitionField } from "../schema/partition_spec.ts";
-import { parsePartitionField, resultType } from "../schema/transforms.ts";
-import { type Column, type ColumnType, typeName } from "../schema/types.ts";
+import { checkSource, parseExpression, resultType } from "../schema/transforms.ts";
+import { type Column, ORDERED_KINDS, type TypeKind, typeName } from "../schema/types.ts";
 import { show, showAll } from "../schema/untrusted.ts";
-
-type TypeKind = ColumnType["kind"];
 
 export function columnNamed(columns: readonly Column[], name: string, field: string): Column {
   const column = columns.find((column) => column.name === name);
@@ -34,14 +32,13 @@ export function checkKind(column: Column, kinds: readonly TypeKind[], field: str
 }
 
 const NUMBERS: readonly TypeKind[] = ["int32", "int64", "float32", "float64", "decimal"];
-const ORDERED: readonly TypeKind[] = [...NUMBERS, "boolean", "string", "bytes", "date", "timestamp"];
 
 /** The functions that are not here take every type. */
 const FUNCTION_KINDS: Partial<Record<AggregateFunction & string, readonly TypeKind[]>> = {
   sum: NUMBERS,
   product: NUMBERS,
-  min: ORDERED,
-  max: ORDERED,
+  min: ORDERED_KINDS,
+  max: ORDERED_KINDS,
   bool_and: ["boolean"],
   bool_or: ["boolean"],
   listagg: ["string"],
@@ -67,14 +64,12 @@ export function partitionFields(
   fieldIdOf: (source: FieldSource) => number,
 ): PartitionField[] {
   const fields = partitionBy.map((text) => {
-    const { sourceId, transform } = parsePartitionField(text, columns);
-    const column = columns.find(({ id }) => id === sourceId)!;
+    const { source: column, transform } = parseExpression(text, columns);
+    const sourceId = column.id;
+    checkSource(text, transform, column);
     if (primaryKeyIds.length > 0 && !primaryKeyIds.includes(sourceId)) {
-      throw misuse(
-        "partitionBy",
-        column,
-        "is outside the primary key. Add it to the key, so that a key has one partition",
-      );
+      const problem = "is outside the primary key. Add it to the key, so that a key has one partition";
+      throw misuse("partitionBy", column, problem);
     }
     return {
       fieldId: fieldIdOf({ sourceId, transform }),

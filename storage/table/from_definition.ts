@@ -2,7 +2,7 @@
 import { invalid } from "../errors.ts";
 import { MAX_BUCKETS_DEFAULT, TARGET_BYTES_DEFAULT } from "../schema/definition.ts";
 import type { MergeDefinition, ResolvedDefinition } from "../schema/definition_types.ts";
-import type { Column, ColumnType } from "../schema/types.ts";
+import { type Column, ORDERED_KINDS, type TypeKind } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
 import { parseType } from "../schema/values.ts";
 import { checkFunction, checkKind, columnNamed, distinctColumns, misuse, partitionFields } from "./column_rules.ts";
@@ -10,20 +10,8 @@ import { FIELD_ID_MIN, type MergeData, type MetadataData } from "./metadata_data
 import { resolveRollup, type RollupSource } from "./rollup_select.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
 
-type DefinedKind = ColumnType["kind"];
-
-const KEY_KINDS: readonly DefinedKind[] = [
-  "boolean",
-  "int32",
-  "int64",
-  "decimal",
-  "string",
-  "bytes",
-  "date",
-  "timestamp",
-];
-const BUCKET_KEY_KINDS: readonly DefinedKind[] = [...KEY_KINDS, "float32", "float64"];
-const VERSION_KINDS: readonly DefinedKind[] = ["int32", "int64", "timestamp"];
+const KEY_KINDS = ORDERED_KINDS.filter((kind) => kind !== "float32" && kind !== "float64");
+const VERSION_KINDS: readonly TypeKind[] = ["int32", "int64", "timestamp"];
 
 /** Hands out columns to the parts that they play, one part each. */
 class Parts {
@@ -31,7 +19,7 @@ class Parts {
 
   constructor(readonly columns: readonly Column[]) {}
 
-  take(name: string, field: string, kinds?: readonly DefinedKind[]): Column {
+  take(name: string, field: string, kinds?: readonly TypeKind[]): Column {
     const column = columnNamed(this.columns, name, field);
     const taken = this.#fields.get(column);
     if (taken === field) throw misuse(field, column, "is there twice. Name it once");
@@ -72,7 +60,7 @@ function primaryKeyOf(names: readonly string[], parts: Parts): number[] {
 
 function bucketKeyOf(names: readonly string[], columns: readonly Column[], primaryKeyIds: readonly number[]): number[] {
   return distinctColumns(columns, names, "bucketKey").map((column) => {
-    checkKind(column, BUCKET_KEY_KINDS, "bucketKey");
+    checkKind(column, ORDERED_KINDS, "bucketKey");
     if (primaryKeyIds.length === 0 || primaryKeyIds.includes(column.id)) return column.id;
     throw misuse("bucketKey", column, "is outside the primary key. Use key columns, so that a key has one bucket");
   });

@@ -3,7 +3,8 @@ import { toBytes, toByteString } from "../../storage/byte_string.ts";
 import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
 import { ColumnReader, encodeColumns, layoutOf } from "../../storage/codec/columns.ts";
 import { isRow, RowDecoder, RowEncoder, tombstoneVersion, versionedTombstone } from "../../storage/codec/rows.ts";
-import { KeyCodec, type PartRange } from "../../storage/codec/sort_keys.ts";
+import { KeyCodec } from "../../storage/codec/sort_keys.ts";
+import type { Range } from "../../storage/schema/condition.ts";
 import { decodeCommit, encodeCommit } from "../../storage/kv/commit.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { compareCells } from "../../storage/schema/values.ts";
@@ -118,7 +119,7 @@ Deno.test("keys round-trip, and sort as their values do", () =>
 
 Deno.test("a condition's key ranges are sorted and disjoint, and lose no key", () =>
   check(fc.tuple(tables(3, 12), fc.array(fc.nat(4), { minLength: 3 })), ([{ columns, rows }, shapes]) => {
-    const conditions = columns.map((_, part): PartRange | undefined => {
+    const conditions = columns.map((_, part): Range | undefined => {
       const cells = rows.map((row) => row[part]);
       const [min, max] = [cells[0] ?? undefined, cells.at(-1) ?? undefined];
       return [undefined, { values: cells.slice(0, 9) }, { min }, { max }, { min, max }][shapes[part]];
