@@ -40,13 +40,9 @@ interface SentFile extends Disposable {
 export async function* arrowBatches(bytes: Uint8Array): AsyncGenerator<RecordBatch> {
   const { readFields } = await import("../../storage/formats/columnar.ts");
   const { toRecordBatch } = await import("../../storage/formats/arrow/writer.ts");
-  const input = await Input.open(bytes);
-  try {
-    const columnar = await openColumnar(input, "arrow", BODY_LIMITS);
-    for await (const { rows } of readFields(columnar)) yield toRecordBatch(rows as Batch);
-  } finally {
-    await input.close();
-  }
+  await using input = await Input.open(bytes);
+  const columnar = await openColumnar(input, "arrow", BODY_LIMITS);
+  for await (const { rows } of readFields(columnar)) yield toRecordBatch(rows as Batch);
 }
 
 async function* typedRows(call: RouteCall, chunks: AsyncIterable<Uint8Array>): AsyncGenerator<object> {

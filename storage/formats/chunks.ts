@@ -2,7 +2,8 @@
 import { type ErrorDetails, FreshetError, tooLarge } from "../errors.ts";
 import { collectIfWorthwhile } from "../garbage.ts";
 import { BODY_BYTES_MAX, MIB, ROW_BYTES_MAX } from "../limits.ts";
-import type { Rows } from "../schema/batch.ts";
+import { Batch, type Rows, type Vector } from "../schema/batch.ts";
+import type { Cell } from "../schema/types.ts";
 import type { Rejection, SourceOptions } from "./source_types.ts";
 
 const CHUNK_ROWS_MAX = 8192;
@@ -58,16 +59,13 @@ export function located(error: FreshetError, place: ErrorDetails & { row: number
 
 /** Counts the rows of one source, while its reader gathers them. */
 export class Chunker {
-  readonly #onReject: SourceOptions["onReject"];
   #firstRow = 0;
   #count = 0;
   #bytes = 0;
   #lines: number[] = [];
   #rejections: Rejection[] = [];
 
-  constructor(options: SourceOptions) {
-    this.#onReject = options.onReject;
-  }
+  constructor(private readonly options: SourceOptions) {}
 
   get isFull(): boolean {
     return this.#count >= CHUNK_ROWS_MAX || this.#bytes >= CHUNK_BYTES;
@@ -75,6 +73,11 @@ export class Chunker {
 
   get isEmpty(): boolean {
     return this.#count === 0;
+  }
+
+  /** How many rows the chunk has, without those that were rejected. */
+  get accepted(): number {
+    return this.#count - this.#rejections.length;
   }
 
   accept(bytes: number, line?: number): void {
@@ -88,7 +91,7 @@ export class Chunker {
     if (!(cause instanceof FreshetError)) throw cause;
     const row = this.#firstRow + this.#count;
     const error = located(cause, { row, ...place });
-    if (this.#onReject === undefined) throw error;
+    if (this.options.onReject === undefined) throw error;
     this.#rejections.push(place.line === undefined ? { row, data, error } : { row, line: place.line, data, error });
     this.accept(bytes);
   }
@@ -96,6 +99,7 @@ export class Chunker {
   /** Ends the chunk, whose accepted rows are `rows`, and reports its rejections in order. */
   async take(rows: Rows): Promise<Chunk> {
     if (this.isFull) collectIfWorthwhile();
+    const { onReject } = this.options;
     const firstRow = this.#firstRow;
     const rejections = this.#rejections;
     const lines = this.#lines.length > 0 ? this.#lines : undefined;
@@ -110,7 +114,14 @@ export class Chunker {
     this.#bytes = 0;
     this.#lines = [];
     this.#rejections = [];
-    for (const rejection of rejections) await this.#onReject!(rejection);
+    for (const rejection of rejections) await onReject!(rejection);
     return chunk;
+  }
+
+  /** As `take`, for rows that were gathered as the `cells` of each field. It leaves those empty. */
+  takeColumns(fields: readonly Omit<Vector, "cells">[], cells: Cell[][]): Promise<Chunk> {
+    const vectors = fields.map(({ name, type, nullable }, index) => ({ name, type, nullable, cells: cells[index] }));
+    for (const index of cells.keys()) cells[index] = [];
+    return this.take(new Batch(this.accepted, vectors));
   }
 }

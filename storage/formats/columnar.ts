@@ -2,7 +2,6 @@
 import { FreshetError, invalid, tooLarge } from "../errors.ts";
 import { collectBefore } from "../garbage.ts";
 import { MIB, ROW_BYTES_MAX } from "../limits.ts";
-import { Batch } from "../schema/batch.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
 import { jsonTextWriter, jsonWriter } from "../schema/values.ts";
 import { bodyTooLarge, CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, shown, type UnpackLimits } from "./chunks.ts";
@@ -125,63 +124,36 @@ interface Choice {
   readonly name: string;
 }
 
-/** Gathers the rows of one chunk. */
-class Gatherer {
-  #cells: Cell[][];
-  #length = 0;
-
-  constructor(readonly fields: readonly (SourceField & { type: ColumnType })[], readonly chunker: Chunker) {
-    this.#cells = fields.map(() => []);
-  }
-
-  /** Takes rows from `row` on, until the part ends or the chunk is full, and returns the next. */
-  gather({ length, readers }: Part, row: number): number {
-    const { chunker } = this;
-    const cells = this.#cells;
-    for (; row < length && !chunker.isFull; row++) {
-      let bytes = readers.length * CELL_BYTES;
-      let fault: { error: BadValue; index: number } | undefined;
-      for (let index = 0; index < readers.length; index++) {
-        let cell: Cell = null;
-        try {
-          cell = readers[index](row);
-          if (typeof cell === "string") {
-            bytes += cell.length;
-            if (bytes > ROW_TEXT_MAX) throw valueTooLarge();
-          }
-        } catch (error) {
-          if (!(error instanceof BadValue)) throw error;
-          fault ??= { error, index };
-          cell = null;
+/** Adds rows to `cells` from `row` on, until the part ends or the chunk is full, and returns the next. */
+function gather(part: Part, row: number, fields: readonly SourceField[], cells: Cell[][], chunker: Chunker): number {
+  const { length, readers } = part;
+  for (; row < length && !chunker.isFull; row++) {
+    let bytes = readers.length * CELL_BYTES;
+    let fault: { error: BadValue; column: string } | undefined;
+    for (let index = 0; index < readers.length; index++) {
+      let cell: Cell = null;
+      try {
+        cell = readers[index](row);
+        if (typeof cell === "string") {
+          bytes += cell.length;
+          if (bytes > ROW_TEXT_MAX) throw valueTooLarge();
         }
-        cells[index].push(cell);
+      } catch (error) {
+        if (!(error instanceof BadValue)) throw error;
+        fault ??= { error, column: fields[index].name };
+        cell = null;
       }
-      if (fault !== undefined) this.#rejectLast(fault.error, this.fields[fault.index].name, bytes);
-      else {
-        chunker.accept(bytes);
-        this.#length++;
-      }
+      cells[index].push(cell);
     }
-    return row;
+    if (fault === undefined) chunker.accept(bytes);
+    else chunker.reject(fault.error, popRow(fields, cells), bytes, { column: fault.column });
   }
+  return row;
+}
 
-  #rejectLast(error: BadValue, column: string, bytes: number): void {
-    const entries = this.fields.map(({ name, type }, index) => [name, jsonWriter(type)(this.#cells[index].pop()!)]);
-    this.chunker.reject(error, Object.fromEntries(entries), bytes, { column });
-  }
-
-  batch(): Batch {
-    const vectors = this.fields.map(({ name, type, nullable }, index) => ({
-      name,
-      type,
-      nullable,
-      cells: this.#cells[index],
-    }));
-    const batch = new Batch(this.#length, vectors);
-    this.#cells = this.fields.map(() => []);
-    this.#length = 0;
-    return batch;
-  }
+/** Takes the last row back out of `cells`, in its JSON form. */
+function popRow(fields: readonly SourceField[], cells: Cell[][]): object {
+  return Object.fromEntries(fields.map(({ name, type }, index) => [name, jsonWriter(type!)(cells[index].pop()!)]));
 }
 
 async function* guardedParts(source: Columnar, chosen: readonly number[]): AsyncGenerator<Part> {
@@ -203,20 +175,21 @@ export async function* readFields(
     if (type === undefined) throw unreadableField(name);
     return { name, type, nullable };
   });
-  const gatherer = new Gatherer(fields, chunker);
+  const cells: Cell[][] = fields.map(() => []);
   let rowsRead = 0;
   for await (const part of guardedParts(source, chosen.map(({ index }) => index))) {
     for (let row = 0; row < part.length;) {
       try {
-        row = gatherer.gather(part, row);
+        row = gather(part, row, fields, cells, chunker);
       } catch (error) {
         throw damaged(source.format, error);
       }
-      if (chunker.isFull) yield { ...await chunker.take(gatherer.batch()), fraction: source.fraction(rowsRead + row) };
+      if (!chunker.isFull) continue;
+      yield { ...await chunker.takeColumns(fields, cells), fraction: source.fraction(rowsRead + row) };
     }
     rowsRead += part.length;
   }
-  if (!chunker.isEmpty) yield { ...await chunker.take(gatherer.batch()), fraction: source.fraction(rowsRead) };
+  if (!chunker.isEmpty) yield { ...await chunker.takeColumns(fields, cells), fraction: source.fraction(rowsRead) };
 }
 
 /** Reads the fields that name the table's columns. The write converts their types. */

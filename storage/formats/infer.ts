@@ -121,17 +121,13 @@ async function ofCsv(reader: InputReader, options: SourceOptions): Promise<Infer
 
 async function columnsOf(source: Source, options: SourceOptions): Promise<InferredColumns> {
   if (!isByteSource(source)) return await ofGroups(groupsOf(source), options);
-  const input = await Input.open(source);
-  try {
-    const format = await input.format(options.format);
-    if (format === "csv") return await ofCsv(input.reader, options);
-    if (format === "json" || format === "ndjson") {
-      return await ofGroups(jsonGroups(input.reader, format, options), options);
-    }
-    return ofFields(await openColumnar(input, format, SOURCE_LIMITS), options);
-  } finally {
-    await input.close();
+  await using input = await Input.open(source);
+  const format = await input.format(options.format);
+  if (format === "csv") return await ofCsv(input.reader, options);
+  if (format === "json" || format === "ndjson") {
+    return await ofGroups(jsonGroups(input.reader, format, options), options);
   }
+  return ofFields(await openColumnar(input, format, SOURCE_LIMITS), options);
 }
 
 /**

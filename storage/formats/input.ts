@@ -164,62 +164,52 @@ const FOREIGN_FORMATS: readonly [magic: string, name: string][] = [
   ["SQLite format 3\0", "an SQLite database"],
 ];
 
-/** An open source. Close it, whatever happens. */
-export class Input {
-  /** The bytes, gunzipped. */
-  reader!: InputReader;
-  #raw!: InputReader;
-  #size: number | undefined;
-  #name = "";
-  #access: RandomAccess | undefined;
-  readonly #cleanUps: (() => void | Promise<void>)[] = [];
+/** A source's bytes as they are stored, and what else is known of it. */
+interface RawSource {
+  readonly reader: InputReader;
+  readonly size?: number;
+  readonly name?: string;
+  readonly access?: RandomAccess;
+}
+
+async function openRaw(source: ByteSource, cleanUps: AsyncDisposableStack): Promise<RawSource> {
+  if (source instanceof Uint8Array) {
+    return { reader: new InputReader(source), size: source.length, access: memoryAccess(source) };
+  }
+  if (source instanceof Blob || source instanceof ReadableStream) {
+    const stream = source instanceof Blob ? source.stream() : source;
+    if (stream.locked) throw invalid("Cannot read the stream: something else is reading it. Pass a fresh one.");
+    const pieces = stream.getReader();
+    // An iterator's `return` would queue behind a read that the gunzipper left waiting; `cancel` ends that read.
+    cleanUps.defer(() => pieces.cancel().catch(() => {}));
+    const reader = new InputReader({
+      [Symbol.asyncIterator]: () => ({ next: () => pieces.read() as Promise<IteratorResult<Uint8Array>> }),
+    });
+    return source instanceof Blob ? { reader, size: source.size, name: (source as File).name } : { reader };
+  }
+  const { file, size } = await openFile(source);
+  cleanUps.use(file);
+  const access = size === undefined ? undefined : fileAccess(file, size);
+  return { reader: new InputReader(fileBlocks(file)), size, name: String(source), access };
+}
+
+/** An open source. Dispose of it, whatever happens. */
+export class Input implements AsyncDisposable {
+  /** `reader` gives the bytes, gunzipped. */
+  private constructor(readonly reader: InputReader, private raw: RawSource, private cleanUps: AsyncDisposableStack) {}
 
   static async open(source: ByteSource): Promise<Input> {
-    const input = new Input();
-    try {
-      await input.#open(source);
-      return input;
-    } catch (error) {
-      await input.close();
-      throw error;
-    }
-  }
-
-  async #open(source: ByteSource): Promise<void> {
-    if (source instanceof Uint8Array) {
-      this.#raw = new InputReader(source);
-      this.#size = source.length;
-      this.#access = memoryAccess(source);
-    } else if (source instanceof Blob) {
-      this.#raw = new InputReader(source.stream());
-      this.#size = source.size;
-      if (source instanceof File) this.#name = source.name;
-    } else if (source instanceof ReadableStream) {
-      if (source.locked) throw invalid("Cannot read the stream: something else is reading it. Pass a fresh one.");
-      const reader = source.getReader();
-      // An iterator's `return` would queue behind a read that the gunzipper left waiting; `cancel` ends that read.
-      this.#cleanUps.push(() => reader.cancel().catch(() => {}));
-      this.#raw = new InputReader({
-        [Symbol.asyncIterator]: () => ({ next: () => reader.read() as Promise<IteratorResult<Uint8Array>> }),
-      });
-    } else {
-      const { file, size } = await openFile(source);
-      this.#cleanUps.push(() => file.close());
-      this.#raw = new InputReader(fileBlocks(file));
-      this.#size = size;
-      this.#name = String(source);
-      if (size !== undefined) this.#access = fileAccess(file, size);
-    }
-    this.reader = this.#raw;
-    if (isGzip(await this.#raw.peek(2))) {
-      this.reader = new InputReader(gunzip(this.#raw.blocks(GZIP_BLOCK_BYTES)));
-      this.#access = undefined;
-    }
+    await using cleanUps = new AsyncDisposableStack();
+    const raw = await openRaw(source, cleanUps);
+    if (!isGzip(await raw.reader.peek(2))) return new Input(raw.reader, raw, cleanUps.move());
+    const reader = new InputReader(gunzip(raw.reader.blocks(GZIP_BLOCK_BYTES)));
+    return new Input(reader, { ...raw, access: undefined }, cleanUps.move());
   }
 
   /** How much has been read in order, if the size is known. */
   get fraction(): number | undefined {
-    return this.#size === undefined ? undefined : Math.min(1, this.#raw.position / Math.max(1, this.#size));
+    const { size, reader } = this.raw;
+    return size === undefined ? undefined : Math.min(1, reader.position / Math.max(1, size));
   }
 
   /** The format that was asked for, or else the one that the first bytes and the name suggest. */
@@ -235,7 +225,7 @@ export class Input {
     if (asked !== undefined) return asked;
     if (head.startsWith("PAR1\x15")) return "parquet";
     if (head.startsWith("ARROW1\0") || head.startsWith("\xff\xff\xff\xff")) return "arrow";
-    const named = FORMAT_OF_EXTENSION.get(/\.(\w+)(?:\.gz)?$/.exec(this.#name.toLowerCase())?.[1] ?? "");
+    const named = FORMAT_OF_EXTENSION.get(/\.(\w+)(?:\.gz)?$/.exec(this.raw.name?.toLowerCase() ?? "")?.[1] ?? "");
     if (named !== undefined) return named;
     const text = head.replaceAll("\0", "").replace(/^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)/, "").trimStart();
     if (/^\[\s*(?:[{[\]]|$)|^\{\s*\n/.test(text)) return "json";
@@ -245,14 +235,13 @@ export class Input {
 
   /** All of the bytes. What cannot seek is first copied to a temporary file. Call it before any `read`. */
   async randomAccess(): Promise<RandomAccess> {
-    if (this.#access !== undefined) return this.#access;
+    if (this.raw.access !== undefined) return this.raw.access;
     const start = await this.reader.peek(READ_BYTES);
     if (start.length < READ_BYTES) return memoryAccess(start);
     const path = await Deno.makeTempFile({ prefix: "freshet-" });
     const remove = (): Promise<void> => Deno.remove(path).catch(() => {});
-    this.#cleanUps.push(remove);
-    const file = await Deno.open(path, { read: true, write: true });
-    this.#cleanUps.push(() => file.close());
+    this.cleanUps.defer(remove);
+    const file = this.cleanUps.use(await Deno.open(path, { read: true, write: true }));
     // Where an open file can be unlinked, even a kill leaves nothing behind.
     await remove();
     for await (const block of this.reader.blocks()) {
@@ -261,9 +250,9 @@ export class Input {
     return fileAccess(file, this.reader.position);
   }
 
-  async close(): Promise<void> {
-    for (const cleanUp of this.#cleanUps.splice(0).reverse()) await cleanUp();
-    await this.reader?.close();
-    if (this.#raw !== this.reader) await this.#raw?.close();
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.cleanUps.disposeAsync();
+    await this.reader.close();
+    await this.raw.reader.close();
   }
 }

@@ -94,10 +94,9 @@ export async function* readIterable(
   const shape = rowShaper(columns, options);
   const chunker = new Chunker(options);
   const total = Array.isArray(source) && !source.some(isGroup) ? source.length : undefined;
-  let rows: unknown[] = [];
+  const rows: unknown[] = [];
   const take = async (): Promise<Chunk> => {
-    const chunk = await chunker.take(rows);
-    rows = [];
+    const chunk = await chunker.take(rows.splice(0));
     return { ...chunk, fraction: total && (chunk.firstRow + chunk.rows.length + chunk.rejected) / total };
   };
   for await (const group of groupsOf(source)) {

@@ -13,8 +13,7 @@ import { rowShaper } from "./names.ts";
 import { checkOptions, isArrow, isByteSource, lazy, openColumnar } from "./source.ts";
 import type { Format, Source, SourceOptions } from "./source_types.ts";
 
-export type { Chunk };
-export { isArrow };
+export { type Chunk, isArrow };
 
 const loadCsv = lazy(() => import("./csv/reader.ts"));
 const loadColumnar = lazy(() => import("./columnar.ts"));
@@ -51,20 +50,16 @@ async function* readBytes(
   options: SourceOptions,
   limits: UnpackLimits,
 ): AsyncGenerator<Chunk> {
-  const input = await Input.open(source);
-  try {
-    const format = await input.format(options.format);
-    let chunks: AsyncIterable<Chunk>;
-    if (format === "csv") chunks = (await loadCsv()).readCsv(input.reader, columns, options);
-    else if (format === "json" || format === "ndjson") {
-      chunks = readJson(input.reader, format, rowShaper(columns, options), options);
-    } else {
-      chunks = (await loadColumnar()).readColumnar(await openColumnar(input, format, limits), columns, options);
-    }
-    for await (const chunk of chunks) yield { ...chunk, fraction: chunk.fraction ?? input.fraction };
-  } finally {
-    await input.close();
+  await using input = await Input.open(source);
+  const format = await input.format(options.format);
+  let chunks: AsyncIterable<Chunk>;
+  if (format === "csv") chunks = (await loadCsv()).readCsv(input.reader, columns, options);
+  else if (format === "json" || format === "ndjson") {
+    chunks = readJson(input.reader, format, rowShaper(columns, options), options);
+  } else {
+    chunks = (await loadColumnar()).readColumnar(await openColumnar(input, format, limits), columns, options);
   }
+  for await (const chunk of chunks) yield { ...chunk, fraction: chunk.fraction ?? input.fraction };
 }
 
 /**
@@ -166,11 +161,9 @@ export async function readBody(
   columns: readonly Column[],
   options: SourceOptions = {},
 ): Promise<Rows> {
-  checkOptions(options);
   const bytes = gunzipBody(sent, BODY_BYTES_MAX);
   if (bytes === undefined || bytes.length > BODY_BYTES_MAX) throw bodyTooLarge();
-  const quick = format === "json" ? quickJson(bytes, options) : undefined;
-  return quick ?? joinChunks(await Array.fromAsync(readBodyChunks(bytes, format, columns, options)));
+  return joinChunks(await Array.fromAsync(readBodyChunks(bytes, format, columns, options)));
 }
 
 /** Adds the line to the failure of a write whose `rows` came from `joinChunks`. Any other error is returned as it is. */
@@ -181,7 +174,6 @@ export function withLine(error: unknown, rows: Rows): unknown {
 /** The columns of an Arrow table or record batch, in their own types. */
 export async function fromArrow(value: ArrowTable | RecordBatch): Promise<Batch> {
   const [{ arrowColumnar }, { readFields }] = await Promise.all([loadArrowObjects(), loadColumnar()]);
-  const parts: Rows[] = [];
-  for await (const { rows } of readFields(arrowColumnar(value))) parts.push(rows);
+  const parts = await Array.fromAsync(readFields(arrowColumnar(value)), ({ rows }) => rows);
   return parts.length === 0 ? new Batch(0, []) : joined(parts) as Batch;
 }

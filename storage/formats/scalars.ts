@@ -59,35 +59,28 @@ function wideAt(view: DataView, at: number, bytes: number): Integer {
 
 const INT32: ColumnType = { kind: "int32" };
 const INT64: ColumnType = { kind: "int64" };
+const UINT64: ColumnType = { kind: "decimal", precision: 20, scale: 0 };
 const STRING: ColumnType = { kind: "string" };
 
-/** A little-endian integer, as the narrowest type that holds them all. Beyond 64 bits, only `decimal` can use it. */
+/** Each as the narrowest type that holds them all. Beyond 64 bits, only `decimal` can use it. */
+const INTEGERS: Readonly<Record<string, Scalar<Integer>>> = {
+  int8: scalar(INT32, (view) => (at) => view.getInt8(at)),
+  uint8: scalar(INT32, (view) => (at) => view.getUint8(at)),
+  int16: scalar(INT32, (view) => (at) => view.getInt16(at, true)),
+  uint16: scalar(INT32, (view) => (at) => view.getUint16(at, true)),
+  int32: scalar(INT32, (view) => (at) => view.getInt32(at, true)),
+  uint32: scalar(INT64, (view) => (at) => view.getUint32(at, true)),
+  int64: scalar(INT64, (view) => (at) => int64At(view, at)),
+  uint64: scalar(UINT64, (view) => (at) => toInteger(view.getBigUint64(at, true))),
+  int128: scalar(INT64, (view) => (at) => wideAt(view, at, 16)),
+  int256: scalar(INT64, (view) => (at) => wideAt(view, at, 32)),
+};
+
+/** A little-endian integer. */
 export function integer(bits: number, signed = true): Scalar<Integer> {
-  switch (signed ? bits : -bits) {
-    case 8:
-      return scalar(INT32, (view) => (at) => view.getInt8(at));
-    case -8:
-      return scalar(INT32, (view) => (at) => view.getUint8(at));
-    case 16:
-      return scalar(INT32, (view) => (at) => view.getInt16(at, true));
-    case -16:
-      return scalar(INT32, (view) => (at) => view.getUint16(at, true));
-    case 32:
-      return scalar(INT32, (view) => (at) => view.getInt32(at, true));
-    case -32:
-      return scalar(INT64, (view) => (at) => view.getUint32(at, true));
-    case 64:
-      return scalar(INT64, (view) => (at) => int64At(view, at));
-    case -64:
-      return scalar({ kind: "decimal", precision: 20, scale: 0 }, (view) => (at) => {
-        return toInteger(view.getBigUint64(at, true));
-      });
-    case 128:
-    case 256:
-      return scalar(INT64, (view) => (at) => wideAt(view, at, bits / 8));
-    default:
-      throw new Error(`an integer has ${bits} bits`);
-  }
+  const found = INTEGERS[`${signed ? "int" : "uint"}${bits}`];
+  if (found === undefined) throw new Error(`an integer has ${bits} bits`);
+  return found;
 }
 
 /** Two's complement of any length, as Parquet stores wide decimals. */

@@ -1,6 +1,5 @@
 // CSV as people save it, into batches of a table's own types.
 import { FreshetError, invalid } from "../../errors.ts";
-import { Batch } from "../../schema/batch.ts";
 import type { Cell, Column } from "../../schema/types.ts";
 import { showAll } from "../../schema/untrusted.ts";
 import { CELL_BYTES, type Chunk, Chunker, located, shown } from "../chunks.ts";
@@ -57,21 +56,18 @@ interface Field {
 
 /** Gathers the rows of one chunk. */
 class CsvGatherer {
-  readonly #layout: CsvLayout;
-  readonly #chunker: Chunker;
+  readonly chunker: Chunker;
   readonly #fields: readonly Field[];
   /** Cells under no name, which must be empty. */
   readonly #unnamed: readonly number[];
   readonly #width: number;
   readonly #totals = new Totals();
-  #cells: Cell[][];
-  #length = 0;
+  readonly #cells: Cell[][];
 
-  constructor(layout: CsvLayout, matched: readonly (Column | undefined)[], options: SourceOptions, chunker: Chunker) {
+  constructor(readonly layout: CsvLayout, matched: readonly (Column | undefined)[], options: SourceOptions) {
     const marks = decimalMarks(layout, options);
     const isNamed = layout.header.cells.map((name, index) => matched[index] !== undefined || Boolean(name?.trim()));
-    this.#layout = layout;
-    this.#chunker = chunker;
+    this.chunker = new Chunker(options);
     this.#width = isNamed.lastIndexOf(true) + 1;
     this.#unnamed = options.ignoreUnknown ? [] : isNamed.flatMap((named, index) => named ? [] : [index]);
     this.#fields = matched.flatMap((column, index) =>
@@ -81,7 +77,7 @@ class CsvGatherer {
   }
 
   #checkShape(record: CsvRecord): void {
-    const { header, separator } = this.#layout;
+    const { header, separator } = this.layout;
     const stray = this.#unnamed.find((index) => record.cells[index]?.trim());
     if (stray !== undefined) {
       throw invalid(
@@ -95,7 +91,7 @@ class CsvGatherer {
   }
 
   add(record: CsvRecord): void {
-    const fields = this.#fields, cells = this.#cells, row = this.#length;
+    const fields = this.#fields, cells = this.#cells, row = this.chunker.accepted;
     const bytes = Math.max(record.text.length, fields.length * CELL_BYTES);
     let at = -1;
     try {
@@ -111,27 +107,17 @@ class CsvGatherer {
     } catch (error) {
       for (const column of cells) column.length = row;
       // Only a row that cannot be data is taken for a header.
-      if (repeatsHeader(record, this.#layout.header)) return;
+      if (repeatsHeader(record, this.layout.header)) return;
       const place = at < 0 ? { line: record.line } : { line: record.line, column: fields[at].column.name };
       const data = at < 0 ? record.text : Object.fromEntries(fields.map((f) => [f.column.name, record.cells[f.index]]));
-      return this.#chunker.reject(error, data, bytes, place);
+      return this.chunker.reject(error, data, bytes, place);
     }
-    this.#length++;
-    this.#chunker.accept(bytes, record.line);
+    this.chunker.accept(bytes, record.line);
   }
 
   take(): Promise<Chunk> {
-    const vectors = this.#fields.map(({ column: { name, type } }, at) => ({
-      name,
-      type,
-      nullable: true,
-      cells: this.#cells[at],
-    }));
-    const batch = new Batch(this.#length, vectors);
-    this.#totals.endChunk(this.#cells, this.#length);
-    this.#cells = this.#fields.map(() => []);
-    this.#length = 0;
-    return this.#chunker.take(batch);
+    this.#totals.endChunk(this.#cells, this.chunker.accepted);
+    return this.chunker.takeColumns(this.#fields.map(({ column }) => ({ ...column, nullable: true })), this.#cells);
   }
 }
 
@@ -165,8 +151,8 @@ export async function* readCsv(
   const layout = await openCsv(reader, options, (records) => findHeader(records, find), mend);
   if (layout === undefined) return;
 
-  const chunker = new Chunker(options);
-  const gatherer = new CsvGatherer(layout, matchHeader(layout.header, find, columns, options), options, chunker);
+  const gatherer = new CsvGatherer(layout, matchHeader(layout.header, find, columns, options), options);
+  const { chunker } = gatherer;
   for await (const records of layout.records()) {
     for (const record of records) {
       gatherer.add(record);

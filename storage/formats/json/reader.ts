@@ -7,21 +7,19 @@ import type { SourceOptions } from "../source_types.ts";
 import { decodeText } from "../text.ts";
 import { hasLongNumber, parseJson } from "./parse.ts";
 
-interface Splitter {
-  /** The rows that end in this block. Null is the end of the text. */
-  push(block: string | null): { texts: string[]; lines: number[] };
-}
+/** The rows that end in a block of text, and the line on which each starts. A null block is the end of the text. */
+type RowTexts = { texts: string[]; lines: number[] };
 
 function checkLength(text: string, line: number): void {
   if (text.length <= ROW_TEXT_MAX) return;
   throw tooLarge(`Line ${line}: Cannot read a row of over ${ROW_BYTES_MAX} bytes. Make it smaller.`, { line });
 }
 
-class LineSplitter implements Splitter {
+class LineSplitter {
   #partial = "";
   #line = 1;
 
-  push(block: string | null): { texts: string[]; lines: number[] } {
+  push(block: string | null): RowTexts {
     const pieces = (block ?? "\n").split("\n");
     pieces[0] = this.#partial + pieces[0];
     checkLength(pieces[0], this.#line);
@@ -58,7 +56,7 @@ const BETWEEN_ROWS = {
 type Between = keyof typeof BETWEEN_ROWS;
 
 /** Finds the objects of one array, or objects that follow one another, by counting brackets. */
-class ObjectSplitter implements Splitter {
+class ObjectSplitter {
   #state: Between = "start";
   #depth = 0;
   #inString = false;
@@ -75,7 +73,7 @@ class ObjectSplitter implements Splitter {
     return this.#state === "opened" || this.#state === "comma" ? this.#rowCount : undefined;
   }
 
-  push(block: string | null): { texts: string[]; lines: number[] } {
+  push(block: string | null): RowTexts {
     const texts: string[] = [];
     const lines: number[] = [];
     if (block === null) {
@@ -173,10 +171,10 @@ export async function* readJson(
   shape: (row: unknown) => unknown,
   options: SourceOptions,
 ): AsyncGenerator<Chunk> {
-  const splitter: Splitter = format === "json" ? new ObjectSplitter(JSON_DEPTH_MAX + 1) : new LineSplitter();
+  const splitter = format === "json" ? new ObjectSplitter(JSON_DEPTH_MAX + 1) : new LineSplitter();
   const blocks = decodeText(reader, options.encoding);
   const chunker = new Chunker(options);
-  let rows: unknown[] = [];
+  const rows: unknown[] = [];
   for (let ended = false; !ended;) {
     const { done, value: block } = await blocks.next();
     ended = done === true;
@@ -195,10 +193,7 @@ export async function* readJson(
       } catch (error) {
         chunker.reject(error, text, text.length, { line: lines[index] });
       }
-      if (chunker.isFull) {
-        yield await chunker.take(rows);
-        rows = [];
-      }
+      if (chunker.isFull) yield await chunker.take(rows.splice(0));
     }
   }
   if (!chunker.isEmpty) yield await chunker.take(rows);

@@ -1,4 +1,5 @@
 // Parquet's schema as a tree of fields with their levels, and the cell type of each leaf.
+import type { Integer } from "../../schema/types.ts";
 import { FIELD_DEPTH_MAX } from "../columnar.ts";
 import type { SchemaElement } from "./lib.ts";
 import type { Leaf } from "./pages.ts";
@@ -16,14 +17,14 @@ export interface ParquetField {
   readonly leaves: readonly Leaf[] | undefined;
 }
 
+type Levels = Pick<ParquetField, "definition" | "repetition">;
+
 const WIDTHS: Readonly<Record<string, number>> = { INT32: 4, FLOAT: 4, INT64: 8, DOUBLE: 8, INT96: 12 };
 const UNITS = { MILLIS: scalars.MILLIS, MICROS: scalars.MICROS, NANOS: scalars.NANOS };
 const BOOLEAN: scalars.Scalar = scalars.scalar({ kind: "boolean" }, (view) => (at) => view.getUint8(at) !== 0);
 
-function decimalOf(
-  { logical_type: logical, precision, scale }: SchemaElement,
-  unscaled: Parameters<typeof scalars.decimal>[0],
-): scalars.Scalar | undefined {
+function decimalOf(element: SchemaElement, unscaled: scalars.Scalar<Integer>): scalars.Scalar | undefined {
+  const { logical_type: logical, precision, scale } = element;
   if (logical?.type === "DECIMAL") return scalars.decimal(unscaled, logical.precision, logical.scale);
   return scalars.decimal(unscaled, precision ?? 0, scale ?? 0);
 }
@@ -72,20 +73,16 @@ function scalarOf(element: SchemaElement, annotation = ""): scalars.Scalar | und
 export function readFieldTree(schema: readonly SchemaElement[]): { fields: ParquetField[]; leafCount: number } {
   let next = 1, leafCount = 0;
 
-  function leafOf(element: SchemaElement, scalar: scalars.Scalar | undefined, levels: number[]): Leaf[] | undefined {
+  function leafOf(element: SchemaElement, scalar: scalars.Scalar | undefined, levels: Levels): Leaf[] | undefined {
     const physicalType = element.type!;
     const width = physicalType === "FIXED_LEN_BYTE_ARRAY" ? element.type_length! : WIDTHS[physicalType] ?? 0;
     if (physicalType === "FIXED_LEN_BYTE_ARRAY" && !(width > 0)) throw new Error("a fixed-length field has no length");
     const index = leafCount++;
-    return scalar && [{ index, scalar, width, physicalType, definitionMax: levels[0], repetitionMax: levels[1] }];
+    const { definition: definitionMax, repetition: repetitionMax } = levels;
+    return scalar && [{ index, scalar, width, physicalType, definitionMax, repetitionMax }];
   }
 
-  function childrenOf(
-    parent: SchemaElement,
-    definitionAbove: number,
-    repetitionAbove: number,
-    depth: number,
-  ): ParquetField[] {
+  function childrenOf(parent: SchemaElement, above: Levels, depth: number): ParquetField[] {
     if (depth > FIELD_DEPTH_MAX) throw new Error(`its fields nest over ${FIELD_DEPTH_MAX} deep`);
     const fields: ParquetField[] = [];
     while (fields.length < (parent.num_children ?? 0)) {
@@ -94,12 +91,12 @@ export function readFieldTree(schema: readonly SchemaElement[]): { fields: Parqu
         throw new Error("its schema is incomplete");
       }
       const annotation = element.logical_type?.type ?? element.converted_type;
-      const definition = definitionAbove + (element.repetition_type === "REQUIRED" ? 0 : 1);
-      const repetition = repetitionAbove + (element.repetition_type === "REPEATED" ? 1 : 0);
-      const children: ParquetField[] = childrenOf(element, definition, repetition, depth + 1);
+      const definition = above.definition + (element.repetition_type === "REQUIRED" ? 0 : 1);
+      const repetition = above.repetition + (element.repetition_type === "REPEATED" ? 1 : 0);
+      const children: ParquetField[] = childrenOf(element, { definition, repetition }, depth + 1);
       let leaves: readonly Leaf[] | undefined;
       if (children.length === 0 && element.type !== undefined) {
-        leaves = leafOf(element, scalarOf(element, annotation), [definition, repetition]);
+        leaves = leafOf(element, scalarOf(element, annotation), { definition, repetition });
       } else if (children.length > 0 && annotation !== "VARIANT" && children.every((child) => child.leaves)) {
         leaves = children.flatMap((child) => child.leaves!);
       }
@@ -108,7 +105,7 @@ export function readFieldTree(schema: readonly SchemaElement[]): { fields: Parqu
     return fields;
   }
 
-  const fields = childrenOf(schema[0], 0, 0, 0);
+  const fields = childrenOf(schema[0], { definition: 0, repetition: 0 }, 0);
   if (next !== schema.length) throw new Error("its schema has fields left over");
   return { fields, leafCount };
 }
