@@ -1,4 +1,4 @@
-// Time and randomness come from outside, so that one seed replays a whole simulation.
+// What comes from outside: the environment, and time and randomness, so that one seed replays a whole simulation.
 
 export interface Host {
   /** Milliseconds since 1970. It may be wrong, and may jump. */
@@ -52,6 +52,12 @@ export function sleep(host: Host, ms: number, signal?: AbortSignal): Promise<voi
 /** Sleeps for a random time whose bound doubles with each `attempt`, from 0. */
 export function backOff(host: Host, attempt: number, msMax = 100): Promise<void> {
   return sleep(host, host.random() * Math.min(msMax, 2 ** (attempt + 1)));
+}
+
+/** A script may have no right to read the environment, and must not be prompted for one. */
+export function environment(variable: string): string | undefined {
+  const isAllowed = Deno.permissions.querySync({ name: "env", variable }).state === "granted";
+  return isAllowed ? Deno.env.get(variable) : undefined;
 }
 
 const ID_ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";

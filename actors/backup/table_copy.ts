@@ -114,7 +114,7 @@ export class TableCopy {
     const { blobs, keys } = this.capture.state;
     const shards = shardsOf(generation);
     // One that is kept only for its marks has lost the entries that the feed names.
-    if (!withRows && (await blobs.store.get(keys.gone(generation.id))).value) {
+    if (!withRows && (await blobs.store.get(keys.named("gone", generation.id))).value) {
       for (const shard of shards) this.#fed.delete(shardName(shard));
     }
     for (let start = 0; start < shards.length; start += SHARDS_A_WAVE) {

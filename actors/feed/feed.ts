@@ -213,7 +213,8 @@ async function entriesOf(table: OpenTable, state: TableState, items: readonly En
     const from = entries[0]?.endPosition ?? first.position;
     for await (const [entry] of readEntries(state.blobs, first, from, last.position + 1)) entries.push(entry);
   } catch (error) {
-    if (error instanceof Missing && (await state.blobs.store.get(state.keys.gone(first.generation))).value) return [];
+    const gone = state.keys.named("gone", first.generation);
+    if (error instanceof Missing && (await state.blobs.store.get(gone)).value) return [];
     throw error;
   }
   const entry = entries.at(-1)!;

@@ -55,7 +55,7 @@ export class Seal {
     const { blobs } = this.state;
     const sets = [...change.sets, await change.bucketCount(), ...change.stages.map((id) => published(blobs, id))];
     // The sweeper removes no stage while a table is sealed.
-    const stages = await blobs.store.getMany(change.stages.map((id) => blobs.keys.stage(id)));
+    const stages = await blobs.store.getMany(change.stages.map((id) => blobs.keys.named("stage", id)));
     if (stages.some((entry) => !entry.value || recordOf<StageRecord>(entry)!.published)) {
       const mend = "it sat unfinished for longer than the grace period and was swept. Nothing changed; start again.";
       throw new FreshetError("unavailable", `Cannot publish the staged data: ${mend}`);

@@ -80,7 +80,7 @@ export class GenerationSweep {
   /** Tells readers that the generation's rows may be gone, in one commit with `deletes`. */
   #forget(deletes: Key[]): Promise<boolean> {
     const { state, generation: { id, until } } = this;
-    const sets = state.keyed ? [] : [[state.keys.gone(id), encodeRecord(true)] as const];
+    const sets = state.keyed ? [] : [[state.keys.named("gone", id), encodeRecord(true)] as const];
     return raiseBounds(state, { forgotten: until }, { sets, deletes });
   }
 

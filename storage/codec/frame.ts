@@ -34,7 +34,7 @@ export function frame(head: Uint8Array, tail?: Uint8Array): Uint8Array {
   return framed;
 }
 
-function checksumOf(payload: Uint8Array): number {
+export function checksumOf(payload: Uint8Array): number {
   return payload.length === 0 ? 0 : crc32(payload);
 }
 

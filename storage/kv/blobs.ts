@@ -141,7 +141,7 @@ export class Stage {
 
   async #write(chunks: readonly Put[]): Promise<void> {
     const { store, keys } = this.blobs;
-    const key = keys.stage(this.id);
+    const key = keys.named("stage", this.id);
     for (;;) {
       const time = store.host.now();
       const touch = !this.#record || time - this.#record.time > TOUCH_EVERY_MS;
@@ -173,5 +173,5 @@ export class Stage {
 
 /** Tells the sweeper to leave a stage's blobs alone. */
 export function published({ store, keys }: Blobs, stage: string): Put {
-  return [keys.stage(stage), encodeRecord({ time: store.host.now(), published: true } satisfies StageRecord)];
+  return [keys.named("stage", stage), encodeRecord({ time: store.host.now(), published: true } satisfies StageRecord)];
 }

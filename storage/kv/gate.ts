@@ -28,13 +28,7 @@ export class Gate implements Channel {
   call<T>(key: Key | undefined, send: () => Promise<T>): Promise<T> {
     if (this.#waiting.empty && this.#inFlight < this.limit()) return this.#start(send);
     return new Promise((resolve, reject) => {
-      const start = (): void => {
-        try {
-          resolve(this.#start(send));
-        } catch (error) {
-          reject(error);
-        }
-      };
+      const start = (): void => resolve(Promise.try(() => this.#start(send)));
       this.#waiting.push(tableOf(key), { start, reject });
     });
   }

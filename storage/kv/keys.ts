@@ -95,10 +95,6 @@ export class TableKeys {
     return { start: [...this.all("chunk"), stage], end: [...this.all("chunk"), stage + "~"] };
   }
 
-  stage(id: string): Key {
-    return [...this.all("stage"), id];
-  }
-
   feed(stamp: Stamp): Key {
     return [...this.all("feed"), parseInt(stamp.slice(0, 4) || "0", 16), stamp.slice(4)];
   }
@@ -117,17 +113,12 @@ export class TableKeys {
     return [...this.all("retired"), toBytes(key)];
   }
 
-  /** Marks a dropped log generation whose entries are deleted. */
-  gone(generation: string): Key {
-    return [...this.all("gone"), generation];
-  }
-
   trash(time: number, id: string): Key {
     return [...this.all("trash"), time, id];
   }
 
   /** A record that is found by a name. */
-  named(kind: "receipt" | "job" | "finishedJob" | "consumer" | "pin", name: string): Key {
+  named(kind: "receipt" | "job" | "finishedJob" | "consumer" | "pin" | "stage" | "gone", name: string): Key {
     return [...this.all(kind), name];
   }
 
@@ -143,6 +134,7 @@ const KINDS = {
   finishedJob: "d",
   entry: "e",
   feed: "f",
+  /** Marks a dropped log generation whose entries are deleted. */
   gone: "g",
   head: "h",
   hint: "i",

@@ -1,7 +1,7 @@
 // Turns the `kv` option into a handle. On Deno Deploy it refuses any KV that would be lost with the instance.
 import { dirname, resolve } from "node:path";
 import { FreshetError, invalid } from "../errors.ts";
-import { backOff, type Host } from "../host.ts";
+import { backOff, environment, type Host } from "../host.ts";
 import { isLocked } from "./failures.ts";
 import { keys } from "./keys.ts";
 
@@ -20,18 +20,12 @@ const FAILING_CHECK: Deno.AtomicCheck = { key: keys.catalog(), versionstamp: "f"
 
 const ATTACH = "attach a KV to the app (`deno deploy database assign`), and deploy again";
 
-/** A script may have no right to read the environment, and must not be prompted for one. */
-function variable(name: string): string | undefined {
-  const allowed = Deno.permissions.querySync({ name: "env", variable: name }).state === "granted";
-  return allowed ? Deno.env.get(name) : undefined;
-}
-
 function noKvAttached(): FreshetError {
   return invalid(`Cannot keep data on the edge with no KV attached: every write would be lost. First ${ATTACH}.`);
 }
 
 export async function openKv(where: string | Deno.Kv | undefined, host: Host): Promise<OpenedKv> {
-  const onEdge = Boolean(variable("DENO_DEPLOY"));
+  const onEdge = Boolean(environment("DENO_DEPLOY"));
   if (typeof Deno.openKv !== "function") {
     if (onEdge) throw noKvAttached();
     throw invalid('Cannot open Deno KV: run with --unstable-kv, or put "unstable": ["kv"] in your deno.json.');
@@ -44,7 +38,7 @@ export async function openKv(where: string | Deno.Kv | undefined, host: Host): P
   if (where !== undefined && (typeof where !== "string" || where === "")) {
     throw invalid('Cannot open the database: kv must be a path, ":memory:", a KV Connect URL or a Deno.Kv.');
   }
-  const isUrl = KV_URL.test(where ?? variable("DENO_KV_DEFAULT_PATH") ?? "");
+  const isUrl = KV_URL.test(where ?? environment("DENO_KV_DEFAULT_PATH") ?? "");
   if (onEdge && where !== undefined && !isUrl) {
     const mend = `Unset FRESHET_KV or leave out the kv option, ${ATTACH}.`;
     throw invalid(`Cannot keep data in ${where} on the edge, where it would not last. ${mend}`);

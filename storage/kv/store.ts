@@ -149,14 +149,10 @@ export class Store {
     return true;
   }
 
-  async #read(
-    kind: "keys" | "list",
-    key: Key,
-    call: () => Promise<readonly Deno.KvEntryMaybe<unknown>[]>,
-  ): Promise<Entry[]> {
+  async #read(kind: "keys" | "list", key: Key, call: () => Promise<unknown>): Promise<Entry[]> {
     let entries: Entry[];
     try {
-      entries = await this.#attempt(this.#reads, key, call) as unknown as Entry[];
+      entries = await this.#attempt(this.#reads, key, call) as Entry[];
     } catch (cause) {
       throw unavailable("read", cause);
     }

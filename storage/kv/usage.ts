@@ -7,19 +7,14 @@ const WRITE_UNIT_BYTES = 1024;
 /** A versionstamp in a key is 20 hex digits. */
 const VERSIONSTAMP_PART_BYTES = 22;
 
-/** Near to KV's tuple encoding, which puts a tag and a terminator around text and bytes. */
-function keyBytes(key: Deno.KvKey): number {
-  let bytes = 0;
+/** The size of an entry as it is billed. KV's tuple encoding puts a tag and a terminator around text and bytes. */
+export function entryBytes(key: Deno.KvKey, valueBytes: number): number {
+  let bytes = valueBytes;
   for (const part of key) {
     if (typeof part === "string" || part instanceof Uint8Array) bytes += part.length + 2;
     else bytes += typeof part === "symbol" ? VERSIONSTAMP_PART_BYTES : 9;
   }
   return bytes;
-}
-
-/** The size of an entry as it is billed. */
-export function entryBytes(key: Deno.KvKey, valueBytes: number): number {
-  return keyBytes(key) + valueBytes;
 }
 
 export class Usage {

@@ -1,8 +1,9 @@
 // As much Avro as Iceberg's manifests need: its primitives and its container file. It reads only what it wrote.
 // avsc takes 30 to 45 ms to load, against 1 ms for this.
-import { crc32, deflateRawSync, inflateRawSync } from "node:zlib";
+import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { type ByteString, fromUtf8, toBytes, toByteString, toUtf8 } from "../byte_string.ts";
 import { ByteReader, ByteWriter } from "../codec/bytes.ts";
+import { checksumOf } from "../codec/frame.ts";
 import { type Integer, toInteger } from "../schema/types.ts";
 
 /** Twice this is still a safe integer. */
@@ -78,6 +79,13 @@ export class AvroReader extends ByteReader {
     }
     return items;
   }
+
+  /** The bytes that `read` goes over, to be written again as they are. */
+  verbatim(read: () => unknown): ByteString {
+    const start = this.at;
+    read();
+    return this.source.substring(start, this.at);
+  }
 }
 
 const MAGIC = "Obj\x01";
@@ -98,7 +106,7 @@ export function encodeContainer<T>(
     ...header,
     "avro.schema": JSON.stringify(schema),
     "avro.codec": "deflate",
-    [CHECKSUM_KEY]: checksum(body.view()),
+    [CHECKSUM_KEY]: String(checksumOf(body.view())),
   });
   const out = new AvroWriter().chars(MAGIC);
   out.array(entries, ([key, value]) => out.string(key).string(value)).chars(SYNC_MARKER);
@@ -120,16 +128,12 @@ export function decodeContainer<T>(
   file.skip(SYNC_MARKER.length);
   const count = file.done ? 0 : file.int();
   const plain = count === 0 ? new Uint8Array() : inflateRawSync(toBytes(file.binary()));
-  if (checksum(plain) !== header.get(CHECKSUM_KEY)) throw new Error("it fails its checksum");
+  if (String(checksumOf(plain)) !== header.get(CHECKSUM_KEY)) throw new Error("it fails its checksum");
   const body = new AvroReader(toByteString(plain));
   const read = reader(header);
   const records = Array.from({ length: count }, () => read(body));
   if (!body.done) throw new Error("it has more records than it counts");
   return records;
-}
-
-function checksum(bytes: Uint8Array): string {
-  return String(bytes.length === 0 ? 0 : crc32(bytes));
 }
 
 export function field(id: number, name: string, type: unknown): unknown {

@@ -6,11 +6,9 @@ import { type ByteRange, type ObjectStore, storeUnavailable } from "./object_sto
 export class FolderStore implements ObjectStore {
   readonly url: string;
   readonly #root: string;
-  readonly #host: Host;
 
-  constructor(folder: string, host: Host) {
+  constructor(folder: string, private readonly host: Host) {
     this.#root = resolve(folder);
-    this.#host = host;
     // Iceberg's readers take a path as it is written, so nothing is percent-encoded.
     this.url = `file:///${this.#root.split(sep).filter((part) => part !== "").join("/")}`;
   }
@@ -36,7 +34,7 @@ export class FolderStore implements ObjectStore {
 
   async put(path: string, bytes: Uint8Array): Promise<void> {
     const target = join(this.#root, path);
-    const temporary = `${target}.${randomId(this.#host)}.tmp`;
+    const temporary = `${target}.${randomId(this.host)}.tmp`;
     try {
       await makeFolder(dirname(target));
       {

@@ -4,8 +4,9 @@ import { ByteReader, ByteWriter } from "../codec/bytes.ts";
 import type { PartitionSpec } from "../schema/partition_spec.ts";
 import { icebergTransform, twosComplement } from "../schema/transforms.ts";
 import { type Cell, type ColumnType, type Integer, type Schema, toInteger, typeName } from "../schema/types.ts";
+import { fixedBytes } from "../schema/values.ts";
 
-const TYPE_NAMES = {
+export const TYPE_NAMES = {
   boolean: "boolean",
   int32: "int",
   int64: "long",
@@ -80,25 +81,22 @@ function reversed(bytes: ByteString): ByteString {
 }
 
 /** Iceberg's binary form of one value that is not null, as bounds have it. */
-export function encodeValue({ kind }: ColumnType, cell: Cell): ByteString {
-  switch (kind) {
+export function encodeValue(type: ColumnType, cell: Cell): ByteString {
+  switch (type.kind) {
     case "boolean":
       return cell ? "\x01" : "\0";
-    case "int32":
-    case "date":
-      return reversed(padded(twosComplement(cell as Integer), 4));
-    case "int64":
-    case "timestamp":
-      return reversed(padded(twosComplement(cell as Integer), 8));
     case "float32":
     case "float64":
-      return new ByteWriter(8)[kind](cell as number).toByteString();
+      return new ByteWriter(8)[type.kind](cell as number).toByteString();
     case "decimal":
       return twosComplement(cell as Integer);
     case "bytes":
       return cell as ByteString;
-    default:
+    case "string":
+    case "json":
       return toUtf8(cell as string);
+    default:
+      return reversed(padded(twosComplement(cell as Integer), fixedBytes(type)));
   }
 }
 

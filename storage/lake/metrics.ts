@@ -100,9 +100,7 @@ export function encodeColumnSizes(columns: readonly Column[], sizes: readonly nu
 }
 
 export function readColumnSizes(reader: AvroReader): ByteString {
-  const start = reader.at;
-  reader.optional(() => reader.array(() => [reader.int(), reader.int()]));
-  return reader.source.substring(start, reader.at);
+  return reader.verbatim(() => reader.optional(() => reader.array(() => [reader.int(), reader.int()])));
 }
 
 export function encodeMetrics(
@@ -140,9 +138,7 @@ function readMaps(reader: AvroReader): MetricMaps {
 }
 
 export function readMetrics(reader: AvroReader): Metrics {
-  const start = reader.at;
-  readMaps(reader);
-  return reader.source.substring(start, reader.at);
+  return reader.verbatim(() => readMaps(reader));
 }
 
 /** False only if none of the rows that `metrics` describe can match. `columns` has those that the filter names. */
@@ -155,11 +151,7 @@ export function mayMatch(metrics: Metrics, filter: Filter, columns: readonly Col
     // A column that was added after the rows were written has neither count, and is all null too.
     if (counts.get(id) === nulls.get(id)) return filter.mayOverlap(id, null, null, true);
     if (!lower.has(id)) return true;
-    return filter.mayOverlap(
-      id,
-      decodeValue(type, lower.get(id)!),
-      decodeValue(type, upper.get(id)!),
-      nulls.get(id)! > 0,
-    );
+    const [min, max] = [lower, upper].map((bounds) => decodeValue(type, bounds.get(id)!));
+    return filter.mayOverlap(id, min, max, nulls.get(id)! > 0);
   });
 }

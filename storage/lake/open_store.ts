@@ -1,16 +1,10 @@
 // Turns the `lake` option into a store.
 import { fileURLToPath } from "node:url";
 import { invalid } from "../errors.ts";
-import type { Host } from "../host.ts";
+import { environment, type Host } from "../host.ts";
 import { FolderStore } from "./folder_store.ts";
 import type { ObjectStore } from "./object_store.ts";
 import { S3Store } from "./s3_store.ts";
-
-/** Reads the environment without a prompt, so that a local lake needs no `--allow-env`. */
-function environment(variable: string): string | undefined {
-  const granted = Deno.permissions.querySync({ name: "env", variable }).state === "granted";
-  return granted ? Deno.env.get(variable) : undefined;
-}
 
 /** `location` is a folder or `s3://bucket/prefix`. It does no I/O. */
 export function openStore(location: string, host: Host, variable = environment): ObjectStore {

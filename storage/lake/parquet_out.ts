@@ -4,7 +4,7 @@ import type { ByteString } from "../byte_string.ts";
 import { compress, hasZstd } from "../codec/compression.ts";
 import { concat } from "../codec/concat.ts";
 import { MIB } from "../limits.ts";
-import type { Cell, Column, ColumnType } from "../schema/types.ts";
+import type { Cell, Column, ColumnType, TypeKind } from "../schema/types.ts";
 import { fixedBytes } from "../schema/values.ts";
 import { decimalBytes } from "./iceberg_types.ts";
 import {
@@ -31,40 +31,32 @@ export const COMPRESSION: Pick<ConstructorParameters<typeof ParquetWriter>[0], "
   ? { codec: "ZSTD", compressors: { ZSTD: compress } }
   : { codec: "SNAPPY" };
 
+const TEXT: Partial<SchemaElement> = { type: "BYTE_ARRAY", converted_type: "UTF8", logical_type: { type: "STRING" } };
+const PARQUET_TYPES: Record<Exclude<TypeKind, "decimal">, Partial<SchemaElement>> = {
+  boolean: { type: "BOOLEAN" },
+  int32: { type: "INT32" },
+  int64: { type: "INT64" },
+  float32: { type: "FLOAT" },
+  float64: { type: "DOUBLE" },
+  bytes: { type: "BYTE_ARRAY" },
+  string: TEXT,
+  json: TEXT,
+  date: { type: "INT32", converted_type: "DATE", logical_type: { type: "DATE" } },
+  timestamp: {
+    type: "INT64",
+    converted_type: "TIMESTAMP_MICROS",
+    logical_type: { type: "TIMESTAMP", isAdjustedToUTC: true, unit: "MICROS" },
+  },
+};
+
 function physical(type: ColumnType): Partial<SchemaElement> {
-  switch (type.kind) {
-    case "boolean":
-      return { type: "BOOLEAN" };
-    case "int32":
-      return { type: "INT32" };
-    case "int64":
-      return { type: "INT64" };
-    case "float32":
-      return { type: "FLOAT" };
-    case "float64":
-      return { type: "DOUBLE" };
-    case "bytes":
-      return { type: "BYTE_ARRAY" };
-    case "string":
-    case "json":
-      return { type: "BYTE_ARRAY", converted_type: "UTF8", logical_type: { type: "STRING" } };
-    case "date":
-      return { type: "INT32", converted_type: "DATE", logical_type: { type: "DATE" } };
-    case "timestamp":
-      return {
-        type: "INT64",
-        converted_type: "TIMESTAMP_MICROS",
-        logical_type: { type: "TIMESTAMP", isAdjustedToUTC: true, unit: "MICROS" },
-      };
-    case "decimal": {
-      const { precision, scale } = type;
-      const storage: Partial<SchemaElement> = precision <= 18
-        ? { type: precision <= 9 ? "INT32" : "INT64" }
-        : { type: "FIXED_LEN_BYTE_ARRAY", type_length: decimalBytes(precision) };
-      const logical_type = { type: "DECIMAL", precision, scale } as const;
-      return { ...storage, converted_type: "DECIMAL", precision, scale, logical_type };
-    }
-  }
+  if (type.kind !== "decimal") return PARQUET_TYPES[type.kind];
+  const { precision, scale } = type;
+  const storage: Partial<SchemaElement> = precision <= 18
+    ? { type: precision <= 9 ? "INT32" : "INT64" }
+    : { type: "FIXED_LEN_BYTE_ARRAY", type_length: decimalBytes(precision) };
+  const logical_type = { type: "DECIMAL", precision, scale } as const;
+  return { ...storage, converted_type: "DECIMAL", precision, scale, logical_type };
 }
 
 export function parquetSchema(columns: readonly Column[]): SchemaElement[] {

@@ -2,9 +2,10 @@
 import type { ByteString } from "../byte_string.ts";
 import { KeyCodec } from "../codec/sort_keys.ts";
 import type { PartitionSpec } from "../schema/partition_spec.ts";
-import type { Cell, ColumnType, Integer } from "../schema/types.ts";
+import type { Cell, ColumnType, Integer, TypeKind } from "../schema/types.ts";
+import { fixedBytes } from "../schema/values.ts";
 import { type AvroReader, AvroWriter, field, optionalField, record } from "./avro.ts";
-import { decimalBytes, decodeValue, encodeValue, padded } from "./iceberg_types.ts";
+import { decimalBytes, decodeValue, encodeValue, padded, TYPE_NAMES } from "./iceberg_types.ts";
 import { CellSummary } from "./metrics.ts";
 
 export interface LakePartition {
@@ -20,13 +21,7 @@ export function lakePartition(specId: number, types: readonly ColumnType[], cell
 }
 
 const AVRO_TYPES = {
-  boolean: "boolean",
-  int32: "int",
-  int64: "long",
-  float32: "float",
-  float64: "double",
-  string: "string",
-  json: "string",
+  ...TYPE_NAMES,
   bytes: "bytes",
   date: { type: "int", logicalType: "date" },
   timestamp: { type: "long", logicalType: "timestamp-micros", "adjust-to-utc": true },
@@ -45,39 +40,20 @@ export function tupleSchema({ fields }: PartitionSpec): unknown {
   );
 }
 
+/** Avro writes these as varints. The others have the bytes of `encodeValue`. */
+const LONG_KINDS: readonly TypeKind[] = ["int32", "int64", "date", "timestamp"];
+
 function writeCell(out: AvroWriter, type: ColumnType, cell: Cell): unknown {
-  switch (type.kind) {
-    case "boolean":
-    case "float32":
-    case "float64":
-      return out.chars(encodeValue(type, cell));
-    case "decimal":
-      return out.chars(padded(encodeValue(type, cell), decimalBytes(type.precision)));
-    case "string":
-    case "json":
-    case "bytes":
-      return out.binary(encodeValue(type, cell));
-    default:
-      return out.long(cell as Integer);
-  }
+  if (LONG_KINDS.includes(type.kind)) return out.long(cell as Integer);
+  const bytes = encodeValue(type, cell);
+  if (type.kind === "decimal") return out.chars(padded(bytes, decimalBytes(type.precision)));
+  return fixedBytes(type) > 0 ? out.chars(bytes) : out.binary(bytes);
 }
 
 function readCell(reader: AvroReader, type: ColumnType): Cell {
-  switch (type.kind) {
-    case "boolean":
-      return reader.byte() === 1;
-    case "float32":
-    case "float64":
-      return reader[type.kind]();
-    case "decimal":
-      return decodeValue(type, reader.chars(decimalBytes(type.precision)));
-    case "string":
-    case "json":
-    case "bytes":
-      return decodeValue(type, reader.binary());
-    default:
-      return reader.long();
-  }
+  if (LONG_KINDS.includes(type.kind)) return reader.long();
+  const size = type.kind === "decimal" ? decimalBytes(type.precision) : fixedBytes(type);
+  return decodeValue(type, size > 0 ? reader.chars(size) : reader.binary());
 }
 
 export function writeTuple(out: AvroWriter, types: readonly ColumnType[], cells: readonly Cell[]): void {
@@ -111,8 +87,7 @@ export function encodeSummaries(types: readonly ColumnType[], partitions: readon
 }
 
 export function readSummaries(reader: AvroReader): ByteString {
-  const start = reader.at;
   const bound = (): unknown => reader.optional(() => reader.binary());
-  reader.optional(() => reader.array(() => [reader.byte(), reader.optional(() => reader.byte()), bound(), bound()]));
-  return reader.source.substring(start, reader.at);
+  const summary = (): unknown => [reader.byte(), reader.optional(() => reader.byte()), bound(), bound()];
+  return reader.verbatim(() => reader.optional(() => reader.array(summary)));
 }

@@ -32,10 +32,9 @@ export class S3Store implements ObjectStore {
   readonly #region: string;
   /** Empty, or ending in `/`. */
   readonly #prefix: string;
-  readonly #host: Host;
 
   /** `location` is `s3://bucket/prefix`, and `variable` reads the environment. */
-  constructor(location: string, variable: (name: string) => string | undefined, host: Host) {
+  constructor(location: string, variable: (name: string) => string | undefined, private readonly host: Host) {
     const [bucket, ...folders] = location.slice("s3://".length).split("/");
     const parts = folders.filter((part) => part !== "");
     if (!/^[\w.-]+$/.test(bucket) || parts.some((part) => part === "." || part === "..")) {
@@ -53,7 +52,6 @@ export class S3Store implements ObjectStore {
     this.#bucketUrl = bucketUrl(bucket, region, variable("AWS_ENDPOINT_URL_S3") || variable("AWS_ENDPOINT_URL"));
     this.#prefix = parts.map((part) => `${part}/`).join("");
     this.#region = region;
-    this.#host = host;
   }
 
   async get(path: string, range?: ByteRange): Promise<Uint8Array | null> {
@@ -97,7 +95,7 @@ export class S3Store implements ObjectStore {
   /** Every request that we make is safe to repeat. */
   async #send(action: string, path: string, url: string, request: S3Request): Promise<Reply> {
     for (let attempt = 1;; attempt++) {
-      let waitMs = this.#host.random() * 100 * 2 ** attempt;
+      let waitMs = this.host.random() * 100 * 2 ** attempt;
       try {
         const reply = await this.#sendOnce(url, request);
         const isThrottled = reply.status === 429;
@@ -107,14 +105,14 @@ export class S3Store implements ObjectStore {
       } catch (error) {
         if (attempt >= ATTEMPTS_MAX) throw storeUnavailable(action, `${this.url}/${path}`, error);
       }
-      await sleep(this.#host, waitMs);
+      await sleep(this.host, waitMs);
     }
   }
 
   async #sendOnce(url: string, { method, headers, body }: S3Request): Promise<Reply> {
     const deadline = new AbortController();
     const ms = Math.round(REQUEST_MS + (body?.length ?? 0) / UPLOAD_BYTES_PER_MS);
-    const cancel = this.#host.timer(ms, () => deadline.abort(new Error(`no reply within ${ms} ms`)));
+    const cancel = this.host.timer(ms, () => deadline.abort(new Error(`no reply within ${ms} ms`)));
     try {
       const init = { method, headers, body: body as BodyInit | undefined };
       const response = await fetch(await this.#client.sign(url, init), { signal: deadline.signal, redirect: "manual" });

@@ -72,9 +72,9 @@ class Wave<Child> {
   }
 }
 
-function toPage(bytes: Uint8Array): [IndexPage, number] {
-  const page = decodeIndex<Block>(bytes);
-  return [page, indexBytes(page, bytes.length)];
+function toIndex<Child>(bytes: Uint8Array): [Index<Child>, number] {
+  const index = decodeIndex<Child>(bytes);
+  return [index, indexBytes(index, bytes.length)];
 }
 
 function toBlock(bytes: Uint8Array): [Block, number] {
@@ -149,7 +149,7 @@ export class RunReader {
       return false;
     };
     for (let left = wanted.filter(isLeft); left.length > 0; left = left.filter(isLeft)) {
-      if (!pages.empty) await pages.load(blobs, cache, toPage);
+      if (!pages.empty) await pages.load(blobs, cache, toIndex);
       else if (left.length === 1 || blocks.bytes <= WAVE_BYTES_MAX) await this.#loadBlocks(search, blocks);
       else return this.#lookupInParts(search, left, Math.ceil(2 * blocks.bytes / WAVE_BYTES_MAX));
     }
@@ -239,20 +239,19 @@ export class RunReader {
     const fetched = await this.blobs.readExtents(
       cold.map(({ id, root, chunks }) => [id, { first: root, count: chunks - root }]),
     );
-    return roots.map((root, index) => {
-      if (root) return root;
-      const bytes = fetched[cold.indexOf(runs[index])];
-      const loaded = this.cache.named<Root>(runs[index].id)?.value;
-      if (loaded) return loaded;
-      const decoded = decodeIndex<IndexPage>(bytes);
-      return this.cache.hold(decoded, indexBytes(decoded, bytes.length), runs[index].id).value!;
+    return runs.map((run, index) => {
+      // Another read may have loaded it meanwhile.
+      const known = roots[index] ?? this.cache.named<Root>(run.id)?.value;
+      if (known) return known;
+      const [root, bytes] = toIndex<IndexPage>(fetched[cold.indexOf(run)]);
+      return this.cache.hold(root, bytes, run.id).value!;
     });
   }
 
   async #loadPage(run: RunRef, root: Root, pageAt: number): Promise<IndexPage> {
     const wave = new Wave<IndexPage>();
     wave.want(run, root, pageAt);
-    await wave.load(this.blobs, this.cache, toPage);
+    await wave.load(this.blobs, this.cache, toIndex);
     return wave.loaded.get(root.extents[pageAt])!;
   }
 }

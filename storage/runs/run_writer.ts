@@ -5,7 +5,7 @@ import { collectIfWorthwhile } from "../garbage.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
 import { blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { buildBloom } from "./bloom.ts";
-import type { Cache, Slot } from "./cache.ts";
+import type { Cache } from "./cache.ts";
 import type { PairSource } from "./merge.ts";
 import { addChild, emptyIndex, encodeIndex, indexBytes, type IndexPage, type Root, type RunRef } from "./run_index.ts";
 
@@ -77,7 +77,9 @@ export class RunWriter {
   #addBlock(pairs: Pairs, start: number, end: number): void {
     const block = encodeBlock(pairs, start, end, this.#hashes);
     const lastKey = pairs.keys[end - 1];
-    addChild(this.#page, lastKey, this.#add(block), this.#offer(block, blockMemory(block)));
+    const { cache } = this.options;
+    const slot = cache.hasRoom(blockMemory(block)) ? cache.hold(block, blockMemory(block)) : undefined;
+    addChild(this.#page, lastKey, this.#add(block), slot);
     this.#pairs += end - start;
     this.#pageKeyBytes += lastKey.length;
     if (this.#page.extents.length === PAGE_BLOCKS_MAX || this.#pageKeyBytes > PAGE_KEY_BYTES_MAX) this.#endPage();
@@ -99,10 +101,6 @@ export class RunWriter {
     this.#chunks += extent.count;
     this.#bytes += bytes.length;
     return extent;
-  }
-
-  #offer<T>(value: T, bytes: number): Slot<T> | undefined {
-    return this.options.cache.hasRoom(bytes) ? this.options.cache.hold(value, bytes) : undefined;
   }
 }
 
