@@ -54,7 +54,7 @@ export class Room {
 
   /** Like `enter`, if that would not wait. */
   tryEnter(bytes: number): Reservation | undefined {
-    return this.#waiters.size === 0 && this.#fits(bytes) ? this.#take(bytes) : undefined;
+    return this.#waiters.size === 0 && this.#fits(bytes) ? this.take(bytes) : undefined;
   }
 
   /** A task that is larger than the room runs alone. One that holds a reservation must not wait for another. */
@@ -79,7 +79,7 @@ export class Room {
       signal?.addEventListener("abort", abort);
       const admit = (): void => {
         stopWaiting();
-        resolve(this.#take(bytes));
+        resolve(this.take(bytes));
       };
       const waiter: WaitingTask = { bytes, admit };
       this.#waiters.add(waiter);
@@ -87,19 +87,15 @@ export class Room {
     });
   }
 
-  /** A reservation that holds nothing yet, for a task that finds out what it needs as it goes. */
-  emptyReservation(): Reservation {
-    return this.#take(0);
+  /** Does not wait, and may overfill the room. A task that finds out what it needs as it goes can start with 0. */
+  take(bytes: number): Reservation {
+    const reservation = new Reservation(this.#add);
+    reservation.resize(bytes);
+    return reservation;
   }
 
   #fits(bytes: number): boolean {
     return this.#bytes === 0 || this.#bytes + bytes <= this.bytesMax;
-  }
-
-  #take(bytes: number): Reservation {
-    const reservation = new Reservation(this.#add);
-    reservation.resize(bytes);
-    return reservation;
   }
 
   readonly #add = (bytes: number, mustFit: boolean): boolean => {

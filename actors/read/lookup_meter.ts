@@ -49,7 +49,7 @@ export class LookupMeter implements Disposable {
     if (this.#failure) throw this.#failure;
     this.#bytes = bytes;
     if (bytes <= this.#reservedBytes) return;
-    this.#reservation ??= this.context.rooms.lookups.emptyReservation();
+    this.#reservation ??= this.context.rooms.lookups.take(0);
     if (bytes > BODY_BYTES_MAX) this.#failure = tooManyStoredBytes();
     else if (!this.#reservation.resize(bytes, true)) this.#failure = new NoRoom();
     if (this.#failure) throw this.#failure;

@@ -3,7 +3,7 @@ import { FreshetError, invalid, tooLarge } from "../errors.ts";
 import { collectBefore } from "../garbage.ts";
 import { MIB, ROW_BYTES_MAX } from "../limits.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
-import { jsonTextWriter, jsonWriter } from "../schema/values.ts";
+import { jsonWriter } from "../schema/values.ts";
 import { bodyTooLarge, CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, shown, type UnpackLimits } from "./chunks.ts";
 import { matchNames, renamed } from "./names.ts";
 import { BadValue, valueTooLarge } from "./scalars.ts";
@@ -92,12 +92,6 @@ export function memoized(length: number, read: CellAt): CellAt {
     if (index < memo.length && (typeof cell !== "string" || cell.length <= MEMO_CHARS_MAX)) memo[index] = cell;
     return cell;
   };
-}
-
-/** Reads cells as JSON text, for the inside of a list, a struct or a map. */
-export function asJsonText(type: ColumnType, read: CellAt): (row: number) => string {
-  const write = jsonTextWriter(type);
-  return (row) => write(read(row));
 }
 
 /** Adds an item to the inside of a JSON array or object. */

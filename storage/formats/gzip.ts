@@ -1,12 +1,16 @@
 // Gzip, which is told by its first bytes, whatever a header or a file's name says.
 import { createGunzip, gunzipSync } from "node:zlib";
-import { type FreshetError, hasCode, invalid } from "../errors.ts";
+import { type FreshetError, invalid } from "../errors.ts";
 import { KIB } from "../limits.ts";
 
 export const GZIP_BLOCK_BYTES: number = 64 * KIB;
 
 export function isGzip(bytes: Uint8Array): boolean {
   return bytes[0] === 0x1f && bytes[1] === 0x8b;
+}
+
+function damagedGzip(error: unknown): FreshetError {
+  return invalid(`Cannot gunzip the data: it is damaged or cut short (${(error as Error).message}). Send it again.`);
 }
 
 /** Unlike DecompressionStream, node:zlib reads a file of several members, and stops when its reader does. */
@@ -19,14 +23,10 @@ export async function* gunzip(blocks: Iterable<Uint8Array> | AsyncIterable<Uint8
     yield* inflater;
   } catch (error) {
     if (error === packed.errored) throw error;
-    throw invalid(`Cannot gunzip the data: it is damaged or cut short (${(error as Error).message}). Send it again.`);
+    throw damagedGzip(error);
   } finally {
     packed.destroy();
   }
-}
-
-function damagedBody(): FreshetError {
-  return invalid("Cannot read the body: its gzip data is damaged or cut short. Send it again.");
 }
 
 /** The body, gunzipped in one step if it is gzip. Undefined if it unpacks to more than `bytesMax`. */
@@ -36,7 +36,7 @@ export function gunzipBody(sent: Uint8Array, bytesMax: number): Uint8Array | und
     return gunzipSync(sent, { maxOutputLength: bytesMax });
   } catch (error) {
     if (error instanceof RangeError) return undefined;
-    throw damagedBody();
+    throw damagedGzip(error);
   }
 }
 
@@ -50,14 +50,10 @@ export async function gunzipLargeBody(sent: Uint8Array, bytesMax: number): Promi
   // The system gives the pages only as they are filled.
   const bytes = new Uint8Array(bytesMax);
   let length = 0;
-  try {
-    for await (const block of gunzip(blocksOf(sent))) {
-      if (length + block.length > bytesMax) return undefined;
-      bytes.set(block, length);
-      length += block.length;
-    }
-  } catch (error) {
-    throw hasCode(error, "invalid") ? damagedBody() : error;
+  for await (const block of gunzip(blocksOf(sent))) {
+    if (length + block.length > bytesMax) return undefined;
+    bytes.set(block, length);
+    length += block.length;
   }
   return bytes.subarray(0, length);
 }

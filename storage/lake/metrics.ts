@@ -106,7 +106,7 @@ export function readColumnSizes(reader: AvroReader): ByteString {
 export function encodeMetrics(
   columns: readonly Column[],
   summaries: readonly CellSummary[],
-  lengthMax: number,
+  lengthMax = BOUND_LENGTH_MAX,
 ): Metrics {
   const all = columns.map(({ id, type }, index) => {
     return { id, type, summary: summaries[index], bounds: summaries[index].bounds(lengthMax) };

@@ -1,20 +1,13 @@
 // Builds one Parquet file as Iceberg wants it, a column chunk at a time, so that the event loop is never held for long.
 import { crc32 } from "node:zlib";
-import type { ByteString } from "../byte_string.ts";
 import { compress, hasZstd } from "../codec/compression.ts";
 import { concat } from "../codec/concat.ts";
 import { MIB } from "../limits.ts";
 import type { Cell, Column, ColumnType, TypeKind } from "../schema/types.ts";
 import { fixedBytes } from "../schema/values.ts";
 import { decimalBytes } from "./iceberg_types.ts";
-import {
-  BOUND_LENGTH_MAX,
-  CellSummary,
-  encodeColumnSizes,
-  encodeMetrics,
-  MANIFEST_COLUMNS_MAX,
-  type Metrics,
-} from "./metrics.ts";
+import type { LakeFile } from "./manifest.ts";
+import { CellSummary, encodeColumnSizes, encodeMetrics, MANIFEST_COLUMNS_MAX } from "./metrics.ts";
 import { writeChunk, type WrittenChunk } from "./parquet_chunk.ts";
 import { ParquetBuffer, ParquetWriter, type SchemaElement } from "./parquet_writer_lib.ts";
 import { type ColumnChunk, encodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "./row_groups.ts";
@@ -84,12 +77,8 @@ function textLength(cells: ArrayLike<Cell>, rows: number): number {
   return length;
 }
 
-export interface ParquetFile {
+export interface ParquetFile extends Pick<LakeFile, "rows" | "metrics" | "columnSizes" | "groupOffsets"> {
   readonly bytes: Uint8Array;
-  readonly rows: number;
-  readonly metrics: Metrics;
-  readonly columnSizes: ByteString;
-  readonly groupOffsets: readonly number[];
 }
 
 export class ParquetBuilder {
@@ -179,11 +168,11 @@ export class ParquetBuilder {
       total_compressed_size: BigInt(chunks.at(-1)!.end - chunks[0].start),
     });
     const summaries = written.map(({ summary }) => summary);
-    this.#groups.push({ rows, chunks, metrics: encodeMetrics(this.columns, summaries, BOUND_LENGTH_MAX) });
+    this.#groups.push({ rows, chunks, metrics: encodeMetrics(this.columns, summaries) });
   }
 
   /** Ends the file. Longer texts than `boundLengthMax` get shortened bounds in its metrics. */
-  async finish(boundLengthMax: number = BOUND_LENGTH_MAX): Promise<ParquetFile> {
+  async finish(boundLengthMax?: number): Promise<ParquetFile> {
     await this.endGroup();
     this.#writer.num_rows = BigInt(this.rows);
     this.#writer.kvMetadata = [{ key: ROW_GROUPS_KEY, value: encodeRowGroups(this.#groups) }];

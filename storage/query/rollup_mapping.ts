@@ -2,9 +2,9 @@
 import { assert } from "../errors.ts";
 import { Batch, type Vector } from "../schema/batch.ts";
 import { parseWhere } from "../schema/filter.ts";
+import { selector } from "../schema/transforms.ts";
 import { cellReader } from "../schema/values.ts";
 import { cellConverter } from "../schema/widen.ts";
-import { selector } from "../table/rollup_select.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
 
 /**

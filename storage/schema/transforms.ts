@@ -2,7 +2,7 @@
 import { type ByteString, toUtf8 } from "../byte_string.ts";
 import { invalid } from "../errors.ts";
 import { murmur3, murmur3OfLong } from "./murmur3.ts";
-import { addIntegers, floorDivide, floorModulo, integerRange } from "./numbers.ts";
+import { addIntegers, floorDivide, floorModulo, integerRange, multiplyIntegers } from "./numbers.ts";
 import { civilOf, DAY_MICROS, formatDate, HOUR_MICROS, parseDate } from "./time.ts";
 import { type Cell, type Column, type ColumnType, type Integer, ORDERED_KINDS, typeName } from "./types.ts";
 import { show, showAll } from "./untrusted.ts";
@@ -216,4 +216,21 @@ export function partitionValueReader(transform: Transform, sourceType: ColumnTyp
     if (units !== undefined) return units;
     throw invalid(`${show(value)} is not a valid ${transform.kind}. Write it like "${unit.example}".`);
   };
+}
+
+/** What a transform gives in a rollup's `select`: an hour is a timestamp, and a month or a year is its partition string. */
+export function selector(transform: Transform, sourceType: ColumnType): { type: ColumnType; apply(cell: Cell): Cell } {
+  if (transform.kind === "identity") return { type: sourceType, apply: (cell) => cell };
+  const apply = transformer(transform, sourceType);
+  if (transform.kind === "hour") {
+    return {
+      type: { kind: "timestamp" },
+      apply: (cell) => cell === null ? null : multiplyIntegers(apply(cell) as number, HOUR_MICROS),
+    };
+  }
+  if (transform.kind !== "year" && transform.kind !== "month") {
+    return { type: resultType(transform, sourceType), apply };
+  }
+  const write = partitionValueWriter(transform, sourceType);
+  return { type: { kind: "string" }, apply: (cell) => write(apply(cell)) as Cell };
 }

@@ -2,16 +2,8 @@
 import { invalid } from "../errors.ts";
 import type { RollupDefinition } from "../schema/definition_types.ts";
 import { parseWhere, whereAsJson } from "../schema/filter.ts";
-import { multiplyIntegers } from "../schema/numbers.ts";
-import { HOUR_MICROS } from "../schema/time.ts";
-import {
-  parseExpression,
-  partitionValueWriter,
-  resultType,
-  type Transform,
-  transformer,
-} from "../schema/transforms.ts";
-import { type Cell, type Column, type ColumnType, typeName } from "../schema/types.ts";
+import { parseExpression, selector } from "../schema/transforms.ts";
+import { type Column, typeName } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
 import { cellReader } from "../schema/values.ts";
 import { widens } from "../schema/widen.ts";
@@ -23,23 +15,6 @@ const FIELD = "rollup.select";
 export interface RollupSource {
   readonly id: string;
   readonly columns: readonly Column[];
-}
-
-/** What a transform gives in a `select`: an hour is a timestamp, and a month or a year is its partition string. */
-export function selector(transform: Transform, sourceType: ColumnType): { type: ColumnType; apply(cell: Cell): Cell } {
-  if (transform.kind === "identity") return { type: sourceType, apply: (cell) => cell };
-  const apply = transformer(transform, sourceType);
-  if (transform.kind === "hour") {
-    return {
-      type: { kind: "timestamp" },
-      apply: (cell) => cell === null ? null : multiplyIntegers(apply(cell) as number, HOUR_MICROS),
-    };
-  }
-  if (transform.kind !== "year" && transform.kind !== "month") {
-    return { type: resultType(transform, sourceType), apply };
-  }
-  const write = partitionValueWriter(transform, sourceType);
-  return { type: { kind: "string" }, apply: (cell) => write(apply(cell)) as Cell };
 }
 
 function selectionOf(target: Column, expression: string | number, sourceColumns: readonly Column[]): Selection {

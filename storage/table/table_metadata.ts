@@ -18,10 +18,8 @@ interface VersionGroup {
 
 /** `data` is what is stored, with the settings that are read as they are. The other fields are worked out from it. */
 export class TableMetadata implements RowRules {
-  readonly #schemas: ReadonlyMap<number, Schema>;
   /** By id, with gaps where specs were removed. */
   readonly #specs: (PartitionSpec | undefined)[] = [];
-  readonly #removedSpecs: ReadonlyMap<number, PartitionSpec>;
   readonly #indexesById: ReadonlyMap<number, number>;
   readonly #indexesByName: ReadonlyMap<string, number>;
 
@@ -57,13 +55,11 @@ export class TableMetadata implements RowRules {
     this.name = data.name;
     this.schema = data.schemas[data.schemas.length - 1];
     this.columns = this.schema.columns;
-    this.#schemas = new Map(data.schemas.map((schema) => [schema.id, schema]));
     this.#indexesById = new Map(this.columns.map(({ id }, index) => [id, index]));
     this.#indexesByName = new Map(this.columns.map(({ name }, index) => [name, index]));
 
     this.specs = data.specs;
     for (const spec of data.specs) this.#specs[spec.specId] = spec;
-    this.#removedSpecs = new Map(data.removedSpecs.map((spec) => [spec.specId, spec]));
     const defaultSpec = this.#specs[data.defaultSpecId];
     assert(defaultSpec !== undefined, "a table has no default partition spec");
     this.defaultSpec = defaultSpec;
@@ -140,7 +136,7 @@ export class TableMetadata implements RowRules {
   }
 
   schemaById(schemaId: number): Schema | undefined {
-    return this.#schemas.get(schemaId);
+    return this.data.schemas.findLast(({ id }) => id === schemaId);
   }
 
   /** Undefined for a removed spec, too. */
@@ -150,7 +146,7 @@ export class TableMetadata implements RowRules {
 
   /** For naming the partitions of old changes: also finds a removed spec, whose source columns may be gone. */
   specEverById(specId: number): PartitionSpec | undefined {
-    return this.#specs[specId] ?? this.#removedSpecs.get(specId);
+    return this.#specs[specId] ?? this.data.removedSpecs.find((spec) => spec.specId === specId);
   }
 
   /** Works for removed specs too. Names follow a renamed column. */

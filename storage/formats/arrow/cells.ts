@@ -1,7 +1,8 @@
 // Cells from Arrow's buffers. Arrow's own `get()` is slow, and loses microseconds and negative decimals.
 import { DAY_MS } from "../../schema/time.ts";
 import type { ColumnType } from "../../schema/types.ts";
-import { appendItem, asJsonText, type CellAt, mapMember, memoized, type SourceField } from "../columnar.ts";
+import { jsonTextWriter } from "../../schema/values.ts";
+import { appendItem, type CellAt, mapMember, memoized, type SourceField } from "../columnar.ts";
 import { viewOf } from "../input.ts";
 import { longAt } from "./flatbuffer.ts";
 import type { ArrowField, TypeParameters } from "./schema.ts";
@@ -90,7 +91,9 @@ function spans({ type, parameters }: ArrowField, { buffers }: ArrowArray): (row:
 }
 
 function jsonTexts(field: ArrowField, array: ArrowArray): (row: number) => string {
-  return asJsonText(decoderOf(field)!.type, cellsOf(field, array));
+  const write = jsonTextWriter(decoderOf(field)!.type);
+  const read = cellsOf(field, array);
+  return (row) => write(read(row));
 }
 
 function mapMembers({ children }: ArrowField, entries: ArrowArray): (row: number) => string {
