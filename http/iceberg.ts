@@ -1,6 +1,6 @@
 // A read-only Iceberg REST catalog. It names each lake table's newest metadata; clients read the files themselves.
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
-import { lakeProgress } from "../actors/lake/port.ts";
+import { lakeProgress } from "../actors/lake/progress.ts";
 import { type ErrorCode, hasCode } from "../storage/errors.ts";
 import { checkTableName } from "../storage/schema/definition.ts";
 import { type Grant, may } from "./access.ts";

@@ -9,7 +9,7 @@ import { readFeed } from "../feed/feed.ts";
 import { type Unread, unread } from "../feed/lag.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
 import { seekTime } from "../feed/start.ts";
-import { lakeProgress, publishedVersion } from "../lake/port.ts";
+import { lakeProgress, publishedVersion } from "../lake/progress.ts";
 import { lakeWarnings } from "../lake/warnings.ts";
 import { type LivePartition, livePartitions } from "../layout/rescale.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";

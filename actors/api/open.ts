@@ -9,7 +9,7 @@ import type { ObjectStore } from "../../storage/lake/object_store.ts";
 import { MIB } from "../../storage/limits.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import { defaultTuning, MEMORY_BYTES_DEFAULT, newContext, type Tuning } from "../context.ts";
-import type { Lake } from "../lake/port.ts";
+import type { Lake } from "../lake/mod.ts";
 import { EmbeddedDatabase } from "./database.ts";
 import { Engine } from "./engine.ts";
 import type { Database } from "./types.ts";

@@ -84,8 +84,12 @@ export class PlanWriter {
       this.#ended = "an earlier write failed";
       this.#stage ??= new Stage(call.state.blobs);
       for (const { rows, ...place } of routed) {
-        const draft = this.#drafts.get(`${place.partition}.${place.bucket}`) ?? await this.#open(call.state, place);
-        await this.#mergeInPieces(draft, { call, rows });
+        const name = `${place.partition}.${place.bucket}`;
+        if (!this.#drafts.has(name)) {
+          const tree = new PrivateTree(this.table.context, call.state.blobs, await this.#storedRows(call.state, place));
+          this.#drafts.set(name, new PrivateBucket(place, tree));
+        }
+        await this.#mergeInPieces(this.#drafts.get(name)!, { call, rows });
       }
       this.#rows += call.rows.length;
       this.#ended = undefined;
@@ -112,13 +116,6 @@ export class PlanWriter {
     if (this.#ended) {
       throw invalid(`Cannot use this bulk writer: ${this.#ended}. Make a new one, and send all its rows.`);
     }
-  }
-
-  async #open(state: TableState, place: PrivateBucket["place"]): Promise<PrivateBucket> {
-    const tree = new PrivateTree(this.table.context, state.blobs, await this.#storedRows(state, place));
-    const draft = new PrivateBucket(place, tree);
-    this.#drafts.set(`${place.partition}.${place.bucket}`, draft);
-    return draft;
   }
 
   /** How to look up the rows that a private bucket merges into. They must be as they were when the plan was made. */

@@ -15,7 +15,7 @@ import {
   type TableShape,
 } from "../../storage/lake/table_json.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
-import { publishedVersion } from "./port.ts";
+import { publishedVersion } from "./progress.ts";
 import type { LakeRecord } from "./record.ts";
 import { type LakeHead, readTableJson, type Site } from "./site.ts";
 

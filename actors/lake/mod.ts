@@ -11,13 +11,13 @@ import { readPartitions } from "../metadata/partitions.ts";
 import type { ColdRequest } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
 import { type ColdRows, readCold } from "./cold_reads.ts";
-import { type Lake, publishedVersion } from "./port.ts";
+import { publishedVersion } from "./progress.ts";
 import { readRecord } from "./record.ts";
 import { readTableJson, Site } from "./site.ts";
 import { ChangeSource, GivesWay } from "./source.ts";
 import { tierTable } from "./tiering.ts";
 
-class IcebergLake implements Lake {
+export class Lake {
   readonly #pause: Pause;
 
   constructor(private readonly objects: ObjectStore, host: Host) {
@@ -25,6 +25,7 @@ class IcebergLake implements Lake {
     this.#pause = () => pacer.pause();
   }
 
+  /** Returns whether the lake has caught up with the table. */
   async tier(table: OpenTable, budget: Budget): Promise<boolean> {
     try {
       return await tierTable(this.#site(table), new ChangeSource(table, budget));
@@ -44,6 +45,7 @@ class IcebergLake implements Lake {
     }
   }
 
+  /** The newest Iceberg metadata file, and where it is. Undefined until the table is tiered. */
   async metadata(table: OpenTable): Promise<{ location: string; json: unknown } | undefined> {
     const state = await table.actor.refresh();
     for (let missing: string | undefined;;) {
@@ -69,5 +71,5 @@ class IcebergLake implements Lake {
 
 /** It does no I/O. */
 export function openLake({ host }: { readonly host: Host }, location: string | ObjectStore): Lake {
-  return new IcebergLake(typeof location === "string" ? openStore(location, host) : location, host);
+  return new Lake(typeof location === "string" ? openStore(location, host) : location, host);
 }

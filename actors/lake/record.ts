@@ -5,7 +5,7 @@ import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import type { LakeProgress } from "./port.ts";
+import type { LakeProgress } from "./progress.ts";
 
 /** A committed state of the table's folder. */
 export interface Version {

@@ -9,7 +9,7 @@ import type { TableJson } from "../../storage/lake/table_json.ts";
 import type { Context } from "../context.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { firstFolder } from "./port.ts";
+import { firstFolder } from "./progress.ts";
 import { publish } from "./publish.ts";
 import { commitRecord, type LakeRecord, readRecord, type RecordReading } from "./record.ts";
 

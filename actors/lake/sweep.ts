@@ -7,7 +7,7 @@ import { inParallel } from "../../storage/lake/object_store.ts";
 import { runFileNames } from "../../storage/lake/run_files.ts";
 import { withoutSnapshotsBefore } from "../../storage/lake/table_json.ts";
 import type { Budget } from "../budget.ts";
-import { publishedVersion } from "./port.ts";
+import { publishedVersion } from "./progress.ts";
 import { type LakeRecord, versionIn } from "./record.ts";
 import { type LakeHead, readTableJson, type Site } from "./site.ts";
 

@@ -6,7 +6,7 @@ import type { Budget } from "../budget.ts";
 import { commitsAfter, feedSlices } from "../feed/commits.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";
 import { applyTrimming } from "../feed/trimming.ts";
-import { lakeProgress, safeCursor } from "../lake/port.ts";
+import { lakeProgress, safeCursor } from "../lake/progress.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";

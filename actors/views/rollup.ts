@@ -14,7 +14,7 @@ import { changesIn, type FeedPage } from "../feed/page.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
 import { applyTrimming } from "../feed/trimming.ts";
 import { isOversize, isPartlyOversize, type PieceWriter, stepBatch, writeSome } from "../jobs/pieces.ts";
-import type { Lake } from "../lake/port.ts";
+import type { Lake } from "../lake/mod.ts";
 import { readBounds } from "../metadata/bounds.ts";
 import { ROLLUP_JOB } from "../metadata/job_records.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";

@@ -1,17 +1,6 @@
-// What the engine asks of the lake, which is loaded only when a table has one.
+// How far a table's lake has come. Retention and `describe` ask this without loading the lake's code.
 import { recordOf } from "../../storage/kv/records.ts";
-import type { Budget } from "../budget.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import type { ColdReader, ColdRequest } from "../read/scan.ts";
-import type { OpenTable } from "../router/router.ts";
-
-export interface Lake {
-  /** Returns whether the lake has caught up with the table. */
-  tier(table: OpenTable, budget: Budget): Promise<boolean>;
-  coldRows(table: OpenTable, request: ColdRequest): ReturnType<ColdReader>;
-  /** The newest Iceberg metadata file, and where it is. Undefined until the table is tiered. */
-  metadata(table: OpenTable): Promise<{ location: string; json: unknown } | undefined>;
-}
 
 /** A version of the lake, as `describe` shows it. */
 export interface LakeVersion {
