@@ -8,10 +8,13 @@ export class Mailbox {
   #waiting: (() => void)[] = [];
   #next = 0;
 
-  /** A turn that throws fails only its own caller. It must not wait on another turn of this mailbox. */
-  async run<T>(turn: () => T | Promise<T>): Promise<T> {
+  /**
+   * A turn that throws fails only its own caller. It must not wait on another turn of this mailbox. If too many wait it
+   * is refused, unless it `isOwed`: it finishes a write that may have been stored.
+   */
+  async run<T>(turn: () => T | Promise<T>, isOwed = false): Promise<T> {
     if (this.#busy) {
-      if (this.#waiting.length - this.#next >= WAITING_TURNS_MAX) {
+      if (!isOwed && this.#waiting.length - this.#next >= WAITING_TURNS_MAX) {
         throw new FreshetError("overloaded", "Cannot take the call: too many are waiting. Try again shortly.");
       }
       await new Promise<void>((wake) => this.#waiting.push(wake));
@@ -24,9 +27,9 @@ export class Mailbox {
     }
   }
 
-  /** A turn that does not await. If no other is under way, it has been taken when this returns. */
+  /** A turn that does not await, and is never refused. If no other is under way, it has been taken when this returns. */
   step<T>(turn: () => T): T | Promise<T> {
-    return this.#busy ? this.run(turn) : turn();
+    return this.#busy ? this.run(turn, true) : turn();
   }
 
   /** A step that nobody waits for. It must be safe to lose. */

@@ -83,7 +83,12 @@ export class Accumulator {
         await new Promise<void>(next);
       } else {
         const batch = this.#takeBatch(next);
-        this.#reply(batch, await this.writer.write(next.table, batch));
+        try {
+          this.#reply(batch, await this.writer.write(next.table, batch));
+        } catch (error) {
+          // Only a bug gets here. It must not stop the turns behind it.
+          this.#reply(batch, batch.map(() => ({ kind: "failed", error })));
+        }
       }
       if (this.#queue.length === 0) await this.writer.leaveLine();
     }

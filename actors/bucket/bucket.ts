@@ -47,7 +47,7 @@ export interface BucketMessages {
 
   /** Flushes the buffers to runs. Unless it is `urgent`, it may leave that to another instance and return false. */
   flush(urgent: boolean, head?: Entry): Promise<boolean>;
-  /** Merges runs and repacks entries while that is due. Returns false if the budget ran out first. */
+  /** Merges runs and repacks entries while that is due. Returns false if some is left. */
   compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean>;
   /** Moves the start of the log. */
   trim(head: Entry, logStart: LogStart): Promise<void>;

@@ -1,9 +1,12 @@
 // A bucket's slow work: flushing its buffers to runs, merging runs, repacking tiny entries and trimming its log.
 //
-// Each step takes a view, works outside every mailbox and stages what it makes. One turn of the WAL shard then publishes
-// that, in a commit with the next manifest, and one turn of the tablet adopts it. So a step is safe to kill, since the
+// Each step takes a view, works outside every mailbox and stages what it makes. The WAL shard then publishes that,
+// in a commit with the next manifest, and one turn of the tablet adopts it. So a step is safe to kill, since the
 // sweeper removes what was only staged; and safe to race, since its edit declines a manifest that it no longer fits.
 // To save work, a bucket does one flush at a time, and one merge or repacking.
+//
+// A background flush or a repacking whose epoch is taken gives up. Other finished work claims again and is kept. A merge
+// may outlast the time between another instance's flushes, and would never land; and an urgent flush has a waiting caller.
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { Missing, Stage } from "../../storage/kv/blobs.ts";
@@ -35,12 +38,15 @@ import {
   TREE_NAMES,
   type TreeName,
 } from "../wal/manifest.ts";
-import type { WalShard } from "../wal/wal_shard.ts";
+import type { PublishOutcome, WalShard } from "../wal/wal_shard.ts";
 import { planRepacking, type Repacking, repackStart } from "./repack.ts";
 
 const CHUNKS_AHEAD = 32;
 /** With this many runs, a writer that has to wait for a flush waits for a merge too. */
 const RUNS_OVERDUE = 32;
+
+/** What came of looking for one piece of work. It is `left` if another instance holds the epoch. */
+type StepOutcome = "worked" | "idle" | "left";
 
 export class BucketUpkeep {
   readonly #flushes = new Mailbox();
@@ -62,7 +68,7 @@ export class BucketUpkeep {
         const claimed = await this.wal.claim(urgent, isDue);
         if (!claimed) break;
         await this.tablet.adopt(claimed);
-        await this.#flushUnder(claimed);
+        await this.#flushUnder(claimed, urgent);
       }
       await this.tablet.adopt(this.wal.manifest);
       return !isDue(this.wal.manifest);
@@ -76,32 +82,33 @@ export class BucketUpkeep {
     await this.#merges.run(async () => this.#mergeOnce(table, await table.state(), false));
   }
 
-  /** Merges and repacks while either is due. Returns false if the budget ran out first. */
+  /** Merges and repacks while either is due. Returns false if the budget ran out, or another instance has the epoch. */
   compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean> {
     return this.#merges.run(async () => {
-      while (await this.#mergeOnce(table, state, thorough) || await this.#repackOnce(thorough)) {
-        if (budget.spent) return false;
+      for (;;) {
+        const merged = await this.#mergeOnce(table, state, thorough);
+        const outcome = merged === "idle" ? await this.#repackOnce(thorough) : merged;
+        if (outcome !== "worked" || budget.spent) return outcome === "idle";
       }
-      return true;
     });
   }
 
   async trim(logStart: LogStart): Promise<void> {
     if (this.wal.manifest.flushed < logStart.position) await this.flush(true);
-    await this.#insist((newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
+    await this.#change((newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
   }
 
   async dropRows({ position, offset, bytes }: Head): Promise<void> {
     await this.flush(true);
     if (!this.address.keyed) return this.trim({ position, offset, bytes });
-    await this.#insist(({ rows }) => rows.length > 0 ? { rows: [] } : undefined);
+    await this.#change(({ rows }) => rows.length > 0 ? { rows: [] } : undefined);
   }
 
   /** Drops the marks that have expired, and notes when the others will have. Returns false if it lost a race. */
   expireMarks(table: TableActor, state: TableState): Promise<boolean> {
     const { context, address, wal } = this;
     return this.#merges.run(async () => {
-      const inputs = wal.manifest.marks;
+      const inputs = (await wal.known()).manifest.marks;
       if (inputs.length === 0) return true;
       const lasts = (await TREE_KINDS.marks.survivors(table, state, true))!;
       if (!await this.#keepsAll(inputs, lasts)) {
@@ -118,8 +125,7 @@ export class BucketUpkeep {
   async publishStaged(base: Head, head: Head, { stage, byTree }: StagedRuns): Promise<void> {
     const fits = (newest: Manifest): boolean => newest.flushed === base.position;
     try {
-      const claimed = await this.wal.claim(true, fits);
-      if (claimed) await this.#publishFlush(claimed, fits, head, stage, byTree);
+      await this.#publishFlush(fits, head, stage, byTree);
     } catch (error) {
       // The write has landed all the same. The tablet will replay the entries, and the runs will be swept.
       if (hasCode(error, "internal") || !(error instanceof FreshetError)) throw error;
@@ -127,9 +133,10 @@ export class BucketUpkeep {
     }
   }
 
-  async #flushUnder(claimed: Manifest): Promise<void> {
+  async #flushUnder(claimed: Manifest, urgent: boolean): Promise<void> {
     const { tablet, context: { tuning: { blockBytes }, cache } } = this;
-    const end = { position: tablet.position, time: this.wal.head.time };
+    const { time } = (await this.wal.known()).head;
+    const end = { position: tablet.position, time };
     const buffers = TREE_NAMES.map((tree) => ({ tree, pairs: tablet.snapshot(tree).buffered[0] }));
     const stage = new Stage(this.address.blobs);
     const runs: { [tree in TreeName]?: RunRef[] } = {};
@@ -137,34 +144,35 @@ export class BucketUpkeep {
       const run = await writeRun(stage, pairs, { blockBytes, cache });
       if (run) runs[tree] = [run];
     }
-    await this.#publishFlush(claimed, ({ flushed }) => flushed < end.position, end, stage, runs);
+    await this.#publishFlush(({ flushed }) => flushed < end.position, end, stage, runs, urgent ? undefined : claimed);
   }
 
+  /** With `onlyUnder`, it gives up if that claim is fenced. */
   async #publishFlush(
-    claimed: Manifest,
     fits: (newest: Manifest) => boolean,
     end: Pick<Head, "position" | "time">,
     stage: Stage,
     runs: NewRuns,
+    onlyUnder?: Manifest,
   ): Promise<void> {
     const sets = runs.marks?.length ? [markExpiry(this.context, this.address, end.time)] : [];
     const edit: ManifestEdit = (newest) => fits(newest) ? flushedTo(newest, end.position, runs) : undefined;
-    const outcome = await this.wal.publish(claimed, edit, together(await stage.publishing(), { sets }));
+    const also = together(await stage.publishing(), { sets });
+    const outcome = await (onlyUnder ? this.wal.publish(onlyUnder, edit, also) : this.#insist(edit, also));
     if (outcome === "published") this.context.counters.flushes++;
   }
 
-  /** Does one merge, if any is due, and returns whether one was. */
-  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean): Promise<boolean> {
-    const { manifest, head } = this.wal;
+  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean): Promise<StepOutcome> {
+    const { manifest, head } = await this.wal.known();
     for (const tree of TREE_NAMES) {
       const kind = TREE_KINDS[tree];
       const inputs = runsToMerge(manifest[tree], thorough, kind.livePairs(state, head));
       if (inputs.length === 0) continue;
-      if (!thorough && !await this.wal.claim(false, () => true)) return false;
+      if (!thorough && !await this.wal.claim(false, () => true)) return "left";
       await this.#merge(tree, inputs, await kind.survivors(table, state, inputs.at(-1) === manifest[tree].at(-1)));
-      return true;
+      return "worked";
     }
-    return false;
+    return "idle";
   }
 
   /** Returns whether it published one run in place of `inputs`. Another instance may have replaced them first. */
@@ -184,9 +192,7 @@ export class BucketUpkeep {
       if (at < 0 || inputs.some(({ id }, index) => newest[tree][at + index]?.id !== id)) return undefined;
       return { [tree]: newest[tree].toSpliced(at, inputs.length, ...output ? [output] : []) };
     };
-    // The one kind of work that takes a lost epoch back. A merge may last longer than the time between two flushes of
-    // another instance, and if it gave way to each of those, the runs would pile up for ever.
-    const published = await this.#insist(edit, await stage.publishing());
+    const published = await this.#change(edit, await stage.publishing());
     if (published) counters.compactions++;
     return published;
   }
@@ -209,37 +215,42 @@ export class BucketUpkeep {
     return mergeSorted(runs.map((run) => reader.scan(run, EVERY_KEY, CHUNKS_AHEAD)));
   }
 
-  /** Repacks one stretch of flushed entries, and returns whether there may be more. */
-  async #repackOnce(urgent: boolean): Promise<boolean> {
+  /** Repacks one stretch of flushed entries. */
+  async #repackOnce(urgent: boolean): Promise<StepOutcome> {
     const { wal } = this;
-    const { manifest } = wal;
+    const { manifest, head } = await wal.known();
     let repacking: Repacking | undefined;
     try {
-      repacking = await planRepacking(this.address, manifest, wal.head);
+      repacking = await planRepacking(this.address, manifest, head);
     } catch (error) {
       // The entries may have been trimmed and swept meanwhile.
       if (error instanceof Missing && (await wal.newestManifest()).logStart.position > repackStart(manifest)) {
-        return true;
+        return "worked";
       }
       throw error;
     }
-    if (!repacking) return false;
+    if (!repacking) return "idle";
     const { edit, commit } = repacking;
     const claimed = await wal.claim(urgent, (newest) => edit(newest) !== undefined);
-    if (!claimed) return edit(wal.manifest) === undefined;
+    if (!claimed) return edit(wal.manifest) ? "left" : "worked";
     const outcome = await wal.publish(claimed, edit, commit);
     await this.tablet.adopt(wal.manifest);
-    return commit !== undefined || outcome === "fenced";
+    return commit || outcome === "fenced" ? "worked" : "idle";
   }
 
-  /** Publishes an edit for as long as it applies, and returns whether it did. If fenced, it waits its turn to claim. */
-  async #insist(edit: ManifestEdit, also?: Commit): Promise<boolean> {
-    let outcome = "fenced";
-    while (outcome === "fenced") {
-      const claimed = await this.wal.claim(true, (newest) => edit(newest) !== undefined);
-      outcome = claimed ? await this.wal.publish(claimed, edit, also) : "declined";
-    }
+  /** Has an edit published and adopted, and returns whether it was. */
+  async #change(edit: ManifestEdit, also?: Commit): Promise<boolean> {
+    const outcome = await this.#insist(edit, also);
     await this.tablet.adopt(this.wal.manifest);
     return outcome === "published";
+  }
+
+  /** Publishes an edit for as long as it applies. If it is fenced, `claim` gives way for a moment. */
+  async #insist(edit: ManifestEdit, also?: Commit): Promise<PublishOutcome> {
+    for (;;) {
+      const claimed = await this.wal.claim(true, (newest) => edit(newest) !== undefined);
+      const outcome = claimed ? await this.wal.publish(claimed, edit, also) : "declined";
+      if (outcome !== "fenced") return outcome;
+    }
   }
 }

@@ -136,7 +136,7 @@ export class WritePipeline implements BatchWriter {
       counters.commitMs += Math.max(0, host.now() - pending.preparedAt);
       const effect = { position: head.position, rows: decision.puts, marks: decision.append!.marks };
       if (decision.runs) await this.upkeep.publishStaged(base, head, decision.runs);
-      else await this.tablet.apply(base.position, effect);
+      else this.tablet.apply(base.position, effect);
       this.onCommitted();
       return answers;
     } catch (error) {

@@ -14,7 +14,7 @@ import type { Context } from "../context.ts";
 import { bucketCount, bucketTotal, listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
 import { ifTableExists, type TableActor } from "./table_actor.ts";
-import { type Current, currentOf, currentPut, type TableState } from "./table_state.ts";
+import { type Current, currentPut, decodeCurrent, type TableState } from "./table_state.ts";
 
 /** A key space that no table owns. The sweeper empties it once the grace period after `time` is over. */
 export interface Orphan {
@@ -31,7 +31,7 @@ export function abandonRestore(orphan: Check, time: number): Commit {
 
 /** A stale instance may stage data in a space that was swept long ago. If `current` shows so, it is swept again. */
 export async function reopenOrphan({ store, keys: { space } }: Blobs, current: Entry): Promise<void> {
-  if (currentOf(current)?.space === space) return;
+  if (decodeCurrent(current)?.space === space) return;
   await store.commit({ sets: [[keys.orphan(space), encodeRecord({ time: store.host.now() } satisfies Orphan)]] });
 }
 

@@ -41,11 +41,16 @@ export function currentPut(current: Current, metadata: TableMetadata): Put {
   return [keys.table(metadata.name), features ? frame.with(0, FormatVersion.gated) : frame];
 }
 
-/** The only way to read one. Undefined if there is no such table. */
-export function currentOf({ key, value }: Entry): Current | undefined {
+/** Undefined if there is no such table. It does not check the gate, so take nothing from it but the key space. */
+export function decodeCurrent({ value }: Entry): Current | undefined {
   if (value === null) return undefined;
-  const current = decodeRecord<Current>(value[0] === FormatVersion.gated ? value.with(0, FormatVersion.plain) : value);
-  checkFeatures("use", key.at(-1) as string, current.features);
+  return decodeRecord(value[0] === FormatVersion.gated ? value.with(0, FormatVersion.plain) : value);
+}
+
+/** The record in a reading of its key, unless the gate refuses it. */
+export function currentOf(entry: Entry): Current | undefined {
+  const current = decodeCurrent(entry);
+  checkFeatures("use", entry.key.at(-1) as string, current?.features);
   return current;
 }
 

@@ -54,7 +54,7 @@ export class LargeShare {
     this.#tree = new PrivateTree(context, share.call.state.blobs, (keys) => trees.rows.lookup(keys));
   }
 
-  /** Call it once, in a turn of the tablet. */
+  /** Call it once. */
   async decide(): Promise<Decision> {
     const { call } = this.share;
     const [seen] = call.mark ? await this.trees.marks.lookup([call.mark.key]) : [];

@@ -3,7 +3,7 @@
 // They are trees: each a buffer in memory over the sorted runs that a manifest names. The tablet holds nothing that is
 // not committed. It moves on only by applying log entries in order, or by adopting a manifest whose runs hold them, and
 // each of those happens at once, with no await in it. So a reader needs no turn: what it finds is the bucket as of
-// `position`.
+// `position`. Nor does deciding: if the tablet moves on meanwhile, so has the head, and the decision's commit is refused.
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
@@ -29,8 +29,8 @@ export interface TabletMessages {
   catchUp(head: CheckedHead, prefetched?: Prefetched): Promise<void> | undefined;
   /** What a batch of shares would do, if it were committed at `time`. */
   decide(shares: readonly Share[], time: number): Promise<Decision>;
-  /** Applies what this instance has just committed after position `from`. */
-  apply(from: number, effect: Effect): void | Promise<void>;
+  /** Applies what this instance has committed after position `from`. Nobody waits: `catchUp` would replay it too. */
+  apply(from: number, effect: Effect): void;
   /** Takes a newer manifest's runs in place of what they hold. Given a promise, it does nothing else meanwhile. */
   adopt(manifest: Manifest | Promise<Manifest>): Promise<void>;
   /** The values of `keys`, as of `head` or later. */
@@ -95,26 +95,24 @@ export class Tablet implements TabletMessages {
     return this.#mailbox.run(() => this.#has(head) ? undefined : this.#replay(head, prefetched));
   }
 
-  decide(shares: readonly Share[], time: number): Promise<Decision> {
-    return this.#mailbox.run(async () => {
-      for (;;) {
-        try {
-          if (isPacked(shares[0])) return await new LargeShare(this.context, this.#trees, shares[0], time).decide();
-          return await decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes);
-        } catch (error) {
-          this.#adopt(await this.#manifestWithout(error));
-        }
+  async decide(shares: readonly Share[], time: number): Promise<Decision> {
+    for (;;) {
+      try {
+        if (isPacked(shares[0])) return await new LargeShare(this.context, this.#trees, shares[0], time).decide();
+        return await decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes);
+      } catch (error) {
+        await this.adopt(await this.#manifestWithout(error));
       }
-    });
+    }
   }
 
-  apply(from: number, effect: Effect): void | Promise<void> {
-    return this.#mailbox.step(() => this.#apply(from, [effect]));
+  apply(from: number, effect: Effect): void {
+    this.#mailbox.tell(() => this.#apply(from, [effect]));
   }
 
   async adopt(manifest: Manifest | Promise<Manifest>): Promise<void> {
     if (!(manifest instanceof Promise) && !this.#isNewer(manifest)) return;
-    await this.#mailbox.run(async () => this.#adopt(await manifest));
+    await this.#mailbox.run(async () => this.#adopt(await manifest), true);
   }
 
   async lookup(

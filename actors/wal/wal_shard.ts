@@ -6,7 +6,8 @@
 //
 // Upkeep on a shard is done by whichever instance holds the manifest's epoch. That only saves work: every edit says for
 // itself whether it still applies to the newest manifest. An instance whose epoch has been taken publishes nothing, and
-// does not claim again until the new holder has published once or gone quiet. So two cannot keep undoing each other.
+// gives the new holder a moment to publish before it claims again. So two cannot keep undoing each other. The chain of
+// manifests is read and extended outside the mailbox, where appends do not wait for it, and a turn notes the result.
 import { assert } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Missing, type Stage } from "../../storage/kv/blobs.ts";
@@ -31,6 +32,8 @@ export interface WalShardMessages {
   observeHead(entry: Entry): CheckedHead;
   /** Finds the newest manifest, likewise. Pass `hadHead` if the shard is known to have had a head. */
   newestManifest(hadHead?: boolean): Promise<Manifest>;
+  /** The newest head and manifest, once it has taken note of all that it has been shown. */
+  known(): KnownState | Promise<KnownState>;
   /** For a shard that was found to have no head: it must have nothing else either, or its head has been lost. */
   checkEmpty(): Promise<void>;
   /** Reads, in one wave, all that a writer needs to know. With `from`, that includes the entries from there on. */
@@ -49,7 +52,12 @@ export interface WalShardMessages {
    */
   claim(urgent: boolean, wanted: (newest: Manifest) => boolean): Promise<Manifest | undefined>;
   /** Publishes an edit, in one commit with `also`. It is declined if the edit declines, or a check of `also` fails. */
-  publish(claimed: Manifest, edit: ManifestEdit, also?: Commit): Promise<"published" | "fenced" | "declined">;
+  publish(claimed: Manifest, edit: ManifestEdit, also?: Commit): Promise<PublishOutcome>;
+}
+
+export interface KnownState {
+  readonly head: CheckedHead;
+  readonly manifest: Manifest;
 }
 
 /** The shard and its table as of one moment. */
@@ -76,8 +84,11 @@ export type AppendOutcome =
   | { readonly kind: "landed"; readonly status?: ShardStatus }
   | { readonly kind: "lost"; readonly status: ShardStatus };
 
+export type PublishOutcome = "published" | "fenced" | "declined";
+
 const ENTRIES_PREFETCHED = 32;
-const CLAIM_POLL_MS_MAX = 100;
+/** How long urgent work that was fenced waits for the winner, who may have died. A writer may be waiting too. */
+const GIVE_WAY_MS = 500;
 
 /** Every version is either a claim, which raises the epoch, or a publication. */
 function publications({ version, epoch }: Manifest): number {
@@ -91,8 +102,8 @@ export class WalShard implements WalShardMessages {
   #head: CheckedHead;
   #seenEmpty = false;
   #chainEnd: ChainEnd | undefined;
-  /** The number of publications at the claim that was last fenced. */
-  #fencedAfter: number | undefined;
+  /** When a claim was last found to be fenced, and the number of publications at that claim. */
+  #fenced: { readonly time: number; readonly publications: number } | undefined;
 
   constructor(private readonly context: Context, private readonly address: BucketAddress) {
     this.#tickets = new Tickets(context, address.blobs, address.shard);
@@ -138,6 +149,10 @@ export class WalShard implements WalShardMessages {
     return end.manifest.version > this.manifest.version ? end.manifest : this.manifest;
   }
 
+  known(): KnownState | Promise<KnownState> {
+    return this.#mailbox.step(() => ({ head: this.#head, manifest: this.manifest }));
+  }
+
   async checkEmpty(): Promise<void> {
     const hadHead = exists(this.#head);
     if (this.#seenEmpty && !hadHead) return;
@@ -161,7 +176,7 @@ export class WalShard implements WalShardMessages {
   }
 
   async leaveLine(): Promise<void> {
-    if (this.#tickets.held.length > 0) await this.#mailbox.run(() => this.#tickets.leave());
+    if (this.#tickets.held.length > 0) await this.#mailbox.run(() => this.#tickets.leave(), true);
   }
 
   async prepare(
@@ -183,7 +198,7 @@ export class WalShard implements WalShardMessages {
   }
 
   settle(prepared: PreparedAppend, outcome: CommitOutcome): AppendOutcome | Promise<AppendOutcome> {
-    if (outcome.kind !== "landed") return this.#mailbox.run(() => this.#settleInDoubt(prepared, outcome));
+    if (outcome.kind !== "landed") return this.#mailbox.run(() => this.#settleInDoubt(prepared, outcome), true);
     return this.#mailbox.step((): AppendOutcome => {
       this.#tickets.won();
       this.#learnHead({
@@ -196,24 +211,24 @@ export class WalShard implements WalShardMessages {
 
   async claim(urgent: boolean, wanted: (newest: Manifest) => boolean): Promise<Manifest | undefined> {
     for (let attempt = 0;; attempt++) {
-      const claimed = await this.#mailbox.run(() => this.#tryClaim(urgent, wanted));
+      const claimed = await this.#tryClaim(urgent, wanted);
       if (claimed || !urgent || !wanted(this.manifest)) return claimed;
-      await backOff(this.context.host, attempt, CLAIM_POLL_MS_MAX);
+      await backOff(this.context.host, attempt);
     }
   }
 
-  publish(claimed: Manifest, edit: ManifestEdit, also: Commit = {}): Promise<"published" | "fenced" | "declined"> {
-    return this.#mailbox.run(async () => {
-      while (this.manifest.epoch === claimed.epoch) {
-        const before = this.manifest;
-        const change = edit(before);
-        if (!change) return "declined";
-        if (await this.#extendChain(change, also)) return "published";
-        if (this.manifest.version === before.version) return "declined";
-      }
-      this.#fencedAfter = publications(claimed);
-      return "fenced";
+  async publish(claimed: Manifest, edit: ManifestEdit, also: Commit = {}): Promise<PublishOutcome> {
+    while (this.manifest.epoch === claimed.epoch) {
+      const before = this.manifest;
+      const change = edit(before);
+      if (!change) return "declined";
+      if (await this.#extendChain(change, also)) return "published";
+      if (this.manifest.version === before.version) return "declined";
+    }
+    await this.#mailbox.step(() => {
+      this.#fenced = { time: this.context.host.now(), publications: publications(claimed) };
     });
+    return "fenced";
   }
 
   #learnHead(head: CheckedHead): void {
@@ -235,20 +250,24 @@ export class WalShard implements WalShardMessages {
 
   async #extendChain(change: Partial<Manifest>, also: Commit): Promise<boolean> {
     const { landed, end } = await extendChain(this.address, this.context.counters, this.#chainEnd!, change, also);
-    this.#learnChainEnd(end);
+    await this.#mailbox.step(() => this.#learnChainEnd(end));
     return landed;
   }
 
   async #tryClaim(urgent: boolean, wanted: (newest: Manifest) => boolean): Promise<Manifest | undefined> {
     const { instance, host, tuning } = this.context;
-    const isActive = ({ holder, time }: Manifest): boolean =>
-      holder !== "" && Math.abs(host.now() - time) < tuning.claimMs;
-    if (this.manifest.holder !== instance || !isActive(this.manifest)) this.#learnChainEnd(await this.#findChainEnd());
+    const isWithin = (ms: number, time: number): boolean => Math.abs(host.now() - time) < ms;
+    const isActive = ({ holder, time }: Manifest): boolean => holder !== "" && isWithin(tuning.claimMs, time);
+    if (this.manifest.holder !== instance || !isActive(this.manifest)) {
+      const end = await this.#findChainEnd();
+      await this.#mailbox.step(() => this.#learnChainEnd(end));
+    }
     while (wanted(this.manifest)) {
       const newest = this.manifest;
       if (newest.holder === instance) return newest;
-      const givesWay = !urgent || publications(newest) === this.#fencedAfter;
-      if (givesWay && isActive(newest)) return undefined;
+      const hasJustLost = this.#fenced?.publications === publications(newest) &&
+        isWithin(GIVE_WAY_MS, this.#fenced.time);
+      if ((!urgent || hasJustLost) && isActive(newest)) return undefined;
       await this.#extendChain({ epoch: newest.epoch + 1, holder: instance }, {});
     }
   }

@@ -1,5 +1,6 @@
 // Routes, assigners, batching, commit folding and the bounded write queue.
-import { BatchSizeEstimate } from "../../actors/bucket/accumulator.ts";
+import { Accumulator, BatchSizeEstimate } from "../../actors/bucket/accumulator.ts";
+import { Counters } from "../../actors/context.ts";
 import { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { KIB, MIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";
@@ -220,4 +221,14 @@ test("a write to more buckets than the budget holds looks at few of them for eac
   assert(looks < 400 * 100, `${looks} looks`);
   await instance.table.get({ id: 0 });
   await until(() => instance.db.engine.router.residents.bytes <= 30_000);
+});
+
+Deno.test("a turn that throws fails its own batch, and the next has its turn", async () => {
+  const bug = new Error("a bug");
+  const outcomes = [() => Promise.reject(bug), () => Promise.resolve([{ kind: "applied" }])];
+  const writer = { compressionRatio: 1, write: () => outcomes.shift()!(), leaveLine: () => Promise.resolve() };
+  const mailbox = new Accumulator(writer, new Counters(), () => {});
+  const call = { state: {}, rows: { length: 1, bytes: 1 } };
+  const send = () => new Promise((reply) => mailbox.send({ call, rows: [0], reply }));
+  assert.deepEqual([await send(), await send()], [{ kind: "failed", error: bug }, { kind: "applied" }]);
 });

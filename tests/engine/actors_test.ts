@@ -150,7 +150,7 @@ for (const winner of ["publishes", "dies"]) {
     await aWhile();
     assert.deepEqual([waiting.done, (await (await first.bucket()).actor.manifest()).epoch], [false, 2]);
 
-    if (winner === "dies") world.host.advance(MINUTE);
+    if (winner === "dies") world.host.advance(600);
     else holds[1].release();
     assert.deepEqual(await firstDone, { done: true });
     holds[1].release();

@@ -72,12 +72,14 @@ export class Tap {
     return calls;
   }
 
-  /** Keeps the next matching call from KV until `release`. */
-  hold(match: Match): { reached: Promise<void>; release(): void } {
+  /** Keeps the next matching call from KV until `release`, or "after" KV has done it, keeps its reply. */
+  hold(match: Match, when: "before" | "after" = "before"): { reached: Promise<void>; release(): void } {
     const [reached, released] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
-    const act: Rule["act"] = (send) => {
+    const act: Rule["act"] = async (send) => {
+      const reply = when === "after" ? await send() : undefined;
       reached.resolve();
-      return released.promise.then(send);
+      await released.promise;
+      return reply ?? send();
     };
     this.#rules.add({ match, act });
     return { reached: reached.promise, release: released.resolve };
