@@ -14,6 +14,10 @@ const REQUEST_HEADERS = [
   "x-upload-length",
 ];
 
+function isPreflight({ method, headers }: Request): boolean {
+  return method === "OPTIONS" && headers.has("origin") && headers.has("access-control-request-method");
+}
+
 export function isLoopback(hostname: string): boolean {
   return LOOPBACK.test(hostname);
 }
@@ -54,10 +58,9 @@ export class Origins {
 
   /** Throws `forbidden` for a request that a stranger's page made. Answers a preflight, and else returns null. */
   screen(request: Request): Response | Promise<Response> | null {
-    const { headers } = request;
-    const origin = headers.get("origin");
+    const origin = request.headers.get("origin");
     if (this.rules.open) this.#refuseStrangers(request, origin);
-    if (request.method !== "OPTIONS" || origin === null || !headers.has("access-control-request-method")) return null;
+    if (origin === null || !isPreflight(request)) return null;
     if (!this.#allows(origin)) throw otherSite(origin);
     return this.#cors.fetch(request);
   }
@@ -67,9 +70,10 @@ export class Origins {
     if (this.#allowed.size === 0) return response;
     const origin = request.headers.get("origin");
     // A preflight has been through the middleware, and its answer is the same whatever headers it asks for.
-    if (request.method === "OPTIONS") response.headers.set("vary", "Origin");
-    else if (origin !== null && this.#allows(origin)) return this.#cors.fetch(request, { response });
-    else response.headers.append("vary", "Origin");
+    if (isPreflight(request)) response.headers.set("vary", "Origin");
+    else if (origin !== null && this.#allows(origin)) {
+      return this.#cors.request("/", { headers: { origin } }, { response });
+    } else response.headers.append("vary", "Origin");
     return response;
   }
 

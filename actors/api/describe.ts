@@ -1,5 +1,5 @@
 // What `describe`, `stats` and `partitions` report.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { firstUnread } from "../feed/commits.ts";
 import { isLeased, listConsumers } from "../feed/consumers.ts";

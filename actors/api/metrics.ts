@@ -1,5 +1,5 @@
 // An instance's figures, in the shape that Prometheus takes.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { describeLake } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 

@@ -112,7 +112,7 @@ export interface MaintainOptions extends Abortable {
 
 /** How far an import has come. */
 export interface ImportProgress {
-  /** Rows read so far, those that an earlier run stored included. */
+  /** Rows read so far, those that an earlier attempt stored included. */
   rows: number;
   /** Rows among them that were handed to `onReject`. */
   rejected: number;

@@ -1,7 +1,7 @@
 // Fixes the moment at which each table is backed up, and reads the records that must agree with it. The order matters:
 // bounds, then whatever holds a cursor, then the moment of the table that the cursor reads. So no cursor is behind the
 // trimming or ahead of its table.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { backOff } from "../../storage/host.ts";
 import type { Put } from "../../storage/kv/commit.ts";

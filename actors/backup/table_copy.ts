@@ -1,5 +1,5 @@
 // The keys that make up one table as it was at a moment. Only what is reachable is copied: no trash, stages or tickets.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { expired, hasCode } from "../../storage/errors.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";

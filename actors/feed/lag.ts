@@ -1,6 +1,6 @@
 // How far a reader is behind: the rest of its opening snapshot, and the changes after its cursor. The cost is bounded,
 // so a reader that is far behind gets a lower bound that says so.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { type Shard, shardName } from "../../storage/kv/keys.ts";

@@ -1,5 +1,5 @@
 // Retention first publishes the feed's new start. This then moves each bucket's log start up to it.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";

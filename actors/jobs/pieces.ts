@@ -2,7 +2,7 @@
 // fewer rows, but an import or a rollup chooses its own batches, so it writes such a batch in smaller pieces.
 // Some buckets may have taken their share already. A job therefore first records that the piece is stopped, which
 // fences whoever still writes it, and only then reads the marks that say which rows are left.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { Rows } from "../../storage/schema/batch.ts";

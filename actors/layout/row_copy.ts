@@ -1,5 +1,5 @@
 // Copies a generation's rows into runs for another number of buckets, then follows its log to keep the copy up to date.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { isRow, TOMBSTONE } from "../../storage/codec/rows.ts";
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Stage } from "../../storage/kv/blobs.ts";

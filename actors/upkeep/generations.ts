@@ -2,7 +2,7 @@
 //
 // A job's open batch may have left marks there, and needs them whenever it is finished, which for an import that failed
 // may be never. Such a generation loses its rows like any other, and keeps only its marks.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { type Key, type Shard, stampOf, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Entry, Found } from "../../storage/kv/store.ts";

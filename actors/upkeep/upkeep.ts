@@ -1,6 +1,6 @@
 // Decides when upkeep runs: when a bucket asks, when `maintain` is called, and on a slow tick. Nothing depends on any
 // of these happening on time.
-import { mapConcurrently } from "../../storage/bounded_map.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import { Budget } from "../budget.ts";

@@ -16,7 +16,7 @@ import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader } from "./rows.ts";
-import { type Ask, clientHost, type Transport } from "./transport.ts";
+import { type Ask, clientHost, link, type Transport } from "./transport.ts";
 import { uploadOf } from "./uploads.ts";
 
 type Typed<T> = T & { columns: Record<string, string> };
@@ -155,8 +155,9 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
   async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage> {
     checkOptionNames("changes", options);
     const { columns, limit, follow } = options;
-    const { closing } = this.#transport;
-    const ended = options.signal ? AbortSignal.any([options.signal, closing]) : closing;
+    // Not `AbortSignal.any`, which browsers have had only since 2024.
+    const ended = new AbortController();
+    const unlinks = [link(options.signal, ended), link(this.#transport.closing, ended)];
     // A wrong URL should fail. Once the server has answered, a follower outlasts its absence.
     let answered = false;
     const read = async ({ from, waitMs = 0, signal }: { from?: string; waitMs?: number } & api.Abortable) => {
@@ -167,7 +168,7 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
         repeat: "always",
         persistent: follow && answered,
         extraMs: waitMs,
-        signal: signal ?? ended,
+        signal: signal ?? ended.signal,
       });
       answered = true;
       const readRow = rowReader(page.columns);
@@ -182,8 +183,12 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
       ack: (name: string, holder: string, cursor: string) => consumer<void>(name, "ack", { holder, cursor }),
       release: (name: string, holder: string) => consumer<void>(name, "release", { holder }),
     };
-    closing.throwIfAborted();
-    yield* followChanges({ read, consumers, host: clientHost }, { ...options, signal: ended });
+    try {
+      this.#transport.closing.throwIfAborted();
+      yield* followChanges({ read, consumers, host: clientHost }, { ...options, signal: ended.signal });
+    } finally {
+      for (const unlink of unlinks) unlink();
+    }
   }
 
   async dropConsumer(name: string): Promise<void> {

@@ -83,7 +83,7 @@ function until<T>(signal: AbortSignal, work: T | Promise<T>): Promise<T> {
 }
 
 /** Makes `follower` abort when `signal` does, and returns a function that undoes that. */
-function link(signal: AbortSignal | undefined, follower: AbortController): () => void {
+export function link(signal: AbortSignal | undefined, follower: AbortController): () => void {
   const abort = (): void => follower.abort(signal!.reason);
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);

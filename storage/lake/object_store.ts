@@ -1,5 +1,5 @@
 // What the lake needs from the place that holds its files.
-import { mapConcurrently } from "../bounded_map.ts";
+import { mapConcurrently } from "../map_concurrently.ts";
 import { FreshetError } from "../errors.ts";
 
 /** Bytes `start` up to, but not including, `end`. */

@@ -107,7 +107,10 @@ export class TableMetadata implements RowRules {
 
   /** Takes what `toJSON` gave, and freezes it. */
   static fromJSON(data: unknown): TableMetadata {
-    return new TableMetadata(data as MetadataData);
+    // `updateBefore: "ignore"` has a second stored form, from before the feature gate, which holds the true `deletes`.
+    const { ignoringUpdateBefore, ...stored } = data as MetadataData & { ignoringUpdateBefore?: Partial<MetadataData> };
+    if (!ignoringUpdateBefore) return new TableMetadata(stored);
+    return new TableMetadata({ ...stored, ...ignoringUpdateBefore, updateBefore: "ignore" });
   }
 
   toJSON(): MetadataData {

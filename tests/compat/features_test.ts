@@ -3,6 +3,7 @@ import { BackupReader, BackupWriter } from "../../actors/backup/format.ts";
 import { connect, createHandler } from "../../mod.ts";
 import { keys } from "../../storage/kv/keys.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
+import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { backUp } from "../backup/support.ts";
 import { DAY, noise, test, World } from "../engine/world.ts";
 import { assert, failure } from "../support/assert.ts";
@@ -201,4 +202,12 @@ test("a rollup of a refused table stands still, and can be read", async (world) 
   await lift();
   await totals.maintain();
   assert.deepEqual(await scan(totals), [{ id: 1, n: 2 }]);
+});
+
+test("updateBefore is read from its ungated form too", async (world) => {
+  const { db } = await world.create(GATED);
+  const { metadata } = await db.engine.router.table("t").actor.refresh();
+  const { updateBefore: _, ...others } = metadata.toJSON();
+  const ungated = { ...others, deletes: "reject", ignoringUpdateBefore: { deletes: "allow" } };
+  assert.deepEqual(TableMetadata.fromJSON(ungated).toJSON(), metadata.toJSON());
 });

@@ -214,6 +214,8 @@ Deno.test("CORS is off unless an origin is named", async () => {
   ]);
 
   await using named = await served({ cors: "https://app.test/" });
+  const notPreflight = await named.call("OPTIONS", "/v1/tables", { headers: { origin: "https://app.test" } });
+  equal([notPreflight.status, notPreflight.headers.get("access-control-allow-origin")], [404, "https://app.test"]);
   const { status, headers } = await preflight(named, "https://app.test");
   equal([status, headers.get("access-control-allow-origin"), headers.get("vary")], [204, "https://app.test", "Origin"]);
   assert.match(headers.get("access-control-allow-headers"), /authorization.*idempotency-key/);
