@@ -150,14 +150,6 @@ function popRow(fields: readonly SourceField[], cells: Cell[][]): object {
   return Object.fromEntries(fields.map(({ name, type }, index) => [name, jsonWriter(type!)(cells[index].pop()!)]));
 }
 
-async function* guardedParts(source: Columnar, chosen: readonly number[]): AsyncGenerator<Part> {
-  try {
-    yield* source.parts(chosen);
-  } catch (error) {
-    throw damaged(source.format, error);
-  }
-}
-
 /** Reads the chosen fields, by default all, in their own types. Every chunk's rows are a `Batch`. */
 export async function* readFields(
   source: Columnar,
@@ -170,20 +162,25 @@ export async function* readFields(
     return { name, type, nullable };
   });
   const cells: Cell[][] = fields.map(() => []);
-  let rowsRead = 0;
-  for await (const part of guardedParts(source, chosen.map(({ index }) => index))) {
-    for (let row = 0; row < part.length;) {
-      try {
-        row = gather(part, row, fields, cells, chunker);
-      } catch (error) {
-        throw damaged(source.format, error);
+  // It pauses whenever a chunk is ready, so that what `onReject` throws is not taken for damage.
+  async function* fillChunks(): AsyncGenerator<number> {
+    let rowsRead = 0;
+    try {
+      for await (const part of source.parts(chosen.map(({ index }) => index))) {
+        for (let row = 0; row < part.length;) {
+          row = gather(part, row, fields, cells, chunker);
+          if (chunker.isFull) yield rowsRead + row;
+        }
+        rowsRead += part.length;
       }
-      if (!chunker.isFull) continue;
-      yield { ...await chunker.takeColumns(fields, cells), fraction: source.fraction(rowsRead + row) };
+    } catch (error) {
+      throw damaged(source.format, error);
     }
-    rowsRead += part.length;
+    if (!chunker.isEmpty) yield rowsRead;
   }
-  if (!chunker.isEmpty) yield { ...await chunker.takeColumns(fields, cells), fraction: source.fraction(rowsRead) };
+  for await (const rowsRead of fillChunks()) {
+    yield { ...await chunker.takeColumns(fields, cells), fraction: source.fraction(rowsRead) };
+  }
 }
 
 /** Reads the fields that name the table's columns. The write converts their types. */

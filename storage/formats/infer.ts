@@ -89,7 +89,7 @@ async function ofCsv(reader: InputReader, options: SourceOptions): Promise<Infer
   const mend = "Begin it with a line that names the columns.";
   const layout = await openCsv(reader, options, findHeader, mend);
   if (layout === undefined) return [];
-  const { header, separator } = layout;
+  const { header } = layout;
   if (hasNumberForName(header)) {
     const error = invalid(`Cannot take ${shown(header.text)} for the header: it holds a number. ${mend}`);
     throw located(error, { row: 0, line: header.line });
@@ -106,7 +106,7 @@ async function ofCsv(reader: InputReader, options: SourceOptions): Promise<Infer
     for (const record of records) {
       const { cells, line } = record;
       if (repeatsHeader(record, header)) continue;
-      const fault = shapeFault(record, cells.length === header.cells.length ? cells.length : width, separator);
+      const fault = shapeFault(record, width, layout);
       if (fault !== undefined && options.onReject === undefined) throw located(fault, { row, line });
       for (const { name, index, evidence } of fault === undefined ? fields : []) {
         const error = evidence.addText(cells[index] ?? "", marks, options.dateOrder);

@@ -62,9 +62,9 @@ export class InputReader {
   /** Bytes handed out so far. */
   position = 0;
 
-  constructor(source: Uint8Array | AsyncIterable<Uint8Array>) {
+  constructor(source: Uint8Array | AsyncIterator<Uint8Array>) {
     this.#held = source instanceof Uint8Array ? source : EMPTY;
-    this.#pieces = source instanceof Uint8Array ? undefined : source[Symbol.asyncIterator]();
+    this.#pieces = source instanceof Uint8Array ? undefined : source;
   }
 
   /** Undefined at the end. */
@@ -182,9 +182,7 @@ async function openRaw(source: ByteSource, cleanUps: AsyncDisposableStack): Prom
     const pieces = stream.getReader();
     // An iterator's `return` would queue behind a read that the gunzipper left waiting; `cancel` ends that read.
     cleanUps.defer(() => pieces.cancel().catch(() => {}));
-    const reader = new InputReader({
-      [Symbol.asyncIterator]: () => ({ next: () => pieces.read() as Promise<IteratorResult<Uint8Array>> }),
-    });
+    const reader = new InputReader({ next: () => pieces.read() as Promise<IteratorResult<Uint8Array>> });
     return source instanceof Blob ? { reader, size: source.size, name: (source as File).name } : { reader };
   }
   const { file, size } = await openFile(source);

@@ -94,7 +94,10 @@ export async function openCsv(
     if (found === undefined || !beats(found, best)) continue;
     best = { ...found, separator, sample: records.slice(records.indexOf(found.header) + 1) };
   }
-  if (best === undefined) throw noHeader(text, mend);
+  if (best === undefined) {
+    const first = text.trimStart().split(/[\r\n]/, 1)[0];
+    throw invalid(`Line 1: Cannot find the CSV's header: the file begins ${shown(first)}. ${mend}`, { line: 1 });
+  }
 
   const { separator, header, sample } = best;
   async function* records(): AsyncGenerator<Iterable<CsvRecord>> {
@@ -112,23 +115,18 @@ export async function openCsv(
   return { separator, header, sample, records };
 }
 
-function noHeader(text: string, mend: string): FreshetError {
-  const first = text.trimStart().split(/[\r\n]/, 1)[0];
-  return invalid(`Line 1: Cannot find the CSV's header: the file begins ${shown(first)}. ${mend}`, { line: 1 });
-}
-
 /** Why a record cannot be a row under a header whose last name is in cell `width`, if there is a reason. */
-export function shapeFault(record: CsvRecord, width: number, separator: string): FreshetError | undefined {
+export function shapeFault(record: CsvRecord, width: number, layout: CsvLayout): FreshetError | undefined {
   const { cells, fault } = record;
   if (fault === "stray quote") {
     return invalid(`Cannot read ${shown(record.text)}: text follows a closing quote. Double a quote inside a cell.`);
   }
-  if (cells.length === width) return undefined;
+  if (cells.length === width || cells.length === layout.header.cells.length) return undefined;
   if (fault === undefined && cells.length > width && cells.slice(width).every((cell) => !cell?.trim())) {
     return undefined;
   }
   const mend = cells.length > width
-    ? `Put quotes around a cell that holds ${JSON.stringify(separator)}, or set the separator option`
+    ? `Put quotes around a cell that holds ${JSON.stringify(layout.separator)}, or set the separator option`
     : "Add the missing separators, or remove the line";
   const count = `${cells.length} ${cells.length === 1 ? "cell" : "cells"}`;
   return invalid(`Cannot read ${shown(record.text)}: it has ${count}, and the header has ${width}. ${mend}.`);

@@ -77,7 +77,6 @@ class CsvGatherer {
   }
 
   #checkShape(record: CsvRecord): void {
-    const { header, separator } = this.layout;
     const stray = this.#unnamed.find((index) => record.cells[index]?.trim());
     if (stray !== undefined) {
       throw invalid(
@@ -85,8 +84,7 @@ class CsvGatherer {
           `Name it, or leave it out with ignoreUnknown.`,
       );
     }
-    const width = record.cells.length === header.cells.length ? header.cells.length : this.#width;
-    const fault = shapeFault(record, width, separator);
+    const fault = shapeFault(record, this.#width, this.layout);
     if (fault !== undefined) throw fault;
   }
 

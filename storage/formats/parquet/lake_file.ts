@@ -37,6 +37,8 @@ export interface RowSlice {
 /** Says whether to read a row group. */
 export type GroupTest = (first: number, length: number, metrics: Metrics) => boolean;
 
+type StoredFile = { readonly name: string; readonly bytes: number; readonly rows?: number };
+
 interface Footer {
   readonly metadata: FileMetaData;
   readonly fields: readonly ParquetField[];
@@ -58,19 +60,39 @@ class StoredParquet {
     });
   }
 
-  async read({ start, end }: ByteRange): Promise<Uint8Array> {
+  /** A reader for each of `columns` that one row group has. */
+  async openColumns(footer: Footer, group: number, columns: readonly Column[]): Promise<Map<number, LeafReader>> {
+    const { metadata, fields, groups } = footer;
+    const ids = new Set(columns.map(({ id }) => id));
+    const wanted = [...groups[group].chunks.entries()].filter(([, { columnId }]) => ids.has(columnId));
+    const stored = await this.#readChunks(wanted.map(([, chunk]) => chunk));
+    return this.folder.decoding(this.name, () => {
+      const readers = new Map<number, LeafReader>();
+      for (const [at, [index, { columnId, start, checksum }]] of wanted.entries()) {
+        if (crc32(stored[at]) !== checksum) throw new Error("a column chunk fails its checksum");
+        const chunk = memoryAccess(stored[at]);
+        const access = { size: this.size, read: (offset: number, count: number) => chunk.read(offset - start, count) };
+        const { meta_data } = metadata.row_groups[group].columns[index];
+        const budget = new MemoryBudget(UNBOUNDED, "pages");
+        readers.set(columnId, new LeafReader(access, fields[index].leaves![0], meta_data!, budget));
+      }
+      return readers;
+    });
+  }
+
+  async #read({ start, end }: ByteRange): Promise<Uint8Array> {
     const tailStart = this.size - this.#tail.length;
     if (start >= tailStart) return this.#tail.subarray(start - tailStart, end - tailStart);
     return await this.folder.read(this.name, { start, end });
   }
 
-  async readChunks(chunks: readonly ColumnChunk[]): Promise<Uint8Array[]> {
+  async #readChunks(chunks: readonly ColumnChunk[]): Promise<Uint8Array[]> {
     const start = Math.min(...chunks.map((chunk) => chunk.start));
     const end = Math.max(...chunks.map((chunk) => chunk.end));
     const wanted = chunks.reduce((sum, chunk) => sum + chunk.end - chunk.start, 0);
     const areTogether = chunks.length > 1 && end - start <= Math.min(wanted * 1.25, SPAN_BYTES_MAX);
-    if (!areTogether) return await inParallel(chunks, (chunk) => this.read(chunk));
-    const span = await this.read({ start, end });
+    if (!areTogether) return await inParallel(chunks, (chunk) => this.#read(chunk));
+    const span = await this.#read({ start, end });
     return chunks.map((chunk) => span.subarray(chunk.start - start, chunk.end - start));
   }
 
@@ -78,30 +100,6 @@ class StoredParquet {
     const range = { start: Math.max(0, this.size - bytes), end: this.size - this.#tail.length };
     if (range.start < range.end) this.#tail = concat([await this.folder.read(this.name, range), this.#tail]);
   }
-}
-
-/** A reader for each of `columns` that one row group has. */
-async function openColumns(
-  file: StoredParquet,
-  { metadata, fields, groups }: Footer,
-  group: number,
-  columns: readonly Column[],
-): Promise<Map<number, LeafReader>> {
-  const ids = new Set(columns.map(({ id }) => id));
-  const wanted = [...groups[group].chunks.entries()].filter(([, { columnId }]) => ids.has(columnId));
-  const stored = await file.readChunks(wanted.map(([, chunk]) => chunk));
-  return file.folder.decoding(file.name, () => {
-    const readers = new Map<number, LeafReader>();
-    for (const [at, [index, { columnId, start, checksum }]] of wanted.entries()) {
-      if (crc32(stored[at]) !== checksum) throw new Error("a column chunk fails its checksum");
-      const chunk = memoryAccess(stored[at]);
-      const access = { size: file.size, read: (offset: number, count: number) => chunk.read(offset - start, count) };
-      const { meta_data } = metadata.row_groups[group].columns[index];
-      const budget = new MemoryBudget(UNBOUNDED, "pages");
-      readers.set(columnId, new LeafReader(access, fields[index].leaves![0], meta_data!, budget));
-    }
-    return readers;
-  });
 }
 
 function takeCells(reader: LeafReader | undefined, length: number): Cell[] {
@@ -112,10 +110,7 @@ function takeCells(reader: LeafReader | undefined, length: number): Cell[] {
 }
 
 /** The ids of a file's columns. */
-export async function readColumnIds(
-  folder: TableFolder,
-  { name, bytes }: { name: string; bytes: number },
-): Promise<number[]> {
+export async function readColumnIds(folder: TableFolder, { name, bytes }: StoredFile): Promise<number[]> {
   const { groups } = await new StoredParquet(folder, name, bytes).footer();
   return groups[0].chunks.map(({ columnId }) => columnId);
 }
@@ -123,7 +118,7 @@ export async function readColumnIds(
 /** Yields the row groups that pass `wanted`. Columns are matched by id, and one that the file lacks is all null. */
 export async function* readRowGroups(
   folder: TableFolder,
-  { name, bytes, rows }: { name: string; bytes: number; rows?: number },
+  { name, bytes, rows }: StoredFile,
   columns: readonly Column[],
   pause: Pause,
   wanted: GroupTest = () => true,
@@ -140,7 +135,7 @@ export async function* readRowGroups(
     const start = end;
     end += group.rows;
     if (!wanted(start, group.rows, group.metrics)) continue;
-    const readers = await openColumns(file, footer, index, columns);
+    const readers = await file.openColumns(footer, index, columns);
     for (let first = start; first < end; first += sliceRows) {
       const length = Math.min(sliceRows, end - first);
       const cells: Cell[][] = [];
