@@ -1,5 +1,6 @@
 // The merge engines: what a sent row makes of the row that is stored under its key.
 import type { Cell } from "../schema/types.ts";
+import type { FunctionData, GroupData } from "../table/metadata_data.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
 import { combiner } from "./combiners.ts";
 
@@ -43,8 +44,11 @@ function versioned(metadata: TableMetadata): MergeRule {
 }
 
 /** With no groups, this is a patch under `last_row`. */
-function grouped(metadata: TableMetadata): MergeRule {
-  const groups = metadata.groups.map(({ version, members }) => ({ version, indexes: [version, ...members] }));
+function grouped(metadata: TableMetadata, defined: readonly GroupData[]): MergeRule {
+  const groups = defined.map(({ versionId, columnIds }) => ({
+    version: metadata.indexOfId(versionId),
+    indexes: [versionId, ...columnIds].map((id) => metadata.indexOfId(id)),
+  }));
   const ungrouped = valueColumns(metadata).filter((index) => !groups.some(({ indexes }) => indexes.includes(index)));
   return (sent, stored) => {
     const row = stored.slice();
@@ -57,11 +61,12 @@ function grouped(metadata: TableMetadata): MergeRule {
   };
 }
 
-function aggregating(metadata: TableMetadata, patching: boolean): MergeRule {
-  const steps = valueColumns(metadata).map((index) => ({
-    index,
-    combine: combiner(metadata.functions[index], metadata.columns[index]),
-  }));
+function aggregating(metadata: TableMetadata, functions: readonly FunctionData[], patching: boolean): MergeRule {
+  const steps = valueColumns(metadata).map((index) => {
+    const column = metadata.columns[index];
+    const aggregate = functions.find(({ columnId }) => columnId === column.id)?.aggregate ?? "last_value_ignore_nulls";
+    return { index, combine: combiner(aggregate, column) };
+  });
   return (sent, stored) => {
     const row = stored.slice();
     let changed = !patching;
@@ -76,16 +81,17 @@ function aggregating(metadata: TableMetadata, patching: boolean): MergeRule {
 }
 
 export function engineOf(metadata: TableMetadata, patching: boolean): MergeRule {
-  switch (metadata.engine) {
+  const { merge } = metadata.data;
+  switch (merge.engine) {
     case "last_row":
-      return patching ? grouped(metadata) : replacing(metadata);
+      return patching ? grouped(metadata, []) : replacing(metadata);
     case "first_row":
       return () => null;
     case "versioned":
       return versioned(metadata);
     case "groups":
-      return grouped(metadata);
+      return grouped(metadata, merge.groups);
     case "aggregate":
-      return aggregating(metadata, patching);
+      return aggregating(metadata, merge.functions, patching);
   }
 }

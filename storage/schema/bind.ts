@@ -263,18 +263,18 @@ function usesByRow(plan: BindPlan, kinds: Vector | undefined, length: number): U
   });
 }
 
+/** Undefined for a column that every row omits. */
 function bindVector(
   plan: BindPlan,
   index: number,
   vector: Vector | undefined,
   length: number,
   rowUses: readonly Uses[] | null,
-  blank: () => Cells,
-): ArrayLike<Cell | undefined> {
+): ArrayLike<Cell | undefined> | undefined {
   const { name, type } = plan.rules.columns[index];
   let use = plan.uses.byColumn[index];
   if (rowUses === null && use !== FORBIDDEN) {
-    if (use === IGNORED || (vector === undefined && use !== REQUIRED)) return blank();
+    if (use === IGNORED || (vector === undefined && use !== REQUIRED)) return undefined;
     if (vector !== undefined && sharesCells(vector.type, type)) {
       const { cells } = vector;
       if (use === OPTIONAL || ArrayBuffer.isView(cells) || !Array.prototype.includes.call(cells, null)) return cells;
@@ -303,12 +303,9 @@ function bindBatch(plan: BindPlan, batch: Batch): BoundRows {
   if (length === 0) return bindObjects(plan, []);
   const vectors = vectorsByColumn(plan, batch);
   const rowUses = usesByRow(plan, vectors[plan.rules.rowKind], length);
-  let absent: Cells | undefined;
-  const blank = (): Cells => {
-    absent ??= blankCells(length, plan.omitted);
-    return absent;
-  };
-  const columns = vectors.map((vector, index) => bindVector(plan, index, vector, length, rowUses, blank));
+  const bound = vectors.map((vector, index) => bindVector(plan, index, vector, length, rowUses));
+  const blank = bound.includes(undefined) ? blankCells(length, plan.omitted) : [];
+  const columns = bound.map((cells) => cells ?? blank);
   const texts = columns.filter((_, index) => fixedBytes(plan.rules.columns[index].type) === 0);
   let chars = 0;
   for (let row = 0; row < length; row++) {

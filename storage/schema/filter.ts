@@ -42,18 +42,19 @@ export class Filter {
   }
 }
 
-function entriesOf(where: unknown): [string, unknown][] {
+/** Reads each entry of a `where`. A failure says which entry it was. */
+function mapEntries<T>(where: unknown, read: (name: string, condition: unknown) => T): T[] {
   if (where === undefined) return [];
-  if (isPlainObject(where)) return Object.entries(where);
-  throw invalid(`Cannot filter by ${show(where)}. Give an object such as {"origin": "SFO", "delay": {"gte": 60}}.`);
-}
-
-function naming<T>(name: string, action: () => T): T {
-  try {
-    return action();
-  } catch (error) {
-    throw during(`filter by ${show(name)}`, error, { column: name });
+  if (!isPlainObject(where)) {
+    throw invalid(`Cannot filter by ${show(where)}. Give an object such as {"origin": "SFO", "delay": {"gte": 60}}.`);
   }
+  return Object.entries(where).map(([name, condition]) => {
+    try {
+      return read(name, condition);
+    } catch (error) {
+      throw during(`filter by ${show(name)}`, error, { column: name });
+    }
+  });
 }
 
 function columnNamed(name: string, columns: readonly Column[]): Column {
@@ -64,33 +65,27 @@ function columnNamed(name: string, columns: readonly Column[]): Column {
 
 /** Undefined gives a filter with no conditions. */
 export function parseWhere(where: unknown, columns: readonly Column[]): Filter {
-  const conditions = new Map<number, Condition>();
-  for (const [name, condition] of entriesOf(where)) {
-    naming(name, () => {
-      const { id, type } = columnNamed(name, columns);
-      conditions.set(id, parseCondition(condition, type, cellReader(type)));
-    });
-  }
-  return new Filter(conditions);
+  const conditions = mapEntries(where, (name, condition) => {
+    const { id, type } = columnNamed(name, columns);
+    return [id, parseCondition(condition, type, cellReader(type))] as const;
+  });
+  return new Filter(new Map(conditions));
 }
 
 /** The same `where` as plain JSON, to be stored: a Date, a bigint or bytes become their JSON forms. */
 export function whereAsJson(where: unknown, columns: readonly Column[]): Record<string, unknown> {
-  return Object.fromEntries(
-    entriesOf(where).map(([name, condition]) =>
-      naming(name, () => {
-        const { type } = columnNamed(name, columns);
-        const write = jsonWriter(type);
-        const operands = parseOperands(condition, type, cellReader(type));
-        if (!isPlainObject(condition)) return [name, write(operands.eq!)];
-        const written = Object.entries(operands).map(([operator, operand]) => [
-          operator,
-          operator === "isNull" ? operand : Array.isArray(operand) ? operand.map(write) : write(operand),
-        ]);
-        return [name, Object.fromEntries(written)];
-      })
-    ),
-  );
+  const entries = mapEntries(where, (name, condition) => {
+    const { type } = columnNamed(name, columns);
+    const write = jsonWriter(type);
+    const operands = parseOperands(condition, type, cellReader(type));
+    if (!isPlainObject(condition)) return [name, write(operands.eq!)];
+    const written = Object.entries(operands).map(([operator, operand]) => [
+      operator,
+      operator === "isNull" ? operand : Array.isArray(operand) ? operand.map(write) : write(operand),
+    ]);
+    return [name, Object.fromEntries(written)];
+  });
+  return Object.fromEntries(entries);
 }
 
 /** The values of a partition field that matching rows can have, or undefined if they can have any. */
@@ -116,20 +111,17 @@ export function parsePartitionWhere(
   specs: readonly PartitionSpec[],
 ): (spec: PartitionSpec, cells: readonly Cell[]) => boolean {
   const fields = specs.flatMap((spec) => spec.fields);
-  const testsByName = entriesOf(where).map(([name, condition]) =>
-    naming(name, () => {
-      const named = fields.filter((field) => field.name === name);
-      if (named.length === 0) {
-        throw invalid(
-          `no partition field has that name. The fields are ${showAll([...new Set(fields.map((f) => f.name))])}.`,
-        );
-      }
-      return new Map(named.map(({ fieldId, type, transform, sourceType }) => [
-        fieldId,
-        parseCondition(condition, type, partitionValueReader(transform, sourceType)).test,
-      ]));
-    })
-  );
+  const testsByName = mapEntries(where, (name, condition) => {
+    const named = fields.filter((field) => field.name === name);
+    if (named.length === 0) {
+      const known = showAll([...new Set(fields.map((field) => field.name))]);
+      throw invalid(`no partition field has that name. The fields are ${known}.`);
+    }
+    return new Map(named.map(({ fieldId, type, transform, sourceType }) => [
+      fieldId,
+      parseCondition(condition, type, partitionValueReader(transform, sourceType)).test,
+    ]));
+  });
   return (spec, cells) =>
     testsByName.every((tests) => spec.fields.some(({ fieldId }, index) => tests.get(fieldId)?.(cells[index])));
 }

@@ -207,17 +207,14 @@ export class MetadataBuilder {
     return this.#set({ buckets });
   }
 
-  setUpdateBefore(updateBefore: "delete" | "ignore"): this {
-    if (this.#data.rowKindId === null) throw updateBeforeNeedsRowKind();
-    return this.#set({ updateBefore: updateBefore === "ignore" ? updateBefore : undefined });
-  }
-
-  setRetention(retention: string): this {
-    return this.#set({ retention });
-  }
-
-  setLake(lake: Alteration["lake"]): this {
-    return this.#set({ lake: resolveLake(lake) });
+  /** Those that are left out stay as they are. */
+  setOptions({ updateBefore, retention, lake }: Pick<Alteration, "updateBefore" | "retention" | "lake">): this {
+    if (updateBefore !== undefined) {
+      if (this.#data.rowKindId === null) throw updateBeforeNeedsRowKind();
+      this.#set({ updateBefore: updateBefore === "ignore" ? updateBefore : undefined });
+    }
+    if (retention !== undefined) this.#set({ retention });
+    return lake === undefined ? this : this.#set({ lake: resolveLake(lake) });
   }
 
   /** Replaces the dependent with the same id, if there is one. */
@@ -271,10 +268,7 @@ export function alterMetadata(
       }
       builder.addSpec(change.partitionBy, context.now);
     }
-    if (change.updateBefore !== undefined) builder.setUpdateBefore(change.updateBefore);
-    if (change.retention !== undefined) builder.setRetention(change.retention);
-    if (change.lake !== undefined) builder.setLake(change.lake);
-    return builder.removeOrphanedSpecs(context.specsWithData).build();
+    return builder.setOptions(change).removeOrphanedSpecs(context.specsWithData).build();
   } catch (error) {
     throw during(`alter table ${show(base.name)}`, error);
   }

@@ -13,12 +13,12 @@ export type MergeData =
   | { readonly engine: "groups"; readonly groups: readonly GroupData[] }
   | { readonly engine: "aggregate"; readonly functions: readonly FunctionData[] };
 
-interface GroupData {
+export interface GroupData {
   readonly versionId: number;
   readonly columnIds: readonly number[];
 }
 
-interface FunctionData {
+export interface FunctionData {
   readonly columnId: number;
   readonly aggregate: AggregateFunction;
 }

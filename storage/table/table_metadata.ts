@@ -1,7 +1,7 @@
 // One version of a table's metadata. It never changes, so it can be handed to anyone, and cached by identity.
 import { assert, FreshetError, invalid } from "../errors.ts";
 import type { RowRules } from "../schema/bind.ts";
-import type { AggregateFunction, ResolvedDefinition } from "../schema/definition_types.ts";
+import type { ResolvedDefinition } from "../schema/definition_types.ts";
 import type { PartitionSpec } from "../schema/partition_spec.ts";
 import type { Column, Schema } from "../schema/types.ts";
 import { during, show } from "../schema/untrusted.ts";
@@ -9,12 +9,6 @@ import { parseDuration } from "../schema/values.ts";
 import { fromDefinition } from "./from_definition.ts";
 import { deepFreeze, type MergeData, type MetadataData, type RollupData } from "./metadata_data.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
-
-/** Indexes into `columns`. */
-interface VersionGroup {
-  readonly version: number;
-  readonly members: readonly number[];
-}
 
 /** `data` is what is stored, with the settings that are read as they are. The other fields are worked out from it. */
 export class TableMetadata implements RowRules {
@@ -39,13 +33,9 @@ export class TableMetadata implements RowRules {
   readonly rowKind: number;
   /** Of the `versioned` engine only. */
   readonly version: number;
-  /** Of the `groups` engine only. */
-  readonly groups: readonly VersionGroup[];
 
   /** `last_row` on a log table, where it means nothing. */
   readonly engine: MergeData["engine"];
-  /** Of the `aggregate` engine only: one for each column, the default filled in. */
-  readonly functions: readonly AggregateFunction[];
   /** Infinity for `"forever"`. */
   readonly retentionMs: number;
   readonly lake: { readonly freshnessMs: number } | null;
@@ -72,17 +62,6 @@ export class TableMetadata implements RowRules {
     this.rowKind = indexOf(data.rowKindId);
     this.engine = merge.engine;
     this.version = merge.engine === "versioned" ? indexOf(merge.versionId) : -1;
-    this.groups = merge.engine === "groups"
-      ? merge.groups.map(({ versionId, columnIds }) => ({
-        version: indexOf(versionId),
-        members: columnIds.map(indexOf),
-      }))
-      : [];
-    this.functions = merge.engine === "aggregate"
-      ? this.columns.map(({ id }) =>
-        merge.functions.find(({ columnId }) => columnId === id)?.aggregate ?? "last_value_ignore_nulls"
-      )
-      : [];
 
     this.retentionMs = parseDuration(data.retention);
     this.lake = data.lake ? { freshnessMs: parseDuration(data.lake.freshness) } : null;
