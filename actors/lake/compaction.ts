@@ -2,11 +2,11 @@
 // others that together are as large, so a row is rewritten a few times in its life and not once a round.
 import { readDeletes, readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { endOffset, type LakeContents, type LogFile } from "../../storage/lake/contents.ts";
-import { KeyIndex } from "../../storage/lake/key_index.ts";
 import type { LakeFile } from "../../storage/lake/manifest.ts";
 import { isMisplaced } from "../../storage/lake/names.ts";
 import { buildDeletes } from "../../storage/lake/position_deletes.ts";
 import { KIB } from "../../storage/limits.ts";
+import { runsToMerge } from "../../storage/runs/merge.ts";
 import { toBatch } from "../read/columns.ts";
 import { LakeDraft } from "./draft.ts";
 import { KeyedSink } from "./keyed_sink.ts";
@@ -132,7 +132,7 @@ export async function compact(site: Site, head: LakeHead, record: LakeRecord): P
   const jobs = nextJobs(draft.base, weigher(draft.metadata.columns.length));
   // Any commit brings what release 0.1.0 wrote up to date, and an idle table has no other.
   const isOutdated = isMisplaced(record.metadata) || draft.base.manifests.some(({ outdated }) => outdated);
-  if (jobs.length === 0 && !isOutdated && !KeyIndex.needsMerge(record.runs)) {
+  if (jobs.length === 0 && !isOutdated && runsToMerge(record.runs, true).length === 0) {
     tidy.add(draft.base);
     return false;
   }

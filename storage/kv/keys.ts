@@ -140,8 +140,6 @@ const KINDS = {
   hint: "i",
   job: "j",
   receipt: "k",
-  /** Whatever the lake keeps beside its one record. */
-  lake: "l",
   manifest: "m",
   pin: "n",
   single: "o",

@@ -61,11 +61,7 @@ export class LakeContents {
   }
 
   /** Reads only the manifests that `known` lacks. */
-  static async load(
-    folder: TableFolder,
-    list: string,
-    known: LakeContents = LakeContents.EMPTY,
-  ): Promise<LakeContents> {
+  static async load(folder: TableFolder, list: string, known = LakeContents.EMPTY): Promise<LakeContents> {
     if (known.list === list) return known;
     const held = new Map(known.manifests.map((manifest) => [manifest.name, manifest]));
     const manifests = await inParallel(
@@ -137,7 +133,6 @@ export async function writeContents(
   edit: SnapshotEdit,
 ): Promise<LakeContents> {
   const { schema, snapshotId, sequence, removed } = edit;
-  const urlOf = (name: string): string => folder.urlOf(name);
   const kept: IcebergManifest[] = [];
   const drafts: { shape: ManifestShape; entries: ManifestEntry[] }[] = [];
   for (const spec of edit.specs) {
@@ -154,7 +149,7 @@ export async function writeContents(
           a.partition.key < b.partition.key ? -1 : +(a.partition.key > b.partition.key)
         );
       for (let start = 0; start < entries.length; start += MANIFEST_FILES_MAX) {
-        const shape = { schema, spec, deletes, snapshotId, urlOf };
+        const shape = { schema, spec, deletes, snapshotId, folder };
         drafts.push({ shape, entries: entries.slice(start, start + MANIFEST_FILES_MAX) });
       }
     }
@@ -165,8 +160,9 @@ export async function writeContents(
     const files = entries.filter(({ status }) => status !== DELETED).map(({ file }) => file);
     return { ...manifestRef({ name, bytes: bytes.length, sequence }, shape, entries), files, outdated: false };
   });
-  const contents = new LakeContents(namer.manifestList(), [...written, ...kept]);
+  const manifests = [...written, ...kept];
+  const contents = new LakeContents(namer.manifestList(), manifests);
   assertSound(contents);
-  await folder.write(contents.list, encodeManifestList(edit, contents.manifests, urlOf));
+  await folder.write(contents.list, encodeManifestList(edit, manifests, folder));
   return contents;
 }

@@ -74,10 +74,6 @@ export class KeyIndex {
     this.runs = [...await this.#write(slices), ...this.runs];
   }
 
-  static needsMerge(runs: readonly RunRef[]): boolean {
-    return runsToMerge(runs, true).length > 0;
-  }
-
   /**
    * Merges the runs that are due, by the rule of `runsToMerge`. Places in files that are not `live` are dropped. That
    * uncovers no older place: a file goes when its partition does, or when each of its keys has a newer value.

@@ -13,6 +13,7 @@ import {
   readMetrics,
 } from "./metrics.ts";
 import { nameInUrl, type Origin, originOf } from "./names.ts";
+import type { TableFolder } from "./object_store.ts";
 import { type LakePartition, lakePartition, readTuple, tupleSchema, writeTuple } from "./partition_tuple.ts";
 
 /** The snapshot that added a file. */
@@ -51,7 +52,7 @@ export interface ManifestShape {
   readonly deletes: boolean;
   /** The snapshot that the manifest is written for. */
   readonly snapshotId: number;
-  readonly urlOf: (name: string) => string;
+  readonly folder: TableFolder;
 }
 
 /**
@@ -96,7 +97,7 @@ function entrySchema(spec: PartitionSpec): unknown {
 }
 
 export function encodeManifest(shape: ManifestShape, entries: readonly ManifestEntry[]): Uint8Array {
-  const { schema, spec, deletes, urlOf } = shape;
+  const { schema, spec, deletes, folder } = shape;
   const types = spec.fields.map(({ type }) => type);
   const header = {
     "schema": JSON.stringify(schema),
@@ -111,10 +112,10 @@ export function encodeManifest(shape: ManifestShape, entries: readonly ManifestE
     const snapshotId = status === DELETED ? shape.snapshotId : file.snapshotId;
     out.long(status);
     for (const value of [snapshotId, file.sequence, file.sequence]) out.long(1).long(value);
-    out.long(Number(deletes)).string(urlOf(file.name)).string("PARQUET");
+    out.long(Number(deletes)).string(folder.urlOf(file.name)).string("PARQUET");
     writeTuple(out, types, file.partition.cells);
     out.long(file.rows).long(file.bytes).chars(file.metrics);
-    out.optional(file.target, (target) => out.string(urlOf(target)));
+    out.optional(file.target, (target) => out.string(folder.urlOf(target)));
     out.chars(file.columnSizes);
     const offsets = file.groupOffsets.length > 0 ? file.groupOffsets : undefined;
     out.optional(offsets, (all) => out.array(all, (offset) => out.long(offset)));

@@ -3,6 +3,7 @@ import type { ByteString } from "../byte_string.ts";
 import { decodeContainer, encodeContainer, field, record } from "./avro.ts";
 import { ADDED, DELETED, EXISTING, type ManifestEntry, type ManifestShape, type Provenance } from "./manifest.ts";
 import { nameInUrl } from "./names.ts";
+import type { TableFolder } from "./object_store.ts";
 import { encodeSummaries, readSummaries, SUMMARIES_FIELD } from "./partition_tuple.ts";
 
 export interface ManifestRef extends Provenance {
@@ -55,11 +56,7 @@ export function manifestRef(
   };
 }
 
-export function encodeManifestList(
-  snapshot: Provenance,
-  manifests: readonly ManifestRef[],
-  urlOf: (name: string) => string,
-): Uint8Array {
+export function encodeManifestList(snapshot: Provenance, manifests: ManifestRef[], folder: TableFolder): Uint8Array {
   const header = {
     "snapshot-id": String(snapshot.snapshotId),
     "sequence-number": String(snapshot.sequence),
@@ -67,7 +64,7 @@ export function encodeManifestList(
   };
   return encodeContainer(SCHEMA, header, manifests, (out, manifest) => {
     const { bytes, specId, deletes, sequence, sequenceMin, snapshotId, counts } = manifest;
-    out.string(urlOf(manifest.name));
+    out.string(folder.urlOf(manifest.name));
     for (const value of [bytes, specId, Number(deletes), sequence, sequenceMin, snapshotId, ...counts]) out.long(value);
     out.chars(manifest.summaries);
   });

@@ -73,9 +73,8 @@ export class S3Store implements ObjectStore {
   }
 
   async *list(folder: string): AsyncIterable<string> {
-    const first = `${this.#bucketUrl}?list-type=2&delimiter=%2F&prefix=${
-      encodeURIComponent(`${this.#prefix}${folder}/`)
-    }`;
+    const prefix = encodeURIComponent(`${this.#prefix}${folder}/`);
+    const first = `${this.#bucketUrl}?list-type=2&delimiter=%2F&prefix=${prefix}`;
     let token: string | undefined;
     do {
       const url = token ? `${first}&continuation-token=${encodeURIComponent(token)}` : first;

@@ -40,6 +40,8 @@ class Wave<Child> {
   readonly #wanted = new Map<Extent, { run: RunRef; parent: Index<Child>; child: number }>();
   readonly loaded = new Map<Extent, Child>();
 
+  constructor(private readonly decode: (bytes: Uint8Array) => [child: Child, memoryBytes: number]) {}
+
   get empty(): boolean {
     return this.#wanted.size === 0;
   }
@@ -55,17 +57,13 @@ class Wave<Child> {
     this.#wanted.set(parent.extents[child], { run, parent, child });
   }
 
-  async load(
-    blobs: RunSource,
-    cache: Cache | undefined,
-    decode: (bytes: Uint8Array) => [Child, number],
-  ): Promise<void> {
+  async load(blobs: RunSource, cache: Cache | undefined): Promise<void> {
     const wanted = [...this.#wanted];
     this.#wanted.clear();
     const fetched = await blobs.readExtents(wanted.map(([extent, { run }]) => [run.id, extent]));
     wanted.forEach(([extent, { parent, child }], index) => {
       // KV's threads each have a heap of their own. Keeping their buffers fragments them all, by 100 MB or so.
-      const [value, bytes] = decode(cache ? new Uint8Array(fetched[index]) : fetched[index]);
+      const [value, bytes] = this.decode(cache ? new Uint8Array(fetched[index]) : fetched[index]);
       this.loaded.set(extent, value);
       if (cache && parent.children[child]?.value === undefined) parent.children[child] = cache.hold(value, bytes);
     });
@@ -103,8 +101,8 @@ export class RunReader {
     const { blobs, cache } = this;
     const { runs, keys, values } = search;
     const roots = this.#cachedRoots(runs) ?? await this.#loadRoots(runs);
-    const pages = new Wave<IndexPage>();
-    const blocks = new Wave<Block>();
+    const pages = new Wave<IndexPage>(toIndex);
+    const blocks = new Wave(toBlock);
     const settle = (at: number): boolean => {
       const key = keys[at];
       values[at] = search.large?.get(key);
@@ -149,7 +147,7 @@ export class RunReader {
       return false;
     };
     for (let left = wanted.filter(isLeft); left.length > 0; left = left.filter(isLeft)) {
-      if (!pages.empty) await pages.load(blobs, cache, toIndex);
+      if (!pages.empty) await pages.load(blobs, cache);
       else if (left.length === 1 || blocks.bytes <= WAVE_BYTES_MAX) await this.#loadBlocks(search, blocks);
       else return this.#lookupInParts(search, left, Math.ceil(2 * blocks.bytes / WAVE_BYTES_MAX));
     }
@@ -162,7 +160,7 @@ export class RunReader {
     if (place) collectIfWorthwhile();
     // The lookup may have been stopped during the wait.
     progress?.(bytes);
-    await blocks.load(blobs, cache, toBlock);
+    await blocks.load(blobs, cache);
   }
 
   async #lookupInParts(search: Search, wanted: readonly number[], parts: number): Promise<void> {
@@ -190,7 +188,7 @@ export class RunReader {
       const needed = end === undefined ? Infinity : countBelow(page.lastKeys, end) + 1;
       const blockEnd = Math.min(needed, page.lastKeys.length);
       for (let blockAt = countBelow(page.lastKeys, start); blockAt < blockEnd;) {
-        const wave = new Wave<Block>();
+        const wave = new Wave(toBlock);
         const from = blockAt;
         for (let chunks = 0; blockAt < blockEnd && chunks < ahead; blockAt++) {
           const extent = page.extents[blockAt];
@@ -200,7 +198,7 @@ export class RunReader {
           if (block === undefined) wave.want(run, page, blockAt);
           else wave.loaded.set(extent, block);
         }
-        if (!wave.empty) await wave.load(blobs, first ? cache : undefined, toBlock);
+        if (!wave.empty) await wave.load(blobs, first ? cache : undefined);
         const pairs: Pairs = { keys: [], values: [] };
         for (let at = from; at < blockAt; at++) {
           const block = wave.loaded.get(page.extents[at]);
@@ -249,9 +247,9 @@ export class RunReader {
   }
 
   async #loadPage(run: RunRef, root: Root, pageAt: number): Promise<IndexPage> {
-    const wave = new Wave<IndexPage>();
+    const wave = new Wave<IndexPage>(toIndex);
     wave.want(run, root, pageAt);
-    await wave.load(this.blobs, this.cache, toIndex);
+    await wave.load(this.blobs, this.cache);
     return wave.loaded.get(root.extents[pageAt])!;
   }
 }

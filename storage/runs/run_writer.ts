@@ -50,7 +50,10 @@ export class RunWriter {
       if (end > start && bytes + size > this.options.blockBytes) {
         this.#addBlock({ keys, values }, start, end);
         [start, bytes] = [end, 0];
-        if (this.stage.full) await this.#spill();
+        if (this.stage.full) {
+          collectIfWorthwhile();
+          await this.stage.spill({ behind: true });
+        }
       }
       bytes += size;
     }
@@ -67,11 +70,6 @@ export class RunWriter {
     const { first } = this.#add(bytes);
     this.options.cache.hold(this.#root, indexBytes(this.#root, bytes.length), this.#id);
     return { id: this.#id, chunks: this.#chunks, root: first, pairs: this.#pairs, bytes: this.#bytes };
-  }
-
-  #spill(): Promise<void> {
-    collectIfWorthwhile();
-    return this.stage.spill({ behind: true });
   }
 
   #addBlock(pairs: Pairs, start: number, end: number): void {
