@@ -3,9 +3,10 @@ import { conflict, FreshetError, invalid } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Blobs } from "../../storage/kv/blobs.ts";
 import { type Commit, inCommits, type Put, together } from "../../storage/kv/commit.ts";
+import { unavailable } from "../../storage/kv/failures.ts";
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, parseJsonBytes, recordOf } from "../../storage/kv/records.ts";
-import { type Entry, unavailable } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import { checkTableName } from "../../storage/schema/definition.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
@@ -18,7 +19,7 @@ import { BackupReader, damaged, type ListedTable } from "./format.ts";
 /** One table's new key space, which is an orphan until it is published. */
 class Space {
   readonly keys: TableKeys;
-  #orphan: Entry;
+  #orphan: KvEntry;
   #metadata: TableMetadata | undefined;
 
   constructor(private readonly context: Context, readonly listed: ListedTable) {

@@ -8,7 +8,7 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
 import type { CommitOutcome } from "../../storage/kv/commit.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
@@ -37,24 +37,24 @@ export interface BucketMessages {
   settle(prepared: PreparedWrite, outcome?: CommitOutcome): Promise<Answers>;
 
   /** The values of `keys`, as of `head` or later. */
-  lookup(head: Entry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
+  lookup(head: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
   /** A reading that does not change, as of `head` or later, with the rows in `ranges`. */
-  view(head: Entry, ranges?: readonly KeyRange[]): Promise<BucketView>;
+  view(head: KvEntry, ranges?: readonly KeyRange[]): Promise<BucketView>;
   /** The rows as they were when the log ended at `position`. */
   viewAt(head: CheckedHead, position: number): Promise<PastView>;
   /** The newest manifest, or with a `position`, the newest that is flushed no further than that. */
   manifest(position?: number): Promise<Manifest>;
 
   /** Flushes the buffers to runs. Unless it is `urgent`, it may leave that to another instance and return false. */
-  flush(urgent: boolean, head?: Entry): Promise<boolean>;
+  flush(urgent: boolean, head?: KvEntry): Promise<boolean>;
   /** Merges runs and repacks entries while that is due. Returns false if some is left. */
   compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean>;
   /** Moves the start of the log. */
-  trim(head: Entry, logStart: LogStart): Promise<void>;
+  trim(head: KvEntry, logStart: LogStart): Promise<void>;
   /** Merges away the idempotency marks that have expired. Returns false if it lost a race. */
-  expireMarks(head: Entry, table: TableActor, state: TableState): Promise<boolean>;
+  expireMarks(head: KvEntry, table: TableActor, state: TableState): Promise<boolean>;
   /** Lets go of a former generation's rows, and keeps its marks. */
-  dropRows(head: Entry): Promise<void>;
+  dropRows(head: KvEntry): Promise<void>;
 }
 
 export interface BucketView {
@@ -144,7 +144,7 @@ export class Bucket implements BucketMessages {
     return this.#pipeline.settle(prepared, outcome).finally(release);
   }
 
-  lookup(entry: Entry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues> {
+  lookup(entry: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues> {
     return this.#task(() => {
       const head = this.#wal.observeHead(entry);
       if (exists(head)) return this.#tablet.lookup(head, tree, keys, progress);
@@ -152,7 +152,7 @@ export class Bucket implements BucketMessages {
     });
   }
 
-  view(entry: Entry, ranges: readonly KeyRange[] = []): Promise<BucketView> {
+  view(entry: KvEntry, ranges: readonly KeyRange[] = []): Promise<BucketView> {
     return this.#task(async () => {
       const tablet = this.#tablet;
       const head = await this.#load(entry);
@@ -173,7 +173,7 @@ export class Bucket implements BucketMessages {
     });
   }
 
-  flush(urgent: boolean, head?: Entry): Promise<boolean> {
+  flush(urgent: boolean, head?: KvEntry): Promise<boolean> {
     return this.#upkeepTask(head, () => this.#upkeep.flush(urgent));
   }
 
@@ -181,15 +181,15 @@ export class Bucket implements BucketMessages {
     return this.#upkeepTask(undefined, () => this.#upkeep.compact(table, state, thorough, budget));
   }
 
-  trim(head: Entry, logStart: LogStart): Promise<void> {
+  trim(head: KvEntry, logStart: LogStart): Promise<void> {
     return this.#upkeepTask(head, () => this.#upkeep.trim(logStart));
   }
 
-  expireMarks(head: Entry, table: TableActor, state: TableState): Promise<boolean> {
+  expireMarks(head: KvEntry, table: TableActor, state: TableState): Promise<boolean> {
     return this.#upkeepTask(head, () => this.#upkeep.expireMarks(table, state));
   }
 
-  dropRows(head: Entry): Promise<void> {
+  dropRows(head: KvEntry): Promise<void> {
     return this.#upkeepTask(head, () => this.#upkeep.dropRows(checkedHead(head)));
   }
 
@@ -212,7 +212,7 @@ export class Bucket implements BucketMessages {
   }
 
   /** With no `head`, it works on what the bucket has in memory, unless it has only just been made. */
-  #upkeepTask<T>(head: Entry | undefined, work: () => Promise<T>): Promise<T> {
+  #upkeepTask<T>(head: KvEntry | undefined, work: () => Promise<T>): Promise<T> {
     const { blobs: { store, keys }, shard } = this.address;
     return this.#task(async () => {
       if (head || !this.#tablet.manifest) {
@@ -224,7 +224,7 @@ export class Bucket implements BucketMessages {
   }
 
   /** Catches up to a head, and moves to the newest runs. A long read needs those, since they last the longest. */
-  async #load(entry: Entry): Promise<CheckedHead> {
+  async #load(entry: KvEntry): Promise<CheckedHead> {
     const head = this.#wal.observeHead(entry);
     if (!exists(head)) return this.#wal.checkEmpty().then(() => head);
     const newest = this.#tablet.manifest && this.#wal.newestManifest();

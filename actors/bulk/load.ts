@@ -1,10 +1,10 @@
 // A whole bulk write in one call: gather statistics, plan, give every bucket to one writer, commit.
 import { conflict, hasCode } from "../../storage/errors.ts";
+import { inSource } from "../../storage/formats/chunks.ts";
 import { type Chunk, readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import { checkNoOptions } from "../jobs/import.ts";
-import { inSource } from "../jobs/source_rows.ts";
 import { checkKeyed } from "../layout/checks.ts";
 import { keyDigest } from "../metadata/job_records.ts";
 import { isOfAnotherCall, readReceipt, type Receipt } from "../metadata/receipts.ts";

@@ -5,6 +5,7 @@ import { Missing } from "../../storage/kv/blobs.ts";
 import { shardName, type Stamp, stampOf } from "../../storage/kv/keys.ts";
 import { checkLimit, chooseColumns } from "../../storage/query/projection.ts";
 import type { Column } from "../../storage/schema/types.ts";
+import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { decodeRows, entryRows } from "../read/columns.ts";
 import { recheck } from "../read/long_read.ts";
@@ -65,7 +66,7 @@ function columnsOf({ metadata }: TableState, { columns, columnIds }: FeedOptions
 async function stateFor({ actor, name }: OpenTable, cursor: Cursor): Promise<TableState> {
   const isPlain = !cursor.snapshot && cursor.notBefore === undefined;
   if (isPlain && actor.cached?.current.id === cursor.table) return actor.cached;
-  const state = await actor.refresh().catch((error) => hasCode(error, "not_found") ? null : Promise.reject(error));
+  const state = await ifTableExists(actor.refresh());
   if (state?.current.id === cursor.table) return state;
   throw expired(`the cursor's table was dropped, or is not ${name}`);
 }

@@ -1,12 +1,13 @@
 // Feeds a source through ordinary writes, a chunk at a time. With an idempotency key it is a job: its record says which
 // chunk is next and what came before, so that a repeat skips those and applies the interrupted one exactly once.
 import { invalid } from "../../storage/errors.ts";
+import { inSource, placeOf } from "../../storage/formats/chunks.ts";
 import { type Chunk, readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { backOff } from "../../storage/host.ts";
 import type { Check } from "../../storage/kv/commit.ts";
+import { unavailable } from "../../storage/kv/failures.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
-import { unavailable } from "../../storage/kv/store.ts";
 import { checkOperation } from "../../storage/merge/merge.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { toRows } from "../../storage/schema/rows.ts";
@@ -21,7 +22,6 @@ import { checkCall, markKey, type WriteRequest } from "../write/check.ts";
 import { pickRows, sift } from "../write/sift.ts";
 import type { Written } from "../write/tally.ts";
 import { fewer, isOversize, type PieceWriter, stepBatch, writeSome } from "./pieces.ts";
-import { inSource, placeOf } from "./source_rows.ts";
 
 export interface ImportRequest extends SourceOptions {
   readonly op?: WriteOp;

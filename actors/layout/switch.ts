@@ -1,7 +1,7 @@
 // The mutations that end a partition's generation and install another. They are worked out under a seal.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { randomId } from "../../storage/host.ts";
-import type { BlobRef, Blobs } from "../../storage/kv/blobs.ts";
+import type { Blobs } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
@@ -19,6 +19,7 @@ import {
   shardAt,
 } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import type { StagedEntry } from "../wal/append.ts";
 import { encodeEntry } from "../wal/entry.ts";
 import { encodeFeedItem, TAG_LENGTH } from "../wal/feed_item.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
@@ -28,7 +29,7 @@ import { EMPTY_MANIFEST, manifestPuts } from "../wal/manifest.ts";
 export interface StagedBucket {
   runs: RunRef[];
   rows: number;
-  entries: { blob: BlobRef; count: number; bytes: number; plainBytes: number }[];
+  entries: StagedEntry[];
 }
 
 export interface Switch {

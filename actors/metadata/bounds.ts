@@ -3,7 +3,7 @@ import { backOff } from "../../storage/host.ts";
 import { type Commit, together } from "../../storage/kv/commit.ts";
 import type { Stamp } from "../../storage/kv/keys.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import type { TableState } from "./table_state.ts";
 
 export interface Bounds {
@@ -38,7 +38,7 @@ const NO_BOUNDS: Bounds = {
   surveyed: 0,
 };
 
-export function boundsOf(entry: Entry): Bounds {
+export function boundsOf(entry: KvEntry): Bounds {
   return { ...NO_BOUNDS, ...recordOf<Partial<Bounds>>(entry) };
 }
 

@@ -3,9 +3,10 @@ import { conflict, invalid } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Blobs, Stage } from "../../storage/kv/blobs.ts";
 import { type Check, type Commit, type Put, together } from "../../storage/kv/commit.ts";
+import { unavailable } from "../../storage/kv/failures.ts";
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
-import { type Entry, unavailable } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
@@ -30,7 +31,7 @@ export function abandonRestore(orphan: Check, time: number): Commit {
 }
 
 /** A stale instance may stage data in a space that was swept long ago. If `current` shows so, it is swept again. */
-export async function reopenOrphan({ store, keys: { space } }: Blobs, current: Entry): Promise<void> {
+export async function reopenOrphan({ store, keys: { space } }: Blobs, current: KvEntry): Promise<void> {
   if (decodeCurrent(current)?.space === space) return;
   await store.commit({ sets: [[keys.orphan(space), encodeRecord({ time: store.host.now() } satisfies Orphan)]] });
 }

@@ -2,8 +2,8 @@
 import { randomId } from "../../storage/host.ts";
 import type { Blobs } from "../../storage/kv/blobs.ts";
 import { type Commit, type Put, together } from "../../storage/kv/commit.ts";
+import { unavailable } from "../../storage/kv/failures.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
-import { unavailable } from "../../storage/kv/store.ts";
 import { HOUR_MS } from "../context.ts";
 
 export const RECEIPT_MS: number = 7 * 24 * HOUR_MS;

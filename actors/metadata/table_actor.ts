@@ -10,7 +10,7 @@ import { Blobs, Missing } from "../../storage/kv/blobs.ts";
 import { decodeCommit, together } from "../../storage/kv/commit.ts";
 import { type Key, keys, TableKeys } from "../../storage/kv/keys.ts";
 import { parseJsonBytes } from "../../storage/kv/records.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
@@ -24,7 +24,7 @@ export interface TableMessages {
   /** Reads the record. */
   refresh(): Promise<TableState>;
   /** A state at least as new as `entry`, a reading of the record. */
-  observe(entry: Entry): TableState | Promise<TableState>;
+  observe(entry: KvEntry): TableState | Promise<TableState>;
   /** A state with no layout change under way. It may be stale, which a commit that checks it finds out. */
   unsealed(): Promise<TableState>;
   /** Like `unsealed`, after a `refresh`. */
@@ -74,7 +74,7 @@ export class TableActor implements TableMessages {
     return this.observe(await this.context.store.get(this.key));
   }
 
-  observe(entry: Entry): TableState | Promise<TableState> {
+  observe(entry: KvEntry): TableState | Promise<TableState> {
     if (entry.versionstamp === this.#state?.check.versionstamp) return this.#state;
     return this.#mailbox.run(() => this.#adopt(entry));
   }
@@ -93,7 +93,7 @@ export class TableActor implements TableMessages {
     return this.unsealed();
   }
 
-  async #adopt(first: Entry): Promise<TableState> {
+  async #adopt(first: KvEntry): Promise<TableState> {
     const { store } = this.context;
     for (let entry = first;;) {
       if (entry.value === null) {
@@ -122,7 +122,7 @@ export class TableActor implements TableMessages {
     }
   }
 
-  async #build(entry: Entry): Promise<TableState> {
+  async #build(entry: KvEntry): Promise<TableState> {
     const { key, versionstamp } = entry;
     const current = currentOf(entry)!;
     const known = this.#state?.current.space === current.space ? this.#state : undefined;

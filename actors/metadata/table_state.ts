@@ -5,7 +5,7 @@ import type { BlobRef, Blobs } from "../../storage/kv/blobs.ts";
 import type { Check, Put } from "../../storage/kv/commit.ts";
 import { keys, type TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { checkFeatures, featuresOf, FormatVersion } from "./features.ts";
@@ -42,13 +42,13 @@ export function currentPut(current: Current, metadata: TableMetadata): Put {
 }
 
 /** Undefined if there is no such table. It does not check the gate, so take nothing from it but the key space. */
-export function decodeCurrent({ value }: Entry): Current | undefined {
+export function decodeCurrent({ value }: KvEntry): Current | undefined {
   if (value === null) return undefined;
   return decodeRecord(value[0] === FormatVersion.gated ? value.with(0, FormatVersion.plain) : value);
 }
 
 /** The record in a reading of its key, unless the gate refuses it. */
-export function currentOf(entry: Entry): Current | undefined {
+export function currentOf(entry: KvEntry): Current | undefined {
   const current = decodeCurrent(entry);
   checkFeatures("use", entry.key.at(-1) as string, current?.features);
   return current;

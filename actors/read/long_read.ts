@@ -2,7 +2,7 @@
 // time to time that the sweeper has not taken what that layout names.
 import { expired } from "../../storage/errors.ts";
 import type { Key } from "../../storage/kv/keys.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import { Swept } from "../bucket/swept.ts";
 import { type Bounds, boundsOf } from "../metadata/bounds.ts";
 import { ifTableExists } from "../metadata/table_actor.ts";
@@ -16,7 +16,7 @@ export async function recheck(
   table: OpenTable,
   state: TableState,
   keys: readonly Key[] = [],
-): Promise<{ state: TableState; bounds: Bounds; entries: Entry[] }> {
+): Promise<{ state: TableState; bounds: Bounds; entries: KvEntry[] }> {
   const { store } = table.context;
   const [current, bounds, ...entries] = await store.getMany([table.actor.key, state.keys.single("bounds"), ...keys]);
   const fresh = await ifTableExists(table.actor.observe(current));
@@ -30,7 +30,7 @@ export async function headsAt(
   state: TableState,
   layout: number,
   buckets: readonly BucketRef[],
-): Promise<Entry[]> {
+): Promise<KvEntry[]> {
   const keys = buckets.map((bucket) => bucket.headKey);
   // The bounds must be read with the heads or after them, and only ten keys are one snapshot.
   const heads = keys.length > 8 ? await table.context.store.getMany(keys) : undefined;
@@ -40,7 +40,7 @@ export async function headsAt(
 }
 
 /** The head in a reading of a bucket's head key. If there is none, the bucket is asked, since it may have been lost. */
-export async function endOfLog(bucket: BucketRef, entry: Entry): Promise<CheckedHead> {
+export async function endOfLog(bucket: BucketRef, entry: KvEntry): Promise<CheckedHead> {
   if (entry.value === null) await bucket.actor.view(entry);
   return checkedHead(entry);
 }

@@ -6,8 +6,9 @@ import { murmur3 } from "../../storage/schema/murmur3.ts";
 import type { TableCodecs } from "../metadata/table_state.ts";
 import type { Call } from "../tablet/share.ts";
 
+export type Groups<T> = (readonly [place: T, rows: readonly number[]])[];
 /** Rows of a call, by the index of their bucket. */
-export type Assignment = (readonly [bucket: number, rows: readonly number[]])[];
+export type Assignment = Groups<number>;
 
 export function hashBucket(key: ByteString, buckets: number): number {
   return (murmur3(key) & 0x7fffffff) % buckets;
@@ -27,14 +28,20 @@ export function bucketOfKey(codecs: TableCodecs, key: ByteString, buckets: numbe
   return hashBucket(codecs.bucketKey.encode(bucketKey.map((index) => cells[primaryKey.indexOf(index)])), buckets);
 }
 
-export function groupBy(rows: readonly number[], bucketOf: (row: number, nth: number) => number): Assignment {
-  if (rows.length === 1) return [[bucketOf(rows[0], 0), rows]];
-  const groups = new Map<number, number[]>();
+/** `rows` by their partition or their bucket, in order within each. */
+export function groupBy<T>(rows: readonly number[], placeOf: (row: number, nth: number) => T): Groups<T> {
+  if (rows.length === 1) return [[placeOf(rows[0], 0), rows]];
+  const groups = new Map<T, number[]>();
+  let last: T | undefined;
+  let group: number[] = [];
   for (let nth = 0; nth < rows.length; nth++) {
-    const bucket = bucketOf(rows[nth], nth);
-    const group = groups.get(bucket);
-    if (group) group.push(rows[nth]);
-    else groups.set(bucket, [rows[nth]]);
+    const place = placeOf(rows[nth], nth);
+    if (place !== last) {
+      last = place;
+      group = groups.get(place) ?? [];
+      if (group.length === 0) groups.set(place, group);
+    }
+    group.push(rows[nth]);
   }
   return [...groups];
 }

@@ -9,6 +9,7 @@ import { transformer } from "../../storage/schema/transforms.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { type PartitionId, partitionId } from "../metadata/partitions.ts";
+import { groupBy, type Groups } from "./assigners.ts";
 
 type PathNode = Map<Cell, unknown>;
 
@@ -36,39 +37,17 @@ export class Paths<T> {
   }
 
   /** Those `rows` of `bound`, by partition, in order within each. */
-  split(bound: BoundRows, rows: readonly number[]): (readonly [T, readonly number[]])[] {
+  split(bound: BoundRows, rows: readonly number[]): Groups<T> {
     if (this.#sources.length === 0) {
       this.#only ??= this.#make(bound, 0);
       return [[this.#only, rows]];
     }
-    if (bound instanceof PackedRows) return this.#splitPacked(bound, rows);
-    if (rows.length === 1) return [[this.#find(bound, rows[0]), rows]];
-    const groups = new Map<T, number[]>();
-    let last: T | undefined;
-    let group: number[] = [];
-    for (const row of rows) {
-      const path = this.#find(bound, row);
-      if (path !== last) {
-        last = path;
-        group = groups.get(path) ?? [];
-        if (group.length === 0) groups.set(path, group);
-      }
-      group.push(row);
+    if (!(bound instanceof PackedRows)) return groupBy(rows, (row) => this.#find(bound, row));
+    const paths: T[] = [];
+    for (const [unpacked, slice] of bound.someColumns(rows, this.metadata.columns, this.#sources)) {
+      for (let nth = 0; nth < slice.length; nth++) paths.push(this.#find(unpacked, nth, slice[nth]));
     }
-    return [...groups];
-  }
-
-  #splitPacked(packed: PackedRows, rows: readonly number[]): [T, number[]][] {
-    const groups = new Map<T, number[]>();
-    for (const [bound, slice] of packed.someColumns(rows, this.metadata.columns, this.#sources)) {
-      for (let nth = 0; nth < slice.length; nth++) {
-        const path = this.#find(bound, nth, slice[nth]);
-        const group = groups.get(path);
-        if (group) group.push(slice[nth]);
-        else groups.set(path, [slice[nth]]);
-      }
-    }
-    return [...groups];
+    return groupBy(rows, (_, nth) => paths[nth]);
   }
 
   #cell(bound: BoundRows, row: number, field: number): Cell {

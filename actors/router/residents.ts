@@ -5,7 +5,7 @@
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import type { Blobs } from "../../storage/kv/blobs.ts";
 import { type Key, type Shard, shardName } from "../../storage/kv/keys.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import { Bucket } from "../bucket/bucket.ts";
 import type { Context } from "../context.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
@@ -58,7 +58,7 @@ export class BucketRef implements BucketAddress {
     return this.#resident.bucket!;
   }
 
-  readHead(): Promise<Entry> {
+  readHead(): Promise<KvEntry> {
     return this.blobs.store.get(this.headKey);
   }
 }

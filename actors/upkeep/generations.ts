@@ -5,7 +5,7 @@
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { type Key, type Shard, stampOf, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
-import type { Entry, Found } from "../../storage/kv/store.ts";
+import type { Found, KvEntry } from "../../storage/kv/store.ts";
 import { discard, type Trash } from "../../storage/kv/trash.ts";
 import type { Bucket } from "../bucket/bucket.ts";
 import { unlessSwept } from "../bucket/swept.ts";
@@ -58,7 +58,7 @@ export class GenerationSweep {
   }
 
   /** Sends a message to a bucket that has a head, unless another sweep deletes it meanwhile. */
-  async #ask<T>(shard: Shard, send: (bucket: Bucket, head: Entry) => Promise<T>): Promise<T | undefined> {
+  async #ask<T>(shard: Shard, send: (bucket: Bucket, head: KvEntry) => Promise<T>): Promise<T | undefined> {
     const { table, state, generation: { partition: key } } = this;
     const [head, record] = await table.context.store.getMany([state.keys.head(shard), state.keys.partition(key)]);
     if (!head.value || !record.value) return undefined;

@@ -1,8 +1,8 @@
 // How far each rollup has come.
-import { hasCode } from "../../storage/errors.ts";
 import { recordOf } from "../../storage/kv/records.ts";
 import { parseCursor } from "../feed/cursor.ts";
 import { type JobRecord, ROLLUP_JOB } from "../metadata/job_records.ts";
+import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 
@@ -24,11 +24,8 @@ export async function rollupProgress({ blobs, keys }: TableState): Promise<Rollu
 /** The records of the table's rollups, or undefined for one that has not started. */
 export function rollupsOf(table: OpenTable, state: TableState): Promise<(RollupRecord | undefined)[]> {
   return Promise.all(state.metadata.data.dependents.map(async ({ name }) => {
-    try {
-      return await rollupProgress(await table.router.table(name).actor.refresh());
-    } catch (error) {
-      if (!hasCode(error, "not_found")) throw error;
-    }
+    const rollup = await ifTableExists(table.router.table(name).actor.refresh());
+    return rollup && rollupProgress(rollup);
   }));
 }
 

@@ -2,8 +2,8 @@
 // number and its stretch of the source's feed, so whoever finds it open applies the same rows under the same mark.
 import { assert } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
+import { unavailable } from "../../storage/kv/failures.ts";
 import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
-import { unavailable } from "../../storage/kv/store.ts";
 import { rollupMapper } from "../../storage/query/rollup_mapping.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell } from "../../storage/schema/types.ts";

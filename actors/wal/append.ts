@@ -6,7 +6,7 @@ import type { Put } from "../../storage/kv/commit.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { BucketAddress } from "./address.ts";
 import { encodeBody, encodeEntry, INLINE_BYTES_MAX, NO_PAIRS, type Piece, TINY_BYTES } from "./entry.ts";
-import { encodeFeedItem, type EntryItem, TAG_LENGTH } from "./feed_item.ts";
+import { encodeFeedItem, TAG_LENGTH } from "./feed_item.ts";
 import { encodeHead, type Head } from "./head.ts";
 
 /** An entry whose body is in a stage already. */
@@ -56,20 +56,8 @@ export class AppendEncoder {
       const extent = { firstPosition: position, positions: 1, firstOffset: offset };
       sets.push([blobs.keys.entry(shard, position), encodeEntry(extent, body)]);
       bytes += storedBytes;
-      const item: EntryItem = {
-        kind: "entry",
-        partition,
-        time,
-        tag,
-        generation,
-        bucket,
-        position,
-        offset,
-        count,
-        plainBytes,
-        bytes,
-      };
-      feed.push(encodeFeedItem(item, feed.length > 0));
+      const item = { partition, time, tag, generation, bucket, position, offset, count, plainBytes, bytes };
+      feed.push(encodeFeedItem({ kind: "entry", ...item }, feed.length > 0));
       position++;
       if (plainBytes < TINY_BYTES) tiny = position;
       offset += count;

@@ -2,7 +2,7 @@
 import { ByteWriter } from "../../storage/codec/bytes.ts";
 import { frame, frameReader } from "../../storage/codec/frame.ts";
 import type { Check } from "../../storage/kv/commit.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 
 export interface Head {
   /** Entries so far. One with no changes takes a position but no offset. */
@@ -51,7 +51,7 @@ export interface CheckedHead extends Head {
   readonly check: Check;
 }
 
-export function checkedHead({ key, versionstamp, value }: Entry): CheckedHead {
+export function checkedHead({ key, versionstamp, value }: KvEntry): CheckedHead {
   return { ...decodeHead(value), check: { key, versionstamp } };
 }
 

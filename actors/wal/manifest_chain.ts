@@ -10,7 +10,7 @@ import { type Check, type Commit, together } from "../../storage/kv/commit.ts";
 import { unavailable } from "../../storage/kv/failures.ts";
 import { shardName, under } from "../../storage/kv/keys.ts";
 import { recordOf } from "../../storage/kv/records.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import type { Counters } from "../context.ts";
 import type { BucketAddress } from "./address.ts";
@@ -50,7 +50,7 @@ export async function findChainEnd(
 }
 
 /** A hint that is missing or damaged is no hint. */
-function hintedVersion(hint: Entry): number {
+function hintedVersion(hint: KvEntry): number {
   try {
     const version = recordOf<number>(hint);
     return Number.isSafeInteger(version) ? version! : 0;
@@ -60,7 +60,11 @@ function hintedVersion(hint: Entry): number {
 }
 
 /** The last of the versions that follow `version`, or undefined if the chain no longer reaches back to it. */
-async function probe({ blobs, shard }: BucketAddress, counters: Counters, version: number): Promise<Entry | undefined> {
+async function probe(
+  { blobs, shard }: BucketAddress,
+  counters: Counters,
+  version: number,
+): Promise<KvEntry | undefined> {
   const { store, keys } = blobs;
   for (let base = version, count = PROBES_FIRST;; base += count, count = Math.min(PROBES_MAX, count * 2)) {
     counters.manifestProbes += count;

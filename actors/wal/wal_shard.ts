@@ -13,7 +13,7 @@ import { backOff, randomId } from "../../storage/host.ts";
 import { Missing, type Stage } from "../../storage/kv/blobs.ts";
 import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
 import { shardName } from "../../storage/kv/keys.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
 import { reopenOrphan } from "../metadata/catalog.ts";
@@ -29,7 +29,7 @@ import { Tickets } from "./tickets.ts";
 
 export interface WalShardMessages {
   /** The head in a reading of its key. A reader does not wait for the turn in which the shard takes note of it. */
-  observeHead(entry: Entry): CheckedHead;
+  observeHead(entry: KvEntry): CheckedHead;
   /** Finds the newest manifest, likewise. Pass `hadHead` if the shard is known to have had a head. */
   newestManifest(hadHead?: boolean): Promise<Manifest>;
   /** The newest head and manifest, once it has taken note of all that it has been shown. */
@@ -62,9 +62,9 @@ export interface KnownState {
 
 /** The shard and its table as of one moment. */
 export interface ShardStatus {
-  readonly current: Entry;
+  readonly current: KvEntry;
   readonly head: CheckedHead;
-  readonly guards: readonly Entry[];
+  readonly guards: readonly KvEntry[];
   readonly prefetched: Prefetched;
 }
 
@@ -134,7 +134,7 @@ export class WalShard implements WalShardMessages {
     return this.#tickets.keepRenewed();
   }
 
-  observeHead(entry: Entry): CheckedHead {
+  observeHead(entry: KvEntry): CheckedHead {
     if (entry.versionstamp === this.#head.check.versionstamp) return this.#head;
     const head = checkedHead(entry);
     this.#mailbox.tell(() => this.#learnHead(head));

@@ -1,7 +1,7 @@
 // Idempotency marks never move. So after a layout change or a new partition spec, a write with an idempotency key
 // first routes its rows the way they used to go, and drops those whose old bucket has its mark.
 import type { ByteString } from "../../storage/byte_string.ts";
-import type { Entry } from "../../storage/kv/store.ts";
+import type { KvEntry } from "../../storage/kv/store.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import type { BucketRef } from "../router/residents.ts";
@@ -11,7 +11,7 @@ import type { Call, ShareResult } from "../tablet/share.ts";
 import { decodeHead } from "../wal/head.ts";
 
 /** The last heads of buckets that can take no more writes. */
-const finalHeads = new WeakMap<BucketRef, Entry>();
+const finalHeads = new WeakMap<BucketRef, KvEntry>();
 
 /** A job's batch may be repeated at any time, so its marks outlast the others. */
 function earlierSpecs({ data }: TableMetadata, call: Call, horizon: number): number[] {

@@ -1,8 +1,7 @@
 // Reads a file and checks its rows as an import would, storing nothing. Checks that need a stored row are not made.
 import type { ImportOptions, ImportProgress } from "../../actors/api/types.ts";
-import { placeOf } from "../../actors/jobs/source_rows.ts";
 import { FreshetError } from "../../storage/errors.ts";
-import { located } from "../../storage/formats/chunks.ts";
+import { located, placeOf } from "../../storage/formats/chunks.ts";
 import { readSource } from "../../storage/formats/read.ts";
 import type { Rejection } from "../../storage/formats/source_types.ts";
 import { checkOperation } from "../../storage/merge/merge.ts";

@@ -11,13 +11,11 @@ import { type Channel, Gate } from "./gate.ts";
 import { type Key, type Span, under } from "./keys.ts";
 import { entryBytes, Usage } from "./usage.ts";
 
-export { unavailable };
-
-export interface Entry extends Check {
+export interface KvEntry extends Check {
   readonly value: Uint8Array | null;
 }
 
-export interface Found extends Entry {
+export interface Found extends KvEntry {
   readonly value: Uint8Array;
   readonly versionstamp: string;
 }
@@ -54,7 +52,7 @@ function checkCount(commits: readonly Commit[]): void {
   assert((checks ?? 0) <= REMOTE_CHECKS_MAX, "a commit has more checks than a remote KV takes");
 }
 
-function bytesOf({ key, value }: Entry): number {
+function bytesOf({ key, value }: KvEntry): number {
   return entryBytes(key, value?.length ?? 0);
 }
 
@@ -77,17 +75,17 @@ export class Store {
     this.#commits = channel(COMMIT_LIMITS);
   }
 
-  async get(key: Key): Promise<Entry> {
+  async get(key: Key): Promise<KvEntry> {
     return (await this.getMany([key]))[0];
   }
 
   /** One wave of parallel calls. Only up to ten keys are one snapshot. */
-  getMany(keys: readonly Key[]): Promise<Entry[]> {
+  getMany(keys: readonly Key[]): Promise<KvEntry[]> {
     if (keys.length === 0) return Promise.resolve([]);
     if (keys.length <= GET_MANY_KEYS_MAX) {
       return this.#read("keys", keys[0], () => this.kv.getMany(keys as Deno.KvKey[]));
     }
-    const calls: Promise<Entry[]>[] = [];
+    const calls: Promise<KvEntry[]>[] = [];
     for (let at = 0; at < keys.length; at += GET_MANY_KEYS_MAX) {
       calls.push(this.getMany(keys.slice(at, at + GET_MANY_KEYS_MAX)));
     }
@@ -149,10 +147,10 @@ export class Store {
     return true;
   }
 
-  async #read(kind: "keys" | "list", key: Key, call: () => Promise<unknown>): Promise<Entry[]> {
-    let entries: Entry[];
+  async #read(kind: "keys" | "list", key: Key, call: () => Promise<unknown>): Promise<KvEntry[]> {
+    let entries: KvEntry[];
     try {
-      entries = await this.#attempt(this.#reads, key, call) as Entry[];
+      entries = await this.#attempt(this.#reads, key, call) as KvEntry[];
     } catch (cause) {
       throw unavailable("read", cause);
     }
