@@ -13,13 +13,10 @@ import {
   bucketTotal,
   type Generation,
   generationAt,
-  listPartitions,
-  partitionPut,
   retiredGenerations,
   shardsOf,
-  specIdOf,
-  type StoredPartition,
-} from "../metadata/partitions.ts";
+} from "../metadata/generation.ts";
+import { listPartitions, partitionPut, specIdOf, type StoredPartition } from "../metadata/partitions.ts";
 import { recheck } from "../read/long_read.ts";
 import { decodeFeedCommit } from "../wal/feed_item.ts";
 import type { Capture } from "./capture.ts";

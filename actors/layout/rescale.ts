@@ -8,10 +8,8 @@ import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import { MetadataBuilder } from "../../storage/table/builder.ts";
 import { Swept } from "../bucket/swept.ts";
 import { editTable } from "../metadata/catalog.ts";
+import { bucketCount, bucketTotal, type Generation } from "../metadata/generation.ts";
 import {
-  bucketCount,
-  bucketTotal,
-  type Generation,
   listPartitions,
   partitionCells,
   readPartitions,

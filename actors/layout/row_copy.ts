@@ -8,7 +8,8 @@ import { filterPairs, mergeSorted, type PairSource } from "../../storage/runs/me
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import { RunWriter } from "../../storage/runs/run_writer.ts";
 import { readLog, readPairs } from "../bucket/swept.ts";
-import { type Generation, type PartitionId, shardsOf } from "../metadata/partitions.ts";
+import { type Generation, shardsOf } from "../metadata/generation.ts";
+import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { bucketOfKey } from "../router/assigners.ts";
 import type { BucketRef } from "../router/residents.ts";

@@ -8,16 +8,8 @@ import { encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import type { Context } from "../context.ts";
-import {
-  bucketCount,
-  bucketTotal,
-  type Generation,
-  type PartitionId,
-  partitionPut,
-  type PartitionRecord,
-  type RetiredGeneration,
-  shardAt,
-} from "../metadata/partitions.ts";
+import { bucketCount, bucketTotal, type Generation, type RetiredGeneration, shardAt } from "../metadata/generation.ts";
+import { type PartitionId, partitionPut, type PartitionRecord } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { StagedEntry } from "../wal/append.ts";
 import { encodeEntry } from "../wal/entry.ts";

@@ -12,7 +12,8 @@ import type { Alteration, ResolvedDefinition } from "../../storage/schema/defini
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
-import { bucketCount, bucketTotal, listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
+import { bucketCount, bucketTotal } from "./generation.ts";
+import { listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
 import { ifTableExists, type TableActor } from "./table_actor.ts";
 import { type Current, currentPut, decodeCurrent, type TableState } from "./table_state.ts";

@@ -1,50 +1,24 @@
-// Partitions are records of their own, so that many of them do not grow the table's metadata. Each names the
-// generation of buckets that holds its rows; a layout change retires that one and installs another.
+// Partitions are records of their own, so that many of them do not grow the table's metadata.
 import { type ByteString, toByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, KeyCodec, type KeyRange } from "../../storage/codec/sort_keys.ts";
-import { tooLarge } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
-import type { Blobs } from "../../storage/kv/blobs.ts";
 import { inCommits, type Put } from "../../storage/kv/commit.ts";
 import { unavailable } from "../../storage/kv/failures.ts";
-import { type Shard, type TableKeys, under } from "../../storage/kv/keys.ts";
+import { type TableKeys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
-import { TABLE_BUCKETS_MAX } from "../../storage/limits.ts";
 import { fieldRange, type Filter } from "../../storage/schema/filter.ts";
 import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import { partitionValueWriter } from "../../storage/schema/transforms.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
+import { bucketCount, bucketTotal, type Generation } from "./generation.ts";
 import type { TableState } from "./table_state.ts";
-
-const PROVISIONAL_BUCKET = -2;
-
-export type BucketCount = number | "postpone";
 
 export interface PartitionId {
   /** The spec id in four bytes, then the values as a sort key. */
   readonly key: ByteString;
   /** The values as a JSON array. Unlike the key, it can be read when the spec is gone. */
   readonly label: string;
-}
-
-export interface Generation {
-  readonly id: string;
-  readonly buckets: BucketCount;
-  /** The table's layout version when it was installed. */
-  readonly since: number;
-  /** Whether upkeep chose the count, and so may double it. */
-  readonly automatic?: true;
-  /** The client's call to `rescale` that installed it. */
-  readonly callId?: string;
-}
-
-export interface RetiredGeneration extends Generation {
-  /** The layout version that ended it, and when. */
-  readonly until: number;
-  readonly time: number;
-  /** Whether any of its buckets holds idempotency marks. */
-  readonly marked: boolean;
 }
 
 export interface PartitionRecord {
@@ -56,18 +30,6 @@ export interface PartitionRecord {
 }
 
 export interface StoredPartition extends PartitionId, PartitionRecord {}
-
-export function bucketTotal(buckets: BucketCount): number {
-  return buckets === "postpone" ? 1 : buckets;
-}
-
-export function shardAt({ id, buckets }: Generation, index: number): Shard {
-  return { generation: id, bucket: buckets === "postpone" ? PROVISIONAL_BUCKET : index };
-}
-
-export function shardsOf(generation: Generation): Shard[] {
-  return Array.from({ length: bucketTotal(generation.buckets) }, (_, index) => shardAt(generation, index));
-}
 
 const codecs = new WeakMap<PartitionSpec, KeyCodec>();
 
@@ -148,37 +110,8 @@ export async function readPartitions(
   return entries.map((entry) => recordOf<PartitionRecord>(entry));
 }
 
-/** Oldest first. */
-export async function retiredGenerations({ keys, store }: Blobs, key: ByteString): Promise<RetiredGeneration[]> {
-  return (await Array.fromAsync(store.list(keys.retired(key)))).map(({ value }) => decodeRecord(value));
-}
-
-/** The generation that held the partition at a layout version, unless it has been swept. */
-export async function generationAt(
-  state: TableState,
-  partition: StoredPartition,
-  layout: number,
-): Promise<Generation | undefined> {
-  if (partition.live && partition.live.since <= layout) return partition.live;
-  if (!partition.retired) return undefined;
-  return (await retiredGenerations(state.blobs, partition.key)).find(({ since, until }) =>
-    since <= layout && layout < until
-  );
-}
-
 export function partitionPut(keys: TableKeys, { key, label, live, retired }: StoredPartition): Put {
   return [keys.partition(key), encodeRecord({ label, live, retired } satisfies PartitionRecord)];
-}
-
-/** The mutation that stores the table's number of buckets, if that is within the limit. */
-export function bucketCount(keys: TableKeys, total: number): Put {
-  if (total > TABLE_BUCKETS_MAX) {
-    throw tooLarge(
-      `Cannot give the table ${total} buckets in all: the limit is ${TABLE_BUCKETS_MAX}. ` +
-        "Use coarser partitions or fewer buckets, or drop old partitions.",
-    );
-  }
-  return [keys.single("buckets"), encodeRecord(total)];
 }
 
 /**

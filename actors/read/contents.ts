@@ -4,7 +4,7 @@ import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import { readPairs } from "../bucket/swept.ts";
-import { type Generation, shardsOf } from "../metadata/partitions.ts";
+import { type Generation, shardsOf } from "../metadata/generation.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { decodeHead, type Head } from "../wal/head.ts";

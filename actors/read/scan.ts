@@ -14,17 +14,8 @@ import { fieldRange, type Filter, parseWhere, rangeOverlaps } from "../../storag
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { compareCells } from "../../storage/schema/values.ts";
 import { explainRuns, readLog } from "../bucket/swept.ts";
-import {
-  bucketTotal,
-  type Generation,
-  generationAt,
-  listPartitions,
-  partitionCells,
-  type PartitionId,
-  partitionRanges,
-  shardAt,
-  specIdOf,
-} from "../metadata/partitions.ts";
+import { bucketTotal, type Generation, generationAt, shardAt } from "../metadata/generation.ts";
+import { listPartitions, partitionCells, type PartitionId, partitionRanges, specIdOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { hashBucket } from "../router/assigners.ts";
 import { allRows } from "../router/paths.ts";

@@ -3,16 +3,8 @@
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import { Mailbox } from "../mailbox.ts";
-import {
-  bucketTotal,
-  createPartitions,
-  type Generation,
-  type PartitionId,
-  type PartitionRecord,
-  readPartitions,
-  retiredGenerations,
-  shardAt,
-} from "../metadata/partitions.ts";
+import { bucketTotal, type Generation, retiredGenerations, shardAt } from "../metadata/generation.ts";
+import { createPartitions, type PartitionId, type PartitionRecord, readPartitions } from "../metadata/partitions.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { Assigner } from "./assigners.ts";
