@@ -12,9 +12,7 @@ import {
   formatOfContentType,
   joinChunks,
   QUICK_BYTES_MAX,
-  readBody,
   readBodyChunks,
-  withLine,
 } from "../../storage/formats/read.ts";
 import type { SourceOptions } from "../../storage/formats/source_types.ts";
 import { BODY_BYTES_MAX, COLUMNS_MAX, MIB } from "../../storage/limits.ts";
@@ -92,8 +90,8 @@ export function idempotencyKeyOf(call: CallWith<typeof keyQuery>): string | unde
 }
 
 /** Whether they need no admission. A short body can still name many rows of a wide table. */
-function isFew(rows: Rows, columnCount: number): boolean {
-  return slotBytes(rows.length, columnCount) <= MIB;
+function isFew(rowCount: number, columnCount: number): boolean {
+  return slotBytes(rowCount, columnCount) <= MIB;
 }
 
 function parsedRows(call: RouteCall, text: string): unknown[] {
@@ -151,15 +149,20 @@ export async function withRows<T>(call: RowsCall, action: Action<T>): Promise<T>
   const isSmallText = sent.length <= SMALL_BYTES_MAX && format !== "arrow" && format !== "parquet" && !isGzip(sent);
   const options = sourceOptions(call);
   const quick = isSmallText && format === "json" ? quickRows(call, sent, options) : undefined;
-  if (quick && isFew(quick, COLUMNS_MAX)) return await action(quick);
+  if (quick && isFew(quick.length, COLUMNS_MAX)) return await action(quick);
   const decoder: Decoder = (columns) => (bytes, limits) =>
     isTyped ? typedChunks(call, bytes) : readBodyChunks(bytes, format, columns, options, limits);
-  const actOn = (rows: Rows): Promise<T> => action(rows).catch((error) => Promise.reject(withLine(error, rows)));
+  const actOn = (chunks: readonly Chunk[]): Promise<T> =>
+    action(joinChunks(chunks)).catch((error) => Promise.reject(new BodyLines(chunks).locate(error)));
   const done = await call.table.withColumns(async (columns) => {
-    const rows = isSmallText ? quick ?? await readBody(sent, format, columns, options) : undefined;
-    if (rows && isFew(rows, columns.length)) return { result: await actOn(rows) };
+    if (quick && isFew(quick.length, columns.length)) return { result: await action(quick) };
+    if (isSmallText && !quick) {
+      const chunks = await Array.fromAsync(decoder(columns)(sent));
+      const rowCount = chunks.reduce((sum, { rows }) => sum + rows.length, 0);
+      if (isFew(rowCount, columns.length)) return { result: await actOn(chunks) };
+    }
     using body = await bodies.admission.decodeUnlessLarge(sent, columns.length, decoder(columns));
-    return body && { result: await actOn(joinChunks(body.chunks)) };
+    return body && { result: await actOn(body.chunks) };
   });
   if (done) return done.result;
   using _turn = await bodies.admission.largeTurn();

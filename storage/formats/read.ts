@@ -1,11 +1,11 @@
 // Rows in, from a request's body or a source of any size. The code of each format loads on first use.
 import { FreshetError, invalid } from "../errors.ts";
-import { BODY_BYTES_MAX, MIB } from "../limits.ts";
+import { MIB } from "../limits.ts";
 import { Batch, type Rows } from "../schema/batch.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import type { RecordBatch, Table as ArrowTable } from "./arrow/lib.ts";
 import { BODY_LIMITS, bodyTooLarge, type Chunk, located, shown, SOURCE_LIMITS, type UnpackLimits } from "./chunks.ts";
-import { gunzipBody, isGzip } from "./gzip.ts";
+import { isGzip } from "./gzip.ts";
 import { type ByteSource, Input } from "./input.ts";
 import { parseJson } from "./json/parse.ts";
 import { readJson } from "./json/reader.ts";
@@ -76,7 +76,9 @@ export async function* readSource(
   else yield* (await loadIterables()).readIterable(source, columns, options);
 }
 
-function joined(parts: readonly Rows[]): Rows {
+/** The rows of all the chunks, together. */
+export function joinChunks(chunks: readonly Chunk[]): Rows {
+  const parts = chunks.map(({ rows }) => rows);
   const [first] = parts;
   if (parts.length === 1) return first;
   if (!(first instanceof Batch)) return ([] as unknown[]).concat(...parts);
@@ -127,6 +129,10 @@ export async function* readBodyChunks(
 export class BodyLines {
   readonly #chunks: { firstRow: number; lines: Uint32Array }[] = [];
 
+  constructor(chunks: readonly Chunk[] = []) {
+    for (const chunk of chunks) this.add(chunk);
+  }
+
   add({ firstRow, lines }: Chunk): void {
     if (lines !== undefined) this.#chunks.push({ firstRow, lines: new Uint32Array(lines) });
   }
@@ -142,38 +148,9 @@ export class BodyLines {
   }
 }
 
-const bodyLines = new WeakMap<Rows, BodyLines>();
-
-/** The rows of all the chunks of a body. */
-export function joinChunks(chunks: readonly Chunk[]): Rows {
-  const rows = joined(chunks.map((chunk) => chunk.rows));
-  if (chunks[0]?.lines === undefined) return rows;
-  const lines = new BodyLines();
-  for (const chunk of chunks) lines.add(chunk);
-  bodyLines.set(rows, lines);
-  return rows;
-}
-
-/** Reads the rows of one write. They are refused as `too_large` once they unpack to over `BODY_BYTES_MAX`. */
-export async function readBody(
-  sent: Uint8Array,
-  format: Format,
-  columns: readonly Column[],
-  options: SourceOptions = {},
-): Promise<Rows> {
-  const bytes = gunzipBody(sent, BODY_BYTES_MAX);
-  if (bytes === undefined || bytes.length > BODY_BYTES_MAX) throw bodyTooLarge();
-  return joinChunks(await Array.fromAsync(readBodyChunks(bytes, format, columns, options)));
-}
-
-/** Adds the line to the failure of a write whose `rows` came from `joinChunks`. Any other error is returned as it is. */
-export function withLine(error: unknown, rows: Rows): unknown {
-  return bodyLines.get(rows)?.locate(error) ?? error;
-}
-
 /** The columns of an Arrow table or record batch, in their own types. */
 export async function fromArrow(value: ArrowTable | RecordBatch): Promise<Batch> {
   const [{ arrowColumnar }, { readFields }] = await Promise.all([loadArrowObjects(), loadColumnar()]);
-  const parts = await Array.fromAsync(readFields(arrowColumnar(value)), ({ rows }) => rows);
-  return parts.length === 0 ? new Batch(0, []) : joined(parts) as Batch;
+  const chunks = await Array.fromAsync(readFields(arrowColumnar(value)));
+  return chunks.length === 0 ? new Batch(0, []) : joinChunks(chunks) as Batch;
 }

@@ -1,9 +1,20 @@
 import * as arrow from "../../storage/formats/arrow/lib.ts";
 import { toRecordBatch } from "../../storage/formats/arrow/writer.ts";
-import { fromArrow, isArrow, readBody } from "../../storage/formats/read.ts";
+import { fromArrow, isArrow } from "../../storage/formats/read.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import { assert, failure } from "../support/assert.ts";
-import { bind, body, columnsOf, EDGE_ROWS, encoded, EVERY_TYPE, sourceRows, stored, streamOf } from "./support.ts";
+import {
+  bind,
+  body,
+  columnsOf,
+  EDGE_ROWS,
+  encoded,
+  EVERY_TYPE,
+  readBody,
+  sourceRows,
+  stored,
+  streamOf,
+} from "./support.ts";
 
 const edges = bind(EVERY_TYPE, EDGE_ROWS);
 

@@ -1,7 +1,7 @@
 import { parse } from "npm:csv-parse@7.0.3/sync";
 import { Buffer } from "node:buffer";
 import { CsvSplitter } from "../../storage/formats/csv/records.ts";
-import { readBody, withLine } from "../../storage/formats/read.ts";
+import { BodyLines, joinChunks, readBodyChunks } from "../../storage/formats/read.ts";
 import { assert, failure } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
 import { bind, body, bytesOf, columnsOf, EDGE_ROWS, encoded, EVERY_TYPE, sourceRows, streamOf } from "./support.ts";
@@ -146,8 +146,8 @@ Deno.test("a file of the wrong shape is refused by its line", async () => {
 });
 
 Deno.test("a write's own refusal gets its line", async () => {
-  const rows = await readBody(bytesOf("Title\nzip,city\n1,a\n\n,b\n"), "csv", SALES);
-  const error = withLine(await failure("invalid", () => bind(SALES, rows)), rows);
+  const chunks = await Array.fromAsync(readBodyChunks(bytesOf("Title\nzip,city\n1,a\n\n,b\n"), "csv", SALES, {}));
+  const error = new BodyLines(chunks).locate(await failure("invalid", () => bind(SALES, joinChunks(chunks))));
   assert.deepEqual(error.details, { row: 1, line: 5, column: "zip" });
 });
 

@@ -1,11 +1,10 @@
 // A seeded property: whatever is done to a file, reading it gives rows or one of our own refusals.
 import { FreshetError } from "../../storage/errors.ts";
-import { readBody } from "../../storage/formats/read.ts";
 import type { Format } from "../../storage/formats/source_types.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import { assert } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
-import { bind } from "./support.ts";
+import { bind, readBody } from "./support.ts";
 
 const HUGE_VARINT = [0xff, 0xff, 0xff, 0xff, 0x07];
 

@@ -1,12 +1,13 @@
 import { gzipSync } from "node:zlib";
 import { tableFromIPC, tableToIPC } from "../../storage/formats/arrow/lib.ts";
 import { decompress } from "../../storage/formats/decompress.ts";
-import { readBody, readSource } from "../../storage/formats/read.ts";
+import { gunzipBody, gunzipLargeBody } from "../../storage/formats/gzip.ts";
+import { readSource } from "../../storage/formats/read.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";
 import { survivesDamage } from "./damage.ts";
 import { ORDERS, ordersFile } from "./parquet_files.ts";
-import { bind, bytesOf, columnsOf, EDGE_ROWS, encoded, EVERY_TYPE, sourceRows } from "./support.ts";
+import { bind, bytesOf, columnsOf, EDGE_ROWS, encoded, EVERY_TYPE, readBody, sourceRows } from "./support.ts";
 
 Deno.test("damaged input of every format gives only our own errors", async () => {
   const batches = [bind(EVERY_TYPE, EDGE_ROWS)];
@@ -41,8 +42,8 @@ Deno.test("a gzip bomb is refused without being unpacked", async () => {
   // 16 GiB in all.
   const member = gzipSync(new Uint8Array(16 * MIB).fill(32));
   const bomb = await new Blob(Array(1024).fill(member)).bytes();
-  await failure("too_large", () => readBody(bomb, "json", NUMBERS));
-  await failure("too_large", () => readBody(new Uint8Array(BODY_BYTES_MAX + 1), "json", NUMBERS));
+  assert.equal(gunzipBody(bomb, BODY_BYTES_MAX), undefined);
+  assert.equal(await gunzipLargeBody(bomb, BODY_BYTES_MAX), undefined);
 });
 
 Deno.test("a row of millions of brackets is refused before it is parsed", async () => {

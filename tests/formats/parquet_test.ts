@@ -1,7 +1,6 @@
 import { readFields } from "../../storage/formats/columnar.ts";
 import { memoryAccess } from "../../storage/formats/input.ts";
 import { openParquet } from "../../storage/formats/parquet/reader.ts";
-import { readBody } from "../../storage/formats/read.ts";
 import {
   ParquetBuffer,
   ParquetWriter,
@@ -10,7 +9,7 @@ import {
 } from "../../storage/lake/parquet_writer_lib.ts";
 import { assert, failure } from "../support/assert.ts";
 import { order, ORDERS, ordersFile } from "./parquet_files.ts";
-import { body, columnsOf } from "./support.ts";
+import { body, columnsOf, readBody } from "./support.ts";
 
 Deno.test("int64, decimals and microseconds stay exact across pages and row groups", async () => {
   const expected = Array.from({ length: 9000 }, (_, n) => order(n));

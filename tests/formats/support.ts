@@ -1,7 +1,9 @@
 // What the format tests share: tables as plain objects, and rows as a write would store them.
-import { readBody, readSource } from "../../storage/formats/read.ts";
+import { gunzipBody } from "../../storage/formats/gzip.ts";
+import { joinChunks, readBodyChunks, readSource } from "../../storage/formats/read.ts";
 import type { Format, Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { encodeBatches, type EncodeOptions, jsonRows } from "../../storage/formats/write.ts";
+import { BODY_BYTES_MAX } from "../../storage/limits.ts";
 import { Batch, type Rows } from "../../storage/schema/batch.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
@@ -24,6 +26,10 @@ export function stored(columns: Column[], rows: Rows): Record<string, unknown>[]
 
 export function bytesOf(content: string | Uint8Array): Uint8Array {
   return typeof content === "string" ? new TextEncoder().encode(content) : content;
+}
+
+export async function readBody(sent: Uint8Array, format: Format, columns: Column[], options: SourceOptions = {}) {
+  return joinChunks(await Array.fromAsync(readBodyChunks(gunzipBody(sent, BODY_BYTES_MAX)!, format, columns, options)));
 }
 
 export async function body(content: string | Uint8Array, format: Format, columns: Column[], options?: SourceOptions) {

@@ -2,9 +2,18 @@
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { inferColumns } from "../../storage/formats/infer.ts";
-import { readBody } from "../../storage/formats/read.ts";
 import { survivesDamage } from "../formats/damage.ts";
-import { bind, body, columnsOf, EDGE_ROWS, encoded, EVERY_TYPE, sourceRows, streamOf } from "../formats/support.ts";
+import {
+  bind,
+  body,
+  columnsOf,
+  EDGE_ROWS,
+  encoded,
+  EVERY_TYPE,
+  readBody,
+  sourceRows,
+  streamOf,
+} from "../formats/support.ts";
 import { assert, failure } from "../support/assert.ts";
 import { python } from "./tools.ts";
 
