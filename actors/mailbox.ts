@@ -1,12 +1,12 @@
 // An actor's mailbox: its turns run one at a time, in the order they were sent.
 import { FreshetError } from "../storage/errors.ts";
+import { Fifo } from "../storage/kv/fair_queue.ts";
 
 const WAITING_TURNS_MAX = 100_000;
 
 export class Mailbox {
   #busy = false;
-  #waiting: (() => void)[] = [];
-  #next = 0;
+  readonly #waiting = new Fifo<() => void>();
 
   /**
    * A turn that throws fails only its own caller. It must not wait on another turn of this mailbox. If too many wait it
@@ -14,7 +14,7 @@ export class Mailbox {
    */
   async run<T>(turn: () => T | Promise<T>, isOwed = false): Promise<T> {
     if (this.#busy) {
-      if (!isOwed && this.#waiting.length - this.#next >= WAITING_TURNS_MAX) {
+      if (!isOwed && this.#waiting.length >= WAITING_TURNS_MAX) {
         throw new FreshetError("overloaded", "Cannot take the call: too many are waiting. Try again shortly.");
       }
       await new Promise<void>((wake) => this.#waiting.push(wake));
@@ -23,7 +23,8 @@ export class Mailbox {
     try {
       return await turn();
     } finally {
-      this.#handOver();
+      if (this.#waiting.length > 0) this.#waiting.shift()();
+      else this.#busy = false;
     }
   }
 
@@ -36,16 +37,5 @@ export class Mailbox {
   tell(turn: () => void): void {
     if (this.#busy) this.run(turn).catch(() => {});
     else turn();
-  }
-
-  #handOver(): void {
-    if (this.#next === this.#waiting.length) {
-      this.#busy = false;
-      return;
-    }
-    this.#waiting[this.#next++]();
-    if (this.#next * 2 < this.#waiting.length) return;
-    this.#waiting = this.#waiting.slice(this.#next);
-    this.#next = 0;
   }
 }

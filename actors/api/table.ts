@@ -1,7 +1,8 @@
 // The embedded Table. It converts between users' values and the engine's, and leaves the work to the layers below.
 import { invalid, inWholeCall } from "../../storage/errors.ts";
 import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
-import { fromArrow, isArrow } from "../../storage/formats/read.ts";
+import { fromArrow } from "../../storage/formats/read.ts";
+import { isArrow } from "../../storage/formats/source.ts";
 import type { Source } from "../../storage/formats/source_types.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { parseAlteration } from "../../storage/schema/definition.ts";

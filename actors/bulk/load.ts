@@ -1,7 +1,7 @@
 // A whole bulk write in one call: gather statistics, plan, give every bucket to one writer, commit.
 import { conflict, hasCode } from "../../storage/errors.ts";
-import { inSource } from "../../storage/formats/chunks.ts";
-import { type Chunk, readSource } from "../../storage/formats/read.ts";
+import { type Chunk, inSource } from "../../storage/formats/chunks.ts";
+import { readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import { checkNoOptions } from "../jobs/import.ts";

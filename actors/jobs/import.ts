@@ -1,8 +1,8 @@
 // Feeds a source through ordinary writes, a chunk at a time. With an idempotency key it is a job: its record says which
 // chunk is next and what came before, so that a repeat skips those and applies the interrupted one exactly once.
 import { invalid } from "../../storage/errors.ts";
-import { inSource, placeOf } from "../../storage/formats/chunks.ts";
-import { type Chunk, readSource } from "../../storage/formats/read.ts";
+import { type Chunk, inSource, placeOf } from "../../storage/formats/chunks.ts";
+import { readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { backOff } from "../../storage/host.ts";
 import type { Check } from "../../storage/kv/commit.ts";

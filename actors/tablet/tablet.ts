@@ -98,7 +98,7 @@ export class Tablet implements TabletMessages {
   async decide(shares: readonly Share[], time: number): Promise<Decision> {
     for (;;) {
       try {
-        if (isPacked(shares[0])) return await new LargeShare(this.context, this.#trees, shares[0], time).decide();
+        if (isPacked(shares[0])) return await this.#decideLarge(shares[0], time);
         return await decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes);
       } catch (error) {
         await this.adopt(await this.#manifestWithout(error));
@@ -134,6 +134,14 @@ export class Tablet implements TabletMessages {
 
   snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot {
     return this.#trees[tree].snapshot(ranges);
+  }
+
+  /** It reads in slices. If the tablet moved on among them, and no commit would show that, it reads again in a turn. */
+  async #decideLarge(share: Share, time: number): Promise<Decision> {
+    const decide = (): Promise<Decision> => new LargeShare(this.context, this.#trees, share, time).decide();
+    const from = this.#position;
+    const decision = await decide();
+    return decision.append || this.#position === from ? decision : this.#mailbox.run(decide, true);
   }
 
   #has(head: CheckedHead): boolean {

@@ -10,7 +10,7 @@ export function isGzip(bytes: Uint8Array): boolean {
 }
 
 function damagedGzip(error: unknown): FreshetError {
-  return invalid(`Cannot gunzip the data: it is damaged or cut short (${(error as Error).message}). Send it again.`);
+  return invalid(`Cannot read the gzip data: it is damaged or cut short (${(error as Error).message}). Send it again.`);
 }
 
 /** Unlike DecompressionStream, node:zlib reads a file of several members, and stops when its reader does. */

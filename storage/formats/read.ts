@@ -10,10 +10,8 @@ import { type ByteSource, Input } from "./input.ts";
 import { parseJson } from "./json/parse.ts";
 import { readJson } from "./json/reader.ts";
 import { rowShaper } from "./names.ts";
-import { checkOptions, isArrow, isByteSource, lazy, openColumnar } from "./source.ts";
+import { checkOptions, isByteSource, lazy, openColumnar } from "./source.ts";
 import type { Format, Source, SourceOptions } from "./source_types.ts";
-
-export { type Chunk, isArrow };
 
 const loadCsv = lazy(() => import("./csv/reader.ts"));
 const loadColumnar = lazy(() => import("./columnar.ts"));

@@ -4,13 +4,13 @@
 // order depends on no clock.
 
 /** First in, first out, in constant time. An array's `shift` copies a long array. */
-class Fifo<T> {
+export class Fifo<T> {
   #incoming: T[] = [];
   /** The next one is last. */
   #outgoing: T[] = [];
 
-  get empty(): boolean {
-    return this.#incoming.length === 0 && this.#outgoing.length === 0;
+  get length(): number {
+    return this.#incoming.length + this.#outgoing.length;
   }
 
   push(item: T): void {
@@ -60,9 +60,9 @@ export class FairQueue<T> {
     const owner = this.#turns.shift();
     const burst = owner.bursts.shift();
     const item = burst.shift();
-    if (!burst.empty) owner.bursts.push(burst);
+    if (burst.length > 0) owner.bursts.push(burst);
     else if (burst === owner.growing) owner.growing = undefined;
-    if (owner.bursts.empty) this.#owners.delete(owner.name);
+    if (owner.bursts.length === 0) this.#owners.delete(owner.name);
     else this.#turns.push(owner);
     return item;
   }

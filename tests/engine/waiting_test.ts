@@ -54,6 +54,40 @@ test("reads do not wait while a large write is decided, although the bucket has 
   assert.equal((await other.changes()).filter(({ op }) => op === "update").length, 6);
 });
 
+test("a large write that seems to change nothing has seen one state of the bucket", async (world) => {
+  const [other, instance] = [await world.create(KEYED, REMOTE), await world.open(SMALL_SLICES)];
+  await other.table.upsert([...rows(1, 1999), ...rows(1, -1)]);
+  await other.table.maintain();
+  await instance.table.describe();
+  const held = instance.tap.hold(reads("chunk"));
+  const deleting = instance.table.delete(range(2000).map((id) => ({ id })));
+  await held.reached;
+  // At every moment the first key or the last is there.
+  await other.table.upsert(rows(1));
+  await other.table.delete({ id: 1999 });
+  await instance.table.get({ id: 0 });
+  held.release();
+  assert.equal((await deleting).changed, 1);
+  assert.deepEqual(await other.scan(), rows(1, -1));
+});
+
+test("a large write whose retry lands first is a duplicate, not an overflow", async (world) => {
+  const merge = { engine: "aggregate", functions: { n: "sum" } } as const;
+  const other = await world.create({ columns: { id: "int32", n: "int32" }, primaryKey: ["id"], merge }, REMOTE);
+  await other.table.upsert({ id: 0, n: 1 });
+  await other.table.maintain();
+  const instance = await world.open(SMALL_SLICES);
+  const batch = range(2000).map((id) => ({ id, n: id === 1999 ? 2e9 : 1 }));
+  await instance.table.describe();
+  const held = instance.tap.hold(reads("chunk"));
+  const first = instance.table.upsert(batch, { idempotencyKey: "once" });
+  await held.reached;
+  await other.table.upsert(batch, { idempotencyKey: "once" });
+  await instance.table.get({ id: 1999 });
+  held.release();
+  assert.equal((await first).duplicate, true);
+});
+
 test("a large write publishes its runs, although another instance has taken the epoch", async (world) => {
   const [instance, other] = [await world.create(KEYED, SMALL_SLICES), await world.open(REMOTE)];
   for (const round of range(4)) {

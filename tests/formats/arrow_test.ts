@@ -1,6 +1,7 @@
 import * as arrow from "../../storage/formats/arrow/lib.ts";
 import { toRecordBatch } from "../../storage/formats/arrow/writer.ts";
-import { fromArrow, isArrow } from "../../storage/formats/read.ts";
+import { fromArrow } from "../../storage/formats/read.ts";
+import { isArrow } from "../../storage/formats/source.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import { assert, failure } from "../support/assert.ts";
 import {
