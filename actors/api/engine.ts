@@ -2,7 +2,7 @@
 import { FreshetError } from "../../storage/errors.ts";
 import { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
-import type { Lake } from "../lake/mod.ts";
+import type { Lake } from "../lake/port.ts";
 import type { Router } from "../router/router.ts";
 import { Upkeep, type UpkeepOptions } from "../upkeep/upkeep.ts";
 import { checkOptionNames } from "./options.ts";

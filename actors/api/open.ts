@@ -9,7 +9,7 @@ import type { ObjectStore } from "../../storage/lake/object_store.ts";
 import { MIB } from "../../storage/limits.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import { defaultTuning, MEMORY_BYTES_DEFAULT, newContext, type Tuning } from "../context.ts";
-import type { Lake } from "../lake/mod.ts";
+import type { Lake } from "../lake/port.ts";
 import { EmbeddedDatabase } from "./database.ts";
 import { Engine } from "./engine.ts";
 import type { Database } from "./types.ts";
@@ -67,17 +67,16 @@ export async function openWith(options: OpenOptions, injected: Injected): Promis
   const { graceMs = defaults.graceMs, timeoutMs = defaults.timeoutMs, upkeep = true } = options;
   const tuning = { ...defaults, graceMs, timeoutMs, ...injected.tuning };
   const store = new Store(kv, host, { local: injected.local ?? local, timeoutMs: tuning.timeoutMs });
-  const context = newContext(store, tuning);
   const isFile = local && typeof options.kv === "string" && options.kv !== ":memory:";
   const location = injected.lake ?? options.lake ?? join(isFile ? dirname(options.kv as string) : "data", "lake");
   let opened: Lake | undefined;
   const lake = async (): Promise<Lake> => {
-    const { openLake } = await loadLake();
-    opened ??= openLake(context, location);
+    const { IcebergLake } = await loadLake();
+    opened ??= new IcebergLake(location, host);
     return opened;
   };
   const onError = options.onError ?? ((error: unknown) => console.error("Freshet's upkeep failed:", error));
-  return new EmbeddedDatabase(new Engine(context, { background: upkeep, lake, onError }, close));
+  return new EmbeddedDatabase(new Engine(newContext(store, tuning), { background: upkeep, lake, onError }, close));
 }
 
 /**

@@ -1,7 +1,7 @@
 // A backup is a physical copy of every table, each as of one moment, made while writers and upkeep go on.
 import { unframeAll } from "../../storage/codec/frame.ts";
 import { CommitSize, type Put } from "../../storage/kv/commit.ts";
-import type { Lake } from "../lake/mod.ts";
+import type { Lake } from "../lake/port.ts";
 import type { Router } from "../router/router.ts";
 import { type BackupRun, captureAll } from "./capture.ts";
 import { BackupWriter } from "./format.ts";

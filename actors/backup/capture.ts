@@ -10,7 +10,7 @@ import { Budget } from "../budget.ts";
 import type { Moment } from "../feed/as_of.ts";
 import { listConsumers } from "../feed/consumers.ts";
 import { parseCursor } from "../feed/cursor.ts";
-import type { Lake } from "../lake/mod.ts";
+import type { Lake } from "../lake/port.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { listTables } from "../metadata/catalog.ts";
 import type { TableState } from "../metadata/table_state.ts";

@@ -3,21 +3,15 @@ import { shardName } from "../../storage/kv/keys.ts";
 import { endOffset } from "../../storage/lake/contents.ts";
 import { mayMatch, type Metrics } from "../../storage/lake/metrics.ts";
 import { MissingFromLake } from "../../storage/lake/object_store.ts";
-import type { Batch } from "../../storage/schema/batch.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { toBatch } from "../read/columns.ts";
-import type { ColdRequest } from "../read/scan.ts";
+import type { ColdRequest, ColdRows } from "../read/scan.ts";
 import { Archive } from "./archive.ts";
 import { readRecord } from "./record.ts";
 import type { Site } from "./site.ts";
 
 const BATCH_ROWS_MAX = 8192;
 const BATCH_CELLS_MAX = 1 << 18;
-
-export interface ColdRows {
-  readonly batch: Batch;
-  readonly offsets: ArrayLike<number>;
-}
 
 async function* rowsIn(archive: Archive, request: ColdRequest): AsyncGenerator<ColdRows> {
   const { shard, fromOffset, toOffset, columns, filter } = request;

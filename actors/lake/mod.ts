@@ -4,28 +4,29 @@ import type { Host } from "../../storage/host.ts";
 import { hintedMetadata } from "../../storage/lake/names.ts";
 import { MissingFromLake, type ObjectStore } from "../../storage/lake/object_store.ts";
 import { openStore } from "../../storage/lake/open_store.ts";
-import type { Pause } from "../../storage/lake/row_groups.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Budget } from "../budget.ts";
 import { readPartitions } from "../metadata/partitions.ts";
-import type { ColdRequest } from "../read/scan.ts";
+import type { ColdRequest, ColdRows } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
-import { type ColdRows, readCold } from "./cold_reads.ts";
+import { readCold } from "./cold_reads.ts";
+import type { Lake } from "./port.ts";
 import { publishedVersion } from "./progress.ts";
 import { readRecord } from "./record.ts";
 import { readTableJson, Site } from "./site.ts";
 import { ChangeSource, GivesWay } from "./source.ts";
 import { tierTable } from "./tiering.ts";
 
-export class Lake {
-  readonly #pause: Pause;
+export class IcebergLake implements Lake {
+  readonly #objects: ObjectStore;
+  readonly #pacer: Pacer;
 
-  constructor(private readonly objects: ObjectStore, host: Host) {
-    const pacer = new Pacer(host);
-    this.#pause = () => pacer.pause();
+  /** It does no I/O. */
+  constructor(location: string | ObjectStore, host: Host) {
+    this.#objects = typeof location === "string" ? openStore(location, host) : location;
+    this.#pacer = new Pacer(host);
   }
 
-  /** Returns whether the lake has caught up with the table. */
   async tier(table: OpenTable, budget: Budget): Promise<boolean> {
     try {
       return await tierTable(this.#site(table), new ChangeSource(table, budget));
@@ -45,7 +46,6 @@ export class Lake {
     }
   }
 
-  /** The newest Iceberg metadata file, and where it is. Undefined until the table is tiered. */
   async metadata(table: OpenTable): Promise<{ location: string; json: unknown } | undefined> {
     const state = await table.actor.refresh();
     for (let missing: string | undefined;;) {
@@ -65,11 +65,6 @@ export class Lake {
   }
 
   #site(table: OpenTable): Site {
-    return new Site(table.actor, this.objects, this.#pause);
+    return new Site(table.actor, this.#objects, () => this.#pacer.pause());
   }
-}
-
-/** It does no I/O. */
-export function openLake({ host }: { readonly host: Host }, location: string | ObjectStore): Lake {
-  return new Lake(typeof location === "string" ? openStore(location, host) : location, host);
 }

@@ -48,8 +48,10 @@ export interface ColdRequest {
   readonly heldFor?: "rollup";
 }
 
+export type ColdRows = { readonly batch: Batch; readonly offsets: ArrayLike<number> };
+
 /** Gives a log bucket's trimmed rows, in offset order. */
-export type ColdReader = (request: ColdRequest) => AsyncIterable<{ batch: Batch; offsets: ArrayLike<number> }>;
+export type ColdReader = (request: ColdRequest) => AsyncIterable<ColdRows>;
 
 export interface Scan {
   readonly columns: readonly Column[];

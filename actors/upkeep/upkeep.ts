@@ -8,7 +8,7 @@ import type { Context } from "../context.ts";
 import { feedSlices, firstUnread } from "../feed/commits.ts";
 import { parseCursor } from "../feed/cursor.ts";
 import { measureTimes } from "../feed/times.ts";
-import type { Lake } from "../lake/mod.ts";
+import type { Lake } from "../lake/port.ts";
 import { lakeProgress } from "../lake/progress.ts";
 import { grow } from "../layout/growth.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";

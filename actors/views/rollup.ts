@@ -14,13 +14,13 @@ import { changesIn, type FeedPage } from "../feed/page.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
 import { applyTrimming } from "../feed/trimming.ts";
 import { isOversize, isPartlyOversize, type PieceWriter, stepBatch, writeSome } from "../jobs/pieces.ts";
-import type { Lake } from "../lake/mod.ts";
+import type { Lake } from "../lake/port.ts";
 import { readBounds } from "../metadata/bounds.ts";
 import { ROLLUP_JOB } from "../metadata/job_records.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { toBatch } from "../read/columns.ts";
-import type { ColdRequest } from "../read/scan.ts";
+import type { ColdRequest, ColdRows } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
 import { Op } from "../tablet/changelog.ts";
 import { sift } from "../write/sift.ts";
@@ -142,7 +142,7 @@ export class Rollup {
     const columnIds = this.state.metadata.rollup!.sourceColumnIds;
     const { lake } = this;
     const source = this.#source;
-    async function* cold(request: ColdRequest): ReturnType<Lake["coldRows"]> {
+    async function* cold(request: ColdRequest): AsyncGenerator<ColdRows> {
       yield* (await lake()).coldRows(source, { ...request, heldFor: "rollup" });
     }
     return readFeed(source, parseCursor(cursor)!, { limit, columnIds, cold });
