@@ -19,6 +19,7 @@ class Line {
   #last: PlaceInLine | undefined;
   /** The first that has not passed. */
   #atGate: PlaceInLine | undefined;
+  #onEmpty: (() => void) | undefined;
 
   join(): PlaceInLine {
     const before = this.#last;
@@ -49,6 +50,13 @@ class Line {
     else this.#first = after;
     if (after) after.before = before;
     else this.#last = before;
+    if (this.#onEmpty) this.whenEmpty(this.#onEmpty);
+  }
+
+  /** Calls `then` as soon as nobody is in line, in place of one given earlier. */
+  whenEmpty(then: () => void): void {
+    this.#onEmpty = this.#first ? then : undefined;
+    if (!this.#first) then();
   }
 
   /** All must pass again. */

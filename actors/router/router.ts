@@ -49,12 +49,14 @@ export class Router {
     this.residents = new Residents(context, onCommitted);
   }
 
-  /** Does no I/O. A name is forgotten as soon as it turns out to have no table. */
+  /** Does no I/O. A name with no table is forgotten once its writes have ended: they may yet land in a new one. */
   table(name: string): OpenTable {
     const known = this.#tables.get(name);
     if (known) return known;
     const table: OpenTable = new OpenTable(this, name, () => {
-      if (this.#tables.get(name) === table) this.#tables.delete(name);
+      table.callOrder.dispatching.whenEmpty(() => {
+        if (this.#tables.get(name) === table && !table.actor.cached) this.#tables.delete(name);
+      });
       table.wakeups.wake();
     });
     this.#tables.set(name, table);

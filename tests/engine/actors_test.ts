@@ -218,3 +218,12 @@ test("a lookup that is overtaken by the sweep of its layout goes again, on the n
   assert.deepEqual(await found, await writer.table.get({ id: 7 }));
   assert.notEqual(await found, null);
 });
+
+test("the router forgets a name with no table, once the writes to it have ended", async (world) => {
+  const { db } = await world.open();
+  const absent = db.table("absent");
+  await failure("not_found", () => absent.describe());
+  assert.deepEqual(db.engine.router.known, []);
+  await Promise.all(range(3).map((id) => failure("not_found", () => absent.append({ id }))));
+  assert.deepEqual(db.engine.router.known, []);
+});

@@ -290,3 +290,33 @@ Deno.test("a feed from a time does not start at a commit that changed nothing", 
   await table.upsert(ones);
   assert.deepEqual((await readFeed(db.table("counters"), { from: "2030-01-02T00:00:00Z" })).changes, []);
 });
+
+Deno.test("writes keep their order when their table is dropped, found missing and made again between them", async () => {
+  const log = { name: "log", columns: { tag: "string" }, buckets: 1 } as const;
+  const data = new MemoryKv(10);
+  const [reached, released] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  let holdsNext = false;
+  await using other = await openOn(data);
+  await using db = await openOn(data, async (kind, call) => {
+    if (kind === "commit" && holdsNext) {
+      holdsNext = false;
+      reached.resolve();
+      await released.promise;
+    }
+    return call();
+  });
+  const table = await db.createTable(log);
+  await table.append({ tag: "dropped" });
+  holdsNext = true;
+  const first = table.append({ tag: "first" });
+  await reached.promise;
+  await other.dropTable("log");
+  await failure("not_found", () => table.describe());
+  await other.createTable(log);
+  const second = table.append({ tag: "second" });
+  // This KV answers with no timer, so a write that nothing holds back has landed by then.
+  await Promise.race([second, new Promise((wake) => setTimeout(wake, 20))]);
+  released.resolve();
+  await Promise.all([first, second]);
+  assert.deepEqual(await Array.fromAsync(table.scan()), [{ tag: "first" }, { tag: "second" }]);
+});
