@@ -68,7 +68,8 @@ async function describeConsumers(table: OpenTable, state: TableState): Promise<N
 export async function describeLake(table: OpenTable, state: TableState): Promise<Description["lake"]> {
   if (!state.metadata.lake) return undefined;
   const { metadataLocation, cursor, completeThrough } = publishedVersion(await lakeProgress(state)) ?? {};
-  const facts = { metadataLocation, cursor, completeThrough, error: table.lakeError };
+  const error = table.lakeError?.space === state.current.space ? table.lakeError.message : undefined;
+  const facts = { metadataLocation, cursor, completeThrough, error };
   const known = Object.entries(facts).filter(([, value]) => value !== undefined);
   return { ...Object.fromEntries(known), lag: await lagOf(table, state, cursor) };
 }

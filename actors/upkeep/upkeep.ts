@@ -199,14 +199,15 @@ export class Upkeep {
   /** A store that is down stops nothing else: the failure is reported, and shows in `describe`. */
   #tier(table: OpenTable, budget: Budget): Promise<boolean> {
     return table.tasks.tiering.run(async () => {
-      if (!(await table.actor.state()).metadata.lake) return true;
+      const { metadata, current: { space } } = await table.actor.state();
+      if (!metadata.lake) return true;
       try {
         const isCaughtUp = await (await this.options.lake()).tier(table, budget);
         table.lakeError = undefined;
         return isCaughtUp;
       } catch (error) {
         if (hasCode(error, "not_found")) throw error;
-        table.lakeError = error instanceof Error ? error.message : String(error);
+        table.lakeError = { space, message: error instanceof Error ? error.message : String(error) };
         this.#report(error);
         return false;
       }

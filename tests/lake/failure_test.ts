@@ -167,6 +167,19 @@ Deno.test("while the store is down writes go on, nothing is trimmed, and the lag
   assert.equal((await table.describe()).lake.error, undefined);
 });
 
+Deno.test("a table that is made again does not show the dropped table's lake error", async () => {
+  await using w = await world();
+  const table = await w.db.createTable(log);
+  await table.append(rows(0, 5));
+  w.store.before = outage;
+  await table.maintain();
+  assert.match((await table.describe()).lake.error, /store is down/);
+  const other = await w.instance();
+  await other.dropTable("t");
+  await other.createTable(log);
+  assert.equal((await table.describe()).lake.error, undefined);
+});
+
 Deno.test("every pass repairs the version hint", async () => {
   await using w = await world();
   const table = await w.db.createTable(log);
