@@ -156,6 +156,8 @@ Deno.test("the compression estimate worsens at once and improves slowly", () => 
 
 test("a busy bucket's batches grow, and further for rows that compress", async (world) => {
   const instance = await world.create(LOG);
+  // Calls to a cold table reach the bucket one by one, so their batches would depend on how soon KV answers.
+  await instance.table.append({ id: 0, text: "warm" });
   /** How many batches 3 MB of small calls take. */
   const flood = async (text: () => string) => {
     const before = instance.counters.batchesCommitted;
