@@ -93,7 +93,9 @@ export interface Context {
   readonly tuning: Tuning;
   readonly counters: Counters;
   /** Where large work of each kind waits until there is memory for it. */
-  readonly rooms: Readonly<Record<"writes" | "packedShares" | "lookups" | "feedPages" | "loads", Room>>;
+  readonly rooms: Readonly<
+    Record<"writes" | "packedShares" | "lookups" | "feedPages" | "loads" | "upkeep" | "merges", Room>
+  >;
   /** The scans of primary-key tables under way. Weak, because a caller may drop one without ending it. */
   readonly scans: Set<WeakRef<object>>;
 }
@@ -108,6 +110,9 @@ export function newContext(store: Store, tuning: Tuning): Context {
     feedPages: new Room(16 * MIB),
     // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
     loads: new Room(2),
+    // Upkeep's tasks on single buckets, and the merges of runs that those or a flush lead to.
+    upkeep: new Room(48 * MIB),
+    merges: new Room(64 * MIB),
   };
   const cache = new Cache(tuning.cacheBytes);
   return { instance: randomId(host), host, store, cache, tuning, counters: new Counters(), rooms, scans: new Set() };
