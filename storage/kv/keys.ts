@@ -73,6 +73,11 @@ export class TableKeys {
     return [ROOT, this.space, KINDS.entry, generation, bucket, position];
   }
 
+  /** One or more of a log's zones, keyed by the last position that they cover. */
+  zones({ generation, bucket }: Shard, position: number): Key {
+    return [ROOT, this.space, KINDS.zone, generation, bucket, position];
+  }
+
   manifest({ generation, bucket }: Shard, version: number): Key {
     return [ROOT, this.space, KINDS.manifest, generation, bucket, version];
   }
@@ -148,4 +153,5 @@ const KINDS = {
   retired: "r",
   stage: "s",
   trash: "x",
+  zone: "z",
 } as const;
