@@ -5,7 +5,7 @@ import { Stage } from "../../storage/kv/blobs.ts";
 import { type Commit, together } from "../../storage/kv/commit.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import type { BucketAddress } from "../wal/address.ts";
-import { encodeBody, encodeEntry, INLINE_BYTES_MAX, TINY_BYTES, type WalEntry } from "../wal/entry.ts";
+import { encodeBody, encodeEntry, INLINE_BYTES_MAX, TINY_BYTES, TINY_ROWS, type WalEntry } from "../wal/entry.ts";
 import type { Head } from "../wal/head.ts";
 import { readEntries } from "../wal/log_reader.ts";
 import type { Manifest, ManifestEdit } from "../wal/manifest.ts";
@@ -13,12 +13,19 @@ import type { Manifest, ManifestEdit } from "../wal/manifest.ts";
 const PACK_BYTES_MAX = 128 << 10;
 const PACK_ENTRIES_MAX = 600;
 const PACK_POSITIONS_MAX = 2048;
+/** For a log table, whose filtered scans read an entry whole or not at all. */
+const PACK_ROWS_MAX = 1024;
 /** Joining fewer saves less than its commit costs. */
 const PACK_ENTRIES_MIN = 8;
 
 function isTiny({ blob, columns, storedBytes, firstPosition, endPosition }: WalEntry): boolean {
   return !blob && Math.max(columns.plainBytes, storedBytes) < TINY_BYTES &&
     endPosition - firstPosition < PACK_POSITIONS_MAX / 2;
+}
+
+/** Whether a log table's entry has few enough rows to join. One that has been joined before may fill up further. */
+function hasFewRows({ columns, firstPosition, endPosition }: WalEntry): boolean {
+  return columns.length < (endPosition - firstPosition > 1 ? PACK_ROWS_MAX / 2 : TINY_ROWS);
 }
 
 interface TinyEntries {
@@ -28,17 +35,19 @@ interface TinyEntries {
 }
 
 /** The first stretch of tiny entries that is worth joining. */
-async function findTinyEntries({ blobs, shard }: BucketAddress, manifest: Manifest): Promise<TinyEntries> {
+async function findTinyEntries({ blobs, shard, keyed }: BucketAddress, manifest: Manifest): Promise<TinyEntries> {
   let packed = repackStart(manifest);
   let entries: WalEntry[] = [];
   let bytes = 0;
   for await (const [entry] of readEntries(blobs, shard, packed, manifest.flushed)) {
-    const tiny = isTiny(entry);
+    const tiny = isTiny(entry) && (keyed || hasFewRows(entry));
     if (tiny) {
       entries.push(entry);
       bytes += Math.max(entry.columns.plainBytes, entry.storedBytes);
       const positions = entry.endPosition - entries[0].firstPosition;
-      if (bytes < PACK_BYTES_MAX && entries.length < PACK_ENTRIES_MAX && positions < PACK_POSITIONS_MAX) continue;
+      const rows = entry.firstOffset + entry.columns.length - entries[0].firstOffset;
+      const hasRoom = bytes < PACK_BYTES_MAX && entries.length < PACK_ENTRIES_MAX && positions < PACK_POSITIONS_MAX;
+      if (hasRoom && (keyed || rows < PACK_ROWS_MAX)) continue;
     }
     if (entries.length >= PACK_ENTRIES_MIN) return { entries, packed: entry.endPosition };
     entries = [];

@@ -20,7 +20,7 @@ import { encodeBody, NO_PAIRS, type Piece } from "../wal/entry.ts";
 import { Changelog, rowsAddedBy } from "./changelog.ts";
 import type { Decision } from "./decide.ts";
 import { changesTooLarge } from "./draft.ts";
-import { logPieces } from "./log_draft.ts";
+import { logPieces, pieceRowsFor } from "./log_draft.ts";
 import { encodeMark, repeatResult } from "./marks.ts";
 import { PrivateTree } from "./private_tree.ts";
 import { type Share, shareBytes, type Skipped, workingBytes } from "./share.ts";
@@ -84,7 +84,7 @@ export class LargeShare {
       const part: Share = { call: { ...call, rows: bound, keys }, rows: slice.map((_, nth) => nth) };
       if (keyed) await this.#merge(part, slice);
       else {
-        this.#pieces = logPieces([part], tuning.entryBytes);
+        this.#pieces = logPieces([part], tuning.entryBytes, pieceRowsFor([this.share]));
         this.#changed += slice.length;
       }
     }
@@ -133,7 +133,8 @@ export class LargeShare {
     const stage = this.#entryStage;
     const note = { commit: this.#commit, count: piece.length, marks: NO_PAIRS, tombstones };
     const { body, plainBytes } = encodeBody([note], piece, this.#estimates, this.context.tuning.compressBytes);
-    this.#entries.push({ blob: stage.addBlob(body), count: piece.length, bytes: body.length, plainBytes });
+    const { length: count, bounds } = piece;
+    this.#entries.push({ blob: stage.addBlob(body), count, bytes: body.length, plainBytes, bounds });
     if (stage.full) await stage.spill();
   }
 

@@ -2,6 +2,7 @@
 // and many once repacked; readers cannot tell the difference. A body too large for one value lies in a blob.
 import { toByteString } from "../../storage/byte_string.ts";
 import { ByteReader, type ByteWriter, Scratch } from "../../storage/codec/bytes.ts";
+import type { ColumnBounds } from "../../storage/codec/column_bounds.ts";
 import { ColumnReader, encodeColumns, type StoredColumn } from "../../storage/codec/columns.ts";
 import { compress, COMPRESSED, type CompressionEstimate, decompress, STORED } from "../../storage/codec/compression.ts";
 import { frame, FRAME_HEADER_BYTES, unframe } from "../../storage/codec/frame.ts";
@@ -22,6 +23,8 @@ export interface Note {
 export interface Piece {
   readonly length: number;
   readonly columns: readonly StoredColumn[];
+  /** Of rows that are appended to a log table. */
+  readonly bounds?: readonly ColumnBounds[];
 }
 
 export interface EntryExtent {
@@ -34,6 +37,8 @@ export const NO_PAIRS: Pairs = { keys: [], values: [] };
 
 /** An entry of less than this, before compression, is worth joining to its neighbours. */
 export const TINY_BYTES: number = 16 << 10;
+/** A log table's must also have fewer rows than this, since a filtered scan reads an entry whole or not at all. */
+export const TINY_ROWS = 128;
 
 const HEADER_BYTES_MAX = 64;
 export const INLINE_BYTES_MAX: number = VALUE_BYTES_MAX - FRAME_HEADER_BYTES - HEADER_BYTES_MAX;

@@ -3,6 +3,7 @@ import { ByteWriter } from "../../storage/codec/bytes.ts";
 import { frame, frameReader } from "../../storage/codec/frame.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
+import { readZone, writeZone, type Zone } from "./zone.ts";
 
 export interface Head {
   /** Entries so far. One with no changes takes a position but no offset. */
@@ -19,17 +20,25 @@ export interface Head {
   readonly marked: number;
   /** The position after the last tiny entry, or 0. */
   readonly tiny: number;
+  /** About what `bytes` were before compression. Release 0.1 stores neither this nor `zone`, and reads past them. */
+  readonly plainBytes?: number;
+  /** A log table's open zone, which ends at `position`. */
+  readonly zone?: Zone;
 }
 
 export const EMPTY_HEAD: Head = { position: 0, offset: 0, rows: 0, bytes: 0, time: 0, marked: 0, tiny: 0 };
 
+const USUAL_COMPRESSION = 4;
+
 const scratch = new ByteWriter(64);
 
-export function encodeHead({ position, offset, rows, bytes, time, marked, tiny }: Head): Uint8Array {
+export function encodeHead(head: Head): Uint8Array {
+  const { position, offset, rows, bytes, time, marked, tiny, zone } = head;
   scratch.length = 0;
-  return frame(
-    scratch.count(position).count(offset).integer(rows).count(bytes).float64(time).count(marked).count(tiny).view(),
-  );
+  scratch.count(position).count(offset).integer(rows).count(bytes).float64(time).count(marked).count(tiny);
+  scratch.count(plainBytesOf(head));
+  if (zone?.endPosition === position) writeZone(scratch, zone);
+  return frame(scratch.view());
 }
 
 export function decodeHead(value: Uint8Array | null): Head {
@@ -43,7 +52,14 @@ export function decodeHead(value: Uint8Array | null): Head {
     time: reader.float64(),
     marked: reader.count(),
     tiny: reader.count(),
+    plainBytes: reader.done ? undefined : reader.count(),
+    zone: reader.done ? undefined : readZone(reader),
   };
+}
+
+/** The size of all entries so far before compression, or a guess at it. */
+export function plainBytesOf({ bytes, plainBytes }: Head): number {
+  return plainBytes ?? bytes * USUAL_COMPRESSION;
 }
 
 /** A head, and the check that holds while it is the head. */

@@ -15,6 +15,9 @@ export interface Prefetched {
   readonly entries: readonly Found[];
 }
 
+/** Lists up to `limit` entries, from the one that covers position `start`. */
+type ListEntries = (start: number, limit: number) => Promise<Found[]>;
+
 /** The keys of the entries from a position on. */
 export function entriesFrom({ keys }: Blobs, shard: Shard, position: number): Span {
   return { start: keys.entry(shard, position), end: keys.entry(shard, Infinity) };
@@ -42,15 +45,44 @@ async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): A
  * Yields the entries that cover positions `from` up to, but not including, `to`, each with the position at which to
  * take it up: an entry may begin before that, or end after `to`. A gap is `Missing`.
  */
-export async function* readEntries(
+export function readEntries(
   blobs: Blobs,
   shard: Shard,
   from: number,
   to: number,
   prefetched?: Prefetched,
 ): AsyncGenerator<[entry: WalEntry, position: number]> {
-  const list = (start: number, limit: number): Promise<Found[]> =>
+  const list: ListEntries = (start, limit) =>
     blobs.store.range(entriesFrom(blobs, shard, start), Math.min(limit, to - start));
+  return readListed(blobs, shard, from, to, list, prefetched);
+}
+
+/**
+ * Like `readEntries`, but it fetches no entry that lies past `to`. That takes a round trip more if a repacked entry
+ * reaches across `to`, because an entry's key is its last position.
+ */
+export function readEntriesSparingly(
+  blobs: Blobs,
+  shard: Shard,
+  from: number,
+  to: number,
+): ReturnType<typeof readEntries> {
+  const list: ListEntries = async (start, limit) => {
+    const onward = entriesFrom(blobs, shard, start);
+    const within = await blobs.store.range({ start: onward.start, end: blobs.keys.entry(shard, to) }, limit);
+    return within.length > 0 ? within : await blobs.store.range(onward, 1);
+  };
+  return readListed(blobs, shard, from, to, list);
+}
+
+async function* readListed(
+  blobs: Blobs,
+  shard: Shard,
+  from: number,
+  to: number,
+  list: ListEntries,
+  prefetched?: Prefetched,
+): ReturnType<typeof readEntries> {
   let next: Promise<Found[] | undefined> | undefined;
   let nextOffset: number | undefined;
   try {

@@ -107,7 +107,7 @@ export class WalShard implements WalShardMessages {
 
   constructor(private readonly context: Context, private readonly address: BucketAddress) {
     this.#tickets = new Tickets(context, address.blobs, address.shard);
-    this.#encoder = new AppendEncoder(address, context.tuning.compressBytes);
+    this.#encoder = new AppendEncoder(address, context.tuning);
     this.#head = { ...EMPTY_HEAD, check: { key: address.blobs.keys.head(address.shard), versionstamp: null } };
   }
 
