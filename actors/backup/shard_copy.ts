@@ -1,4 +1,4 @@
-// The keys that make up one shard as it was at a moment: its runs, its kept entries, and a manifest and head to match.
+// The keys that make up one shard as it was at a moment: its runs, its kept entries and zones, and a head and manifest.
 import { randomId } from "../../storage/host.ts";
 import { blobPuts, type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
@@ -11,6 +11,7 @@ import { decodeEntry, encodeBody, encodeEntry, INLINE_BYTES_MAX, WalEntry } from
 import { encodeHead, type Head } from "../wal/head.ts";
 import { entriesFrom, readEntries } from "../wal/log_reader.ts";
 import { allRuns, type Manifest, manifestPuts } from "../wal/manifest.ts";
+import { zonesBetween } from "../wal/zone.ts";
 
 export interface ShardPlan {
   readonly shard: Shard;
@@ -44,6 +45,8 @@ export async function planShard(
     time: now.time,
     marked: Math.min(now.marked, position),
     tiny: Math.min(now.tiny, position),
+    plainBytes: now.plainBytes,
+    zone: position === now.position ? now.zone : undefined,
   };
   // The version is kept. As version 1 it would tell an older snapshot that the shard began empty.
   return { shard, head, manifest: { ...found, holder: "", logStart } };
@@ -60,6 +63,7 @@ async function rowsAdded(blobs: Blobs, shard: Shard, from: number, to: number): 
 export async function* copyShard(blobs: Blobs, { shard, head, manifest }: ShardPlan): AsyncGenerator<Put> {
   for (const run of allRuns(manifest)) yield* copyBlob(blobs, run);
   yield* copyEntries(blobs, shard, manifest.logStart.position, head.position);
+  yield* copyZones(blobs, shard, manifest.logStart.position, head.position);
   if (manifest.version > 0) yield* manifestPuts(blobs.keys, shard, manifest);
   yield [blobs.keys.head(shard), encodeHead(head)];
 }
@@ -95,6 +99,13 @@ export async function* copyEntries(blobs: Blobs, shard: Shard, from: number, to:
     }
   }
   throw new Missing(`entry ${position} of bucket ${shardName(shard)}`);
+}
+
+async function* copyZones({ store, keys }: Blobs, shard: Shard, from: number, to: number): AsyncGenerator<Put> {
+  if (from >= to) return;
+  for await (const entries of store.batches(zonesBetween(keys, shard, from, to))) {
+    for (const { key, value } of entries) yield [key, value];
+  }
 }
 
 /** An entry that has only some positions of a repacked one. */
