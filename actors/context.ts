@@ -96,7 +96,7 @@ export interface Context {
   readonly rooms: Readonly<
     Record<"writes" | "packedShares" | "lookups" | "feedPages" | "loads" | "upkeep" | "merges", Room>
   >;
-  /** The scans of primary-key tables under way. Weak, because a caller may drop one without ending it. */
+  /** The scans under way. Weak, because a caller may drop one without ending it. */
   readonly scans: Set<WeakRef<object>>;
 }
 

@@ -13,7 +13,7 @@ import { retiredGenerations } from "../metadata/generation.ts";
 import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TreeSnapshot } from "../tablet/tree.ts";
 import type { BucketAddress } from "../wal/address.ts";
-import { readEntries } from "../wal/log_reader.ts";
+import { readEntries, type readEntriesSparingly } from "../wal/log_reader.ts";
 import { type Manifest, namesRun } from "../wal/manifest.ts";
 import { findChainEnd } from "../wal/manifest_chain.ts";
 
@@ -71,11 +71,16 @@ export async function* readPairs(
   }
 }
 
-/** Like `readEntries`, for a reader that retention or the sweeper may overtake. */
-export async function* readLog(bucket: BucketAddress, from: number, to: number): ReturnType<typeof readEntries> {
+/** Like `readEntries`, or another `read` of its kind, for a reader that retention or the sweeper may overtake. */
+export async function* readLog(
+  bucket: BucketAddress,
+  from: number,
+  to: number,
+  read: typeof readEntriesSparingly = readEntries,
+): ReturnType<typeof readEntries> {
   let position = from;
   try {
-    for await (const found of readEntries(bucket.blobs, bucket.shard, from, to)) {
+    for await (const found of read(bucket.blobs, bucket.shard, from, to)) {
       yield found;
       position = found[0].endPosition;
     }

@@ -31,12 +31,22 @@ export async function headsAt(
   layout: number,
   buckets: readonly BucketRef[],
 ): Promise<KvEntry[]> {
+  return (await headsAndBoundsAt(table, state, layout, buckets)).heads;
+}
+
+/** Like `headsAt`, with the table's bounds as of those heads or later. */
+export async function headsAndBoundsAt(
+  table: OpenTable,
+  state: TableState,
+  layout: number,
+  buckets: readonly BucketRef[],
+): Promise<{ heads: KvEntry[]; bounds: Bounds }> {
   const keys = buckets.map((bucket) => bucket.headKey);
   // The bounds must be read with the heads or after them, and only ten keys are one snapshot.
   const heads = keys.length > 8 ? await table.context.store.getMany(keys) : undefined;
   const { bounds, entries } = await recheck(table, state, heads ? [] : keys);
   if (bounds.forgotten > layout) throw new Swept();
-  return heads ?? entries;
+  return { heads: heads ?? entries, bounds };
 }
 
 /** The head in a reading of a bucket's head key. If there is none, the bucket is asked, since it may have been lost. */

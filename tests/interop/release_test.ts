@@ -5,6 +5,7 @@ import { backUp } from "../backup/support.ts";
 import { eventually, ROOT, Sandbox } from "../cli/harness.ts";
 import { callsOn, PLAIN, ROW, storedOf, storedRecord } from "../compat/gate.ts";
 import { isKind } from "../engine/tap.ts";
+import { TIMED_LOG, timedRows, timeOf } from "../engine/timed_log.ts";
 import { noise, range } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { changesOf, scan } from "../support/site.ts";
@@ -73,6 +74,28 @@ test("on a table with no new feature, the release and this code work side by sid
     assert.equal((await changesOf(side.table("t"))).length, 2 * round * rows.length);
   }
   assert.equal((await storedRecord(kv, "t")).version, 1);
+});
+
+test("a log that the release and this code write in turns is filtered rightly by both", async ({ box, db, old }) => {
+  await db.createTable({ name: "t", ...TIMED_LOG });
+  let count = 0;
+  for (const [side, rows] of [[db, 2000], [db, 10], [old, 10], [db, 10], [old, 2000], [db, 20_000], [db, 10]]) {
+    await side.table("t").append(timedRows(rows, count));
+    count += rows;
+  }
+  await old.maintain();
+  await using copy = await startRelease(box, "copy.db");
+  await copy.restore(await backUp(db));
+  await copy.table("t").append(timedRows(1, count));
+  await using ofCopy = await open({ kv: box.path("copy.db"), upkeep: false });
+  for (const [sides, total] of [[[db, old], count], [[ofCopy, copy], count + 1]]) {
+    for (const first of [0, 1995, 2012, 2025, 4025, 15_000, total - 8]) {
+      const where = { at: { gte: timeOf(first), lt: timeOf(first + 8) } };
+      for (const side of sides) {
+        assert.deepEqual((await Array.fromAsync(side.table("t").scan({ where }))).map(({ id }) => id), range(8, first));
+      }
+    }
+  }
 });
 
 test("this code stores such a table's record and metadata as the release does", async ({ box, db, kv }) => {

@@ -154,6 +154,8 @@ export class Twins {
       [{ region }, (row) => row.region === region],
       [{ region, id: { gt: id } }, (row) => row.region === region && row.id as number > id],
       [{ id: { lte: id } }, (row) => row.id as number <= id],
+      [{ n: { gt: 2n ** 55n } }, (row) => row.n !== null && row.n as bigint > 2n ** 55n],
+      [{ w: { isNull: true }, id }, (row) => row.w === null && row.id === id],
       [
         { v: { ne: 1 }, id: { in: [id, 2] } },
         (row) => row.v !== null && row.v !== 1 && [id, 2].includes(row.id as number),

@@ -17,9 +17,12 @@ import { type DraftOptions, type Steps, tagOf, Workload } from "./workload.ts";
 /** What clients drop. Besides that, only retention takes rows away. */
 type Drops = "nothing" | "partitions" | "the table";
 
+/** A region leaves out partitions, and a range of `n` leaves out zones. */
+type Where = { readonly region?: string; readonly n?: { readonly gte: bigint; readonly lt: bigint } };
+
 interface Read {
   readonly span: Span;
-  readonly where: Row;
+  readonly where: Where;
   readonly rows: Row[];
   /** Whether it is of one moment. */
   readonly snapshot: boolean;
@@ -29,6 +32,12 @@ interface Read {
 
 const BY_REGION = PARTITIONINGS.filter((fields) => fields.includes("region"));
 const RETENTION_MS = 3000;
+const N_MAX = 1e6;
+
+function passes(row: Row, { region, n }: Where): boolean {
+  if (region !== undefined && row.region !== region) return false;
+  return !n || (row.n as bigint >= n.gte && row.n as bigint < n.lt);
+}
 
 function definitionFor({ random, setup }: Cluster, drops: Drops): TableDefinition {
   return {
@@ -74,6 +83,7 @@ export class LogWorkload extends Workload implements RollupSource {
     return [
       ...this.commonSteps(),
       [3, () => this.#scan(this.random.choose([{}, { region: this.random.choose(REGIONS) }]))],
+      [2, () => this.#scan(this.#someRange())],
       [3, () => this.#follower.read()],
       [1.2, () => this.#follower.watch()],
       [0.3, () => this.#backUp()],
@@ -95,7 +105,7 @@ export class LogWorkload extends Workload implements RollupSource {
     const { random } = this;
     const moves = this.#rollup !== undefined && random.chance(0.6);
     const row = (): Row => {
-      const row = this.tagged({ ...this.key(), n: BigInt(random.int(1, 1e6)) }, options);
+      const row = this.tagged({ ...this.key(), n: BigInt(random.int(1, N_MAX)) }, options);
       return moves ? { ...row, ma: `${row.tag}.ma`, mb: `${row.tag}.mb` } : row;
     };
     return { op: "append", rows: Array.from({ length: random.choose([1, 1, 2, 3, 8]) }, row) };
@@ -128,7 +138,12 @@ export class LogWorkload extends Workload implements RollupSource {
     return this.#drops.filter(({ region = row.region }) => region === row.region).map(({ span }) => span);
   }
 
-  async #scan(where: Row): Promise<void> {
+  #someRange(): Where {
+    const gte = this.random.int(1, N_MAX);
+    return { n: { gte: BigInt(gte), lt: BigInt(gte + N_MAX / 4) } };
+  }
+
+  async #scan(where: Where): Promise<void> {
     const limit = this.random.choose([undefined, undefined, 8]);
     const read = await this.scan(where, limit);
     if (read) this.#reads.push({ ...read, where, snapshot: !limit });
@@ -166,6 +181,7 @@ export class LogWorkload extends Workload implements RollupSource {
 
   async audit(): Promise<void> {
     if (this.definition.lake) await auditLake(this.cluster, this.name);
+    await this.#scan(this.#someRange());
     await this.#scan({});
     const { rows } = this.#reads.at(-1)!;
     await this.#follower.read(Infinity);
@@ -209,7 +225,7 @@ export class LogWorkload extends Workload implements RollupSource {
     for (const [tag, sent] of this.sent) {
       const { span } = sent;
       const row = sent.rows.find((row) => row.tag === tag)!;
-      const wanted = row.region === (where.region ?? row.region);
+      const wanted = passes(row, where);
       if (found.has(tag)) {
         assert.ok(wanted && !this.#isDropped(sent, row, read), `${by} has ${tag}, which is not there`);
         assert.ok(span.outcome !== "refused", `${by} has ${tag}, which was refused`);
