@@ -15,4 +15,9 @@ export class Budget {
   get spent(): boolean {
     return this.signal?.aborted === true || this.host.now() >= this.#until;
   }
+
+  /** One of so many even parts of the time that is left, from now on. */
+  share(parts: number): Budget {
+    return new Budget(this.host, Math.max(0, this.#until - this.host.now()) / parts, this.signal);
+  }
 }

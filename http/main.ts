@@ -1,11 +1,12 @@
 // The server's entry point, for `deno task run` and for Deno Deploy.
 import { FreshetError } from "../storage/errors.ts";
+import { CRON_DEFAULT } from "./cron.ts";
 import { UsageError } from "./flags.ts";
 import { failureFields } from "./log.ts";
 import { runServer, type Server } from "./serve.ts";
 import { readSettings, SERVE_HELP } from "./settings.ts";
 
-/** Well under the minute between runs. */
+/** Well under a minute, which is the shortest time between runs. */
 const UPKEEP_BUDGET_MS = 20_000;
 
 async function maintain({ db, log }: Server): Promise<void> {
@@ -27,7 +28,7 @@ try {
   const settings = readSettings(Deno.args);
   const started = Promise.withResolvers<Server>();
   // Deno Deploy finds crons by running the module's top level, so this comes before anything is awaited.
-  if (settings.edge) Deno.cron("freshet upkeep", "* * * * *", () => started.promise.then(maintain));
+  if (settings.edge) Deno.cron("freshet upkeep", settings.cron ?? CRON_DEFAULT, () => started.promise.then(maintain));
   started.resolve(await runServer(settings));
 } catch (error) {
   if (!(error instanceof FreshetError)) throw error;

@@ -1,4 +1,5 @@
 // The server's settings, from flags and from FRESHET_* variables.
+import { parseCron } from "./cron.ts";
 import { flagLines, type Flags, readFlags, section, UsageError } from "./flags.ts";
 
 const LOG_LEVELS = ["requests", "errors", "off"] as const;
@@ -20,6 +21,8 @@ export interface ServeOptions {
   log?: typeof LOG_LEVELS[number];
   /** Whether this is Deno Deploy, where the disk does not last and every address is public. Default: false. */
   edge?: boolean;
+  /** When `Deno.cron` runs upkeep on the edge. Default: every minute. */
+  cron?: string;
 }
 
 const FLAGS: Flags = {
@@ -29,6 +32,7 @@ const FLAGS: Flags = {
   lake: { value: "PLACE", help: "a folder or s3://bucket/prefix (FRESHET_LAKE, default beside the file or data/lake)" },
   cors: { value: "ORIGINS", help: "origins whose pages may call the API, as a,b or * (FRESHET_CORS, default none)" },
   log: { value: "WHAT", help: "requests, errors or off, as JSON lines on stderr (FRESHET_LOG, default requests)" },
+  cron: { value: "SCHEDULE", help: "when upkeep runs on Deno Deploy, in UTC (FRESHET_CRON, default every minute)" },
 };
 
 export const SERVE_HELP: string = `Serves Freshet's HTTP API and console.
@@ -51,6 +55,7 @@ export function readSettings(args: string[], env: Pick<Deno.Env, "get"> = Deno.e
   if (log !== setting("log")) {
     throw new UsageError(`Cannot log ${JSON.stringify(setting("log"))}. Give one of ${LOG_LEVELS.join(", ")}.`);
   }
+  const cron = setting("cron");
   return {
     port: port === undefined ? undefined : Number(port),
     host: setting("host"),
@@ -60,5 +65,6 @@ export function readSettings(args: string[], env: Pick<Deno.Env, "get"> = Deno.e
     cors: setting("cors")?.split(",").map((origin) => origin.trim()),
     log,
     edge: Boolean(env.get("DENO_DEPLOY")),
+    cron: cron === undefined ? undefined : parseCron(cron),
   };
 }

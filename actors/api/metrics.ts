@@ -1,5 +1,7 @@
 // An instance's figures, in the shape that Prometheus takes.
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
+import type { Context } from "../context.ts";
+import { type Backlog, readBacklog } from "../upkeep/backlog.ts";
 import { describeLake } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 
@@ -10,12 +12,23 @@ export interface Metric {
   readonly samples: { suffix?: string; labels?: Record<string, string>; value: number }[];
 }
 
+const BACKLOG_WAIT_MS = 1000;
+
+/** Undefined if KV fails or is slow, which is when the other figures matter most. */
+function backlogInTime(context: Context): Promise<Backlog | undefined> {
+  return new Promise((resolve) => {
+    const cancel = context.host.timer(BACKLOG_WAIT_MS, () => resolve(undefined));
+    readBacklog(context).then(resolve, () => resolve(undefined)).finally(cancel);
+  });
+}
+
 export async function metrics(engine: Engine): Promise<Metric[]> {
   const { context: { counters, cache, rooms, store: { usage } }, router: { residents, known } } = engine;
   const one = (type: Metric["type"]) => (name: string, help: string, value: number): Metric => {
     return { name: `freshet_${name}${type === "counter" ? "_total" : ""}`, help, type, samples: [{ value }] };
   };
   const [counter, gauge] = [one("counter"), one("gauge")];
+  const reading = backlogInTime(engine.context);
   const lakes = (await mapConcurrently(known, async (table) => {
     const state = table.actor.cached;
     // The other figures matter most when KV is down, so a lag that cannot be read is left out.
@@ -26,6 +39,7 @@ export async function metrics(engine: Engine): Promise<Metric[]> {
     const samples = lakes.map((lake) => ({ labels: lake.labels, value: value(lake) }));
     return { name: `freshet_${name}`, help, type: "gauge", samples };
   };
+  const backlog = await reading;
   return [
     counter("rows_written", "Rows in acknowledged writes.", counters.rowsWritten),
     counter("rows_read", "Rows looked up, scanned or followed.", counters.rowsRead),
@@ -44,6 +58,12 @@ export async function metrics(engine: Engine): Promise<Metric[]> {
     counter("flushes", "Buffers flushed to runs.", counters.flushes),
     counter("compactions", "Merges of runs.", counters.compactions),
     counter("upkeep_failures", "Failures of background upkeep.", counters.upkeepFailures),
+    ...backlog
+      ? [
+        gauge("upkeep_backlog_tables", "Tables with overdue upkeep, dropped ones included.", backlog.tables),
+        gauge("upkeep_backlog_seconds", "How long the oldest overdue upkeep has waited.", backlog.ms / 1000),
+      ]
+      : [],
     counter("kv_reads", "Read calls to KV.", usage.reads),
     counter("kv_commits", "Commits sent to KV.", usage.commits),
     counter("kv_read_units", "KV read units of 4 KiB, rounded up by key and by batch of a list.", usage.readUnits),

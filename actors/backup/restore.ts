@@ -7,6 +7,7 @@ import { unavailable } from "../../storage/kv/failures.ts";
 import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, parseJsonBytes, recordOf } from "../../storage/kv/records.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
+import { writeNote } from "../../storage/kv/write_notes.ts";
 import { checkTableName } from "../../storage/schema/definition.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
@@ -62,7 +63,8 @@ class Space {
   publishing(): Commit {
     const { id, era, layout, metadata } = this.listed;
     const current: Current = { id, space: this.keys.space, era: era + 1, layout, metadata };
-    return { sets: [currentPut(current, this.#metadata!)], deletes: [this.#orphan.key] };
+    const note = writeNote(this.listed.name, this.context.host.now());
+    return { sets: [currentPut(current, this.#metadata!), note], deletes: [this.#orphan.key] };
   }
 
   /** Makes it due for the next sweep, unless it has been published. Best effort: it is swept in the end anyway. */

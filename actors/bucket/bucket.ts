@@ -182,11 +182,14 @@ export class Bucket implements BucketMessages {
   }
 
   trim(head: KvEntry, logStart: LogStart): Promise<void> {
-    return this.#upkeepTask(head, () => this.#upkeep.trim(logStart));
+    return this.#manifestTask(head, async (manifest) => {
+      if (manifest.flushed < logStart.position) await this.#load(head);
+      await this.#upkeep.trim(logStart);
+    });
   }
 
   expireMarks(head: KvEntry, table: TableActor, state: TableState): Promise<boolean> {
-    return this.#upkeepTask(head, () => this.#upkeep.expireMarks(table, state));
+    return this.#manifestTask(head, () => this.#upkeep.expireMarks(table, state));
   }
 
   dropRows(head: KvEntry): Promise<void> {
@@ -220,6 +223,15 @@ export class Bucket implements BucketMessages {
         if (!exists(loaded)) throw new Swept();
       }
       return await work();
+    });
+  }
+
+  /** For work that needs the newest manifest, and no replay of the log. */
+  #manifestTask<T>(head: KvEntry, work: (manifest: Manifest) => Promise<T>): Promise<T> {
+    return this.#task(async () => {
+      if (exists(this.#wal.observeHead(head))) return work(await this.#wal.newestManifest(true));
+      await this.#wal.checkEmpty();
+      throw new Swept();
     });
   }
 

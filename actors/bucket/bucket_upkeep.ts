@@ -9,8 +9,10 @@
 // may outlast the time between another instance's flushes, and would never land; and an urgent flush has a waiting caller.
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
-import { Missing, Stage } from "../../storage/kv/blobs.ts";
-import { type Commit, together } from "../../storage/kv/commit.ts";
+import { CHUNK_BYTES_MAX, Missing, Stage } from "../../storage/kv/blobs.ts";
+import { type Commit, COMMIT_BYTES_MAX, together } from "../../storage/kv/commit.ts";
+import { MIB } from "../../storage/limits.ts";
+import type { Reservation } from "../../storage/room.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
@@ -44,8 +46,18 @@ import { planRepacking, type Repacking, repackStart } from "./repack.ts";
 const CHUNKS_AHEAD = 32;
 /** With this many runs, a writer that has to wait for a flush waits for a merge too. */
 const RUNS_OVERDUE = 32;
+/** A merge holds what it has read ahead of each run, and two commits of output, at about this many times their size. */
+const MERGE_MEMORY_FACTOR = 4;
+const MERGE_OUTPUT_BYTES = 2 * COMMIT_BYTES_MAX;
+/** A repacking holds a batch of entries, and the cells of those that it joins. */
+const REPACK_MEMORY_BYTES = MIB;
 
-/** What came of looking for one piece of work. It is `left` if another instance holds the epoch. */
+function mergeMemoryBytes(inputs: readonly RunRef[]): number {
+  const readAhead = inputs.reduce((sum, { bytes }) => sum + Math.min(bytes, CHUNKS_AHEAD * CHUNK_BYTES_MAX), 0);
+  return MERGE_MEMORY_FACTOR * (readAhead + Math.min(readAhead, MERGE_OUTPUT_BYTES));
+}
+
+/** What came of looking for one piece of work. It is `left` if another instance holds the epoch, or time is up. */
 type StepOutcome = "worked" | "idle" | "left";
 
 export class BucketUpkeep {
@@ -86,8 +98,8 @@ export class BucketUpkeep {
   compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean> {
     return this.#merges.run(async () => {
       for (;;) {
-        const merged = await this.#mergeOnce(table, state, thorough);
-        const outcome = merged === "idle" ? await this.#repackOnce(thorough) : merged;
+        const merged = await this.#mergeOnce(table, state, thorough, budget);
+        const outcome = merged === "idle" ? await this.#repackOnce(thorough, budget) : merged;
         if (outcome !== "worked" || budget.spent) return outcome === "idle";
       }
     });
@@ -110,6 +122,7 @@ export class BucketUpkeep {
     return this.#merges.run(async () => {
       const inputs = (await wal.known()).manifest.marks;
       if (inputs.length === 0) return true;
+      using _room = await context.rooms.merges.enter(mergeMemoryBytes(inputs));
       const lasts = (await TREE_KINDS.marks.survivors(table, state, true))!;
       if (!await this.#keepsAll(inputs, lasts)) {
         if (!await this.#merge("marks", inputs, lasts)) return false;
@@ -162,12 +175,24 @@ export class BucketUpkeep {
     if (outcome === "published") this.context.counters.flushes++;
   }
 
-  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean): Promise<StepOutcome> {
+  /** Waits for the memory of one step. It gives none if the budget ran out meanwhile, since many may have been in line. */
+  async #roomFor(bytes: number, budget: Budget | undefined): Promise<Reservation | undefined> {
+    const { merges } = this.context.rooms;
+    const atOnce = merges.tryEnter(bytes);
+    if (atOnce) return atOnce;
+    const reservation = await merges.enter(bytes);
+    if (!budget?.spent) return reservation;
+    reservation[Symbol.dispose]();
+  }
+
+  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean, budget?: Budget): Promise<StepOutcome> {
     const { manifest, head } = await this.wal.known();
     for (const tree of TREE_NAMES) {
       const kind = TREE_KINDS[tree];
       const inputs = runsToMerge(manifest[tree], thorough, kind.livePairs(state, head));
       if (inputs.length === 0) continue;
+      using room = await this.#roomFor(mergeMemoryBytes(inputs), budget);
+      if (!room) return "left";
       if (!thorough && !await this.wal.claim(false, () => true)) return "left";
       await this.#merge(tree, inputs, await kind.survivors(table, state, inputs.at(-1) === manifest[tree].at(-1)));
       return "worked";
@@ -216,9 +241,12 @@ export class BucketUpkeep {
   }
 
   /** Repacks one stretch of flushed entries. */
-  async #repackOnce(urgent: boolean): Promise<StepOutcome> {
+  async #repackOnce(urgent: boolean, budget: Budget): Promise<StepOutcome> {
     const { wal } = this;
     const { manifest, head } = await wal.known();
+    if (head.tiny <= repackStart(manifest)) return "idle";
+    using room = await this.#roomFor(REPACK_MEMORY_BYTES, budget);
+    if (!room) return "left";
     let repacking: Repacking | undefined;
     try {
       repacking = await planRepacking(this.address, manifest, head);

@@ -7,6 +7,7 @@ import { backOff, randomId } from "../../storage/host.ts";
 import { published, Stage, type StageRecord } from "../../storage/kv/blobs.ts";
 import { type Commit, encodeCommit, inCommits, type Put, together } from "../../storage/kv/commit.ts";
 import { recordOf } from "../../storage/kv/records.ts";
+import { writeNote } from "../../storage/kv/write_notes.ts";
 import { commitOnce } from "../metadata/receipts.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -69,7 +70,8 @@ export class Seal {
     }
     const { state } = this;
     const flipped = state.with({ layout: state.current.layout + 1, intent: { id: this.#id, steps, done: 0 } });
-    const commit = together({ checks: [state.check], sets: [flipped] }, await stage.publishing());
+    const note = writeNote(this.table.name, blobs.store.host.now());
+    const commit = together({ checks: [state.check], sets: [flipped, note] }, await stage.publishing());
     if (!await commitOnce(blobs, "change the layout", commit)) throw new SealLost();
   }
 }

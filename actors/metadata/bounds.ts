@@ -24,6 +24,8 @@ export interface Bounds {
   readonly forgotten: number;
   /** Eras below this have been surveyed for what a backup leaves out. */
   readonly surveyed: number;
+  /** How far a survey has come: four hex digits of era, then the key of the last partition that it has done. */
+  readonly surveyedThrough: string;
 }
 
 const NO_BOUNDS: Bounds = {
@@ -36,6 +38,7 @@ const NO_BOUNDS: Bounds = {
   swept: "",
   forgotten: 0,
   surveyed: 0,
+  surveyedThrough: "",
 };
 
 export function boundsOf(entry: KvEntry): Bounds {

@@ -8,6 +8,7 @@ import { keys, TableKeys } from "../../storage/kv/keys.ts";
 import { encodeRecord, jsonBytes } from "../../storage/kv/records.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
+import { writeNote } from "../../storage/kv/write_notes.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
@@ -53,7 +54,11 @@ function settled(table: TableActor): Promise<TableState | undefined> {
 async function replacing(state: TableState, metadata: TableMetadata): Promise<Commit> {
   const stage = new Stage(state.blobs);
   const current = { ...state.current, metadata: stage.addBlob(jsonBytes(metadata)) };
-  const sets = [currentPut(current, metadata), discard(state.blobs, { blobs: [state.current.metadata] })];
+  const sets = [
+    currentPut(current, metadata),
+    discard(state.blobs, { blobs: [state.current.metadata] }),
+    writeNote(metadata.name, state.blobs.store.host.now()),
+  ];
   return together({ checks: [state.check], sets }, await stage.publishing());
 }
 
@@ -88,6 +93,7 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   const stage = new Stage(blobs);
   const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
   const sets: Put[] = [currentPut(current, metadata), [keys.catalog(), encodeRecord(space)]];
+  sets.push(writeNote(name, blobs.store.host.now()));
   if (metadata.defaultSpec.fields.length === 0) {
     const { buckets } = metadata.data;
     const live = { id: randomId(blobs.store.host), buckets, since: 0 };

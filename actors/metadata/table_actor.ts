@@ -12,6 +12,7 @@ import { type Key, keys, TableKeys } from "../../storage/kv/keys.ts";
 import { parseJsonBytes } from "../../storage/kv/records.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
+import { WriteNotes } from "../../storage/kv/write_notes.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
@@ -126,7 +127,8 @@ export class TableActor implements TableMessages {
     const { key, versionstamp } = entry;
     const current = currentOf(entry)!;
     const known = this.#state?.current.space === current.space ? this.#state : undefined;
-    const blobs = known?.blobs ?? new Blobs(this.context.store, new TableKeys(current.space));
+    const { store, host } = this.context;
+    const blobs = known?.blobs ?? new Blobs(store, new TableKeys(current.space), new WriteNotes(host, this.name));
     let codecs = known?.current.metadata.id === current.metadata.id ? known.codecs : undefined;
     if (!codecs) {
       this.context.counters.metadataLoads++;

@@ -19,7 +19,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { decodeHead } from "../wal/head.ts";
 import { allRuns } from "../wal/manifest.ts";
-import { deleteEntries, deleteSpan } from "./deletion.ts";
+import { deleteEntries, deleteSpans } from "./deletion.ts";
 
 type FormerGeneration = NonNullable<Trash["generation"]>;
 
@@ -95,11 +95,12 @@ export class GenerationSweep {
     const { partition, until } = this.generation;
     if (!await this.#forget([[...keys.retired(partition), until]])) return false;
     const owned = ({ value }: Found): Key[] => allRuns(decodeRecord(value)).flatMap((run) => blobs.keysOf(run));
-    for (const shard of this.#shards) {
-      await store.deleteKeys([keys.head(shard), keys.hint(shard)]);
-      await deleteSpan(store, under(keys.inShard("manifest", shard)), { owned });
-      await deleteSpan(store, under(keys.inShard("ticket", shard)));
-      if (!keyed && !await deleteEntries(blobs, shard, Infinity, budget)) return false;
+    const [{ context }, shards] = [this.table, this.#shards];
+    await store.deleteKeys(shards.flatMap((shard) => [keys.head(shard), keys.hint(shard)]));
+    await deleteSpans(context, shards.map((shard) => under(keys.inShard("manifest", shard))), { owned });
+    await deleteSpans(context, shards.map((shard) => under(keys.inShard("ticket", shard))));
+    if (!keyed && !await deleteEntries(context, this.state, shards.map((shard) => [shard, Infinity]), budget)) {
+      return false;
     }
     const record = await store.get(keys.partition(partition));
     if (!record.value || decodeRecord<PartitionRecord>(record.value).live) return true;

@@ -2,8 +2,9 @@
 // So upkeep goes through a table's buckets once in each era, and writes those notes again.
 import { inCommits, type Put } from "../../storage/kv/commit.ts";
 import type { Shard } from "../../storage/kv/keys.ts";
+import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
-import { raiseBounds } from "../metadata/bounds.ts";
+import { type Bounds, raiseBounds } from "../metadata/bounds.ts";
 import { shardsOf } from "../metadata/generation.ts";
 import { listPartitions, type PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -28,12 +29,29 @@ async function noteMarks(context: Context, state: TableState, buckets: readonly 
   return true;
 }
 
-/** Returns whether it is done. */
-export async function survey(context: Context, state: TableState): Promise<boolean> {
+export function isSurveyed({ current }: TableState, { surveyed }: Bounds): boolean {
+  return surveyed > current.era;
+}
+
+function eraPrefix(era: number): string {
+  return era.toString(16).padStart(4, "0");
+}
+
+/** Goes on from where `bounds` say that the last survey stopped. Returns whether it is done. */
+export async function survey(context: Context, state: TableState, bounds: Bounds, budget: Budget): Promise<boolean> {
+  const { era } = state.current;
+  const prefix = eraPrefix(era);
+  const doneThrough = bounds.surveyedThrough.startsWith(prefix) ? bounds.surveyedThrough.slice(prefix.length) : "";
   const buckets: SurveyedBucket[] = [];
-  for await (const partition of listPartitions(state)) {
+  for await (const partition of listPartitions(state, [{ start: doneThrough }])) {
+    if (partition.key === doneThrough) continue;
     for (const shard of partition.live ? shardsOf(partition.live) : []) buckets.push({ partition, shard });
-    if (buckets.length >= BUCKETS_A_WAVE && !await noteMarks(context, state, buckets.splice(0))) return false;
+    if (buckets.length < BUCKETS_A_WAVE) continue;
+    if (!await noteMarks(context, state, buckets.splice(0))) return false;
+    if (!budget.spent) continue;
+    await raiseBounds(state, { surveyedThrough: prefix + partition.key });
+    return false;
   }
-  return await noteMarks(context, state, buckets) && raiseBounds(state, { surveyed: state.current.era + 1 });
+  const finished = { surveyed: era + 1, surveyedThrough: eraPrefix(era + 1) };
+  return await noteMarks(context, state, buckets) && raiseBounds(state, finished);
 }

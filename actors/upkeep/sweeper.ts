@@ -1,86 +1,149 @@
-// Deletes what nothing names any more: trash whose grace period is over, abandoned stages, old receipts, and the key
-// spaces of dropped tables. Each record that leads to garbage goes last, so a sweep that is killed is simply done again.
+// Deletes what nothing in a table names any more: trash whose grace period is over, abandoned stages and old receipts.
+// Each record that leads to garbage goes last, so a sweep that is killed is simply done again.
 import type { StageRecord } from "../../storage/kv/blobs.ts";
-import { type Key, keys as rootKeys, TableKeys, under } from "../../storage/kv/keys.ts";
+import { type Shard, shardName, type TableKeys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord } from "../../storage/kv/records.ts";
-import type { Store } from "../../storage/kv/store.ts";
+import type { Found, Store } from "../../storage/kv/store.ts";
 import { discard, type Trash } from "../../storage/kv/trash.ts";
 import { isPinned } from "../backup/pins.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
+import { inLanes } from "../lanes.ts";
 import { raiseBounds } from "../metadata/bounds.ts";
-import { abandonRestore, type Orphan } from "../metadata/catalog.ts";
 import { type Receipt, RECEIPT_MS } from "../metadata/receipts.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
-import { deleteEntries, deleteSpan } from "./deletion.ts";
+import { deleteEntries, deleteSpan, deleteSpans } from "./deletion.ts";
 import { GenerationSweep, isUnread } from "./generations.ts";
 import { readerCursors } from "./retention.ts";
 
+const RECORDS_A_LIST = 512;
+/** Records are emptied together until their blobs have this many chunks. The budget is asked between such groups. */
+const GROUP_CHUNKS_MAX = 8000;
+
+interface TrashRecord extends Trash {
+  readonly entry: Found;
+}
+
+function* inGroups(records: readonly TrashRecord[]): Generator<TrashRecord[]> {
+  let group: TrashRecord[] = [];
+  let chunks = 0;
+  for (const record of records) {
+    group.push(record);
+    for (const blob of record.blobs ?? []) chunks += blob.chunks;
+    if (chunks < GROUP_CHUNKS_MAX) continue;
+    yield group;
+    group = [];
+    chunks = 0;
+  }
+  if (group.length > 0) yield group;
+}
+
+/** Each shard for which the records have such a bound, and the highest of those. */
+function highest(records: readonly Trash[], bound: "manifestsBelow" | "entriesBelow"): [Shard, number][] {
+  const byShard = new Map<string, [Shard, number]>();
+  for (const { shard } of records) {
+    const below = shard?.[bound];
+    if (below && below > (byShard.get(shardName(shard))?.[1] ?? 0)) byShard.set(shardName(shard), [shard, below]);
+  }
+  return [...byShard.values()];
+}
+
+function stageEnd({ tuning: { graceMs, stageMs } }: Context, { value }: Found): number {
+  return decodeRecord<StageRecord>(value).time + Math.max(graceMs, stageMs);
+}
+
+function receiptEnd({ value }: Found): number {
+  return decodeRecord<Receipt>(value).time + RECEIPT_MS + 1;
+}
+
 class TableSweep {
+  readonly #context: Context;
   readonly #store: Store;
   readonly #keys: TableKeys;
 
   constructor(private readonly table: OpenTable, private readonly state: TableState, private readonly budget: Budget) {
+    this.#context = table.context;
     this.#store = table.context.store;
     this.#keys = state.keys;
   }
 
   async trash(): Promise<boolean> {
-    const { host, tuning } = this.table.context;
+    const { host, tuning } = this.#context;
     const due = { start: this.#keys.trash(-Infinity, ""), end: this.#keys.trash(host.now() - tuning.graceMs, "~") };
-    for await (const entries of this.#store.batches(due)) {
+    let steps = 0;
+    for await (const entries of this.#store.batches(due, RECORDS_A_LIST)) {
       // Asked after the listing: a snapshot that starts later has no use for what was trash by then.
       const cursors = await readerCursors(this.table, await this.table.actor.refresh());
-      if (cursors.some((cursor) => cursor?.snapshot) || await isPinned(this.table.context, this.state)) return true;
-      const emptied: Key[] = [];
-      let finished = true;
-      for (const entry of entries) {
-        const trash = decodeRecord<Trash>(entry.value);
-        if (trash.generation && await isUnread(this.state, entry, cursors)) continue;
-        const isEmpty = await this.#empty(trash);
-        // A flush may have written this note again meanwhile, for newer marks.
-        if (isEmpty && trash.marks) await this.#store.deleteKeys([entry.key], [entry]);
-        else if (isEmpty) emptied.push(entry.key);
-        finished = isEmpty && !this.budget.spent;
-        if (!finished) break;
+      if (cursors.some((cursor) => cursor?.snapshot) || await isPinned(this.#context, this.state)) return true;
+      const records = entries.map((entry): TrashRecord => ({ ...decodeRecord<Trash>(entry.value), entry }));
+      for (const group of inGroups(records.filter(({ generation, stage }) => !generation && stage === undefined))) {
+        if (steps++ > 0 && this.budget.spent) return false;
+        if (!await this.#emptyTogether(group)) return false;
       }
-      await this.#store.deleteKeys(emptied);
-      if (!finished) return false;
+      // The first of these has its turn even if the others took all the time.
+      let hasStarted = false;
+      for (const record of records.filter(({ generation, stage }) => generation || stage !== undefined)) {
+        if (record.generation && await isUnread(this.state, record.entry, cursors)) continue;
+        if (hasStarted && this.budget.spent) return false;
+        hasStarted = true;
+        steps++;
+        if (!await this.#emptyAlone(record)) return false;
+      }
     }
     return true;
   }
 
-  async #empty({ blobs = [], shard, feedThrough, generation, stage, marks }: Trash): Promise<boolean> {
-    const [store, keys, { budget }] = [this.#store, this.#keys, this];
-    if (shard?.manifestsBelow) {
-      await deleteSpan(store, { start: keys.manifest(shard, 0), end: keys.manifest(shard, shard.manifestsBelow) });
-    }
-    if (shard?.entriesBelow && !await deleteEntries(this.state.blobs, shard, shard.entriesBelow, budget)) return false;
-    await store.deleteKeys(blobs.flatMap((blob) => this.state.blobs.keysOf(blob)));
-    if (stage !== undefined) return deleteSpan(store, keys.staged(stage), { budget });
-    if (generation) return new GenerationSweep(this.table, this.state, generation).run(budget);
-    if (marks) return this.#expireMarks(marks);
-    if (feedThrough === undefined) return true;
-    // The last key stays until the next trimming, so that the table's newest stamp is never lost.
-    const span = { start: keys.feed(""), end: keys.feed(feedThrough) };
-    return await raiseBounds(this.state, { swept: feedThrough }) && deleteSpan(store, span, { budget });
+  /** For the small records that every flush, merge and trim leaves. Manifests go before the data that they name. */
+  async #emptyTogether(records: readonly TrashRecord[]): Promise<boolean> {
+    const [context, store, keys, { blobs }] = [this.#context, this.#store, this.#keys, this.state];
+    const manifests = highest(records, "manifestsBelow")
+      .map(([shard, below]) => ({ start: keys.manifest(shard, 0), end: keys.manifest(shard, below) }));
+    await deleteSpans(context, manifests);
+    if (!await deleteEntries(context, this.state, highest(records, "entriesBelow"), this.budget)) return false;
+    await store.deleteKeys(records.flatMap((record) => record.blobs ?? []).flatMap((blob) => blobs.keysOf(blob)));
+
+    const isFeedSwept = await this.#sweepFeed(records);
+    const emptied = records.filter(({ marks, feedThrough }) => !marks && (feedThrough === undefined || isFeedSwept));
+    await store.deleteKeys(emptied.map(({ entry }) => entry.key));
+    const expired = await inLanes(context, records.filter(({ marks }) => marks), (record) => this.#expireMarks(record));
+    return isFeedSwept && !expired.includes(false);
   }
 
-  async #expireMarks({ partition, shard }: NonNullable<Trash["marks"]>): Promise<boolean> {
-    const head = await this.#store.get(this.#keys.head(shard));
-    if (head.value === null) return true;
-    const bucket = this.table.bucket(this.state, partition, shard);
-    return unlessSwept(bucket.actor.expireMarks(head, this.table.actor, this.state), true);
+  async #sweepFeed(records: readonly Trash[]): Promise<boolean> {
+    const through = records.flatMap(({ feedThrough }) => feedThrough ?? []).sort().at(-1);
+    if (through === undefined) return true;
+    // The last key stays until the next trimming, so that the table's newest stamp is never lost.
+    const span = { start: this.#keys.feed(""), end: this.#keys.feed(through) };
+    return await raiseBounds(this.state, { swept: through }) && deleteSpan(this.#store, span, { budget: this.budget });
+  }
+
+  async #expireMarks({ entry, marks }: TrashRecord): Promise<boolean> {
+    const bucket = this.table.bucket(this.state, marks!.partition, marks!.shard);
+    const head = await bucket.readHead();
+    const hasExpired = head.value === null ||
+      await unlessSwept(bucket.actor.expireMarks(head, this.table.actor, this.state), true);
+    // A flush may have written this record again meanwhile, for newer marks.
+    if (hasExpired) await this.#store.deleteKeys([entry.key], [entry]);
+    return hasExpired;
+  }
+
+  /** For a former generation or an abandoned stage, which may be of any size. */
+  async #emptyAlone({ entry, generation, stage }: TrashRecord): Promise<boolean> {
+    const { budget } = this;
+    const isEmpty = generation
+      ? await new GenerationSweep(this.table, this.state, generation).run(budget)
+      : await deleteSpan(this.#store, this.#keys.staged(stage!), { budget });
+    return isEmpty && this.#store.deleteKeys([entry.key]);
   }
 
   /** Turns abandoned stages into trash that is due at once. No stage goes while a layout change may publish it. */
   async stages(): Promise<boolean> {
-    const { host, tuning: { graceMs, stageMs } } = this.table.context;
+    const { host, tuning: { graceMs } } = this.#context;
     for await (const entries of this.#store.batches(under(this.#keys.all("stage")))) {
-      const old = entries.map((entry) => ({ entry, ...decodeRecord<StageRecord>(entry.value) }))
-        .filter(({ time }) => time + Math.max(graceMs, stageMs) <= host.now());
+      const old = entries.filter((entry) => stageEnd(this.#context, entry) <= host.now())
+        .map((entry) => ({ entry, ...decodeRecord<StageRecord>(entry.value) }));
       await this.#store.deleteKeys(old.filter(({ published }) => published).map(({ entry }) => entry.key));
       for (const { entry } of old.filter(({ published }) => !published)) {
         const trash = discard(this.state.blobs, { stage: entry.key.at(-1) as string }, -graceMs);
@@ -92,9 +155,9 @@ class TableSweep {
   }
 
   async receipts(): Promise<void> {
-    const horizon = this.table.context.host.now() - RECEIPT_MS;
+    const now = this.#context.host.now();
     for await (const entries of this.#store.batches(under(this.#keys.all("receipt")))) {
-      const old = entries.filter(({ value }) => decodeRecord<Receipt>(value).time < horizon);
+      const old = entries.filter((entry) => receiptEnd(entry) <= now);
       await this.#store.deleteKeys(old.map(({ key }) => key));
     }
   }
@@ -107,18 +170,18 @@ export async function sweepTable(table: OpenTable, state: TableState, budget: Bu
   return await sweep.trash() && stages;
 }
 
-/** Empties the key spaces of dropped tables and abandoned restores. */
-export async function sweepOrphans({ store, host, tuning }: Context, budget: Budget): Promise<boolean> {
-  for await (const entry of store.list(rootKeys.orphans())) {
-    const orphan = decodeRecord<Orphan>(entry.value);
-    const age = host.now() - orphan.time;
-    if (age < (orphan.restoring ? Math.max(tuning.graceMs, tuning.stageMs) : tuning.graceMs)) continue;
-    if (orphan.restoring) {
-      if (!await store.tryCommit("sweep a restore", abandonRestore(entry, orphan.time))) continue;
-    }
-    if (!await deleteSpan(store, under(new TableKeys(entry.key.at(-1) as string).root), { budget })) return false;
-    // Upkeep that was under way at the drop may still write a little, so the space is watched for a while.
-    if (age >= tuning.graceMs + tuning.stageMs) await store.deleteKeys([entry.key]);
-  }
-  return true;
+/** When the sweeper next has work in the table, or Infinity. */
+export async function nextSweep(context: Context, { keys }: TableState): Promise<number> {
+  const { store, tuning } = context;
+  const earliest = async (kind: "stage" | "receipt", endOf: (entry: Found) => number): Promise<number> => {
+    let time = Infinity;
+    for await (const entry of store.list(keys.all(kind))) time = Math.min(time, endOf(entry));
+    return time;
+  };
+  const [[trash], stage, receipt] = await Promise.all([
+    store.range({ start: keys.trash(-Infinity, ""), end: keys.trash(Infinity, "") }, 1),
+    earliest("stage", (entry) => stageEnd(context, entry)),
+    earliest("receipt", receiptEnd),
+  ]);
+  return Math.min(trash ? (trash.key.at(-2) as number) + tuning.graceMs : Infinity, stage, receipt);
 }

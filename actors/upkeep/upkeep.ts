@@ -1,33 +1,31 @@
 // Decides when upkeep runs: when a bucket asks, when `maintain` is called, and on a slow tick. Nothing depends on any
 // of these happening on time.
-import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { hasCode } from "../../storage/errors.ts";
+import { Room } from "../../storage/room.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
-import { feedSlices, firstUnread } from "../feed/commits.ts";
+import { firstUnread } from "../feed/commits.ts";
 import { parseCursor } from "../feed/cursor.ts";
-import { measureTimes } from "../feed/times.ts";
 import type { Lake } from "../lake/port.ts";
 import { lakeProgress } from "../lake/progress.ts";
-import { grow } from "../layout/growth.ts";
-import { raiseBounds, readBounds } from "../metadata/bounds.ts";
-import { listTables } from "../metadata/catalog.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { type OpenTable, Router } from "../router/router.ts";
-import { lastStamp } from "../router/wakeups.ts";
 import { Rollup } from "../views/rollup.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
+import { Pass } from "./pass.ts";
 import { trim } from "./retention.ts";
-import { survey } from "./survey.ts";
-import { sweepOrphans, sweepTable } from "./sweeper.ts";
+import { type KindOfWork, runInShares } from "./shares.ts";
+import { sweepTable } from "./sweeper.ts";
+import { compactBucket, tendBuckets } from "./tending.ts";
 
 const TICK_MS = 60_000;
 const TICK_BUDGET_MS = 10_000;
 const ROLLUP_DELAY_MS = 50;
-/** A pass starts again when the table changes under it, but not for ever. */
-const PASSES_MAX = 16;
+/** Of the tables that are visited side by side. A round of tiering may take a good part of the process's memory. */
+const TIERINGS_AT_ONCE = 1;
+const ROLLUPS_AT_ONCE = 4;
 
 export interface UpkeepOptions {
   /** Whether anything runs that no caller is waiting for. */
@@ -36,9 +34,18 @@ export interface UpkeepOptions {
   readonly onError?: (error: unknown) => void;
 }
 
+/** Runs `work` once the room has a place. If the wait has used up the budget, it is left for later. */
+async function inTurn(room: Room, budget: Budget, work: () => Promise<boolean>): Promise<boolean> {
+  const atOnce = room.tryEnter(1);
+  using _place = atOnce ?? await room.enter(1);
+  return (atOnce !== undefined || !budget.spent) && await work();
+}
+
 export class Upkeep {
   readonly router: Router;
   readonly #background: Background;
+  readonly #tierings = new Room(TIERINGS_AT_ONCE);
+  readonly #rollups = new Room(ROLLUPS_AT_ONCE);
 
   constructor(private readonly context: Context, private readonly options: UpkeepOptions) {
     this.router = new Router(context, (bucket, crowded) => this.#committed(bucket, crowded));
@@ -59,7 +66,7 @@ export class Upkeep {
     this.#background.start(`flush ${bucket.name}`, 0, async () => {
       if (!isDue()) return;
       await unlessSwept(bucket.actor.flush(false), true);
-      const compact = (): Promise<boolean> => this.#compact(table, bucket, this.#budget(), false);
+      const compact = (): Promise<boolean> => compactBucket(table, bucket, this.#budget(), false);
       this.#background.start(`compact ${bucket.name}`, 0, () => unlessSwept(compact(), true));
     });
   }
@@ -78,105 +85,70 @@ export class Upkeep {
     this.#background.start(target.tasks.rollup, ROLLUP_DELAY_MS, () => this.#rollUp(target, this.#budget()));
   }
 
-  /** Maintains every table, starting at a random one so that a short budget starves none. */
-  async maintainAll(budget: Budget, force: boolean): Promise<boolean> {
-    const names = await listTables(this.context);
-    const first = Math.floor(this.context.host.random() * names.length);
-    const failures: unknown[] = [];
-    let done = true;
-    for (const [index, name] of [...names.slice(first), ...names.slice(0, first)].entries()) {
-      if (index > 0 && budget.spent) {
-        done = false;
-        break;
-      }
-      try {
-        done = await this.#maintain(this.router.table(name), budget, force, (error) => this.#report(error)) && done;
-      } catch (error) {
-        if (!hasCode(error, "not_found")) failures.push(error);
-      }
-    }
-    done = await sweepOrphans(this.context, budget) && done;
-    if (failures.length > 0) throw failures[0];
-    return done;
+  /** Maintains the tables that are due, and sweeps dropped ones. Returns whether everything is up to date. */
+  maintainAll(budget: Budget, force: boolean): Promise<boolean> {
+    const report = (error: unknown): void => this.#report(error);
+    return new Pass(this.router, budget, (table, share) => this.#visit(table, share, force, report)).run();
   }
 
   /** Returns whether everything is up to date. If the table is a rollup that cannot go on, it throws why. */
   async maintain(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
     const failures: unknown[] = [];
-    const done = await this.#maintain(table, budget, force, (error) => failures.push(error));
+    await this.#note(table);
+    const done = await this.#visit(table, budget, force, (error) => failures.push(error));
+    await this.#note(table);
     if (failures.length > 0) throw failures[0];
     return done;
+  }
+
+  /** Work outside a pass leaves trash too, so it puts its table on the schedule as a write would. */
+  async #note(table: OpenTable): Promise<void> {
+    const { check, blobs: { notes } } = await table.actor.state();
+    const note = notes?.needed();
+    if (!note) return;
+    // The check keeps it from writing for a table that has been dropped or gated. Any other change has left a note.
+    if (await this.context.store.tryCommit("schedule upkeep", { checks: [check], sets: [note.put] })) {
+      notes!.landed(note);
+    }
   }
 
   /**
    * A rollup that fails stops nothing else: `onStuck` is told if it is this table. Without `force`, work that another
    * instance has in hand is left to it.
    */
-  async #maintain(
-    table: OpenTable,
-    budget: Budget,
-    force: boolean,
-    onStuck: (error: unknown) => void,
-  ): Promise<boolean> {
+  async #visit(table: OpenTable, budget: Budget, force: boolean, onStuck: (error: unknown) => void): Promise<boolean> {
     const { metadata } = await table.actor.refresh();
-    let fed = await this.#rollUp(table, budget).catch((error) => {
-      onStuck(error);
-      return false;
-    });
+    const kinds: KindOfWork[] = [];
+    if (metadata.rollup) {
+      kinds.push(this.#rollupWork(table, (error) => {
+        onStuck(error);
+        return false;
+      }));
+    }
     for (const { name } of metadata.data.dependents) {
-      const isCaughtUp = await this.#rollUp(this.router.table(name), budget).catch((error) => {
+      kinds.push(this.#rollupWork(this.router.table(name), (error) => {
         this.#report(error);
         return hasCode(error, "not_found");
-      });
-      fed &&= isCaughtUp;
+      }));
     }
-    if (force || await this.#isStale(table)) fed = await this.#tier(table, budget) && fed;
-    for (let pass = 0; pass < PASSES_MAX; pass++) {
-      const tended = await this.#tendBuckets(table, budget, force);
-      const state = await table.actor.latestUnsealed();
-      const trimmed = await trim(table, state, budget);
-      if (await sweepTable(table, state, budget) && trimmed && tended) return fed;
-      if (budget.spent || !force) break;
+    if (metadata.lake) {
+      const tier = async (share: Budget): Promise<boolean> =>
+        !(force || await this.#isStale(table)) || inTurn(this.#tierings, share, () => this.#tier(table, share));
+      kinds.push({ run: tier, insists: false });
     }
-    return false;
+    kinds.push(
+      { run: (share) => tendBuckets(table, share, force), insists: force },
+      { run: async (share) => trim(table, await table.actor.latestUnsealed(), share), insists: force },
+      { run: async (share) => sweepTable(table, await table.actor.latestUnsealed(), share), insists: force },
+    );
+    return runInShares(kinds, budget);
   }
 
-  /** Visits every bucket that has been written to since the last pass. */
-  async #tendBuckets(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
-    const state = await table.actor.refresh();
-    const [{ maintained, trimmed, surveyed }, last] = await Promise.all([readBounds(state), lastStamp(state)]);
-    // A table with no commits has nothing to note.
-    const isUnsurveyed = surveyed <= state.current.era && last !== "";
-    if (isUnsurveyed || maintained < last) await measureTimes(state, trimmed, () => budget.spent);
-    if (isUnsurveyed && !await survey(this.context, state)) return false;
-    const { counters } = this.context;
-    const workBefore = counters.flushes + counters.compactions;
-    for await (const { through, items } of feedSlices(state, maintained, ({ stamp }) => stamp <= last)) {
-      const tended = await mapConcurrently([...items.values()], async ({ partition, generation, bucket: number }) => {
-        // A pass that stops within a slice meets its buckets again, so it must have done something that lasts.
-        if (budget.spent && counters.flushes + counters.compactions > workBefore) return false;
-        const bucket = table.bucket(state, partition, { generation, bucket: number });
-        const head = await bucket.readHead();
-        if (head.value === null) return true;
-        const tend = async (): Promise<boolean> =>
-          await bucket.actor.flush(force, head) && this.#compact(table, bucket, budget, force);
-        return unlessSwept(tend(), true);
-      }, 4);
-      const fresh = await table.actor.refresh();
-      if (tended.includes(false) || fresh.keys !== state.keys) return false;
-      if (!await raiseBounds(fresh, { maintained: through })) return false;
-      if (budget.spent) return through === last;
-    }
-    return true;
-  }
-
-  /** Has a bucket compacted, and its partition given more buckets if it has outgrown them. */
-  async #compact(table: OpenTable, bucket: BucketRef, budget: Budget, thorough: boolean): Promise<boolean> {
-    const state = await table.actor.state();
-    if (state.keys.space !== bucket.blobs.keys.space) return true;
-    const done = await bucket.actor.compact(table.actor, state, thorough, budget);
-    if (state.metadata.data.buckets === "postpone") await table.tasks.growth.run(() => grow(table, state, bucket));
-    return done;
+  /** `onFailure` says whether the rollup counts as up to date. */
+  #rollupWork(target: OpenTable, onFailure: (error: unknown) => boolean): KindOfWork {
+    const run = (share: Budget): Promise<boolean> =>
+      inTurn(this.#rollups, share, () => this.#rollUp(target, share)).catch(onFailure);
+    return { run, insists: false };
   }
 
   #rollUp(target: OpenTable, budget: Budget): Promise<boolean> {

@@ -14,6 +14,7 @@ import { Missing, type Stage } from "../../storage/kv/blobs.ts";
 import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
+import type { WriteNote } from "../../storage/kv/write_notes.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
 import { reopenOrphan } from "../metadata/catalog.ts";
@@ -77,6 +78,8 @@ export interface PreparedAppend {
   /** The head that it writes. */
   readonly head: Head;
   readonly stage: Stage | undefined;
+  /** The table's write note, if the commit carries it. */
+  readonly note: WriteNote | undefined;
 }
 
 export type AppendOutcome =
@@ -89,6 +92,8 @@ export type PublishOutcome = "published" | "fenced" | "declined";
 const ENTRIES_PREFETCHED = 32;
 /** How long urgent work that was fenced waits for the winner, who may have died. A writer may be waiting too. */
 const GIVE_WAY_MS = 500;
+/** A holder that has read the chain this lately does not read it again to claim. If it was fenced, publishing tells. */
+const CHAIN_FRESH_MS = 1000;
 
 /** Every version is either a claim, which raises the epoch, or a publication. */
 function publications({ version, epoch }: Manifest): number {
@@ -102,6 +107,8 @@ export class WalShard implements WalShardMessages {
   #head: CheckedHead;
   #seenEmpty = false;
   #chainEnd: ChainEnd | undefined;
+  /** When the end of the chain was last looked for. */
+  #chainReadAt = -Infinity;
   /** When a claim was last found to be fenced, and the number of publications at that claim. */
   #fenced: { readonly time: number; readonly publications: number } | undefined;
 
@@ -188,17 +195,19 @@ export class WalShard implements WalShardMessages {
     const commitId = append.staged?.commit ?? randomId(this.context.host);
     const { head, sets, feed, stage } = await this.#mailbox.step(() => this.#encoder.encode(commitId, base, append));
     const staged = stage && await stage.publishing();
+    const note = state.blobs.notes?.needed();
     const commit: Commit = {
       checks: [base.check, state.check, ...this.#tickets.checks(base.position), ...guards, ...staged?.checks ?? []],
-      sets: staged ? [...sets, ...staged.sets!] : sets,
+      sets: staged || note ? [...sets, ...staged?.sets ?? [], ...note ? [note.put] : []] : sets,
       deletes: this.#tickets.held,
       stamped: { prefix: [...state.keys.all("feed"), state.current.era], value: feed },
     };
-    return { commit, commitId, state, guards, base, head, stage };
+    return { commit, commitId, state, guards, base, head, stage, note };
   }
 
   settle(prepared: PreparedAppend, outcome: CommitOutcome): AppendOutcome | Promise<AppendOutcome> {
     if (outcome.kind !== "landed") return this.#mailbox.run(() => this.#settleInDoubt(prepared, outcome), true);
+    prepared.state.blobs.notes?.landed(prepared.note);
     return this.#mailbox.step((): AppendOutcome => {
       this.#tickets.won();
       this.#learnHead({
@@ -243,6 +252,7 @@ export class WalShard implements WalShardMessages {
 
   async #findChainEnd(hadHead = false): Promise<ChainEnd> {
     const found = await findChainEnd(this.address, this.context.counters, this.manifest.version, hadHead);
+    this.#chainReadAt = this.context.host.now();
     const end = found ?? this.#chainEnd;
     if (!end) throw new Missing(`the manifest of bucket ${shardName(this.address.shard)}`);
     return end;
@@ -258,7 +268,8 @@ export class WalShard implements WalShardMessages {
     const { instance, host, tuning } = this.context;
     const isWithin = (ms: number, time: number): boolean => Math.abs(host.now() - time) < ms;
     const isActive = ({ holder, time }: Manifest): boolean => holder !== "" && isWithin(tuning.claimMs, time);
-    if (this.manifest.holder !== instance || !isActive(this.manifest)) {
+    const isRecent = isActive(this.manifest) || isWithin(CHAIN_FRESH_MS, this.#chainReadAt);
+    if (this.manifest.holder !== instance || !isRecent) {
       const end = await this.#findChainEnd();
       await this.#mailbox.step(() => this.#learnChainEnd(end));
     }

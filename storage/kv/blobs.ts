@@ -9,6 +9,7 @@ import { describeFailure } from "./failures.ts";
 import type { Key, TableKeys } from "./keys.ts";
 import { encodeRecord, recordOf } from "./records.ts";
 import type { Store } from "./store.ts";
+import type { WriteNotes } from "./write_notes.ts";
 
 /** SQLite reads a whole value to compare its key, so values of KV's full 64 KiB would slow every seek past them. */
 export const CHUNK_BYTES_MAX: number = 16_384 - FRAME_HEADER_BYTES;
@@ -43,7 +44,8 @@ export class Missing extends FreshetError {
 
 /** The blobs of one table. */
 export class Blobs {
-  constructor(readonly store: Store, readonly keys: TableKeys) {}
+  /** There are no `notes` while no table has the key space. */
+  constructor(readonly store: Store, readonly keys: TableKeys, readonly notes?: WriteNotes) {}
 
   /** Reads all the extents in one wave. */
   async readExtents(wanted: readonly (readonly [blob: string, extent: Extent])[]): Promise<Uint8Array[]> {
@@ -140,16 +142,19 @@ export class Stage {
   }
 
   async #write(chunks: readonly Put[]): Promise<void> {
-    const { store, keys } = this.blobs;
+    const { store, keys, notes } = this.blobs;
     const key = keys.named("stage", this.id);
     for (;;) {
       const time = store.host.now();
       const touch = !this.#record || time - this.#record.time > TOUCH_EVERY_MS;
-      const outcome = await store.commit({
-        checks: [this.#record ?? { key, versionstamp: null }],
-        sets: touch ? [...chunks, [key, encodeRecord({ time } satisfies StageRecord)]] : chunks,
-      });
+      const sets = [...chunks];
+      if (touch) sets.push([key, encodeRecord({ time } satisfies StageRecord)]);
+      // If the stage is abandoned, the sweeper has to come for it.
+      const note = notes?.needed();
+      if (note) sets.push(note.put);
+      const outcome = await store.commit({ checks: [this.#record ?? { key, versionstamp: null }], sets });
       if (outcome.kind === "landed") {
+        notes?.landed(note);
         if (touch) this.#record = { key, versionstamp: outcome.versionstamp, time };
         return;
       }

@@ -35,6 +35,11 @@ export const keys = {
   /** Key spaces that no table owns: those of dropped tables, and of restores under way. */
   orphans: (): Key => [ROOT, "orphan"],
   orphan: (space: string): Key => [ROOT, "orphan", space],
+  /** Which tables have work for upkeep. The roll call and the write notes sort before every alarm. */
+  schedule: (): Key => [ROOT, "due"],
+  rollCall: (): Key => [ROOT, "due", "called"],
+  writeNote: (table: string): Key => [ROOT, "due", "written", table],
+  alarm: (time: number, table: string): Key => [ROOT, "due", time, table],
   tokens: (): Key => [ROOT, "token"],
   token: (id: string): Key => [ROOT, "token", id],
 };

@@ -7,6 +7,7 @@ import { Tablet } from "../../actors/tablet/tablet.ts";
 import { WalShard } from "../../actors/wal/wal_shard.ts";
 import { TableKeys } from "../../storage/kv/keys.ts";
 import { Store } from "../../storage/kv/store.ts";
+import { WriteNotes } from "../../storage/kv/write_notes.ts";
 import { assert } from "../support/assert.ts";
 import type { Setup } from "./cluster.ts";
 import { NO_FAULTS } from "./instance.ts";
@@ -64,6 +65,9 @@ Deno.test("the simulation catches a sweeper that leaves chunks behind", () =>
         checks,
       );
     }, /garbage outlived the sweeps/));
+
+Deno.test("the simulation catches writes that leave no note for upkeep", () =>
+  catches(WriteNotes.prototype, "needed", () => () => undefined, /is not on the schedule/));
 
 Deno.test("the simulation catches a write that overtakes an earlier one", () =>
   catches(

@@ -6,6 +6,7 @@ import { KeyedWorkload } from "./keyed_workload.ts";
 import { loadLakeCode } from "./lake.ts";
 import { LogWorkload } from "./log_workload.ts";
 import { Random } from "./random.ts";
+import { checkScheduled } from "./schedule_audit.ts";
 import { DAY_MS } from "./sent.ts";
 import { auditStorage } from "./storage_audit.ts";
 import type { Steps, Workload } from "./workload.ts";
@@ -108,6 +109,7 @@ export async function simulate(seed: number, { print, watch, setup }: SimulateOp
       // Half of the audits ask instances that lived through it all, and half a cold one.
       if (random.chance(0.5)) cluster.restart();
       await clock.sleep(SETTLE_MS);
+      await checkScheduled(cluster);
       await workload.audit();
       await auditStorage(workload);
     });

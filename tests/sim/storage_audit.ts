@@ -8,6 +8,7 @@ import type { Cluster } from "./cluster.ts";
 import { EPOCH_MS } from "./instance.ts";
 import { auditLakeFiles } from "./lake.ts";
 import type { Stored } from "./memory_kv.ts";
+import { auditSchedule, checkIdle } from "./schedule_audit.ts";
 import { DAY_MS } from "./sent.ts";
 import type { Workload } from "./workload.ts";
 
@@ -38,9 +39,13 @@ function garbage(entries: readonly Stored[], keepsMarks: boolean): Stored[] {
   const [tables, partitions, manifests] = [ofKind("table", 1), ofKind(PARTITION), ofKind(MANIFEST)]
     .map((found) => found.map(textOf).join());
   const marked = ofKind(MANIFEST).filter((entry) => keepsMarks && hasRuns(entry, "marks")).map(({ key }) => key[3]);
+  // What an import in doubt keeps is looked at daily, and a lake sweeps a grace period after its last version.
+  const hasWorkToCome = marked.length > 0 ||
+    entries.some((entry) => entry.key[3] === "lake" && textOf(entry).includes('"oldest":'));
   return entries.filter((entry, index) => {
     const [, space, kind, id, bucket] = entry.key;
     if (space === "catalog" || space === "table") return false;
+    if (space === "due") return kind !== "called" && !(hasWorkToCome && typeof kind === "number");
     if (!tables.includes(`"${space}"`)) return true;
     if (kind === CHUNK) return !(tables + manifests).includes(`"${id}"`);
     const next = entries[index + 1]?.key;
@@ -56,9 +61,10 @@ function garbage(entries: readonly Stored[], keepsMarks: boolean): Stored[] {
   });
 }
 
-function checkLevelled({ cluster, hasImportsInDoubt }: Workload): void {
+async function checkLevelled({ cluster, hasImportsInDoubt }: Workload): Promise<void> {
   const left = garbage(cluster.data.all(), hasImportsInDoubt).map((entry) => show(entry.key));
   assert.deepEqual(left, [], "garbage outlived the sweeps");
+  await checkIdle(cluster);
 }
 
 function feedOf(workload: Workload, from: string): ReturnType<typeof readFeed> {
@@ -78,6 +84,7 @@ async function writeOnTime(workload: Workload): Promise<void> {
 export async function auditStorage(workload: Workload): Promise<void> {
   const { cluster, definition } = workload;
   cluster.restart();
+  await auditSchedule(cluster);
   const names = await cluster.get("listTables", (db) => db.listTables());
   const lasting = names.filter((name) => name !== "log" || definition.lake);
   const lastingRows = (db: Database) => Promise.all(lasting.map((name) => Array.fromAsync(db.table(name).scan())));
@@ -92,13 +99,13 @@ export async function auditStorage(workload: Workload): Promise<void> {
   // Trimming leaves trash, whose sweeping may leave more.
   await age(cluster, 2);
   if (definition.lake) await auditLakeFiles(cluster, workload.name);
-  checkLevelled(workload);
+  await checkLevelled(workload);
   cluster.restart();
   assert.deepEqual(await cluster.get("sweep", lastingRows), before, "upkeep changed the rows");
   if (workload.hasImportsInDoubt) {
     await workload.resumeImports();
     await age(cluster, 3);
-    checkLevelled(workload);
+    await checkLevelled(workload);
   }
   for (const name of names.toReversed()) await cluster.get("sweep", (db) => db.dropTable(name));
   await age(cluster, 1);

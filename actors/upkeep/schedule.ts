@@ -1,0 +1,140 @@
+// Which tables have work for upkeep. It is one range of keys, so a pass finds them all with one read.
+//
+//   write note   the table has been written to lately. Writers set it: see storage/kv/write_notes.ts
+//   alarm        the table has work from this time on. Only those whose time has come are read
+//   roll call    when a pass last took every table for due
+//
+// A pass visits each table that has a note or an alarm. Only afterwards does it remove them, in one commit with the
+// alarm for the table's next work, and only if nobody has written them again. So a pass that is killed loses nothing.
+//
+// Release 0.1 writes no notes, and a wrong clock may remove one early. The roll call is the net under both: it is held
+// on first meeting a database and then daily, so no work is more than a day late. Work that is further off than that
+// needs no alarm.
+import { isFarAhead } from "../../storage/host.ts";
+import { inCommits, type Put } from "../../storage/kv/commit.ts";
+import { keys, under } from "../../storage/kv/keys.ts";
+import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
+import type { Found } from "../../storage/kv/store.ts";
+import { NOTE_COVERS_MS, writeNote } from "../../storage/kv/write_notes.ts";
+import { type Context, HOUR_MS } from "../context.ts";
+import { listTables } from "../metadata/catalog.ts";
+
+export const ROLL_CALL_MS: number = 24 * HOUR_MS;
+/** A write note is kept this much longer than it covers, for clocks that differ and commits that are slow to land. */
+const NOTE_SLACK_MS = 60_000;
+const KEYS_A_LIST = 512;
+/** One commit checks each key that it removes, and some KV servers take no more. */
+const CHECKS_MAX = 10;
+
+/** A table that is due, and what says so. */
+export interface DueTable {
+  readonly name: string;
+  note?: Found;
+  /** Oldest first. */
+  readonly alarms: Found[];
+}
+
+export interface Schedule {
+  readonly tables: DueTable[];
+  /** The time of the last roll call, if there has been one. */
+  readonly rollCall: number | undefined;
+}
+
+/** A time that is damaged counts as long past, which only makes upkeep look sooner. */
+function timeIn({ value }: Found): number {
+  try {
+    return Number(decodeRecord<number>(value)) || 0;
+  } catch {
+    return 0;
+  }
+}
+
+function alarm(table: string, time: number): Put {
+  return [keys.alarm(Math.max(0, Math.floor(time)), table), encodeRecord(true)];
+}
+
+function alarmTime({ key }: Found): number {
+  return key.at(-2) as number;
+}
+
+/** From this time on, no write relies on the note. */
+function noteEnd(note: Found): number {
+  return timeIn(note) + NOTE_COVERS_MS + NOTE_SLACK_MS;
+}
+
+/** Since when the table has been waiting for a visit. It is in the future while writes alone keep it on the schedule. */
+export function waitingSince({ note, alarms }: DueTable): number {
+  return Math.min(note ? noteEnd(note) : Infinity, alarms.length > 0 ? alarmTime(alarms[0]) : Infinity);
+}
+
+export async function readSchedule({ store, host }: Context): Promise<Schedule> {
+  const span = { start: under(keys.schedule()).start, end: keys.alarm(Math.floor(host.now()) + 1, "") };
+  const tables = new Map<string, DueTable>();
+  let rollCall: number | undefined;
+  for await (const entries of store.batches(span, KEYS_A_LIST)) {
+    for (const entry of entries) {
+      if (entry.key.length === keys.rollCall().length) {
+        rollCall = timeIn(entry);
+        continue;
+      }
+      const name = entry.key.at(-1) as string;
+      const table = tables.get(name) ?? { name, alarms: [] };
+      tables.set(name, table);
+      if (typeof entry.key.at(-2) === "number") table.alarms.push(entry);
+      else table.note = entry;
+    }
+  }
+  return { tables: [...tables.values()], rollCall };
+}
+
+export function isRollCallDue({ host }: Context, { rollCall }: Schedule): boolean {
+  return rollCall === undefined || host.now() >= rollCall + ROLL_CALL_MS || isFarAhead(host, rollCall);
+}
+
+/** The tables that are due, and all the others. */
+export async function callRoll(context: Context, { tables, rollCall }: Schedule): Promise<DueTable[]> {
+  const names = await listTables(context);
+  // A database with no tables keeps nothing.
+  if (names.length === 0 && rollCall !== undefined) await context.store.deleteKeys([keys.rollCall()]);
+  const due = new Set(tables.map(({ name }) => name));
+  return [...tables, ...names.filter((name) => !due.has(name)).map((name) => ({ name, alarms: [] }))];
+}
+
+/** Records a roll call that began at `time`. The tables that it has `missed` are left to later passes. */
+export async function endRollCall({ store }: Context, time: number, missed: readonly DueTable[]): Promise<void> {
+  const puts = missed.filter(({ alarms }) => alarms.length === 0).map(({ name }) => alarm(name, time));
+  puts.push([keys.rollCall(), encodeRecord(time)]);
+  for (const sets of inCommits(puts, (size, [key, value]) => size.add(key, value.length))) {
+    await store.tryCommit("schedule upkeep", { sets });
+  }
+}
+
+/** Whether the table's write note must outlast a visit that starts at `time`, and so will bring upkeep back. */
+export function keepsNote({ note }: DueTable, time: number): boolean {
+  return note !== undefined && time < noteEnd(note);
+}
+
+/**
+ * Takes a table off the schedule after a visit, and sets an alarm for its `next` work. `keepNote` is what `keepsNote`
+ * said before the visit.
+ */
+export async function reschedule(context: Context, table: DueTable, keepNote: boolean, next: number): Promise<void> {
+  const { store, host } = context;
+  const { name, note, alarms } = table;
+  const nextAlarm = next < host.now() + ROLL_CALL_MS ? alarm(name, next) : undefined;
+  const standing = alarms.find((entry) => alarmTime(entry) === nextAlarm?.[0].at(-2));
+  const spent = [...note && !keepNote ? [note] : [], ...alarms.filter((entry) => entry !== standing)];
+  // A standing alarm is written again too, so that a slower pass which read it cannot remove it.
+  let sets = nextAlarm ? [nextAlarm] : [];
+  for (let at = 0; at < spent.length; at += CHECKS_MAX) {
+    const checks = spent.slice(at, at + CHECKS_MAX);
+    const deletes = checks.map(({ key }) => key);
+    if (await store.tryCommit("schedule upkeep", { checks, deletes, sets })) sets = [];
+    else break;
+  }
+  if (sets.length > 0) await store.tryCommit("schedule upkeep", { sets });
+  // Otherwise a clock far ahead would have the table visited by every pass until that time.
+  if (note && keepNote && isFarAhead(host, timeIn(note))) {
+    await store.tryCommit("schedule upkeep", { checks: [note], sets: [writeNote(name, host.now())] });
+  }
+}
