@@ -5,6 +5,7 @@ import type { Store } from "../storage/kv/store.ts";
 import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
 import { type Patience, Room } from "../storage/room.ts";
 import { Cache } from "../storage/runs/cache.ts";
+import type { DiskCache } from "../storage/runs/disk_cache.ts";
 
 export interface Tuning {
   /** How long replaced and trimmed data stays readable. */
@@ -100,7 +101,7 @@ export interface Context {
   readonly scans: Set<WeakRef<object>>;
 }
 
-export function newContext(store: Store, tuning: Tuning): Context {
+export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Context {
   const { host } = store;
   const rooms = {
     writes: new Room(tuning.queueBytes),
@@ -114,7 +115,7 @@ export function newContext(store: Store, tuning: Tuning): Context {
     upkeep: new Room(48 * MIB),
     merges: new Room(64 * MIB),
   };
-  const cache = new Cache(tuning.cacheBytes);
+  const cache = new Cache(tuning.cacheBytes, disk);
   return { instance: randomId(host), host, store, cache, tuning, counters: new Counters(), rooms, scans: new Set() };
 }
 

@@ -7,6 +7,9 @@ import { openKv } from "../../storage/kv/open_kv.ts";
 import { Store } from "../../storage/kv/store.ts";
 import type { ObjectStore } from "../../storage/lake/object_store.ts";
 import { MIB } from "../../storage/limits.ts";
+import { noDiskCache } from "../../storage/runs/cache.ts";
+import { openCacheFile } from "../../storage/runs/cache_file.ts";
+import { type CacheFile, DiskCache } from "../../storage/runs/disk_cache.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import { defaultTuning, MEMORY_BYTES_DEFAULT, newContext, type Tuning } from "../context.ts";
 import type { Lake } from "../lake/port.ts";
@@ -24,6 +27,13 @@ export interface OpenOptions {
   graceMs?: number;
   /** The budget for caches, buffers and queued writes. Default: 128 MiB. */
   memoryBytes?: number;
+  /**
+   * The folder for a file that caches what memory has no room for, or false for no such file. Default: the KV file's
+   * folder, or with another KV the system's folder for temporary files.
+   */
+  cacheDir?: string | false;
+  /** How large that file may grow. Default: 1 GiB, or 256 MiB in the folder for temporary files. */
+  cacheBytes?: number;
   /** How long a call waits for a remote KV, or for room in the write queue. Default: 10,000. */
   timeoutMs?: number;
   /** Whether upkeep runs in the background. Without it, call `maintain()`. Default: true. */
@@ -39,12 +49,13 @@ export interface Injected {
   readonly local?: boolean;
   readonly tuning?: Partial<Tuning>;
   readonly lake?: ObjectStore;
+  readonly cacheFile?: () => CacheFile;
 }
 
 const loadLake = lazy(() => import("../lake/mod.ts"));
 
-const MINIMUMS = { graceMs: 0, memoryBytes: MIB, timeoutMs: 1 } as const;
-const NAMES: readonly string[] = ["kv", "lake", "upkeep", "onError", ...Object.keys(MINIMUMS)];
+const MINIMUMS = { graceMs: 0, memoryBytes: MIB, cacheBytes: 0, timeoutMs: 1 } as const;
+const NAMES: readonly string[] = ["kv", "lake", "cacheDir", "upkeep", "onError", ...Object.keys(MINIMUMS)];
 
 function checkOptions(options: OpenOptions): void {
   if (typeof options !== "object" || options === null) {
@@ -57,6 +68,17 @@ function checkOptions(options: OpenOptions): void {
     if (value === undefined || (Number.isFinite(value) && value >= least)) continue;
     throw invalid(`Cannot open with ${name} ${show(value)}: use a number from ${least}.`);
   }
+  const { cacheDir } = options;
+  if (cacheDir !== undefined && cacheDir !== false && (typeof cacheDir !== "string" || cacheDir === "")) {
+    throw invalid(`Cannot open with cacheDir ${show(cacheDir)}: give a folder, or false for no cache on disk.`);
+  }
+}
+
+/** The folder for temporary files may be small, or lie in memory, so it gets less. */
+function diskCache(options: OpenOptions, kvFolder: string | undefined, { cacheFile }: Injected): DiskCache {
+  const { cacheDir = kvFolder, cacheBytes = (cacheDir === undefined ? 256 : 1024) * MIB } = options;
+  if (cacheDir === false || (cacheDir === undefined && options.kv === ":memory:")) return noDiskCache();
+  return new DiskCache(cacheBytes, cacheFile ?? (() => openCacheFile(cacheDir)));
 }
 
 export async function openWith(options: OpenOptions, injected: Injected): Promise<EmbeddedDatabase> {
@@ -68,7 +90,8 @@ export async function openWith(options: OpenOptions, injected: Injected): Promis
   const tuning = { ...defaults, graceMs, timeoutMs, ...injected.tuning };
   const store = new Store(kv, host, { local: injected.local ?? local, timeoutMs: tuning.timeoutMs });
   const isFile = local && typeof options.kv === "string" && options.kv !== ":memory:";
-  const location = injected.lake ?? options.lake ?? join(isFile ? dirname(options.kv as string) : "data", "lake");
+  const kvFolder = isFile ? dirname(options.kv as string) : undefined;
+  const location = injected.lake ?? options.lake ?? join(kvFolder ?? "data", "lake");
   let opened: Lake | undefined;
   const lake = async (): Promise<Lake> => {
     const { IcebergLake } = await loadLake();
@@ -76,7 +99,13 @@ export async function openWith(options: OpenOptions, injected: Injected): Promis
     return opened;
   };
   const onError = options.onError ?? ((error: unknown) => console.error("Freshet's upkeep failed:", error));
-  return new EmbeddedDatabase(new Engine(newContext(store, tuning), { background: upkeep, lake, onError }, close));
+  const disk = diskCache(options, kvFolder, injected);
+  const release = (): void => {
+    disk.close();
+    close();
+  };
+  const context = newContext(store, tuning, disk);
+  return new EmbeddedDatabase(new Engine(context, { background: upkeep, lake, onError }, release));
 }
 
 /**

@@ -1,7 +1,7 @@
 // Bounds the rows that one lookup reads, and those that all of an instance's lookups hold.
 import { BODY_BYTES_MAX, KIB, ROW_BYTES_MAX } from "../../storage/limits.ts";
 import type { Reservation } from "../../storage/room.ts";
-import { tooManyStoredBytes } from "../../storage/runs/run_reader.ts";
+import { tooManyStoredBytes } from "../../storage/runs/run_search.ts";
 import { type Context, patience } from "../context.ts";
 
 /** A lookup that finds no more than this takes no room. */

@@ -78,7 +78,7 @@ export class Tree {
       if (values[index] === undefined) wanted.push(index);
     }
     if (wanted.length === 0 || this.runs.length === 0) return values;
-    return this.reader.lookup(this.runs, keys, wanted, values, progress).then(() => values);
+    return this.reader.lookup(this.runs, keys, wanted, values, progress)?.then(() => values) ?? values;
   }
 
   snapshot(ranges: readonly KeyRange[] = [EVERY_KEY]): TreeSnapshot {

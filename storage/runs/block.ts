@@ -3,6 +3,7 @@
 // A value ends where the next key starts.
 import { Buffer } from "node:buffer";
 import { type ByteString, copyInto } from "../byte_string.ts";
+import { Scratch } from "../codec/bytes.ts";
 import { assert } from "../errors.ts";
 import { bloomHashAt } from "./bloom.ts";
 
@@ -14,7 +15,7 @@ export function asBlock(bytes: Uint8Array): Block {
 }
 
 /** With the objects that hold it. */
-export function blockMemory(block: Block): number {
+export function blockMemory(block: Uint8Array): number {
   return block.length + 200;
 }
 
@@ -30,14 +31,19 @@ function tagOf(hash: number): number {
   return hash >>> 22;
 }
 
-/** Each key's `bloomHash` is added to `hashes`. */
+const scratch = new Scratch();
+
+/** Each key's `bloomHash` is added to `hashes`. The result is good until the next call. */
 export function encodeBlock({ keys, values }: Pairs, start: number, end: number, hashes: number[]): Block {
   const parts: ByteString[] = [];
   for (let index = start; index < end; index++) parts.push(keys[index], values[index]);
   const text = parts.join("");
   assert(text.length - values[end - 1].length <= 0xffff, "a block's offsets do not fit 16 bits");
   const count = end - start;
-  const block = Buffer.allocUnsafeSlow(text.length + count * PAIR_OVERHEAD_BYTES + 2);
+  const length = text.length + count * PAIR_OVERHEAD_BYTES + 2;
+  const out = scratch.take();
+  out.reserve(length);
+  const block = out.bytes.subarray(0, length);
   copyInto(block, 0, text);
   for (let index = 0, keyAt = 0; index < count; index++) {
     const valueAt = keyAt + parts[index * 2].length;

@@ -1,9 +1,11 @@
 // A run's index has two levels, so a cold lookup reads a few KiB however large the run is: the root lists pages, and
-// a page lists blocks and has the Bloom filter of their keys. Both levels have this one form.
-import { type ByteString, detached, toByteString } from "../byte_string.ts";
+// a page lists blocks and has the Bloom filter of their keys. Both levels have this one form: a count; for each child
+// its extent and its last key; then the filter, which is empty in the root. It is searched where it lies.
+import { type ByteString, toByteString } from "../byte_string.ts";
 import { ByteReader, ByteWriter } from "../codec/bytes.ts";
 import type { BlobRef, Extent } from "../kv/blobs.ts";
 import type { Block } from "./block.ts";
+import { mayHold } from "./bloom.ts";
 import type { Slot } from "./cache.ts";
 
 /** An immutable sorted run. Its root is the chunks from `root` to the end. */
@@ -13,49 +15,96 @@ export interface RunRef extends BlobRef {
   readonly bytes: number;
 }
 
-export interface Index<Child> {
-  /** The last key of each child. */
-  readonly lastKeys: ByteString[];
-  readonly extents: Extent[];
-  /** Empty in the root. */
-  bloom: Uint8Array;
-  /** The children that are cached. */
-  readonly children: (Slot<Child> | undefined)[];
+export interface IndexEntry {
+  readonly lastKey: ByteString;
+  readonly extent: Extent;
 }
 
 export type IndexPage = Index<Block>;
 export type Root = Index<IndexPage>;
 
-const NO_BLOOM = new Uint8Array();
+export const PAGE_BLOCKS_MAX = 128;
 
-export function emptyIndex<Child>(): Index<Child> {
-  return { lastKeys: [], extents: [], bloom: NO_BLOOM, children: [] };
+// A child's fields.
+const FIRST = 0;
+const COUNT = 1;
+const KEY_AT = 2;
+const KEY_END = 3;
+const FIELDS = 4;
+
+export function encodeIndex(entries: readonly IndexEntry[], bloom: Uint8Array = new Uint8Array()): Uint8Array {
+  const out = new ByteWriter().count(entries.length);
+  for (const { extent, lastKey } of entries) out.count(extent.first).count(extent.count).sized(lastKey);
+  return out.count(bloom.length).raw(bloom).view();
 }
 
-export function addChild<Child>(index: Index<Child>, lastKey: ByteString, extent: Extent, slot?: Slot<Child>): void {
-  index.lastKeys.push(detached(lastKey));
-  index.extents.push(extent);
-  index.children.push(slot);
-}
+export class Index<Child> {
+  readonly bytes: Uint8Array;
+  /** How many children it has. */
+  readonly length: number;
+  readonly #fields: number[] = [];
+  readonly #bloom: Uint8Array;
 
-export function encodeIndex(index: Index<unknown>): Uint8Array {
-  const out = new ByteWriter().count(index.extents.length);
-  index.extents.forEach(({ first, count }, child) => out.count(first).count(count).sized(index.lastKeys[child]));
-  return out.count(index.bloom.length).raw(index.bloom).view();
-}
-
-export function decodeIndex<Child>(bytes: Uint8Array): Index<Child> {
-  const reader = new ByteReader(toByteString(bytes));
-  const index = emptyIndex<Child>();
-  for (let left = reader.count(); left > 0; left--) {
-    const extent = { first: reader.count(), count: reader.count() };
-    addChild(index, reader.sized(), extent);
+  /** It copies `encoded`. `children` are those that are in memory. */
+  constructor(encoded: Uint8Array, readonly children: (Slot<Child> | undefined)[] = []) {
+    this.bytes = new Uint8Array(encoded);
+    const reader = new ByteReader(toByteString(encoded));
+    this.length = reader.count();
+    for (let child = 0; child < this.length; child++) {
+      this.#fields.push(reader.count(), reader.count());
+      const keyAt = reader.skip(reader.count());
+      this.#fields.push(keyAt, reader.at);
+      children[child] ??= undefined;
+    }
+    const bloomAt = reader.skip(reader.count());
+    this.#bloom = this.bytes.subarray(bloomAt, reader.at);
   }
-  index.bloom = new Uint8Array(bytes.subarray(reader.skip(reader.count()), reader.at));
-  return index;
-}
 
-/** About what an index takes in memory. */
-export function indexBytes(index: Index<unknown>, encodedBytes: number): number {
-  return 2 * encodedBytes + 80 * index.extents.length;
+  get memoryBytes(): number {
+    return 400 + this.bytes.length + 56 * this.length;
+  }
+
+  /** The chunk at which a child starts. */
+  first(child: number): number {
+    return this.#fields[child * FIELDS + FIRST];
+  }
+
+  extent(child: number): Extent {
+    return { first: this.first(child), count: this.#fields[child * FIELDS + COUNT] };
+  }
+
+  lastKey(child: number): ByteString {
+    const at = child * FIELDS;
+    return toByteString(this.bytes.subarray(this.#fields[at + KEY_AT], this.#fields[at + KEY_END]));
+  }
+
+  /** For a page. `hash` is the key's `bloomHash`. */
+  mayHold(hash: number): boolean {
+    return mayHold(this.#bloom, hash);
+  }
+
+  /** The child that would hold `key`, or `length` if it is above them all. */
+  childFor(key: ByteString): number {
+    const { bytes } = this;
+    const fields = this.#fields;
+    let low = 0;
+    // How many bytes `key` shares with the nearest keys seen below and above it. Those between share the fewer.
+    let sharedBelow = 0;
+    let sharedAbove = 0;
+    for (let high = this.length; low < high;) {
+      const middle = (low + high) >> 1;
+      const keyAt = fields[middle * FIELDS + KEY_AT];
+      const shorter = Math.min(key.length, fields[middle * FIELDS + KEY_END] - keyAt);
+      let same = Math.min(sharedBelow, sharedAbove);
+      while (same < shorter && bytes[keyAt + same] === key.charCodeAt(same)) same++;
+      if (same < shorter ? bytes[keyAt + same] < key.charCodeAt(same) : same < key.length) {
+        low = middle + 1;
+        sharedBelow = same;
+      } else {
+        high = middle;
+        sharedAbove = same;
+      }
+    }
+    return low;
+  }
 }

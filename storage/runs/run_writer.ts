@@ -3,30 +3,36 @@ import { detached } from "../byte_string.ts";
 import { assert } from "../errors.ts";
 import { collectIfWorthwhile } from "../garbage.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
-import { blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
+import { type Block, blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { buildBloom } from "./bloom.ts";
-import type { Cache } from "./cache.ts";
+import type { Cache, Slot } from "./cache.ts";
 import type { PairSource } from "./merge.ts";
-import { addChild, emptyIndex, encodeIndex, indexBytes, type IndexPage, type Root, type RunRef } from "./run_index.ts";
+import { encodeIndex, Index, type IndexEntry, type IndexPage, PAGE_BLOCKS_MAX, type RunRef } from "./run_index.ts";
+import { holdBlock, holdIndex } from "./run_pieces.ts";
 
-const PAGE_BLOCKS_MAX = 128;
 const PAGE_KEY_BYTES_MAX = 16_384;
 
 export interface RunOptions {
   /** A block ends before it passes this size, unless it is one pair. At most 32 KiB. */
   readonly blockBytes: number;
-  /** Gets the new blocks for as long as it has room, so that what was just written is warm. */
+  /** Gets the new blocks, in memory while there is room and then in its file, so that what was just written is warm. */
   readonly cache: Cache;
 }
 
 /** Where a run's bytes go. */
 type RunSink = Pick<Stage, "newBlobId" | "add" | "full" | "spill">;
 
+/** An index that is not complete yet. */
+interface OpenIndex<Child> {
+  readonly entries: IndexEntry[];
+  readonly slots: (Slot<Child> | undefined)[];
+}
+
 /** Several may share a sink, if they take turns. */
 export class RunWriter {
   readonly #id: string;
-  readonly #root: Root = emptyIndex();
-  #page: IndexPage = emptyIndex();
+  readonly #root: OpenIndex<IndexPage> = { entries: [], slots: [] };
+  #page: OpenIndex<Block> = { entries: [], slots: [] };
   /** The block that is not full yet. It has the last key written, which the next must be above. */
   #left: Pairs = { keys: [], values: [] };
   #pageKeyBytes = 0;
@@ -66,30 +72,33 @@ export class RunWriter {
     if (this.#left.keys.length > 0) this.#addBlock(this.#left, 0, this.#left.keys.length);
     if (this.#pairs === 0) return undefined;
     if (this.#hashes.length > 0) this.#endPage();
-    const bytes = encodeIndex(this.#root);
-    const { first } = this.#add(bytes);
-    this.options.cache.hold(this.#root, indexBytes(this.#root, bytes.length), this.#id);
+    const root = new Index(encodeIndex(this.#root.entries), this.#root.slots);
+    const { first } = this.#add(root.bytes);
+    holdIndex(this.options.cache, root, this.#id, first, true);
     return { id: this.#id, chunks: this.#chunks, root: first, pairs: this.#pairs, bytes: this.#bytes };
   }
 
   #addBlock(pairs: Pairs, start: number, end: number): void {
     const block = encodeBlock(pairs, start, end, this.#hashes);
-    const lastKey = pairs.keys[end - 1];
+    const lastKey = detached(pairs.keys[end - 1]);
+    const extent = this.#add(block);
     const { cache } = this.options;
-    const slot = cache.hasRoom(blockMemory(block)) ? cache.hold(block, blockMemory(block)) : undefined;
-    addChild(this.#page, lastKey, this.#add(block), slot);
+    const fits = cache.hasRoom(blockMemory(block));
+    if (!fits) cache.disk.put(this.#id, extent.first, block);
+    this.#page.entries.push({ lastKey, extent });
+    this.#page.slots.push(fits ? holdBlock(cache, block, this.#id, extent.first) : undefined);
     this.#pairs += end - start;
     this.#pageKeyBytes += lastKey.length;
-    if (this.#page.extents.length === PAGE_BLOCKS_MAX || this.#pageKeyBytes > PAGE_KEY_BYTES_MAX) this.#endPage();
+    if (this.#page.entries.length === PAGE_BLOCKS_MAX || this.#pageKeyBytes > PAGE_KEY_BYTES_MAX) this.#endPage();
   }
 
   #endPage(): void {
-    const page = this.#page;
-    page.bloom = buildBloom(this.#hashes);
-    const bytes = encodeIndex(page);
-    const slot = this.options.cache.hold(page, indexBytes(page, bytes.length));
-    addChild(this.#root, page.lastKeys.at(-1)!, this.#add(bytes), slot);
-    this.#page = emptyIndex();
+    const { entries, slots } = this.#page;
+    const page = new Index(encodeIndex(entries, buildBloom(this.#hashes)), slots);
+    const extent = this.#add(page.bytes);
+    this.#root.entries.push({ lastKey: entries.at(-1)!.lastKey, extent });
+    this.#root.slots.push(holdIndex(this.options.cache, page, this.#id, extent.first, false));
+    this.#page = { entries: [], slots: [] };
     this.#pageKeyBytes = 0;
     this.#hashes = [];
   }

@@ -10,7 +10,7 @@ import { KeyCodec } from "../../storage/codec/sort_keys.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { decodeCommit, encodeCommit } from "../../storage/kv/commit.ts";
 import { decodeRecord, jsonBytes } from "../../storage/kv/records.ts";
-import { addChild, decodeIndex, emptyIndex, encodeIndex } from "../../storage/runs/run_index.ts";
+import { encodeIndex, Index } from "../../storage/runs/run_index.ts";
 import { assert, failure } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
 import { check, harms, tables } from "./arbitraries.ts";
@@ -82,8 +82,7 @@ Deno.test("a damaged log entry is corrupt or other values", async () => {
   verdicts.assertSomeRefused();
 });
 
-const index = emptyIndex();
-for (const first of [0, 300]) addChild(index, `key ${first}`, { first, count: 1 });
+const index = [0, 300].map((first) => ({ lastKey: `key ${first}`, extent: { first, count: 1 } }));
 const item = { kind: "entry", partition: { key: "key", label: "[1]" }, time: 1, generation: "g", bucket: -2 } as const;
 const feedKey = ["freshet", "space", "f", 0, "0".repeat(20)];
 
@@ -93,7 +92,7 @@ const PAYLOADS: Record<string, [sound: Uint8Array, decode: (payload: Uint8Array)
     unframe(encodeFeedItem({ tag: "abcdef", ...item, position: 1, offset: 1000, count: 1, plainBytes: 1, bytes: 1 })),
     (payload) => decodeFeedCommit({ key: feedKey, value: frame(payload), versionstamp: "" }),
   ],
-  "index": [encodeIndex(index).slice(), decodeIndex],
+  "index": [encodeIndex(index).slice(), (payload) => new Index(payload)],
   "commit": [encodeCommit({ sets: [[["a", 1], toBytes("value")]], deletes: [[toBytes("b")]] }).slice(), decodeCommit],
   "record": [jsonBytes({ time: 1, text: "é" }), (payload) => decodeRecord(frame(payload))],
 };
