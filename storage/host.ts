@@ -17,6 +17,12 @@ export function isFarAhead(host: Host, time: number): boolean {
   return time > host.now() + CLOCK_SKEW_MS_MAX;
 }
 
+/** Whether a time that this clock gave is less than `ms` ago. After the clock was set back past it, it is not. */
+export function isWithin(host: Host, ms: number, time: number): boolean {
+  const age = host.now() - time;
+  return age >= 0 && age < ms;
+}
+
 const randomWords = new Uint32Array(256);
 let randomWordsLeft = 0;
 

@@ -72,6 +72,21 @@ export function checkOptionNames(call: keyof typeof OPTIONS_OF_CALL, options: un
   }
 }
 
+/**
+ * The one option of a lookup. Other names are not refused: lookups took no options in release 0.1, where a program may
+ * pass them anything, as `keys.map(get)` does.
+ */
+export function staleMsIn(options: api.LookupOptions | undefined): number {
+  const staleMs: unknown = options?.staleMs;
+  if (staleMs === undefined) return 0;
+  // JSON has no infinity.
+  if (typeof staleMs === "number" && staleMs >= 0) return Math.min(staleMs, Number.MAX_SAFE_INTEGER);
+  const shown = typeof staleMs === "number" ? staleMs : `of type ${staleMs === null ? "null" : typeof staleMs}`;
+  throw invalid(`Cannot look up with staleMs ${shown}: use a number of milliseconds, 0 or more.`, {
+    option: "staleMs",
+  });
+}
+
 function listed(call: keyof typeof OPTIONS_OF_CALL): string {
   return OPTIONS_OF_CALL[call].join(", ");
 }

@@ -35,7 +35,7 @@ import { pickRows } from "../write/sift.ts";
 import { write, writeChunks } from "../write/write.ts";
 import { describe, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
-import { checkOptionNames } from "./options.ts";
+import { checkOptionNames, staleMsIn } from "./options.ts";
 import type * as api from "./types.ts";
 
 type Row = Record<string, unknown>;
@@ -55,6 +55,18 @@ function foundRows({ state: { codecs: { decoder } }, values, meter }: FoundRows)
   if (!rowMakers.has(decoder.columns)) rowMakers.set(decoder.columns, rowMaker(decoder.columns));
   const make = rowMakers.get(decoder.columns)!;
   return values.map((value) => value === undefined ? null : make(decoder.decode(value)));
+}
+
+async function lookupOrInsert(table: OpenTable, keys: Rows, staleMs: number): Promise<FoundRows> {
+  const found = await lookup(table, keys, staleMs);
+  const missing = found.values.flatMap((value, index) => value === undefined ? [index] : []);
+  if (missing.length === 0) return found;
+  found.meter[Symbol.dispose]();
+  // A key that exists need not be a whole row, so only the missing ones are checked as rows.
+  await write(table, pickRows(keys, missing), { op: "insert" }).catch((error) => {
+    throw inWholeCall(error, (row) => missing[row]);
+  });
+  return lookup(table, keys);
 }
 
 /** Its rows are untyped. The types that users see come from `Table`, and are checked here as values. */
@@ -128,34 +140,28 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
   }
 
   /** The stored rows of `keys`. With `insert`, it first inserts those that are missing. */
-  lookup(keys: Rows, insert = false): Promise<FoundRows> {
-    return this.engine.call(async () => {
+  lookup(
+    keys: Rows,
+    { insert = false, staleMs = 0 }: api.LookupOptions & { insert?: boolean } = {},
+  ): Promise<FoundRows> {
+    return this.engine.call(() => {
       if (!Array.isArray(keys) && !(keys instanceof Batch)) {
         throw invalid("Cannot look up keys: pass an array of them.");
       }
-      const table = this.#open;
-      const found = await lookup(table, keys);
-      const missing = insert ? found.values.flatMap((value, index) => value === undefined ? [index] : []) : [];
-      if (missing.length === 0) return found;
-      found.meter[Symbol.dispose]();
-      // A key that exists need not be a whole row, so only the missing ones are checked as rows.
-      await write(table, pickRows(keys, missing), { op: "insert" }).catch((error) => {
-        throw inWholeCall(error, (row) => missing[row]);
-      });
-      return lookup(table, keys);
+      return (insert ? lookupOrInsert : lookup)(this.#open, keys, staleMs);
     });
   }
 
-  async get(key: unknown): Promise<Row | null> {
-    return foundRows(await this.lookup([key], false))[0];
+  async get(key: unknown, options?: api.LookupOptions): Promise<Row | null> {
+    return foundRows(await this.lookup([key], { staleMs: staleMsIn(options) }))[0];
   }
 
-  async getMany(keys: readonly unknown[]): Promise<(Row | null)[]> {
-    return foundRows(await this.lookup(keys, false));
+  async getMany(keys: readonly unknown[], options?: api.LookupOptions): Promise<(Row | null)[]> {
+    return foundRows(await this.lookup(keys, { staleMs: staleMsIn(options) }));
   }
 
   async getOrInsert(keys: readonly unknown[]): Promise<(Row | null)[]> {
-    return foundRows(await this.lookup(keys, true));
+    return foundRows(await this.lookup(keys, { insert: true }));
   }
 
   openScan(request: ScanRequest = {}): Promise<Scan> {

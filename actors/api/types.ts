@@ -31,6 +31,15 @@ export interface WriteResult {
   duplicate: boolean;
 }
 
+/** Options of `get` and `getMany`. */
+export interface LookupOptions {
+  /**
+   * An answer that was proved fresh less than this long ago will do, and then costs no call to KV. The instance's own
+   * writes are always seen. Default: 0.
+   */
+  staleMs?: number;
+}
+
 /** Options of a scan. */
 export interface ScanOptions<D extends TableDefinition = TableDefinition, C extends string = ColumnOf<D>>
   extends Abortable {
@@ -176,9 +185,9 @@ export interface Table<D extends TableDefinition = TableDefinition> {
     options?: WriteOptions & { columns?: readonly ColumnOf<D>[] },
   ): Promise<WriteResult>;
   /** The row with that key, or null. */
-  get(key: KeyOf<D>): Promise<RowOf<D> | null>;
+  get(key: KeyOf<D>, options?: LookupOptions): Promise<RowOf<D> | null>;
   /** The rows in the keys' order, null where missing. */
-  getMany(keys: readonly KeyOf<D>[]): Promise<(RowOf<D> | null)[]>;
+  getMany(keys: readonly KeyOf<D>[], options?: LookupOptions): Promise<(RowOf<D> | null)[]>;
   /** Inserts the missing keys, then reads them all. */
   getOrInsert(keys: readonly KeyOf<D>[]): Promise<(RowOf<D> | null)[]>;
   /** Reads rows, partition by partition. */

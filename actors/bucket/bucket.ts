@@ -7,6 +7,7 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
+import { isWithin } from "../../storage/host.ts";
 import type { CommitOutcome } from "../../storage/kv/commit.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
@@ -38,6 +39,14 @@ export interface BucketMessages {
 
   /** The values of `keys`, as of `head` or later. */
   lookup(head: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
+  /** Like `lookup`, for a head that `takeProof` or `provedHead` gave. It answers at once if the cache has the rows. */
+  lookupRows(head: CheckedHead, keys: readonly ByteString[], progress: OnBytesRead): FoundValues | Promise<FoundValues>;
+  /** The head in a reading that was sent at `time`, and that showed the table to have the layout of `state`. */
+  takeProof(head: KvEntry, state: TableState, time: number): CheckedHead;
+  /** The newest head that it knows of, if that was proved under such a state less than `ms` ago. */
+  provedHead(state: TableState, ms: number): CheckedHead | undefined;
+  /** If it has no manifest, starts to read one, so that a lookup need not do so after it has read the head. */
+  warmUp(): void;
   /** A reading that does not change, as of `head` or later, with the rows in `ranges`. */
   view(head: KvEntry, ranges?: readonly KeyRange[]): Promise<BucketView>;
   /** The rows as they were when the log ended at `position`. */
@@ -72,10 +81,19 @@ export interface PastView {
 
 /** What a bucket tells whoever keeps it in memory. */
 export interface BucketKeeper {
+  /** It has been read. */
+  used(): void;
   /** It has been used, and its size may have changed. */
   touched(): void;
   /** A batch of its own has landed. */
   committed(): void;
+}
+
+/** That a head was the bucket's, under a state of the table, at some moment after `time`. */
+interface HeadProof {
+  readonly head: CheckedHead;
+  readonly state: TableState;
+  readonly time: number;
 }
 
 export class Bucket implements BucketMessages {
@@ -89,6 +107,8 @@ export class Bucket implements BucketMessages {
   /** Messages under way outside the mailbox. */
   #tasks = 0;
   #stopped = false;
+  #proof: HeadProof | undefined;
+  #warming: Promise<void> | undefined;
 
   constructor(
     private readonly context: Context,
@@ -145,10 +165,46 @@ export class Bucket implements BucketMessages {
   }
 
   lookup(entry: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues> {
-    return this.#task(() => {
-      const head = this.#wal.observeHead(entry);
-      if (exists(head)) return this.#tablet.lookup(head, tree, keys, progress);
-      return this.#wal.checkEmpty().then(() => ({ isAhead: false, values: keys.map(() => undefined) }));
+    return this.#task(() => this.#lookup(this.#wal.observeHead(entry), tree, keys, progress));
+  }
+
+  lookupRows(
+    head: CheckedHead,
+    keys: readonly ByteString[],
+    progress: OnBytesRead,
+  ): FoundValues | Promise<FoundValues> {
+    this.#checkLive();
+    const found = this.#lookup(head, "rows", keys, progress);
+    if (found instanceof Promise) return this.#task(() => found);
+    this.keeper.used();
+    return found;
+  }
+
+  takeProof(entry: KvEntry, state: TableState, time: number): CheckedHead {
+    const head = this.#wal.observeHead(entry);
+    this.#proof = { head, state, time };
+    return head;
+  }
+
+  provedHead(state: TableState, ms: number): CheckedHead | undefined {
+    const proof = this.#proof;
+    // A write of this instance's is answered only after the WAL shard has learnt its head.
+    const isNewest = proof?.head.check.versionstamp === this.#wal.head.check.versionstamp;
+    return isNewest && proof.state.hasSameLayoutAs(state) && isWithin(this.context.host, ms, proof.time)
+      ? proof.head
+      : undefined;
+  }
+
+  warmUp(): void {
+    // A bucket that has no head is proved at every lookup, and has nothing to read.
+    if (this.#tablet.manifest || this.#proof || this.#warming) return;
+    const warm = async (): Promise<void> => {
+      const manifest = await this.#wal.glimpseManifest();
+      if (manifest) await this.#tablet.adopt(manifest);
+    };
+    // After a failure the lookup reads the manifest for itself.
+    this.#warming = this.#task(warm).catch(() => {}).then(() => {
+      this.#warming = undefined;
     });
   }
 
@@ -200,8 +256,19 @@ export class Bucket implements BucketMessages {
     assert(!this.#stopped, "an evicted bucket was sent a message");
   }
 
+  #lookup(
+    head: CheckedHead,
+    tree: TreeName,
+    keys: readonly ByteString[],
+    progress: OnBytesRead | undefined,
+  ): FoundValues | Promise<FoundValues> {
+    if (this.#warming) return this.#warming.then(() => this.#lookup(head, tree, keys, progress));
+    if (exists(head)) return this.#tablet.lookup(head, tree, keys, progress);
+    return this.#wal.checkEmpty().then(() => ({ isAhead: false, values: keys.map(() => undefined) }));
+  }
+
   /** Keeps the bucket from being evicted while `work` runs. */
-  async #task<T>(work: () => Promise<T>): Promise<T> {
+  async #task<T>(work: () => T | Promise<T>): Promise<T> {
     this.#checkLive();
     this.#tasks++;
     try {

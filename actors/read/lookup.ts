@@ -1,6 +1,6 @@
-// Rows by key. One wave reads the table's `current` record and the heads of the keys' buckets. The record proves that the
-// keys were routed rightly, and each bucket catches up to its head before it answers. So with a warm cache, that wave is
-// all that a lookup costs.
+// Rows by key. A proof reads the table's `current` record and the heads of the keys' buckets. The record shows that the
+// keys were routed rightly, and each bucket catches up to its head before it answers. So with a warm cache, that is all
+// that a lookup costs, and lookups share it. One that may be stale makes do with an earlier proof.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { invalid, tooLarge } from "../../storage/errors.ts";
@@ -11,8 +11,13 @@ import { STALE_STATE, withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { assignByHash, primaryKeys } from "../router/assigners.ts";
 import { allRows } from "../router/paths.ts";
+import type { Proof } from "../router/proofs.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
+import type { Route, Routes, Split } from "../router/routes.ts";
+import type { FoundValues } from "../tablet/tablet.ts";
+import type { CheckedHead } from "../wal/head.ts";
+import { loadForLookups } from "./cold_table.ts";
 import { LookupMeter, NoRoom } from "./lookup_meter.ts";
 
 export interface FoundRows {
@@ -24,15 +29,17 @@ export interface FoundRows {
   readonly meter: LookupMeter;
 }
 
-export async function lookup(table: OpenTable, input: Rows): Promise<FoundRows> {
+/** An answer that was proved fresh less than `staleMs` ago will do. */
+export async function lookup(table: OpenTable, input: Rows, staleMs = 0): Promise<FoundRows> {
   if (input.length > LOOKUP_KEYS_MAX) {
     throw tooLarge(`Cannot look up ${input.length} keys at once: the limit is ${LOOKUP_KEYS_MAX}. Split them.`);
   }
+  if (!table.actor.cached) await loadForLookups(table);
   for (let reserves = false;; reserves = true) {
     const meter = new LookupMeter(table.context);
     try {
       if (reserves) await meter.reserve(input.length);
-      return await withTableState(table.actor, (state) => readRows(table, state, input, meter));
+      return await withTableState(table.actor, (state) => new Lookup(table, state, input, staleMs, meter).run());
     } catch (error) {
       meter[Symbol.dispose]();
       if (!(error instanceof NoRoom)) throw error;
@@ -44,55 +51,124 @@ export async function lookup(table: OpenTable, input: Rows): Promise<FoundRows> 
 interface BucketKeys {
   readonly bucket: BucketRef;
   readonly rows: readonly number[];
+  /** Undefined until there is a proof. */
+  head: CheckedHead | undefined;
 }
 
-async function readRows(
-  table: OpenTable,
-  state: TableState,
-  input: Rows,
-  meter: LookupMeter,
-): Promise<FoundRows | typeof STALE_STATE> {
-  const { actor, context } = table;
-  if (!state.keyed) throw invalid(`Cannot look up rows of ${table.name}: it is a log table. Scan it with a where.`);
-  const bound = bindRows(state.metadata, "key", input);
-  const keys = primaryKeys(state.codecs, bound);
+type Outcome = FoundRows | typeof STALE_STATE;
 
-  const routes = table.routes(state);
-  const split = routes.paths().split(bound, allRows(bound.length));
-  if (split.some(([route]) => !route.live)) await routes.find(split.map(([route]) => route));
-  const wanted: BucketKeys[] = [];
-  for (const [{ live }, partitionRows] of split) {
-    if (!live) continue;
-    for (const [index, rows] of assignByHash(state.codecs, { rows: bound, keys }, partitionRows, live.total)) {
-      wanted.push({ bucket: live.at(index), rows });
+/** One try, under one state of the table. It awaits only what is not in memory. */
+class Lookup {
+  readonly #routes: Routes;
+  readonly #bound: ReturnType<typeof bindRows>;
+  readonly #keys: ByteString[];
+  readonly #buckets: BucketKeys[] = [];
+
+  constructor(
+    private readonly table: OpenTable,
+    private readonly state: TableState,
+    input: Rows,
+    private readonly staleMs: number,
+    private readonly meter: LookupMeter,
+  ) {
+    if (!state.keyed) throw invalid(`Cannot look up rows of ${table.name}: it is a log table. Scan it with a where.`);
+    this.#bound = bindRows(state.metadata, "key", input);
+    this.#keys = primaryKeys(state.codecs, this.#bound);
+    this.#routes = table.routes(state);
+  }
+
+  run(): Outcome | Promise<Outcome> {
+    const routes = this.#routes;
+    const split = routes.paths().split(this.#bound, allRows(this.#bound.length));
+    const unknown: Route[] = [];
+    for (const [route] of split) if (!route.live && !routes.wasAbsent(route, this.staleMs)) unknown.push(route);
+    if (unknown.length > 0) return this.#findPartitions(split, unknown);
+    this.#assign(split);
+    const isProved = split.length > 0 && this.#buckets.every(({ head }) => head !== undefined);
+    return isProved ? this.#read() : this.#prove().then((proof) => this.#readUnder(proof));
+  }
+
+  async #findPartitions(split: Split, unknown: readonly Route[]): Promise<Outcome> {
+    const noteAbsent = this.#routes.watchAbsence(unknown);
+    await this.#routes.find(unknown);
+    this.#assign(split);
+    const outcome = await this.#readUnder(await this.#prove());
+    if (outcome !== STALE_STATE) noteAbsent();
+    return outcome;
+  }
+
+  #assign(split: Split): void {
+    const { state, staleMs } = this;
+    const call = { rows: this.#bound, keys: this.#keys };
+    for (const [{ live }, partitionRows] of split) {
+      if (!live) continue;
+      for (const [index, rows] of assignByHash(state.codecs, call, partitionRows, live.total)) {
+        const bucket = live.at(index);
+        this.#buckets.push({ bucket, rows, head: staleMs > 0 ? bucket.actor.provedHead(state, staleMs) : undefined });
+      }
     }
   }
 
-  const [current, ...heads] = await context.store.getMany([actor.key, ...wanted.map(({ bucket }) => bucket.headKey)]);
-  if (current.versionstamp !== state.check.versionstamp && !state.hasSameLayoutAs(await actor.observe(current))) {
-    return STALE_STATE;
+  #prove(): Promise<Proof> {
+    const unproved = this.#buckets.filter(({ head }) => !head);
+    for (const { bucket } of unproved) bucket.actor.warmUp();
+    return this.#routes.proofs.prove(unproved.map(({ bucket }) => bucket.headKey));
   }
 
-  const values = new Array<ByteString | undefined>(keys.length).fill(undefined);
-  const noteBytes = meter.startCount();
-  let isAhead = false;
-  const read = async ({ bucket, rows }: BucketKeys, index: number): Promise<void> => {
-    const bucketKeys = rows.length === keys.length ? keys : rows.map((row) => keys[row]);
-    const found = await bucket.actor.lookup(heads[index], "rows", bucketKeys, (bytes) => noteBytes(index, bytes));
-    let bytes = 0;
-    for (let nth = 0; nth < rows.length; nth++) {
-      const value = found.values[nth];
-      if (!isRow(value)) continue;
-      values[rows[nth]] = value;
-      bytes += value.length;
-    }
-    noteBytes(index, bytes);
-    isAhead ||= found.isAhead;
-  };
-  await (wanted.length === 1 ? read(wanted[0], 0) : Promise.all(wanted.map(read)));
-  // Rows from past the head may be of a schema that `state` does not have.
-  if (isAhead && !state.hasSameLayoutAs(await actor.refresh())) return STALE_STATE;
-  context.counters.rowsRead += keys.length;
-  meter.settle();
-  return { state, values, meter };
+  #readUnder(proof: Proof): Outcome | Promise<Outcome> {
+    const { state } = this;
+    if (proof.current.versionstamp === state.check.versionstamp) return this.#read(proof);
+    return Promise.resolve(this.table.actor.observe(proof.current))
+      .then((fresh) => state.hasSameLayoutAs(fresh) ? this.#read(proof) : STALE_STATE);
+  }
+
+  #read(proof?: Proof): Outcome | Promise<Outcome> {
+    const keys = this.#keys;
+    const values = new Array<ByteString | undefined>(keys.length).fill(undefined);
+    const noteBytes = this.meter.startCount();
+    const waits: Promise<void>[] = [];
+    let isAhead = false;
+    this.#buckets.forEach(({ bucket, rows, head }, index) => {
+      const take = (found: FoundValues): void => {
+        noteBytes(index, copyRows(found, rows, values));
+        isAhead ||= found.isAhead;
+      };
+      try {
+        const { actor } = bucket;
+        const proved = head ?? actor.takeProof(proof!.heads.get(bucket.headKey)!, this.state, proof!.time);
+        const bucketKeys = rows.length === keys.length ? keys : rows.map((row) => keys[row]);
+        const found = actor.lookupRows(proved, bucketKeys, (bytes) => noteBytes(index, bytes));
+        if (found instanceof Promise) waits.push(found.then(take));
+        else take(found);
+      } catch (error) {
+        // Thrown here, it would leave the other buckets' failures with nobody to hear them.
+        waits.push(Promise.reject(error));
+      }
+    });
+    if (waits.length === 0 && !isAhead) return this.#found(values);
+    return Promise.all(waits).then(async () => {
+      // Rows from past the head may be of a schema that the state does not have.
+      if (isAhead && !this.state.hasSameLayoutAs(await this.table.actor.refresh())) return STALE_STATE;
+      return this.#found(values);
+    });
+  }
+
+  #found(values: (ByteString | undefined)[]): FoundRows {
+    const { state, meter } = this;
+    this.table.context.counters.rowsRead += values.length;
+    meter.settle();
+    return { state, values, meter };
+  }
+}
+
+/** Puts a bucket's rows in their places among all the keys' values, and returns their bytes. */
+function copyRows(found: FoundValues, places: readonly number[], values: (ByteString | undefined)[]): number {
+  let bytes = 0;
+  for (let nth = 0; nth < places.length; nth++) {
+    const value = found.values[nth];
+    if (!isRow(value)) continue;
+    values[places[nth]] = value;
+    bytes += value.length;
+  }
+  return bytes;
 }

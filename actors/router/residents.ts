@@ -6,7 +6,7 @@ import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import type { Blobs } from "../../storage/kv/blobs.ts";
 import { type Key, type Shard, shardName } from "../../storage/kv/keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
-import { Bucket } from "../bucket/bucket.ts";
+import { Bucket, type BucketKeeper } from "../bucket/bucket.ts";
 import type { Context } from "../context.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -84,7 +84,13 @@ export class Residents {
     if (found) return found;
     this.#makeRoom();
     const resident: Resident = { bucket: undefined, bytes: BUCKET_BYTES, used: true };
-    const keeper = { touched: () => this.#touched(resident), committed: () => this.#committed(ref, resident) };
+    const keeper: BucketKeeper = {
+      used: () => {
+        resident.used = true;
+      },
+      touched: () => this.#touched(resident),
+      committed: () => this.#committed(ref, resident),
+    };
     resident.bucket = new Bucket(this.context, ref, keeper);
     this.#byName.set(name, resident);
     this.#bytes += BUCKET_BYTES;

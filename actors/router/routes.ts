@@ -1,5 +1,6 @@
 // One resolved route for each physical path: its assigner and its buckets together. Routes hold for one
 // layout of a table. Whoever uses one proves that layout current afterwards, by a check or a read of `current`.
+import { isWithin } from "../../storage/host.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import { Mailbox } from "../mailbox.ts";
@@ -9,6 +10,7 @@ import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { Assigner } from "./assigners.ts";
 import { Paths } from "./paths.ts";
+import { Proofs } from "./proofs.ts";
 import { BucketRef, type Residents } from "./residents.ts";
 
 /** Past this many paths of one spec, they are forgotten and resolved again as needed. */
@@ -40,6 +42,8 @@ export class Route {
   hasRetired = false;
   /** Those among them that hold idempotency marks, once asked for. */
   marked: BucketSet[] | undefined;
+  /** When a lookup last proved that the partition does not exist, and how many creations had ended by then. */
+  absent: { readonly time: number; readonly creations: number } | undefined;
 
   constructor(readonly partition: PartitionId) {}
 }
@@ -50,9 +54,13 @@ export type Split = (readonly [Route, readonly number[]])[];
 export class Routes {
   readonly #paths = new Map<PartitionSpec, Paths<Route>>();
   readonly #creations = new Mailbox();
+  #creationsEnded = 0;
+  readonly proofs: Proofs;
 
   /** They hold for every state with the same layout as `state`. */
-  constructor(readonly table: TableActor, readonly state: TableState, readonly residents: Residents) {}
+  constructor(readonly table: TableActor, readonly state: TableState, readonly residents: Residents) {
+    this.proofs = new Proofs(table.context, table.key);
+  }
 
   paths(spec: PartitionSpec = this.state.metadata.defaultSpec): Paths<Route> {
     let paths = this.#paths.get(spec);
@@ -82,12 +90,32 @@ export class Routes {
     this.#resolve(wanted, await readPartitions(this.state, wanted.map((route) => route.partition)));
   }
 
+  /** Resolves the route of a table that has no partition fields. */
+  resolveOnly(record: PartitionRecord | undefined): void {
+    const [[route]] = this.paths().split({ length: 0, columns: [], bytes: 0 }, []);
+    this.#resolve([route], [record]);
+  }
+
+  /** Call it before `find`, and call the result once the layout has been proved current. */
+  watchAbsence(routes: readonly Route[]): () => void {
+    const absent = { time: this.table.context.host.now(), creations: this.#creationsEnded };
+    return () => {
+      for (const route of routes) if (!route.live) route.absent = absent;
+    };
+  }
+
+  /** Whether a partition was absent less than `ms` ago, and this instance cannot have created it since. */
+  wasAbsent({ absent }: Route, ms: number): boolean {
+    return absent?.creations === this.#creationsEnded && isWithin(this.table.context.host, ms, absent.time);
+  }
+
   /** Resolves the routes, creating partitions. Returns false if `state` is stale. Callers go on in order. */
   create(state: TableState, routes: readonly Route[]): Promise<boolean> {
     return this.#creations.run(async () => {
       const wanted = routes.filter((route) => !route.live);
       if (wanted.length === 0) return true;
       const records = await createPartitions(state, wanted.map((route) => route.partition));
+      this.#creationsEnded++;
       if (records) this.#resolve(wanted, records);
       return records !== undefined;
     });

@@ -33,8 +33,13 @@ export interface TabletMessages {
   apply(from: number, effect: Effect): void;
   /** Takes a newer manifest's runs in place of what they hold. Given a promise, it does nothing else meanwhile. */
   adopt(manifest: Manifest | Promise<Manifest>): Promise<void>;
-  /** The values of `keys`, as of `head` or later. */
-  lookup(head: CheckedHead, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
+  /** The values of `keys`, as of `head` or later. It answers at once if it can. */
+  lookup(
+    head: CheckedHead,
+    tree: TreeName,
+    keys: readonly ByteString[],
+    progress?: OnBytesRead,
+  ): FoundValues | Promise<FoundValues>;
   /** Those ranges of a tree as they are now. */
   snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot;
 }
@@ -47,6 +52,8 @@ export interface FoundValues {
 
 /** Each time a replay has read this much, twice a remote buffer, it looks for runs that would spare it the rest. */
 const REPLAY_BYTES = 8 * MIB;
+/** A lookup of more keys must count its memory as it reads. */
+const KEYS_FETCHED_AHEAD_MAX = 4;
 
 export class Tablet implements TabletMessages {
   readonly #mailbox = new Mailbox();
@@ -115,21 +122,23 @@ export class Tablet implements TabletMessages {
     await this.#mailbox.run(async () => this.#adopt(await manifest), true);
   }
 
-  async lookup(
+  lookup(
     head: CheckedHead,
     tree: TreeName,
     keys: readonly ByteString[],
     progress?: OnBytesRead,
-  ): Promise<FoundValues> {
-    if (!this.#has(head)) await this.catchUp(head);
-    for (;;) {
-      const isAhead = this.#position > head.position;
-      try {
-        return { isAhead, values: await this.#trees[tree].lookup(keys, progress) };
-      } catch (error) {
-        await this.adopt(await this.#manifestWithout(error));
-      }
+  ): FoundValues | Promise<FoundValues> {
+    if (!this.#has(head)) {
+      const ready = Promise.all([this.catchUp(head), this.#fetchAhead(tree, keys)]);
+      return ready.then(() => this.lookup(head, tree, keys, progress));
     }
+    const isAhead = this.#position > head.position;
+    const values = this.#trees[tree].lookup(keys, progress);
+    if (!(values instanceof Promise)) return { isAhead, values };
+    return values.then((values) => ({ isAhead, values }), async (error) => {
+      await this.adopt(await this.#manifestWithout(error));
+      return this.lookup(head, tree, keys, progress);
+    });
   }
 
   snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot {
@@ -142,6 +151,13 @@ export class Tablet implements TabletMessages {
     const from = this.#position;
     const decision = await decide();
     return decision.append || this.#position === from ? decision : this.#mailbox.run(decide, true);
+  }
+
+  /** Brings the blocks of a few keys into the cache while the log is replayed. The lookup proper meets any failure. */
+  async #fetchAhead(tree: TreeName, keys: readonly ByteString[]): Promise<void> {
+    if (keys.length > KEYS_FETCHED_AHEAD_MAX) return;
+    const values = this.#trees[tree].lookup(keys);
+    if (values instanceof Promise) await values.catch(() => {});
   }
 
   #has(head: CheckedHead): boolean {

@@ -49,6 +49,16 @@ export async function findChainEnd(
   return isNew ? endAt(hint, EMPTY_MANIFEST) : undefined;
 }
 
+/** The end of the chain in one round trip, if that can tell. A chain that is empty needs a head to show that it is. */
+export async function glimpseChainEnd({ blobs: { store, keys }, shard }: BucketAddress): Promise<ChainEnd | undefined> {
+  const [[hint, head], [last]] = await Promise.all([
+    store.getMany([keys.hint(shard), keys.head(shard)]),
+    store.range(under(keys.inShard("manifest", shard)), 1, true),
+  ]);
+  if (last) return endAt(last, decodeManifest(last.value));
+  return head.value !== null && hint.value === null ? endAt(hint, EMPTY_MANIFEST) : undefined;
+}
+
 /** A hint that is missing or damaged is no hint. */
 function hintedVersion(hint: KvEntry): number {
   try {

@@ -25,7 +25,7 @@ import { type CheckedHead, checkedHead, EMPTY_HEAD, exists, type Head } from "./
 import { hasLanded } from "./in_doubt.ts";
 import { entriesFrom, type Prefetched } from "./log_reader.ts";
 import { EMPTY_MANIFEST, type Manifest, type ManifestEdit } from "./manifest.ts";
-import { type ChainEnd, extendChain, findChainEnd } from "./manifest_chain.ts";
+import { type ChainEnd, extendChain, findChainEnd, glimpseChainEnd } from "./manifest_chain.ts";
 import { Tickets } from "./tickets.ts";
 
 export interface WalShardMessages {
@@ -33,6 +33,8 @@ export interface WalShardMessages {
   observeHead(entry: KvEntry): CheckedHead;
   /** Finds the newest manifest, likewise. Pass `hadHead` if the shard is known to have had a head. */
   newestManifest(hadHead?: boolean): Promise<Manifest>;
+  /** Like `newestManifest` in one round trip, unless the shard has no head. */
+  glimpseManifest(): Promise<Manifest | undefined>;
   /** The newest head and manifest, once it has taken note of all that it has been shown. */
   known(): KnownState | Promise<KnownState>;
   /** For a shard that was found to have no head: it must have nothing else either, or its head has been lost. */
@@ -154,6 +156,12 @@ export class WalShard implements WalShardMessages {
       this.#mailbox.tell(() => this.#learnChainEnd(end));
     }
     return end.manifest.version > this.manifest.version ? end.manifest : this.manifest;
+  }
+
+  async glimpseManifest(): Promise<Manifest | undefined> {
+    const end = await glimpseChainEnd(this.address);
+    if (end) this.#mailbox.tell(() => this.#learnChainEnd(end));
+    return end?.manifest;
   }
 
   known(): KnownState | Promise<KnownState> {

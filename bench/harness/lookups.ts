@@ -1,6 +1,6 @@
 // Times lookups of random keys on any side, and checks every row that comes back.
-import { secondsOf } from "./suite.ts";
-import { type Event, inCalls, type ReadEvent, Tally } from "./workload.ts";
+import { inParallel, secondsOf } from "./suite.ts";
+import { CALLERS, type Event, inCalls, type ReadEvent, Tally } from "./workload.ts";
 
 type Found = ReadEvent | null | undefined;
 
@@ -28,5 +28,12 @@ export async function lookupRate<Key>(
 export async function oneByOne<Key>(keys: readonly Key[], get: (key: Key) => Promise<Found>): Promise<Found[]> {
   const rows: Found[] = [];
   for (const key of keys) rows.push(await get(key));
+  return rows;
+}
+
+/** Looks keys up from 64 callers, each of which waits for its row before it asks for another. */
+export async function fromManyCallers<Key>(keys: readonly Key[], get: (key: Key) => Promise<Found>): Promise<Found[]> {
+  const rows: Found[] = [];
+  await inParallel(CALLERS, keys.length, async (index) => rows.push(await get(keys[index])));
   return rows;
 }

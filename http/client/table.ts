@@ -1,5 +1,5 @@
 // A Table whose every call is a request.
-import { checkOptionNames } from "../../actors/api/options.ts";
+import { checkOptionNames, staleMsIn } from "../../actors/api/options.ts";
 import type * as api from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
 import { followChanges } from "../../actors/feed/follow.ts";
@@ -93,12 +93,12 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
     return this.#write("delete", keys, options, options?.columns);
   }
 
-  async get(key: unknown): Promise<RemoteRow | null> {
-    return (await this.#lookup([key], false))[0];
+  async get(key: unknown, options?: api.LookupOptions): Promise<RemoteRow | null> {
+    return (await this.#lookup([key], false, options))[0];
   }
 
-  getMany(keys: readonly unknown[]): Promise<(RemoteRow | null)[]> {
-    return this.#lookup(keys, false);
+  getMany(keys: readonly unknown[], options?: api.LookupOptions): Promise<(RemoteRow | null)[]> {
+    return this.#lookup(keys, false, options);
   }
 
   getOrInsert(keys: readonly unknown[]): Promise<(RemoteRow | null)[]> {
@@ -315,8 +315,13 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
     return await this.#transport.json(carryingRows(idempotent(ask, idempotencyKey), rows));
   }
 
-  async #lookup(keys: readonly unknown[], insert: boolean): Promise<(RemoteRow | null)[]> {
-    const body = { keys: Array.isArray(keys) ? plainRows(keys) : keys, insert };
+  async #lookup(keys: readonly unknown[], insert: boolean, options?: api.LookupOptions): Promise<(RemoteRow | null)[]> {
+    // A server of release 0.1 refuses `staleMs`, so 0 is left out.
+    const body = {
+      keys: Array.isArray(keys) ? plainRows(keys) : keys,
+      insert,
+      staleMs: staleMsIn(options) || undefined,
+    };
     const { columns, rows } = await this.#post<Typed<{ rows: (RemoteRow | null)[] }>>("/lookup", body);
     return rows.map(rowReader(columns));
   }

@@ -77,7 +77,11 @@ function lookupReply(call: RouteCall, found: FoundRows): Response {
 export function addLookupRoute(api: Api): void {
   // The engine checks the keys, after it has checked how many there are.
   const keys = z.unknown().refine(Array.isArray, "give an array of keys").meta({ type: "array", items: OPEN_OBJECT });
-  const lookup = z.strictObject({ keys, insert: z.boolean().optional().describe("First inserts the missing keys.") });
+  const lookup = z.strictObject({
+    keys,
+    insert: z.boolean().optional().describe("First inserts the missing keys."),
+    staleMs: z.number().min(0).optional().describe("An answer that the server proved fresh this recently will do."),
+  });
   api.route("post", `${TABLE_PATH}/lookup`, {
     id: "lookup",
     summary: "Read rows by key",
@@ -86,8 +90,8 @@ export function addLookupRoute(api: Api): void {
     body: lookup,
     reply: z.object({ rows: z.array(z.union([rowShape, z.null()])) }),
   }, async (call) => {
-    const { keys, insert } = await call.json(lookup);
+    const { keys, insert, staleMs } = await call.json(lookup);
     if (insert) call.demand(["write"]);
-    return lookupReply(call, await call.table.lookup(keys as unknown[], insert));
+    return lookupReply(call, await call.table.lookup(keys as unknown[], { insert, staleMs }));
   });
 }
