@@ -33,6 +33,11 @@ export const systemHost: Host = {
     return randomWords[--randomWordsLeft] / 2 ** 32;
   },
   timer(ms: number, callback: () => void, background = false): () => void {
+    // A timeout takes a millisecond or two however short it is.
+    if (ms === 0 && !background) {
+      const immediate = setImmediate(callback);
+      return () => clearImmediate(immediate);
+    }
     // Past 2^31 ms a timer would fire at once.
     const timer = setTimeout(callback, Math.min(ms, 2 ** 31 - 1));
     // Newer Deno gives an object here, and does nothing if that is first made a number.

@@ -15,6 +15,7 @@ import { MIB } from "../../storage/limits.ts";
 import type { Reservation } from "../../storage/room.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
+import { paced } from "../../storage/runs/paced.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
@@ -150,11 +151,11 @@ export class BucketUpkeep {
     const { tablet, context: { tuning: { blockBytes }, cache } } = this;
     const { time } = (await this.wal.known()).head;
     const end = { position: tablet.position, time };
-    const buffers = TREE_NAMES.map((tree) => ({ tree, pairs: tablet.snapshot(tree).buffered[0] }));
+    const buffers = TREE_NAMES.map((tree) => ({ tree, pairs: tablet.unflushed(tree) }));
     const stage = new Stage(this.address.blobs);
     const runs: { [tree in TreeName]?: RunRef[] } = {};
     for (const { tree, pairs } of buffers) {
-      const run = await writeRun(stage, pairs, { blockBytes, cache });
+      const run = await writeRun(stage, paced(pairs, this.context.host), { blockBytes, cache });
       if (run) runs[tree] = [run];
     }
     await this.#publishFlush(({ flushed }) => flushed < end.position, end, stage, runs, urgent ? undefined : claimed);
@@ -206,7 +207,7 @@ export class BucketUpkeep {
     const stage = new Stage(this.address.blobs);
     let output: RunRef | undefined;
     try {
-      const merged = this.#pairsOf(inputs);
+      const merged = paced(this.#pairsOf(inputs), this.context.host);
       output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache });
     } catch (error) {
       if (!(error instanceof Missing) || namesRun(await this.wal.newestManifest(), error.blob)) throw error;

@@ -12,7 +12,7 @@ import type { Changelog } from "./changelog.ts";
 import { idsNeeded } from "./decide.ts";
 import { needsOldValues, RowDraft } from "./draft.ts";
 import type { Share, Skipped } from "./share.ts";
-import { PAIR_MEMORY_BYTES, Tree, type Values } from "./tree.ts";
+import { Tree, type Values } from "./tree.ts";
 
 export class PrivateTree {
   /** Staged, newest first. */
@@ -30,7 +30,7 @@ export class PrivateTree {
   }
 
   get memoryBytes(): number {
-    return this.#tree.bytes + this.#tree.pairs * PAIR_MEMORY_BYTES;
+    return this.#tree.memoryBytes;
   }
 
   /** What has not been staged, in key order. */

@@ -9,6 +9,7 @@ import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
 import { MIB } from "../../storage/limits.ts";
+import type { Pairs } from "../../storage/runs/block.ts";
 import { type OnBytesRead, RunReader } from "../../storage/runs/run_reader.ts";
 import type { Context } from "../context.ts";
 import { Mailbox } from "../mailbox.ts";
@@ -21,7 +22,7 @@ import { type Effect, effectsOf } from "./changelog.ts";
 import { decideBatch, type Decision } from "./decide.ts";
 import { LargeShare } from "./large_share.ts";
 import { isPacked, type Share } from "./share.ts";
-import { PAIR_MEMORY_BYTES, Tree, type TreeSnapshot, type Values } from "./tree.ts";
+import { Tree, type TreeSnapshot, type Values } from "./tree.ts";
 import { TREE_KINDS, type Trees } from "./trees.ts";
 
 export interface TabletMessages {
@@ -42,6 +43,8 @@ export interface TabletMessages {
   ): FoundValues | Promise<FoundValues>;
   /** Those ranges of a tree as they are now. */
   snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot;
+  /** The pairs that are in a tree's buffer now, to be read once. */
+  unflushed(tree: TreeName): Iterable<Pairs>;
 }
 
 export interface FoundValues {
@@ -85,7 +88,7 @@ export class Tablet implements TabletMessages {
 
   get memoryBytes(): number {
     let bytes = 0;
-    for (const name of TREE_NAMES) bytes += this.#trees[name].bytes + this.#trees[name].pairs * PAIR_MEMORY_BYTES;
+    for (const name of TREE_NAMES) bytes += this.#trees[name].memoryBytes;
     return bytes;
   }
 
@@ -143,6 +146,10 @@ export class Tablet implements TabletMessages {
 
   snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot {
     return this.#trees[tree].snapshot(ranges);
+  }
+
+  unflushed(tree: TreeName): Iterable<Pairs> {
+    return this.#trees[tree].unflushed();
   }
 
   /** It reads in slices. If the tablet moved on among them, and no commit would show that, it reads again in a turn. */

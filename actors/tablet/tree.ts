@@ -39,11 +39,15 @@ export class Tree {
   /** Bytes and pairs put since the runs were made, overwritten ones included. */
   bytes = 0;
   pairs = 0;
-  #buffer = new WriteBuffer();
+  readonly #buffer = new WriteBuffer();
   /** For each batch in the buffer, its size and the log position that it brought the tree to. */
   #tail: { readonly position: number; readonly bytes: number; readonly pairs: number }[] = [];
 
   constructor(private readonly reader: RunReader) {}
+
+  get memoryBytes(): number {
+    return this.bytes + Math.max(this.pairs * PAIR_MEMORY_BYTES, this.#buffer.tableBytes);
+  }
 
   put(position: number, pairs: Pairs): void {
     const count = pairs.keys.length;
@@ -59,7 +63,7 @@ export class Tree {
     this.runs = runs;
     if (!(this.#tail[0]?.position <= flushed)) return;
     const kept = this.#tail.filter(({ position }) => position > flushed);
-    this.#buffer = this.#buffer.without(this.#tail.length - kept.length);
+    this.#buffer.drop(this.#tail.length - kept.length);
     this.#tail = kept;
     this.bytes = kept.reduce((sum, { bytes }) => sum + bytes, 0);
     this.pairs = kept.reduce((sum, { pairs }) => sum + pairs, 0);
@@ -89,5 +93,10 @@ export class Tree {
   /** The buffer's pairs within a range as of this call, in key order. */
   buffered(range: KeyRange = EVERY_KEY): Iterable<Pairs> {
     return this.#buffer.pairs(range);
+  }
+
+  /** Like `buffered`, for a flush: it is read once, and does its sorting then. */
+  unflushed(): Iterable<Pairs> {
+    return this.#buffer.pairsInSteps();
   }
 }

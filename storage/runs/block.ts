@@ -14,11 +14,6 @@ export function asBlock(bytes: Uint8Array): Block {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-/** With the objects that hold it. */
-export function blockMemory(block: Uint8Array): number {
-  return block.length + 200;
-}
-
 /** Sorted keys and their values. */
 export interface Pairs {
   readonly keys: ByteString[];

@@ -3,8 +3,10 @@
 //
 // Pieces of runs that do not fit go to a file, if there is one. A block is then searched as it is read from there, and
 // does not come back into memory: that would cost more than reading it, and would push out the index pages.
-import { MIB } from "../limits.ts";
+import { Buffer } from "node:buffer";
+import { KIB, MIB } from "../limits.ts";
 import { Room } from "../room.ts";
+import type { Block } from "./block.ts";
 import { DiskCache } from "./disk_cache.ts";
 
 /** A block, or a level of a run's index, as it is stored. */
@@ -27,6 +29,11 @@ export interface Slot<T> {
 
 /** What a slot and its place in the cache take. */
 const SLOT_BYTES = 176;
+/** What a block takes besides its bytes. */
+const BLOCK_OBJECT_BYTES = 200;
+/** The buffers of ordinary blocks are used again. V8 is slow to free those that have lasted, and lets them pile up. */
+const SPARE_BYTES = 4 * KIB;
+const SPARE_FILL_BYTES_MIN = 3.5 * KIB;
 
 export function noDiskCache(): DiskCache {
   return new DiskCache(0, () => {
@@ -42,8 +49,15 @@ export class Cache {
   readonly loading: Room = new Room(16 * MIB);
   readonly #slots = new Set<Slot<unknown>>();
   readonly #named = new Map<string, Slot<unknown>>();
+  /** They take only room that nothing else wants. */
+  readonly #spares: ArrayBufferLike[] = [];
 
   constructor(readonly bytesMax: number, readonly disk: DiskCache = noDiskCache()) {}
+
+  /** Whether a block of that length would evict nothing. */
+  hasRoomForBlock(length: number): boolean {
+    return this.hasRoom(Math.max(length, SPARE_BYTES) + BLOCK_OBJECT_BYTES);
+  }
 
   /** Whether `bytes` more would evict nothing. */
   hasRoom(bytes: number): boolean {
@@ -59,7 +73,21 @@ export class Cache {
     }
     this.#slots.add(slot);
     this.bytes += slot.bytes;
+    while (this.#spares.length > 0 && !this.hasRoom(this.#spares.length * SPARE_BYTES)) this.#spares.pop();
     return slot;
+  }
+
+  /**
+   * Holds a copy of a block: KV's threads each have a heap of their own, and keeping their buffers fragments them all.
+   * Its bytes are overwritten some time after it has left the cache, so do not keep it across an await.
+   */
+  holdBlock(bytes: Uint8Array, run: string, chunk: number): Slot<Block> {
+    const { length } = bytes;
+    const isOrdinary = length >= SPARE_FILL_BYTES_MIN && length <= SPARE_BYTES;
+    const buffer = isOrdinary ? this.#spares.pop() ?? new ArrayBuffer(SPARE_BYTES) : new ArrayBuffer(length);
+    const block = Buffer.from(buffer, 0, length);
+    block.set(bytes);
+    return this.hold(block, buffer.byteLength + BLOCK_OBJECT_BYTES, undefined, { run, chunk, bytes: block });
   }
 
   use<T>(slot: Slot<T> | undefined): T | undefined {
@@ -80,6 +108,8 @@ export class Cache {
   release(slot: Slot<unknown> | undefined): void {
     if (!slot || !this.#slots.delete(slot)) return;
     if (slot.name !== undefined) this.#named.delete(slot.name);
+    const block = slot.piece?.bytes;
+    if (block && block === slot.value && block.buffer.byteLength === SPARE_BYTES) this.#spares.push(block.buffer);
     slot.value = undefined;
     slot.piece = undefined;
     this.bytes -= slot.bytes;

@@ -2,6 +2,9 @@
 
 const RADIX_KEYS_MIN = 32;
 const RADIX_DEPTH_MAX = 64;
+const TIES_STEP_KEYS = 8192;
+/** Comparing a key with its neighbours takes as long as several passes over it. */
+const TIE_COST = 8;
 
 /** Keys that all differ. */
 export interface NumberedKeys {
@@ -48,21 +51,42 @@ function couplesOf(order: Int32Array, keys: NumberedKeys, depth: number): Int32A
   return couples;
 }
 
-/** Sorts `order`, whose keys agree on their first `depth` bytes, in place. */
-export function sortKeys(order: Int32Array, keys: NumberedKeys, depth = 0): Int32Array {
+/**
+ * Copies keys from `couples` to `order` for one step, from `start` on, and sorts each short stretch of equal words.
+ * Returns the long stretch that it stopped at, or an empty one where the step ended.
+ */
+function sortShortTies(order: Int32Array, couples: Int32Array, start: number, keys: NumberedKeys): [number, number] {
+  for (const limit = Math.min(order.length, start + TIES_STEP_KEYS); start < limit;) {
+    let end = start;
+    for (; end < order.length && couples[end * 2] === couples[start * 2]; end++) order[end] = couples[end * 2 + 1];
+    if (end - start >= RADIX_KEYS_MIN) return [start, end];
+    insertionSort(order, start, end, keys);
+    start = end;
+  }
+  return [start, start];
+}
+
+/** Sorts `order`, whose keys agree on their first `depth` bytes, in place. Each step yields how many keys it went over. */
+export function* sortInSteps(order: Int32Array, keys: NumberedKeys, depth = 0): Generator<number> {
   // Keys that share a prefix often come in order, as they do when a time follows it.
-  if (order.every((key, at) => at === 0 || keys.isBefore(order[at - 1], key))) return order;
-  if (depth === RADIX_DEPTH_MAX) return order.sort((a, b) => keys.isBefore(a, b) ? -1 : 1);
+  if (order.every((key, at) => at === 0 || keys.isBefore(order[at - 1], key))) return yield order.length;
+  if (depth === RADIX_DEPTH_MAX) return yield order.sort((a, b) => keys.isBefore(a, b) ? -1 : 1).length;
   const couples = couplesOf(order, keys, depth);
   const spare = new Int32Array(couples.length);
   for (let shift = 0; shift < 32; shift += 16) {
+    yield order.length;
     spread(couples, spare, shift);
     spread(spare, couples, shift + 8);
   }
-  for (let start = 0, end = 0; start < order.length; start = end) {
-    for (; end < order.length && couples[end * 2] === couples[start * 2]; end++) order[end] = couples[end * 2 + 1];
-    if (end - start < RADIX_KEYS_MIN) insertionSort(order, start, end, keys);
-    else sortKeys(order.subarray(start, end), keys, depth + 4);
+  for (let done = 0; done < order.length;) {
+    const [start, end] = sortShortTies(order, couples, done, keys);
+    yield TIE_COST * (start - done);
+    if (end > start) yield* sortInSteps(order.subarray(start, end), keys, depth + 4);
+    done = end;
   }
+}
+
+export function sortKeys(order: Int32Array, keys: NumberedKeys): Int32Array {
+  for (const _step of sortInSteps(order, keys)) continue;
   return order;
 }

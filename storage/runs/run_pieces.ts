@@ -1,6 +1,6 @@
 // Gets a run's root, index pages and blocks from wherever is nearest: memory, the cache's file, or KV.
 import type { Blobs, Extent } from "../kv/blobs.ts";
-import { asBlock, type Block, blockMemory } from "./block.ts";
+import { asBlock, type Block } from "./block.ts";
 import type { Cache, Slot } from "./cache.ts";
 import { Index, type IndexPage, PAGE_BLOCKS_MAX, type Root, type RunRef } from "./run_index.ts";
 
@@ -61,12 +61,6 @@ export function holdIndex<Child>(
   isRoot: boolean,
 ): Slot<Index<Child>> {
   return cache.hold(index, index.memoryBytes, isRoot ? run : undefined, { run, chunk, bytes: index.bytes });
-}
-
-/** It copies the block. KV's threads each have a heap of their own, and keeping their buffers fragments them all. */
-export function holdBlock(cache: Cache, block: Uint8Array, run: string, chunk: number): Slot<Block> {
-  const bytes = asBlock(new Uint8Array(block));
-  return cache.hold(bytes, blockMemory(bytes), undefined, { run, chunk, bytes });
 }
 
 /** What to read for a run's root. A small run has one page, just before its root, and that comes along. */
@@ -160,7 +154,7 @@ export class RunPieces {
     const { cache } = this;
     const chunk = parent.first(child);
     if (parent.children[child]?.value !== undefined) return;
-    if (!cache.hasRoom(blockMemory(bytes)) && cache.disk.put(run.id, chunk, bytes)) return;
-    parent.children[child] = holdBlock(cache, bytes, run.id, chunk);
+    if (!cache.hasRoomForBlock(bytes.length) && cache.disk.put(run.id, chunk, bytes)) return;
+    parent.children[child] = cache.holdBlock(bytes, run.id, chunk);
   }
 }

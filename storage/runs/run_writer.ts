@@ -3,12 +3,12 @@ import { detached } from "../byte_string.ts";
 import { assert } from "../errors.ts";
 import { collectIfWorthwhile } from "../garbage.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
-import { type Block, blockMemory, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
+import { type Block, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { buildBloom } from "./bloom.ts";
 import type { Cache, Slot } from "./cache.ts";
 import type { PairSource } from "./merge.ts";
 import { encodeIndex, Index, type IndexEntry, type IndexPage, PAGE_BLOCKS_MAX, type RunRef } from "./run_index.ts";
-import { holdBlock, holdIndex } from "./run_pieces.ts";
+import { holdIndex } from "./run_pieces.ts";
 
 const PAGE_KEY_BYTES_MAX = 16_384;
 
@@ -83,10 +83,10 @@ export class RunWriter {
     const lastKey = detached(pairs.keys[end - 1]);
     const extent = this.#add(block);
     const { cache } = this.options;
-    const fits = cache.hasRoom(blockMemory(block));
+    const fits = cache.hasRoomForBlock(block.length);
     if (!fits) cache.disk.put(this.#id, extent.first, block);
     this.#page.entries.push({ lastKey, extent });
-    this.#page.slots.push(fits ? holdBlock(cache, block, this.#id, extent.first) : undefined);
+    this.#page.slots.push(fits ? cache.holdBlock(block, this.#id, extent.first) : undefined);
     this.#pairs += end - start;
     this.#pageKeyBytes += lastKey.length;
     if (this.#page.entries.length === PAGE_BLOCKS_MAX || this.#pageKeyBytes > PAGE_KEY_BYTES_MAX) this.#endPage();

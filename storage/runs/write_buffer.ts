@@ -1,65 +1,44 @@
-// The write buffer: a map of byte strings that can list its keys in order. Each batch is held as one string, and
-// each key as a record of numbers, so the garbage collector has no object a pair to trace.
+// The write buffer: a map of byte strings that can list its keys in order. It is a hash table over pair records.
 import { type ByteString, seededHash } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import type { Pairs } from "./block.ts";
-import { type NumberedKeys, sortKeys } from "./key_sort.ts";
+import { sortKeys } from "./key_sort.ts";
+import {
+  BATCH,
+  END,
+  FIELDS,
+  firstRecords,
+  HASH,
+  KEY_AT,
+  PairRecords,
+  VALUE_AT,
+  wordOf,
+  WORDS,
+} from "./pair_records.ts";
 
 /** A listing goes through this many new keys one by one before it sorts them in. */
 const UNSORTED_KEYS_MAX = 512;
-const SLICE_PAIRS = 4096;
+/** A busy buffer that reached this many keys keeps its tables after a flush, since it would only grow them again. */
+const KEPT_TABLE_KEYS_MIN = 32_768;
 const NONE = new Int32Array(0);
 
-// A record's fields. The first four place its pair in a batch, and the last two are its key's first eight bytes.
-const BATCH = 0;
-const KEY_AT = 1;
-const VALUE_AT = 2;
-const END = 3;
-const HASH = 4;
-const WORDS = 5;
-const PLACE_FIELDS = 4;
-const FIELDS = 7;
-
-function wordOf(text: ByteString, from: number, end: number): number {
-  let word = 0;
-  for (let at = from; at < from + 4; at++) word = word << 8 | (at < end ? text.charCodeAt(at) : 0);
-  return word;
-}
-
-function placesOf(records: Int32Array, order: Int32Array): Int32Array {
-  const places = new Int32Array(order.length * PLACE_FIELDS);
-  for (let nth = 0; nth < order.length; nth++) {
-    for (let field = 0; field < PLACE_FIELDS; field++) places[nth * PLACE_FIELDS + field] = records[order[nth] + field];
-  }
-  return places;
-}
-
-function* slicesOf(batches: readonly ByteString[], places: Int32Array): Generator<Pairs> {
-  for (let at = 0; at < places.length;) {
-    const pairs: Pairs = { keys: [], values: [] };
-    for (; at < places.length && pairs.keys.length < SLICE_PAIRS; at += PLACE_FIELDS) {
-      const batch = batches[places[at + BATCH]];
-      pairs.keys.push(batch.substring(places[at + KEY_AT], places[at + VALUE_AT]));
-      pairs.values.push(batch.substring(places[at + VALUE_AT], places[at + END]));
-    }
-    yield pairs;
-  }
-}
-
-/** A key is known by where its record starts. */
-export class WriteBuffer implements NumberedKeys {
-  #batches: ByteString[] = [];
-  #records = NONE;
+export class WriteBuffer {
+  readonly #records = new PairRecords([], NONE);
   #recordsEnd = 0;
   /** Open addressing. Each slot is a hash, then a record plus one, or two zeros. */
   #slots = NONE;
   /** The first so many records, in key order. */
   #sorted: Int32Array = NONE;
 
+  /** What it takes besides its pairs' bytes. */
+  get tableBytes(): number {
+    return this.#records.fields.byteLength + this.#slots.byteLength + this.#sorted.byteLength;
+  }
+
   get(key: ByteString): ByteString | undefined {
     if (this.#recordsEnd === 0) return undefined;
     const record = this.#slots[this.#slotOf(key, seededHash(key)) + 1] - 1;
-    return record < 0 ? undefined : this.#text(record, VALUE_AT);
+    return record < 0 ? undefined : this.#records.text(record, VALUE_AT);
   }
 
   /** Adds a batch, in which a later pair wins, and returns its size in bytes. */
@@ -70,83 +49,74 @@ export class WriteBuffer implements NumberedKeys {
       parts[index * 2] = keys[index];
       parts[index * 2 + 1] = values[index];
     }
-    const batch = this.#batches.push(parts.join("")) - 1;
-    const records = this.#records;
+    const { batches, fields } = this.#records;
+    const batch = batches.push(parts.join("")) - 1;
     let at = 0;
     for (let index = 0; index < keys.length; index++) {
       const record = this.#recordFor(keys[index]);
-      records[record + BATCH] = batch;
-      records[record + KEY_AT] = at;
-      records[record + VALUE_AT] = at + keys[index].length;
+      fields[record + BATCH] = batch;
+      fields[record + KEY_AT] = at;
+      fields[record + VALUE_AT] = at + keys[index].length;
       at += keys[index].length + values[index].length;
-      records[record + END] = at;
+      fields[record + END] = at;
     }
     return at;
   }
 
-  /** A buffer of all but the first `dropped` batches. */
-  without(dropped: number): WriteBuffer {
-    const kept = new WriteBuffer();
-    kept.#batches = this.#batches.slice(dropped);
+  /** Lets go of its first so many batches. */
+  drop(dropped: number): void {
     const records = this.#records;
-    for (let record = 0; record < this.#recordsEnd; record += FIELDS) {
-      if (records[record + BATCH] < dropped) continue;
-      kept.#reserve(1);
-      const copy = kept.#recordsEnd;
-      for (let field = 0; field < FIELDS; field++) kept.#records[copy + field] = records[record + field];
-      kept.#records[copy + BATCH] -= dropped;
-      kept.#recordsEnd += FIELDS;
-      kept.#index(copy);
+    const { fields } = records;
+    const end = this.#recordsEnd;
+    let kept = 0;
+    for (let record = 0; record < end; record += FIELDS) {
+      if (fields[record + BATCH] < dropped) continue;
+      for (let field = 0; field < FIELDS; field++) fields[kept + field] = fields[record + field];
+      fields[kept + BATCH] -= dropped;
+      kept += FIELDS;
     }
-    return kept;
+    records.batches = records.batches.slice(dropped);
+    this.#recordsEnd = kept;
+    this.#sorted = NONE;
+    const keepsTables = kept > 0 && end / FIELDS >= KEPT_TABLE_KEYS_MIN;
+    if (keepsTables) this.#reindex(this.#slots.fill(0));
+    else this.#resize(kept / FIELDS);
   }
 
   /** The pairs that are within a range now, in key order, a slice at a time. Later puts do not reach them. */
   pairs({ start, end }: KeyRange): Iterable<Pairs> {
-    if (this.#recordsEnd / FIELDS - this.#sorted.length > UNSORTED_KEYS_MAX) {
-      this.#sorted = sortKeys(new Int32Array(this.#recordsEnd / FIELDS).map((_, nth) => nth * FIELDS), this);
-    }
-    const [sorted, records, batches] = [this.#sorted, this.#records, this.#batches];
+    const records = this.#records;
+    const count = this.#recordsEnd / FIELDS;
+    if (count - this.#sorted.length > UNSORTED_KEYS_MAX) this.#sorted = sortKeys(firstRecords(count), records);
+    const sorted = this.#sorted;
     const recent: number[] = [];
     for (let record = sorted.length * FIELDS; record < this.#recordsEnd; record += FIELDS) {
-      const key = this.#text(record, KEY_AT);
+      const key = records.text(record, KEY_AT);
       if (key >= start && (end === undefined || key < end)) recent.push(record);
     }
     let next = this.#countBelow(start);
     const last = Math.max(next, end === undefined ? sorted.length : this.#countBelow(end));
     const order = new Int32Array(last - next + recent.length);
     let at = 0;
-    for (const record of sortKeys(new Int32Array(recent), this)) {
-      for (const below = this.#countBelow(this.#text(record, KEY_AT)); next < below;) order[at++] = sorted[next++];
+    for (const record of sortKeys(new Int32Array(recent), records)) {
+      for (const below = this.#countBelow(records.text(record, KEY_AT)); next < below;) order[at++] = sorted[next++];
       order[at++] = record;
     }
     order.set(sorted.subarray(next, last), at);
-    const places = placesOf(records, order);
-    return { [Symbol.iterator]: () => slicesOf(batches, places) };
+    return records.listed(order);
   }
 
-  word(record: number, depth: number): number {
-    const records = this.#records;
-    if (depth < 8) return records[record + WORDS + (depth >> 2)] >>> 0;
-    const batch = this.#batches[records[record + BATCH]];
-    return wordOf(batch, records[record + KEY_AT] + depth, records[record + VALUE_AT]) >>> 0;
-  }
-
-  isBefore(record: number, other: number): boolean {
-    const order = this.word(record, 0) - this.word(other, 0) || this.word(record, 4) - this.word(other, 4);
-    return order === 0 ? this.#text(record, KEY_AT) < this.#text(other, KEY_AT) : order < 0;
-  }
-
-  #text(record: number, field: typeof KEY_AT | typeof VALUE_AT): ByteString {
-    const records = this.#records;
-    return this.#batches[records[record + BATCH]].substring(records[record + field], records[record + field + 1]);
+  /** Like `pairs` of every key, to be read once. It sorts as it is read, in short steps that each give an empty slice. */
+  pairsInSteps(): Iterable<Pairs> {
+    const { batches, fields } = this.#records;
+    return new PairRecords(batches, fields.slice(0, this.#recordsEnd)).sortedInSteps();
   }
 
   #slotOf(key: ByteString, hash: number): number {
     const slots = this.#slots;
     const mask = slots.length - 2;
     let slot = hash & mask;
-    while (slots[slot + 1] !== 0 && (slots[slot] !== hash || this.#text(slots[slot + 1] - 1, KEY_AT) !== key)) {
+    while (slots[slot + 1] !== 0 && (slots[slot] !== hash || this.#records.text(slots[slot + 1] - 1, KEY_AT) !== key)) {
       slot = slot + 2 & mask;
     }
     return slot;
@@ -158,11 +128,12 @@ export class WriteBuffer implements NumberedKeys {
     const slots = this.#slots;
     const slot = this.#slotOf(key, hash);
     if (slots[slot + 1] !== 0) return slots[slot + 1] - 1;
+    const { fields } = this.#records;
     const record = this.#recordsEnd;
     this.#recordsEnd += FIELDS;
-    this.#records[record + HASH] = hash;
-    this.#records[record + WORDS] = wordOf(key, 0, key.length);
-    this.#records[record + WORDS + 1] = wordOf(key, 4, key.length);
+    fields[record + HASH] = hash;
+    fields[record + WORDS] = wordOf(key, 0, key.length);
+    fields[record + WORDS + 1] = wordOf(key, 4, key.length);
     slots[slot] = hash;
     slots[slot + 1] = record + 1;
     return record;
@@ -171,31 +142,36 @@ export class WriteBuffer implements NumberedKeys {
   /** Makes room for `count` more keys. */
   #reserve(count: number): void {
     const needed = this.#recordsEnd / FIELDS + count;
-    if (needed * FIELDS <= this.#records.length) return;
-    const capacity = 1 << (32 - Math.clz32(needed));
-    const records = new Int32Array(capacity * FIELDS);
-    records.set(this.#records);
-    this.#records = records;
-    this.#slots = new Int32Array(capacity * 4);
-    for (let record = 0; record < this.#recordsEnd; record += FIELDS) this.#index(record);
+    if (needed * FIELDS > this.#records.fields.length) this.#resize(needed);
   }
 
-  /** Gives a slot to a record whose key has none. */
-  #index(record: number): void {
-    const slots = this.#slots;
+  #resize(keys: number): void {
+    const capacity = keys === 0 ? 0 : 1 << (32 - Math.clz32(keys));
+    const fields = new Int32Array(capacity * FIELDS);
+    fields.set(this.#records.fields.subarray(0, this.#recordsEnd));
+    this.#records.fields = fields;
+    this.#reindex(new Int32Array(capacity * 4));
+  }
+
+  /** Gives each record one of `slots`, which must be empty. */
+  #reindex(slots: Int32Array<ArrayBuffer>): void {
+    const { fields } = this.#records;
     const mask = slots.length - 2;
-    const hash = this.#records[record + HASH];
-    let slot = hash & mask;
-    while (slots[slot + 1] !== 0) slot = slot + 2 & mask;
-    slots[slot] = hash;
-    slots[slot + 1] = record + 1;
+    for (let record = 0; record < this.#recordsEnd; record += FIELDS) {
+      const hash = fields[record + HASH];
+      let slot = hash & mask;
+      while (slots[slot + 1] !== 0) slot = slot + 2 & mask;
+      slots[slot] = hash;
+      slots[slot + 1] = record + 1;
+    }
+    this.#slots = slots;
   }
 
   #countBelow(key: ByteString): number {
     let low = 0;
     for (let high = this.#sorted.length; low < high;) {
       const middle = (low + high) >> 1;
-      if (this.#text(this.#sorted[middle], KEY_AT) < key) low = middle + 1;
+      if (this.#records.text(this.#sorted[middle], KEY_AT) < key) low = middle + 1;
       else high = middle;
     }
     return low;
