@@ -132,7 +132,7 @@ export class DiskCache {
     fields[first * FIELDS + CHUNK] = chunk;
     fields[first * FIELDS + LENGTH] = bytes.length;
     fields[first * FIELDS + CHECKSUM] = checksumOf(bytes);
-    fields[first * FIELDS + USED] = 1;
+    fields[first * FIELDS + USED] = 0;
     const run = this.#runs.get(id) ?? { id, cells: new Map() };
     this.#runs.set(id, run);
     run.cells.set(chunk, first);

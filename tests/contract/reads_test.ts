@@ -1,4 +1,16 @@
-import { assert, columnOf, contract, equal, failure, keyed, numbers, range, rowsOf, sameItems } from "./harness.ts";
+import {
+  assert,
+  columnOf,
+  contract,
+  equal,
+  failure,
+  HOUR,
+  keyed,
+  numbers,
+  range,
+  rowsOf,
+  sameItems,
+} from "./harness.ts";
 
 contract("lookups answer in the keys' order, with null where missing", async (db, world) => {
   const table = await keyed(db, { buckets: 3 });
@@ -132,3 +144,36 @@ contract("a null `after` starts a scan, and the largest safe integer is a limit"
   equal((await Array.fromAsync(table.changes({ limit: most })))[0].changes.length, 1);
   equal(await table.maintain({ budgetMs: most }), { done: true });
 });
+
+contract(
+  "a lookup with staleMs may miss others' writes for that long, and never its own instance's",
+  async (db, world) => {
+    const table = await keyed(db, { buckets: 2 });
+    const other = (await world.instance()).table("keyed");
+    const stale = { staleMs: HOUR };
+    const x = async (options) => (await table.get({ id: 1 }, options))?.x;
+    equal(await x(stale), undefined);
+    await table.upsert({ id: 1, x: 1 });
+    equal(await x(stale), 1);
+    await other.upsert({ id: 1, x: 2 });
+    equal([await x(stale), await x({ staleMs: Infinity }), await x({ staleMs: 0 }), await x(stale)], [1, 1, 2, 2]);
+    await other.upsert({ id: 1, x: 3 });
+    world.advance(HOUR);
+    equal((await table.getMany([{ id: 1 }], stale))[0].x, 3);
+
+    await table.rescale({ buckets: 3 });
+    await table.patch({ id: 1, x: 4 });
+    equal(await x(stale), 4);
+    await table.load([{ id: 1, x: 5 }], { mode: "overwrite" });
+    equal(await x(stale), 5);
+    await table.alter({ addColumns: { z: "int32?" } });
+    equal(await table.get({ id: 1 }, stale), { id: 1, x: 5, y: null, z: null });
+    await table.delete({ id: 1 });
+    equal(await x(stale), undefined);
+    for (const staleMs of [-1, NaN, "5", null]) {
+      assert.match((await failure("invalid", () => table.getMany([], { staleMs }))).message, /staleMs/);
+    }
+    await db.dropTable("keyed");
+    await failure("not_found", () => x(stale));
+  },
+);

@@ -5,6 +5,7 @@ import type { Counters, Tuning } from "../../actors/context.ts";
 import type { BucketRef } from "../../actors/router/residents.ts";
 import { type Host, systemHost } from "../../storage/host.ts";
 import type { ObjectStore } from "../../storage/lake/object_store.ts";
+import type { CacheFile } from "../../storage/runs/disk_cache.ts";
 import { assert } from "../support/assert.ts";
 import { isKind, type Kind, Tap } from "./tap.ts";
 
@@ -99,6 +100,7 @@ export interface Settings extends Partial<Tuning> {
   /** How far its clock is ahead. */
   readonly skewMs?: number;
   readonly lake?: ObjectStore;
+  readonly cacheFile?: () => CacheFile;
   readonly onError?: (error: unknown) => void;
 }
 
@@ -112,13 +114,13 @@ export class World {
 
   /** A cold instance. */
   async open(
-    { local = true, upkeep = false, skewMs = 0, lake, onError = fail, ...tuning }: Settings = {},
+    { local = true, upkeep = false, skewMs = 0, lake, cacheFile, onError = fail, ...tuning }: Settings = {},
   ): Promise<Instance> {
     const tap = new Tap(this.kv);
     const { random, timer } = this.host;
     const host = { now: () => this.host.now() + skewMs, random, timer: timer.bind(this.host) };
     const instance = new Instance(
-      await openWith({ kv: tap.kv, upkeep, onError }, { host, local, tuning, lake }),
+      await openWith({ kv: tap.kv, upkeep, onError }, { host, local, tuning, lake, cacheFile }),
       tap,
     );
     this.#instances.push(instance);

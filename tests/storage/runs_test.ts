@@ -6,12 +6,14 @@ import { Store } from "../../storage/kv/store.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { bloomHash, buildBloom, mayHold } from "../../storage/runs/bloom.ts";
 import { Cache } from "../../storage/runs/cache.ts";
+import { DiskCache } from "../../storage/runs/disk_cache.ts";
 import { mergeSorted, type PairSource, runsToMerge } from "../../storage/runs/merge.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
 import { assert } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
+import { MemoryFile } from "../support/memory_file.ts";
 import { byteString, check } from "./arbitraries.ts";
 
 type Entries = [key: string, value: string][];
@@ -51,13 +53,19 @@ async function store(blobs: Blobs, all: Entries, blockBytes: number, cache: Cach
 Deno.test("runs answer lookups and range scans as a map does, whatever the block and cache sizes", async () => {
   using kv = await Deno.openKv(":memory:");
   const blobs = blobsOn(kv);
-  const sizes = fc.tuple(fc.constantFrom(1, 40, 4080), fc.constantFrom(0, 3000, 1e6), fc.boolean());
+  const sizes = fc.tuple(
+    fc.constantFrom(1, 40, 4080),
+    fc.constantFrom(0, 3000, 1e6),
+    fc.constantFrom(0, 20_000, 1e6),
+    fc.boolean(),
+  );
   const cases = fc.tuple(fc.array(entries(250), { maxLength: 3 }), fc.array(byteString), keyRange, sizes);
-  await check(cases, async ([layers, absent, range, [blockBytes, cacheBytes, warm]]) => {
-    const cache = new Cache(cacheBytes);
+  await check(cases, async ([layers, absent, range, [blockBytes, cacheBytes, diskBytes, warm]]) => {
+    const newCache = () => new Cache(cacheBytes, new DiskCache(diskBytes, () => new MemoryFile()));
+    const cache = newCache();
     const runs: RunRef[] = [];
     for (const layer of layers) runs.unshift(...await store(blobs, sorted(layer), blockBytes, cache));
-    const reader = new RunReader(blobs, warm ? cache : new Cache(cacheBytes));
+    const reader = new RunReader(blobs, warm ? cache : newCache());
     const model = new Map(layers.flat());
     const keys = [...absent, ...model.keys(), ...absent];
     const values = keys.map(() => undefined);
