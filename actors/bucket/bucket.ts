@@ -28,6 +28,8 @@ import { BucketUpkeep } from "./bucket_upkeep.ts";
 import { type Answers, type PreparedWrite, WritePipeline } from "./pipeline.ts";
 import { explain, Swept } from "./swept.ts";
 
+export type { FoundValues };
+
 /** `head` is a reading of the bucket's head key. A message about data that has been swept fails with `Swept`. */
 export interface BucketMessages {
   /** Commits a share in one batch with those that wait beside it, and replies to it. */

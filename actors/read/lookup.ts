@@ -7,6 +7,7 @@ import { invalid, tooLarge } from "../../storage/errors.ts";
 import { LOOKUP_KEYS_MAX } from "../../storage/limits.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
+import type { FoundValues } from "../bucket/bucket.ts";
 import { STALE_STATE, withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { assignByHash, primaryKeys } from "../router/assigners.ts";
@@ -15,7 +16,6 @@ import type { Proof } from "../router/proofs.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { Route, Routes, Split } from "../router/routes.ts";
-import type { FoundValues } from "../tablet/tablet.ts";
 import type { CheckedHead } from "../wal/head.ts";
 import { loadForLookups } from "./cold_table.ts";
 import { LookupMeter, NoRoom } from "./lookup_meter.ts";
@@ -55,7 +55,7 @@ interface BucketKeys {
   head: CheckedHead | undefined;
 }
 
-type Outcome = FoundRows | typeof STALE_STATE;
+type LookupOutcome = FoundRows | typeof STALE_STATE;
 
 /** One try, under one state of the table. It awaits only what is not in memory. */
 class Lookup {
@@ -77,7 +77,7 @@ class Lookup {
     this.#routes = table.routes(state);
   }
 
-  run(): Outcome | Promise<Outcome> {
+  run(): LookupOutcome | Promise<LookupOutcome> {
     const routes = this.#routes;
     const split = routes.paths().split(this.#bound, allRows(this.#bound.length));
     const unknown: Route[] = [];
@@ -88,7 +88,7 @@ class Lookup {
     return isProved ? this.#read() : this.#prove().then((proof) => this.#readUnder(proof));
   }
 
-  async #findPartitions(split: Split, unknown: readonly Route[]): Promise<Outcome> {
+  async #findPartitions(split: Split, unknown: readonly Route[]): Promise<LookupOutcome> {
     const noteAbsent = this.#routes.watchAbsence(unknown);
     await this.#routes.find(unknown);
     this.#assign(split);
@@ -115,14 +115,14 @@ class Lookup {
     return this.#routes.proofs.prove(unproved.map(({ bucket }) => bucket.headKey));
   }
 
-  #readUnder(proof: Proof): Outcome | Promise<Outcome> {
+  #readUnder(proof: Proof): LookupOutcome | Promise<LookupOutcome> {
     const { state } = this;
     if (proof.current.versionstamp === state.check.versionstamp) return this.#read(proof);
     return Promise.resolve(this.table.actor.observe(proof.current))
       .then((fresh) => state.hasSameLayoutAs(fresh) ? this.#read(proof) : STALE_STATE);
   }
 
-  #read(proof?: Proof): Outcome | Promise<Outcome> {
+  #read(proof?: Proof): LookupOutcome | Promise<LookupOutcome> {
     const keys = this.#keys;
     const values = new Array<ByteString | undefined>(keys.length).fill(undefined);
     const noteBytes = this.meter.startCount();

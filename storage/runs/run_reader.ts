@@ -13,7 +13,7 @@ export type { OnBytesRead };
 const SCAN_CHUNKS_FIRST = 4;
 
 /** Neighbouring blocks of one page, from `start` up to, but not including, `end`. */
-interface Stretch {
+interface BlockRange {
   readonly run: RunRef;
   readonly page: IndexPage;
   readonly start: number;
@@ -79,7 +79,7 @@ export class RunReader {
     return wave.get(root, pageAt)!;
   }
 
-  async #read({ run, page, start, end }: Stretch, standIns: boolean, keep: boolean): Promise<Pairs> {
+  async #read({ run, page, start, end }: BlockRange, standIns: boolean, keep: boolean): Promise<Pairs> {
     const pieces = this.#pieces;
     const isLeftOut = (at: number): boolean => standIns && isOneLargeRow(page.extent(at));
     const wave = new Wave<Block>();
