@@ -1,4 +1,4 @@
-// Turns a page of the feed into the changes that users see.
+// Turns a page of the feed into the changes that users see. They share no object with the page, which others may have too.
 import type { Batch } from "../../storage/schema/batch.ts";
 import { formatTimestamp } from "../../storage/schema/values.ts";
 import { Op, OP_NAMES } from "../tablet/changelog.ts";
@@ -8,7 +8,7 @@ import type { Change } from "./types.ts";
 export function toChanges<R>(page: FeedPage, rowsOf: (batch: Batch) => R[]): Change<R>[] {
   const changes: Change<R>[] = [];
   for (const segment of page.segments) {
-    const partition = { specId: segment.partition.specId, values: segment.partition.values };
+    const partition = { specId: segment.partition.specId, values: { ...segment.partition.values } };
     const time = formatTimestamp(Math.floor(segment.time) * 1000);
     if (segment.kind === "reset") {
       const { id } = segment;

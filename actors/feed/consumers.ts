@@ -1,17 +1,23 @@
 // Named consumers: a stored cursor, and a lease that lets one worker run at a time. Only the holder can move the
-// cursor, so a wrong clock may hand the lease on early or late, but never loses a change.
+// cursor, so a wrong clock may hand the lease on early or late, but never loses a change. An ack or a
+// renewal is usually one commit and no read: it starts from the record that this instance last wrote, and checks that.
 import { conflict, FreshetError, invalid } from "../../storage/errors.ts";
 import { backOff, type Host, isFarAhead } from "../../storage/host.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import { unavailable } from "../../storage/kv/failures.ts";
 import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { type Cursor, encodeCursor, isBehind, parseCursor } from "./cursor.ts";
-import { verify } from "./cursor_checks.ts";
+import { verify, withChecksum } from "./cursor_checks.ts";
 import { resolveFrom } from "./start.ts";
+import { Tail } from "./tail.ts";
 
 const LEASE_MS_DEFAULT = 30_000;
 const LEASE_MS_MAX = 86_400_000;
+/** Forgetting a record costs only the reads of its next ack. */
+const WRITTEN_MAX = 5000;
 
 export interface ConsumerRecord {
   readonly cursor: string;
@@ -21,6 +27,15 @@ export interface ConsumerRecord {
   /** How long the lease was taken for. */
   readonly leaseMs?: number;
 }
+
+type ConsumerEdit = (
+  stored: ConsumerRecord | undefined,
+  state: TableState,
+  host: Host,
+) => ConsumerRecord | undefined | Promise<ConsumerRecord>;
+
+/** The leased records that this instance has written under a table state, by name. The oldest comes first. */
+const lastWritten = new WeakMap<TableState, Map<string, { readonly record: ConsumerRecord; readonly check: Check }>>();
 
 /** A lease that a clock far ahead took would outlive its worker by that much. */
 export function isLeased(host: Host, { until, leaseMs = LEASE_MS_MAX }: ConsumerRecord): boolean {
@@ -57,7 +72,7 @@ export class Consumers {
   }
 
   async renew(name: string, holder: string, leaseMs?: number): Promise<void> {
-    await this.#update(name, (stored, _, host) => ({ ...held(name, stored, holder), ...lease(host, leaseMs) }));
+    await this.#updateHeld(name, (stored, _, host) => ({ ...held(name, stored, holder), ...lease(host, leaseMs) }));
   }
 
   /**
@@ -65,7 +80,7 @@ export class Consumers {
    * arrives after a later one changes nothing.
    */
   async ack(name: string, holder: string, cursor: string): Promise<void> {
-    await this.#update(name, async (stored, state) => {
+    await this.#updateHeld(name, async (stored, state) => {
       const record = held(name, stored, holder);
       return isBehind(await this.#own(state, cursor), parseCursor(record.cursor)!) ? record : { ...record, cursor };
     });
@@ -86,19 +101,16 @@ export class Consumers {
 
   async #own(state: TableState, text: string): Promise<Cursor> {
     const cursor = parseCursor(text);
-    if (cursor?.table === state.current.id) return (await verify(this.table(), state, cursor)).cursor;
-    throw invalid(`Cannot store ${show(text)}: it is not a cursor of table ${state.metadata.name}.`);
+    if (cursor?.table !== state.current.id) {
+      throw invalid(`Cannot store ${show(text)}: it is not a cursor of table ${state.metadata.name}.`);
+    }
+    const commit = Tail.of(this.table())?.commitAt(state, cursor.stamp);
+    if (commit && withChecksum(cursor, commit).checksum === cursor.checksum) return cursor;
+    return (await verify(this.table(), state, cursor)).cursor;
   }
 
   /** Every edit is safe to make twice, so a refusal needs no explaining. */
-  async #update(
-    name: string,
-    edit: (
-      stored: ConsumerRecord | undefined,
-      state: TableState,
-      host: Host,
-    ) => ConsumerRecord | undefined | Promise<ConsumerRecord>,
-  ): Promise<ConsumerRecord | undefined> {
+  async #update(name: string, edit: ConsumerEdit): Promise<ConsumerRecord | undefined> {
     checkText("a consumer's name", name);
     const { actor, context: { store, host } } = this.table();
     for (let attempt = 0;; attempt++) {
@@ -113,11 +125,35 @@ export class Consumers {
         if ((await actor.refresh()).keys.space === state.keys.space) throw error;
         continue;
       }
-      if (record === stored) return record;
-      const change = record ? { sets: [[entry.key, encodeRecord(record)] as const] } : { deletes: [entry.key] };
-      if (await store.tryCommit("update a consumer", { checks: [entry, state.check], ...change })) return record;
+      if (record === stored || await this.#store(name, state, entry, record)) return record;
       await backOff(host, attempt);
     }
+  }
+
+  /** Like `#update`, but it first tries the record that this instance last wrote, which takes no read. */
+  async #updateHeld(name: string, edit: ConsumerEdit): Promise<void> {
+    const { actor: { cached: state }, context: { host } } = this.table();
+    const last = state && lastWritten.get(state)?.get(name);
+    if (last) {
+      // Only a commit proves that record current, so an edit that refuses or changes nothing is made again below.
+      const record = await Promise.try(() => edit(last.record, state, host)).catch(() => last.record);
+      if (record !== last.record && await this.#store(name, state, last.check, record)) return;
+    }
+    await this.#update(name, edit);
+  }
+
+  /** Returns whether the commit was seen to land. */
+  async #store(name: string, state: TableState, check: Check, record: ConsumerRecord | undefined): Promise<boolean> {
+    const { key } = check;
+    const change = record ? { sets: [[key, encodeRecord(record)] as const] } : { deletes: [key] };
+    const outcome = await state.blobs.store.commit({ checks: [check, state.check], ...change });
+    const written = lastWritten.get(state) ?? lastWritten.set(state, new Map()).get(state)!;
+    written.delete(name);
+    if (outcome.kind === "unknown") throw unavailable("update a consumer", outcome.cause);
+    if (outcome.kind !== "landed") return false;
+    if (record && record.until > 0) written.set(name, { record, check: { key, versionstamp: outcome.versionstamp } });
+    if (written.size > WRITTEN_MAX) written.delete(written.keys().next().value!);
+    return true;
   }
 }
 

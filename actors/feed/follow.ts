@@ -4,6 +4,11 @@ import { type Host, randomId } from "../../storage/host.ts";
 import type { ChangePage, ChangesOptions } from "./types.ts";
 
 const WAIT_MS = 25_000;
+/**
+ * The wait of a follower that is behind. It nearly always has changes to read, so it does not wait at all, but only a
+ * read that may wait counts as a follower's and shares all that the others have read.
+ */
+export const BEHIND_WAIT_MS = 500;
 const LEASE_MS_DEFAULT = 30_000;
 
 export interface ConsumerPort {
@@ -72,7 +77,8 @@ export async function* followChanges<R>(port: FeedPort<R>, options: ChangesOptio
   try {
     for (let first = true, wasCaughtUp = false;; first = false) {
       signal?.throwIfAborted();
-      const { changes, cursor, caughtUp } = await port.read({ from, waitMs: wasCaughtUp ? WAIT_MS : 0, signal });
+      const waitMs: number = first || !follow ? 0 : wasCaughtUp ? WAIT_MS : BEHIND_WAIT_MS;
+      const { changes, cursor, caughtUp } = await port.read({ from, waitMs, signal });
       if (lease?.lost) throw lease.lost;
       const ack = async (): Promise<void> => {
         if (!lease) throw invalid("Cannot ack a page that no consumer read. Pass `consumer` to changes().");

@@ -10,11 +10,25 @@ import { partitionCells, type PartitionId, partitionName } from "../metadata/par
 export const CHANGES_DEFAULT = 1000;
 /** About how many bytes of rows a page holds at most. */
 export const PAGE_BYTES = 4 << 20;
+/** What a change takes in memory besides its rows. */
+export const CHANGE_BYTES = 200;
 
 /** A null is stored as a bit, and takes a slot as a cell and its column's name as JSON. */
 const PAGE_CELLS_MAX = 500_000;
 /** A smaller page takes no room, so that live followers do not wait behind readers that catch up. */
 const FREE_BYTES = 128 << 10;
+
+export interface PageOptions {
+  readonly limit?: number;
+  readonly columns?: readonly string[];
+  /** In place of `columns`, for a reader that must follow renames. */
+  readonly columnIds?: readonly number[];
+  /**
+   * A user's page waits for room, and its cursor gets a checksum. The table's own readers are few, and their cursors are
+   * stored with it, so they cannot meet another copy of it.
+   */
+  readonly forUser?: boolean;
+}
 
 /** The most changes in a page for a user, who asked for `limit`. A limit that is not valid is left to be refused. */
 export function pageLimit(limit: number = CHANGES_DEFAULT, columnCount = 1): number {
@@ -61,6 +75,7 @@ export interface RowSegment extends Shard {
   readonly after: Batch;
 }
 
+/** Several readers may be given the same page, so none may change any part of it. */
 export interface FeedPage {
   readonly segments: readonly (ResetSegment | RowSegment)[];
   readonly columns: readonly Column[];

@@ -44,6 +44,7 @@ export class OpenTable {
 export class Router {
   readonly residents: Residents;
   readonly #tables = new Map<string, OpenTable>();
+  readonly #closer = new AbortController();
 
   constructor(readonly context: Context, onCommitted: CommitListener) {
     this.residents = new Residents(context, onCommitted);
@@ -61,6 +62,15 @@ export class Router {
     });
     this.#tables.set(name, table);
     return table;
+  }
+
+  /** Aborts when the instance closes, for whatever keeps a timer between calls. */
+  get closed(): AbortSignal {
+    return this.#closer.signal;
+  }
+
+  close(): void {
+    this.#closer.abort();
   }
 
   /** The tables that this instance has used. */

@@ -7,6 +7,9 @@ import type { TableState } from "../metadata/table_state.ts";
 
 const POLL_MS_MIN = 20;
 const POLL_MS_MAX = 1000;
+/** After a commit, the next poll waits about as long as it takes to serve those who were woken, within a bound. */
+const SERVE_MS_EACH = 0.1;
+const SERVE_MS_MAX = 200;
 
 export async function lastStamp({ blobs, keys }: TableState): Promise<Stamp> {
   const [last] = await blobs.store.range(keys.feedAfter(""), 1, true);
@@ -14,18 +17,29 @@ export async function lastStamp({ blobs, keys }: TableState): Promise<Stamp> {
 }
 
 export class Wakeups {
-  /** Rises with each waking. Read it before reading the feed, and pass it to `wait`, to miss none. */
+  /** Rises with each commit that is made or found. Read it before reading the feed, and pass it to `wait`, to miss none. */
   count = 0;
   /** Each sleeper, and the feed key that it has read through. */
   readonly #sleepers = new Map<() => void, Stamp>();
   #polling: AbortController | undefined;
   #pollMs = POLL_MS_MIN;
+  /** The newest sleeper's. After a restore it has another key space than those before. */
+  #state: TableState | undefined;
 
   constructor(private readonly context: Context) {}
 
   wake(): void {
     this.count++;
     for (const wake of [...this.#sleepers.keys()]) wake();
+  }
+
+  /** Wakes those who have not read through `stamp`, which the feed is known to have reached. */
+  reached(stamp: Stamp): void {
+    const behind = this.#behind(stamp);
+    if (behind.length > 0) {
+      this.#pollMs = POLL_MS_MIN + Math.min(SERVE_MS_MAX, Math.floor(behind.length * SERVE_MS_EACH));
+    }
+    for (const wake of behind) wake();
   }
 
   /** Resolves when the feed may have gone past `stamp`, after `ms`, or when `signal` aborts. */
@@ -42,9 +56,10 @@ export class Wakeups {
       const cancel = this.context.host.timer(ms, wake);
       signal?.addEventListener("abort", wake);
       this.#sleepers.set(wake, stamp);
+      this.#state = state;
       if (this.#polling) return;
       this.#polling = new AbortController();
-      void this.#poll(state, this.#polling.signal);
+      void this.#poll(this.#polling.signal);
     });
   }
 
@@ -53,15 +68,22 @@ export class Wakeups {
     this.#polling = undefined;
   }
 
-  async #poll(state: TableState, stopped: AbortSignal): Promise<void> {
+  #behind(stamp: Stamp): (() => void)[] {
+    const behind = [];
+    for (const [wake, readThrough] of this.#sleepers) if (readThrough < stamp) behind.push(wake);
+    return behind;
+  }
+
+  async #poll(stopped: AbortSignal): Promise<void> {
     for (;;) {
       await sleep(this.context.host, this.#pollMs, stopped);
       if (stopped.aborted) return;
-      // On a failure the sleepers read for themselves, and report it.
-      const last = await lastStamp(state).catch(() => "~");
-      const behind = [...this.#sleepers].filter(([, stamp]) => stamp < last);
-      this.#pollMs = behind.length > 0 ? POLL_MS_MIN : Math.min(POLL_MS_MAX, this.#pollMs * 1.25);
-      for (const [wake] of behind) wake();
+      // On a failure the sleepers read the feed, and report it.
+      const last = await lastStamp(this.#state!).catch(() => "~");
+      this.#pollMs = Math.min(POLL_MS_MAX, this.#pollMs * 1.25);
+      if (this.#behind(last).length === 0) continue;
+      this.count++;
+      this.reached(last);
     }
   }
 }

@@ -12,6 +12,7 @@ import { encodeCursor, parseCursor } from "../feed/cursor.ts";
 import { readFeed } from "../feed/feed.ts";
 import { changesIn, type FeedPage } from "../feed/page.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
+import { Tail } from "../feed/tail.ts";
 import { applyTrimming } from "../feed/trimming.ts";
 import { isOversize, isPartlyOversize, type PieceWriter, stepBatch, writeSome } from "../jobs/pieces.ts";
 import type { Lake } from "../lake/port.ts";
@@ -138,14 +139,15 @@ export class Rollup {
     return outcome.kind === "landed" ? { key: check.key, versionstamp: outcome.versionstamp } : undefined;
   }
 
-  #read(cursor: string, limit: number): Promise<FeedPage> {
+  async #read(cursor: string, limit: number): Promise<FeedPage> {
     const columnIds = this.state.metadata.rollup!.sourceColumnIds;
     const { lake } = this;
     const source = this.#source;
     async function* cold(request: ColdRequest): AsyncGenerator<ColdRows> {
       yield* (await lake()).coldRows(source, { ...request, heldFor: "rollup" });
     }
-    return readFeed(source, parseCursor(cursor)!, { limit, columnIds, cold });
+    using visit = Tail.open(source).visit();
+    return await readFeed(source, parseCursor(cursor)!, { limit, columnIds, cold, visit });
   }
 
   async #reread({ from, count }: RollupRecord): Promise<FeedPage[]> {

@@ -1,0 +1,127 @@
+// Gives a planned page its rows: reads the log entries that its feed items name, and decodes the wanted part of each.
+import { corrupt } from "../../storage/errors.ts";
+import { Missing } from "../../storage/kv/blobs.ts";
+import { shardName } from "../../storage/kv/keys.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { decodeRows, entryRows } from "../read/columns.ts";
+import { recheck } from "../read/long_read.ts";
+import type { OpenTable } from "../router/router.ts";
+import { Op, opsIn, valuesIn } from "../tablet/changelog.ts";
+import type { WalEntry } from "../wal/entry.ts";
+import type { EntryItem } from "../wal/feed_item.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import { checkKept } from "./cursor_checks.ts";
+import {
+  CHANGE_BYTES,
+  type FeedPage,
+  type FeedPartition,
+  feedPartition,
+  inPageRoom,
+  type PageOptions,
+} from "./page.ts";
+import type { ItemRows, PagePlan } from "./page_plan.ts";
+
+/** What a cached entry takes besides its rows. */
+const ENTRY_BYTES = 4000;
+
+/** Gives the entries of one shard's items, in order, as an array that is the caller's own. */
+export type EntrySource = (items: readonly EntryItem[]) => Promise<WalEntry[]>;
+
+export function entryMemoryBytes({ columns, storedBytes }: WalEntry): number {
+  // A null is stored in a bit, and takes eight bytes once its column is decoded.
+  const cellBytes = 8 * columns.length * columns.layouts().length;
+  return storedBytes + Math.max(3 * columns.plainBytes, cellBytes) + ENTRY_BYTES;
+}
+
+/** The whole entry is decoded, however few of its rows are wanted. */
+function partBytes({ item, start, end }: ItemRows): number {
+  return (item.kind === "entry" ? item.plainBytes : 0) + (end - start) * CHANGE_BYTES;
+}
+
+export async function fillPage(
+  table: OpenTable,
+  plan: PagePlan,
+  { forUser }: PageOptions,
+  entriesOf: EntrySource = (items) => readShardEntries(table, plan.state, items),
+): Promise<FeedPage> {
+  const { state, from, parts, columns, cursor, caughtUp } = plan;
+  try {
+    const bytes = forUser ? parts.reduce((sum, part) => sum + partBytes(part), 0) : 0;
+    const segments = await inPageRoom(table.context, bytes, () => toSegments(table, plan, entriesOf));
+    return { segments, columns, cursor, caughtUp };
+  } catch (error) {
+    if (error instanceof Missing) checkKept(from, (await recheck(table, state)).bounds);
+    throw error;
+  }
+}
+
+/** The entries of one shard's items, in order; or none, if they went with their dropped partition. */
+export async function readShardEntries(
+  table: OpenTable,
+  state: TableState,
+  items: readonly EntryItem[],
+): Promise<WalEntry[]> {
+  const { cache } = table.context;
+  const [first, last] = [items[0], items.at(-1)!];
+  // The next page most likely starts in the entry where this one ends.
+  const name = `${state.keys.space}.${shardName(first)}`;
+  const held = cache.named<WalEntry>(name)?.value;
+  const entries = held && held.firstPosition <= first.position && first.position < held.endPosition ? [held] : [];
+  try {
+    const from = entries[0]?.endPosition ?? first.position;
+    for await (const [entry] of readEntries(state.blobs, first, from, last.position + 1)) entries.push(entry);
+  } catch (error) {
+    const gone = state.keys.named("gone", first.generation);
+    if (error instanceof Missing && (await state.blobs.store.get(gone)).value) return [];
+    throw error;
+  }
+  const entry = entries.at(-1)!;
+  if (entry === held) return entries;
+  cache.hold(entry, entryMemoryBytes(entry), name);
+  return entries;
+}
+
+async function toSegments(
+  table: OpenTable,
+  { state, parts, columns }: PagePlan,
+  entriesOf: EntrySource,
+): Promise<FeedPage["segments"]> {
+  const byShard = Map.groupBy(parts.flatMap(({ item }) => item.kind === "entry" ? [item] : []), shardName);
+  const entries = new Map(
+    await Promise.all([...byShard].map(async ([name, items]) => {
+      if (items.some((item, at) => at > 0 && item.offset !== items[at - 1].offset + items[at - 1].count)) {
+        throw corrupt(`the feed skips changes of bucket ${name}`);
+      }
+      return [name, await entriesOf(items)] as const;
+    })),
+  );
+  const partitions = new Map<string, FeedPartition>();
+  const decoder = state.codecs.decoderOf(columns);
+  return parts.flatMap(({ item, id, start, end }): FeedPage["segments"] => {
+    const { key } = item.partition;
+    const partition = partitions.get(key) ??
+      partitions.set(key, feedPartition(state.metadata, item.partition)).get(key)!;
+    if (item.kind === "reset") return [{ kind: "reset", partition, id, time: item.time }];
+    const left = entries.get(shardName(item))!;
+    while (left.length > 0 && left[0].endPosition <= item.position) left.shift();
+    const [entry] = left;
+    if (!entry) return [];
+    const [from, to] = [item.offset - entry.firstOffset + start, item.offset - entry.firstOffset + end];
+    const ops = state.keyed ? opsIn(entry, from, to) : null;
+    const hasBefore = ops?.some((op) => op === Op.update || op === Op.delete);
+    table.context.counters.rowsRead += to - from;
+    return [{
+      kind: "rows",
+      partition,
+      generation: item.generation,
+      bucket: item.bucket,
+      length: to - from,
+      firstOffset: item.offset + start,
+      tag: item.tag,
+      time: item.time,
+      ops,
+      before: hasBefore ? decodeRows(decoder, valuesIn(entry, "befores", from, to)) : null,
+      after: ops ? decodeRows(decoder, valuesIn(entry, "afters", from, to)) : entryRows(entry, columns, from, to),
+    }];
+  });
+}

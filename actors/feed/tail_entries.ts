@@ -1,0 +1,127 @@
+// The log entries that a tail's pages are made of, each read once. An entry never changes what it says, so one that is
+// held needs no proof. Those that are asked for in one round of microtasks are read together. They are held in the
+// instance's cache, which may evict them, and the oldest go when the tail has had its share.
+import { shardName } from "../../storage/kv/keys.ts";
+import type { Found, KvEntry } from "../../storage/kv/store.ts";
+import type { Cache, Slot } from "../../storage/runs/cache.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { WalEntry } from "../wal/entry.ts";
+import type { EntryItem } from "../wal/feed_item.ts";
+import { readEntries } from "../wal/log_reader.ts";
+import { entryMemoryBytes } from "./page_rows.ts";
+
+const HELD_BYTES_MAX = 16 << 20;
+
+interface WantedEntry extends PromiseWithResolvers<WalEntry> {
+  readonly item: EntryItem;
+}
+
+/** The tag tells an entry from another at its position, in a table that was put back to an earlier state. */
+function nameOf(item: EntryItem): string {
+  return `${shardName(item)}.${item.position}.${item.tag}`;
+}
+
+/** Splits them into stretches of one shard's log, in order, with no change between one entry and the next. */
+function toStretches(wanted: readonly WantedEntry[]): WantedEntry[][] {
+  const stretches: WantedEntry[][] = [];
+  for (const ofShard of Map.groupBy(wanted, ({ item }) => shardName(item)).values()) {
+    let nextOffset: number | undefined;
+    for (const one of ofShard.sort((a, b) => a.item.position - b.item.position)) {
+      if (one.item.offset !== nextOffset) stretches.push([]);
+      stretches.at(-1)!.push(one);
+      nextOffset = one.item.offset + one.item.count;
+    }
+  }
+  return stretches;
+}
+
+/** Of one key space. */
+export class TailEntries {
+  /** The oldest comes first. The items of a repacked entry share its slot. */
+  readonly #held = new Map<string, Slot<WalEntry>>();
+  /** Those that count towards `#heldBytes`. */
+  readonly #slots = new Set<Slot<WalEntry>>();
+  readonly #loading = new Map<string, Promise<WalEntry>>();
+  #unsent: WantedEntry[] = [];
+  #heldBytes = 0;
+  #isClosed = false;
+
+  constructor(private readonly cache: Cache, private readonly state: TableState) {}
+
+  /** The entry of each item. A failure may be that of an entry which somebody else asked for. */
+  get(items: readonly EntryItem[]): Promise<WalEntry[]> {
+    return Promise.all(items.map((item) => {
+      const name = nameOf(item);
+      return this.cache.use(this.#held.get(name)) ?? this.#loading.get(name) ?? this.#load(name, item);
+    }));
+  }
+
+  /** Lets go of all. Reads that are under way still get their entries. */
+  close(): void {
+    this.#isClosed = true;
+    for (const name of this.#held.keys()) this.#release(name);
+  }
+
+  #load(name: string, item: EntryItem): Promise<WalEntry> {
+    const wanted = { item, ...Promise.withResolvers<WalEntry>() };
+    if (this.#unsent.push(wanted) === 1) queueMicrotask(() => this.#send());
+    this.#loading.set(name, wanted.promise);
+    return wanted.promise;
+  }
+
+  /** A write to many buckets has one entry in each. Those are fetched by key, ten to a call, where a list takes one. */
+  #send(): void {
+    const { blobs, keys } = this.state;
+    const stretches = toStretches(this.#unsent);
+    this.#unsent = [];
+    const singles = stretches.filter(({ length }) => length === 1);
+    const fetched = blobs.store.getMany(singles.map(([{ item }]) => keys.entry(item, item.position)));
+    singles.forEach((stretch, at) => void this.#read(stretch, fetched.then((entries) => entries[at])));
+    for (const stretch of stretches) if (stretch.length > 1) void this.#read(stretch);
+  }
+
+  async #read(stretch: readonly WantedEntry[], fetched?: Promise<KvEntry>): Promise<void> {
+    const [first, last] = [stretch[0].item, stretch.at(-1)!.item];
+    let done = 0;
+    try {
+      const found = await fetched;
+      // An entry that has been repacked is under another key, and is listed after all.
+      const prefetched = found?.value ? { from: first.position, entries: [found as Found] } : undefined;
+      for await (const [entry] of readEntries(this.state.blobs, first, first.position, last.position + 1, prefetched)) {
+        const names: string[] = [];
+        for (; done < stretch.length && stretch[done].item.position < entry.endPosition; done++) {
+          names.push(nameOf(stretch[done].item));
+          stretch[done].resolve(entry);
+        }
+        for (const name of names) this.#loading.delete(name);
+        if (names.length > 0 && !this.#isClosed) this.#hold(names, entry);
+      }
+    } catch (error) {
+      for (const { item, reject } of stretch.slice(done)) {
+        this.#loading.delete(nameOf(item));
+        reject(error);
+      }
+    }
+  }
+
+  #hold(names: readonly string[], entry: WalEntry): void {
+    const bytes = entryMemoryBytes(entry);
+    for (const name of names) this.#release(name);
+    for (const oldest of this.#held.keys()) {
+      if (this.#heldBytes + bytes <= Math.min(HELD_BYTES_MAX, this.cache.bytesMax / 4)) break;
+      this.#release(oldest);
+    }
+    const slot = this.cache.hold(entry, bytes);
+    for (const name of names) this.#held.set(name, slot);
+    this.#slots.add(slot);
+    this.#heldBytes += slot.bytes;
+  }
+
+  #release(name: string): void {
+    const slot = this.#held.get(name);
+    this.#held.delete(name);
+    if (!slot || !this.#slots.delete(slot)) return;
+    this.#heldBytes -= slot.bytes;
+    this.cache.release(slot);
+  }
+}
