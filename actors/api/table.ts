@@ -18,10 +18,10 @@ import { statisticsOf } from "../bulk/statistics.ts";
 import { PlanWriter } from "../bulk/writer.ts";
 import { toChanges } from "../feed/changes.ts";
 import { Consumers } from "../feed/consumers.ts";
-import { awaitFeed, type FeedOptions } from "../feed/feed.ts";
 import { followChanges } from "../feed/follow.ts";
 import { type FeedPage, pageLimit } from "../feed/page.ts";
 import { resolveFrom } from "../feed/start.ts";
+import { awaitFeed, type AwaitOptions } from "../feed/waiting.ts";
 import { importRows } from "../jobs/import.ts";
 import { dropPartitions, livePartitions, rescale } from "../layout/rescale.ts";
 import { alterTable } from "../metadata/catalog.ts";
@@ -191,7 +191,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
     return { rows: (await Array.fromAsync(scan.batches)).flatMap(toRows), next: scan.next() };
   }
 
-  readChanges(request: FeedOptions & { from?: string; waitMs?: number; signal?: AbortSignal } = {}): Promise<FeedPage> {
+  readChanges(request: AwaitOptions & { from?: string } = {}): Promise<FeedPage> {
     return this.engine.call(async () => {
       const table = this.#open;
       const signal = request.waitMs ? this.engine.orClosing(request.signal) : request.signal;

@@ -86,5 +86,3 @@ async function readCommits(table: OpenTable, known: TableState, from: Cursor, op
   const isSettled = state.current.layout === known.current.layout;
   return fillPage(table, planPage({ entries, state, bounds, isSettled }, from, options), options);
 }
-
-export { awaitFeed } from "./waiting.ts";
