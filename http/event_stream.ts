@@ -1,5 +1,6 @@
-// The ends of an event stream. An EventSource connects again when a stream ends, but gives up for good at any status
+// The events of a stream, and its ends. An EventSource connects again when a stream ends, but gives up for good at any status
 // but 200, and its owner closes it at a `failure` event. So an error that will pass is told in neither way.
+import { concat } from "../storage/codec/concat.ts";
 import type { WireError } from "./wire/errors.ts";
 
 export const EVENT_STREAM = "text/event-stream";
@@ -7,6 +8,20 @@ export const EVENT_STREAM_HEADERS = { "content-type": EVENT_STREAM, "x-accel-buf
 
 /** The least wait before an EventSource comes back. As much again is random, so that a crowd comes back spread out. */
 const RETRY_MS = 1000;
+
+/** What a follower that has stopped reading holds of an event, besides what its connection does. */
+const CHUNK_BYTES = 16 << 10;
+
+const encoder = new TextEncoder();
+
+/** A message, as chunks that are copied from `json` one at a time. A short one is a single chunk. */
+export function* dataEvent(id: string, json: Uint8Array): Generator<Uint8Array> {
+  for (let at = 0; at < json.length; at += CHUNK_BYTES) {
+    const opening = at === 0 ? `id: ${id}\ndata: ` : "";
+    const ending = at + CHUNK_BYTES >= json.length ? "\n\n" : "";
+    yield concat([encoder.encode(opening), json.subarray(at, at + CHUNK_BYTES), encoder.encode(ending)]);
+  }
+}
 
 function willPass({ code }: WireError): boolean {
   return code === "unavailable" || code === "overloaded";

@@ -1,14 +1,16 @@
 // The change feed, as a long poll or as server-sent events, and the named consumers that keep a place in it.
-import { toChanges } from "../../actors/feed/changes.ts";
+import { BEHIND_WAIT_MS } from "../../actors/feed/follow.ts";
 import { changesIn, type FeedPage } from "../../actors/feed/page.ts";
+import type { AwaitOptions } from "../../actors/feed/waiting.ts";
 import { hasCode } from "../../storage/errors.ts";
-import { jsonRows } from "../../storage/formats/write.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, type CallWith, json, JSON_HEADERS, noContent, type RouteCall } from "../api.ts";
-import { errorEvent, EVENT_STREAM, EVENT_STREAM_HEADERS } from "../event_stream.ts";
+import { dataEvent, errorEvent, EVENT_STREAM, EVENT_STREAM_HEADERS } from "../event_stream.ts";
+import { FollowerTokens } from "../follower_tokens.ts";
+import { pageJson } from "../page_text.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
-import { columnList, int64Form, partitionWriter, replyOpening, TABLE_PATH, wholeNumber } from "./params.ts";
+import { columnList, int64Form, TABLE_PATH, wholeNumber } from "./params.ts";
 import { changePageShape } from "./shapes.ts";
 
 const WAIT_SECONDS_MAX = 300;
@@ -30,28 +32,68 @@ const feedQuery = {
 };
 type FeedCall = CallWith<typeof feedQuery>;
 
-/** Rows come as JSON text, so the page is put together as text too. */
-async function pageText(call: FeedCall, page: FeedPage): Promise<string> {
-  const writePartition = await partitionWriter(call);
-  const changes = toChanges(page, (batch) => jsonRows(batch, call.query.int64 === "string")).map((change) => {
-    const { id, op, before, after, partition, bucket, offset, time, snapshot } = change;
-    const place = `"partition":${JSON.stringify(writePartition(partition))},"bucket":${bucket},"offset":${offset}`;
-    const when = `"time":"${time}"${snapshot ? ',"snapshot":true' : ""}`;
-    return `{"id":${JSON.stringify(id)},"op":"${op}","before":${before},"after":${after},${place},${when}}`;
-  });
-  const end = `"cursor":${JSON.stringify(page.cursor)},"caughtUp":${page.caughtUp}}`;
-  return `${replyOpening(call, page.columns)}"changes":[${changes.join()}],${end}`;
+function read(call: FeedCall, from: string | undefined, waiting?: AwaitOptions): Promise<FeedPage> {
+  return call.table.readChanges({ from, columns: call.query.columns, limit: call.query.limit, ...waiting });
 }
 
-function read(call: FeedCall, from: string | undefined, waitMs = 0, signal?: AbortSignal): Promise<FeedPage> {
-  return call.table.readChanges({ from, columns: call.query.columns, limit: call.query.limit, waitMs, signal });
+/** A token that lapsed during a wait gets nothing. `began` is `tokens.now` from before the wait. */
+async function checkToken(call: FeedCall, tokens: FollowerTokens, page: FeedPage, began: number): Promise<void> {
+  if (call.grant !== "admin") await tokens.check(call.request, changesIn(page) > 0 ? tokens.now : began);
 }
 
-/** The page after `cursor`, or null if the wait was ended. A token that lapsed meanwhile gets nothing. */
-async function awaitPage(call: FeedCall, cursor: string, waitMs: number, ended: AbortSignal): Promise<FeedPage | null> {
+/** Takes a place among the replies that stay open. It is given back if the caller leaves. */
+function enterWait({ request: { signal: left }, services }: FeedCall, onEnd: () => void): AbortController {
+  const wait = services.waits.enter();
+  left.addEventListener("abort", () => wait.abort(), { signal: wait.signal });
+  wait.signal.addEventListener("abort", onEnd);
+  if (left.aborted || wait.signal.aborted) {
+    wait.abort();
+    onEnd();
+  }
+  return wait;
+}
+
+/** A poll takes a place only once it has to wait. If the wait is ended, it is answered with the page that it had. */
+async function pollPage(call: FeedCall, tokens: FollowerTokens): Promise<FeedPage> {
+  const { from, wait: seconds = 0 } = call.query;
+  if (seconds === 0) return read(call, from);
+  const began = tokens.now;
+  const ended = new AbortController();
+  let wait: AbortController | undefined;
+  let idlePage: FeedPage | undefined;
+  const onIdle = (page: FeedPage): void => {
+    idlePage = page;
+    wait ??= enterWait(call, () => ended.abort());
+  };
   try {
-    const page = await read(call, cursor, waitMs, ended);
-    if (call.grant !== "admin") await call.services.authenticator.identify(call.request);
+    const waitMs = Math.min(seconds, WAIT_SECONDS_MAX) * 1000;
+    const page = await read(call, from, { waitMs, signal: ended.signal, onIdle });
+    if (wait) await checkToken(call, tokens, page, began);
+    return page;
+  } catch (error) {
+    if (ended.signal.aborted) return idlePage!;
+    throw error;
+  } finally {
+    wait?.abort();
+  }
+}
+
+async function poll(call: FeedCall, tokens: FollowerTokens): Promise<Response> {
+  return new Response(await pageJson(call, await pollPage(call, tokens)), { headers: JSON_HEADERS });
+}
+
+/** A stream's next page, or null if it was ended. */
+async function nextPage(
+  call: FeedCall,
+  tokens: FollowerTokens,
+  { cursor, caughtUp }: Pick<FeedPage, "cursor" | "caughtUp">,
+  ended: AbortSignal,
+): Promise<FeedPage | null> {
+  try {
+    ended.throwIfAborted();
+    const began = tokens.now;
+    const page = await read(call, cursor, { waitMs: caughtUp ? HEARTBEAT_MS : BEHIND_WAIT_MS, signal: ended });
+    await checkToken(call, tokens, page, began);
     return page;
   } catch (error) {
     if (ended.aborted) return null;
@@ -59,34 +101,22 @@ async function awaitPage(call: FeedCall, cursor: string, waitMs: number, ended: 
   }
 }
 
-async function poll(call: FeedCall): Promise<Response> {
-  const { from, wait: seconds = 0 } = call.query;
-  let page = await read(call, from);
-  if (changesIn(page) === 0 && page.caughtUp && seconds > 0) {
-    const { signal: left } = call.request;
-    const wait = call.services.waits.enter();
-    left.addEventListener("abort", () => wait.abort(), { signal: wait.signal });
-    if (left.aborted) wait.abort();
-    try {
-      page = await awaitPage(call, page.cursor, Math.min(seconds, WAIT_SECONDS_MAX) * 1000, wait.signal) ?? page;
-    } finally {
-      wait.abort();
-    }
-  }
-  return new Response(await pageText(call, page), { headers: JSON_HEADERS });
-}
-
 /** The next page is read only when the last one has been taken, so a slow follower costs one page. */
-async function* events(call: FeedCall, page: FeedPage | null, wait: AbortController): AsyncGenerator<string> {
+async function* events(
+  call: FeedCall,
+  tokens: FollowerTokens,
+  page: FeedPage | null,
+  wait: AbortController,
+): AsyncGenerator<string | Uint8Array> {
   try {
     let wasCaughtUp = false;
     while (page !== null) {
-      const isNews = changesIn(page) > 0 || !wasCaughtUp;
       const { cursor, caughtUp }: FeedPage = page;
-      const event = `id: ${cursor}\n${isNews ? `data: ${await pageText(call, page)}` : ": waiting"}\n\n`;
+      const isNews = changesIn(page) > 0 || !wasCaughtUp;
+      const chunks = isNews ? dataEvent(cursor, await pageJson(call, page)) : [`id: ${cursor}\n: waiting\n\n`];
       page = null;
-      yield event;
-      if (!wait.signal.aborted) page = await awaitPage(call, cursor, caughtUp ? HEARTBEAT_MS : 0, wait.signal);
+      yield* chunks;
+      page = await nextPage(call, tokens, { cursor, caughtUp }, wait.signal);
       wasCaughtUp = caughtUp;
     }
   } catch (error) {
@@ -96,7 +126,7 @@ async function* events(call: FeedCall, page: FeedPage | null, wait: AbortControl
   }
 }
 
-async function follow(call: FeedCall): Promise<Response> {
+async function follow(call: FeedCall, tokens: FollowerTokens): Promise<Response> {
   const headers = EVENT_STREAM_HEADERS;
   let first: FeedPage;
   try {
@@ -107,18 +137,25 @@ async function follow(call: FeedCall): Promise<Response> {
     throw error;
   }
   const wait = call.services.waits.enter();
-  return new Response(streamOf(events(call, first, wait), () => wait.abort()), { headers });
+  return new Response(streamOf(events(call, tokens, first, wait), () => wait.abort()), { headers });
 }
 
 export function addChangeRoutes(api: Api): void {
-  api.route("get", `${TABLE_PATH}/changes`, {
-    id: "readChanges",
-    summary: "Read a page of changes, or follow them as server-sent events",
-    need: ["read"],
-    query: feedQuery,
-    headers: { "Last-Event-ID": "For server-sent events: a cursor, which wins over from." },
-    reply: { [MEDIA_TYPES.json]: changePageShape, [EVENT_STREAM]: null },
-  }, (call) => call.accepted([MEDIA_TYPES.json, EVENT_STREAM]) === EVENT_STREAM ? follow(call) : poll(call));
+  const tokens = new FollowerTokens(api.services.authenticator);
+  api.route(
+    "get",
+    `${TABLE_PATH}/changes`,
+    {
+      id: "readChanges",
+      summary: "Read a page of changes, or follow them as server-sent events",
+      need: ["read"],
+      query: feedQuery,
+      headers: { "Last-Event-ID": "For server-sent events: a cursor, which wins over from." },
+      reply: { [MEDIA_TYPES.json]: changePageShape, [EVENT_STREAM]: null },
+    },
+    (call) =>
+      call.accepted([MEDIA_TYPES.json, EVENT_STREAM]) === EVENT_STREAM ? follow(call, tokens) : poll(call, tokens),
+  );
   addConsumerRoutes(api);
 }
 
