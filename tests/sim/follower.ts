@@ -1,10 +1,16 @@
-// A reader of a table's changes that carries its cursor from instance to instance. It polls, or it follows live.
-import type { Change, ChangePage, ChangesOptions, Table } from "../../actors/api/types.ts";
+// A reader of a table's changes that carries its cursor from instance to instance. It polls, or it follows live,
+// often with companions on the same instance, so that they share its tail.
+import type { EmbeddedTable } from "../../actors/api/table.ts";
+import type { Change, ChangePage, ChangesOptions, Database, Table } from "../../actors/api/types.ts";
+import { toChanges } from "../../actors/feed/changes.ts";
+import type { FeedPage } from "../../actors/feed/page.ts";
+import { toRows } from "../../storage/schema/rows.ts";
 import { Replica } from "../model/feed_rules.ts";
 import type { Row } from "../model/rules.ts";
 import { show } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
 import type { Answer, Span } from "./cluster.ts";
+import type { Instance } from "./instance.ts";
 import { agrees, inModelNames } from "./schema_changes.ts";
 import type { Sent } from "./sent.ts";
 import type { Workload } from "./workload.ts";
@@ -15,6 +21,12 @@ const POLL_MS = 1000;
 const DROP_NOTICED_MS = 30_000;
 /** Enough for the read that is under way and one more, with cold entries and a layout change to finish. */
 const READ_ROUND_TRIPS = 60;
+/** The longest that a follower in a crowd waits for others to share its reading. */
+const GAP_MS = 500;
+/** In a crowd, a follower's page that is not `caughtUp` may have been read this long before it was asked for. */
+const BACKLOG_AGE_MS = 1000;
+const COMPANIONS_MAX = 3;
+const COMPANION_PAGES_MAX = 8;
 
 async function firstPage(table: Table, options: ChangesOptions): Promise<ChangePage> {
   for await (const page of table.changes(options)) return page;
@@ -31,15 +43,19 @@ export class Follower {
   #replica!: Replica;
   #caughtUp = false;
   #busy = false;
+  /** Followers with cursors of their own, which read beside this one. */
+  readonly #companions: Follower[] = [];
 
   /** `onLevel` is given its rows whenever it has caught up, which makes them a read like any other. */
   constructor(private readonly workload: Workload, private readonly onLevel: (span: Span, rows: Row[]) => void) {}
 
-  /** Reads a few pages, or all there are. */
+  /** Reads a few pages. Or it reads all there are, and so do its companions. */
   async read(pages = this.workload.random.int(1, 4)): Promise<void> {
     if (this.#busy) return;
     this.#busy = true;
+    const isLast = pages === Infinity;
     while (pages-- > 0 && !await this.#page());
+    if (isLast) { for (const companion of this.#companions) await companion.read(Infinity); }
     this.#busy = false;
   }
 
@@ -58,14 +74,64 @@ export class Follower {
     return this.#caughtUp;
   }
 
-  /** Follows live on one instance for a while, and checks that it is woken, by that instance's commits at once. */
+  /** Follows live on one instance for a while. Its companions follow there too, or come and go. */
   async watch(): Promise<void> {
     if (this.#busy) return;
     this.#busy = true;
+    const { cluster, random } = this.workload;
+    const instance = cluster.pick();
+    const count = random.chance(0.4) ? 0 : random.int(1, COMPANIONS_MAX);
+    while (this.#companions.length < count) this.#companions.push(new Follower(this.workload, this.onLevel));
+    const stop = new AbortController();
+    const beside = this.#companions.slice(0, count).map((companion) => companion.#accompany(instance, stop.signal));
+    await Promise.all([this.#follow(instance, count > 0).finally(() => stop.abort()), ...beside]);
+    this.#busy = false;
+  }
+
+  /**
+   * Asks for one page after another, as a long poll does, and is slow to come back. Each call has a span of its own, so a
+   * page that says `caughtUp` must have all that was acknowledged before that very call.
+   */
+  async #accompany(instance: Instance, stopped: AbortSignal): Promise<void> {
+    const { workload } = this;
+    const { cluster, random } = workload;
+    const awayMsMax = random.choose([0, 30, 1500]);
+    for (let pages = 0; pages < COMPANION_PAGES_MAX && !stopped.aborted && !instance.dead; pages++) {
+      const { options, expected } = this.#resume();
+      const waitMs = random.choose([0, 20, 700, 25_000, 25_000]);
+      const span = cluster.begin();
+      const read = async (db: Database): Promise<FeedPage | undefined> => {
+        const table = workload.table(db) as unknown as EmbeddedTable;
+        return await table.readChanges({ ...options, waitMs, signal: stopped }).catch((error) => {
+          if (error !== stopped.reason) throw error;
+          return undefined;
+        });
+      };
+      const answer = await cluster.call("accompany", read, expected, instance);
+      if (!answer.ok) return this.#failed(answer);
+      if (!answer.value) return;
+      const { cursor, caughtUp } = answer.value;
+      const schemaSpan = caughtUp || waitMs === 0 ? span : this.#earlier(span, BACKLOG_AGE_MS);
+      this.#take(schemaSpan, { changes: toChanges(answer.value, toRows), cursor, caughtUp });
+      if (caughtUp) this.onLevel(cluster.finish(span), this.#replica.rows);
+      if (awayMsMax > 0) await cluster.clock.sleep(random.spread(1, awayMsMax));
+    }
+  }
+
+  /** The span, had it begun `ms` sooner. */
+  #earlier(span: Span, ms: number): Span {
+    const { cluster } = this.workload;
+    const slackMs = cluster.msBetween(span.start, span.start);
+    let { start } = span;
+    while (start > 0 && cluster.msBetween(start, span.start) - slackMs < ms) start--;
+    return { ...span, start };
+  }
+
+  /** Checks that it is woken, by its instance's commits at once. */
+  async #follow(instance: Instance, inCrowd: boolean): Promise<void> {
     const { workload } = this;
     const { cluster, random } = workload;
     const { options, expected } = this.#resume();
-    const instance = cluster.pick();
     const stop = new AbortController();
     const span = cluster.begin();
     const following = cluster.call(
@@ -90,17 +156,17 @@ export class Follower {
     const woken = (own?.result?.changed ?? 0) > 0;
     const pollMs = workload.excuses.includes("not_found") ? DROP_NOTICED_MS : POLL_MS;
     const read = woken ? { ...own!.span } : cluster.begin();
-    await pause(READ_ROUND_TRIPS * instance.place.roundTripMs + (woken ? 0 : pollMs));
+    await pause(READ_ROUND_TRIPS * instance.place.roundTripMs + (woken ? 0 : pollMs) + (inCrowd ? GAP_MS : 0));
     // A fault may hold up a read for any time, and a follower with a backlog is behind for a good reason.
     if (running && this.#caughtUp && instance.strikes === strikes) {
       cluster.count(`live follower: level with ${woken ? "its own" : "any"} instance`);
+      if (inCrowd) cluster.count("live follower: level in a crowd");
       if (woken) this.#checkHas(own!);
       this.onLevel(cluster.finish(read), this.#replica.rows);
     }
     stop.abort();
     const answer = await ended;
     if (!answer.ok) this.#failed(answer);
-    this.#busy = false;
   }
 
   /** A delete has no tag to look for, and the feed of a log skips the changes of a partition that it has swept. */
@@ -124,7 +190,7 @@ export class Follower {
     };
   }
 
-  #take(span: Span, { changes, cursor, caughtUp }: ChangePage): void {
+  #take(span: Span, { changes, cursor, caughtUp }: Omit<ChangePage, "ack">): void {
     const { cluster, schema } = this.workload;
     cluster.log(() => `${changes.map(({ op, after }) => `${op} ${after?.tag}`)}, caught up: ${caughtUp}`);
     for (const { after } of changes) if (after) schema.checkRead(span, after);
@@ -140,6 +206,7 @@ export class Follower {
 
   /** What came after its snapshot is the end of the feed. */
   check(feed: readonly Change[]): void {
+    for (const companion of this.#companions) companion.check(feed);
     const name = ({ id, op, bucket, offset, time, after }: Change) => show([id, op, bucket, offset, time, after?.tag]);
     const tail = this.#changes.filter((change) => !change.snapshot).map(name);
     assert.deepEqual(tail, feed.slice(feed.length - tail.length).map(name), "a follower saw other changes");
