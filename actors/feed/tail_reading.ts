@@ -1,6 +1,7 @@
 // One reading of the end of a feed, and the pages that are made from it. Readers that want the same page at the same time
 // get one object, decoded once. It is never changed, and each user's rows are made from it afresh.
 import { hasCode } from "../../storage/errors.ts";
+import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import { sleep } from "../../storage/host.ts";
 import type { Found } from "../../storage/kv/store.ts";
 import type { Bounds } from "../metadata/bounds.ts";
@@ -96,7 +97,8 @@ export class TailReading {
   async #inTurn(filling: Promise<FeedPage>, bytes: number): Promise<FeedPage> {
     const page = await filling;
     if (this.#group.bytes >= PAGE_BYTES) {
-      this.#group = { turn: this.#group.turn.then(() => sleep(this.table.context.host, 0)), bytes: 0 };
+      const turn = this.#group.turn.then(() => sleep(this.table.context.host, 0)).then(() => collectIfWorthwhile());
+      this.#group = { turn, bytes: 0 };
     }
     this.#group.bytes += bytes;
     await this.#group.turn;
