@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { FreshetError, invalid } from "../../storage/errors.ts";
 import { randomId } from "../../storage/host.ts";
+import { GatheredGets } from "../../storage/kv/gathered_gets.ts";
 import { keys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Store } from "../../storage/kv/store.ts";
@@ -86,7 +87,11 @@ function lifetimeMs(expiresIn: unknown): number {
 }
 
 export class Tokens {
-  constructor(private readonly store: Store) {}
+  readonly #gets: GatheredGets;
+
+  constructor(private readonly store: Store) {
+    this.#gets = new GatheredGets(store);
+  }
 
   async create(request: TokenRequest): Promise<{ id: string; token: string }> {
     const scope = checkScope(request);
@@ -114,7 +119,7 @@ export class Tokens {
   async verify(token: string): Promise<Scope | null> {
     const id = TOKEN.exec(token)?.[1];
     if (id === undefined) return null;
-    const { value } = await this.store.get(keys.token(id));
+    const { value } = await this.#gets.get(keys.token(id));
     if (value === null) return null;
     const record = decodeRecord<TokenRecord>(value);
     return isSameSecret(hashOf(token), record.hash) && !this.#isExpired(record) ? record : null;
