@@ -1,8 +1,10 @@
 // Asks again whether a follower's token is still good, after it has waited. Followers with one token share the asking.
 //
 // Changes are sent only on a check that began after they were read, so a revoked token gets nothing that was written
-// after its revocation. A page with no changes tells nothing, and any check that began during the wait will do for it.
-// That makes one read for each token and heartbeat, however many followers have the token.
+// after its revocation. That may be another follower's check, begun during this one's wait, of a page that ends at the
+// same cursor. A page with no changes tells nothing, and any check that began during the wait will do for it. That makes
+// one read for each token and page or heartbeat, however many followers have the token.
+import { changesIn, type FeedPage } from "../actors/feed/page.ts";
 import type { Authenticator } from "./access.ts";
 
 /** Forgetting a check costs only another. */
@@ -10,6 +12,8 @@ const TOKENS_MAX = 10_000;
 
 interface TokenCheck {
   readonly number: number;
+  /** Of the page that it was made for. */
+  readonly cursor: string;
   readonly outcome: Promise<unknown>;
 }
 
@@ -31,23 +35,24 @@ export class FollowerTokens {
     return this.#checksBegun;
   }
 
-  /** Throws `unauthorized`, unless the token was good at some time after `since`. */
-  async check(request: Request, since: number): Promise<void> {
+  /** Throws `unauthorized` unless the token may be sent `page`. `began` is `now` from before the wait for it. */
+  async check(request: Request, page: FeedPage, began: number): Promise<void> {
     const credentials = credentialsOf(request);
+    const pageRead = this.now;
     // Followers that were woken together all note the moment before the first of them asks.
     await Promise.resolve();
     const latest = this.#latest.get(credentials);
-    // One that failed may have met a passing fault, long ago.
-    if (latest && latest.number > since) {
-      return void await latest.outcome.catch(() => this.#begin(credentials, request));
-    }
-    await this.#begin(credentials, request);
+    const tellsNoMore = changesIn(page) === 0 || latest?.cursor === page.cursor;
+    const begin = (): Promise<unknown> => this.#begin(credentials, request, page.cursor);
+    // Another's check that failed may have met a fault that has passed.
+    if (latest && latest.number > (tellsNoMore ? began : pageRead)) await latest.outcome.catch(begin);
+    else await begin();
   }
 
-  #begin(credentials: string, request: Request): Promise<unknown> {
+  #begin(credentials: string, request: Request, cursor: string): Promise<unknown> {
     const outcome = Promise.resolve(this.authenticator.identify(request));
     this.#latest.delete(credentials);
-    this.#latest.set(credentials, { number: ++this.#checksBegun, outcome });
+    this.#latest.set(credentials, { number: ++this.#checksBegun, cursor, outcome });
     if (this.#latest.size > TOKENS_MAX) this.#latest.delete(this.#latest.keys().next().value!);
     return outcome;
   }

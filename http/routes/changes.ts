@@ -36,11 +36,6 @@ function read(call: FeedCall, from: string | undefined, waiting?: AwaitOptions):
   return call.table.readChanges({ from, columns: call.query.columns, limit: call.query.limit, ...waiting });
 }
 
-/** A token that lapsed during a wait gets nothing. `began` is `tokens.now` from before the wait. */
-async function checkToken(call: FeedCall, tokens: FollowerTokens, page: FeedPage, began: number): Promise<void> {
-  if (call.grant !== "admin") await tokens.check(call.request, changesIn(page) > 0 ? tokens.now : began);
-}
-
 /** Takes a place among the replies that stay open. It is given back if the caller leaves. */
 function enterWait({ request: { signal: left }, services }: FeedCall, onEnd: () => void): AbortController {
   const wait = services.waits.enter();
@@ -68,7 +63,7 @@ async function pollPage(call: FeedCall, tokens: FollowerTokens): Promise<FeedPag
   try {
     const waitMs = Math.min(seconds, WAIT_SECONDS_MAX) * 1000;
     const page = await read(call, from, { waitMs, signal: ended.signal, onIdle });
-    if (wait) await checkToken(call, tokens, page, began);
+    if (wait && call.grant !== "admin") await tokens.check(call.request, page, began);
     return page;
   } catch (error) {
     if (ended.signal.aborted) return idlePage!;
@@ -82,7 +77,7 @@ async function poll(call: FeedCall, tokens: FollowerTokens): Promise<Response> {
   return new Response(await pageJson(call, await pollPage(call, tokens)), { headers: JSON_HEADERS });
 }
 
-/** A stream's next page, or null if it was ended. */
+/** A stream's next page, or null if it was ended. A token that lapsed during the wait gets nothing. */
 async function nextPage(
   call: FeedCall,
   tokens: FollowerTokens,
@@ -93,7 +88,7 @@ async function nextPage(
     ended.throwIfAborted();
     const began = tokens.now;
     const page = await read(call, cursor, { waitMs: caughtUp ? HEARTBEAT_MS : BEHIND_WAIT_MS, signal: ended });
-    await checkToken(call, tokens, page, began);
+    if (call.grant !== "admin") await tokens.check(call.request, page, began);
     return page;
   } catch (error) {
     if (ended.aborted) return null;

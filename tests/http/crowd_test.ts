@@ -78,6 +78,23 @@ test("streams with one token check it once for each heartbeat, and all end when 
   }
 });
 
+test("streams with tokens of their own check them ten to a call, and only a revoked one ends", async (world) => {
+  const { db, table, tap } = await world.create(KEYED);
+  const handler = createHandler(db, { token: ADMIN });
+  const tokens = await Promise.all(range(FOLLOWERS).map(() => db.createToken({ tables: ["t"], can: ["read"] })));
+  const streams = await Promise.all(tokens.map(async ({ token }) => eventsOf(await stream(handler, token))));
+  await Promise.all(streams.map((events) => events.next()));
+  const next = Promise.all(streams.map(async (events) => (await events.next()).value.event));
+  await until(() => world.host.waiting > 2 * FOLLOWERS);
+  await db.revokeToken(tokens[7].id);
+  const calls = await tap.during(() => table.upsert(rows(1)).then(() => next));
+  equal(await next, range(FOLLOWERS).map((index) => index === 7 ? "failure" : undefined));
+  const checks = calls.filter(({ keys }) => tokens.some(({ id }) => id === keys[0].at(-1))).length;
+  // The follower that made the page is a step ahead of those that share it.
+  assert(checks <= 1 + FOLLOWERS / 10, `${checks} checks`);
+  await Promise.all(streams.map((events) => events.return()));
+});
+
 test("a large event comes in small chunks, which are each follower's own", async (world) => {
   const { db, table } = await world.create(KEYED);
   const handler = createHandler(db, { token: ADMIN });
