@@ -247,6 +247,20 @@ const READS: Scenario[] = [
       run: (target: Target) => atOnce(100, () => target.get(route)),
     }))
   ),
+  ...[LOG, KEYED].flatMap((table): Scenario[] => {
+    const kind = table === LOG ? "log" : "primary-key table";
+    return [{
+      name: `read: 100 at once of 1,000 partitions of a ${kind}`,
+      table: { ...table, partitionBy: ["truncate(8, id)"] },
+      fill: importing(8 * MIB, largeRow(1000)),
+      run: (target) => atOnce(100, () => target.get("rows")),
+    }, {
+      name: `read: a row of 1 MiB in each of 300 partitions of a ${kind}`,
+      table: { ...table, partitionBy: ["id"] },
+      fill: importing(300 * MIB, largeRow(MIB)),
+      run: (target) => atOnce(1, () => target.get("rows")),
+    }];
+  }),
   {
     name: "lookup: a body of 63 MiB of empty keys",
     table: KEYED,
