@@ -1,13 +1,9 @@
 // Reading columns out of stored rows and log entries.
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { RowDecoder } from "../../storage/codec/rows.ts";
-import { MIB } from "../../storage/limits.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import type { WalEntry } from "../wal/entry.ts";
-
-/** About how much memory one batch of a scan takes, with its nulls. */
-export const BATCH_BYTES: number = 2 * MIB;
 
 export function toBatch(columns: readonly Column[], length: number, cells: readonly ArrayLike<Cell>[]): Batch {
   return new Batch(length, columns.map(({ name, type, nullable }, at) => ({ name, type, nullable, cells: cells[at] })));

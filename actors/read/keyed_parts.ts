@@ -9,7 +9,7 @@ import { explainRuns } from "../bucket/swept.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { PAIR_MEMORY_BYTES, type TreeSnapshot } from "../tablet/tree.ts";
 import { decodeHead, plainBytesOf } from "../wal/head.ts";
-import { BATCH_BYTES, decodeRows } from "./columns.ts";
+import { decodeRows } from "./columns.ts";
 import { headsAt, recheck } from "./long_read.ts";
 import { countFitting, type ReadAhead, untilFailure, type WaveLimit } from "./read_ahead.ts";
 import type { OpenPart, ScannedRows, ScanPart, ScanPlan } from "./scan_parts.ts";
@@ -19,7 +19,6 @@ export async function openKeyedParts(
   plan: ScanPlan,
   parts: readonly ScanPart[],
   limit: WaveLimit,
-  readAhead: ReadAhead,
 ): Promise<OpenPart[]> {
   const { table, state } = plan;
   const buckets = parts.flatMap((part) => part.buckets);
@@ -34,7 +33,7 @@ export async function openKeyedParts(
   const decoder = (await recheck(table, state)).state.codecs.decoderOf(plan.columns);
   return trees.map((snapshots, index) => ({
     ...sizeOf(snapshots),
-    read: () => readMerged(plan, parts[index], snapshots, decoder, readAhead),
+    read: (readAhead) => readMerged(plan, parts[index], snapshots, decoder, readAhead),
   }));
 }
 
@@ -88,7 +87,8 @@ async function* readMerged(
   const ahead = readAhead.chunksFor(snapshots.reduce((sum, { runs }) => sum + runs.length, 1));
   try {
     const merged = mergeSorted(snapshots.map((snapshot) => snapshot.pairs(ahead, true)));
-    const slices = inSlices(state.blobs, filterPairs(merged, isRow), slotBytes(1, columns.length), BATCH_BYTES);
+    const rowBytes = slotBytes(1, columns.length);
+    const slices = inSlices(state.blobs, filterPairs(merged, isRow), rowBytes, readAhead.batchBytes);
     for await (const { keys, values } of slices) {
       yield {
         decode: () => decodeRows(decoder, values),

@@ -10,10 +10,10 @@ import type { PartitionId } from "../metadata/partitions.ts";
 import type { Head } from "../wal/head.ts";
 import { readEntries, readEntriesSparingly } from "../wal/log_reader.ts";
 import { EMPTY_MANIFEST, type LogStart } from "../wal/manifest.ts";
-import { BATCH_BYTES, entryRows } from "./columns.ts";
+import { entryRows } from "./columns.ts";
 import { endOfLog, headsAndBoundsAt } from "./long_read.ts";
 import { canPrune, type LogPlan, planLog } from "./pruning.ts";
-import { untilFailure } from "./read_ahead.ts";
+import { type ReadAhead, untilFailure } from "./read_ahead.ts";
 import type { OpenPart, ScannedRows, ScanPart, ScanPlan } from "./scan_parts.ts";
 
 /** What an entry takes in memory besides its bytes, and more for each of its columns. */
@@ -91,7 +91,7 @@ class OpenLog implements OpenPart {
     this.rows = Math.max(0, head.offset - logStart.offset - skipped.rows);
   }
 
-  async *read(): AsyncGenerator<ScannedRows> {
+  async *read(readAhead: ReadAhead): AsyncGenerator<ScannedRows> {
     const { plan: { columns, filter }, part: { buckets: [{ partition, shard }], from }, log: { logStart } } = this;
     if (this.#hasColdRows) {
       const request = { partition, shard, fromOffset: from.row, toOffset: logStart.offset, columns, filter };
@@ -101,11 +101,12 @@ class OpenLog implements OpenPart {
     }
     const { head } = this.log;
     const offset = Math.max(from.row, logStart.offset);
-    const step = Math.ceil(BATCH_BYTES / slotBytes(1, columns.length));
     for await (const [entry, at] of this.#entries()) {
       // A repacking since the last entry was read may have joined it to this one.
       const start = Math.max(entry.rowAt(at), offset - entry.firstOffset);
       const end = Math.min(entry.columns.length, head.offset - entry.firstOffset);
+      const rowBytes = slotBytes(1, columns.length) + entry.columns.plainBytes / entry.columns.length;
+      const step = Math.max(1, Math.floor(readAhead.batchBytes / rowBytes));
       for (let first = start; first < end; first += step) {
         yield {
           decode: () => entryRows(entry, columns, first, Math.min(end, first + step)),

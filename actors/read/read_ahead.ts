@@ -1,5 +1,5 @@
 // Scans share an instance's read-ahead, so that many at once get slower instead of larger.
-import { KIB } from "../../storage/limits.ts";
+import { KIB, MIB } from "../../storage/limits.ts";
 import type { Context } from "../context.ts";
 
 /** Chunks that all the runs of all scans may have in hand together, roughly: each keeps the share that it began with. */
@@ -8,6 +8,10 @@ const RUN_CHUNKS_AHEAD_MAX = 64;
 /** The waves of all scans may hold this fraction of what the cache does, and each at least `WAVE_BYTES_MIN`. */
 const WAVES_SHARE_OF_CACHE = 1 / 4;
 const WAVE_BYTES_MIN = 128 * KIB;
+/** What the batches of all scans take together, roughly. A caller may make several copies of its batch. */
+const BATCHES_BYTES = 8 * MIB;
+const BATCH_BYTES_MIN = 64 * KIB;
+const BATCH_BYTES_MAX = 2 * MIB;
 
 /** How much the parts that a scan reads together may hold. */
 export interface WaveLimit {
@@ -25,6 +29,11 @@ export class ReadAhead implements Disposable {
   constructor(context: Context) {
     this.#scans = context.scans.add(this.#ref);
     this.#wavesBytesMax = context.tuning.cacheBytes * WAVES_SHARE_OF_CACHE;
+  }
+
+  /** About how much memory the scan's next batch may take, with its nulls. */
+  get batchBytes(): number {
+    return Math.max(BATCH_BYTES_MIN, Math.min(BATCH_BYTES_MAX, BATCHES_BYTES / this.#scans.size));
   }
 
   /** How many chunks to read at a time from each of so many runs. */

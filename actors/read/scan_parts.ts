@@ -20,6 +20,7 @@ import { allRows } from "../router/paths.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { FIRST_PLACE, type PageToken, type Place } from "./page_token.ts";
+import type { ReadAhead } from "./read_ahead.ts";
 
 /** What all the parts of one scan have in common. */
 export interface ScanPlan {
@@ -49,7 +50,7 @@ export interface OpenPart {
   /** About how much memory all its rows take as stored, and how many they are. Neither is much too low. */
   readonly bytes: number;
   readonly rows: number;
-  read(): AsyncIterable<ScannedRows>;
+  read(readAhead: ReadAhead): AsyncIterable<ScannedRows>;
 }
 
 const PARTITIONS_A_LOOK_MAX = 256;

@@ -31,18 +31,18 @@ interface HeldPart {
   readonly failure?: { readonly error: unknown };
 }
 
-async function readWhole(part: OpenPart): Promise<HeldPart> {
+async function readWhole(part: OpenPart, readAhead: ReadAhead): Promise<HeldPart> {
   const rows: ScannedRows[] = [];
   try {
-    for await (const scanned of part.read()) rows.push(scanned);
+    for await (const scanned of part.read(readAhead)) rows.push(scanned);
     return { rows };
   } catch (error) {
     return { rows, failure: { error } };
   }
 }
 
-async function* readTogether(parts: readonly OpenPart[]): AsyncGenerator<ScannedRows> {
-  for (const { rows, failure } of await Promise.all(parts.map(readWhole))) {
+async function* readTogether(parts: readonly OpenPart[], readAhead: ReadAhead): AsyncGenerator<ScannedRows> {
+  for (const { rows, failure } of await Promise.all(parts.map((part) => readWhole(part, readAhead)))) {
     // Rows keep what has been decoded of them, so each is let go in turn.
     for (let scanned = rows.shift(); scanned; scanned = rows.shift()) yield scanned;
     if (failure) throw failure.error;
@@ -75,8 +75,7 @@ export async function* readWaves(
     const parts = await queue.peek(Math.max(1, bucketsMax));
     if (parts.length === 0) break;
 
-    const opened =
-      await (state.keyed ? openKeyedParts(plan, parts, limit, readAhead) : openLogParts(plan, parts, cold));
+    const opened = await (state.keyed ? openKeyedParts(plan, parts, limit) : openLogParts(plan, parts, cold));
     // The others are let go, and opened again in a later wave.
     opened.length = countFitting(opened, limit);
     queue.drop(opened.length);
@@ -85,7 +84,7 @@ export async function* readWaves(
     passed.buckets += buckets;
     passed.rows += sum(opened.map(({ rows }) => rows));
     readAhead.shrinkWave(opened.length === 1 ? 0 : last.bytes);
-    yield* opened.length === 1 ? opened[0].read() : readTogether(opened);
+    yield* opened.length === 1 ? opened[0].read(readAhead) : readTogether(opened, readAhead);
   }
   // A partition that was not listed may have been swept, with its table or its generation.
   await headsAt(table, state, state.current.layout, []);

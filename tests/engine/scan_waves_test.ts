@@ -86,6 +86,18 @@ test("a scan of a log's 200 buckets takes 20 round trips at most, in the order o
   assert.deepEqual(found, inBucketOrder.map(({ after }) => after));
 });
 
+test("many scans of a log at once get smaller batches", async (world) => {
+  const { table } = await world.create(LOG);
+  await table.append(range(500).map((id) => ({ id, text: "x".repeat(1000) })));
+  const longestBatch = async (): Promise<number> => {
+    const batches = await Array.fromAsync((await table.openScan()).batches);
+    assert.deepEqual(batches.flatMap(({ vectors }) => Array.from(vectors[0].cells)), range(500));
+    return Math.max(...batches.map(({ length }) => length));
+  };
+  assert(Math.min(...await Promise.all(range(40).map(longestBatch))) < 250);
+  assert.equal(await longestBatch(), 500);
+});
+
 test("dropped partitions cost a scan few round trips", async (world) => {
   const instance = await world.create({ ...LOG, ...BY_ID });
   await instance.table.append(rows(100));
