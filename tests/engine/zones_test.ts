@@ -89,6 +89,20 @@ test("a backup has no zone of entries that came after its moment", async (world)
   assert.deepEqual((await scanIds(instance, between(5, 15))).ids, range(10, 5));
 });
 
+test("a zone has no bounds for a column that only some of its entries have bounds for", async (world) => {
+  const numbers = range(8).map((at) => `n${at}`);
+  const instance = await world.create({ columns: Object.fromEntries(numbers.map((name) => [name, "int32?"])) });
+  await instance.table.append({ n0: 1, n7: 1 });
+  // A time takes the place of the last number among the columns with bounds.
+  await instance.table.alter({ addColumns: { at: "timestamp?" } });
+  await instance.table.append({ n0: 2, n7: 2, at: timeOf(0) });
+  assert.deepEqual((await instance.scan({ n7: 2 })).map(({ n0 }) => n0), [2]);
+  assert.deepEqual((await instance.scan({ at: { isNull: true } })).map(({ n0 }) => n0), [1]);
+  await instance.table.alter({ dropColumns: ["n1"] });
+  await instance.table.append({ n0: 3, n7: 3 });
+  assert.deepEqual((await instance.scan({ n7: 2 })).map(({ n0 }) => n0), [2]);
+});
+
 test("a log with more zones than one read gives is pruned to its end", async (world) => {
   const instance = await world.create(TIMED_LOG, { entryBytes: 100 });
   for (const row of timedRows(600)) await instance.table.append(row);
