@@ -18,6 +18,7 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
   },
   singles: { section: "Writes", about: "64 callers of one row each", load: () => import("./singles.ts") },
   upsert: { section: "Writes", about: "1,000 rows a call with a full changelog", load: () => import("./upsert.ts") },
+  contention: { section: "Writes", about: "three processes on one bucket", load: () => import("./contention.ts") },
   lookup: { section: "Reads", about: "warm getMany and get", load: () => import("./lookup.ts") },
   scan: { section: "Reads", about: "scanArrow of one column", load: () => import("./scan.ts") },
   http: { section: "HTTP", about: "single rows, NDJSON and Arrow batches", load: () => import("./http.ts") },
