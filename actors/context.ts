@@ -99,6 +99,8 @@ export interface Context {
   >;
   /** The scans under way. Weak, because a caller may drop one without ending it. */
   readonly scans: Set<WeakRef<object>>;
+  /** Short work that outlasts the call that caused it, and that closing waits for. */
+  readonly owed: Set<Promise<void>>;
 }
 
 export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Context {
@@ -116,7 +118,17 @@ export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Cont
     merges: new Room(64 * MIB),
   };
   const cache = new Cache(tuning.cacheBytes, disk);
-  return { instance: randomId(host), host, store, cache, tuning, counters: new Counters(), rooms, scans: new Set() };
+  return {
+    instance: randomId(host),
+    host,
+    store,
+    cache,
+    tuning,
+    counters: new Counters(),
+    rooms,
+    scans: new Set(),
+    owed: new Set(),
+  };
 }
 
 /** How a call waits for room: for as long as it would for KV, and then it is `overloaded`. */

@@ -74,6 +74,7 @@ export class Engine {
     const drained = Promise.withResolvers<void>();
     this.#drained = drained.resolve;
     await Promise.all([this.#calls > 0 && drained.promise, this.upkeep.close()]);
+    await Promise.allSettled(this.context.owed);
     this.router.close();
     this.closeKv();
   }

@@ -18,8 +18,8 @@ export interface PendingShare extends Share {
 export interface BatchWriter {
   /** Gives each share's result, or none for one that must go again. */
   write(table: TableActor, batch: readonly Share[]): Promise<Answers>;
-  /** Nothing is waiting, so other instances need not wait for this one. More may come meanwhile. */
-  leaveLine(): Promise<void>;
+  /** Nothing is waiting, so other instances need not wait for this one. More may come, as `isIdle` tells. */
+  leaveLine(isIdle: () => boolean): Promise<void> | undefined;
   readonly compressionRatio: number;
 }
 
@@ -90,7 +90,7 @@ export class Accumulator {
           this.#reply(batch, batch.map(() => ({ kind: "failed", error })));
         }
       }
-      if (this.#queue.length === 0) await this.writer.leaveLine();
+      if (this.#queue.length === 0) await this.writer.leaveLine(() => this.#queue.length === 0);
     }
     this.#running = false;
     this.onIdle();

@@ -25,7 +25,7 @@ import { manifestAt } from "../wal/manifest_chain.ts";
 import { WalShard } from "../wal/wal_shard.ts";
 import { Accumulator, type PendingShare } from "./accumulator.ts";
 import { BucketUpkeep } from "./bucket_upkeep.ts";
-import { type Answers, type PreparedWrite, WritePipeline } from "./pipeline.ts";
+import { type Answers, type HeadProof, type PreparedWrite, WritePipeline } from "./pipeline.ts";
 import { explain, Swept } from "./swept.ts";
 
 export type { FoundValues };
@@ -91,13 +91,6 @@ export interface BucketKeeper {
   committed(): void;
 }
 
-/** That a head was the bucket's, under a state of the table, at some moment after `time`. */
-interface HeadProof {
-  readonly head: CheckedHead;
-  readonly state: TableState;
-  readonly time: number;
-}
-
 export class Bucket implements BucketMessages {
   readonly #wal: WalShard;
   readonly #tablet: Tablet;
@@ -120,7 +113,11 @@ export class Bucket implements BucketMessages {
     this.#wal = new WalShard(context, address);
     this.#tablet = new Tablet(context, address, (hadHead) => this.#wal.newestManifest(hadHead));
     this.#upkeep = new BucketUpkeep(context, address, this.#wal, this.#tablet);
-    this.#pipeline = new WritePipeline(context, this.#wal, this.#tablet, this.#upkeep, () => keeper.committed());
+    this.#pipeline = new WritePipeline(context, this.#wal, this.#tablet, this.#upkeep, (proof) => {
+      // A commit checks all that a lookup's proof reads.
+      this.#proof = proof;
+      keeper.committed();
+    });
     this.#mailbox = new Accumulator(this.#pipeline, context.counters, () => keeper.touched());
   }
 

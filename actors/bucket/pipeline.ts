@@ -16,10 +16,11 @@ import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
 import type { Context } from "../context.ts";
 import { hasChanged } from "../metadata/staleness.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
 import type { Decision } from "../tablet/decide.ts";
 import { isPacked, type Share, shareBytes, type ShareResult, workingBytes } from "../tablet/share.ts";
 import type { Tablet } from "../tablet/tablet.ts";
-import { exists, type Head } from "../wal/head.ts";
+import { type CheckedHead, exists, type Head } from "../wal/head.ts";
 import type { Prefetched } from "../wal/log_reader.ts";
 import type { PreparedAppend, ShardStatus, WalShard } from "../wal/wal_shard.ts";
 import type { BatchWriter } from "./accumulator.ts";
@@ -37,6 +38,13 @@ export interface PreparedWrite {
   readonly pending?: PendingAppend;
 }
 
+/** That a head was the bucket's, under a state of the table, at some moment after `time`. */
+export interface HeadProof {
+  readonly head: CheckedHead;
+  readonly state: TableState;
+  readonly time: number;
+}
+
 interface PendingAppend {
   readonly table: TableActor;
   readonly shares: readonly Share[];
@@ -47,6 +55,8 @@ interface PendingAppend {
 
 /** A writer this many times past the flush bound flushes before it appends. */
 const OVERDUE_FACTOR = 4;
+/** Callers that write again as soon as they are answered are back within this many microtasks. */
+const RETURN_MICROTASKS = 32;
 /** No share has an answer, so the mailbox gives them all another turn. */
 const DECIDE_AGAIN: Answers = [];
 const STALE: ShareResult = { kind: "stale" };
@@ -64,15 +74,19 @@ export class WritePipeline implements BatchWriter {
     private readonly wal: WalShard,
     private readonly tablet: Tablet,
     private readonly upkeep: BucketUpkeep,
-    private readonly onCommitted: () => void,
+    private readonly onCommitted: (proof: HeadProof | undefined) => void,
   ) {}
 
   get compressionRatio(): number {
     return this.wal.compressionRatio;
   }
 
-  leaveLine(): Promise<void> {
-    return this.wal.leaveLine();
+  leaveLine(isIdle: () => boolean): Promise<void> | undefined {
+    if (!this.wal.isInLine) return undefined;
+    const { owed } = this.context;
+    const leaving = this.#leaveLine(isIdle).finally(() => owed.delete(leaving));
+    owed.add(leaving);
+    return leaving;
   }
 
   async write(table: TableActor, shares: readonly Share[]): Promise<Answers> {
@@ -83,7 +97,7 @@ export class WritePipeline implements BatchWriter {
 
   /** It never rejects: a failure is the shares' answer. */
   async prepare(table: TableActor, shares: readonly Share[]): Promise<PreparedWrite> {
-    const { wal, tablet, context: { host } } = this;
+    const { wal, tablet, context: { host, store } } = this;
     const { state } = shares[0].call;
     if (state !== table.cached) return { answers: shares.map(() => STALE) };
     try {
@@ -94,6 +108,8 @@ export class WritePipeline implements BatchWriter {
       }
       if (!wal.mayAppend) {
         this.#isWarm = false;
+        // Reading a file costs little, and what it replays now will not take up its turn.
+        if (store.local && tablet.manifest) await tablet.catchUp(wal.head, this.#prefetched);
         await wal.waitInLine();
         return { answers: DECIDE_AGAIN };
       }
@@ -109,7 +125,7 @@ export class WritePipeline implements BatchWriter {
       // Staged runs can only go on top of runs that hold all that came before.
       if (decision.runs) await this.upkeep.relieve(table);
 
-      const append = await wal.prepare(state, base, decision.append, guardsOf(shares));
+      const append = await wal.prepare(state, base, decision.append, guardsOf(shares), shares.length > 1);
       assert(
         append.head.offset - base.offset === changesIn(decision),
         "an append's offsets are not one for each change",
@@ -137,13 +153,19 @@ export class WritePipeline implements BatchWriter {
       const effect = { position: head.position, rows: decision.puts, marks: decision.append!.marks };
       if (decision.runs) await this.upkeep.publishStaged(base, head, decision.runs);
       else this.tablet.apply(base.position, effect);
-      this.onCommitted();
+      const { state } = pending.append;
+      this.onCommitted(settled.head && { head: settled.head, state, time: pending.preparedAt });
       return answers;
     } catch (error) {
       // It may have landed, so it must not be routed again.
       this.#isWarm = false;
       return shares.map(() => ({ kind: "failed", error }));
     }
+  }
+
+  async #leaveLine(isIdle: () => boolean): Promise<void> {
+    for (let waited = 0; waited < RETURN_MICROTASKS && isIdle(); waited++) await undefined;
+    if (isIdle()) await this.wal.leaveLine();
   }
 
   /** A packed call's buckets all have their shares at once, so they take turns to unpack them. */

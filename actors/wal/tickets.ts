@@ -1,6 +1,8 @@
 // Backing off starves a distant writer, which loses every race to a near one. So a writer that keeps losing takes a
 // ticket, and while there are tickets everybody queues. Tickets give fairness only; the head's check gives safety.
-import { sleep } from "../../storage/host.ts";
+//
+// A turn is one append. On a local file that takes less time than handing over does, so a busy writer's turn is longer.
+import { isWithin, sleep } from "../../storage/host.ts";
 import type { Blobs } from "../../storage/kv/blobs.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import { type Key, type Shard, under } from "../../storage/kv/keys.ts";
@@ -14,6 +16,7 @@ const POLL_MS = 3;
 /** A turn that lasts this long is most likely a dead writer's, which is not worth a read every few milliseconds. */
 const SLOW_TURN_MS = 400;
 const SLOW_POLL_MS = 100;
+const LOCAL_TURN_MS = 12;
 const QUEUE_MAX = 500;
 /** On a local file a check costs as much as a write, and hearing a few commits late costs a waiter little. */
 const LOCAL_CHECK_EVERY = 8;
@@ -57,14 +60,22 @@ export class Tickets {
     return listens && this.#queue.length === 0 ? [this.#version] : [];
   }
 
-  /** This instance's tickets, which its append deletes. */
+  /** This instance's tickets. */
   get held(): Key[] {
     return this.#queue.filter(({ holder }) => holder === this.context.instance).map(({ key }) => key);
   }
 
-  won(): void {
+  /** The tickets that an append deletes. A writer that `isBusy` expects to append again at once. */
+  spentBy(isBusy: boolean): Key[] {
+    if (this.#queue.length === 0) return [];
+    const { store, host } = this.context;
+    return isBusy && store.local && isWithin(host, LOCAL_TURN_MS, this.#firstSince) ? [] : this.held;
+  }
+
+  /** An append has landed, and has deleted those tickets. */
+  won(spent: readonly Key[]): void {
     this.#losses = 0;
-    if (this.#queue.length === 0) return;
+    if (spent.length === 0) return;
     this.#queue = this.#queue.filter(({ holder }) => holder !== this.context.instance);
     this.#firstSince = this.context.host.now();
     this.#firstAliveAt = this.#firstSince;
@@ -109,10 +120,10 @@ export class Tickets {
     if (value) await store.commit({ checks: [{ key, versionstamp }], sets: [[key, encodeRecord(instance)]] });
   }
 
-  /** Gives up the turn of a writer that turned out to have nothing to append. */
+  /** Gives up the turn of a writer that has nothing more to append. */
   async leave(): Promise<void> {
     const deletes = this.held;
-    this.won();
+    this.won(deletes);
     if (deletes.length > 0) await this.context.store.commit({ deletes });
   }
 }

@@ -43,10 +43,19 @@ export interface WalShardMessages {
   readStatus(state: TableState, guards: readonly Check[], from?: number): Promise<ShardStatus>;
   /** For a writer that may not append: takes a ticket, or waits a little. Read the status again afterwards. */
   waitInLine(): Promise<void>;
-  /** Gives up the ticket of a writer that turned out to have nothing to append. */
+  /** Gives up the ticket of a writer that has nothing more to append. */
   leaveLine(): Promise<void>;
-  /** The commit that appends after `base`, if that is still the head, `state` still the table's, and `guards` hold. */
-  prepare(state: TableState, base: CheckedHead, append: Append, guards: readonly Check[]): Promise<PreparedAppend>;
+  /**
+   * The commit that appends after `base`, if that is still the head, `state` still the table's, and `guards` hold. A
+   * writer that `isBusy` may keep its turn among other instances, until `leaveLine`.
+   */
+  prepare(
+    state: TableState,
+    base: CheckedHead,
+    append: Append,
+    guards: readonly Check[],
+    isBusy?: boolean,
+  ): Promise<PreparedAppend>;
   /** Finds out what became of that commit. If that cannot be told, it is `unavailable`. */
   settle(prepared: PreparedAppend, outcome: CommitOutcome): AppendOutcome | Promise<AppendOutcome>;
   /**
@@ -85,8 +94,8 @@ export interface PreparedAppend {
 }
 
 export type AppendOutcome =
-  /** It has a `status` if the landing had to be found out, and the head may have moved on since. */
-  | { readonly kind: "landed"; readonly status?: ShardStatus }
+  /** It has a `status` if the landing had to be found out, and the head may have moved on since. Else it has the `head`. */
+  | { readonly kind: "landed"; readonly status?: ShardStatus; readonly head?: CheckedHead }
   | { readonly kind: "lost"; readonly status: ShardStatus };
 
 export type PublishOutcome = "published" | "fenced" | "declined";
@@ -132,6 +141,10 @@ export class WalShard implements WalShardMessages {
 
   get mayAppend(): boolean {
     return this.#tickets.mayAppend;
+  }
+
+  get isInLine(): boolean {
+    return this.#tickets.held.length > 0;
   }
 
   get compressionRatio(): number {
@@ -191,7 +204,7 @@ export class WalShard implements WalShardMessages {
   }
 
   async leaveLine(): Promise<void> {
-    if (this.#tickets.held.length > 0) await this.#mailbox.run(() => this.#tickets.leave(), true);
+    if (this.isInLine) await this.#mailbox.run(() => this.#tickets.leave(), true);
   }
 
   async prepare(
@@ -199,6 +212,7 @@ export class WalShard implements WalShardMessages {
     base: CheckedHead,
     append: Append,
     guards: readonly Check[],
+    isBusy = false,
   ): Promise<PreparedAppend> {
     const commitId = append.staged?.commit ?? randomId(this.context.host);
     const { head, sets, feed, stage } = await this.#mailbox.step(() => this.#encoder.encode(commitId, base, append));
@@ -207,7 +221,7 @@ export class WalShard implements WalShardMessages {
     const commit: Commit = {
       checks: [base.check, state.check, ...this.#tickets.checks(base.position), ...guards, ...staged?.checks ?? []],
       sets: staged || note ? [...sets, ...staged?.sets ?? [], ...note ? [note.put] : []] : sets,
-      deletes: this.#tickets.held,
+      deletes: this.#tickets.spentBy(isBusy),
       stamped: { prefix: [...state.keys.all("feed"), state.current.era], value: feed },
     };
     return { commit, commitId, state, guards, base, head, stage, note };
@@ -217,12 +231,10 @@ export class WalShard implements WalShardMessages {
     if (outcome.kind !== "landed") return this.#mailbox.run(() => this.#settleInDoubt(prepared, outcome), true);
     prepared.state.blobs.notes?.landed(prepared.note);
     return this.#mailbox.step((): AppendOutcome => {
-      this.#tickets.won();
-      this.#learnHead({
-        ...prepared.head,
-        check: { key: prepared.base.check.key, versionstamp: outcome.versionstamp },
-      });
-      return { kind: "landed" };
+      this.#tickets.won(prepared.commit.deletes!);
+      const head = { ...prepared.head, check: { key: prepared.base.check.key, versionstamp: outcome.versionstamp } };
+      this.#learnHead(head);
+      return { kind: "landed", head };
     });
   }
 
@@ -308,7 +320,7 @@ export class WalShard implements WalShardMessages {
     const status = await this.#readStatus(state, guards, base.position);
     if (stage?.spilled) await reopenOrphan(this.address.blobs, status.current);
     const landed = await hasLanded(this.address, prepared, outcome, status);
-    if (landed) this.#tickets.won();
+    if (landed) this.#tickets.won(prepared.commit.deletes!);
     else if (status.head.position > base.position) this.#tickets.lost();
     return { kind: landed ? "landed" : "lost", status };
   }
