@@ -5,10 +5,10 @@
 // was sent after its call began, it is as good as one of its own. An older one can still tell it three things:
 //
 // - There is nothing new. It sleeps, as if it had never been away, and is woken like any other sleeper.
-// - There is more than a page. It takes that page, which does not say `caughtUp`, if the reading is under a second old.
+// - There is more than a page. It has a backlog, and asks for the next reading at once.
 // - There is a page or less. It waits a moment, so that others who are late can share the next reading.
 //
-// So a page says `caughtUp` only on a reading that was sent after its call began, and only such a reading refuses a call.
+// So a page comes only from a reading that was sent after its call began, and only such a reading refuses a call.
 import { checkLimit } from "../../storage/query/projection.ts";
 import type { OpenTable } from "../router/router.ts";
 import { type Cursor, parseCursor } from "./cursor.ts";
@@ -19,8 +19,6 @@ import type { TailReading } from "./tail_reading.ts";
 
 /** Polls look only for commits. This often, a sleeper has the table's record read too, to see that it is still there. */
 const RECHECK_MS = 30_000;
-/** How old a reading may be for the pages of a backlog to be cut from it. */
-const BACKLOG_AGE_MS_MAX = 1000;
 
 export interface AwaitOptions extends PageOptions {
   readonly waitMs?: number;
@@ -105,8 +103,8 @@ class WaitingRead {
     if (last) {
       // Whatever went wrong is met again below, on a new reading.
       const look = await this.#lookAt(last, cursor).catch(() => undefined);
-      if (look) return look;
-      const pauseMs = tail.crowd.gapMs - this.#ageOf(last);
+      if (look && look !== "backlog") return look;
+      const pauseMs = look ? 0 : tail.crowd.gapMs - this.#ageOf(last);
       if (pauseMs > 0 && !this.#hasPaused && !this.ended.aborted) {
         this.#hasPaused = true;
         await table.wakeups.wait(last.state, last.window.end, last.sent.wakings, pauseMs, this.ended);
@@ -125,8 +123,8 @@ class WaitingRead {
     return isOfCursor && this.#ageOf(last) < RECHECK_MS ? last : undefined;
   }
 
-  /** Undefined if it takes a newer reading. */
-  async #lookAt(reading: TailReading, cursor: Cursor): Promise<Look | undefined> {
+  /** If it takes a newer reading, this gives only whether there is a backlog. */
+  async #lookAt(reading: TailReading, cursor: Cursor): Promise<Look | "backlog" | undefined> {
     const plan = reading.plan(cursor, this.options);
     const ageMs = this.#ageOf(reading);
     const isFresh = this.visit.isFresh(reading.sent);
@@ -135,7 +133,7 @@ class WaitingRead {
       const page = { segments: [], columns: plan.columns, cursor: plan.cursor, caughtUp: isFresh };
       return { page, isEnd: true, ageMs };
     }
-    if (!isFresh && (plan.caughtUp || ageMs >= BACKLOG_AGE_MS_MAX)) return undefined;
+    if (!isFresh) return plan.caughtUp ? undefined : "backlog";
     return { page: await reading.page(plan, this.options), isEnd: plan.caughtUp, ageMs };
   }
 

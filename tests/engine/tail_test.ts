@@ -89,7 +89,8 @@ for (const [kind, definition] of Object.entries({ "primary-key": KEYED, log: LOG
         await followers.asleep();
       });
       const feedReads = butPolls(calls).filter((call) => FEED_KINDS.some((kind) => reads(kind)(call)));
-      assert(feedReads.length <= 18, `${feedReads.length} reads`);
+      // Each of the slowest followers' 16 pages is read after it was asked for.
+      assert(feedReads.length <= 2 * 16 + 8, `${feedReads.length} reads`);
     }
     const alone = (await writer.changes()).slice(1);
     const idsOnly = alone.map((change) => ({ ...change, after: { id: change.after!.id } }));

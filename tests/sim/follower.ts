@@ -23,8 +23,6 @@ const DROP_NOTICED_MS = 30_000;
 const READ_ROUND_TRIPS = 60;
 /** The longest that a follower in a crowd waits for others to share its reading. */
 const GAP_MS = 500;
-/** In a crowd, a follower's page that is not `caughtUp` may have been read this long before it was asked for. */
-const BACKLOG_AGE_MS = 1000;
 const COMPANIONS_MAX = 3;
 const COMPANION_PAGES_MAX = 8;
 
@@ -111,20 +109,10 @@ export class Follower {
       if (!answer.ok) return this.#failed(answer);
       if (!answer.value) return;
       const { cursor, caughtUp } = answer.value;
-      const schemaSpan = caughtUp || waitMs === 0 ? span : this.#earlier(span, BACKLOG_AGE_MS);
-      this.#take(schemaSpan, { changes: toChanges(answer.value, toRows), cursor, caughtUp });
+      this.#take(span, { changes: toChanges(answer.value, toRows), cursor, caughtUp });
       if (caughtUp) this.onLevel(cluster.finish(span), this.#replica.rows);
       if (awayMsMax > 0) await cluster.clock.sleep(random.spread(1, awayMsMax));
     }
-  }
-
-  /** The span, had it begun `ms` sooner. */
-  #earlier(span: Span, ms: number): Span {
-    const { cluster } = this.workload;
-    const slackMs = cluster.msBetween(span.start, span.start);
-    let { start } = span;
-    while (start > 0 && cluster.msBetween(start, span.start) - slackMs < ms) start--;
-    return { ...span, start };
   }
 
   /** Checks that it is woken, by its instance's commits at once. */
