@@ -29,7 +29,7 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
   },
   units: {
     section: "KV units",
-    about: "KV units of a lone write and of an idle follower",
+    about: "KV units of a lone write, an idle follower and a small app",
     load: () => import("./units.ts"),
   },
   specs: {

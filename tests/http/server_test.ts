@@ -22,12 +22,30 @@ Deno.test("a flag wins over its variable, and a wrong setting is named", async (
   }
 });
 
+Deno.test("the cron schedule can be set, and a wrong one is explained", async () => {
+  const cronOf = (schedule: string) => readSettings([], new Map([["FRESHET_CRON", schedule]])).cron;
+  equal([cronOf(""), cronOf(" */10  * * * * ")], [undefined, "*/10 * * * *"]);
+  equal(readSettings(["--cron", "0,30 8-18/2 * jan MON-FRI"], new Map()).cron, "0,30 8-18/2 * jan MON-FRI");
+  const wrong = {
+    "10m": /needs 5 fields, and has 1/,
+    "*/60 * * * *": /its minute is "\*\/60"/,
+    "*/0 * * * *": /its minute/,
+    "0 24 * * *": /its hour is "24", and takes \*, numbers from 0 to 23/,
+    "0 0 * MON *": /its month/,
+    "0 0 * * 0": /its day of the week/,
+  };
+  for (const [schedule, why] of Object.entries(wrong)) {
+    assert.match((await failure("invalid", () => cronOf(schedule))).message, why);
+  }
+});
+
 Deno.test("the server refuses to start where it would be unsafe", async () => {
   await using folder = await tempFolder();
   const edge = { DENO_DEPLOY: "1", FRESHET_TOKEN: "secret" };
   const cases = [
     [{ FRESHET_HOST: "0.0.0.0" }, /FRESHET_TOKEN/],
     [{ DENO_DEPLOY: "1" }, /FRESHET_TOKEN/],
+    [{ ...edge, FRESHET_CRON: "hourly" }, /Cannot run upkeep on the schedule "hourly"/],
     [{ ...edge, FRESHET_LAKE: "lake" }, /s3:/],
     [{ ...edge, FRESHET_KV: "kv.db" }, /attach a KV/],
   ];
