@@ -4,8 +4,8 @@
 import { mapConcurrently } from "../storage/map_concurrently.ts";
 import type { Context } from "./context.ts";
 
-/** Three quarters of the commits that may be in flight, so that writers find some free. */
-const REMOTE_LANES = 48;
+/** Three quarters of the reads that may be in flight. Commits have fewer places, and writers take turns with these. */
+const REMOTE_LANES = 96;
 /** A file takes one commit at a time, so more would only queue ahead of writers. */
 const LOCAL_LANES = 4;
 /** However large they say they are, this many tasks run at once. */

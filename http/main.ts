@@ -29,7 +29,7 @@ try {
   const started = Promise.withResolvers<Server>();
   // Deno Deploy finds crons by running the module's top level, so this comes before anything is awaited.
   if (settings.edge) Deno.cron("freshet upkeep", settings.cron ?? CRON_DEFAULT, () => started.promise.then(maintain));
-  started.resolve(await runServer(settings));
+  started.resolve(await runServer({ ...settings, hasCron: settings.edge }));
 } catch (error) {
   if (!(error instanceof FreshetError)) throw error;
   console.error(error instanceof UsageError ? `${error.message} See --help.` : error.message);

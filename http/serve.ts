@@ -1,5 +1,5 @@
 // Runs the HTTP API as a server: opens the database, listens, and drains.
-import { open } from "../actors/api/open.ts";
+import { openWith } from "../actors/api/open.ts";
 import type { Database } from "../actors/api/types.ts";
 import { invalid } from "../storage/errors.ts";
 import { createHandler, type Handler } from "./handler.ts";
@@ -63,7 +63,8 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
   const onError = (error: unknown): void =>
     log({ time: Date.now(), level: "error", event: "upkeep_failed", ...failureFields(error) });
 
-  const db = await open({ kv, lake, onError });
+  const db = await openWith({ kv, lake, onError }, {});
+  if (options.hasCron) db.engine.upkeep.stopTicking();
   const stopping = new AbortController();
   const idle = Promise.withResolvers<void>();
   let underWay = 0;

@@ -23,6 +23,8 @@ export interface ServeOptions {
   edge?: boolean;
   /** When `Deno.cron` runs upkeep on the edge. Default: every minute. */
   cron?: string;
+  /** Whether the caller runs upkeep from a cron, so that the server need not do so every minute. Default: false. */
+  hasCron?: boolean;
 }
 
 const FLAGS: Flags = {

@@ -134,6 +134,11 @@ export class Bucket implements BucketMessages {
     return this.#tablet.fullness;
   }
 
+  /** The newest manifest that it has seen, which may be old. It is of version 0 if it has seen none. */
+  get knownManifest(): Manifest {
+    return this.#wal.manifest;
+  }
+
   get batchesTaken(): number {
     return this.#mailbox.batches;
   }
@@ -237,14 +242,19 @@ export class Bucket implements BucketMessages {
   }
 
   trim(head: KvEntry, logStart: LogStart): Promise<void> {
-    return this.#manifestTask(head, async (manifest) => {
+    return this.#manifestTask(head, async () => {
+      // An old manifest will do: publishing checks it.
+      const manifest = this.knownManifest.version > 0 ? this.knownManifest : await this.#wal.newestManifest(true);
       if (manifest.flushed < logStart.position) await this.#load(head);
       await this.#upkeep.trim(logStart);
     });
   }
 
   expireMarks(head: KvEntry, table: TableActor, state: TableState): Promise<boolean> {
-    return this.#manifestTask(head, () => this.#upkeep.expireMarks(table, state));
+    return this.#manifestTask(head, async () => {
+      await this.#wal.newestManifest(true);
+      return this.#upkeep.expireMarks(table, state);
+    });
   }
 
   dropRows(head: KvEntry): Promise<void> {
@@ -292,10 +302,10 @@ export class Bucket implements BucketMessages {
     });
   }
 
-  /** For work that needs the newest manifest, and no replay of the log. */
-  #manifestTask<T>(head: KvEntry, work: (manifest: Manifest) => Promise<T>): Promise<T> {
+  /** For work on the manifest, which needs no replay of the log. */
+  #manifestTask<T>(head: KvEntry, work: () => Promise<T>): Promise<T> {
     return this.#task(async () => {
-      if (exists(this.#wal.observeHead(head))) return work(await this.#wal.newestManifest(true));
+      if (exists(this.#wal.observeHead(head))) return work();
       await this.#wal.checkEmpty();
       throw new Swept();
     });

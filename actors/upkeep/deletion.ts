@@ -9,7 +9,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import { decodeEntry } from "../wal/entry.ts";
 import { zonesBetween } from "../wal/zone.ts";
 
-/** Spans with fewer entries than this share their commits. Sixteen of KV's largest values fill a lane's memory. */
+/** Spans with fewer entries than this share their commits. */
 const SHORT_SPAN_ENTRIES = 16;
 const SHORT_SPAN_KEYS_MAX = 256;
 /** What a long span's batches may take. */
@@ -49,12 +49,7 @@ export async function deleteSpans(
   if (!await store.deleteKeys(short.flatMap((keys) => keys ?? []))) return false;
 
   const long = spans.filter((_, at) => !short[at]);
-  let hasDeleted = false;
-  const finished = await inLanes(context, long, async (span) => {
-    if (hasDeleted && options.budget?.spent) return false;
-    hasDeleted = true;
-    return await deleteSpan(store, span, options);
-  }, () => LONG_SPAN_BYTES);
+  const finished = await inLanes(context, long, (span) => deleteSpan(store, span, options), () => LONG_SPAN_BYTES);
   return !finished.includes(false);
 }
 

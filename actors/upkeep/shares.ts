@@ -9,10 +9,16 @@ export interface KindOfWork {
   run(share: Budget): Promise<boolean>;
   /** Whether to try again if it stops short with time to spare. */
   readonly insists: boolean;
+  /** How many shares it gets. Default: 1. */
+  readonly weight?: number;
+}
+
+function weightOf(kinds: readonly KindOfWork[]): number {
+  return kinds.reduce((sum, { weight = 1 }) => sum + weight, 0);
 }
 
 /**
- * Runs each kind in order, with an even share of the time that is left. Those that ran out of time then share what the
+ * Runs each kind in order, with its share of the time that is left. Those that ran out of time then share what the
  * others did not use. Returns whether all are up to date.
  */
 export async function runInShares(kinds: readonly KindOfWork[], budget: Budget): Promise<boolean> {
@@ -26,7 +32,8 @@ export async function runInShares(kinds: readonly KindOfWork[], budget: Budget):
     if (first < 0 || (round > 0 && budget.spent)) break;
     for (let at = first; at < due.length; at++) {
       const kind = due[at];
-      const share = budget.share(1 + due.slice(at + 1).filter((later) => unfinished.has(later)).length);
+      const later = due.slice(at + 1).filter((other) => unfinished.has(other));
+      const share = budget.share(1 + weightOf(later) / weightOf([kind]));
       if (await kind.run(share)) unfinished.delete(kind);
       else unfinished.add(kind);
       if (unfinished.has(kind) && !share.spent && !kind.insists) stuck.add(kind);

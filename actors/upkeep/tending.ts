@@ -3,7 +3,14 @@ import { shardName, type Stamp } from "../../storage/kv/keys.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";
 import { measureTimes } from "../feed/times.ts";
-import { type BucketWithHead, replayBytes, touchedStretches, withHeads } from "../feed/touched.ts";
+import {
+  bucketOf,
+  type BucketWithHead,
+  replayBytes,
+  someManifest,
+  touchedStretches,
+  withHeads,
+} from "../feed/touched.ts";
 import { inLanes, type Lane } from "../lanes.ts";
 import { grow } from "../layout/growth.ts";
 import { type Bounds, raiseBounds, readBounds } from "../metadata/bounds.ts";
@@ -56,12 +63,17 @@ class Tending {
   }
 
   /** Returns whether the pass may go on past the bucket's entries in this stretch. */
-  async #tend({ last, head }: BucketWithHead, lane: Lane): Promise<boolean> {
+  async #tend(touched: BucketWithHead, lane: Lane): Promise<boolean> {
+    const { last, head } = touched;
     const { table, budget, force, table: { context: { counters } } } = this;
     // A pass that stops within a stretch meets its buckets again, so it must have done something that lasts.
     if (budget.spent && this.#hasWorked) return false;
     if (head.value === null) return true;
-    const bucket = table.bucket(this.state, last.partition, { generation: last.generation, bucket: last.bucket });
+    const bucket = bucketOf(table, this.state, touched);
+    // Later entries will bring a pass back. So the further behind tending is, the less each stretch costs it.
+    const hasLaterEntries = decodeHead(head.value).position > last.position + 1;
+    if (hasLaterEntries && (await someManifest(bucket)).flushed > last.position) return true;
+
     const workBefore = counters.flushes + counters.compactions;
     const isFlushed = await bucket.actor.flush(force, head);
     if (isFlushed) lane.shrink();
@@ -71,9 +83,8 @@ class Tending {
       this.#tended.add(shardName(last));
       return true;
     }
-    // Another instance keeps a busy bucket in hand. Its later entries will bring a pass back, so it need not hold this up.
-    const hasLaterEntries = decodeHead(head.value).position > last.position + 1;
-    return !force && hasLaterEntries && (await bucket.actor.manifest()).flushed > last.position;
+    // Another instance keeps a busy bucket in hand, and may have flushed it far enough.
+    return hasLaterEntries && bucket.actor.knownManifest.flushed > last.position;
   }
 }
 

@@ -46,11 +46,17 @@ export class Upkeep {
   readonly #background: Background;
   readonly #tierings = new Room(TIERINGS_AT_ONCE);
   readonly #rollups = new Room(ROLLUPS_AT_ONCE);
+  #ticks = true;
 
   constructor(private readonly context: Context, private readonly options: UpkeepOptions) {
     this.router = new Router(context, (bucket, crowded) => this.#committed(bucket, crowded));
     this.#background = new Background(context, options.background, (error) => this.#report(error));
     this.#tickLater();
+  }
+
+  /** For an instance whose passes a cron runs. What follows its own writes still runs in the background. */
+  stopTicking(): void {
+    this.#ticks = false;
   }
 
   /** Waits for background work to reach the end of its step. */
@@ -139,7 +145,8 @@ export class Upkeep {
     kinds.push(
       { run: (share) => tendBuckets(table, share, force), insists: force },
       { run: async (share) => trim(table, await table.actor.latestUnsealed(), share), insists: force },
-      { run: async (share) => sweepTable(table, await table.actor.latestUnsealed(), share), insists: force },
+      // The sweeper has to keep up with the trash of both.
+      { run: async (share) => sweepTable(table, await table.actor.latestUnsealed(), share), insists: force, weight: 2 },
     );
     return runInShares(kinds, budget);
   }
@@ -191,8 +198,9 @@ export class Upkeep {
   }
 
   #tickLater(): void {
-    const tick = (): Promise<boolean> =>
-      this.maintainAll(this.#budget(TICK_BUDGET_MS), false).finally(() => this.#tickLater());
+    const tick = async (): Promise<void> => {
+      if (this.#ticks) await this.maintainAll(this.#budget(TICK_BUDGET_MS), false).finally(() => this.#tickLater());
+    };
     this.#background.start(this, TICK_MS, tick);
   }
 

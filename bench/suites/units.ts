@@ -64,9 +64,9 @@ const CRON_MINUTES = [1, 10, 60];
  * The second day of that app, when retention trims as much as is written. One instance serves it, and a new one does
  * each run of the cron, as may happen on the edge. With no `cronMinutes`, the serving instance's own tick does the upkeep.
  */
-async function appDay(input: TrialInput, cronMinutes: number | undefined, isIdle = false): Promise<Figures> {
+async function appDay(cronMinutes: number | undefined, isIdle = false): Promise<Figures> {
   const host = new SkippingHost();
-  using tap = await TappedKv.open(kvPath(input.folder));
+  using tap = await TappedKv.open(":memory:");
   const openOne = (upkeep: boolean): Promise<Database> => openWith({ kv: tap.kv, upkeep }, { host, local: false });
   await using db = await openOne(cronMinutes === undefined);
   const events = await db.createTable({ ...LOG, retention: "1d" });
@@ -137,10 +137,10 @@ const trials: Suite["trials"] = {
   "freshet-append": (input) => writes(input, false),
   "freshet-upsert": (input) => writes(input, true),
   "freshet-idle": idleFollower,
-  "freshet-app-idle": (input) => appDay(input, 1, true),
-  "freshet-app-tick": (input) => appDay(input, undefined),
+  "freshet-app-idle": () => appDay(1, true),
+  "freshet-app-tick": () => appDay(undefined),
   ...Object.fromEntries(
-    CRON_MINUTES.map((every) => [`freshet-app-${every}`, (input: TrialInput) => appDay(input, every)]),
+    CRON_MINUTES.map((every) => [`freshet-app-${every}`, () => appDay(every)]),
   ),
 };
 

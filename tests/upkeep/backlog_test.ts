@@ -6,6 +6,9 @@ import { assertLevel, backlogOf, type Distant, distantTest, levelsOff, PAIRS } f
 
 const count = ({ data }: Distant, kind): number => data.all().filter(({ key }) => isKind(key, kind)).length;
 
+const isTrimmed = (table, from: string): Promise<boolean> =>
+  table.readChanges({ from }).then(() => false, ({ code }) => code === "cursor_expired");
+
 distantTest("256 busy buckets level off on 2 s of upkeep a minute", (distant) => levelsOff(distant, 256, 9, 2000));
 
 distantTest("tables that are dropped beside 200 idle ones are swept as fast as they come", async (distant) => {
@@ -30,14 +33,14 @@ distantTest("a table with more work than time starves no other table, and no kin
   const [trash] = distant.data.all().filter(({ key }) => isKind(key, "trash"));
 
   await small.append({ n: 2 });
+  const { cursor } = await large.readChanges({ from: "latest" });
   await distant.minutes(db, 1, 600, () => large.upsert(range(3000).map((k) => ({ k }))));
   const { tables, seconds } = await backlogOf(db);
   assert(tables === 1 && seconds >= 60, `the backlog is ${tables} tables and ${seconds} s`);
   assert.equal((await small.stats()).rows, 0, "the small table was not trimmed");
   assert(!distant.data.all().includes(trash), "nothing was swept");
   assert(!distant.data.all().some(({ key }) => key[1] === "orphan"), "the dropped table is still there");
-  const { changes } = await large.readChanges({ from: "earliest" });
-  assert.equal(changes.length, 0, "the large table's retention waited for its flushes");
+  assert(await isTrimmed(large, cursor), "the large table's retention waited for its flushes");
 
   assert.deepEqual(await db.maintain(), { done: true });
   assert.deepEqual(await backlogOf(db), { tables: 0, seconds: 0 });

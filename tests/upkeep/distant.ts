@@ -50,7 +50,7 @@ export class Distant {
       this.mostInFlight = 0;
       await db.maintain({ budgetMs });
       assert(this.clock.now - start <= budgetMs + 2000, `upkeep took ${this.clock.now - start} ms of ${budgetMs}`);
-      assert(this.mostInFlight <= 128, `upkeep had ${this.mostInFlight} calls in flight`);
+      assert(this.mostInFlight <= 192, `upkeep had ${this.mostInFlight} calls in flight`);
       keys.push(this.data.all().length);
     }
     return keys;

@@ -36,6 +36,16 @@ test("upkeep of 30 idle tables takes two read units, from a cold instance or on 
   assert.equal(new Set(calls.flatMap(({ keys }) => keys).filter((key) => key[1] === "table").map(String)).size, 1);
 });
 
+test("an instance that leaves its passes to a cron makes none", async (world) => {
+  const { db } = await world.create(KEYED, { upkeep: true });
+  const { upkeep, context: { store: { usage } } } = db.engine;
+  upkeep.stopTicking();
+  const { reads } = usage;
+  world.host.advance(MINUTE);
+  await db.close();
+  assert.equal(usage.reads, reads);
+});
+
 test("writes carry a note once in two minutes, in the commit that they make anyway", async (world) => {
   const { table, tap } = await world.create({ ...LOG, buckets: 1 }, { local: false });
   await table.append(rows(1));
