@@ -29,8 +29,14 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
   },
   units: {
     section: "KV units",
-    about: "KV units of a lone write, an idle follower and a small app",
+    about: "KV units of a lone write and of an idle follower",
     load: () => import("./units.ts"),
+  },
+  bill: {
+    section: "KV units",
+    about: "KV units of a small app's day, by the schedule of its upkeep",
+    long: true,
+    load: () => import("./bill.ts"),
   },
   specs: {
     section: "Partition specs",
