@@ -1,14 +1,12 @@
 // Appends of 1,000 rows a call from one caller: their speed, their price, and how far they are from KV's limit.
 import { appendAll, countedTrial, LOG, openIn, writeRates } from "../harness/freshet.ts";
-import { figure, type Line, onPrefix, versus } from "../harness/report.ts";
+import { figure, type Line, versus } from "../harness/report.ts";
 import { type Figures, type Medians, secondsOf, type Suite, type TrialInput } from "../harness/suite.ts";
 import { TappedKv } from "../harness/tapped_kv.ts";
-import { CALL_ROWS, prefixOf, Tally, Workload, workloadOf } from "../harness/workload.ts";
+import { CALL_ROWS, Tally, Workload, workloadOf } from "../harness/workload.ts";
 import { flussLines, flussTrials } from "../peers/fluss.ts";
 import { PlainKv, rawBytesTrial } from "../peers/plain_kv.ts";
 import { Sqlite } from "../peers/sqlite.ts";
-
-const KV_ROWS = 100_000;
 
 async function freshet(input: TrialInput): Promise<Figures> {
   const workload = workloadOf(input);
@@ -17,19 +15,18 @@ async function freshet(input: TrialInput): Promise<Figures> {
   const table = await db.createTable(LOG);
   const rates = await writeRates(db, workload.length, () => appendAll(table, calls));
   (await Tally.ofStream(table.scan())).expect(workload.sentTally(), "the log");
-  return { ...rates, rows: workload.length };
+  return rates;
 }
 
 async function kv(input: TrialInput): Promise<Figures> {
   const workload = workloadOf(input);
-  const rows = prefixOf(input, KV_ROWS);
-  const calls = [...workload.calls(rows)];
+  const calls = [...workload.calls()];
   using plain = await PlainKv.open(input.folder);
   const seconds = await secondsOf(async () => {
     for (const call of calls) await plain.append(call);
   });
-  (await plain.tally("log")).expect(workload.sentTally(rows), "the log");
-  return { rate: rows / seconds, rows };
+  (await plain.tally("log")).expect(workload.sentTally(), "the log");
+  return { rate: workload.length / seconds };
 }
 
 async function kvCounted(input: TrialInput): Promise<Figures> {
@@ -51,7 +48,7 @@ function lines(median: Medians): Line[] {
   const ours = figure("append, 1,000 rows a call", median("freshet"), "rows/s");
   const units = figure("KV write units, 1,000 rows appended", median("freshet-counted", "unitsPerThousand"), "units");
   return [
-    versus(ours, onPrefix("plain KV", median("kv", "rows"), median("freshet", "rows")), median("kv")),
+    versus(ours, "plain KV", median("kv")),
     versus(ours, "SQLite", median("sqlite")),
     versus(ours, "the limit: its bytes as full KV values", median("kv-limit")),
     ...flussLines(ours, median),

@@ -10,8 +10,8 @@ import { Sqlite } from "../peers/sqlite.ts";
 
 const ROWS = 10 * WORKLOAD_ROWS;
 const LOOKUPS = 100_000;
-/** Under half of what the live rows' values take. */
-const CACHE_BYTES = 64 * 2 ** 20;
+/** Under a fifth of what the live rows take in runs. */
+const CACHE_BYTES = 32 * 2 ** 20;
 
 /** Where the last twentieth of the workload starts: what is written to a table that has grown. */
 function tailStart(workload: Workload): number {

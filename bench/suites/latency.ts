@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type Database } from "../../mod.ts";
 import { KEYED, LOG, openIn, startFreshet } from "../harness/freshet.ts";
-import { figure, type Line } from "../harness/report.ts";
+import { figure, type Line, versus } from "../harness/report.ts";
 import {
   check,
   type Figures,
@@ -103,8 +103,9 @@ function lines(median: Medians): Line[] {
     figure(`${what}, 50th percentile`, median(trial, `${name}50`), "ms"),
     figure(`${what}, 99th percentile`, median(trial, `${name}99`), "ms"),
   ];
+  const tail = figure("upsert of 1,000 rows while compaction runs, 99th percentile", median("freshet", "call99"), "ms");
   return [
-    ...pair("upsert of 1,000 rows while compaction runs", "freshet", "call"),
+    versus(tail, "its 50th percentile", median("freshet", "call50")),
     ...pair("upsert of one row beside those", "freshet", "single"),
     ...pair("from a write to its follower, embedded", "freshet-follower", "follow"),
     ...pair("from a write to its follower, over HTTP", "freshet-http-follower", "follow"),

@@ -7,8 +7,7 @@ import { flussLines, flussTrials } from "../peers/fluss.ts";
 import { PlainKv, rawBytesTrial } from "../peers/plain_kv.ts";
 import { Sqlite } from "../peers/sqlite.ts";
 
-const KV_ROWS = 30_000;
-const SQLITE_ROWS = 150_000;
+const KV_ROWS = 150_000;
 
 async function freshet(input: TrialInput): Promise<Figures> {
   const workload = workloadOf(input);
@@ -34,22 +33,19 @@ async function kv(input: TrialInput): Promise<Figures> {
 
 async function sqlite(input: TrialInput): Promise<Figures> {
   const workload = workloadOf(input);
-  const rows = prefixOf(input, SQLITE_ROWS);
-  const calls = [...workload.calls(rows)];
+  const calls = [...workload.calls()];
   using db = new Sqlite(input.folder);
   db.startChangelog();
   const seconds = await secondsOf(() => calls.forEach((call) => db.upsert(call)));
-  checkUpserted(db.upserted(), workload, rows);
-  return { rate: rows / seconds, rows };
+  checkUpserted(db.upserted(), workload);
+  return { rate: workload.length / seconds };
 }
 
 function lines(median: Medians): Line[] {
   const ours = figure("upsert with a full changelog, 1,000 rows a call", median("freshet"), "rows/s");
-  const named = (name: string, trial: string): string =>
-    onPrefix(name, median(trial, "rows"), median("freshet", "rows"));
   return [
-    versus(ours, named("plain KV", "kv"), median("kv")),
-    versus(ours, named("SQLite with triggers", "sqlite"), median("sqlite")),
+    versus(ours, onPrefix("plain KV", median("kv", "rows"), median("freshet", "rows")), median("kv")),
+    versus(ours, "SQLite with triggers", median("sqlite")),
     versus(ours, "the limit: its bytes as full KV values", median("kv-limit")),
     ...flussLines(ours, median),
     figure("upsert, 1,000 rows a call, to the last acknowledgement", median("freshet", "ackedRate"), "rows/s"),
