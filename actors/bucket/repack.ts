@@ -2,11 +2,12 @@
 // from its position and finds whichever covers it, and both say the same, so no grace period is needed.
 import type { Layout } from "../../storage/codec/columns.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
-import { type Commit, together } from "../../storage/kv/commit.ts";
+import { type Commit, type Put, together } from "../../storage/kv/commit.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import type { BucketAddress } from "../wal/address.ts";
 import { encodeBody, encodeEntry, INLINE_BYTES_MAX, TINY_BYTES, TINY_ROWS, type WalEntry } from "../wal/entry.ts";
 import type { Head } from "../wal/head.ts";
+import { inlineOrAside } from "../wal/large_body.ts";
 import { readEntries } from "../wal/log_reader.ts";
 import type { Manifest, ManifestEdit } from "../wal/manifest.ts";
 
@@ -57,7 +58,8 @@ async function findTinyEntries({ blobs, shard, keyed }: BucketAddress, manifest:
   return { entries: entries.length < PACK_ENTRIES_MIN ? [] : entries, packed };
 }
 
-async function packing({ blobs, shard }: BucketAddress, entries: readonly WalEntry[]): Promise<Commit> {
+async function packing(address: BucketAddress, entries: readonly WalEntry[]): Promise<Commit> {
+  const { blobs, shard } = address;
   const layouts = new Map<number, Layout>(entries.flatMap(({ columns }) => columns.layouts()));
   const columns = [...layouts].map(([id, layout]) => {
     const cells: Cell[] = [];
@@ -72,9 +74,11 @@ async function packing({ blobs, shard }: BucketAddress, entries: readonly WalEnt
   const { firstPosition, firstOffset } = entries[0];
   const extent = { firstPosition, firstOffset, positions: entries.at(-1)!.endPosition - firstPosition };
   const stage = new Stage(blobs);
-  const value = encodeEntry(extent, body.length <= INLINE_BYTES_MAX ? body : stage.addBlob(body));
+  const sets: Put[] = [];
+  const placed = body.length <= INLINE_BYTES_MAX ? inlineOrAside(address, body, sets) : stage.addBlob(body);
   const deletes = entries.map((entry) => blobs.keys.entry(shard, entry.endPosition - 1));
-  return together({ sets: [[deletes.pop()!, value]], deletes }, await stage.publishing());
+  sets.push([deletes.pop()!, encodeEntry(extent, placed)]);
+  return together({ sets, deletes }, await stage.publishing());
 }
 
 export interface Repacking {

@@ -10,6 +10,7 @@ import type { BucketAddress } from "./address.ts";
 import { encodeBody, encodeEntry, INLINE_BYTES_MAX, NO_PAIRS, type Piece, TINY_BYTES, TINY_ROWS } from "./entry.ts";
 import { encodeFeedItem, TAG_LENGTH } from "./feed_item.ts";
 import { encodeHead, type Head, plainBytesOf } from "./head.ts";
+import { inlineOrAside } from "./large_body.ts";
 import { extendZone, isFull, type Zone, zonePuts, ZONES_A_COMMIT_MAX } from "./zone.ts";
 
 /** What the head, the feed and the zones say of an entry. */
@@ -100,7 +101,7 @@ export class AppendEncoder {
       const inline = pieces.length === 1 && body.length <= INLINE_BYTES_MAX;
       if (!inline) stage ??= new Stage(blobs);
       const summary = { count: piece.length, bytes: body.length, plainBytes, bounds: piece.bounds };
-      addEntry(inline ? body : stage!.addBlob(body), summary);
+      addEntry(inline ? inlineOrAside(this.address, body, sets) : stage!.addBlob(body), summary);
     });
     const marked = append.marks.keys.length > 0 ? position : base.marked;
     const rows = base.rows + append.rows;

@@ -4,8 +4,11 @@ import { type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
 import { type Shard, shardName, type Span } from "../../storage/kv/keys.ts";
 import type { Found } from "../../storage/kv/store.ts";
 import { decodeEntry, WalEntry } from "./entry.ts";
+import { isSetAside } from "./large_body.ts";
 
 const WAVE_CHUNKS_MAX = 160;
+/** A body that is set aside is as large as this many ordinary chunks at most. */
+const ASIDE_CHUNKS = 4;
 const FIRST_BATCH_ENTRIES = 16;
 const BATCH_BYTES = 2 << 20;
 
@@ -32,7 +35,7 @@ async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): A
       const { body } = stored[end];
       if (body instanceof Uint8Array) continue;
       refs.push(body);
-      chunks += body.chunks;
+      chunks += isSetAside(body) ? ASIDE_CHUNKS : body.chunks;
     }
     const bodies = await blobs.readExtents(refs.map(({ id, chunks }) => [id, { first: 0, count: chunks }]));
     yield stored.slice(start, end).map(({ extent, body }) =>
