@@ -2,6 +2,7 @@
 import { openWith } from "../actors/api/open.ts";
 import type { Database } from "../actors/api/types.ts";
 import { invalid } from "../storage/errors.ts";
+import { openCacheFile } from "../storage/runs/cache_file.ts";
 import { createHandler, type Handler } from "./handler.ts";
 import { failureFields, type Log, LogWriter } from "./log.ts";
 import { isLoopback } from "./origins.ts";
@@ -37,6 +38,16 @@ function checkSafe({ edge, token, lake }: ServeOptions, host: string): void {
   }
 }
 
+/** The engine would do without a folder that it cannot use, so a mistyped one would only make the server slow. */
+function checkCacheDir(folder: string): void {
+  try {
+    openCacheFile(folder).close();
+  } catch (error) {
+    const cause = (error as Error).message.replace(/\.$/, "");
+    throw invalid(`Cannot keep the disk cache in ${folder}: ${cause}. Choose another --cache-dir, or off.`);
+  }
+}
+
 function listen(hostname: string, port: number, handler: Handler): Deno.HttpServer<Deno.NetAddr> {
   try {
     return Deno.serve({ hostname, port, onListen() {} }, handler);
@@ -50,8 +61,9 @@ function listen(hostname: string, port: number, handler: Handler): Deno.HttpServ
 export async function serve(options: ServeOptions = {}): Promise<Server> {
   const { edge = false, token, cors, log: logLevel = "requests" } = options;
   const { host = edge ? "0.0.0.0" : "127.0.0.1", port = edge ? 8000 : 8787 } = options;
-  const { kv = edge ? undefined : "data/freshet.db", lake } = options;
+  const { kv = edge ? undefined : "data/freshet.db", lake, cacheDir, cacheBytes } = options;
   checkSafe(options, host);
+  if (cacheDir) checkCacheDir(cacheDir);
 
   const writer = new LogWriter(Deno.stderr);
   const log: Log = (entry) => {
@@ -63,7 +75,7 @@ export async function serve(options: ServeOptions = {}): Promise<Server> {
   const onError = (error: unknown): void =>
     log({ time: Date.now(), level: "error", event: "upkeep_failed", ...failureFields(error) });
 
-  const db = await openWith({ kv, lake, onError }, {});
+  const db = await openWith({ kv, lake, cacheDir, cacheBytes, onError }, {});
   if (options.hasCron) db.engine.upkeep.stopTicking();
   const stopping = new AbortController();
   const idle = Promise.withResolvers<void>();

@@ -1,4 +1,5 @@
 import { connect } from "../../http/client/mod.ts";
+import { serve } from "../../http/serve.ts";
 import { readSettings } from "../../http/settings.ts";
 import { assert, failure } from "../support/assert.ts";
 import { spawnServer, startServer, tempFolder } from "./processes.ts";
@@ -20,6 +21,39 @@ Deno.test("a flag wins over its variable, and a wrong setting is named", async (
   ) {
     await failure("invalid", () => readSettings(args, env));
   }
+});
+
+Deno.test("the disk cache's folder and size can be set, and a wrong size is explained", async () => {
+  const env = new Map([["FRESHET_CACHE_DIR", "/var/cache/freshet"], ["FRESHET_CACHE_BYTES", "2GiB"]]);
+  const cacheOf = (...args: string[]) => {
+    const { cacheDir, cacheBytes } = readSettings(args, env);
+    return [cacheDir, cacheBytes];
+  };
+  equal(cacheOf(), ["/var/cache/freshet", 2 ** 31]);
+  equal(cacheOf("--cache-dir", "off", "--cache-bytes", "0"), [false, 0]);
+  equal(cacheOf("--cache-dir=./off", "--cache-bytes=1.5 mib"), ["./off", 1.5 * 2 ** 20]);
+  for (const size of ["big", "-1", "1GB", "MiB", "1e9", "9".repeat(20)]) {
+    const { message } = await failure("invalid", () => cacheOf("--cache-bytes", size));
+    assert.match(message, /Cannot limit the disk cache to ".+"\. .* such as 512MiB/);
+  }
+});
+
+Deno.test("the server keeps its disk cache where it is told, and refuses a folder that it cannot use", async () => {
+  await using folder = await tempFolder();
+  const options = { port: 0, kv: `${folder.path}/kv.db`, log: "off" } as const;
+  const keptBytes = async (settings): Promise<number> => {
+    await using server = await serve({ ...options, ...settings });
+    const { disk } = server.db.engine.context.cache;
+    for (let chunk = 0; chunk < 10; chunk++) disk.put("run", chunk, new Uint8Array(4096));
+    return disk.bytes;
+  };
+  equal(await keptBytes({}), 40_960);
+  equal(await keptBytes({ cacheDir: false }), 0);
+  equal(await keptBytes({ cacheDir: `${folder.path}/new/cache`, cacheBytes: 8192 }), 8192);
+  equal([...Deno.readDirSync(`${folder.path}/new/cache`)], []);
+
+  const { message } = await failure("invalid", () => serve({ ...options, cacheDir: `${options.kv}/cache` }));
+  assert.match(message, /Cannot keep the disk cache in .*kv\.db.cache: .*--cache-dir, or off/);
 });
 
 Deno.test("the cron schedule can be set, and a wrong one is explained", async () => {
