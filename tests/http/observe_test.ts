@@ -1,6 +1,7 @@
 import { LogWriter } from "../../http/log.ts";
 import { prometheusText } from "../../http/metrics.ts";
 import { assert } from "../support/assert.ts";
+import { MemoryFile } from "../support/memory_file.ts";
 import { ADMIN, equal, pause, served } from "./support.ts";
 
 Deno.test("metrics are Prometheus text, and count what happened", async () => {
@@ -22,6 +23,26 @@ Deno.test("metrics are Prometheus text, and count what happened", async () => {
   equal(await s.metric(`freshet_http_requests_total{${route},status="400"}`), 1);
   equal(await s.metric(`freshet_http_request_duration_seconds_bucket{${route},le="+Inf"}`), 2);
   assert(!text.includes("scanner"));
+});
+
+Deno.test("the metrics show the disk cache's size, hits and failures", async () => {
+  const file = new MemoryFile();
+  await using s = await served({}, { tuning: { cacheBytes: 20_000 }, cacheFile: () => file });
+  const figures = () =>
+    Promise.all(["bytes", "hits_total", "failures_total"].map((name) => s.metric(`freshet_disk_cache_${name}`)));
+  equal(await figures(), [0, 0, 0]);
+
+  const users = s.db.table("users");
+  const rows = Array.from({ length: 200 }, (_, id) => ({ id: BigInt(id), name: "x".repeat(1000) }));
+  await users.upsert(rows);
+  await users.maintain();
+  equal(await users.getMany(rows), rows);
+  const [bytes, hits, failures] = await figures();
+  assert(bytes > 150_000 && hits > 30 && failures === 0, `${bytes} bytes, ${hits} hits, ${failures} failures`);
+
+  file.bytes.fill(0);
+  equal(await users.getMany(rows), rows);
+  assert(await s.metric("freshet_disk_cache_failures_total") > 30);
 });
 
 Deno.test("a label cannot break out of its quotes", () => {

@@ -13,7 +13,8 @@ export async function served(options = {}, engine = {}) {
   const kv = await Deno.openKv(":memory:");
   const clock = { skewMs: 0 };
   const host = { ...systemHost, now: () => Date.now() + clock.skewMs };
-  const db = await openWith({ kv, upkeep: false, ...engine.options }, { host, local: true, tuning: engine.tuning });
+  const injected = { host, local: true, tuning: engine.tuning, cacheFile: engine.cacheFile };
+  const db = await openWith({ kv, upkeep: false, ...engine.options }, injected);
   await db.createTable({ name: "log", columns: { n: "int64" } });
   await db.createTable({ name: "users", columns: { id: "int64", name: "string?" }, primaryKey: ["id"] });
   const entries = [];
