@@ -19,13 +19,23 @@ const FIELDS: readonly CronField[] = [
   { name: "day of the week", least: 1, most: 7, names: "SUN MON TUE WED THU FRI SAT".split(" ") },
 ];
 
-/** `*`, a number or a range, with or without a step. */
-function isValidPart(part: string, { least, most, names = [] }: CronField): boolean {
+/** In a leap year. */
+const DAYS_IN_MONTH = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+
+/** What `*`, a number or a range stands for, with or without a step. It is empty if the part is not valid. */
+function numbersIn(part: string, { least, most, names = [] }: CronField): number[] {
   const numbered = part.toUpperCase().replace(/(?<=^|-)[A-Z]{3}\b/g, (name) => String(least + names.indexOf(name)));
-  const match = /^(?:\*|(\d+)(?:-(\d+))?)(?:\/(\d+))?$/.exec(numbered);
-  if (!match) return false;
-  const [first, last, step] = [Number(match[1] ?? least), Number(match[2] ?? most), Number(match[3] ?? 1)];
-  return least <= first && first <= last && last <= most && step >= 1 && step <= most - least;
+  const match = /^(?:\*|(\d\d?)(?:-(\d\d?))?)(?:\/(\d\d?))?$/.exec(numbered);
+  if (!match) return [];
+  const [, firstText, lastText, stepText] = match;
+  const first = Number(firstText ?? least);
+  const isSingle = firstText !== undefined && stepText === undefined;
+  const last = Number(lastText ?? (isSingle ? first : most));
+  const step = Number(stepText ?? 1);
+  if (first < least || last > most || step < 1 || step > most - least) return [];
+  const numbers: number[] = [];
+  for (let number = first; number <= last; number += step) numbers.push(number);
+  return numbers;
 }
 
 /** The schedule as `Deno.cron` takes it. */
@@ -36,10 +46,14 @@ export function parseCron(schedule: string): string {
     );
   const fields = schedule.trim().split(/\s+/);
   if (fields.length !== FIELDS.length) throw refusal(`it needs ${FIELDS.length} fields, and has ${fields.length}`);
-  FIELDS.forEach((field, at) => {
-    if (fields[at].split(",").every((part) => isValidPart(part, field))) return;
+  const [, , days, months] = FIELDS.map((field, at) => {
+    const parts = fields[at].split(",").map((part) => numbersIn(part, field));
+    if (parts.every((numbers) => numbers.length > 0)) return parts.flat();
     const allowed = `*, numbers from ${field.least} to ${field.most}, ranges, lists and steps`;
     throw refusal(`its ${field.name} is ${JSON.stringify(fields[at])}, and takes ${allowed}`);
   });
+  // Deno panics on a schedule that never comes. A day of the week, if one is given, comes whatever the date.
+  const hasDate = months.some((month) => Math.min(...days) <= DAYS_IN_MONTH[month - 1]);
+  if (!hasDate && fields.at(-1) === "*") throw refusal("none of its months has such a day");
   return fields.join(" ");
 }

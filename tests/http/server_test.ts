@@ -60,6 +60,7 @@ Deno.test("the cron schedule can be set, and a wrong one is explained", async ()
   const cronOf = (schedule: string) => readSettings([], new Map([["FRESHET_CRON", schedule]])).cron;
   equal([cronOf(""), cronOf(" */10  * * * * ")], [undefined, "*/10 * * * *"]);
   equal(readSettings(["--cron", "0,30 8-18/2 * jan MON-FRI"], new Map()).cron, "0,30 8-18/2 * jan MON-FRI");
+  for (const rare of ["0 0 29 2 *", "0 0 30 2 MON", "0 0 31 2/2 *", "0 0 1,31 2 *"]) equal(cronOf(rare), rare);
   const wrong = {
     "10m": /needs 5 fields, and has 1/,
     "*/60 * * * *": /its minute is "\*\/60"/,
@@ -67,6 +68,11 @@ Deno.test("the cron schedule can be set, and a wrong one is explained", async ()
     "0 24 * * *": /its hour is "24", and takes \*, numbers from 0 to 23/,
     "0 0 * MON *": /its month/,
     "0 0 * * 0": /its day of the week/,
+    "007 * * * *": /its minute/,
+    "5-1 * * * *": /its minute/,
+    "60/5 * * * *": /its minute/,
+    "0 0 30 FEB *": /none of its months has such a day/,
+    "0 0 31 4-6/2 *": /none of its months/,
   };
   for (const [schedule, why] of Object.entries(wrong)) {
     assert.match((await failure("invalid", () => cronOf(schedule))).message, why);
