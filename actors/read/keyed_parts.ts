@@ -25,7 +25,7 @@ export async function openKeyedParts(
   const entries = await headsAt(table, state, state.current.layout, buckets);
   const heads = new Map(buckets.map((bucket, index) => [bucket, entries[index]]));
   const count = parts.length === 1 ? 1 : countFitting(
-    await untilFailure(parts.map((part) => buffersOf(part, heads, limit.bytes / buckets.length))),
+    await untilFailure(parts.map((part) => buffersOf(plan, part, heads, limit.bytes / buckets.length))),
     limit,
   );
   const trees = await untilFailure(parts.slice(0, count).map((part) => snapshotsOf(plan, part, heads)));
@@ -38,10 +38,11 @@ export async function openKeyedParts(
 }
 
 /**
- * About what the part's buffers will hold once its buckets have replayed their logs. A log of up to `shortBytes` is
- * taken to be unflushed, which saves asking.
+ * About the most that the part's buffers will hold once its buckets have replayed their logs. A log of up to
+ * `shortBytes` is taken to be unflushed, which saves asking.
  */
 async function buffersOf(
+  { table: { context: { tuning } } }: ScanPlan,
   { buckets }: ScanPart,
   heads: ReadonlyMap<BucketRef, KvEntry>,
   shortBytes: number,
@@ -51,7 +52,8 @@ async function buffersOf(
     const logBytes = plainBytesOf(head) + head.offset * PAIR_MEMORY_BYTES;
     if (logBytes <= shortBytes) return logBytes;
     const { flushed } = await bucket.actor.manifest();
-    return logBytes * Math.max(0, 1 - flushed / head.position);
+    // Nothing says how the log's bytes are spread, so each unflushed entry is taken to be full.
+    return Math.min(logBytes, Math.max(0, head.position - flushed) * tuning.entryBytes);
   }));
   // How many rows are live is known only once the part is open.
   return { bytes: sizes.reduce((sum, bytes) => sum + bytes, 0), rows: 0 };

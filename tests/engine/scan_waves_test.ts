@@ -76,6 +76,16 @@ test("a scan replays few buffers ahead if they are large, however well their ent
   assert(db.engine.router.residents.bytes < 2 * MIB, `${db.engine.router.residents.bytes} bytes are buffered`);
 });
 
+test("a scan replays few buffers ahead if each is one large entry after many small ones", async (world) => {
+  const writer = await world.create({ ...KEYED, ...BY_ID });
+  for (const round of range(40)) await writer.table.upsert(rows(30, 9, `round ${round}`));
+  await writer.table.maintain();
+  await writer.table.upsert([...rows(9), ...range(30, 9).map((id) => ({ id, text: "x".repeat(300 * KIB) }))]);
+  const { table, db } = await world.open();
+  for await (const { id } of table.scan()) if (id === 9) break;
+  assert(db.engine.router.residents.bytes < 2 * MIB, `${db.engine.router.residents.bytes} bytes are buffered`);
+});
+
 test("a scan of a log's 200 buckets takes 20 round trips at most, in the order of its buckets", async (world) => {
   const instance = await world.create({ ...LOG, buckets: 200, assigner: "round_robin" });
   await instance.table.append(rows(400));
