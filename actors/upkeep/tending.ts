@@ -38,6 +38,7 @@ export async function compactBucket(
 class Tending {
   /** The shards that need nothing more for the commits that this pass set out to cover. */
   readonly #tended = new Set<string>();
+  /** Whether it has published a manifest. */
   #hasWorked = false;
 
   constructor(
@@ -65,7 +66,7 @@ class Tending {
   /** Returns whether the pass may go on past the bucket's entries in this stretch. */
   async #tend(touched: BucketWithHead, lane: Lane): Promise<boolean> {
     const { last, head } = touched;
-    const { table, budget, force, table: { context: { counters } } } = this;
+    const { table, budget, force, table: { context: { host, instance } } } = this;
     // A pass that stops within a stretch meets its buckets again, so it must have done something that lasts.
     if (budget.spent && this.#hasWorked) return false;
     if (head.value === null) return true;
@@ -74,17 +75,19 @@ class Tending {
     const hasLaterEntries = decodeHead(head.value).position > last.position + 1;
     if (hasLaterEntries && (await someManifest(bucket)).flushed > last.position) return true;
 
-    const workBefore = counters.flushes + counters.compactions;
+    const startTime = host.now();
+    const before = bucket.actor.knownManifest;
     const isFlushed = await bucket.actor.flush(force, head);
     if (isFlushed) lane.shrink();
     const isTended = isFlushed && await compactBucket(table, bucket, budget, force);
-    this.#hasWorked ||= counters.flushes + counters.compactions > workBefore;
+    const after = bucket.actor.knownManifest;
+    this.#hasWorked ||= after.version > before.version && after.holder === instance && after.time >= startTime;
     if (isTended) {
       this.#tended.add(shardName(last));
       return true;
     }
     // Another instance keeps a busy bucket in hand, and may have flushed it far enough.
-    return hasLaterEntries && bucket.actor.knownManifest.flushed > last.position;
+    return hasLaterEntries && after.flushed > last.position;
   }
 }
 

@@ -46,6 +46,23 @@ distantTest("a table with more work than time starves no other table, and no kin
   assert.deepEqual(await backlogOf(db), { tables: 0, seconds: 0 });
 });
 
+distantTest("a quiet table with next to no budget gets through its buckets beside a busy one", async (distant) => {
+  // The busy table's writer has to flush before each append.
+  const db = await distant.open({ flushEntries: 0.25 });
+  const quiet = await db.createTable({ name: "quiet", ...PAIRS, buckets: 200 });
+  const busy = await db.createTable({ name: "busy", ...PAIRS, buckets: 8 });
+  await quiet.upsert(range(1000).map((k) => ({ k })));
+  let isOver = false;
+  const flushing = (async () => {
+    for (let v = 0; !isOver; v++) await busy.upsert(range(50).map((k) => ({ k, v })));
+  })();
+  let isDone = false;
+  for (let steps = 0; steps < 8 && !isDone; steps++) isDone = (await quiet.maintain({ budgetMs: 0 })).done;
+  isOver = true;
+  await flushing;
+  assert(isDone, "it goes over the same buckets again and again");
+});
+
 distantTest("the backlog shows on any instance when no upkeep runs, for two reads", async (distant) => {
   const writer = await distant.open();
   for (const name of ["kept", "dropped"]) await (await writer.createTable({ name, ...PAIRS })).upsert({ k: 1 });
