@@ -107,8 +107,19 @@ class TableSweep {
     const isFeedSwept = await this.#sweepFeed(records);
     const emptied = records.filter(({ marks, feedThrough }) => !marks && (feedThrough === undefined || isFeedSwept));
     await store.deleteKeys(emptied.map(({ entry }) => entry.key));
-    const expired = await inLanes(context, records.filter(({ marks }) => marks), (record) => this.#expireMarks(record));
-    return isFeedSwept && !expired.includes(false);
+    return await this.#expireAllMarks(records.filter(({ marks }) => marks)) && isFeedSwept;
+  }
+
+  /** Each record may take a merge, and those of all buckets come due at the same time of day. */
+  async #expireAllMarks(records: readonly TrashRecord[]): Promise<boolean> {
+    let hasWorked = false;
+    const outcomes = await inLanes(this.#context, records, async (record) => {
+      if (hasWorked && this.budget.spent) return false;
+      const hasExpired = await this.#expireMarks(record);
+      hasWorked = true;
+      return hasExpired;
+    });
+    return !outcomes.includes(false);
   }
 
   async #sweepFeed(records: readonly Trash[]): Promise<boolean> {

@@ -1,6 +1,6 @@
 // Upkeep keeps up far from KV, shares its budget when it cannot, and then says so.
 import { isKind } from "../engine/tap.ts";
-import { HOUR, MINUTE, range } from "../engine/world.ts";
+import { DAY, HOUR, KEYED, MINUTE, range, rows, test } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { assertLevel, backlogOf, type Distant, distantTest, levelsOff, PAIRS } from "./distant.ts";
 
@@ -89,4 +89,15 @@ distantTest("a survey keeps to its budget, and goes on where it stopped", async 
     assert(usage.readUnits - before < 700, `one step read ${usage.readUnits - before} keys`);
   }
   assert(outcomes.length >= 3 && outcomes.at(-1), `it went ${outcomes}`);
+});
+
+test("the expiry of marks keeps to its budget, and goes on where it stopped", async (world) => {
+  const { table, counters } = await world.create({ ...KEYED, buckets: 20 });
+  await table.upsert(rows(200), { idempotencyKey: "once" });
+  await table.maintain();
+  world.host.advance(3 * DAY);
+  assert.deepEqual(await table.maintain({ budgetMs: 0 }), { done: false });
+  assert(counters.compactions > 0 && counters.compactions <= 4, `one step made ${counters.compactions} merges`);
+  await table.maintain();
+  assert.equal(counters.compactions, 20);
 });
