@@ -28,6 +28,8 @@ export class Pass {
   readonly #ended = new Map<string, boolean>();
   /** The tables that exist and have been visited, and are on the schedule for whatever work they still have. */
   readonly #rescheduled = new Set<string>();
+  /** The rollups of rollups that this round has fed. Their own visits may have come before their rows did. */
+  readonly #fedLate = new Set<string>();
   readonly #failures: unknown[] = [];
   /** Whether a visit of this round may have given a table work that it has not had time for. */
   #wantsRound = false;
@@ -78,6 +80,8 @@ export class Pass {
         this.#ended.set(table.name, this.#fail(error));
       });
     }, TABLES_AT_ONCE);
+    for (const name of this.#fedLate) this.#ended.delete(name);
+    this.#fedLate.clear();
     return started === due.length;
   }
 
@@ -100,7 +104,10 @@ export class Pass {
     const isOutOfTime = !isDone && share.spent && !this.budget.spent;
     if (!isOutOfTime) this.#ended.set(due.name, isDone);
     // A visit writes to the table's rollups, which may not have been due.
-    this.#wantsRound ||= isOutOfTime || Boolean(table.actor.cached?.metadata.data.dependents.length);
+    const metadata = table.actor.cached?.metadata;
+    const rollups = metadata?.data.dependents ?? [];
+    this.#wantsRound ||= isOutOfTime || rollups.length > 0;
+    if (metadata?.rollup) rollups.forEach(({ name }) => this.#fedLate.add(name));
     await reschedule(context, due, keepNote, isDone ? next : Math.min(next, context.host.now()));
     this.#rescheduled.add(due.name);
   }

@@ -138,6 +138,20 @@ test("one pass fills a rollup that was not due, and flushes it", async (world) =
   assert.equal((await copy.stats()).rows, 3);
 });
 
+test("one pass takes a change through a chain of rollups that are all due", async (world) => {
+  const { db, table } = await world.create(LOG);
+  const names = ["t", "a", "b", "c", "d"];
+  for (const at of range(4, 1)) {
+    const rollup = { from: names[at - 1], select: { id: "id" } };
+    const shape = { columns: { id: "int32" }, primaryKey: ["id"], merge: { engine: "first_row" } };
+    await db.createTable({ name: names[at], ...shape, rollup });
+  }
+  await cron(world, 0);
+  await table.append(rows(3));
+  await cron(world, 0);
+  assert.equal((await db.table("d").stats()).rows, 3);
+});
+
 test("a lake is tiered when its freshness runs out, with no write to say so", async (world) => {
   const lake = new MemoryStore();
   const { db, table } = await world.create({ ...LOG, lake: { freshness: "30m" } }, { lake });
