@@ -11,6 +11,15 @@ import { rollupsOf } from "../views/progress.ts";
 import { commitTime, decodeFeedCommit } from "../wal/feed_item.ts";
 import { nextSweep } from "./sweeper.ts";
 
+export interface NextWork {
+  /** Infinity if there is none to come. */
+  readonly time: number;
+  /** Whether the lake lacks changes. It may go without them until `time`, unless `maintain()` is called. */
+  readonly lakeLags: boolean;
+}
+
+export const NO_WORK: NextWork = { time: Infinity, lakeLags: false };
+
 /** How far to look for a commit with a believable time, past those that a clock far ahead stamped. */
 const COMMITS_AHEAD = 32;
 
@@ -51,23 +60,23 @@ async function nextForRollups(table: OpenTable, state: TableState): Promise<numb
   return Math.min(...await Promise.all(records.map((record) => nextRead(state, parseCursor(record?.from), 0))));
 }
 
-async function nextForLake({ context: { host, tuning } }: OpenTable, state: TableState): Promise<number> {
-  if (!state.metadata.lake) return Infinity;
+async function nextForLake({ context: { host, tuning } }: OpenTable, state: TableState): Promise<NextWork> {
+  if (!state.metadata.lake) return NO_WORK;
   const { record } = await readRecord(state);
   const tiering = await nextRead(state, parseCursor(record?.cursor), state.metadata.lake.freshnessMs);
   // The lake is swept only in a pass that tiers it, so a sweep that is due waits for changes that are not.
-  if (tiering < Infinity || !record?.oldest) return tiering;
-  return Math.min(record.oldest.time, host.now()) + tuning.graceMs;
+  if (tiering < Infinity) return { time: tiering, lakeLags: true };
+  if (!record?.oldest) return NO_WORK;
+  return { time: Math.min(record.oldest.time, host.now()) + tuning.graceMs, lakeLags: false };
 }
 
-/** Infinity if it has none to come. */
-export async function nextWork(table: OpenTable): Promise<number> {
+export async function nextWork(table: OpenTable): Promise<NextWork> {
   const state = await table.actor.state();
-  const times = await Promise.all([
+  const [lake, ...times] = await Promise.all([
+    nextForLake(table, state),
     readBounds(state).then((bounds) => nextInFeed(state, bounds)),
     nextForRollups(table, state),
-    nextForLake(table, state),
     nextSweep(table.context, state),
   ]);
-  return Math.min(...times);
+  return { time: Math.min(lake.time, ...times), lakeLags: lake.lakeLags };
 }

@@ -4,12 +4,13 @@ import { hasCode } from "../../storage/errors.ts";
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import type { Budget } from "../budget.ts";
 import type { OpenTable, Router } from "../router/router.ts";
-import { nextWork } from "./next_work.ts";
+import { type NextWork, nextWork, NO_WORK } from "./next_work.ts";
 import { sweepOrphans } from "./orphans.ts";
 import {
   callRoll,
   type DueTable,
   endRollCall,
+  isDue,
   isRollCallDue,
   keepsNote,
   readSchedule,
@@ -34,7 +35,13 @@ export class Pass {
   /** Whether a visit of this round may have given a table work that it has not had time for. */
   #wantsRound = false;
 
-  constructor(private readonly router: Router, private readonly budget: Budget, private readonly visit: TableVisitor) {}
+  /** With `force`, it also visits the tables whose lakes lag by less than their freshness allows. */
+  constructor(
+    private readonly router: Router,
+    private readonly budget: Budget,
+    private readonly force: boolean,
+    private readonly visit: TableVisitor,
+  ) {}
 
   /** Returns whether everything is up to date. A failure stops no other table, and the first is thrown at the end. */
   async run(): Promise<boolean> {
@@ -48,13 +55,17 @@ export class Pass {
     const { context } = this.router;
     const schedule = await readSchedule(context);
     let hasReachedAll =
-      await (isRollCallDue(context, schedule) ? this.#rollCall(schedule) : this.#round(schedule.tables));
+      await (isRollCallDue(context, schedule) ? this.#rollCall(schedule) : this.#round(this.#dueIn(schedule)));
     while (hasReachedAll && this.#wantsRound) {
-      const due = (await readSchedule(context)).tables.filter(({ name }) => !this.#ended.has(name));
+      const due = this.#dueIn(await readSchedule(context));
       if (due.length > 0 && this.budget.spent) return false;
       hasReachedAll = await this.#round(due);
     }
     return hasReachedAll && this.#ended.values().every((isDone) => isDone);
+  }
+
+  #dueIn({ tables }: Schedule): DueTable[] {
+    return tables.filter((table) => isDue(table, this.force) && !this.#ended.has(table.name));
   }
 
   /** A round of every table. If none could be visited, there is nothing to record, and the next pass tries again. */
@@ -91,15 +102,15 @@ export class Pass {
     const table = this.router.table(due.name);
     const keepNote = keepsNote(due, context.host.now());
     let isDone: boolean;
-    let next: number;
+    let next: NextWork;
     try {
       isDone = await this.visit(table, share);
-      next = isDone && keepNote ? Infinity : await nextWork(table);
+      next = isDone && keepNote ? NO_WORK : await nextWork(table);
     } catch (error) {
       // The table that is missing may be another, which a rollup reads.
       if (!hasCode(error, "not_found") || table.actor.cached) throw error;
       this.#ended.set(due.name, true);
-      return reschedule(context, due, false, Infinity);
+      return reschedule(context, due, false, NO_WORK);
     }
     const isOutOfTime = !isDone && share.spent && !this.budget.spent;
     if (!isOutOfTime) this.#ended.set(due.name, isDone);
@@ -108,7 +119,8 @@ export class Pass {
     const rollups = metadata?.data.dependents ?? [];
     this.#wantsRound ||= isOutOfTime || rollups.length > 0;
     if (metadata?.rollup) rollups.forEach(({ name }) => this.#fedLate.add(name));
-    await reschedule(context, due, keepNote, isDone ? next : Math.min(next, context.host.now()));
+    const time = isDone ? next.time : Math.min(next.time, context.host.now());
+    await reschedule(context, due, keepNote, { ...next, time });
     this.#rescheduled.add(due.name);
   }
 

@@ -1,6 +1,8 @@
 // Which tables have work for upkeep. It is one range of keys, so a pass finds them all with one read.
 //
 //   write note   the table has been written to lately. Writers set it: see storage/kv/write_notes.ts
+//   lake note    the table's lake lags, though by no more than it may. It takes the place of a write note that has
+//                ended, and only `maintain()` heeds it
 //   alarm        the table has work from this time on. Only those whose time has come are read
 //   roll call    when a pass last took every table for due
 //
@@ -18,6 +20,7 @@ import type { Found } from "../../storage/kv/store.ts";
 import { NOTE_COVERS_MS, writeNote } from "../../storage/kv/write_notes.ts";
 import { type Context, HOUR_MS } from "../context.ts";
 import { listTables } from "../metadata/catalog.ts";
+import type { NextWork } from "./next_work.ts";
 
 export const ROLL_CALL_MS: number = 24 * HOUR_MS;
 /** A write note is kept this much longer than it covers, for clocks that differ and commits that are slow to land. */
@@ -25,8 +28,10 @@ const NOTE_SLACK_MS = 60_000;
 const KEYS_A_LIST = 512;
 /** One commit checks each key that it removes, and some KV servers take no more. */
 const CHECKS_MAX = 10;
+/** What a lake note has where a write note has its time. */
+const LAKE_NOTE_TIME = -1;
 
-/** A table that is due, and what says so. */
+/** A table that may be due, and what says so. */
 export interface DueTable {
   readonly name: string;
   note?: Found;
@@ -62,9 +67,19 @@ function noteEnd(note: Found): number {
   return timeIn(note) + NOTE_COVERS_MS + NOTE_SLACK_MS;
 }
 
+function hasWriteNote({ note }: DueTable): boolean {
+  return note !== undefined && timeIn(note) !== LAKE_NOTE_TIME;
+}
+
+/** `force` is that of `maintain()`, which brings every lake up to date. */
+export function isDue(table: DueTable, force: boolean): boolean {
+  return force || hasWriteNote(table) || table.alarms.length > 0;
+}
+
 /** Since when the table has been waiting for a visit. It is in the future while writes alone keep it on the schedule. */
-export function waitingSince({ note, alarms }: DueTable): number {
-  return Math.min(note ? noteEnd(note) : Infinity, alarms.length > 0 ? alarmTime(alarms[0]) : Infinity);
+export function waitingSince(table: DueTable): number {
+  const { note, alarms } = table;
+  return Math.min(hasWriteNote(table) ? noteEnd(note!) : Infinity, alarms.length > 0 ? alarmTime(alarms[0]) : Infinity);
 }
 
 export async function readSchedule({ store, host }: Context): Promise<Schedule> {
@@ -118,12 +133,13 @@ export function keepsNote({ note }: DueTable, time: number): boolean {
  * Takes a table off the schedule after a visit, and sets an alarm for its `next` work. `keepNote` is what `keepsNote`
  * said before the visit.
  */
-export async function reschedule(context: Context, table: DueTable, keepNote: boolean, next: number): Promise<void> {
+export async function reschedule(context: Context, table: DueTable, keepNote: boolean, next: NextWork): Promise<void> {
   const { store, host } = context;
   const { name, note, alarms } = table;
-  const nextAlarm = next < host.now() + ROLL_CALL_MS ? alarm(name, next) : undefined;
+  const nextAlarm = next.time < host.now() + ROLL_CALL_MS ? alarm(name, next.time) : undefined;
   const standing = alarms.find((entry) => alarmTime(entry) === nextAlarm?.[0].at(-2));
-  const spent = [...note && !keepNote ? [note] : [], ...alarms.filter((entry) => entry !== standing)];
+  const isNoteSpent = note !== undefined && !keepNote && !next.lakeLags;
+  const spent = [...isNoteSpent ? [note] : [], ...alarms.filter((entry) => entry !== standing)];
   // A standing alarm is written again too, so that a slower pass which read it cannot remove it.
   let sets = nextAlarm ? [nextAlarm] : [];
   for (let at = 0; at < spent.length; at += CHECKS_MAX) {
@@ -133,6 +149,10 @@ export async function reschedule(context: Context, table: DueTable, keepNote: bo
     else break;
   }
   if (sets.length > 0) await store.tryCommit("schedule upkeep", { sets });
+  if (!keepNote && next.lakeLags) {
+    const checks = [note ?? { key: keys.writeNote(name), versionstamp: null }];
+    await store.tryCommit("schedule upkeep", { checks, sets: [writeNote(name, LAKE_NOTE_TIME)] });
+  }
   // Otherwise a clock far ahead would have the table visited by every pass until that time.
   if (note && keepNote && isFarAhead(host, timeIn(note))) {
     await store.tryCommit("schedule upkeep", { checks: [note], sets: [writeNote(name, host.now())] });

@@ -94,7 +94,7 @@ export class Upkeep {
   /** Maintains the tables that are due, and sweeps dropped ones. Returns whether everything is up to date. */
   maintainAll(budget: Budget, force: boolean): Promise<boolean> {
     const report = (error: unknown): void => this.#report(error);
-    return new Pass(this.router, budget, (table, share) => this.#visit(table, share, force, report)).run();
+    return new Pass(this.router, budget, force, (table, share) => this.#visit(table, share, force, report)).run();
   }
 
   /** Returns whether everything is up to date. If the table is a rollup that cannot go on, it throws why. */

@@ -41,7 +41,9 @@ export async function checkScheduled(cluster: Cluster): Promise<void> {
     const entries = cluster.data.all().filter(({ key }) => key[1] === "due" && key[3] === name);
     // An alarm that has come is as good as any earlier one.
     const now = EPOCH_MS + cluster.clock.now;
-    const visitAt = Math.min(...entries.map(({ key }) => key[2] === "written" ? now : key[2]));
+    // A lake note has no time, and brings no tick.
+    const timeOf = ({ key, value }): number => key[2] !== "written" ? key[2] : decodeRecord(value) < 0 ? Infinity : now;
+    const visitAt = Math.min(...entries.map(timeOf));
     for (const [what, time] of workOf(cluster, state)) {
       const isScheduled = visitAt <= Math.max(time, now) || time > EPOCH_MS + DAY_MS - QUIET_MS;
       assert.ok(isScheduled, `${name} has ${what}, and is not on the schedule for it`);

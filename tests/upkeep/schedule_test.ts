@@ -4,6 +4,7 @@ import { type KvCall, writes } from "../engine/tap.ts";
 import { DAY, HOUR, type Instance, KEYED, LOG, MINUTE, noise, range, rows, test, type World } from "../engine/world.ts";
 import { MemoryStore } from "../lake/memory_store.ts";
 import { assert } from "../support/assert.ts";
+import { backlogOf } from "./distant.ts";
 
 const carriesNote = ({ keys }: KvCall): boolean => keys.some((key) => key[1] === "due");
 
@@ -163,6 +164,21 @@ test("a lake is tiered when its freshness runs out, with no write to say so", as
     assert.equal((await table.describe()).lake.lag.changes, lag);
   }
   await settle(world, { lake });
+});
+
+test("maintain() tiers a lake that ticks leave for later, and which costs them nothing meanwhile", async (world) => {
+  const lake = new MemoryStore();
+  const { db, table, tap } = await world.create({ ...LOG, lake: { freshness: "30m" } }, { lake });
+  const tick = () => db.engine.upkeep.maintainAll(new Budget(world.host), false);
+  await settle(world, { lake });
+  await table.append(rows(3));
+  world.host.advance(5 * MINUTE);
+  await tick();
+  assert.equal((await tap.during(tick)).length, 2);
+  assert.deepEqual(await backlogOf(db), { tables: 0, seconds: 0 });
+  await cron(world, MINUTE, { lake });
+  assert.equal((await table.describe()).lake.lag.changes, 0);
+  assert.equal((await cron(world, 0, { lake })).calls.length, 2);
 });
 
 test("work that left no note is found on first meeting the database, and then within a day", async (world) => {
