@@ -13,6 +13,7 @@ import {
   isDue,
   isRollCallDue,
   keepsNote,
+  markOverdue,
   readSchedule,
   reschedule,
   type Schedule,
@@ -87,8 +88,10 @@ export class Pass {
     await mapConcurrently([...due.slice(first), ...due.slice(0, first)], async (table) => {
       if (started > 0 && this.budget.spent) return;
       const waves = Math.ceil((due.length - started++) / TABLES_AT_ONCE);
-      await this.#visitTable(table, this.budget.share(waves)).catch((error) => {
+      await this.#visitTable(table, this.budget.share(waves)).catch(async (error) => {
         this.#ended.set(table.name, this.#fail(error));
+        // The visit's failure is the one to tell, and KV may be the cause of both.
+        await markOverdue(this.router.context, table).catch(() => {});
       });
     }, TABLES_AT_ONCE);
     for (const name of this.#fedLate) this.#ended.delete(name);

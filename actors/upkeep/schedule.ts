@@ -124,6 +124,11 @@ export async function endRollCall({ store }: Context, time: number, missed: read
   }
 }
 
+/** For a table whose visit has failed. Its writers may keep its note new, so only an alarm shows how long it waits. */
+export async function markOverdue({ store, host }: Context, { name, alarms }: DueTable): Promise<void> {
+  if (alarms.length === 0) await store.tryCommit("schedule upkeep", { sets: [alarm(name, host.now())] });
+}
+
 /** Whether the table's write note must outlast a visit that starts at `time`, and so will bring upkeep back. */
 export function keepsNote({ note }: DueTable, time: number): boolean {
   return note !== undefined && time < noteEnd(note);

@@ -3,7 +3,7 @@ import { Budget } from "../../actors/budget.ts";
 import { type KvCall, writes } from "../engine/tap.ts";
 import { DAY, HOUR, type Instance, KEYED, LOG, MINUTE, noise, range, rows, test, type World } from "../engine/world.ts";
 import { MemoryStore } from "../lake/memory_store.ts";
-import { assert } from "../support/assert.ts";
+import { assert, failure } from "../support/assert.ts";
 import { backlogOf } from "./distant.ts";
 
 const carriesNote = ({ keys }: KvCall): boolean => keys.some((key) => key[1] === "due");
@@ -179,6 +179,23 @@ test("maintain() tiers a lake that ticks leave for later, and which costs them n
   await cron(world, MINUTE, { lake });
   assert.equal((await table.describe()).lake.lag.changes, 0);
   assert.equal((await cron(world, 0, { lake })).calls.length, 2);
+});
+
+test("a busy table whose upkeep keeps failing shows in the backlog", async (world) => {
+  const { db, table } = await world.create(KEYED);
+  await table.upsert(rows(1));
+  await db.maintain();
+  const [{ key, value }] = await world.stored("receipt");
+  await world.kv.set(key, new Uint8Array(3));
+  for (const id of range(10)) {
+    await table.upsert(rows(1, id));
+    await failure("corrupt", () => db.maintain());
+    world.host.advance(MINUTE);
+  }
+  assert.deepEqual(await backlogOf(db), { tables: 1, seconds: 600 });
+  await world.kv.set(key, value);
+  await db.maintain();
+  assert.deepEqual(await backlogOf(db), { tables: 0, seconds: 0 });
 });
 
 test("work that left no note is found on first meeting the database, and then within a day", async (world) => {
