@@ -38,7 +38,7 @@ async function sweepOrphan(context: Context, entry: Found, budget: Budget): Prom
 /** Returns whether nothing is left that is due. */
 export async function sweepOrphans(context: Context, budget: Budget): Promise<boolean> {
   const due = (await listOrphans(context)).filter((entry) => isDue(context, entry));
-  // The oldest go first, ahead of those that have been emptied and are only watched.
+  // The oldest go first. One that has been emptied, and is only watched, takes a single read.
   due.sort((a, b) => orphanEnd(context, a) - orphanEnd(context, b));
   let started = 0;
   const swept = await mapConcurrently(due, async (entry) => {
