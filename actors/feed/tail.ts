@@ -46,6 +46,11 @@ interface ReadingOrder extends PromiseWithResolvers<TailReading> {
 }
 
 const tails = new WeakMap<OpenTable, Tail>();
+/**
+ * Where each table's last full window started. No later one goes further back. This outlasts the tail and its window, or a
+ * reader that is far behind would have a window listed for each of its pages, and find itself outside every one.
+ */
+const fullWindows = new WeakMap<OpenTable, { readonly space: string; readonly start: Stamp }>();
 
 export class Tail {
   readonly crowd: Crowd;
@@ -131,8 +136,8 @@ export class Tail {
     from: Cursor,
     options: PageOptions,
   ): Promise<FeedPage | undefined> {
-    const window = this.#windowOf(known);
-    if (this.#isClosed || (window?.isFull && from.stamp < window.start)) return undefined;
+    const full = fullWindows.get(this.table);
+    if (this.#isClosed || (full?.space === known.keys.space && from.stamp < full.start)) return undefined;
     let reading: TailReading;
     try {
       reading = await this.#order(isFresh, known, from.stamp);
@@ -213,6 +218,7 @@ export class Tail {
     const reading = new TailReading(table, sent, window, state, bounds, this.#entriesUnder(state, bounds.forgotten));
     cache.release(this.#last);
     this.#last = cache.hold(reading, window.memoryBytes + READING_BYTES);
+    if (window.isFull) fullWindows.set(table, { space: state.keys.space, start: window.start });
     this.crowd.noteReading(window.end !== last?.window.end);
     if (window.hasCommits) wakeups.reached(window.end);
     return reading;

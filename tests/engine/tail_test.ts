@@ -302,6 +302,24 @@ test("the tail is bounded, leaves a slow follower to read for itself, and is let
   assert(cache.bytes < 100_000, `${cache.bytes} bytes`);
 });
 
+test("a follower that is far behind fills the tail once, however slow it is or small the cache", async (world) => {
+  const text = "p".repeat(500);
+  const writer = await world.create({ ...KEYED, primaryKey: ["text", "id"], partitionBy: ["text"], buckets: 64 });
+  const from = await latest(writer);
+  for (const step of range(20)) await writer.table.upsert(range(200, 200 * step).map((id) => ({ id, text })));
+  for (const [cacheBytes, pauseMs] of [[64 << 20, 5000], [1 << 20, 0]]) {
+    const { table, tap } = await world.open({ cacheBytes });
+    let { cursor } = await table.readChanges({ from, limit: 10, waitMs: WAIT_MS });
+    const calls = await tap.during(async () => {
+      for (const _ of range(3)) {
+        world.host.advance(pauseMs);
+        ({ cursor } = await table.readChanges({ from: cursor, limit: 10, waitMs: WAIT_MS }));
+      }
+    });
+    assert.equal(calls.filter(reads("feed")).length, 3, `with a cache of ${cacheBytes} bytes`);
+  }
+});
+
 test("a crowd is given a large page a group at a time", async (world) => {
   const { reader, cursor } = await crowded(world, 2, LOG);
   let given = 0;
