@@ -25,6 +25,8 @@ export interface AwaitOptions extends PageOptions {
   readonly signal?: AbortSignal;
   /** Called before each sleep with an empty page, which would do as the answer. What it throws fails the read. */
   readonly onIdle?: (page: FeedPage) => void;
+  /** Called before it waits a moment for others. Like a sleep, that lets later writes into its page. */
+  readonly onPause?: () => void;
 }
 
 /** What one look at the feed came to. `isEnd` says that the page is empty because the feed ended there `ageMs` ago. */
@@ -107,6 +109,7 @@ class WaitingRead {
       const pauseMs = look ? 0 : tail.crowd.gapMs - this.#ageOf(last);
       if (pauseMs > 0 && !this.#hasPaused && !this.ended.aborted) {
         this.#hasPaused = true;
+        this.options.onPause?.();
         await table.wakeups.wait(last.state, last.window.end, last.sent.wakings, pauseMs, this.ended);
         return undefined;
       }

@@ -48,7 +48,7 @@ function enterWait({ request: { signal: left }, services }: FeedCall, onEnd: () 
   return wait;
 }
 
-/** A poll takes a place only once it has to wait. If the wait is ended, it is answered with the page that it had. */
+/** A poll takes a place only once it has to sleep. If the sleep is ended, it is answered with the page that it had. */
 async function pollPage(call: FeedCall, tokens: FollowerTokens): Promise<FeedPage> {
   const { from, wait: seconds = 0 } = call.query;
   if (seconds === 0) return read(call, from);
@@ -56,14 +56,19 @@ async function pollPage(call: FeedCall, tokens: FollowerTokens): Promise<FeedPag
   const ended = new AbortController();
   let wait: AbortController | undefined;
   let idlePage: FeedPage | undefined;
+  let hasWaited = false;
+  const onPause = (): void => {
+    hasWaited = true;
+  };
   const onIdle = (page: FeedPage): void => {
+    hasWaited = true;
     idlePage = page;
     wait ??= enterWait(call, () => ended.abort());
   };
   try {
     const waitMs = Math.min(seconds, WAIT_SECONDS_MAX) * 1000;
-    const page = await read(call, from, { waitMs, signal: ended.signal, onIdle });
-    if (wait && call.grant !== "admin") await tokens.check(call.request, page, began);
+    const page = await read(call, from, { waitMs, signal: ended.signal, onIdle, onPause });
+    if (hasWaited && call.grant !== "admin") await tokens.check(call.request, page, began);
     return page;
   } catch (error) {
     if (ended.signal.aborted) return idlePage!;

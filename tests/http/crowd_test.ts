@@ -96,6 +96,29 @@ test("streams with tokens of their own check them ten to a call, and only a revo
   await Promise.all(streams.map((events) => events.return()));
 });
 
+test("a poll that waits for the crowd gets nothing that was written after its token was revoked", async (world) => {
+  const { db, table, tap } = await world.create(KEYED);
+  const handler = createHandler(db, { token: ADMIN });
+  const { id, token } = await db.createToken({ tables: ["t"], can: ["read"] });
+  const { cursor } = await table.readChanges({ from: "latest" });
+  await table.upsert(rows(1));
+  // Two followers make a crowd, and readings that find nothing new make a latecomer's wait long.
+  await Promise.all(range(2).map(() => table.readChanges({ from: cursor, waitMs: 1 })));
+  for (const _ of range(4)) await table.readChanges({ from: cursor });
+  const timers = world.host.waiting;
+  const headers = { authorization: `Bearer ${token}` };
+  let reply;
+  const calls = await tap.during(() => {
+    reply = handler(new Request(`${BASE}/v1/tables/t/changes?from=${cursor}&wait=30`, { headers }));
+    return until(() => world.host.waiting > timers);
+  });
+  equal(butPolls(calls).filter(reads("feed")), [], "the poll did not wait");
+  await db.revokeToken(id);
+  await table.upsert(rows(1, 1));
+  const response = await reply;
+  equal([response.status, (await response.json()).changes], [401, undefined]);
+});
+
 test("a large event comes in small chunks, which are each follower's own", async (world) => {
   const { db, table } = await world.create(KEYED);
   const handler = createHandler(db, { token: ADMIN });
