@@ -43,7 +43,10 @@ export interface BucketMessages {
   lookup(head: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
   /** Like `lookup`, for a head that `takeProof` or `provedHead` gave. It answers at once if the cache has the rows. */
   lookupRows(head: CheckedHead, keys: readonly ByteString[], progress: OnBytesRead): FoundValues | Promise<FoundValues>;
-  /** The head in a reading that was sent at `time`, and that showed the table to have the layout of `state`. */
+  /**
+   * The head in a reading that was sent at `time`, and that showed the table to have the layout of `state`. For one that
+   * may be older than this actor, pass `-Infinity`, so that it serves no later lookup.
+   */
   takeProof(head: KvEntry, state: TableState, time: number): CheckedHead;
   /** The newest head that it knows of, if that was proved under such a state less than `ms` ago. */
   provedHead(state: TableState, ms: number): CheckedHead | undefined;

@@ -7,7 +7,7 @@ import { invalid, tooLarge } from "../../storage/errors.ts";
 import { LOOKUP_KEYS_MAX } from "../../storage/limits.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
-import type { FoundValues } from "../bucket/bucket.ts";
+import type { Bucket, FoundValues } from "../bucket/bucket.ts";
 import { STALE_STATE, withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { assignByHash, primaryKeys } from "../router/assigners.ts";
@@ -53,6 +53,8 @@ interface BucketKeys {
   readonly rows: readonly number[];
   /** Undefined until there is a proof. */
   head: CheckedHead | undefined;
+  /** Its actor when the proof was asked for. A later one may not know of a write that has overtaken the proof. */
+  asker: Bucket | undefined;
 }
 
 type LookupOutcome = FoundRows | typeof STALE_STATE;
@@ -104,14 +106,18 @@ class Lookup {
       if (!live) continue;
       for (const [index, rows] of assignByHash(state.codecs, call, partitionRows, live.total)) {
         const bucket = live.at(index);
-        this.#buckets.push({ bucket, rows, head: staleMs > 0 ? bucket.actor.provedHead(state, staleMs) : undefined });
+        const head = staleMs > 0 ? bucket.actor.provedHead(state, staleMs) : undefined;
+        this.#buckets.push({ bucket, rows, head, asker: undefined });
       }
     }
   }
 
   #prove(): Promise<Proof> {
     const unproved = this.#buckets.filter(({ head }) => !head);
-    for (const { bucket } of unproved) bucket.actor.warmUp();
+    for (const keys of unproved) {
+      keys.asker = keys.bucket.actor;
+      keys.asker.warmUp();
+    }
     return this.#routes.proofs.prove(unproved.map(({ bucket }) => bucket.headKey));
   }
 
@@ -128,14 +134,15 @@ class Lookup {
     const noteBytes = this.meter.startCount();
     const waits: Promise<void>[] = [];
     let isAhead = false;
-    this.#buckets.forEach(({ bucket, rows, head }, index) => {
+    this.#buckets.forEach(({ bucket, rows, head, asker }, index) => {
       const take = (found: FoundValues): void => {
         noteBytes(index, copyRows(found, rows, values));
         isAhead ||= found.isAhead;
       };
       try {
         const { actor } = bucket;
-        const proved = head ?? actor.takeProof(proof!.heads.get(bucket.headKey)!, this.state, proof!.time);
+        const proved = head ??
+          actor.takeProof(proof!.heads.get(bucket.headKey)!, this.state, actor === asker ? proof!.time : -Infinity);
         const bucketKeys = rows.length === keys.length ? keys : rows.map((row) => keys[row]);
         const found = actor.lookupRows(proved, bucketKeys, (bytes) => noteBytes(index, bytes));
         if (found instanceof Promise) waits.push(found.then(take));

@@ -1,6 +1,6 @@
 // What lookups ask of KV to know that they are fresh.
 import { assert, failure } from "../support/assert.ts";
-import { reads, waves } from "./tap.ts";
+import { reads, waves, writes } from "./tap.ts";
 import { KEYED, range, rows, test, until } from "./world.ts";
 
 const STALE = { staleMs: 1000 };
@@ -116,6 +116,84 @@ test("with staleMs an instance sees its own writes, also in a bucket that was ev
   }
   await until(() => counters.evictions > 16);
 });
+
+test("with staleMs an instance sees its own loads, imports, layout changes and drops", async (world) => {
+  const definition = { ...KEYED, partitionBy: ["id"] };
+  const { db, table } = await world.create(definition);
+  const both = () => table.getMany([{ id: 0 }, { id: 1 }], STALE);
+  assert.deepEqual(await both(), [null, null]);
+  await table.load(rows(1));
+  assert.deepEqual(await both(), [...rows(1), null]);
+  await table.import(rows(2, 0, "imported"));
+  assert.deepEqual(await both(), rows(2, 0, "imported"));
+  await table.load(rows(2, 0, "loaded"));
+  assert.deepEqual(await both(), rows(2, 0, "loaded"));
+  await table.rescale({ buckets: 2 });
+  await table.upsert(rows(2));
+  assert.deepEqual(await both(), rows(2));
+  await table.dropPartitions({ id: 1 });
+  assert.deepEqual(await both(), [...rows(1), null]);
+  await db.dropTable("t");
+  await failure("not_found", both);
+  await db.define({ name: "t", ...definition });
+  assert.deepEqual(await both(), [null, null]);
+});
+
+test("a commit is a proof for staleMs, from when it was sent", async (world) => {
+  const { table, tap } = await world.create(KEYED);
+  const other = await world.open();
+  await table.upsert(rows(1, -1));
+  const held = tap.hold(writes("head"), "after");
+  const writing = table.upsert(rows(1));
+  await held.reached;
+  await other.table.upsert(rows(1, 0, "new"));
+  world.host.advance(999);
+  held.release();
+  await writing;
+  assert.deepEqual(await tap.during(async () => assert.deepEqual([await table.get({ id: 0 }, STALE)], rows(1))), []);
+  world.host.advance(1);
+  assert.deepEqual([await table.get({ id: 0 }, STALE)], rows(1, 0, "new"));
+});
+
+test("a commit proves nothing to a lookup without staleMs, nor for another bucket", async (world) => {
+  const { table } = await world.create({ ...KEYED, partitionBy: ["id"] });
+  const other = await world.open();
+  await table.upsert(rows(2));
+  world.host.advance(1000);
+  await other.table.upsert(rows(1, 1, "new"));
+  await table.upsert(rows(1, 0, "new"));
+  assert.deepEqual(await table.getMany([{ id: 0 }, { id: 1 }], STALE), rows(2, 0, "new"));
+  await table.upsert(rows(1));
+  await other.table.upsert(rows(1, 0, "newer"));
+  assert.deepEqual([await table.get({ id: 0 })], rows(1, 0, "newer"));
+});
+
+test("with staleMs an instance sees a write whose reply was lost, and one that found its row there", async (world) => {
+  const { table, tap } = await world.create(KEYED, { local: false });
+  const other = await world.open();
+  await table.upsert(rows(1));
+  tap.fail(writes("head"), "after");
+  await table.upsert(rows(1, 0, "new"));
+  assert.deepEqual([await table.get({ id: 0 }, STALE)], rows(1, 0, "new"));
+  await other.table.upsert(rows(1, 1));
+  assert.equal((await table.insert(rows(1, 1, "late"))).changed, 0);
+  assert.deepEqual([await table.get({ id: 1 }, STALE)], rows(1, 1));
+});
+
+for (const evicted of [false, true]) {
+  test(`a proof that a write overtook does not hide it${evicted ? ", though the bucket was evicted" : ""}`, async (world) => {
+    const { table, tap, counters } = await world.create({ ...KEYED, partitionBy: ["id"] }, { bucketsBytes: 10_000 });
+    await table.upsert(rows(1));
+    const held = tap.hold(reads("head"), "after");
+    const slow = table.get({ id: 0 });
+    await held.reached;
+    await table.upsert(rows(1, 0, "new"));
+    for (let id = 1; evicted && counters.evictions < 8; id++) await table.upsert(rows(1, id));
+    held.release();
+    await slow;
+    assert.deepEqual([await table.get({ id: 0 }, STALE)], rows(1, 0, "new"));
+  });
+}
 
 for (
   const [what, flushed, definition] of [
