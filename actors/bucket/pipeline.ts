@@ -121,7 +121,12 @@ export class WritePipeline implements BatchWriter {
 
       const time = Math.max(host.now(), isFarAhead(host, base.time) ? 0 : base.time);
       const decision = await tablet.decide(shares, time);
-      if (!decision.append) return { answers: await this.#proveUnwritten(table, shares, decision, base, wasCold) };
+      if (!decision.append) {
+        const answers = await this.#proveUnwritten(table, shares, decision, base, wasCold);
+        // No append spends this turn's ticket, and callers that keep coming back would never let the bucket go idle.
+        if (answers !== DECIDE_AGAIN && wal.isInLine) await wal.leaveLine();
+        return { answers };
+      }
       // Staged runs can only go on top of runs that hold all that came before.
       if (decision.runs) await this.upkeep.relieve(table);
 
