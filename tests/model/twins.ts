@@ -1,9 +1,11 @@
 // One table in the engine and in the model. Each step is taken on both, and they must then agree.
+import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import { openWith } from "../../actors/api/open.ts";
-import type { Change, Database, Table } from "../../actors/api/types.ts";
+import type { Change, Table } from "../../actors/api/types.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Alteration, TableDefinition } from "../../storage/schema/definition_types.ts";
 import { assert } from "../support/assert.ts";
+import { MemoryFile } from "../support/memory_file.ts";
 import { checkDense, readFeed, Replica } from "./feed_rules.ts";
 import { type Logged, ModelTable } from "./model_table.ts";
 import { type Op, Refusal, type Row, type Write } from "./rules.ts";
@@ -19,7 +21,13 @@ import {
   VALUES,
 } from "./shapes.ts";
 
-const TINY = { flushBytes: 600, flushEntries: 3, entryBytes: 400, blockBytes: 200, cacheBytes: 20_000 };
+const TINY = { flushBytes: 600, flushEntries: 3, entryBytes: 400, blockBytes: 200 };
+/** Room for most pieces of runs in memory; for few, and the rest in a file; and for few in either. */
+export const CACHES = [
+  { memoryBytes: 20_000, fileBytes: 0 },
+  { memoryBytes: 1500, fileBytes: 1 << 20 },
+  { memoryBytes: 1500, fileBytes: 5 * 4096 },
+] as const;
 const IDS = [0, 1, 2, 3, 4, 5, -1];
 const FIXED_COLUMNS = ["region", "id", "n", "v", "w", "note", "seq", "kind"];
 
@@ -57,13 +65,19 @@ export class Twins {
   readonly #model: ModelTable;
   readonly #keyed: boolean;
   readonly #ids = new Set<unknown>();
-  #db!: Database;
+  /** How many pieces came from the cache's file, on the instances that have been closed. */
+  fileHits = 0;
+  #db!: EmbeddedDatabase;
   #table!: Table;
   #cursor = "earliest";
   #relaid = false;
   #names = 0;
 
-  constructor(private readonly kv: Deno.Kv, definition: TableDefinition) {
+  constructor(
+    private readonly kv: Deno.Kv,
+    definition: TableDefinition,
+    private readonly cache: typeof CACHES[number],
+  ) {
     this.#model = new ModelTable(definition);
     this.#keyed = definition.primaryKey !== undefined;
   }
@@ -75,11 +89,14 @@ export class Twins {
 
   async close(): Promise<void> {
     await this.#db?.close();
+    this.fileHits += this.#db?.engine.context.cache.disk.hits ?? 0;
   }
 
   async reopen(): Promise<void> {
     await this.close();
-    this.#db = await openWith({ kv: this.kv, upkeep: false }, { local: true, tuning: TINY });
+    const { memoryBytes, fileBytes } = this.cache;
+    const injected = { local: true, tuning: { ...TINY, cacheBytes: memoryBytes }, cacheFile: () => new MemoryFile() };
+    this.#db = await openWith({ kv: this.kv, upkeep: false, cacheBytes: fileBytes }, injected);
     this.#table = this.#db.table("t");
   }
 
