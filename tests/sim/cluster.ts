@@ -105,6 +105,12 @@ export class Cluster implements World {
     return { start: this.tick(), end: Infinity, outcome: "unknown" };
   }
 
+  /** The last tick that was surely before all that a clock can take for less than `ms` older than `tick`. */
+  tickBefore(tick: number, ms: number): number {
+    const time = this.#times[tick] - ms - this.jumps.aheadMs - this.jumps.behindMs - 1;
+    return Math.max(0, this.#times.findLastIndex((other) => other < time));
+  }
+
   finish(span: Span, outcome: "done" | "refused" = "done"): Span {
     span.end = this.tick();
     span.outcome = outcome;

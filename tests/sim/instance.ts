@@ -4,7 +4,9 @@ import { openWith } from "../../actors/api/open.ts";
 import type { Tuning } from "../../actors/context.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Host } from "../../storage/host.ts";
+import { type Disk, FaultyFile } from "./cache_file.ts";
 import type { Clock } from "./clock.ts";
+import type { Span } from "./cluster.ts";
 import { type LakeFiles, storeOver } from "./lake.ts";
 import { kvOver, type MemoryKv } from "./memory_kv.ts";
 import type { Random } from "./random.ts";
@@ -48,6 +50,8 @@ export interface World {
 export interface Place {
   readonly roundTripMs: number;
   readonly skewMs: number;
+  /** With none, its instances have no cache file. */
+  readonly disk?: Disk;
 }
 
 export class Instance {
@@ -57,6 +61,8 @@ export class Instance {
   dead = false;
   /** How many faults it has met. */
   strikes = 0;
+  /** The writes that it has acknowledged, which its lookups must see however stale they may be. */
+  readonly ownWrites: Span[] = [];
   #stalledUntil = 0;
   readonly #die: () => void;
 
@@ -80,7 +86,11 @@ export class Instance {
       world.log(() => `${name} background: ${error}`);
       if (!(error instanceof FreshetError) || ["corrupt", "internal"].includes(error.code)) clock.fail(error);
     };
-    this.db = openWith({ kv, upkeep, onError }, { host, local, tuning, lake });
+    const { disk } = place;
+    const diskRandom = random.fork();
+    const cacheFile = disk && (() => new FaultyFile(disk, diskRandom, (what) => world.count(what)));
+    const cacheBytes = disk?.bytes ?? 0;
+    this.db = openWith({ kv, upkeep, onError, cacheBytes }, { host, local, tuning, lake, cacheFile });
   }
 
   kill(): void {

@@ -20,6 +20,7 @@ import {
 import { assert } from "../support/assert.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { Follower, replicaOf } from "./follower.ts";
+import type { Instance } from "./instance.ts";
 import { auditLake } from "./lake.ts";
 import { isLinearizable, type KeyEvent } from "./linearize.ts";
 import { inModelNames, SPARE_COLUMNS } from "./schema_changes.ts";
@@ -59,7 +60,8 @@ export class KeyedWorkload extends Workload {
   steps(): Steps {
     return [
       ...this.commonSteps(),
-      [5, () => this.#lookup()],
+      [4, () => this.#lookup()],
+      [1.2, () => this.#staleLookups()],
       [2, () => this.#scan(this.random.choose([{}, { region: this.random.choose(REGIONS) }]))],
       [3, () => this.random.choose(this.#followers).read()],
       [1.2, () => this.random.choose(this.#followers).watch()],
@@ -96,10 +98,10 @@ export class KeyedWorkload extends Workload {
     return [{ span, writes, reset, follows: follows.map(({ span }) => span) }, ...again];
   }
 
-  #saw(span: Span, keys: readonly Row[], rows: readonly Row[]): void {
+  #saw(span: Span, keys: readonly Row[], rows: readonly Row[], follows?: readonly Span[]): void {
     const found = new Map(rows.map((row) => [keyOf(row), row]));
     assert.equal(found.size, rows.length, "a key was read twice");
-    for (const key of keys) this.#reads.get(keyOf(key))!.push({ span, read: found.get(keyOf(key)) ?? null });
+    for (const key of keys) this.#reads.get(keyOf(key))!.push({ span, read: found.get(keyOf(key)) ?? null, follows });
   }
 
   draft(options: DraftOptions = {}): Draft {
@@ -122,6 +124,33 @@ export class KeyedWorkload extends Workload {
     const rows = answer.value.filter((row) => row !== null);
     for (const row of rows) this.schema.checkRead(span, row);
     this.#saw(cluster.finish(span), keys, rows);
+  }
+
+  /** Looks keys up on one instance, before and after a write there or elsewhere. */
+  async #staleLookups(): Promise<void> {
+    const { cluster, random } = this;
+    const instance = cluster.pick();
+    const staleMs = random.choose([30, 1000, 60_000]);
+    const keys = random.chance(0.3) ? [this.key()] : KEYS;
+    await this.#staleLookup(instance, keys, staleMs);
+    if (random.chance(0.2)) await this.#bulk(instance);
+    else await this.writers.writeOnce(random.choose([instance, cluster.pick()]));
+    await cluster.clock.sleep(random.spread(0.1, 2000));
+    await this.#staleLookup(instance, keys, staleMs);
+  }
+
+  /** It is a read that may have begun `staleMs` earlier, and that comes after its instance's own writes. */
+  async #staleLookup(instance: Instance, keys: readonly Row[], staleMs: number): Promise<void> {
+    const { cluster } = this;
+    const [tick, time, follows] = [cluster.tick(), cluster.clock.now, [...instance.ownWrites]];
+    const getMany = (db: Database) => this.table(db).getMany(keys, { staleMs });
+    const answer = await cluster.call(`staleLookup ${staleMs}`, getMany, [], instance);
+    if (!answer.ok) return;
+    if (cluster.clock.now === time) cluster.count("staleLookup: with no call to KV");
+    const span = cluster.finish({ start: cluster.tickBefore(tick, staleMs), end: Infinity, outcome: "unknown" });
+    const rows = answer.value.filter((row) => row !== null);
+    for (const row of rows) this.schema.checkRead(span, row);
+    this.#saw(span, keys, rows, follows);
   }
 
   async #scan(where: Row): Promise<void> {
@@ -154,7 +183,8 @@ export class KeyedWorkload extends Workload {
     if (answer.ok) this.cluster.finish(sent.span);
   }
 
-  #bulk(): Promise<void> {
+  /** If an instance is given, the first try to commit goes there. */
+  #bulk(committer?: Instance): Promise<void> {
     const { random, definition } = this;
     const mode = random.choose(["append", "overwrite"] as const);
     const rows = Array.from({ length: random.int(1, 5) }, () => this.#row("upsert"));
@@ -165,13 +195,14 @@ export class KeyedWorkload extends Workload {
     sent.keyMs = 7 * DAY_MS;
     this.#bulks.push(sent);
     this.relaid = true;
-    if (random.chance(0.5)) return this.#spreadBulk(sent, request);
+    if (random.chance(0.5)) return this.#spreadBulk(sent, request, committer);
     const options = { ...request, idempotencyKey: `load ${sent.span.start}` };
-    return this.#commit(sent, `load ${mode} ${rows.map(tagOf)}`, (db) => this.table(db).load(rows, options));
+    const load = (db: Database) => this.table(db).load(rows, options);
+    return this.#commit(sent, `load ${mode} ${rows.map(tagOf)}`, load, committer);
   }
 
   /** Plans on one instance, writes on others, and commits on yet another. */
-  async #spreadBulk(sent: Sent, request: Omit<BulkRequest, "statistics">): Promise<void> {
+  async #spreadBulk(sent: Sent, request: Omit<BulkRequest, "statistics">, committer?: Instance): Promise<void> {
     const { cluster } = this;
     const { rows } = sent;
     const expected = ["invalid", "conflict"];
@@ -193,19 +224,26 @@ export class KeyedWorkload extends Workload {
     ));
     const messages = written.flatMap((answer) => answer.ok ? [answer.value] : []);
     for (const answer of written) if (!answer.ok) return refuse(answer.code);
-    await this.#commit(sent, "commitBulk", (db) => this.table(db).commitBulk(plan, messages));
+    await this.#commit(sent, "commitBulk", (db) => this.table(db).commitBulk(plan, messages), committer);
   }
 
   /** Tries a few times while the outcome is unknown, and at times once more after that. */
-  async #commit(sent: Sent, what: string, commit: (db: Database) => Promise<BulkResult>): Promise<void> {
+  async #commit(
+    sent: Sent,
+    what: string,
+    commit: (db: Database) => Promise<BulkResult>,
+    first?: Instance,
+  ): Promise<void> {
     const { cluster, random } = this;
     const { span } = sent;
     while (sent.tries.length < 4 && (span.outcome !== "done" || random.chance(0.3))) {
       const repeat = span.outcome === "done";
+      const instance = first && sent.tries.length === 0 ? first : cluster.pick();
       sent.tryAgain();
-      const answer = await cluster.call(what, commit, ["conflict", ...this.refusalsOf(sent.rows)]);
+      const answer = await cluster.call(what, commit, ["conflict", ...this.refusalsOf(sent.rows)], instance);
       const known = sent.repeats.length === 0;
       if (answer.ok) {
+        if (!answer.value.duplicate) instance.ownWrites.push(span);
         if (!repeat) cluster.finish(span);
         else if (known) assert.ok(answer.value.duplicate, "a bulk write was committed again");
       } else if (answer.code !== "unknown") {

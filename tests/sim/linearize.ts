@@ -6,9 +6,10 @@ import { show } from "../model/shapes.ts";
 import type { Span } from "./cluster.ts";
 import { agrees } from "./schema_changes.ts";
 
+/** It comes after those of `follows` that were acknowledged. */
 export type KeyEvent =
-  | { readonly span: Span; readonly read: Row | null }
-  /** With `reset`, the key's partition is emptied first. It comes after those of `follows` that were acknowledged. */
+  | { readonly span: Span; readonly read: Row | null; readonly follows?: readonly Span[] }
+  /** With `reset`, the key's partition is emptied first. */
   | {
     readonly span: Span;
     readonly writes: readonly Write[];
@@ -44,7 +45,8 @@ export function isLinearizable(
   function search(left: readonly number[], slot: Slot, at: number): boolean {
     const horizon = Math.min(...left.map((index) => events[index].span.end));
     if (horizon === Infinity && (!feed || at === feed.length)) return true;
-    const ready = left.filter((index) => events[index].span.start < horizon);
+    const isLeft = (span: Span) => span.outcome === "done" && left.some((index) => events[index].span === span);
+    const ready = left.filter((index) => events[index].span.start < horizon && !events[index].follows?.some(isLeft));
     const without = (done: number) => left.filter((index) => index !== done);
     // A read that fits now loses nothing by going first.
     const read = ready.find((index) => "read" in events[index] && agrees(events[index].read, slot.row));
@@ -53,10 +55,9 @@ export function isLinearizable(
     if (deadEnds.has(state)) return false;
     deadEnds.add(state);
     if (forgets && !slot.row && slot.deletedAt !== undefined && search(left, EMPTY, at)) return true;
-    const isLeft = (span: Span) => span.outcome === "done" && left.some((index) => events[index].span === span);
     return ready.some((index) => {
       const event = events[index];
-      if ("read" in event || event.follows?.some(isLeft)) return false;
+      if ("read" in event) return false;
       const { slot: next, changes } = effectOf(definition, slot, event.writes, event.reset);
       if (event.span.outcome === "unknown" && next.row === slot.row && next.deletedAt === slot.deletedAt) return false;
       return changes.every((change, step) => shown(change, at + step)) &&

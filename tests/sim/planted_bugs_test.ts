@@ -1,4 +1,5 @@
 // Each test breaks the engine in one place, and expects the simulation to notice.
+import { Bucket } from "../../actors/bucket/bucket.ts";
 import { KeyedSink } from "../../actors/lake/keyed_sink.ts";
 import { OrderedCall } from "../../actors/router/call_order.ts";
 import { Routes } from "../../actors/router/routes.ts";
@@ -46,6 +47,12 @@ Deno.test("the simulation catches a reader that trusts a tablet that it has load
   catches(Tablet.prototype, "lookup", (lookup) =>
     function (this: Tablet, head, ...others) {
       return lookup.call(this, this.manifest ? { ...head, position: this.position } : head, ...others);
+    }, WRONG_ROWS));
+
+Deno.test("the simulation catches a lookup that is staler than it may be", () =>
+  catches(Bucket.prototype, "provedHead", (provedHead) =>
+    function (this: Bucket, state, ms) {
+      return provedHead.call(this, state, 100 * ms);
     }, WRONG_ROWS));
 
 Deno.test("the simulation catches a retry that forgets the marks of the buckets before a rescale", () =>

@@ -1,5 +1,6 @@
 // One seeded run: clients work on a table through a faulty cluster; then the faults stop, and everything is audited.
 import { readSource } from "../../storage/formats/read.ts";
+import type { Disk } from "./cache_file.ts";
 import { Cluster, LONG_GRACE_MS, type Setup } from "./cluster.ts";
 import { type Faults, NO_FAULTS } from "./instance.ts";
 import { KeyedWorkload } from "./keyed_workload.ts";
@@ -50,6 +51,12 @@ function faultsFor(random: Random): Faults {
   };
 }
 
+/** A piece takes at least 4 KiB of the file, so the smaller sizes keep evicting. */
+function diskFor(random: Random): Disk | undefined {
+  if (random.chance(0.25)) return undefined;
+  return { bytes: random.choose([4, 16, 256]) * 4096, faultChance: random.choose([0, 0.02, 0.2]) };
+}
+
 function setupFor(random: Random): Setup {
   const local = random.chance(0.2);
   const skewMs = random.choose([0, 50, 5000]);
@@ -61,6 +68,7 @@ function setupFor(random: Random): Setup {
     places: Array.from({ length: random.int(2, 4) }, () => ({
       roundTripMs: local ? 1 : random.choose([2, 7, 7, 30, 94]),
       skewMs: random.int(-skewMs, skewMs),
+      disk: diskFor(random),
     })),
     jumpMsMax: random.chance(0.35) ? random.choose(JUMPS_MS) : 0,
     tiered: random.chance(0.15),
@@ -70,7 +78,7 @@ function setupFor(random: Random): Setup {
       flushBytes: random.choose([300, 1 << 20]),
       entryBytes: random.choose([150, 1 << 20]),
       blockBytes: random.choose([100, 4080]),
-      cacheBytes: random.choose([2000, 1 << 24]),
+      cacheBytes: random.choose([500, 2000, 1 << 24]),
       bucketsBytes: random.choose([10_000, 1 << 24, 1 << 24]),
       ...graceMs < LONG_GRACE_MS && { stageMs: random.choose([5000, 600_000]) },
     },

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { Tickets } from "../../actors/wal/tickets.ts";
 import { assert } from "../support/assert.ts";
 import type { Cluster } from "./cluster.ts";
 import { simulate } from "./simulate.ts";
@@ -10,6 +11,7 @@ const MUST_HAPPEN = [
   ...["error", "lostReply", "resend", "late", "stall", "crash", "clock ahead", "clock behind"].map((fault) =>
     `fault: ${fault}`
   ),
+  ...["short cache read", "flipped cache read", "failed cache write"].map((fault) => `fault: ${fault}`),
   ...[
     "append",
     "upsert",
@@ -33,6 +35,8 @@ const MUST_HAPPEN = [
   ...[
     "backup",
     "lookup",
+    "staleLookup",
+    "cache read",
     "scan",
     "changes",
     "consume",
@@ -52,6 +56,8 @@ const MUST_HAPPEN = [
     .map((call) => `${call}: ok`),
   ...["failed", "abandoned", "resumed"].map((end) => `keyed import: ${end}`),
   ...["its own", "any"].map((whose) => `live follower: level with ${whose} instance`),
+  "staleLookup: with no call to KV",
+  "a writer kept its turn",
   "commitBulk: conflict",
   "consume: conflict",
   "changes: cursor_expired",
@@ -59,8 +65,18 @@ const MUST_HAPPEN = [
 
 Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   const happened = new Set<string>();
-  for (let seed = 1; seed <= SEEDS; seed++) {
-    for (const what of Object.keys((await simulate(seed)).counts)) happened.add(what);
+  const { spentBy } = Tickets.prototype;
+  Tickets.prototype.spentBy = function (isBusy) {
+    const spent = spentBy.call(this, isBusy);
+    if (spent.length < this.held.length) happened.add("a writer kept its turn");
+    return spent;
+  };
+  try {
+    for (let seed = 1; seed <= SEEDS; seed++) {
+      for (const what of Object.keys((await simulate(seed)).counts)) happened.add(what);
+    }
+  } finally {
+    Tickets.prototype.spentBy = spentBy;
   }
   assert.deepEqual(MUST_HAPPEN.filter((what) => !happened.has(what)), []);
 });

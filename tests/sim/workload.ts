@@ -77,6 +77,7 @@ export abstract class Workload {
     return [
       [10, () => this.writers.write()],
       [1.2, () => this.writers.writeMany()],
+      [this.cluster.local ? 0.25 : 0, () => this.writers.race()],
       [1.5, () => this.#import()],
       [1.5, async () => void await this.#consumer.work()],
       [2, () => this.#maintain()],

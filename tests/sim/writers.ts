@@ -8,6 +8,7 @@ import type { Draft, Sent } from "./sent.ts";
 import type { Workload } from "./workload.ts";
 
 const TRIES_MAX = 5;
+const RACE_WRITES = 3;
 
 export const labelOf = ({ op, rows }: Draft) => `${op} ${rows.map((row) => row.tag ?? row.id)}`;
 
@@ -82,12 +83,20 @@ export class Writers {
     if (earlier.every(({ span }) => span.outcome === "done")) this.#cluster.count("unawaited writes: ok");
   }
 
+  /** Two callers on every instance write without pause, which makes tickets, and turns of several appends. */
+  async race(): Promise<void> {
+    const callers = this.#cluster.instances.flatMap((instance) => [instance, instance]);
+    await Promise.all(callers.map(async (instance) => {
+      for (let left = RACE_WRITES; left > 0 && !instance.dead; left--) await this.writeOnce(instance);
+    }));
+  }
+
   #keyFor(tick: number, chance: number): string | undefined {
     return this.#random.chance(chance) ? `call ${tick}` : undefined;
   }
 
   /** Returns whether the try's outcome is known. */
-  async #try(sent: Sent, idempotencyKey: string | undefined, instance?: Instance): Promise<boolean> {
+  async #try(sent: Sent, idempotencyKey: string | undefined, instance = this.#cluster.pick()): Promise<boolean> {
     const { workload } = this;
     const { span, draft: { op, rows, columns } } = sent;
     const repeat = span.outcome === "done";
@@ -104,6 +113,7 @@ export class Writers {
     }
     if (sent.tries.length === 1) sent.result = answer.value;
     if (span.outcome !== "done") this.#cluster.finish(span);
+    instance.ownWrites.push(span);
     return true;
   }
 }
