@@ -4,9 +4,10 @@ import { open } from "../../mod.ts";
 import { backUp } from "../backup/support.ts";
 import { eventually, ROOT, Sandbox } from "../cli/harness.ts";
 import { callsOn, PLAIN, ROW, storedOf, storedRecord } from "../compat/gate.ts";
+import { countSetAside } from "../engine/set_aside.ts";
 import { isKind } from "../engine/tap.ts";
 import { TIMED_LOG, timedRows, timeOf } from "../engine/timed_log.ts";
-import { noise, range } from "../engine/world.ts";
+import { KEYED, noise, range } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { changesOf, scan } from "../support/site.ts";
 
@@ -74,6 +75,30 @@ test("on a table with no new feature, the release and this code work side by sid
     assert.equal((await changesOf(side.table("t"))).length, 2 * round * rows.length);
   }
   assert.equal((await storedRecord(kv, "t")).version, 1);
+});
+
+test("the release reads, backs up and sweeps the entries that this code sets aside", async ({ box, db, kv, old }) => {
+  await db.createTable({ name: "t", ...KEYED });
+  const rows = range(6).map((id) => ({ id, text: noise(40_000) }));
+  for (const row of rows) await db.table("t").upsert(row);
+  assert.equal(await countSetAside(kv), rows.length);
+  await using copy = await startRelease(box, "copy.db");
+  await copy.restore(await backUp(old));
+  for (const side of [old, copy]) {
+    assert.deepEqual(await side.table("t").getMany(rows.map(({ id }) => ({ id }))), rows);
+    assert.deepEqual((await changesOf(side.table("t"))).map(({ after }) => after), rows);
+  }
+  await old.table("t").alter({ retention: "1s" });
+  // A server's grace period cannot be set, so the release's library does the sweeping.
+  const sweep = `import { open } from "./mod.ts";
+    await using db = await open({ kv: ${JSON.stringify(box.path("shared.db"))}, upkeep: false, graceMs: 0 });
+    await db.maintain();`;
+  Deno.writeTextFileSync(box.path("release/sweep.ts"), sweep);
+  await eventually("the release sweeps them", async () => {
+    await box.run([Deno.execPath(), "run", "-A", "--no-check", "-c", "release/deno.json", "release/sweep.ts"]);
+    return await countSetAside(kv) === 0;
+  });
+  assert.deepEqual(await scan(db.table("t")), rows);
 });
 
 test("a log that the release and this code write in turns is filtered rightly by both", async ({ box, db, old }) => {
