@@ -8,7 +8,7 @@ import type { Cluster } from "./cluster.ts";
 import { EPOCH_MS } from "./instance.ts";
 import { auditLakeFiles } from "./lake.ts";
 import type { Stored } from "./memory_kv.ts";
-import { auditSchedule, checkIdle } from "./schedule_audit.ts";
+import { auditSchedule, checkIdle, checkScheduled } from "./schedule_audit.ts";
 import { DAY_MS } from "./sent.ts";
 import type { Workload } from "./workload.ts";
 
@@ -76,6 +76,8 @@ async function writeOnTime(workload: Workload): Promise<void> {
   const { cluster } = workload;
   const { cursor } = await feedOf(workload, "latest");
   await cluster.get("lastWrite", (db) => workload.table(db).import([{ region: "eu", id: 2, tag: "last", n: 1n }]));
+  // Every earlier write note has lapsed, so the table is on the schedule only if this write has put it there.
+  await checkScheduled(cluster);
   const [{ time }] = (await feedOf(workload, cursor)).changes;
   assert.ok(Date.parse(time) < EPOCH_MS + cluster.clock.now + DAY_MS, `a true clock's change is stamped ${time}`);
   await cluster.level(workload.name);
@@ -89,7 +91,7 @@ export async function auditStorage(workload: Workload): Promise<void> {
   const lasting = names.filter((name) => name !== "log" || definition.lake);
   const lastingRows = (db: Database) => Promise.all(lasting.map((name) => Array.fromAsync(db.table(name).scan())));
   // The lake's next version sweeps what a slow instance wrote for the last one.
-  if (cluster.jumps.aheadMs > 0 || definition.lake) await writeOnTime(workload);
+  await writeOnTime(workload);
   const before = await cluster.get("sweep", lastingRows);
   for (const name of names) await cluster.get("sweep", (db) => db.table(name).alter({ retention: "1s" }));
   await age(cluster, 1);
