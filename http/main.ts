@@ -12,7 +12,7 @@ const UPKEEP_BUDGET_MS = 20_000;
 async function maintain({ db, log }: Server): Promise<void> {
   const start = Date.now();
   try {
-    const { done } = await db.maintain({ budgetMs: UPKEEP_BUDGET_MS });
+    const { done } = await db.runCron({ budgetMs: UPKEEP_BUDGET_MS });
     log({ time: Date.now(), level: "info", event: "upkeep", ms: Date.now() - start, done });
   } catch (error) {
     log({ time: Date.now(), level: "error", event: "upkeep_failed", ...failureFields(error) });

@@ -1,6 +1,6 @@
 // Runs the HTTP API as a server: opens the database, listens, and drains.
+import type { EmbeddedDatabase } from "../actors/api/database.ts";
 import { openWith } from "../actors/api/open.ts";
-import type { Database } from "../actors/api/types.ts";
 import { invalid } from "../storage/errors.ts";
 import { openCacheFile } from "../storage/runs/cache_file.ts";
 import { createHandler, type Handler } from "./handler.ts";
@@ -10,7 +10,7 @@ import type { ServeOptions } from "./settings.ts";
 
 export interface Server extends AsyncDisposable {
   readonly url: string;
-  readonly db: Database;
+  readonly db: EmbeddedDatabase;
   readonly log: Log;
   /** Refuses new requests, gives those under way three seconds, and closes the database. */
   close(): Promise<void>;

@@ -62,6 +62,11 @@ export class EmbeddedDatabase implements Database {
     return this.engine.maintain(options, (budget) => this.engine.upkeep.maintainAll(budget, true));
   }
 
+  /** Upkeep as the edge's cron runs it, which leaves a table with little work for later. */
+  runCron(options: MaintainOptions = {}): Promise<{ done: boolean }> {
+    return this.engine.maintain(options, (budget) => this.engine.upkeep.runCron(budget));
+  }
+
   createToken(request: TokenRequest): Promise<{ id: string; token: string }> {
     return this.engine.call(() => {
       checkOptionNames("createToken", request);

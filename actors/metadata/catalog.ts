@@ -13,6 +13,7 @@ import type { Alteration, ResolvedDefinition } from "../../storage/schema/defini
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
+import { alarm, NOTE_LASTS_MS } from "./alarm.ts";
 import { bucketCount, bucketTotal } from "./generation.ts";
 import { listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
@@ -93,7 +94,9 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   const stage = new Stage(blobs);
   const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
   const sets: Put[] = [currentPut(current, metadata), [keys.catalog(), encodeRecord(space)]];
-  sets.push(writeNote(name, blobs.store.host.now()));
+  const now = blobs.store.host.now();
+  // Writers may keep the note new, so only the alarm shows in the backlog if no pass ever comes.
+  sets.push(writeNote(name, now), alarm(name, now, now + NOTE_LASTS_MS));
   if (metadata.defaultSpec.fields.length === 0) {
     const { buckets } = metadata.data;
     const live = { id: randomId(blobs.store.host), buckets, since: 0 };

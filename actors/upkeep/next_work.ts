@@ -9,16 +9,30 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { rollupsOf } from "../views/progress.ts";
 import { commitTime, decodeFeedCommit } from "../wal/feed_item.ts";
+import { patienceMs, worthAt } from "./patience.ts";
 import { nextSweep } from "./sweeper.ts";
 
-export interface NextWork {
-  /** Infinity if there is none to come. */
+interface Due {
+  /** Infinity if there is no work to come. */
   readonly time: number;
+  /** Routine passes may leave the work until then. */
+  readonly deadline: number;
+}
+
+export interface NextWork extends Due {
   /** Whether the lake lacks changes. It may go without them until `time`, unless `maintain()` is called. */
   readonly lakeLags: boolean;
 }
 
-export const NO_WORK: NextWork = { time: Infinity, lakeLags: false };
+export const NO_WORK: NextWork = { time: Infinity, deadline: Infinity, lakeLags: false };
+
+function dueAt(time: number, waitMs = 0): Due {
+  return { time, deadline: time + waitMs };
+}
+
+function earliest(...all: Due[]): Due {
+  return { time: Math.min(...all.map(({ time }) => time)), deadline: Math.min(...all.map(({ deadline }) => deadline)) };
+}
 
 /** How far to look for a commit with a believable time, past those that a clock far ahead stamped. */
 const COMMITS_AHEAD = 32;
@@ -31,52 +45,74 @@ async function timeAfter({ blobs: { store }, keys }: TableState, stamp: Stamp): 
   return first < Infinity && isFarAhead(store.host, first) ? Math.min(...await timesOf(COMMITS_AHEAD)) : first;
 }
 
-/** When a reader of the feed is due, if it may leave a change unread for `delayMs`. */
-async function nextRead(state: TableState, cursor: Cursor | undefined, delayMs: number): Promise<number> {
+/** When a reader of the feed is due, if it may leave a change unread for `delayMs`, and for which commit. */
+async function nextRead(
+  state: TableState,
+  cursor: Cursor | undefined,
+  delayMs: number,
+): Promise<{ time: number; unread?: Stamp }> {
   const now = state.blobs.store.host.now();
-  if (!cursor || cursor.snapshot) return now;
+  if (!cursor || cursor.snapshot) return { time: now };
   const unread = await firstUnread(state, cursor);
-  return unread ? Math.min(commitTime(unread), now) + delayMs : Infinity;
+  return { time: unread ? Math.min(commitTime(unread), now) + delayMs : Infinity, unread: unread?.stamp };
 }
 
-async function nextInFeed(state: TableState, { maintained, trimmed, applied }: Bounds): Promise<number> {
-  const now = state.blobs.store.host.now();
-  const { retentionMs } = state.metadata;
-  const [untended, untrimmed] = await Promise.all([
-    timeAfter(state, maintained),
-    retentionMs === Infinity && applied >= trimmed ? Infinity : timeAfter(state, applied),
-  ]);
+async function nextFlush(state: TableState, { maintained }: Bounds, waitMs: number): Promise<Due> {
+  const untended = await timeAfter(state, maintained);
+  if (untended === Infinity) return NO_WORK;
+  const time = Math.min(untended, state.blobs.store.host.now());
+  return { time, deadline: waitMs > 0 ? await worthAt(state, maintained, waitMs) : time };
+}
+
+async function nextTrim(state: TableState, { trimmed, applied }: Bounds, waitMs: number, lake: LakeWork): Promise<Due> {
+  const { blobs: { store }, keys, metadata: { retentionMs } } = state;
+  if (retentionMs === Infinity && applied >= trimmed) return NO_WORK;
   // Retention trims what is older than its period, and not what is just that old.
-  const expiry = untrimmed + retentionMs + 1;
-  return Math.min(
-    expiry,
-    untended === Infinity ? Infinity : Math.min(untended, now),
-    applied < trimmed ? now : Infinity,
-  );
+  const expiry = (time: number): number => time + retentionMs + 1;
+  const time = expiry(await timeAfter(state, applied));
+  if (applied < trimmed) return dueAt(Math.min(time, store.host.now()));
+  if (time === Infinity) return NO_WORK;
+  const deadline = waitMs > 0 ? Math.max(time, expiry(await worthAt(state, applied, waitMs))) : time;
+  if (lake.unread === undefined || lake.deadline <= deadline) return { time, deadline };
+  // What the lake lacks is kept, so trimming it is not late before tiering it is.
+  const tiered = await store.range({ ...keys.feedAfter(applied), end: keys.feed(lake.unread) }, 1);
+  return { time, deadline: tiered.length > 0 ? deadline : lake.deadline };
 }
 
 async function nextForRollups(table: OpenTable, state: TableState): Promise<number> {
   const records = await rollupsOf(table, state);
-  return Math.min(...await Promise.all(records.map((record) => nextRead(state, parseCursor(record?.from), 0))));
+  const reads = await Promise.all(records.map((record) => nextRead(state, parseCursor(record?.from), 0)));
+  return Math.min(...reads.map(({ time }) => time));
 }
 
-async function nextForLake({ context: { host, tuning } }: OpenTable, state: TableState): Promise<NextWork> {
+interface LakeWork extends NextWork {
+  /** The first commit that the lake lacks, once it has its opening snapshot. */
+  readonly unread?: Stamp;
+}
+
+async function nextForLake(
+  { context: { host, tuning } }: OpenTable,
+  state: TableState,
+  waitMs: number,
+): Promise<LakeWork> {
   if (!state.metadata.lake) return NO_WORK;
   const { record } = await readRecord(state);
-  const tiering = await nextRead(state, parseCursor(record?.cursor), state.metadata.lake.freshnessMs);
+  const { time, unread } = await nextRead(state, parseCursor(record?.cursor), state.metadata.lake.freshnessMs);
   // The lake is swept only in a pass that tiers it, so a sweep that is due waits for changes that are not.
-  if (tiering < Infinity) return { time: tiering, lakeLags: true };
+  if (time < Infinity) return { ...dueAt(time), lakeLags: true, unread };
   if (!record?.oldest) return NO_WORK;
-  return { time: Math.min(record.oldest.time, host.now()) + tuning.graceMs, lakeLags: false };
+  return { ...dueAt(Math.min(record.oldest.time, host.now()) + tuning.graceMs, waitMs), lakeLags: false };
 }
 
 export async function nextWork(table: OpenTable): Promise<NextWork> {
   const state = await table.actor.state();
-  const [lake, ...times] = await Promise.all([
-    nextForLake(table, state),
-    readBounds(state).then((bounds) => nextInFeed(state, bounds)),
+  const waitMs = patienceMs(table.context, state);
+  const [lake, bounds, rollups, sweep] = await Promise.all([
+    nextForLake(table, state, waitMs),
+    readBounds(state),
     nextForRollups(table, state),
     nextSweep(table.context, state),
   ]);
-  return { time: Math.min(lake.time, ...times), lakeLags: lake.lakeLags };
+  const inFeed = await Promise.all([nextFlush(state, bounds, waitMs), nextTrim(state, bounds, waitMs, lake)]);
+  return { ...earliest(lake, dueAt(rollups), dueAt(sweep, waitMs), ...inFeed), lakeLags: lake.lakeLags };
 }

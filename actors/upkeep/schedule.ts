@@ -3,28 +3,28 @@
 //   write note   the table has been written to lately. Writers set it: see storage/kv/write_notes.ts
 //   lake note    the table's lake lags, though by no more than it may. It takes the place of a write note that has
 //                ended, and only `maintain()` heeds it
-//   alarm        the table has work from this time on. Only those whose time has come are read
+//   alarm        the table has work from this time on. Only those whose time has come are read. Its value is a
+//                deadline, until which routine passes may leave the work: see patience.ts
 //   roll call    when a pass last took every table for due
 //
 // A pass visits each table that has a note or an alarm. Only afterwards does it remove them, in one commit with the
 // alarm for the table's next work, and only if nobody has written them again. So a pass that is killed loses nothing.
 //
-// Release 0.1 writes no notes, and a wrong clock may remove one early. The roll call is the net under both: it is held
+// Release 0.1 writes no notes, and a wrong clock may set an alarm late. The roll call is the net under both: it is held
 // on first meeting a database and then daily, so no work is more than a day late. Work that is further off than that
 // needs no alarm.
 import { isFarAhead } from "../../storage/host.ts";
-import { inCommits, type Put } from "../../storage/kv/commit.ts";
+import { inCommits } from "../../storage/kv/commit.ts";
 import { keys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Found } from "../../storage/kv/store.ts";
-import { NOTE_COVERS_MS, writeNote } from "../../storage/kv/write_notes.ts";
+import { writeNote } from "../../storage/kv/write_notes.ts";
 import { type Context, HOUR_MS } from "../context.ts";
+import { alarm, NOTE_LASTS_MS } from "../metadata/alarm.ts";
 import { listTables } from "../metadata/catalog.ts";
 import type { NextWork } from "./next_work.ts";
 
 export const ROLL_CALL_MS: number = 24 * HOUR_MS;
-/** A write note is kept this much longer than it covers, for clocks that differ and commits that are slow to land. */
-const NOTE_SLACK_MS = 60_000;
 const KEYS_A_LIST = 512;
 /** One commit checks each key that it removes, and some KV servers take no more. */
 const CHECKS_MAX = 10;
@@ -54,32 +54,39 @@ function timeIn({ value }: Found): number {
   }
 }
 
-function alarm(table: string, time: number): Put {
-  return [keys.alarm(Math.max(0, Math.floor(time)), table), encodeRecord(true)];
-}
-
 function alarmTime({ key }: Found): number {
   return key.at(-2) as number;
 }
 
 /** From this time on, no write relies on the note. */
 function noteEnd(note: Found): number {
-  return timeIn(note) + NOTE_COVERS_MS + NOTE_SLACK_MS;
+  return timeIn(note) + NOTE_LASTS_MS;
 }
 
 function hasWriteNote({ note }: DueTable): boolean {
   return note !== undefined && timeIn(note) !== LAKE_NOTE_TIME;
 }
 
-/** `force` is that of `maintain()`, which brings every lake up to date. */
-export function isDue(table: DueTable, force: boolean): boolean {
-  return force || hasWriteNote(table) || table.alarms.length > 0;
+/** The earliest deadline of the table's alarms, or Infinity. */
+export function deadlineOf({ alarms }: DueTable): number {
+  return alarms.reduce((first, entry) => Math.min(first, Math.max(alarmTime(entry), timeIn(entry))), Infinity);
 }
 
-/** Since when the table has been waiting for a visit. It is in the future while writes alone keep it on the schedule. */
+export interface Manner {
+  /** Brings every lake up to date, and takes over work that another instance has in hand. */
+  readonly force: boolean;
+  /** Nobody has asked for this pass, so it leaves work until its deadline. */
+  readonly routine: boolean;
+}
+
+export function isDue(table: DueTable, { force, routine }: Manner, now: number): boolean {
+  if (force ? table.note : hasWriteNote(table)) return true;
+  return routine ? deadlineOf(table) <= now : table.alarms.length > 0;
+}
+
+/** Since when the table has been waiting for a visit. It is in the future while its work may wait. */
 export function waitingSince(table: DueTable): number {
-  const { note, alarms } = table;
-  return Math.min(hasWriteNote(table) ? noteEnd(note!) : Infinity, alarms.length > 0 ? alarmTime(alarms[0]) : Infinity);
+  return Math.min(hasWriteNote(table) ? noteEnd(table.note!) : Infinity, deadlineOf(table));
 }
 
 export async function readSchedule({ store, host }: Context): Promise<Schedule> {
@@ -125,8 +132,9 @@ export async function endRollCall({ store }: Context, time: number, missed: read
 }
 
 /** For a table whose visit has failed. Its writers may keep its note new, so only an alarm shows how long it waits. */
-export async function markOverdue({ store, host }: Context, { name, alarms }: DueTable): Promise<void> {
-  if (alarms.length === 0) await store.tryCommit("schedule upkeep", { sets: [alarm(name, host.now())] });
+export async function markOverdue({ store, host }: Context, table: DueTable): Promise<void> {
+  const now = host.now();
+  if (deadlineOf(table) > now) await store.tryCommit("schedule upkeep", { sets: [alarm(table.name, now)] });
 }
 
 /** Whether the table's write note must outlast a visit that starts at `time`, and so will bring upkeep back. */
@@ -135,18 +143,38 @@ export function keepsNote({ note }: DueTable, time: number): boolean {
 }
 
 /**
- * Takes a table off the schedule after a visit, and sets an alarm for its `next` work. `keepNote` is what `keepsNote`
- * said before the visit.
+ * The next work of a table that keeps its note. The note brings passes back, but writers may keep it new. This alarm
+ * ends the wait for their chores, and shows in the backlog if passes stop.
  */
-export async function reschedule(context: Context, table: DueTable, keepNote: boolean, next: NextWork): Promise<void> {
+export function whileWritten(now: number, waitMs: number): NextWork {
+  return { time: now, deadline: now + Math.max(waitMs, NOTE_LASTS_MS), lakeLags: false };
+}
+
+/**
+ * Takes a table off the schedule after a visit, and sets an alarm for its `next` work. `keepNote` is what `keepsNote`
+ * said before the visit. `waitMs` is the table's patience, and undefined if there is no such table.
+ */
+export async function reschedule(
+  context: Context,
+  table: DueTable,
+  keepNote: boolean,
+  next: NextWork,
+  waitMs?: number,
+): Promise<void> {
   const { store, host } = context;
   const { name, note, alarms } = table;
-  const nextAlarm = next.time < host.now() + ROLL_CALL_MS ? alarm(name, next.time) : undefined;
+  const nextAlarm = next.time < host.now() + ROLL_CALL_MS ? alarm(name, next.time, next.deadline) : undefined;
   const standing = alarms.find((entry) => alarmTime(entry) === nextAlarm?.[0].at(-2));
   const isNoteSpent = note !== undefined && !keepNote && !next.lakeLags;
   const spent = [...isNoteSpent ? [note] : [], ...alarms.filter((entry) => entry !== standing)];
   // A standing alarm is written again too, so that a slower pass which read it cannot remove it.
   let sets = nextAlarm ? [nextAlarm] : [];
+  // A writer whose clock is slow may still be relying on a note that seems to have ended. It stops within a note's life
+  // from now, whatever its clock says, so the table gets one more visit then.
+  if (hasWriteNote(table) && !keepNote && waitMs !== undefined) {
+    const time = host.now() + NOTE_LASTS_MS;
+    if (Math.floor(time) !== Math.floor(next.time)) sets.push(alarm(name, time, time + waitMs));
+  }
   for (let at = 0; at < spent.length; at += CHECKS_MAX) {
     const checks = spent.slice(at, at + CHECKS_MAX);
     const deletes = checks.map(({ key }) => key);

@@ -14,8 +14,9 @@ import { type OpenTable, Router } from "../router/router.ts";
 import { Rollup } from "../views/rollup.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
-import { Pass } from "./pass.ts";
+import { Pass, type TableVisitor } from "./pass.ts";
 import { trim } from "./retention.ts";
+import type { Manner } from "./schedule.ts";
 import { type KindOfWork, runInShares } from "./shares.ts";
 import { sweepTable } from "./sweeper.ts";
 import { compactBucket, tendBuckets } from "./tending.ts";
@@ -93,8 +94,21 @@ export class Upkeep {
 
   /** Maintains the tables that are due, and sweeps dropped ones. Returns whether everything is up to date. */
   maintainAll(budget: Budget, force: boolean): Promise<boolean> {
+    return this.#pass(budget, { force, routine: false });
+  }
+
+  /**
+   * One run of a cron. It leaves small chores for later, as a tick does, but tiers every lake, since the next run may be
+   * far off. Returns whether nothing is overdue.
+   */
+  runCron(budget: Budget): Promise<boolean> {
+    return this.#pass(budget, { force: true, routine: true });
+  }
+
+  #pass(budget: Budget, manner: Manner): Promise<boolean> {
     const report = (error: unknown): void => this.#report(error);
-    return new Pass(this.router, budget, force, (table, share) => this.#visit(table, share, force, report)).run();
+    const visit: TableVisitor = (table, share, chores) => this.#visit(table, share, manner.force, report, chores);
+    return new Pass(this.router, budget, manner, visit).run();
   }
 
   /** Returns whether everything is up to date. If the table is a rollup that cannot go on, it throws why. */
@@ -120,10 +134,16 @@ export class Upkeep {
 
   /**
    * A rollup that fails stops nothing else: `onStuck` is told if it is this table. Without `force`, work that another
-   * instance has in hand is left to it.
+   * instance has in hand is left to it. Without `chores`, the table's state must just have been refreshed.
    */
-  async #visit(table: OpenTable, budget: Budget, force: boolean, onStuck: (error: unknown) => void): Promise<boolean> {
-    const { metadata } = await table.actor.refresh();
+  async #visit(
+    table: OpenTable,
+    budget: Budget,
+    force: boolean,
+    onStuck: (error: unknown) => void,
+    chores = true,
+  ): Promise<boolean> {
+    const { metadata } = await (chores ? table.actor.refresh() : table.actor.state());
     const kinds: KindOfWork[] = [];
     if (metadata.rollup) {
       kinds.push(this.#rollupWork(table, (error) => {
@@ -142,6 +162,7 @@ export class Upkeep {
         !(force || await this.#isStale(table)) || inTurn(this.#tierings, share, () => this.#tier(table, share));
       kinds.push({ run: tier, insists: false });
     }
+    if (!chores) return runInShares(kinds, budget);
     kinds.push(
       { run: (share) => tendBuckets(table, share, force), insists: force },
       { run: async (share) => trim(table, await table.actor.latestUnsealed(), share), insists: force },
@@ -199,7 +220,8 @@ export class Upkeep {
 
   #tickLater(): void {
     const tick = async (): Promise<void> => {
-      if (this.#ticks) await this.maintainAll(this.#budget(TICK_BUDGET_MS), false).finally(() => this.#tickLater());
+      if (!this.#ticks) return;
+      await this.#pass(this.#budget(TICK_BUDGET_MS), { force: false, routine: true }).finally(() => this.#tickLater());
     };
     this.#background.start(this, TICK_MS, tick);
   }

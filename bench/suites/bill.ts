@@ -1,7 +1,7 @@
 // What a small app's day costs on a KV that is billed by the unit, by how often its upkeep runs. Nothing is timed.
+import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import { openWith } from "../../actors/api/open.ts";
-import type { Database } from "../../mod.ts";
-import { finishUpkeep, KEYED, LOG } from "../harness/freshet.ts";
+import { KEYED, LOG } from "../harness/freshet.ts";
 import { figure, type Line } from "../harness/report.ts";
 import { SkippingHost } from "../harness/skipping_host.ts";
 import { check, type Figures, type Medians, type Suite } from "../harness/suite.ts";
@@ -21,7 +21,8 @@ const CRON_MINUTES = [1, 10, 60];
 async function appDay(cronMinutes: number | undefined, isIdle = false): Promise<Figures> {
   const host = new SkippingHost();
   using tap = await TappedKv.open(":memory:");
-  const openOne = (upkeep: boolean): Promise<Database> => openWith({ kv: tap.kv, upkeep }, { host, local: false });
+  const openOne = (upkeep: boolean): Promise<EmbeddedDatabase> =>
+    openWith({ kv: tap.kv, upkeep }, { host, local: false });
   await using db = await openOne(cronMinutes === undefined);
   const events = await db.createTable({ ...LOG, retention: "1d" });
   const users = await db.createTable({ ...KEYED, retention: "1d" });
@@ -50,7 +51,7 @@ async function appDay(cronMinutes: number | undefined, isIdle = false): Promise<
       await host.pass(MINUTE_MS, () => tap.pending > 0);
       if (cronMinutes === undefined || minute % cronMinutes !== 0) continue;
       await using cron = await openOne(false);
-      await finishUpkeep(cron);
+      check((await cron.runCron()).done, "upkeep did not finish");
     }
   }
   return {
