@@ -129,6 +129,15 @@ for (const [name, change] of Object.entries(CHANGES)) {
   });
 }
 
+test("a shorter retention trims an idle table in the next pass", async (world) => {
+  const { table } = await world.create({ ...LOG, retention: "7d" });
+  await table.append(rows(3));
+  await settle(world);
+  await table.alter({ retention: "1s" });
+  await cron(world, 0);
+  assert.equal((await table.stats()).rows, 0);
+});
+
 test("one pass fills a rollup that was not due, and flushes it", async (world) => {
   const { db, table } = await world.create(LOG);
   const rollup = { from: "t", select: { id: "id" } };
@@ -196,6 +205,65 @@ test("a busy table whose upkeep keeps failing shows in the backlog", async (worl
   await world.kv.set(key, value);
   await db.maintain();
   assert.deepEqual(await backlogOf(db), { tables: 0, seconds: 0 });
+});
+
+for (const [when, hasHadPass] of [["no pass has ever run", false], ["passes have stopped", true]] as const) {
+  test(`a table that is written to without a pause shows in the backlog if ${when}`, async (world) => {
+    const { db, table } = await world.create(KEYED);
+    if (hasHadPass) await db.maintain();
+    for (const id of range(10)) {
+      await table.upsert(rows(1, id));
+      world.host.advance(MINUTE);
+    }
+    assert.deepEqual(await backlogOf(db), { tables: 1, seconds: 420 });
+    await db.maintain();
+    assert.deepEqual(await backlogOf(db), { tables: 0, seconds: 0 });
+  });
+}
+
+test("rows that outstay their retention to wait for the lake are no backlog, until the lake is late", async (world) => {
+  const lake = new MemoryStore();
+  const { db, table } = await world.create({ ...LOG, retention: "1m", lake: { freshness: "30m" } }, { lake });
+  const tick = () => db.engine.upkeep.maintainAll(new Budget(world.host), false);
+  await settle(world, { lake });
+  await table.append(rows(3));
+  for (const _ of range(2)) {
+    world.host.advance(10 * MINUTE);
+    await tick();
+    assert.deepEqual(await backlogOf(db), { tables: 0, seconds: 0 });
+  }
+  world.host.advance(11 * MINUTE);
+  await tick();
+  assert.equal((await table.stats()).rows, 0);
+  await table.append(rows(3));
+  for (const _ of range(2)) {
+    world.host.advance(10 * MINUTE);
+    await tick();
+  }
+  world.host.advance(11 * MINUTE);
+  assert.deepEqual(await backlogOf(db), { tables: 1, seconds: 60 });
+});
+
+for (const slowMinutes of [2, 10, 600]) {
+  test(`a writer whose clock is ${slowMinutes} minutes slow is not missed`, async (world) => {
+    await world.create(KEYED);
+    await settle(world);
+    const { table, tap } = await world.open({ skewMs: -slowMinutes * MINUTE });
+    await table.upsert(rows(1));
+    await cron(world, 90_000);
+    assert(!(await tap.during(() => table.upsert(rows(1, 1)))).some(carriesNote));
+    assert.equal((await cron(world, 3 * MINUTE)).counters.flushes, 1);
+  });
+}
+
+test("a write with no note, as release 0.1 makes, is left by db.maintain() and not by the table's", async (world) => {
+  const { table, counters } = await world.create(KEYED);
+  await settle(world);
+  await table.upsert(rows(1));
+  await world.kv.delete(["freshet", "due", "written", "t"]);
+  assert.equal((await cron(world, 0)).counters.flushes, 0);
+  await table.maintain();
+  assert.equal(counters.flushes, 1);
 });
 
 test("work that left no note is found on first meeting the database, and then within a day", async (world) => {
