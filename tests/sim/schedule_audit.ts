@@ -1,5 +1,8 @@
 // Upkeep looks only at tables that are on its schedule. So all work that is stored must be on it, and no other.
+import { parseCursor } from "../../actors/feed/cursor.ts";
 import { boundsOf } from "../../actors/metadata/bounds.ts";
+import { ROLLUP_JOB } from "../../actors/metadata/job_records.ts";
+import { RECEIPT_MS } from "../../actors/metadata/receipts.ts";
 import type { TableState } from "../../actors/metadata/table_state.ts";
 import { commitTime, decodeFeedCommit } from "../../actors/wal/feed_item.ts";
 import { stampOf } from "../../storage/kv/keys.ts";
@@ -11,7 +14,24 @@ import { DAY_MS } from "./sent.ts";
 
 /** Longer than a write note lasts. */
 const QUIET_MS = 600_000;
+/** How long a write that relies on a note which a wrong clock has ended may wait for its alarm. */
+const RECHECK_MS = 180_000;
+/** The longest that routine passes leave a chore. */
+const PATIENCE_MS = 1_800_000;
 const IDLE_READS_MAX = 3;
+
+/** Whether a rollup has changes of `source` to apply. */
+function isBehind(cluster: Cluster, source: TableState, rollup: TableState): boolean {
+  const stored = cluster.data.all();
+  const recordKey = String(rollup.keys.named("job", ROLLUP_JOB));
+  const record = stored.find(({ key }) => String(key) === recordKey);
+  const cursor = parseCursor(record && decodeRecord(record.value).from);
+  if (!cursor || cursor.snapshot) return true;
+  const feed = String(source.keys.all("feed"));
+  const isUnread = (stamp: string): boolean =>
+    stamp > cursor.stamp || (stamp === cursor.stamp && cursor.read !== undefined);
+  return stored.some(({ key }) => String(key.slice(0, 3)) === feed && isUnread(stampOf(key)));
+}
 
 /** Each piece of the table's stored work, and the latest time for which its alarm may be set. */
 function workOf(cluster: Cluster, { keys, metadata }: TableState): [what: string, time: number][] {
@@ -26,29 +46,57 @@ function workOf(cluster: Cluster, { keys, metadata }: TableState): [what: string
     ...commitAfter(bounds.trimmed).map((time) => ["a commit to trim", time + metadata.retentionMs + 1]),
     ...ofKind("trash").map(({ key }) => ["trash", key[3] + graceMs]),
     ...ofKind("stage").map(({ value }) => ["a stage", decodeRecord(value).time + Math.max(graceMs, stageMs)]),
+    ...ofKind("receipt").map(({ value }) => ["a receipt", decodeRecord(value).time + RECEIPT_MS + 1]),
   ];
 }
 
-/** Work that is due within the first day must not have to wait for a roll call, unless a clock has been wrong. */
+/** Work that is due before the next roll call must not have to wait for it. A wrong clock delays it by its error. */
 export async function checkScheduled(cluster: Cluster): Promise<void> {
-  if (cluster.jumps.aheadMs + cluster.jumps.behindMs > 0) return;
   const states = await cluster.get(
     "tableStates",
     async (db) => Promise.all((await db.listTables()).map((name) => db.engine.router.table(name).actor.refresh())),
   );
+  const now = EPOCH_MS + cluster.clock.now;
+  const jumpMs = cluster.jumps.aheadMs + cluster.jumps.behindMs;
+  const lateMs = jumpMs > 0 ? jumpMs + RECHECK_MS : 0;
+  const schedule = cluster.data.all().filter(({ key }) => key[1] === "due");
+  const rollCall = schedule.find(({ key }) => key[2] === "called");
+  const horizon = (rollCall ? decodeRecord(rollCall.value) : EPOCH_MS) + DAY_MS - QUIET_MS - jumpMs;
+  /** When `maintain()` first visits one of the tables, and when a tick must. A lake note has no time, and brings no tick. */
+  const visitsOf = (...names: string[]): number[] => {
+    const times = schedule.filter(({ key }) => names.includes(key[3])).map(({ key, value }) => {
+      if (key[2] !== "written") return [key[2], Math.max(key[2], decodeRecord(value))];
+      return decodeRecord(value) < 0 ? [Infinity, Infinity] : [now, now];
+    });
+    return [0, 1].map((at) => Math.min(...times.map((pair) => pair[at])));
+  };
   for (const state of states) {
-    const { name } = state.metadata;
-    const entries = cluster.data.all().filter(({ key }) => key[1] === "due" && key[3] === name);
-    // An alarm that has come is as good as any earlier one.
-    const now = EPOCH_MS + cluster.clock.now;
-    // A lake note has no time, and brings no tick.
-    const timeOf = ({ key, value }): number => key[2] !== "written" ? key[2] : decodeRecord(value) < 0 ? Infinity : now;
-    const visitAt = Math.min(...entries.map(timeOf));
-    for (const [what, time] of workOf(cluster, state)) {
-      const isScheduled = visitAt <= Math.max(time, now) || time > EPOCH_MS + DAY_MS - QUIET_MS;
-      assert.ok(isScheduled, `${name} has ${what}, and is not on the schedule for it`);
+    const { name, lake, rollup } = state.metadata;
+    const [visitAt, deadline] = visitsOf(name);
+    for (const [what, time] of workOf(cluster, state).filter(([, time]) => time <= horizon)) {
+      // An alarm that has come is as good as any earlier one.
+      const dueAt = Math.max(time, now) + lateMs;
+      assert.ok(visitAt <= dueAt, `${name} has ${what}, and is not on the schedule for it`);
+      const waitMs = PATIENCE_MS + QUIET_MS + (lake?.freshnessMs ?? 0);
+      assert.ok(deadline <= dueAt + waitMs, `${name} has ${what}, which ticks leave for too long`);
     }
+    const source = rollup && states.find(({ metadata }) => metadata.name === rollup.sourceName);
+    if (!source || !isBehind(cluster, source, state)) continue;
+    // A visit to either table runs the rollup.
+    const [rollsUpAt] = visitsOf(name, rollup.sourceName);
+    assert.ok(rollsUpAt <= now + lateMs, `${name} is behind its source, and is not on the schedule for it`);
   }
+}
+
+/** The rows of the tables from which retention takes none. */
+function lastingRows(cluster: Cluster): Promise<unknown[][]> {
+  return cluster.get("sweep", async (db) =>
+    Promise.all((await db.listTables()).map(async (name) => {
+      const { keyed, metadata } = await db.engine.router.table(name).actor.refresh();
+      return keyed || metadata.lake || metadata.retentionMs === Infinity
+        ? await Array.fromAsync(db.table(name).scan())
+        : [];
+    })));
 }
 
 /** Lets the write notes lapse, so that alarms have to take their place. */
@@ -57,6 +105,14 @@ export async function auditSchedule(cluster: Cluster): Promise<void> {
   await cluster.clock.sleep(QUIET_MS);
   await cluster.get("sweep", (db) => db.maintain());
   await checkScheduled(cluster);
+  // Receipts last a week, so they need an alarm only after the last roll call before they end.
+  const before = await lastingRows(cluster);
+  await cluster.clock.sleep(RECEIPT_MS - DAY_MS / 2);
+  await cluster.get("sweep", (db) => db.maintain());
+  await cluster.clock.sleep(QUIET_MS);
+  await cluster.get("sweep", (db) => db.maintain());
+  await checkScheduled(cluster);
+  assert.deepEqual(await lastingRows(cluster), before, "upkeep changed the rows");
 }
 
 /** For a database that has levelled off. */
