@@ -240,7 +240,10 @@ export interface Database extends AsyncDisposable {
   listTables(): Promise<string[]>;
   /** Drops a table. Its lake files stay. */
   dropTable(name: string): Promise<void>;
-  /** Maintains every table, and sweeps dropped ones. */
+  /**
+   * Maintains the tables that are due, and sweeps dropped ones. A table that only release 0.1.0 has written to may not
+   * be due for a day: its own `maintain` does not wait for that.
+   */
   maintain(options?: MaintainOptions): Promise<{ done: boolean }>;
   /** Makes a bearer token for the HTTP API. Only its hash is stored. */
   createToken(request: TokenRequest): Promise<{ id: string; token: string }>;
