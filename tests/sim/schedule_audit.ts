@@ -59,6 +59,8 @@ export async function checkScheduled(cluster: Cluster): Promise<void> {
   const now = EPOCH_MS + cluster.clock.now;
   const jumpMs = cluster.jumps.aheadMs + cluster.jumps.behindMs;
   const lateMs = jumpMs > 0 ? jumpMs + RECHECK_MS : 0;
+  const skews = cluster.setup.places.map((place) => place.skewMs).concat(0);
+  const skewMs = Math.max(...skews) - Math.min(...skews);
   const schedule = cluster.data.all().filter(({ key }) => key[1] === "due");
   const rollCall = schedule.find(({ key }) => key[2] === "called");
   const horizon = (rollCall ? decodeRecord(rollCall.value) : EPOCH_MS) + DAY_MS - QUIET_MS - jumpMs;
@@ -73,10 +75,17 @@ export async function checkScheduled(cluster: Cluster): Promise<void> {
   for (const state of states) {
     const { name, lake, rollup } = state.metadata;
     const [visitAt, deadline] = visitsOf(name);
+    const hasWriteNote = schedule.some(({ key, value }) =>
+      key[2] === "written" && key[3] === name && decodeRecord(value) >= 0
+    );
     for (const [what, time] of workOf(cluster, state).filter(([, time]) => time <= horizon)) {
       // An alarm that has come is as good as any earlier one.
       const dueAt = Math.max(time, now) + lateMs;
       assert.ok(visitAt <= dueAt, `${name} has ${what}, and is not on the schedule for it`);
+      // The alarm that follows a removed note is for wrong clocks, and must not stand in for a note that was never set.
+      if (what === "a commit to flush" && jumpMs === 0 && !hasWriteNote) {
+        assert.ok(visitAt <= time + skewMs, `${name} has ${what}, and is not on the schedule from its time`);
+      }
       const waitMs = PATIENCE_MS + QUIET_MS + (lake?.freshnessMs ?? 0);
       assert.ok(deadline <= dueAt + waitMs, `${name} has ${what}, which ticks leave for too long`);
     }
@@ -102,6 +111,7 @@ function lastingRows(cluster: Cluster): Promise<unknown[][]> {
 /** Lets the write notes lapse, so that alarms have to take their place. */
 export async function auditSchedule(cluster: Cluster): Promise<void> {
   await checkScheduled(cluster);
+  await cluster.get("createTable", (db) => db.createTable({ name: "idle", columns: { n: "int32" } }));
   await cluster.clock.sleep(QUIET_MS);
   await cluster.get("sweep", (db) => db.maintain());
   await checkScheduled(cluster);
@@ -113,6 +123,10 @@ export async function auditSchedule(cluster: Cluster): Promise<void> {
   await cluster.get("sweep", (db) => db.maintain());
   await checkScheduled(cluster);
   assert.deepEqual(await lastingRows(cluster), before, "upkeep changed the rows");
+  // A workload seldom outlasts the note and alarms of its table's creation. This write has only its own note.
+  await cluster.get("append", (db) => db.table("idle").append({ n: 1 }));
+  await checkScheduled(cluster);
+  await cluster.get("dropTable", (db) => db.dropTable("idle"));
 }
 
 /** For a database that has levelled off. */
