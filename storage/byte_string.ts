@@ -41,6 +41,13 @@ export function detached(bytes: ByteString): ByteString {
   return bytes.length < 2 ? bytes : [bytes[0], bytes.slice(1)].join("");
 }
 
+/** Four bytes from `from` on as a number. Those from `end` on count as zeros. */
+export function wordOf(text: ByteString, from: number, end: number): number {
+  let word = 0;
+  for (let at = from; at < from + 4; at++) word = word << 8 | (at < end ? text.charCodeAt(at) : 0);
+  return word;
+}
+
 /** So that nobody can choose keys that collide. Nothing that can be observed depends on it. */
 const SEED = Math.random() * 2 ** 32 | 0;
 

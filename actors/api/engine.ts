@@ -34,7 +34,7 @@ export class Engine {
   }
 
   /** Runs a call that `close` waits for. If `signal` aborts, the caller stops waiting but the call runs on. */
-  call<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  call<T>(action: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
     const running = this.#tracked(action);
     if (!signal) return running;
     return new Promise((resolve, reject) => {
@@ -54,7 +54,7 @@ export class Engine {
     }, signal);
   }
 
-  async #tracked<T>(action: () => Promise<T>): Promise<T> {
+  async #tracked<T>(action: () => T | Promise<T>): Promise<T> {
     if (this.#closed) throw this.closing.reason;
     this.#calls++;
     try {

@@ -7,7 +7,7 @@ import type { Source } from "../../storage/formats/source_types.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
-import { rowMaker, toRows } from "../../storage/schema/rows.ts";
+import { toRows } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import { commitBulk } from "../bulk/committer.ts";
 import { load } from "../bulk/load.ts";
@@ -28,6 +28,7 @@ import { alterTable } from "../metadata/catalog.ts";
 import { onOneLayout, withTableState } from "../metadata/staleness.ts";
 import { type FoundRows, lookup } from "../read/lookup.ts";
 import { type ColdRequest, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
+import { foundRows, getRow } from "../read/single_gets.ts";
 import type { OpenTable } from "../router/router.ts";
 import { markKey } from "../write/check.ts";
 import { ChunkedRows } from "../write/large_call.ts";
@@ -46,15 +47,6 @@ const PAGE_ROWS_DEFAULT = 1000;
 function toInput(rows: unknown): Rows | Promise<Rows> {
   if (Array.isArray(rows) || rows instanceof Batch) return rows;
   return isArrow(rows) ? fromArrow(rows) : [rows];
-}
-
-const rowMakers = new WeakMap<readonly Column[], ReturnType<typeof rowMaker>>();
-
-function foundRows({ state: { codecs: { decoder } }, values, meter }: FoundRows): (Row | null)[] {
-  meter[Symbol.dispose]();
-  if (!rowMakers.has(decoder.columns)) rowMakers.set(decoder.columns, rowMaker(decoder.columns));
-  const make = rowMakers.get(decoder.columns)!;
-  return values.map((value) => value === undefined ? null : make(decoder.decode(value)));
 }
 
 async function lookupOrInsert(table: OpenTable, keys: Rows, staleMs: number): Promise<FoundRows> {
@@ -152,8 +144,8 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
     });
   }
 
-  async get(key: unknown, options?: api.LookupOptions): Promise<Row | null> {
-    return foundRows(await this.lookup([key], { staleMs: staleMsIn(options) }))[0];
+  get(key: unknown, options?: api.LookupOptions): Promise<Row | null> {
+    return this.engine.call(() => getRow(this.#open, key, staleMsIn(options)));
   }
 
   async getMany(keys: readonly unknown[], options?: api.LookupOptions): Promise<(Row | null)[]> {

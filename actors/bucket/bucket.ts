@@ -16,7 +16,7 @@ import type { Context } from "../context.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { isPacked, type Share } from "../tablet/share.ts";
-import { type FoundValues, Tablet } from "../tablet/tablet.ts";
+import { type FoundValues, type PeekedRows, Tablet } from "../tablet/tablet.ts";
 import type { TreeSnapshot } from "../tablet/tree.ts";
 import type { BucketAddress } from "../wal/address.ts";
 import { type CheckedHead, checkedHead, exists, type Head } from "../wal/head.ts";
@@ -43,6 +43,8 @@ export interface BucketMessages {
   lookup(head: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
   /** Like `lookup`, for a head that `takeProof` or `provedHead` gave. It answers at once if the cache has the rows. */
   lookupRows(head: CheckedHead, keys: readonly ByteString[], progress: OnBytesRead): FoundValues | Promise<FoundValues>;
+  /** The rows that it has at hand, as of whatever position it is at. It asks nothing of KV. */
+  peek(keys: readonly ByteString[], progress: OnBytesRead): PeekedRows | undefined;
   /**
    * The head in a reading that was sent at `time`, and that showed the table to have the layout of `state`. For one that
    * may be older than this actor, pass `-Infinity`, so that it serves no later lookup.
@@ -185,6 +187,12 @@ export class Bucket implements BucketMessages {
     if (found instanceof Promise) return this.#task(() => found);
     this.keeper.used();
     return found;
+  }
+
+  peek(keys: readonly ByteString[], progress: OnBytesRead): PeekedRows | undefined {
+    this.#checkLive();
+    this.keeper.used();
+    return this.#tablet.peek(keys, progress);
   }
 
   takeProof(entry: KvEntry, state: TableState, time: number): CheckedHead {

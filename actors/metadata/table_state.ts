@@ -6,6 +6,7 @@ import type { Check, Put } from "../../storage/kv/commit.ts";
 import { keys, type TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
+import { rowMaker } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { checkFeatures, featuresOf, FormatVersion } from "./features.ts";
@@ -58,6 +59,8 @@ export class TableCodecs {
   readonly encoder: RowEncoder;
   /** Reads whole rows. */
   readonly decoder: RowDecoder;
+  /** Gives what `decoder` read the form that TypeScript callers get. */
+  readonly makeRow: ReturnType<typeof rowMaker>;
   readonly primaryKey: KeyCodec;
   readonly bucketKey: KeyCodec;
   /** Whether a row's primary key is also the bytes that pick its bucket. */
@@ -67,6 +70,7 @@ export class TableCodecs {
     const { columns, primaryKey, bucketKey } = metadata;
     this.encoder = new RowEncoder(metadata.schema);
     this.decoder = this.decoderOf(columns);
+    this.makeRow = rowMaker(columns);
     this.primaryKey = new KeyCodec(primaryKey.map((index) => columns[index]));
     this.bucketKey = new KeyCodec(bucketKey.map((index) => columns[index]));
     this.hashesPrimaryKey = primaryKey.length > 0 && primaryKey.join() === bucketKey.join();

@@ -6,7 +6,7 @@ import { isRow } from "../../storage/codec/rows.ts";
 import { invalid, tooLarge } from "../../storage/errors.ts";
 import { LOOKUP_KEYS_MAX } from "../../storage/limits.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
-import { bindRows } from "../../storage/schema/bind.ts";
+import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
 import type { Bucket, FoundValues } from "../bucket/bucket.ts";
 import { STALE_STATE, withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -39,12 +39,48 @@ export async function lookup(table: OpenTable, input: Rows, staleMs = 0): Promis
     const meter = new LookupMeter(table.context);
     try {
       if (reserves) await meter.reserve(input.length);
-      return await withTableState(table.actor, (state) => new Lookup(table, state, input, staleMs, meter).run());
+      return await withTableState(
+        table.actor,
+        (state) => new Lookup(table, bindKeys(state, input), staleMs, meter).run(),
+      );
     } catch (error) {
       meter[Symbol.dispose]();
       if (!(error instanceof NoRoom)) throw error;
     }
   }
+}
+
+/** Keys that have been checked under one state of their table. */
+export interface BoundKeys {
+  readonly state: TableState;
+  readonly rows: BoundRows;
+  readonly keys: readonly ByteString[];
+}
+
+export function bindKeys(state: TableState, input: Rows): BoundKeys {
+  const { keyed, metadata, codecs } = state;
+  if (!keyed) throw invalid(`Cannot look up rows of ${metadata.name}: it is a log table. Scan it with a where.`);
+  const rows = bindRows(metadata, "key", input);
+  return { state, rows, keys: primaryKeys(codecs, rows) };
+}
+
+/** Ends a lookup of one key, whose `proof` has come. It finds nothing if the lookup must start again. */
+export async function lookupUnder(
+  table: OpenTable,
+  bound: BoundKeys,
+  bucket: BucketRef,
+  proof: Proof,
+  asker: Bucket,
+): Promise<FoundRows | undefined> {
+  const meter = new LookupMeter(table.context);
+  try {
+    const outcome = await new Lookup(table, bound, 0, meter).runUnder(bucket, proof, asker);
+    if (outcome !== STALE_STATE) return outcome;
+  } catch (error) {
+    meter[Symbol.dispose]();
+    if (!(error instanceof NoRoom)) throw error;
+  }
+  meter[Symbol.dispose]();
 }
 
 /** The keys that go to one bucket, by their indexes. */
@@ -61,50 +97,46 @@ type LookupOutcome = FoundRows | typeof STALE_STATE;
 
 /** One try, under one state of the table. It awaits only what is not in memory. */
 class Lookup {
-  readonly #routes: Routes;
-  readonly #bound: ReturnType<typeof bindRows>;
-  readonly #keys: ByteString[];
   readonly #buckets: BucketKeys[] = [];
 
   constructor(
     private readonly table: OpenTable,
-    private readonly state: TableState,
-    input: Rows,
+    private readonly bound: BoundKeys,
     private readonly staleMs: number,
     private readonly meter: LookupMeter,
-  ) {
-    if (!state.keyed) throw invalid(`Cannot look up rows of ${table.name}: it is a log table. Scan it with a where.`);
-    this.#bound = bindRows(state.metadata, "key", input);
-    this.#keys = primaryKeys(state.codecs, this.#bound);
-    this.#routes = table.routes(state);
+  ) {}
+
+  runUnder(bucket: BucketRef, proof: Proof, asker: Bucket): LookupOutcome | Promise<LookupOutcome> {
+    this.#buckets.push({ bucket, rows: [0], head: undefined, asker });
+    return this.#readUnder(proof);
   }
 
   run(): LookupOutcome | Promise<LookupOutcome> {
-    const routes = this.#routes;
-    const split = routes.paths().split(this.#bound, allRows(this.#bound.length));
+    const { state, rows } = this.bound;
+    const routes = this.table.routes(state);
+    const split = routes.paths().split(rows, allRows(rows.length));
     const unknown: Route[] = [];
     for (const [route] of split) if (!route.live && !routes.wasAbsent(route, this.staleMs)) unknown.push(route);
-    if (unknown.length > 0) return this.#findPartitions(split, unknown);
+    if (unknown.length > 0) return this.#findPartitions(routes, split, unknown);
     this.#assign(split);
     const isProved = split.length > 0 && this.#buckets.every(({ head }) => head !== undefined);
-    return isProved ? this.#read() : this.#prove().then((proof) => this.#readUnder(proof));
+    return isProved ? this.#read() : this.#prove(routes).then((proof) => this.#readUnder(proof));
   }
 
-  async #findPartitions(split: Split, unknown: readonly Route[]): Promise<LookupOutcome> {
-    const noteAbsent = this.#routes.watchAbsence(unknown);
-    await this.#routes.find(unknown);
+  async #findPartitions(routes: Routes, split: Split, unknown: readonly Route[]): Promise<LookupOutcome> {
+    const noteAbsent = routes.watchAbsence(unknown);
+    await routes.find(unknown);
     this.#assign(split);
-    const outcome = await this.#readUnder(await this.#prove());
+    const outcome = await this.#readUnder(await this.#prove(routes));
     if (outcome !== STALE_STATE) noteAbsent();
     return outcome;
   }
 
   #assign(split: Split): void {
-    const { state, staleMs } = this;
-    const call = { rows: this.#bound, keys: this.#keys };
+    const { bound, bound: { state }, staleMs } = this;
     for (const [{ live }, partitionRows] of split) {
       if (!live) continue;
-      for (const [index, rows] of assignByHash(state.codecs, call, partitionRows, live.total)) {
+      for (const [index, rows] of assignByHash(state.codecs, bound, partitionRows, live.total)) {
         const bucket = live.at(index);
         const head = staleMs > 0 ? bucket.actor.provedHead(state, staleMs) : undefined;
         this.#buckets.push({ bucket, rows, head, asker: undefined });
@@ -112,24 +144,24 @@ class Lookup {
     }
   }
 
-  #prove(): Promise<Proof> {
+  #prove({ proofs }: Routes): Promise<Proof> {
     const unproved = this.#buckets.filter(({ head }) => !head);
     for (const keys of unproved) {
       keys.asker = keys.bucket.actor;
       keys.asker.warmUp();
     }
-    return this.#routes.proofs.prove(unproved.map(({ bucket }) => bucket.headKey));
+    return proofs.prove(unproved.map(({ bucket }) => bucket.headKey));
   }
 
   #readUnder(proof: Proof): LookupOutcome | Promise<LookupOutcome> {
-    const { state } = this;
+    const { state } = this.bound;
     if (proof.current.versionstamp === state.check.versionstamp) return this.#read(proof);
     return Promise.resolve(this.table.actor.observe(proof.current))
       .then((fresh) => state.hasSameLayoutAs(fresh) ? this.#read(proof) : STALE_STATE);
   }
 
   #read(proof?: Proof): LookupOutcome | Promise<LookupOutcome> {
-    const keys = this.#keys;
+    const { state, keys } = this.bound;
     const values = new Array<ByteString | undefined>(keys.length).fill(undefined);
     const noteBytes = this.meter.startCount();
     const waits: Promise<void>[] = [];
@@ -142,7 +174,7 @@ class Lookup {
       try {
         const { actor } = bucket;
         const proved = head ??
-          actor.takeProof(proof!.heads.get(bucket.headKey)!, this.state, actor === asker ? proof!.time : -Infinity);
+          actor.takeProof(proof!.heads.get(bucket.headKey)!, state, actor === asker ? proof!.time : -Infinity);
         const bucketKeys = rows.length === keys.length ? keys : rows.map((row) => keys[row]);
         const found = actor.lookupRows(proved, bucketKeys, (bytes) => noteBytes(index, bytes));
         if (found instanceof Promise) waits.push(found.then(take));
@@ -155,13 +187,13 @@ class Lookup {
     if (waits.length === 0 && !isAhead) return this.#found(values);
     return Promise.all(waits).then(async () => {
       // Rows from past the head may be of a schema that the state does not have.
-      if (isAhead && !this.state.hasSameLayoutAs(await this.table.actor.refresh())) return STALE_STATE;
+      if (isAhead && !state.hasSameLayoutAs(await this.table.actor.refresh())) return STALE_STATE;
       return this.#found(values);
     });
   }
 
   #found(values: (ByteString | undefined)[]): FoundRows {
-    const { state, meter } = this;
+    const { bound: { state }, meter } = this;
     this.table.context.counters.rowsRead += values.length;
     meter.settle();
     return { state, values, meter };

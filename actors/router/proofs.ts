@@ -23,6 +23,7 @@ export interface Proof {
 
 interface NextProof extends PromiseWithResolvers<Proof> {
   readonly headKeys: Set<Key>;
+  readonly onSent: (() => void)[];
   cancelTimer?: () => void;
 }
 
@@ -37,6 +38,14 @@ export class Proofs {
 
   constructor(private readonly context: Context, private readonly currentKey: Key) {}
 
+  /** Like `prove` of one head. `onSent`, which must not throw, is called as soon as the proof is on its way. */
+  proveOne(headKey: Key, onSent: () => void): Promise<Proof> {
+    const next = this.#next ?? this.#open();
+    next.headKeys.add(headKey);
+    next.onSent.push(onSent);
+    return next.promise;
+  }
+
   /** A proof that is sent after this call, with at least those heads. */
   prove(headKeys: readonly Key[]): Promise<Proof> {
     if (headKeys.length > SHARED_HEADS_MAX) return this.#read(headKeys);
@@ -48,7 +57,7 @@ export class Proofs {
   #open(): NextProof {
     const { host, store } = this.context;
     const { promise, resolve, reject } = Promise.withResolvers<Proof>();
-    const next: NextProof = { promise, resolve, reject, headKeys: new Set(), cancelTimer: undefined };
+    const next: NextProof = { promise, resolve, reject, headKeys: new Set(), onSent: [], cancelTimer: undefined };
     this.#next = next;
     // Lookups that come in this same tick join it.
     if (!this.#inFlight) Promise.resolve().then(() => this.#send(next));
@@ -73,6 +82,7 @@ export class Proofs {
       sendNext();
       proof.reject(error);
     });
+    for (const onSent of proof.onSent) onSent();
   }
 
   async #read(headKeys: readonly Key[]): Promise<Proof> {

@@ -22,7 +22,7 @@ import { type Effect, effectsOf } from "./changelog.ts";
 import { decideBatch, type Decision } from "./decide.ts";
 import { LargeShare } from "./large_share.ts";
 import { isPacked, type Share } from "./share.ts";
-import { Tree, type TreeSnapshot, type Values } from "./tree.ts";
+import { type CachedValues, Tree, type TreeSnapshot, type Values } from "./tree.ts";
 import { TREE_KINDS, type Trees } from "./trees.ts";
 
 export interface TabletMessages {
@@ -41,6 +41,8 @@ export interface TabletMessages {
     keys: readonly ByteString[],
     progress?: OnBytesRead,
   ): FoundValues | Promise<FoundValues>;
+  /** What it has of those rows now, without asking KV. It has nothing until it has been read once. */
+  peek(keys: readonly ByteString[], progress: OnBytesRead): PeekedRows | undefined;
   /** Those ranges of a tree as they are now. */
   snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot;
   /** The pairs that are in a tree's buffer now, to be read once. */
@@ -51,6 +53,11 @@ export interface FoundValues {
   readonly values: Values;
   /** Whether they are as of a later head. */
   readonly isAhead: boolean;
+}
+
+export interface PeekedRows extends CachedValues {
+  /** They are the bucket's rows under a head that has this position. */
+  readonly position: number;
 }
 
 /** Each time a replay has read this much, twice a remote buffer, it looks for runs that would spare it the rest. */
@@ -142,6 +149,12 @@ export class Tablet implements TabletMessages {
       await this.adopt(await this.#manifestWithout(error));
       return this.lookup(head, tree, keys, progress);
     });
+  }
+
+  peek(keys: readonly ByteString[], progress: OnBytesRead): PeekedRows | undefined {
+    if (!this.#manifest) return undefined;
+    const { values, unknown } = this.#trees.rows.lookupCached(keys, progress);
+    return { values, unknown, position: this.#position };
   }
 
   snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot {

@@ -12,6 +12,18 @@ export const PAIR_MEMORY_BYTES = 120;
 
 export type Values = (ByteString | undefined)[];
 
+export interface CachedValues {
+  readonly values: Values;
+  /** The indexes of the keys that only KV could answer for. */
+  readonly unknown: readonly number[];
+}
+
+function unanswered(values: Values): number[] {
+  const indexes: number[] = [];
+  for (let index = 0; index < values.length; index++) if (values[index] === undefined) indexes.push(index);
+  return indexes;
+}
+
 /** Some ranges of a tree at one moment. Later writes do not reach it. */
 export class TreeSnapshot {
   constructor(
@@ -74,15 +86,16 @@ export class Tree {
    * to the runs in one batch.
    */
   lookup(keys: readonly ByteString[], progress?: OnBytesRead): Values | Promise<Values> {
-    const buffer = this.#buffer;
-    const values: Values = new Array(keys.length);
-    const wanted: number[] = [];
-    for (let index = 0; index < keys.length; index++) {
-      values[index] = buffer.get(keys[index]);
-      if (values[index] === undefined) wanted.push(index);
-    }
+    const values = this.#buffer.getMany(keys);
+    const wanted = unanswered(values);
     if (wanted.length === 0 || this.runs.length === 0) return values;
     return this.reader.lookup(this.runs, keys, wanted, values, progress)?.then(() => values) ?? values;
+  }
+
+  /** Like `lookup`, without asking KV. */
+  lookupCached(keys: readonly ByteString[], progress: OnBytesRead): CachedValues {
+    const values = this.#buffer.getMany(keys);
+    return { values, unknown: this.reader.lookupCached(this.runs, keys, unanswered(values), values, progress) };
   }
 
   snapshot(ranges: readonly KeyRange[] = [EVERY_KEY]): TreeSnapshot {

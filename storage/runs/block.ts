@@ -21,6 +21,8 @@ export interface Pairs {
 }
 
 export const PAIR_OVERHEAD_BYTES = 5;
+const USUAL_TRAILER_BYTES = 384;
+const MEMORY_LINE_BYTES = 64;
 
 function tagOf(hash: number): number {
   return hash >>> 22;
@@ -60,6 +62,14 @@ function setNumber(block: Block, at: number, value: number): void {
 
 function numberAt(block: Block, at: number): number {
   return block[at] | (block[at + 1] << 8);
+}
+
+/** Reads a byte of each line of memory that an ordinary block's trailer lies in. */
+export function readTrailer(block: Block): number {
+  let read = 0;
+  const first = Math.max(0, block.length - USUAL_TRAILER_BYTES);
+  for (let at = block.length - 1; at >= first; at -= MEMORY_LINE_BYTES) read |= block[at];
+  return read;
 }
 
 /** `hash` is the key's `bloomHash`. Scanning the tags touches less memory than a binary search would. */

@@ -45,11 +45,18 @@ export function buildBloom(hashes: readonly number[]): Uint8Array {
   return bytes;
 }
 
-export function mayHold(bloom: Uint8Array, hash: number): boolean {
-  const line = hash % (bloom.length / LINE_BYTES | 0) * LINE_BYTES;
+/** Where a key's line starts, in the filter that lies in `bytes` from `start` to their end. */
+function lineOf(bytes: Uint8Array, start: number, hash: number): number {
+  return start + hash % ((bytes.length - start) / LINE_BYTES | 0) * LINE_BYTES;
+}
+
+/** It tests every bit, since a wrong guess at where to stop would cost the processor more. */
+export function mayHold(bytes: Uint8Array, start: number, hash: number): boolean {
+  const line = lineOf(bytes, start, hash);
+  let isSet = 1;
   for (let count = 0, probe = hash; count < PROBES; count++) {
     probe = nextProbe(probe);
-    if ((bloom[line + (probe >>> 26)] & (1 << (probe >>> 23 & 7))) === 0) return false;
+    isSet &= bytes[line + (probe >>> 26)] >> (probe >>> 23 & 7);
   }
-  return true;
+  return isSet === 1;
 }

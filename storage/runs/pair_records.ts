@@ -1,6 +1,6 @@
 // Pairs with no object for the garbage collector to trace: each batch of them is one string, and each pair a record of
 // numbers that places it there. A pair is known by where its record starts.
-import type { ByteString } from "../byte_string.ts";
+import { type ByteString, wordOf } from "../byte_string.ts";
 import type { Pairs } from "./block.ts";
 import { type NumberedKeys, sortInSteps } from "./key_sort.ts";
 
@@ -17,12 +17,6 @@ const PLACE_FIELDS = 4;
 const SLICE_PAIRS = 4096;
 /** A step of a sort goes over about this many keys, which takes a millisecond or so. */
 const STEP_KEYS = 100_000;
-
-export function wordOf(text: ByteString, from: number, end: number): number {
-  let word = 0;
-  for (let at = from; at < from + 4; at++) word = word << 8 | (at < end ? text.charCodeAt(at) : 0);
-  return word;
-}
 
 /** Where the first so many records start. */
 export function firstRecords(count: number): Int32Array {

@@ -41,6 +41,17 @@ export class RunReader {
     return new RunSearch(this.#pieces, runs, keys, values, progress).find(wanted);
   }
 
+  /** Like `lookup`, without asking KV. Returns those of `wanted` that it would have to ask for. */
+  lookupCached(
+    runs: readonly RunRef[],
+    keys: readonly ByteString[],
+    wanted: readonly number[],
+    values: (ByteString | undefined)[],
+    progress?: OnBytesRead,
+  ): readonly number[] {
+    return new RunSearch(this.#pieces, runs, keys, values, progress).findCached(wanted);
+  }
+
   /**
    * A run's pairs within a range, in order. Only a scan's first few blocks are cached, so a long one evicts little.
    * With `standIns`, large rows are left for `inSlices` to read.

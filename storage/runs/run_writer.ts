@@ -1,7 +1,7 @@
 // Writes sorted pairs as a run.
 import { detached } from "../byte_string.ts";
 import { assert } from "../errors.ts";
-import { collectIfWorthwhile } from "../garbage.ts";
+import { collectIfPressed } from "../garbage.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
 import { type Block, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { buildBloom } from "./bloom.ts";
@@ -57,7 +57,7 @@ export class RunWriter {
         this.#addBlock({ keys, values }, start, end);
         [start, bytes] = [end, 0];
         if (this.stage.full) {
-          collectIfWorthwhile();
+          collectIfPressed();
           await this.stage.spill({ behind: true });
         }
       }

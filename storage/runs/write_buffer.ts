@@ -1,20 +1,10 @@
 // The write buffer: a map of byte strings that can list its keys in order. It is a hash table over pair records.
-import { type ByteString, seededHash } from "../byte_string.ts";
+import { type ByteString, seededHash, wordOf } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import type { Pairs } from "./block.ts";
 import { sortKeys } from "./key_sort.ts";
-import {
-  BATCH,
-  END,
-  FIELDS,
-  firstRecords,
-  HASH,
-  KEY_AT,
-  PairRecords,
-  VALUE_AT,
-  wordOf,
-  WORDS,
-} from "./pair_records.ts";
+import { BATCH, END, FIELDS, firstRecords, HASH, KEY_AT, PairRecords, VALUE_AT, WORDS } from "./pair_records.ts";
+import { keepRead } from "./prefetch.ts";
 
 /** A listing goes through this many new keys one by one before it sorts them in. */
 const UNSORTED_KEYS_MAX = 512;
@@ -36,9 +26,15 @@ export class WriteBuffer {
   }
 
   get(key: ByteString): ByteString | undefined {
-    if (this.#recordsEnd === 0) return undefined;
-    const record = this.#slots[this.#slotOf(key, seededHash(key)) + 1] - 1;
-    return record < 0 ? undefined : this.#records.text(record, VALUE_AT);
+    return this.#recordsEnd === 0 ? undefined : this.#get(key, seededHash(key));
+  }
+
+  getMany(keys: readonly ByteString[]): (ByteString | undefined)[] {
+    const values = new Array<ByteString | undefined>(keys.length).fill(undefined);
+    if (this.#recordsEnd === 0) return values;
+    const hashes = this.#hashAhead(keys);
+    for (let index = 0; index < keys.length; index++) values[index] = this.#get(keys[index], hashes[index]);
+    return values;
   }
 
   /** Adds a batch, in which a later pair wins, and returns its size in bytes. */
@@ -51,9 +47,10 @@ export class WriteBuffer {
     }
     const { batches, fields } = this.#records;
     const batch = batches.push(parts.join("")) - 1;
+    const hashes = this.#hashAhead(keys);
     let at = 0;
     for (let index = 0; index < keys.length; index++) {
-      const record = this.#recordFor(keys[index]);
+      const record = this.#recordFor(keys[index], hashes[index]);
       fields[record + BATCH] = batch;
       fields[record + KEY_AT] = at;
       fields[record + VALUE_AT] = at + keys[index].length;
@@ -112,6 +109,22 @@ export class WriteBuffer {
     return new PairRecords(batches, fields.slice(0, this.#recordsEnd)).sortedInSteps();
   }
 
+  /** The keys' hashes. Their slots are on their way from memory when it returns. */
+  #hashAhead(keys: readonly ByteString[]): number[] {
+    const hashes = keys.map(seededHash);
+    const slots = this.#slots;
+    const mask = slots.length - 2;
+    let read = 0;
+    for (let index = 0; index < hashes.length; index++) read |= slots[hashes[index] & mask];
+    keepRead(read);
+    return hashes;
+  }
+
+  #get(key: ByteString, hash: number): ByteString | undefined {
+    const record = this.#slots[this.#slotOf(key, hash) + 1] - 1;
+    return record < 0 ? undefined : this.#records.text(record, VALUE_AT);
+  }
+
   #slotOf(key: ByteString, hash: number): number {
     const slots = this.#slots;
     const mask = slots.length - 2;
@@ -123,8 +136,7 @@ export class WriteBuffer {
   }
 
   /** The key's record, which is new and has no place yet if the key is. There must be room for it. */
-  #recordFor(key: ByteString): number {
-    const hash = seededHash(key);
+  #recordFor(key: ByteString, hash: number): number {
     const slots = this.#slots;
     const slot = this.#slotOf(key, hash);
     if (slots[slot + 1] !== 0) return slots[slot + 1] - 1;

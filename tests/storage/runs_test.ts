@@ -100,8 +100,8 @@ Deno.test("a merge is in key order and the first source wins, however the source
 Deno.test("a filter passes every key that it has, and few others", () => {
   const hashes = Array.from({ length: 20_000 }, (_, nth) => bloomHash(`key ${nth}`));
   const bloom = buildBloom(hashes.slice(0, 10_000));
-  assert(hashes.slice(0, 10_000).every((hash) => mayHold(bloom, hash)));
-  assert(hashes.slice(10_000).filter((hash) => mayHold(bloom, hash)).length < 200);
+  assert(hashes.slice(0, 10_000).every((hash) => mayHold(bloom, 0, hash)));
+  assert(hashes.slice(10_000).filter((hash) => mayHold(bloom, 0, hash)).length < 200);
 });
 
 Deno.test("merging keeps runs few, and rewrites each byte a few times", () => {
