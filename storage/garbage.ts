@@ -19,9 +19,11 @@ const LOOK_EVERY_MS = 5;
 
 let collect: (() => void) | undefined;
 let lookedAt = 0;
-// The least that has been in use since the last collection.
+// The least that has been in use since the last full collection, whoever started it.
 let liveBytes = Infinity;
 let liveHeapBytes = Infinity;
+/** Only a full collection empties it. */
+let witness = new WeakRef({});
 
 /** Does nothing where the runtime will not give its collector, as Deno 2.5 will not. */
 function findCollector(): () => void {
@@ -53,6 +55,7 @@ function collectBy({ residentBytes, garbageShare }: CollectionRule): void {
   if (performance.now() - lookedAt < LOOK_EVERY_MS) return;
   const { rss, heapUsed, external } = Deno.memoryUsage();
   const usedBytes = heapUsed + external;
+  if (!witness.deref()) [liveBytes, liveHeapBytes, witness] = [Infinity, Infinity, new WeakRef({})];
   liveBytes = Math.min(liveBytes, usedBytes);
   liveHeapBytes = Math.min(liveHeapBytes, heapUsed);
   const worthwhileBytes = Math.max(GARBAGE_BYTES_MIN, liveHeapBytes * garbageShare);

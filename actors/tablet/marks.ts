@@ -62,7 +62,6 @@ export function keyReused(): FreshetError {
 
 const double = new Float64Array(1);
 const doubleWords = new Int32Array(double.buffer);
-const doubleBytes = new Uint8Array(double.buffer);
 
 /** A 64-bit hash, not meant to resist an adversary, who could only make their own write be dropped. */
 export class Fingerprint {
@@ -106,8 +105,11 @@ export class Fingerprint {
   }
 
   toByteString(): ByteString {
-    doubleWords.set([this.#low, this.#high]);
-    return String.fromCharCode(...doubleBytes);
+    const [low, high] = [this.#low, this.#high];
+    // deno-fmt-ignore
+    return String.fromCharCode(
+      low & 255, low >> 8 & 255, low >> 16 & 255, low >>> 24, high & 255, high >> 8 & 255, high >> 16 & 255, high >>> 24,
+    );
   }
 }
 

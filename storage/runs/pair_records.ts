@@ -3,6 +3,7 @@
 import { type ByteString, wordOf } from "../byte_string.ts";
 import type { Pairs } from "./block.ts";
 import { type NumberedKeys, sortInSteps } from "./key_sort.ts";
+import { keepRead } from "./prefetch.ts";
 
 // A record's fields. The first four place its pair in a batch, and the last two are its key's first eight bytes.
 export const BATCH = 0;
@@ -14,7 +15,7 @@ export const WORDS = 5;
 export const FIELDS = 7;
 const PLACE_FIELDS = 4;
 
-const SLICE_PAIRS = 4096;
+const SLICE_PAIRS = 2048;
 /** A step of a sort goes over about this many keys, which takes a millisecond or so. */
 const STEP_KEYS = 100_000;
 
@@ -25,9 +26,21 @@ export function firstRecords(count: number): Int32Array {
   return order;
 }
 
+function prefetchPairs(batches: readonly ByteString[], places: Int32Array): void {
+  let read = 0;
+  for (let at = 0; at < places.length; at += PLACE_FIELDS) {
+    const batch = batches[places[at + BATCH]];
+    if (places[at + END] > places[at + KEY_AT]) {
+      read |= batch.charCodeAt(places[at + KEY_AT]) | batch.charCodeAt(places[at + END] - 1);
+    }
+  }
+  keepRead(read);
+}
+
 function* slicesOf(batches: readonly ByteString[], places: Int32Array): Generator<Pairs> {
   for (let at = 0; at < places.length;) {
     const pairs: Pairs = { keys: [], values: [] };
+    prefetchPairs(batches, places.subarray(at, at + SLICE_PAIRS * PLACE_FIELDS));
     for (; at < places.length && pairs.keys.length < SLICE_PAIRS; at += PLACE_FIELDS) {
       const batch = batches[places[at + BATCH]];
       pairs.keys.push(batch.substring(places[at + KEY_AT], places[at + VALUE_AT]));
