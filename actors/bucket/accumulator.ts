@@ -6,7 +6,7 @@ import { KIB, MIB } from "../../storage/limits.ts";
 import type { Counters } from "../context.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import { isPacked, type Share, shareBytes, type ShareResult } from "../tablet/share.ts";
-import type { Answers } from "./pipeline.ts";
+import { type Answers, RETURN_MICROTASKS } from "./pipeline.ts";
 
 export interface PendingShare extends Share {
   /** The actor that its call's state came from. */
@@ -51,6 +51,9 @@ export class Accumulator {
   #queue: (PendingShare | HeldTurn)[] = [];
   #running = false;
   #batches = 0;
+  #received = 0;
+  /** Whether callers wrote again as soon as the last batch had answered them. Those behind a network cannot. */
+  #callersReturn = false;
 
   constructor(
     private readonly writer: BatchWriter,
@@ -69,6 +72,7 @@ export class Accumulator {
 
   send(message: PendingShare | HeldTurn): void {
     this.#queue.push(message);
+    this.#received++;
     if (this.#running) return;
     this.#running = true;
     // Shares that come in this same tick join the batch.
@@ -91,9 +95,18 @@ export class Accumulator {
         }
       }
       if (this.#queue.length === 0) await this.writer.leaveLine(() => this.#queue.length === 0);
+      else if (this.#callersReturn) await this.#watchForCallers();
+      else void this.#watchForCallers();
     }
     this.#running = false;
     this.onIdle();
+  }
+
+  /** Callers that come straight back are worth waiting for, or they and the others would take turns at half a batch. */
+  async #watchForCallers(): Promise<void> {
+    const received = this.#received;
+    for (let waited = 0; waited < RETURN_MICROTASKS; waited++) await undefined;
+    this.#callersReturn = this.#received > received;
   }
 
   /** The oldest shares that can commit together: all are routed by one table state, and a packed one goes alone. */

@@ -56,7 +56,7 @@ interface PendingAppend {
 /** A writer this many times past the flush bound flushes before it appends. */
 const OVERDUE_FACTOR = 4;
 /** Callers that write again as soon as they are answered are back within this many microtasks. */
-const RETURN_MICROTASKS = 32;
+export const RETURN_MICROTASKS = 32;
 /** No share has an answer, so the mailbox gives them all another turn. */
 const DECIDE_AGAIN: Answers = [];
 const STALE: ShareResult = { kind: "stale" };

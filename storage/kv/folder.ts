@@ -2,6 +2,7 @@
 // group writes a key that another checks, so the group does what they would have done one after another. If it lands,
 // all did. If it is refused, none did, and each tries alone. An unknown outcome is unknown to all of them.
 import { type Commit, type CommitOutcome, CommitSize, VALUE_BYTES_MAX } from "./commit.ts";
+import type { Key } from "./keys.ts";
 
 /** A local KV's own limit. */
 const CHECKS_MAX = 100;
@@ -16,6 +17,8 @@ interface WaitingCommit {
 export class CommitFolder {
   readonly #waiting: WaitingCommit[] = [];
   #sending = false;
+  /** The first checked key of the last commit, if that went alone. */
+  #loneKey: Key | undefined;
 
   /** `send` applies its commits as one, and never rejects. */
   constructor(private readonly send: (commits: readonly Commit[]) => Promise<CommitOutcome>) {}
@@ -34,8 +37,11 @@ export class CommitFolder {
       for (let quiet = 0, seen = 0; quiet < QUIET_MICROTASKS; quiet++) {
         await undefined;
         if (seen < this.#waiting.length) [quiet, seen] = [0, this.#waiting.length];
+        // One bucket has KV to itself. While its commit waited, KV would only stand idle.
+        if (seen === 1 && this.#waiting[0].commit.checks![0].key === this.#loneKey) break;
       }
       const group = this.#waiting.splice(0, this.#foldable());
+      this.#loneKey = group.length === 1 ? group[0].commit.checks![0].key : undefined;
       const outcome = await this.send(group.map(({ commit }) => commit));
       if (outcome.kind === "refused" && group.length > 1) {
         // KV does not say whose check failed, so each tries alone.
