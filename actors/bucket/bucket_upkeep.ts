@@ -11,7 +11,7 @@ import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { CHUNK_BYTES_MAX, Missing, Stage } from "../../storage/kv/blobs.ts";
 import { type Commit, COMMIT_BYTES_MAX, together } from "../../storage/kv/commit.ts";
-import { MIB } from "../../storage/limits.ts";
+import { KIB, MIB } from "../../storage/limits.ts";
 import type { Reservation } from "../../storage/room.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
@@ -45,6 +45,8 @@ import type { PublishOutcome, WalShard } from "../wal/wal_shard.ts";
 import { planRepacking, type Repacking, repackStart } from "./repack.ts";
 
 const CHUNKS_AHEAD = 32;
+/** A file takes one commit at a time, so a write may have to wait for this much of a run to be written. */
+const LOCAL_SPILL_BYTES = 192 * KIB;
 /** With this many runs, a writer that has to wait for a flush waits for a merge too. */
 const RUNS_OVERDUE = 32;
 /** A merge holds what it has read ahead of each run, and two commits of output, at about this many times their size. */
@@ -147,12 +149,16 @@ export class BucketUpkeep {
     }
   }
 
+  #newStage(): Stage {
+    return new Stage(this.address.blobs, this.context.store.local ? LOCAL_SPILL_BYTES : undefined);
+  }
+
   async #flushUnder(claimed: Manifest, urgent: boolean): Promise<void> {
     const { tablet, context: { tuning: { blockBytes }, cache } } = this;
     const { time } = (await this.wal.known()).head;
     const end = { position: tablet.position, time };
     const buffers = TREE_NAMES.map((tree) => ({ tree, pairs: tablet.unflushed(tree) }));
-    const stage = new Stage(this.address.blobs);
+    const stage = this.#newStage();
     const runs: { [tree in TreeName]?: RunRef[] } = {};
     for (const { tree, pairs } of buffers) {
       const run = await writeRun(stage, paced(pairs, this.context.host), { blockBytes, cache });
@@ -204,7 +210,7 @@ export class BucketUpkeep {
   /** Returns whether it published one run in place of `inputs`. Another instance may have replaced them first. */
   async #merge(tree: TreeName, inputs: readonly RunRef[], keep: Keep | undefined): Promise<boolean> {
     const { tuning: { blockBytes }, cache, counters } = this.context;
-    const stage = new Stage(this.address.blobs);
+    const stage = this.#newStage();
     let output: RunRef | undefined;
     try {
       const merged = paced(this.#pairsOf(inputs), this.context.host);

@@ -92,7 +92,8 @@ export class Stage {
   #writing: Promise<void> | undefined;
   #record: (Check & { time: number }) | undefined;
 
-  constructor(readonly blobs: Blobs) {
+  /** It is `full` once that much has been added since the last spill. */
+  constructor(readonly blobs: Blobs, private readonly unspilledBytesMax = UNSPILLED_BYTES_MAX) {
     this.id = randomId(blobs.store.host);
   }
 
@@ -117,7 +118,7 @@ export class Stage {
 
   /** Whether to `spill` before adding more. */
   get full(): boolean {
-    return this.#size.bytes > UNSPILLED_BYTES_MAX || this.#size.mutations > UNSPILLED_CHUNKS_MAX;
+    return this.#size.bytes > this.unspilledBytesMax || this.#size.mutations > UNSPILLED_CHUNKS_MAX;
   }
 
   /** Whether it has a staging record. */
