@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer";
 import { connect } from "../../mod.ts";
 import type { Utf8, Vector } from "../../storage/formats/arrow/lib.ts";
-import { LOG, startFreshet, writeRates } from "../harness/freshet.ts";
+import { KEYED, LOG, startFreshet, writeRates } from "../harness/freshet.ts";
 import { encodePost, sendAll } from "../harness/http_load.ts";
 import { denoArguments, freePort, LOOPBACK, startServer } from "../harness/processes.ts";
 import { figure, type Line, onPrefix, versus } from "../harness/report.ts";
@@ -10,11 +10,10 @@ import { type Figures, type Medians, scaled, type Suite, type TrialInput } from 
 import { CALLERS, type Event, inCalls, prefixOf, Tally, workloadOf } from "../harness/workload.ts";
 import { redisTrial } from "../peers/redis.ts";
 
-const SINGLE_ROWS = 50_000;
-const BATCHED_ROWS = 200_000;
-const KV_ROWS = 4000;
+const SINGLE_ROWS = 150_000;
+const KV_ROWS = 10_000;
 /** The share of its requests that a server is sent beforehand, at another path, so that it is compiled. */
-const REHEARSAL_SHARE = 0.1;
+const REHEARSAL_SHARE = 0.2;
 
 type Encode = (port: number, path: string, rows: readonly Event[]) => Uint8Array[] | Promise<Uint8Array[]>;
 
@@ -55,31 +54,45 @@ async function arrowBatches(port: number, path: string, rows: readonly Event[]):
   });
 }
 
+function firstRows(input: TrialInput): Event[] {
+  return workloadOf(input).rows(scaled(input, SINGLE_ROWS));
+}
+
+/** One row for each id, since two that are in flight together may land in either order. */
+function distinctRows(input: TrialInput): Event[] {
+  return workloadOf(input).latest().take(scaled(input, SINGLE_ROWS)).toArray();
+}
+
 function rehearsalOf(rows: readonly Event[]): Event[] {
   return rows.slice(0, Math.ceil(rows.length * REHEARSAL_SHARE));
 }
 
-async function freshet(folder: string, rows: readonly Event[], connections: number, encode: Encode): Promise<Figures> {
+async function freshet(
+  folder: string,
+  rows: readonly Event[],
+  connections: number,
+  encode: Encode,
+  definition: typeof LOG | typeof KEYED = LOG,
+): Promise<Figures> {
   await using server = await startFreshet(folder);
   await using db = connect(server.url);
   const { port } = server;
-  await db.createTable({ ...LOG, name: "rehearsal" });
+  await db.createTable({ ...definition, name: "rehearsal" });
   await sendAll(port, connections, await encode(port, "/v1/tables/rehearsal/rows", rehearsalOf(rows)));
   await db.maintain();
-  const table = await db.createTable(LOG);
-  const requests = await encode(port, `/v1/tables/${LOG.name}/rows`, rows);
+  const table = await db.createTable(definition);
+  const requests = await encode(port, `/v1/tables/${definition.name}/rows`, rows);
   const rates = await writeRates(db, rows.length, () => sendAll(port, connections, requests));
-  (await Tally.ofStream(table.scan())).expect(Tally.of(rows), "the log");
+  (await Tally.ofStream(table.scan())).expect(Tally.of(rows), "the table");
   return { ...rates, rows: rows.length };
 }
 
 async function kv(input: TrialInput): Promise<Figures> {
-  const workload = workloadOf(input);
-  const rows = workload.rows(Math.min(prefixOf(input, KV_ROWS), scaled(input, SINGLE_ROWS)));
+  const rows = workloadOf(input).rows(Math.min(prefixOf(input, KV_ROWS), scaled(input, SINGLE_ROWS)));
   const port = freePort();
   const args = denoArguments(new URL("../peers/kv_server.ts", import.meta.url), String(port), input.folder);
   await using _server = await startServer(Deno.execPath(), args, port, input.folder);
-  const discarded = singleRows(port, "/discard", workload.rows(scaled(input, SINGLE_ROWS) >> 1));
+  const discarded = singleRows(port, "/discard", rehearsalOf(firstRows(input)));
   const emptySeconds = await sendAll(port, CALLERS, discarded);
   const seconds = await sendAll(port, CALLERS, singleRows(port, "/rows", rows));
   const stored = await (await fetch(`http://${LOOPBACK}:${port}/rows`)).json();
@@ -89,6 +102,7 @@ async function kv(input: TrialInput): Promise<Figures> {
 
 function lines(median: Medians): Line[] {
   const singles = figure("HTTP, 64 connections, one row a request", median("freshet"), "rows/s");
+  const upserts = figure("the same, upserted by primary key", median("freshet-keyed"), "rows/s");
   const bare = onPrefix("a bare handler that calls `kv.set`", median("kv", "rows"), median("freshet", "rows"));
   const batches = [
     figure("HTTP, NDJSON batches of 1,000", median("freshet-ndjson"), "rows/s"),
@@ -97,6 +111,7 @@ function lines(median: Medians): Line[] {
   return [
     versus(singles, bare, median("kv")),
     versus(singles, "a handler that stores nothing", median("kv", "emptyRate")),
+    versus(upserts, bare, median("kv")),
     ...batches.flatMap((ours) => [
       versus(ours, "Redis Streams, pipelined", median("redis")),
       versus(ours, "Redis Streams, pipelined in MULTI", median("redis-multi")),
@@ -105,17 +120,14 @@ function lines(median: Medians): Line[] {
   ];
 }
 
-function batchedRows(input: TrialInput): Event[] {
-  return workloadOf(input).rows(prefixOf(input, BATCHED_ROWS));
-}
-
 const trials: Suite["trials"] = {
-  freshet: (input) => freshet(input.folder, workloadOf(input).rows(scaled(input, SINGLE_ROWS)), CALLERS, singleRows),
+  freshet: (input) => freshet(input.folder, firstRows(input), CALLERS, singleRows),
   kv,
-  "freshet-ndjson": (input) => freshet(input.folder, batchedRows(input), 1, ndjsonBatches),
-  "freshet-arrow": (input) => freshet(input.folder, batchedRows(input), 1, arrowBatches),
-  redis: (input) => redisTrial(input.folder, batchedRows(input), false),
-  "redis-multi": (input) => redisTrial(input.folder, batchedRows(input), true),
+  "freshet-keyed": (input) => freshet(input.folder, distinctRows(input), CALLERS, singleRows, KEYED),
+  "freshet-ndjson": (input) => freshet(input.folder, workloadOf(input).rows(), 1, ndjsonBatches),
+  "freshet-arrow": (input) => freshet(input.folder, workloadOf(input).rows(), 1, arrowBatches),
+  redis: (input) => redisTrial(input.folder, workloadOf(input).rows(), false),
+  "redis-multi": (input) => redisTrial(input.folder, workloadOf(input).rows(), true),
 };
 
 export const suite: Suite = { trials, unrehearsed: Object.keys(trials), lines };

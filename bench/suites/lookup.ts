@@ -6,9 +6,9 @@ import { type Figures, type Medians, scaled, type Suite, type TrialInput } from 
 import { CALL_ROWS, type ReadEvent, type Workload, workloadOf } from "../harness/workload.ts";
 import { PlainKv } from "../peers/plain_kv.ts";
 
-const MANY_KEYS = 30_000;
-const SINGLE_KEYS = 10_000;
-const CROWD_KEYS = 100_000;
+const MANY_KEYS = 100_000;
+const SINGLE_KEYS = 30_000;
+const CROWD_KEYS = 300_000;
 /** The 64 callers stop for their rows to be checked after this many keys. */
 const CROWD_CALL_KEYS = 6400;
 const STALE = { staleMs: 1000 };

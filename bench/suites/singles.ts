@@ -2,16 +2,15 @@
 import { LOG, openIn, writeRates } from "../harness/freshet.ts";
 import { figure, type Line, onPrefix, versus } from "../harness/report.ts";
 import { type Figures, inParallel, type Medians, secondsOf, type Suite, type TrialInput } from "../harness/suite.ts";
-import { CALLERS, prefixOf, Tally, WORKLOAD_ROWS, workloadOf } from "../harness/workload.ts";
+import { CALLERS, prefixOf, Tally, workloadOf } from "../harness/workload.ts";
 import { PlainKv } from "../peers/plain_kv.ts";
 
-const FRESHET_ROWS = 100_000;
-const KV_ROWS = 4000;
+const KV_ROWS = 10_000;
 
-async function freshet(input: TrialInput): Promise<Figures> {
-  const rows = workloadOf(input).rows(prefixOf(input, FRESHET_ROWS));
+async function freshet(input: TrialInput, buckets: number): Promise<Figures> {
+  const rows = workloadOf(input).rows();
   await using db = await openIn(input.folder);
-  const table = await db.createTable({ ...LOG, buckets: 8, bucketKey: ["id"] });
+  const table = await db.createTable({ ...LOG, buckets, bucketKey: ["id"] });
   const write = (): Promise<void> => inParallel(CALLERS, rows.length, (index) => table.append(rows[index]));
   const rates = await writeRates(db, rows.length, write);
   (await Tally.ofStream(table.scan())).expect(Tally.of(rows), "the log");
@@ -27,12 +26,16 @@ async function kv(input: TrialInput): Promise<Figures> {
 }
 
 function lines(median: Medians): Line[] {
-  const what = onPrefix("append, 64 callers of one row, 8 buckets", median("freshet", "rows"), WORKLOAD_ROWS);
+  const what = "append, 64 callers of one row";
   const peer = onPrefix("`kv.set`", median("kv", "rows"), median("freshet", "rows"));
   return [
-    versus(figure(what, median("freshet"), "rows/s"), peer, median("kv")),
-    figure(`${what}, to the last acknowledgement`, median("freshet", "ackedRate"), "rows/s"),
+    versus(figure(`${what}, 8 buckets`, median("freshet"), "rows/s"), peer, median("kv")),
+    versus(figure(`${what}, one bucket`, median("freshet-one"), "rows/s"), peer, median("kv")),
+    figure(`${what}, 8 buckets, to the last acknowledgement`, median("freshet", "ackedRate"), "rows/s"),
   ];
 }
 
-export const suite: Suite = { trials: { freshet, kv }, lines };
+export const suite: Suite = {
+  trials: { freshet: (input) => freshet(input, 8), kv, "freshet-one": (input) => freshet(input, 1) },
+  lines,
+};

@@ -109,13 +109,15 @@ test("refused calls leave no manifest, epoch or anything else behind", async (wo
   assert.deepEqual(await world.stored(), []);
 
   await db.define({ name: "t", ...KEYED });
-  const before = await world.stored();
+  // Upkeep moves the new table's alarm.
+  const storedButSchedule = async () => (await world.stored()).filter(({ key }) => key[1] !== "due");
+  const before = await storedButSchedule();
   await failure("conflict", () => db.define({ name: "t", ...KEYED, buckets: 2 }));
   await failure("invalid", () => table.append(rows(1)));
   await failure("invalid", () => table.patch({ id: 1 }));
   await table.get({ id: 1 });
   await table.maintain();
-  assert.deepEqual(await world.stored(), before);
+  assert.deepEqual(await storedButSchedule(), before);
 });
 
 test("a flush that is overtaken by another instance's does not bring old rows back", async (world) => {
