@@ -62,7 +62,7 @@ export class RunSearch {
     private readonly values: (ByteString | undefined)[],
     private readonly progress: OnBytesRead | undefined,
   ) {
-    this.#hashes = new Array<number>(keys.length).fill(0);
+    this.#hashes = keys.map(() => 0);
   }
 
   /** Like `find` with only what the cache has. Returns the indexes that it could not settle. */
@@ -119,7 +119,7 @@ export class RunSearch {
     }
     for (let start = 0; start < probes.length; start += PREFETCHED_BLOCKS) {
       const end = Math.min(probes.length, start + PREFETCHED_BLOCKS);
-      if (probes.length > 1) prefetchBlocks(probes, start, end);
+      prefetchBlocks(probes, start, end);
       for (let nth = start; nth < end; nth++) if (!this.#isFoundBy(run, root, probes[nth])) absent.push(probes[nth].at);
     }
     return absent;

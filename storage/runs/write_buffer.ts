@@ -25,16 +25,13 @@ export class WriteBuffer {
     return this.#records.fields.byteLength + this.#slots.byteLength + this.#sorted.byteLength;
   }
 
-  get(key: ByteString): ByteString | undefined {
-    return this.#recordsEnd === 0 ? undefined : this.#get(key, seededHash(key));
-  }
-
   getMany(keys: readonly ByteString[]): (ByteString | undefined)[] {
-    const values = new Array<ByteString | undefined>(keys.length).fill(undefined);
-    if (this.#recordsEnd === 0) return values;
+    if (this.#recordsEnd === 0) return keys.map(() => undefined);
     const hashes = this.#hashAhead(keys);
-    for (let index = 0; index < keys.length; index++) values[index] = this.#get(keys[index], hashes[index]);
-    return values;
+    return keys.map((key, index) => {
+      const record = this.#slots[this.#slotOf(key, hashes[index]) + 1] - 1;
+      return record < 0 ? undefined : this.#records.text(record, VALUE_AT);
+    });
   }
 
   /** Adds a batch, in which a later pair wins, and returns its size in bytes. */
@@ -118,11 +115,6 @@ export class WriteBuffer {
     for (let index = 0; index < hashes.length; index++) read |= slots[hashes[index] & mask];
     keepRead(read);
     return hashes;
-  }
-
-  #get(key: ByteString, hash: number): ByteString | undefined {
-    const record = this.#slots[this.#slotOf(key, hash) + 1] - 1;
-    return record < 0 ? undefined : this.#records.text(record, VALUE_AT);
   }
 
   #slotOf(key: ByteString, hash: number): number {

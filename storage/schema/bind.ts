@@ -221,10 +221,10 @@ function isRow(value: object): boolean {
 
 function bindObjects(plan: BindPlan, rows: readonly unknown[]): BoundRows {
   const length = rows.length;
-  const columns: Cells[] = [];
-  for (let index = 0; index < plan.names.length; index++) {
-    columns.push(index === 0 || length === 1 ? blankCells(length, plan.omitted) : columns[0].slice());
-  }
+  const blank = blankCells(length, plan.omitted);
+  const columns = plan.names.map((_, index): Cells =>
+    plan.uses.byColumn[index] === IGNORED ? blank : length === 1 ? [plan.omitted] : blank.slice()
+  );
   // Where some column is required, a value that is no row fails by lacking it.
   const takesEmpty = plan.uses.requiredCount === 0;
   let chars = 0;

@@ -32,7 +32,7 @@ Deno.test("a write buffer agrees with a sorted Map, and a listing keeps its mome
         const inRange = [...model.keys()].filter((key) => key >= start && (end === undefined || key < end)).sort();
         listings.push([buffer.pairs({ start, end }), inRange.map((key) => [key, model.get(key)])]);
         listings.push([buffer.pairsInSteps(), [...model.keys()].sort().map((key) => [key, model.get(key)])]);
-        for (const key of [start, ...rounds[0].keys]) assert.equal(buffer.get(key), model.get(key));
+        for (const key of [start, ...rounds[0].keys]) assert.equal(buffer.getMany([key])[0], model.get(key));
       }
       for (const [listing, expected] of listings) assert.deepEqual(listed(listing), expected);
     }),
@@ -59,7 +59,7 @@ Deno.test("a large buffer is sorted in steps, and is right after it has kept its
   assert(slices.filter(({ keys }) => keys.length === 0).length >= 2, "the sort took steps");
   assert.deepEqual(listed(slices), expected(batches.slice(0, 1)));
   assert.deepEqual(listed(buffer.pairs({ start: "" })), expected(batches.slice(1)));
-  assert.equal(buffer.get(batches[0].keys[0]), undefined);
+  assert.equal(buffer.getMany(batches[0].keys)[0], undefined);
   buffer.drop(2);
   assert.equal(buffer.tableBytes, 0);
 });
