@@ -27,8 +27,6 @@ export function compress(bytes: Uint8Array): Uint8Array {
   return zlib.zstdCompressSync(bytes, {
     params: { [zlib.constants.ZSTD_c_compressionLevel]: 1 },
     chunkSize: bytes.length + 64,
-    // Told the size, it sets up smaller tables.
-    pledgedSrcSize: bytes.length,
   });
 }
 
