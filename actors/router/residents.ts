@@ -17,8 +17,8 @@ const BUCKET_BYTES = 3000;
 /** A search for room ends after this many busy buckets, or a write to thousands would search them all for each. */
 const BUSY_VISITS_MAX = 16;
 
-/** Told of each batch that lands. `crowded` says that memory is short, and the bucket has a large part of it. */
-export type CommitListener = (bucket: BucketRef, crowded: boolean) => void;
+/** Told of each batch that lands. */
+export type CommitListener = (bucket: BucketRef) => void;
 
 interface Resident {
   /** Undefined once it is evicted, so that it is freed whoever still has a ref. */
@@ -78,6 +78,12 @@ export class Residents {
     return this.#byName.size;
   }
 
+  /** Whether memory is short, and the bucket has a large part of it. */
+  isCrowding({ memoryBytes }: Bucket): boolean {
+    const isMemoryShort = this.#bytes > this.context.tuning.bucketsBytes / 2;
+    return isMemoryShort && memoryBytes > Math.max(16 * BUCKET_BYTES, this.#bytes / this.count / 2);
+  }
+
   resolve(ref: BucketRef): Resident {
     const { name } = ref;
     const found = this.#byName.get(name);
@@ -107,10 +113,7 @@ export class Residents {
 
   #committed(ref: BucketRef, resident: Resident): void {
     this.#touched(resident);
-    const { memoryBytes } = resident.bucket!;
-    const isMemoryShort = this.#bytes > this.context.tuning.bucketsBytes / 2;
-    const isLarge = memoryBytes > Math.max(16 * BUCKET_BYTES, this.#bytes / this.count / 2);
-    this.onCommitted(ref, isMemoryShort && isLarge);
+    this.onCommitted(ref);
   }
 
   /** Evicts idle buckets, giving a second chance to those used since the last time. */

@@ -50,7 +50,7 @@ export class Upkeep {
   #ticks = true;
 
   constructor(private readonly context: Context, private readonly options: UpkeepOptions) {
-    this.router = new Router(context, (bucket, crowded) => this.#committed(bucket, crowded));
+    this.router = new Router(context, (bucket) => this.#committed(bucket));
     this.#background = new Background(context, options.background, (error) => this.#report(error));
     this.#tickLater();
   }
@@ -65,10 +65,10 @@ export class Upkeep {
     return this.#background.close();
   }
 
-  #committed(bucket: BucketRef, crowded: boolean): void {
+  #committed(bucket: BucketRef): void {
     const table = this.router.table(bucket.tableName);
     this.changed(table);
-    const isDue = (): boolean => crowded || bucket.actor.fullness >= 1;
+    const isDue = (): boolean => bucket.actor.fullness >= 1 || this.router.residents.isCrowding(bucket.actor);
     if (!isDue()) return;
     this.#background.start(`flush ${bucket.name}`, 0, async () => {
       if (!isDue()) return;
