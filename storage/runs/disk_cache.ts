@@ -22,7 +22,8 @@ const NO_CELL = -1;
 /** A run's pieces: from the chunk at which each starts to its first cell. */
 interface RunCells {
   readonly id: string;
-  readonly cells: Map<number, number>;
+  readonly cells: (number | undefined)[];
+  count: number;
 }
 
 // A cell's fields. All but the first are set only in the first cell of a piece.
@@ -47,6 +48,8 @@ export class DiskCache {
   /** The next cell to be looked at for eviction. */
   #hand = 0;
   #scratch: Buffer | undefined;
+  /** The starts of `scratch`, by how much shorter than a cell they are. Making one takes as long as a checksum. */
+  readonly #cellViews: (Buffer | undefined)[] = [];
 
   /** `openFile` is called when there is first something to keep. */
   constructor(bytesMax: number, private readonly openFile: () => CacheFile) {
@@ -59,12 +62,12 @@ export class DiskCache {
   }
 
   has(run: string, chunk: number): boolean {
-    return this.#runs.get(run)?.cells.has(chunk) === true;
+    return this.#runs.get(run)?.cells[chunk] !== undefined;
   }
 
   /** The piece that starts at that chunk. The result is good until the next `get`. */
   get(run: string, chunk: number): Buffer | undefined {
-    const first = this.#runs.get(run)?.cells.get(chunk);
+    const first = this.#runs.get(run)?.cells[chunk];
     if (first === undefined) return undefined;
     const bytes = this.#read(first);
     if (!bytes) {
@@ -100,7 +103,7 @@ export class DiskCache {
   }
 
   forget(run: string): void {
-    for (const first of this.#runs.get(run)?.cells.values() ?? []) this.#remove(first);
+    this.#runs.get(run)?.cells.forEach((first) => first !== undefined && this.#remove(first));
   }
 
   /** It keeps nothing afterwards. */
@@ -111,8 +114,7 @@ export class DiskCache {
   #read(first: number): Buffer | undefined {
     const fields = this.#fields;
     const length = fields[first * FIELDS + LENGTH];
-    this.#scratch ??= Buffer.alloc(SCRATCH_BYTES);
-    const bytes = length <= SCRATCH_BYTES ? this.#scratch.subarray(0, length) : Buffer.alloc(length);
+    const bytes = this.#bufferOf(length);
     try {
       for (let cell = first, at = 0; cell !== NO_CELL; cell = fields[cell * FIELDS + NEXT], at += CELL_BYTES) {
         this.#file!.read(length <= CELL_BYTES ? bytes : bytes.subarray(at, at + CELL_BYTES), cell * CELL_BYTES);
@@ -121,6 +123,13 @@ export class DiskCache {
       return undefined;
     }
     return checksumOf(bytes) === fields[first * FIELDS + CHECKSUM] ? bytes : undefined;
+  }
+
+  #bufferOf(length: number): Buffer {
+    if (length > SCRATCH_BYTES) return Buffer.alloc(length);
+    this.#scratch ??= Buffer.alloc(SCRATCH_BYTES);
+    if (length > CELL_BYTES) return this.#scratch.subarray(0, length);
+    return this.#cellViews[CELL_BYTES - length] ??= this.#scratch.subarray(0, length);
   }
 
   #note(id: string, chunk: number, bytes: Uint8Array, cells: readonly number[]): void {
@@ -133,9 +142,10 @@ export class DiskCache {
     fields[first * FIELDS + LENGTH] = bytes.length;
     fields[first * FIELDS + CHECKSUM] = checksumOf(bytes);
     fields[first * FIELDS + USED] = 0;
-    const run = this.#runs.get(id) ?? { id, cells: new Map() };
+    const run = this.#runs.get(id) ?? { id, cells: [], count: 0 };
     this.#runs.set(id, run);
-    run.cells.set(chunk, first);
+    run.cells[chunk] = first;
+    run.count++;
     this.#owners[first] = run;
   }
 
@@ -172,8 +182,8 @@ export class DiskCache {
     const fields = this.#fields;
     const run = this.#owners[first]!;
     this.#owners[first] = undefined;
-    run.cells.delete(fields[first * FIELDS + CHUNK]);
-    if (run.cells.size === 0) this.#runs.delete(run.id);
+    run.cells[fields[first * FIELDS + CHUNK]] = undefined;
+    if (--run.count === 0) this.#runs.delete(run.id);
     for (let cell = first; cell !== NO_CELL; cell = fields[cell * FIELDS + NEXT]) this.#free.push(cell);
   }
 
