@@ -3,7 +3,7 @@
 // Each step takes a view, works outside every mailbox and stages what it makes. The WAL shard then publishes that,
 // in a commit with the next manifest, and one turn of the tablet adopts it. So a step is safe to kill, since the
 // sweeper removes what was only staged; and safe to race, since its edit declines a manifest that it no longer fits.
-// To save work, a bucket does one flush at a time, and one merge or repacking.
+// To save work, a bucket does one flush at a time, and works on one merge or repacking.
 //
 // A background flush or a repacking whose epoch is taken gives up. Other finished work claims again and is kept. A merge
 // may outlast the time between another instance's flushes, and would never land; and an urgent flush has a waiting caller.
@@ -201,19 +201,43 @@ export class BucketUpkeep {
       using room = await this.#roomFor(mergeMemoryBytes(inputs), budget);
       if (!room) return "left";
       if (!thorough && !await this.wal.claim(false, () => true)) return "left";
-      await this.#merge(tree, inputs, await kind.survivors(table, state, inputs.at(-1) === manifest[tree].at(-1)));
+      const keep = await kind.survivors(table, state, inputs.at(-1) === manifest[tree].at(-1));
+      await this.#merge(tree, inputs, keep, this.#givingWay(tree, inputs));
       return "worked";
     }
     return "idle";
   }
 
+  /**
+   * The merged pairs of `inputs`. Between slices it merges the runs that have been flushed on top of them, or those would
+   * pile up for as long as a large merge lasts, and slow every lookup.
+   */
+  async *#givingWay(tree: TreeName, inputs: readonly RunRef[]): AsyncGenerator<Pairs> {
+    let seen = this.wal.manifest;
+    for await (const pairs of this.#pairsOf(inputs)) {
+      yield pairs;
+      if (seen === this.wal.manifest) continue;
+      seen = this.wal.manifest;
+      const newer = runsToMerge(
+        seen[tree].slice(0, Math.max(0, seen[tree].findIndex(({ id }) => id === inputs[0].id))),
+      );
+      using room = newer.length > 0 ? this.context.rooms.merges.tryEnter(mergeMemoryBytes(newer)) : undefined;
+      if (room) await this.#merge(tree, newer, undefined, this.#givingWay(tree, newer));
+    }
+  }
+
   /** Returns whether it published one run in place of `inputs`. Another instance may have replaced them first. */
-  async #merge(tree: TreeName, inputs: readonly RunRef[], keep: Keep | undefined): Promise<boolean> {
+  async #merge(
+    tree: TreeName,
+    inputs: readonly RunRef[],
+    keep: Keep | undefined,
+    pairs = this.#pairsOf(inputs),
+  ): Promise<boolean> {
     const { tuning: { blockBytes }, cache, counters } = this.context;
     const stage = this.#newStage();
     let output: RunRef | undefined;
     try {
-      const merged = paced(this.#pairsOf(inputs), this.context.host);
+      const merged = paced(pairs, this.context.host);
       output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache });
     } catch (error) {
       if (!(error instanceof Missing) || namesRun(await this.wal.newestManifest(), error.blob)) throw error;

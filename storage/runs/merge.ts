@@ -103,7 +103,7 @@ const RUNS_MAX = 12;
  * The neighbouring runs to merge next, out of `runs`, newest first: four or more of about one size. When `thorough`,
  * all of them if half their pairs may be dead, going by the count of `live` ones or else by the oldest run's.
  */
-export function runsToMerge(runs: readonly RunRef[], thorough: boolean, live?: number): readonly RunRef[] {
+export function runsToMerge(runs: readonly RunRef[], thorough = false, live?: number): readonly RunRef[] {
   const pairs = runs.reduce((sum, run) => sum + run.pairs, 0);
   if (thorough && runs.length > 1 && pairs >= 2 * (live ?? runs.at(-1)!.pairs)) return runs;
   for (let start = 0; start + TIER_RUNS <= runs.length; start++) {
