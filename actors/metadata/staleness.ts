@@ -15,6 +15,11 @@ function mayBeFromStaleState(error: unknown): boolean {
   return hasCode(error, "invalid") || hasCode(error, "too_large") || hasCode(error, "cursor_expired");
 }
 
+/** Throws `error`, unless it may have come of `state`, and the table has another layout now. */
+export async function throwUnlessStale(table: TableActor, state: TableState, error: unknown): Promise<void> {
+  if (!mayBeFromStaleState(error) || state.hasSameLayoutAs(await table.refresh())) throw error;
+}
+
 /** Runs `attempt` on the cached state, and again on a newer one for as long as that may be why it did not succeed. */
 export async function withTableState<T>(
   table: TableActor,
@@ -26,7 +31,7 @@ export async function withTableState<T>(
       const result = await attempt(state);
       if (result !== STALE_STATE) return result;
     } catch (error) {
-      if (!mayBeFromStaleState(error) || state.hasSameLayoutAs(await table.refresh())) throw error;
+      await throwUnlessStale(table, state, error);
     }
   }
 }

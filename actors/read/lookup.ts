@@ -8,7 +8,7 @@ import { LOOKUP_KEYS_MAX } from "../../storage/limits.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
 import type { Bucket, FoundValues } from "../bucket/bucket.ts";
-import { STALE_STATE, withTableState } from "../metadata/staleness.ts";
+import { STALE_STATE, throwUnlessStale, withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { assignByHash, primaryKeys } from "../router/assigners.ts";
 import { allRows } from "../router/paths.ts";
@@ -29,13 +29,13 @@ export interface FoundRows {
   readonly meter: LookupMeter;
 }
 
-/** An answer that was proved fresh less than `staleMs` ago will do. */
-export async function lookup(table: OpenTable, input: Rows, staleMs = 0): Promise<FoundRows> {
+/** An answer that was proved fresh less than `staleMs` ago will do. With `hadNoRoom`, it waits for room first. */
+export async function lookup(table: OpenTable, input: Rows, staleMs = 0, hadNoRoom = false): Promise<FoundRows> {
   if (input.length > LOOKUP_KEYS_MAX) {
     throw tooLarge(`Cannot look up ${input.length} keys at once: the limit is ${LOOKUP_KEYS_MAX}. Split them.`);
   }
   if (!table.actor.cached) await loadForLookups(table);
-  for (let reserves = false;; reserves = true) {
+  for (let reserves = hadNoRoom;; reserves = true) {
     const meter = new LookupMeter(table.context);
     try {
       if (reserves) await meter.reserve(input.length);
@@ -64,23 +64,26 @@ export function bindKeys(state: TableState, input: Rows): BoundKeys {
   return { state, rows, keys: primaryKeys(codecs, rows) };
 }
 
-/** Ends a lookup of one key, whose `proof` has come. It finds nothing if the lookup must start again. */
+/** Ends a lookup of one key, whose `proof` has come. If it must start again, it does so from `key`. */
 export async function lookupUnder(
   table: OpenTable,
+  key: unknown,
   bound: BoundKeys,
   bucket: BucketRef,
   proof: Proof,
   asker: Bucket,
-): Promise<FoundRows | undefined> {
+): Promise<FoundRows> {
   const meter = new LookupMeter(table.context);
   try {
     const outcome = await new Lookup(table, bound, 0, meter).runUnder(bucket, proof, asker);
     if (outcome !== STALE_STATE) return outcome;
   } catch (error) {
     meter[Symbol.dispose]();
-    if (!(error instanceof NoRoom)) throw error;
+    if (error instanceof NoRoom) return lookup(table, [key], 0, true);
+    await throwUnlessStale(table.actor, bound.state, error);
   }
   meter[Symbol.dispose]();
+  return lookup(table, [key]);
 }
 
 /** The keys that go to one bucket, by their indexes. */

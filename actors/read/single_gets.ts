@@ -4,6 +4,7 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { MIB } from "../../storage/limits.ts";
+import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { bucketOfKey } from "../router/assigners.ts";
 import type { Proof } from "../router/proofs.ts";
@@ -43,8 +44,20 @@ export function foundRows({ state, values, meter }: FoundRows): GotRow[] {
   return values.map((value) => toRow(state, value));
 }
 
+/** The caller may reuse its key as soon as `get` has returned, and a lookup that starts again reads it after that. */
+function copied(key: unknown): unknown {
+  if (!isPlainObject(key)) return key;
+  const copy = { ...key };
+  for (const name in copy) {
+    const value = copy[name];
+    if (value instanceof Uint8Array) copy[name] = new Uint8Array(value);
+    else if (value instanceof Date) copy[name] = new Date(value);
+  }
+  return copy;
+}
+
 async function getSlowly(table: OpenTable, key: unknown, staleMs: number): Promise<GotRow> {
-  return foundRows(await lookup(table, [key], staleMs))[0];
+  return foundRows(await lookup(table, [copied(key)], staleMs))[0];
 }
 
 function checkReadAhead(bytes: number): void {
@@ -90,7 +103,7 @@ export function getRow(table: OpenTable, key: unknown, staleMs: number): GotRow 
   const head = staleMs > 0 && bucket.actor.provedHead(state, staleMs);
   if (!head) {
     const gets = gathering.get(bucket) ?? gather(table, state, bucket);
-    return new Promise((answer) => gets.push({ key, bound, answer }));
+    return new Promise((answer) => gets.push({ key: copied(key), bound, answer }));
   }
   const atHand = rowsAtHand(state, bucket, bound.keys);
   if (!isAt(atHand, head) || atHand.rows[0] === undefined) return getSlowly(table, key, staleMs);
@@ -112,10 +125,8 @@ function gather(table: OpenTable, state: TableState, bucket: BucketRef): Waiting
     if (atHand && atHand.position < head.position) read();
     return isAt(atHand, head) ? atHand.rows : [];
   };
-  const finish = async ({ key, bound }: WaitingGet, proof: Proof): Promise<GotRow> => {
-    const found = await lookupUnder(table, bound, bucket, proof, asker);
-    return found ? foundRows(found)[0] : getSlowly(table, key, 0);
-  };
+  const finish = async ({ key, bound }: WaitingGet, proof: Proof): Promise<GotRow> =>
+    foundRows(await lookupUnder(table, key, bound, bucket, proof, asker))[0];
   asker.warmUp();
   gathering.set(bucket, gets);
   table.routes(state).proofs.proveOne(bucket.headKey, () => {
