@@ -141,9 +141,7 @@ export class RunSearch {
     if (value === undefined) {
       const block = this.#blocks?.get(page, blockAt) ?? this.pieces.block(run, page, blockAt);
       if (!block) {
-        (this.#pages ??= new Wave()).set(root, root.childFor(key), page);
-        (this.#blocks ??= new Wave()).want(run, page, blockAt);
-        (this.#blocked ??= new Set()).add(at);
+        this.#wantBlock(run, root, { at, page, blockAt });
         return false;
       }
       value = findInBlock(block, key, this.#hashes[at]);
@@ -155,6 +153,16 @@ export class RunSearch {
     this.#bytes += value.length;
     this.progress?.(this.#bytes);
     return true;
+  }
+
+  /** A page that left memory and came back is another object. The blocks are all wanted of one, so each is read once. */
+  #wantBlock(run: RunRef, root: Root, { at, page, blockAt }: Probe): void {
+    const pages = this.#pages ??= new Wave();
+    const pageAt = root.childFor(this.keys[at]);
+    const kept = pages.get(root, pageAt) ?? page;
+    pages.set(root, pageAt, kept);
+    (this.#blocks ??= new Wave()).want(run, kept, blockAt);
+    (this.#blocked ??= new Set()).add(at);
   }
 
   async #fetch(wanted: readonly number[]): Promise<void> {
