@@ -222,7 +222,10 @@ export class BucketUpkeep {
         seen[tree].slice(0, Math.max(0, seen[tree].findIndex(({ id }) => id === inputs[0].id))),
       );
       using room = newer.length > 0 ? this.context.rooms.merges.tryEnter(mergeMemoryBytes(newer)) : undefined;
-      if (room) await this.#merge(tree, newer, undefined, this.#givingWay(tree, newer));
+      // If another instance has taken the epoch, they are its to merge.
+      if (room && await this.wal.claim(false, () => true)) {
+        await this.#merge(tree, newer, undefined, this.#givingWay(tree, newer));
+      }
     }
   }
 
