@@ -158,10 +158,17 @@ export class Twins {
     assert.deepEqual(byKey(actual, ordered), byKey(expected, ordered));
   }
 
-  async lookup(_: Choose, rowPicks: Choose[]): Promise<void> {
+  async lookup(choose: Choose, rowPicks: Choose[]): Promise<void> {
     if (!this.#keyed) return;
     const keys = rowPicks.map((choose) => ({ region: choose(REGIONS), id: choose(IDS) }));
-    assert.deepEqual((await this.#table.getMany(keys)).map(show), keys.map((key) => show(this.#model.get(key))));
+    const expected = keys.map((key) => show(this.#model.get(key)));
+    const getEach = (staleMs: number) => Promise.all(keys.map((key) => this.#table.get(key, { staleMs })));
+    // Only this instance writes, so `staleMs` may hide nothing. Whichever goes first finds the caches cold.
+    const ways = [() => this.#table.getMany(keys), () => getEach(0), () => getEach(60_000)];
+    const first = choose([0, 1, 2]);
+    for (const way of [...ways.slice(first), ...ways.slice(0, first)]) {
+      assert.deepEqual((await way()).map(show), expected);
+    }
   }
 
   async scan(choose: Choose): Promise<void> {

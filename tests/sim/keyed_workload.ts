@@ -143,8 +143,11 @@ export class KeyedWorkload extends Workload {
   async #staleLookup(instance: Instance, keys: readonly Row[], staleMs: number): Promise<void> {
     const { cluster } = this;
     const [tick, time, follows] = [cluster.tick(), cluster.clock.now, [...instance.ownWrites]];
-    const getMany = (db: Database) => this.table(db).getMany(keys, { staleMs });
-    const answer = await cluster.call(`staleLookup ${staleMs}`, getMany, [], instance);
+    const lookUp = async (db: Database) =>
+      keys.length === 1
+        ? [await this.table(db).get(keys[0], { staleMs })]
+        : await this.table(db).getMany(keys, { staleMs });
+    const answer = await cluster.call(`staleLookup ${staleMs}`, lookUp, [], instance);
     if (!answer.ok) return;
     if (cluster.clock.now === time) cluster.count("staleLookup: with no call to KV");
     const span = cluster.finish({ start: cluster.tickBefore(tick, staleMs), end: Infinity, outcome: "unknown" });
