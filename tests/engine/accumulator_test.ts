@@ -234,3 +234,18 @@ Deno.test("a turn that throws fails its own batch, and the next has its turn", a
   const send = () => new Promise((reply) => mailbox.send({ call, rows: [0], reply }));
   assert.deepEqual([await send(), await send()], [{ kind: "failed", error: bug }, { kind: "applied" }]);
 });
+
+test("two groups of callers that come straight back end up in one batch", async (world) => {
+  const { table, tap, counters } = await world.create(LOG);
+  const caller = async (first: number) => {
+    for (const row of rows(20, first)) await table.append(row);
+  };
+  const held = tap.hold(writes("head"));
+  const early = caller(0);
+  await held.reached;
+  const late = caller(20);
+  await new Promise((resolve) => setTimeout(resolve));
+  held.release();
+  await Promise.all([early, late]);
+  assert(counters.batchesCommitted <= 23, `${counters.batchesCommitted} batches`);
+});
