@@ -1,0 +1,81 @@
+// More seeds than `deno task test` has time for, which between them must meet every fault and outcome.
+import { Tickets } from "../../actors/wal/tickets.ts";
+import { simulate } from "../sim/simulate.ts";
+import { assert } from "../support/assert.ts";
+
+const SEEDS = 300;
+
+/** A run in which one of these never happened would prove nothing about it. */
+const MUST_HAPPEN = [
+  ...["error", "lostReply", "resend", "late", "stall", "crash", "clock ahead", "clock behind"].map((fault) =>
+    `fault: ${fault}`
+  ),
+  ...["short cache read", "flipped cache read", "failed cache write"].map((fault) => `fault: ${fault}`),
+  ...[
+    "append",
+    "upsert",
+    "insert",
+    "patch",
+    "delete",
+    "import",
+    "load",
+    "commitBulk",
+    "rescale",
+    "dropPartitions",
+    "alter",
+    "swapNames",
+    "reuseName",
+    "follow",
+    "restore",
+    "lake get",
+    "lake put",
+  ]
+    .flatMap((call) => [`${call}: ok`, `${call}: unknown`]),
+  ...[
+    "backup",
+    "lookup",
+    "staleLookup",
+    "cache read",
+    "scan",
+    "changes",
+    "consume",
+    "maintain",
+    "repartition",
+    "dropTable",
+    "maintainRollup",
+    "rescaleRollup",
+    "dropConsumer",
+    "feedFromTime",
+    "readLake",
+    "lake delete",
+    "cold rows",
+    "unawaited writes",
+    "import of several chunks",
+  ]
+    .map((call) => `${call}: ok`),
+  ...["failed", "abandoned", "resumed"].map((end) => `keyed import: ${end}`),
+  ...["its own", "any"].map((whose) => `live follower: level with ${whose} instance`),
+  "staleLookup: with no call to KV",
+  "a writer kept its turn",
+  "commitBulk: conflict",
+  "consume: conflict",
+  "changes: cursor_expired",
+];
+
+Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
+  const happened = new Set<string>();
+  const { spentBy } = Tickets.prototype;
+  Tickets.prototype.spentBy = function (isBusy) {
+    const spent = spentBy.call(this, isBusy);
+    if (spent.length < this.held.length) happened.add("a writer kept its turn");
+    return spent;
+  };
+  try {
+    for (let seed = 1; seed <= SEEDS; seed++) {
+      for (const what of Object.keys((await simulate(seed)).counts)) happened.add(what);
+    }
+  } finally {
+    Tickets.prototype.spentBy = spentBy;
+  }
+  assert.deepEqual(MUST_HAPPEN.filter((what) => !happened.has(what)), []);
+});
