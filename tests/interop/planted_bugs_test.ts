@@ -9,10 +9,10 @@ import { WalShard } from "../../actors/wal/wal_shard.ts";
 import { TableKeys } from "../../storage/kv/keys.ts";
 import { Store } from "../../storage/kv/store.ts";
 import { WriteNotes } from "../../storage/kv/write_notes.ts";
+import type { Setup } from "../sim/cluster.ts";
+import { NO_FAULTS } from "../sim/instance.ts";
+import { simulate } from "../sim/simulate.ts";
 import { assert } from "../support/assert.ts";
-import type { Setup } from "./cluster.ts";
-import { NO_FAULTS } from "./instance.ts";
-import { simulate } from "./simulate.ts";
 
 const SEEDS_MAX = 300;
 
