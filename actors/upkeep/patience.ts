@@ -35,7 +35,10 @@ export async function worthAt({ blobs: { store }, keys }: TableState, stamp: Sta
   return deadline;
 }
 
-/** Whether the commits that upkeep has yet to flush are few and young. It takes two reads. */
+/**
+ * Whether the commits that upkeep has yet to flush are few and young. It takes two reads, so it does not ask how much
+ * there is to trim.
+ */
 export async function isTrickle(state: TableState, waitMs: number): Promise<boolean> {
   const { maintained } = await readBounds(state);
   return await worthAt(state, maintained, waitMs) > state.blobs.store.host.now();

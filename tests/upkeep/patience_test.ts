@@ -136,3 +136,14 @@ test("the rollup and the lake of a trickle do not wait", async (world) => {
     assert.deepEqual([(await copy.stats()).rows, (await table.describe()).lake.lag.changes], [count, 0]);
   }
 });
+
+test("beside a trickle, many rows outstay their retention by at most 31 min", async (world) => {
+  const { db, table } = await idle(world, { ...LOG, retention: "1d" });
+  for (const id of range(128)) await table.append(rows(1, id));
+  const trickle = () => table.append(rows(1, 128));
+  world.host.advance(DAY - 2 * MINUTE);
+  await trickle();
+  await db.maintain();
+  await minutes(world, 2 + 31, trickle);
+  assert.equal((await table.stats()).rows, 1 + 2 + 31);
+});
