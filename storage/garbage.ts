@@ -3,27 +3,24 @@
 import process from "node:process";
 import { MIB } from "./limits.ts";
 
-/** When a collection is asked for. */
-interface CollectionRule {
-  /** A process that is smaller than this is left to V8. */
-  readonly residentBytes: number;
-  /** A collection takes time in proportion to the live heap, so the garbage that is worth one grows with that. */
-  readonly garbageShare: number;
-}
-
-const IN_BURSTS: CollectionRule = { residentBytes: 288 * MIB, garbageShare: 0.25 };
-const IN_STEADY_WORK: CollectionRule = { residentBytes: 368 * MIB, garbageShare: 1.5 };
+/** A process that is smaller than this is left to V8. */
+const RESIDENT_BYTES_MIN = 288 * MIB;
+/** A collection takes time in proportion to the live heap, so the garbage that is worth one grows with that. */
 const GARBAGE_BYTES_MIN = 48 * MIB;
+const GARBAGE_SHARE_MIN = 0.25;
+// The same for steady work.
+const PRESSED_RESIDENT_BYTES_MIN = 368 * MIB;
+const PRESSED_GARBAGE_SHARE_MIN = 1.5;
 /** A look takes about 20 microseconds. */
 const LOOK_EVERY_MS = 5;
 
 let collect: (() => void) | undefined;
 let lookedAt = 0;
-// The least that has been in use since the last full collection, whoever started it.
-let liveBytes = Infinity;
-let liveHeapBytes = Infinity;
-/** Only a full collection empties it. */
-let witness = new WeakRef({});
+let liveBytes = 0;
+let liveHeapBytes = 0;
+
+/** The least that steady work has seen in use since the last full collection, which is what empties `witness`. */
+let least = { lookedAt: 0, bytes: Infinity, heapBytes: Infinity, witness: new WeakRef({}) };
 
 /** Does nothing where the runtime will not give its collector, as Deno 2.5 will not. */
 function findCollector(): () => void {
@@ -48,27 +45,35 @@ function collectNow(): void {
 
 /** For a caller that is about to allocate that much, and may have just let go of as much. */
 export function collectBefore(bytes: number): void {
-  if (bytes >= GARBAGE_BYTES_MIN && Deno.memoryUsage().rss + bytes > IN_BURSTS.residentBytes) collectNow();
-}
-
-function collectBy({ residentBytes, garbageShare }: CollectionRule): void {
-  if (performance.now() - lookedAt < LOOK_EVERY_MS) return;
-  const { rss, heapUsed, external } = Deno.memoryUsage();
-  const usedBytes = heapUsed + external;
-  if (!witness.deref()) [liveBytes, liveHeapBytes, witness] = [Infinity, Infinity, new WeakRef({})];
-  liveBytes = Math.min(liveBytes, usedBytes);
-  liveHeapBytes = Math.min(liveHeapBytes, heapUsed);
-  const worthwhileBytes = Math.max(GARBAGE_BYTES_MIN, liveHeapBytes * garbageShare);
-  if (rss > residentBytes && usedBytes - liveBytes > worthwhileBytes) collectNow();
-  lookedAt = performance.now();
+  if (bytes >= GARBAGE_BYTES_MIN && Deno.memoryUsage().rss + bytes > RESIDENT_BYTES_MIN) collectNow();
 }
 
 /** Nothing that can be observed depends on it, but for time and memory. */
 export function collectIfWorthwhile(): void {
-  collectBy(IN_BURSTS);
+  if (performance.now() - lookedAt < LOOK_EVERY_MS) return;
+  const { rss, heapUsed, external } = Deno.memoryUsage();
+  const usedBytes = heapUsed + external;
+  liveBytes = Math.min(liveBytes, usedBytes);
+  if (
+    rss > RESIDENT_BYTES_MIN && usedBytes - liveBytes > Math.max(GARBAGE_BYTES_MIN, liveHeapBytes * GARBAGE_SHARE_MIN)
+  ) {
+    collectNow();
+  }
+  lookedAt = performance.now();
 }
 
-/** The same for flushes, merges and lookups. They go on for ever, and an application's own heap must not slow them. */
+/**
+ * The same for flushes and merges. They go on for ever, and must not pay to go over an application's own heap
+ * again and again. So it waits longer, and takes whatever outlived a collection of V8's own to be live.
+ */
 export function collectIfPressed(): void {
-  collectBy(IN_STEADY_WORK);
+  if (performance.now() - least.lookedAt < LOOK_EVERY_MS) return;
+  const { rss, heapUsed, external } = Deno.memoryUsage();
+  const usedBytes = heapUsed + external;
+  if (!least.witness.deref()) least = { lookedAt: 0, bytes: usedBytes, heapBytes: heapUsed, witness: new WeakRef({}) };
+  least.bytes = Math.min(least.bytes, usedBytes);
+  least.heapBytes = Math.min(least.heapBytes, heapUsed);
+  const worthwhileBytes = Math.max(GARBAGE_BYTES_MIN, least.heapBytes * PRESSED_GARBAGE_SHARE_MIN);
+  if (rss > PRESSED_RESIDENT_BYTES_MIN && usedBytes - least.bytes > worthwhileBytes) collectNow();
+  least.lookedAt = performance.now();
 }

@@ -161,7 +161,7 @@ export class BucketUpkeep {
     const stage = this.#newStage();
     const runs: { [tree in TreeName]?: RunRef[] } = {};
     for (const { tree, pairs } of buffers) {
-      const run = await writeRun(stage, paced(pairs, this.context.host), { blockBytes, cache });
+      const run = await writeRun(stage, paced(pairs, this.context.host), { blockBytes, cache, isUpkeep: true });
       if (run) runs[tree] = [run];
     }
     await this.#publishFlush(({ flushed }) => flushed < end.position, end, stage, runs, urgent ? undefined : claimed);
@@ -241,7 +241,7 @@ export class BucketUpkeep {
     let output: RunRef | undefined;
     try {
       const merged = paced(pairs, this.context.host);
-      output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache });
+      output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache, isUpkeep: true });
     } catch (error) {
       if (!(error instanceof Missing) || namesRun(await this.wal.newestManifest(), error.blob)) throw error;
       return false;

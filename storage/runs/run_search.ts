@@ -2,7 +2,7 @@
 // reads for each level of index that is missing, and one for their blocks.
 import type { ByteString } from "../byte_string.ts";
 import { tooLarge } from "../errors.ts";
-import { collectIfPressed } from "../garbage.ts";
+import { collectIfWorthwhile } from "../garbage.ts";
 import { BODY_BYTES_MAX, KIB, MIB } from "../limits.ts";
 import { type Block, findInBlock, readTrailer } from "./block.ts";
 import { bloomHash } from "./bloom.ts";
@@ -176,7 +176,7 @@ export class RunSearch {
 
   async #loadBlocks(blocks: Wave<Block>): Promise<void> {
     using place = blocks.bytes > SMALL_WAVE_BYTES_MAX ? await this.pieces.cache.loading.enter(blocks.bytes) : undefined;
-    if (place) collectIfPressed();
+    if (place) collectIfWorthwhile();
     // The lookup may have been stopped during the wait.
     this.progress?.(this.#bytes);
     await this.pieces.loadBlocks(blocks, true);

@@ -1,7 +1,7 @@
 // Writes sorted pairs as a run.
 import { detached } from "../byte_string.ts";
 import { assert } from "../errors.ts";
-import { collectIfPressed } from "../garbage.ts";
+import { collectIfPressed, collectIfWorthwhile } from "../garbage.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
 import { type Block, encodeBlock, PAIR_OVERHEAD_BYTES, type Pairs } from "./block.ts";
 import { buildBloom } from "./bloom.ts";
@@ -17,6 +17,8 @@ export interface RunOptions {
   readonly blockBytes: number;
   /** Gets the new blocks, in memory while there is room and then in its file, so that what was just written is warm. */
   readonly cache: Cache;
+  /** Whether it is a flush or a merge, and not part of one large call. */
+  readonly isUpkeep?: boolean;
 }
 
 /** Where a run's bytes go. */
@@ -57,7 +59,8 @@ export class RunWriter {
         this.#addBlock({ keys, values }, start, end);
         [start, bytes] = [end, 0];
         if (this.stage.full) {
-          collectIfPressed();
+          if (this.options.isUpkeep) collectIfPressed();
+          else collectIfWorthwhile();
           await this.stage.spill({ behind: true });
         }
       }
