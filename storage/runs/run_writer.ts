@@ -57,12 +57,13 @@ export class RunWriter {
       const size = keys[end].length + values[end].length + PAIR_OVERHEAD_BYTES;
       if (end > start && bytes + size > this.options.blockBytes) {
         this.#addBlock({ keys, values }, start, end);
-        [start, bytes] = [end, 0];
         if (this.stage.full) {
-          if (this.options.isUpkeep) collectIfPressed();
+          // The garbage of small pairs dies young, and that of large ones does not.
+          if (this.options.isUpkeep && bytes <= this.options.blockBytes) collectIfPressed();
           else collectIfWorthwhile();
           await this.stage.spill({ behind: true });
         }
+        [start, bytes] = [end, 0];
       }
       bytes += size;
     }
