@@ -22,7 +22,8 @@ async function freshet(input: TrialInput, memoryBytes?: number): Promise<Figures
   const workload = new Workload(scaled(input, ROWS));
   const start = tailStart(workload);
   using tap = await TappedKv.open(kvPath(input.folder));
-  await using db = await openTapped(tap, memoryBytes ? { memoryBytes } : {});
+  // This is where a database that is opened by its path has its disk cache.
+  await using db = await openTapped(tap, { cacheDir: input.folder, memoryBytes });
   const table = await db.createTable(KEYED);
   let tailSeconds = 0;
   const { rate } = await writeRates(db, workload.length, async () => {
