@@ -9,13 +9,24 @@ import { CALL_ROWS, checkUpserted, plainBytes, Workload, WORKLOAD_ROWS } from ".
 import { Sqlite } from "../peers/sqlite.ts";
 
 const ROWS = 10 * WORKLOAD_ROWS;
-const LOOKUPS = 100_000;
+/** Lookups go in rounds, so that the rows to check them by take little memory. */
+const ROUND_LOOKUPS = 100_000;
+const WARMING_ROUNDS = 5;
+const TIMED_ROUNDS = 10;
 /** Under a fifth of what the live rows take in runs. */
 const CACHE_BYTES = 32 * 2 ** 20;
 
 /** Where the last twentieth of the workload starts: what is written to a table that has grown. */
 function tailStart(workload: Workload): number {
   return workload.length - Math.ceil(workload.length / 20);
+}
+
+/** `lookUp` gives the rate of one round, with other keys for each seed. */
+async function warmRate(lookUp: (seed: number) => Promise<number>): Promise<number> {
+  for (let round = 0; round < WARMING_ROUNDS; round++) await lookUp(round);
+  let secondsAKey = 0;
+  for (let round = 0; round < TIMED_ROUNDS; round++) secondsAKey += 1 / await lookUp(WARMING_ROUNDS + round);
+  return TIMED_ROUNDS / secondsAKey;
 }
 
 async function freshet(input: TrialInput, memoryBytes?: number): Promise<Figures> {
@@ -31,9 +42,13 @@ async function freshet(input: TrialInput, memoryBytes?: number): Promise<Figures
     tailSeconds = await secondsOf(() => upsertAll(table, workload.calls(workload.length, start)));
   });
   const lookUp = (seed: number): Promise<number> =>
-    lookupRate(workload.draw(scaled(input, LOOKUPS), seed), CALL_ROWS, (id) => ({ id }), (keys) => table.getMany(keys));
-  await lookUp(1);
-  const figures = { rate, tailRate: (workload.length - start) / tailSeconds, lookupRate: await lookUp(2) };
+    lookupRate(
+      workload.draw(scaled(input, ROUND_LOOKUPS), seed),
+      CALL_ROWS,
+      (id) => ({ id }),
+      (keys) => table.getMany(keys),
+    );
+  const figures = { rate, tailRate: (workload.length - start) / tailSeconds, lookupRate: await warmRate(lookUp) };
   const peak = peakMb();
   let sentBytes = 0;
   for (let index = 0; index < workload.length; index++) sentBytes += plainBytes(workload.row(index));
@@ -56,9 +71,8 @@ async function sqlite(input: TrialInput): Promise<Figures> {
     for (const call of workload.calls(workload.length, start)) db.upsert(call);
   });
   const lookUp = (seed: number): Promise<number> =>
-    lookupRate(workload.draw(scaled(input, LOOKUPS), seed), CALL_ROWS, (id) => id, (ids) => db.getMany(ids));
-  await lookUp(1);
-  const figures = { tailRate: (workload.length - start) / seconds, lookupRate: await lookUp(2) };
+    lookupRate(workload.draw(scaled(input, ROUND_LOOKUPS), seed), CALL_ROWS, (id) => id, (ids) => db.getMany(ids));
+  const figures = { tailRate: (workload.length - start) / seconds, lookupRate: await warmRate(lookUp) };
   checkUpserted(db.upserted(), workload, workload.length, start);
   return figures;
 }
