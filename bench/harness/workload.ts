@@ -44,6 +44,7 @@ function idOf(key: number): string {
 export class Workload {
   readonly keyCount: number;
   readonly #keys: Uint32Array;
+  #finalIndexes: Int32Array | undefined;
 
   constructor(readonly length: number) {
     this.keyCount = Math.ceil(length / 2);
@@ -112,7 +113,7 @@ export class Workload {
 
   /** The final rows of `count` keys drawn at random. Each `seed` draws others. */
   draw(count: number, seed: number): Event[] {
-    const last = this.lastIndexes();
+    const last = this.#finalIndexes ??= this.lastIndexes();
     return Array.from({ length: count }, (_, index) => this.row(last[mix(mix(seed) + index) % this.keyCount]));
   }
 }

@@ -10,9 +10,9 @@ import { Sqlite } from "../peers/sqlite.ts";
 
 const ROWS = 10 * WORKLOAD_ROWS;
 /** Lookups go in rounds, so that the rows to check them by take little memory. */
-const ROUND_LOOKUPS = 100_000;
-const WARMING_ROUNDS = 5;
-const TIMED_ROUNDS = 10;
+const ROUND_LOOKUPS = 2000;
+const WARMING_ROUNDS = 250;
+const TIMED_ROUNDS = 500;
 /** Under a fifth of what the live rows take in runs. */
 const CACHE_BYTES = 32 * 2 ** 20;
 
