@@ -70,8 +70,10 @@ export class Upkeep {
     this.changed(table);
     const isDue = (): boolean => bucket.actor.fullness >= 1 || this.router.residents.isCrowding(bucket.actor);
     if (!isDue()) return;
+    const { flushed } = bucket.actor.knownManifest;
     this.#background.start(`flush ${bucket.name}`, 0, async () => {
-      if (!isDue()) return;
+      // Only a flush since then will do. A bucket that was evicted meanwhile is empty too, but has all that to replay.
+      if (bucket.actor.knownManifest.flushed > flushed && !isDue()) return;
       await unlessSwept(bucket.actor.flush(false), true);
       const compact = (): Promise<boolean> => compactBucket(table, bucket, this.#budget(), false);
       this.#background.start(`compact ${bucket.name}`, 0, () => unlessSwept(compact(), true));
