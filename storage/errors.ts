@@ -20,6 +20,8 @@ export type ErrorCode =
 export interface ErrorDetails {
   /** The index of the row at fault, from 0. */
   row?: number;
+  /** The index of the atomic commit's step at fault, from 0. */
+  step?: number;
   /** The column at fault. */
   column?: string;
   /** The line of a text file at fault, from 1. */

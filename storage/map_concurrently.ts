@@ -20,3 +20,12 @@ export async function mapConcurrently<T, R>(
   if (failures.length > 0) throw failures[0];
   return results;
 }
+
+/** Like `Promise.all`, but it rejects only once all have ended, so that no work outlasts its caller. */
+export async function allOf<T>(tasks: Iterable<T | Promise<T>>): Promise<T[]> {
+  const outcomes = await Promise.allSettled(tasks);
+  return outcomes.map((outcome) => {
+    if (outcome.status === "rejected") throw outcome.reason;
+    return outcome.value;
+  });
+}

@@ -5,11 +5,16 @@ import { createTable, dropTable, listTables } from "../metadata/catalog.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import { Tokens } from "../metadata/tokens.ts";
 import { Rollup } from "../views/rollup.ts";
+import { AtomicCall, type Committed } from "../write/atomic/commit.ts";
+import { atStep, type Step } from "../write/atomic/steps.ts";
+import { markKey } from "../write/check.ts";
+import { AtomicBuilder, type AtomicPort, type SentStep } from "./atomic.ts";
 import type { Engine } from "./engine.ts";
 import { type Metric, metrics } from "./metrics.ts";
 import { checkOptionNames } from "./options.ts";
-import { EmbeddedTable } from "./table.ts";
-import type { Abortable, Database, MaintainOptions, Table, TokenRequest } from "./types.ts";
+import { toAtomicResult } from "./results.ts";
+import { EmbeddedTable, toInput } from "./table.ts";
+import type { Abortable, Atomic, Database, MaintainOptions, Table, TokenRequest, WriteOptions } from "./types.ts";
 
 export class EmbeddedDatabase implements Database {
   readonly tokens: Tokens;
@@ -19,6 +24,11 @@ export class EmbeddedDatabase implements Database {
   }
 
   readonly #actor = (name: string): TableActor => this.engine.router.table(name).actor;
+
+  readonly #atomicPort: AtomicPort = {
+    owns: (table) => EmbeddedTable.isOf(this.engine, table),
+    commit: (steps, options) => this.commitSteps(steps, options).then(toAtomicResult),
+  };
 
   /** Creates a table from a definition that nothing has checked, and says whether it was new. */
   define(input: unknown): Promise<{ created: boolean }> {
@@ -48,6 +58,37 @@ export class EmbeddedDatabase implements Database {
     const name = typeof nameOrDefinition === "string" ? nameOrDefinition : nameOrDefinition?.name;
     checkTableName(name);
     return new EmbeddedTable(this.engine, name) as EmbeddedTable & Table<D>;
+  }
+
+  atomic(): Atomic {
+    return new AtomicBuilder(this.#atomicPort) as Atomic;
+  }
+
+  /** An atomic commit whose returned rows are as they are stored. A client's attempts of one call share a `callId`. */
+  commitSteps(sent: readonly SentStep[], options: WriteOptions, callId?: string): Promise<Committed> {
+    const { engine } = this;
+    const { idempotencyKey, signal } = options;
+    return engine.call(async () => {
+      const request = { mark: markKey(idempotencyKey), callId, signal };
+      const steps: Step[] = [];
+      for (const { table, op, rows, if: condition, columns, returning } of sent) {
+        try {
+          checkTableName(table);
+          const input = toInput(rows);
+          steps.push({
+            table,
+            op,
+            rows: input instanceof Promise ? await input : input,
+            condition,
+            columns,
+            returning,
+          });
+        } catch (error) {
+          throw atStep(error, steps.length);
+        }
+      }
+      return await new AtomicCall(engine.router, engine.committer, steps, request).run();
+    }, signal);
   }
 
   listTables(): Promise<string[]> {

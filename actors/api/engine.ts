@@ -5,12 +5,14 @@ import type { Context } from "../context.ts";
 import type { Lake } from "../lake/port.ts";
 import type { Router } from "../router/router.ts";
 import { Upkeep, type UpkeepOptions } from "../upkeep/upkeep.ts";
+import { Committer } from "../write/atomic/committer.ts";
 import { checkOptionNames } from "./options.ts";
 import type { MaintainOptions } from "./types.ts";
 
 export class Engine {
   readonly upkeep: Upkeep;
   readonly router: Router;
+  readonly committer: Committer;
   readonly lake: () => Promise<Lake>;
   readonly #closer = new AbortController();
   #calls = 0;
@@ -20,6 +22,7 @@ export class Engine {
   constructor(readonly context: Context, options: UpkeepOptions, private readonly closeKv: () => void) {
     this.upkeep = new Upkeep(context, options);
     this.router = this.upkeep.router;
+    this.committer = new Committer(context);
     this.lake = options.lake;
   }
 

@@ -28,10 +28,11 @@ const SCAN_NAMES = namesOf<api.ScanOptions>({ columns: true, where: true, limit:
 
 const OPTIONS_OF_CALL = {
   append: WRITE_NAMES,
-  upsert: WRITE_NAMES,
-  insert: WRITE_NAMES,
-  patch: WRITE_NAMES,
-  delete: ["columns", ...WRITE_NAMES],
+  upsert: [...WRITE_NAMES, "if", "returning"],
+  insert: [...WRITE_NAMES, "returning"],
+  patch: [...WRITE_NAMES, "if", "returning"],
+  delete: ["columns", ...WRITE_NAMES, "if", "returning"],
+  commit: WRITE_NAMES,
   scan: SCAN_NAMES,
   scanArrow: SCAN_NAMES,
   page: SCAN_NAMES,
@@ -55,9 +56,13 @@ const OPTIONS_OF_CALL = {
   createToken: namesOf<api.TokenRequest>({ tables: true, can: true, expiresIn: true }),
 } as const;
 
-const OPTIONS_OF_ANY_CALL: ReadonlySet<string> = new Set(Object.values(OPTIONS_OF_CALL).flat());
+/** A call that passed over one of these would write what it was told not to, or leave out what it was asked for. */
+const NEVER_IGNORED = ["if", "returning"];
+const MAY_BE_IGNORED: ReadonlySet<string> = new Set(
+  Object.values(OPTIONS_OF_CALL).flat().filter((name) => !NEVER_IGNORED.includes(name)),
+);
 
-/** Throws `invalid` if `options` has a name that no call takes. */
+/** Throws `invalid` if `options` has a name that no call takes, or a condition that this one does not. */
 export function checkOptionNames(call: keyof typeof OPTIONS_OF_CALL, options: unknown): void {
   if (typeof options === "string" || Array.isArray(options)) {
     throw invalid(`Cannot call ${call}(): its options must be an object. It takes ${listed(call)}.`);
@@ -65,7 +70,7 @@ export function checkOptionNames(call: keyof typeof OPTIONS_OF_CALL, options: un
   // `rows.map(write)` passes an index here.
   if (typeof options !== "object" || options === null) return;
   for (const name of Object.keys(options)) {
-    if (OPTIONS_OF_ANY_CALL.has(name)) continue;
+    if (MAY_BE_IGNORED.has(name) || (OPTIONS_OF_CALL[call] as readonly string[]).includes(name)) continue;
     const option = name.slice(0, SHOWN_CHARS_MAX);
     const message = `Cannot call ${call}() with the option ${JSON.stringify(option)}. It takes ${listed(call)}.`;
     throw invalid(message, { option });

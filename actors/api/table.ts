@@ -30,6 +30,7 @@ import { type FoundRows, lookup } from "../read/lookup.ts";
 import { type ColdRequest, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
 import type { OpenTable } from "../router/router.ts";
+import type { StepWritten } from "../write/atomic/commit.ts";
 import { markKey } from "../write/check.ts";
 import { ChunkedRows } from "../write/large_call.ts";
 import { pickRows } from "../write/sift.ts";
@@ -37,14 +38,26 @@ import { write, writeChunks } from "../write/write.ts";
 import { describe, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 import { checkOptionNames, staleMsIn } from "./options.ts";
+import { withRowsDecoded } from "./results.ts";
 import type * as api from "./types.ts";
 
 type Row = Record<string, unknown>;
 
+/** Nothing has checked them. */
+export interface AnyWriteOptions extends api.WriteOptions {
+  columns?: readonly string[];
+  if?: unknown;
+  returning?: boolean;
+}
+
+export interface StoredWriteResult extends StepWritten {
+  readonly duplicate: boolean;
+}
+
 const PAGE_ROWS_DEFAULT = 1000;
 
 /** One row, an array of rows, or Arrow data. */
-function toInput(rows: unknown): Rows | Promise<Rows> {
+export function toInput(rows: unknown): Rows | Promise<Rows> {
   if (Array.isArray(rows) || rows instanceof Batch) return rows;
   return isArrow(rows) ? fromArrow(rows) : [rows];
 }
@@ -67,6 +80,10 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
 
   get consumers(): Consumers {
     return new Consumers(() => this.#open);
+  }
+
+  static isOf(engine: Engine, table: unknown): boolean {
+    return table instanceof EmbeddedTable && table.engine === engine;
   }
 
   /** A handle for one attempt of a client's call. Its results cover what the call's earlier attempts did too. */
@@ -95,39 +112,45 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
     return this.engine.call(() => withTableState(this.#open.actor, ({ metadata }) => action(metadata.columns)));
   }
 
-  write(
-    op: WriteOp | undefined,
-    rows: unknown,
-    options?: api.WriteOptions & { columns?: readonly string[] },
-  ): Promise<api.WriteResult> {
-    const { idempotencyKey, signal, columns } = options ?? {};
+  write(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
+    const written = this.writeStored(op, rows, options);
+    return options?.returning ? written.then(withRowsDecoded) : written as Promise<api.WriteResult>;
+  }
+
+  /** Like `write`, but the rows that it returns are as they are stored. */
+  writeStored(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<StoredWriteResult> {
+    const { idempotencyKey, signal, columns, if: condition, returning } = options ?? {};
     return this.engine.call(async () => {
       if (op) checkOptionNames(op, options);
-      const request = { op, columns, signal, mark: markKey(idempotencyKey), callId: this.callId };
-      const written = await (rows instanceof ChunkedRows
+      const mark = markKey(idempotencyKey);
+      const request = { op, columns, condition, returning, signal, mark, callId: this.callId };
+      const { rows: sent, changed, duplicate, unchanged, returned } = await (rows instanceof ChunkedRows
         ? writeChunks(this.#open, rows, request)
         : write(this.#open, toInput(rows), request));
-      return { rows: written.rows, changed: written.changed, duplicate: written.duplicate };
+      if (!unchanged) {
+        return { rows: sent, changed, duplicate };
+      }
+      return { rows: sent, changed, duplicate, unchanged, ...returned && { returned } };
     }, signal);
   }
 
-  append(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+  append(rows: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
     return this.write("append", rows, options);
   }
 
-  upsert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+  upsert(rows: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
     return this.write("upsert", rows, options);
   }
 
-  insert(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+  insert(rows: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
     return this.write("insert", rows, options);
   }
 
-  patch(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
+  patch(rows: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
     return this.write("patch", rows, options);
   }
 
-  delete(keys: unknown, options?: api.WriteOptions & { columns?: readonly string[] }): Promise<api.WriteResult> {
+  delete(keys: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
     return this.write("delete", keys, options);
   }
 

@@ -5,8 +5,10 @@ import type { Alteration, ResolvedDefinition, TableDefinition } from "../../stor
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
 import type { Change, ChangePage, ChangesOptions, PartitionName } from "../feed/types.ts";
 import type { TokenRequest } from "../metadata/tokens.ts";
+import type { Atomic, StepOptions } from "./atomic_types.ts";
 import type { ColumnOf, KeyOf, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
 
+export type * from "./atomic_types.ts";
 export type { Change, ChangePage, ChangesOptions, PartitionName, TokenRequest };
 
 /** Lets a caller give up. A write that was already sent may still be stored. */
@@ -29,6 +31,10 @@ export interface WriteResult {
   changed: number;
   /** Whether an earlier call with the same idempotency key had done it all. */
   duplicate: boolean;
+  /** With `if` or `returning`: the indexes of the rows that made no change. */
+  unchanged?: number[];
+  /** With `returning`: for each row sent, its key's stored row just after its turn, or null. */
+  returned?: (Record<string, unknown> | null)[];
 }
 
 /** Options of `get` and `getMany`. */
@@ -174,15 +180,15 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   /** Adds rows to a log table. */
   append(rows: RowsIn<WriteOf<D>>, options?: WriteOptions): Promise<WriteResult>;
   /** Merges whole rows. */
-  upsert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions): Promise<WriteResult>;
+  upsert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions & StepOptions<D>): Promise<WriteResult>;
   /** Stores the rows whose keys are absent. */
-  insert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions): Promise<WriteResult>;
+  insert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions & { returning?: boolean }): Promise<WriteResult>;
   /** Merges only the columns present in each row. */
-  patch(rows: RowsIn<PatchOf<D>>, options?: WriteOptions): Promise<WriteResult>;
+  patch(rows: RowsIn<PatchOf<D>>, options?: WriteOptions & StepOptions<D>): Promise<WriteResult>;
   /** Removes rows, or with `columns` sets those to null. */
   delete(
     keys: RowsIn<PatchOf<D>>,
-    options?: WriteOptions & { columns?: readonly ColumnOf<D>[] },
+    options?: WriteOptions & StepOptions<D> & { columns?: readonly ColumnOf<D>[] },
   ): Promise<WriteResult>;
   /** The row with that key, or null. */
   get(key: KeyOf<D>, options?: LookupOptions): Promise<RowOf<D> | null>;
@@ -236,6 +242,8 @@ export interface Database extends AsyncDisposable {
   createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>>;
   /** A handle on a table. It does no I/O. */
   table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): Table<D>;
+  /** Starts a commit whose steps, in any tables, take effect together or not at all. It does no I/O. */
+  atomic(): Atomic;
   /** The tables' names, in order. */
   listTables(): Promise<string[]>;
   /** Drops a table. Its lake files stay. */

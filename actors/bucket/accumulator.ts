@@ -84,6 +84,7 @@ export class Accumulator {
       const [next] = this.#queue;
       if (typeof next === "function") {
         this.#queue.shift();
+        this.#batches++;
         await new Promise<void>(next);
       } else {
         const batch = this.#takeBatch(next);

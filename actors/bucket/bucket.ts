@@ -8,14 +8,12 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
 import { isWithin } from "../../storage/host.ts";
-import type { CommitOutcome } from "../../storage/kv/commit.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { isPacked, type Share } from "../tablet/share.ts";
 import { type FoundValues, type PeekedRows, Tablet } from "../tablet/tablet.ts";
 import type { TreeSnapshot } from "../tablet/tree.ts";
 import type { BucketAddress } from "../wal/address.ts";
@@ -24,9 +22,11 @@ import { EMPTY_MANIFEST, type LogStart, type Manifest, type TreeName } from "../
 import { manifestAt } from "../wal/manifest_chain.ts";
 import { WalShard } from "../wal/wal_shard.ts";
 import { Accumulator, type PendingShare } from "./accumulator.ts";
+import { Appender, type HeadProof } from "./appender.ts";
 import { BucketUpkeep } from "./bucket_upkeep.ts";
-import { type Answers, type HeadProof, type PreparedWrite, WritePipeline } from "./pipeline.ts";
+import { WritePipeline } from "./pipeline.ts";
 import { explain, Swept } from "./swept.ts";
+import { BucketTurn } from "./turn.ts";
 
 export type { FoundValues };
 
@@ -34,10 +34,8 @@ export type { FoundValues };
 export interface BucketMessages {
   /** Commits a share in one batch with those that wait beside it, and replies to it. */
   write(share: PendingShare): void;
-  /** Decides shares of one table state, for the caller to commit. No other write has a turn until `settle`. */
-  prepare(table: TableActor, shares: readonly Share[]): Promise<PreparedWrite>;
-  /** Takes in what became of that commit, or with no outcome, that it was not sent. */
-  settle(prepared: PreparedWrite, outcome?: CommitOutcome): Promise<Answers>;
+  /** Gives an atomic commit a turn, in which it prepares and settles. No other write has one until that ends. */
+  takeTurn(table: TableActor, state: TableState): Promise<BucketTurn>;
 
   /** The values of `keys`, as of `head` or later. */
   lookup(head: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues>;
@@ -100,10 +98,8 @@ export class Bucket implements BucketMessages {
   readonly #wal: WalShard;
   readonly #tablet: Tablet;
   readonly #upkeep: BucketUpkeep;
-  readonly #pipeline: WritePipeline;
+  readonly #appender: Appender;
   readonly #mailbox: Accumulator;
-  /** Ends the turn that `prepare` has taken. */
-  #release: (() => void) | undefined;
   /** Messages under way outside the mailbox. */
   #tasks = 0;
   #stopped = false;
@@ -118,12 +114,12 @@ export class Bucket implements BucketMessages {
     this.#wal = new WalShard(context, address);
     this.#tablet = new Tablet(context, address, (hadHead) => this.#wal.newestManifest(hadHead));
     this.#upkeep = new BucketUpkeep(context, address, this.#wal, this.#tablet);
-    this.#pipeline = new WritePipeline(context, this.#wal, this.#tablet, this.#upkeep, (proof) => {
+    this.#appender = new Appender(context, this.#wal, this.#tablet, this.#upkeep, (proof) => {
       // A commit checks all that a lookup's proof reads.
       this.#proof = proof;
       keeper.committed();
     });
-    this.#mailbox = new Accumulator(this.#pipeline, context.counters, () => keeper.touched());
+    this.#mailbox = new Accumulator(new WritePipeline(this.#appender), context.counters, () => keeper.touched());
   }
 
   get idle(): boolean {
@@ -159,18 +155,11 @@ export class Bucket implements BucketMessages {
     this.#mailbox.send(share);
   }
 
-  async prepare(table: TableActor, shares: readonly Share[]): Promise<PreparedWrite> {
+  takeTurn(table: TableActor, state: TableState): Promise<BucketTurn> {
     this.#checkLive();
-    assert(!shares.some(isPacked), "a packed share can only be written");
-    this.#release = await new Promise<() => void>((taken) => this.#mailbox.send(taken));
-    return await this.#pipeline.prepare(table, shares);
-  }
-
-  settle(prepared: PreparedWrite, outcome?: CommitOutcome): Promise<Answers> {
-    const release = this.#release;
-    assert(release, "a bucket would settle what it has not prepared");
-    this.#release = undefined;
-    return this.#pipeline.settle(prepared, outcome).finally(release);
+    return new Promise((give) => {
+      this.#mailbox.send((release) => give(new BucketTurn(this.#appender, table, state, release)));
+    });
   }
 
   lookup(entry: KvEntry, tree: TreeName, keys: readonly ByteString[], progress?: OnBytesRead): Promise<FoundValues> {

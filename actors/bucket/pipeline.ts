@@ -1,6 +1,7 @@
 // A bucket's write pipeline. A batch of shares goes through these stages, all in one turn of the bucket's mailbox:
 //
-//   prepare   admit      a cold writer reads the table's record and the head; any writer waits for its ticket's turn
+//   prepare   admit      a cold writer reads the table's record and the head; any writer waits for its ticket's turn,
+//                        and for an atomic commit that holds the bucket
 //             catch up   the tablet replays what other instances have appended
 //             decide     the tablet merges the rows, and changes nothing
 //             encode     the WAL shard makes the entries, and the checks under which they are right
@@ -11,26 +12,24 @@
 // `current` record prove that that was up to date. A batch with nothing to commit has no such proof, so it is answered
 // only if it was decided after a read of its own.
 import { assert, hasCode } from "../../storage/errors.ts";
-import { backOff, isFarAhead } from "../../storage/host.ts";
+import { backOff } from "../../storage/host.ts";
 import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
 import type { Context } from "../context.ts";
 import { hasChanged } from "../metadata/staleness.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
-import type { TableState } from "../metadata/table_state.ts";
 import type { Decision } from "../tablet/decide.ts";
 import { isPacked, type Share, shareBytes, type ShareResult, workingBytes } from "../tablet/share.ts";
 import type { Tablet } from "../tablet/tablet.ts";
-import { type CheckedHead, exists, type Head } from "../wal/head.ts";
-import type { Prefetched } from "../wal/log_reader.ts";
-import type { PreparedAppend, ShardStatus, WalShard } from "../wal/wal_shard.ts";
+import type { Head } from "../wal/head.ts";
+import type { ShardStatus, WalShard } from "../wal/wal_shard.ts";
 import type { BatchWriter } from "./accumulator.ts";
-import type { BucketUpkeep } from "./bucket_upkeep.ts";
+import type { Appender, SentAppend } from "./appender.ts";
 
 /** By share. A share with none is to be decided again. */
 export type Answers = readonly (ShareResult | undefined)[];
 
 /** A batch that has been decided. */
-export interface PreparedWrite {
+interface PreparedWrite {
   /** They hold once `commit` has landed, or at once if there is none. */
   readonly answers: Answers;
   readonly commit?: Commit;
@@ -38,23 +37,11 @@ export interface PreparedWrite {
   readonly pending?: PendingAppend;
 }
 
-/** That a head was the bucket's, under a state of the table, at some moment after `time`. */
-export interface HeadProof {
-  readonly head: CheckedHead;
-  readonly state: TableState;
-  readonly time: number;
-}
-
-interface PendingAppend {
+interface PendingAppend extends SentAppend {
   readonly table: TableActor;
   readonly shares: readonly Share[];
-  readonly decision: Decision;
-  readonly append: PreparedAppend;
-  readonly preparedAt: number;
 }
 
-/** A writer this many times past the flush bound flushes before it appends. */
-const OVERDUE_FACTOR = 4;
 /** Callers that write again as soon as they are answered are back within this many microtasks. */
 export const RETURN_MICROTASKS = 32;
 /** No share has an answer, so the mailbox gives them all another turn. */
@@ -63,19 +50,17 @@ const STALE: ShareResult = { kind: "stale" };
 const SUPERSEDED: ShareResult = { kind: "superseded" };
 
 export class WritePipeline implements BatchWriter {
-  /** Whether it may decide on what it knows, and leave the proof to the commit's checks. */
-  #isWarm = false;
-  #prefetched: Prefetched | undefined;
+  private readonly context: Context;
+  private readonly wal: WalShard;
+  private readonly tablet: Tablet;
   /** Commits in a row that were refused although the head had not moved. */
   #failedChecks = 0;
 
-  constructor(
-    private readonly context: Context,
-    private readonly wal: WalShard,
-    private readonly tablet: Tablet,
-    private readonly upkeep: BucketUpkeep,
-    private readonly onCommitted: (proof: HeadProof | undefined) => void,
-  ) {}
+  constructor(private readonly appender: Appender) {
+    this.context = appender.context;
+    this.wal = appender.wal;
+    this.tablet = appender.tablet;
+  }
 
   get compressionRatio(): number {
     return this.wal.compressionRatio;
@@ -91,36 +76,39 @@ export class WritePipeline implements BatchWriter {
 
   async write(table: TableActor, shares: readonly Share[]): Promise<Answers> {
     if (isPacked(shares[0])) return this.#writePacked(table, shares[0]);
-    const prepared = await this.prepare(table, shares);
-    return this.settle(prepared, prepared.commit && await this.context.store.commitFolded(prepared.commit));
+    const prepared = await this.#prepare(table, shares);
+    if (!prepared.commit) return prepared.answers;
+    return this.#settle(prepared, await this.context.store.commitFolded(prepared.commit));
   }
 
   /** It never rejects: a failure is the shares' answer. */
-  async prepare(table: TableActor, shares: readonly Share[]): Promise<PreparedWrite> {
-    const { wal, tablet, context: { host, store } } = this;
+  async #prepare(table: TableActor, shares: readonly Share[]): Promise<PreparedWrite> {
+    const { appender, wal, tablet, context: { host, store } } = this;
     const { state } = shares[0].call;
     if (state !== table.cached) return { answers: shares.map(() => STALE) };
     try {
-      const wasCold = !this.#isWarm;
+      const wasCold = !appender.isWarm;
       if (wasCold) {
-        const refusals = await this.#admit(table, shares, await this.#readStatus(shares));
+        const refusals = await this.#admit(table, shares, await appender.readStatus(state, guardsOf(shares)));
         if (refusals.some((refusal) => refusal !== undefined)) return { answers: refusals };
       }
       if (!wal.mayAppend) {
-        this.#isWarm = false;
+        appender.isWarm = false;
         // Reading a file costs little, and what it replays now will not take up its turn.
-        if (store.local && tablet.manifest) await tablet.catchUp(wal.head, this.#prefetched);
+        if (store.local && tablet.manifest) await appender.replay(wal.head);
         await wal.waitInLine();
+        return { answers: DECIDE_AGAIN };
+      }
+      if (wal.isHeld) {
+        appender.isWarm = false;
+        await wal.waitForHold();
         return { answers: DECIDE_AGAIN };
       }
 
       const base = wal.head;
-      await tablet.catchUp(base, this.#prefetched);
-      this.#prefetched = undefined;
-      if (tablet.fullness >= OVERDUE_FACTOR) await this.upkeep.relieve(table);
-
-      const time = Math.max(host.now(), isFarAhead(host, base.time) ? 0 : base.time);
-      const decision = await tablet.decide(shares, time);
+      await appender.replay(base);
+      await appender.makeRoom(table);
+      const decision = await tablet.decide(shares, appender.timeAfter(base));
       if (!decision.append) {
         const answers = await this.#proveUnwritten(table, shares, decision, base, wasCold);
         // No append spends this turn's ticket, and callers that keep coming back would never let the bucket go idle.
@@ -128,7 +116,7 @@ export class WritePipeline implements BatchWriter {
         return { answers };
       }
       // Staged runs can only go on top of runs that hold all that came before.
-      if (decision.runs) await this.upkeep.relieve(table);
+      if (decision.runs) await appender.upkeep.relieve(table);
 
       const append = await wal.prepare(state, base, decision.append, guardsOf(shares), shares.length > 1);
       assert(
@@ -142,29 +130,20 @@ export class WritePipeline implements BatchWriter {
     }
   }
 
-  /** It never rejects. With no `outcome`, the commit was not sent. */
-  async settle({ answers, pending }: PreparedWrite, outcome: CommitOutcome | undefined): Promise<Answers> {
-    if (!pending) return answers;
-    if (!outcome) return DECIDE_AGAIN;
-    const { shares, decision, append: { base, head } } = pending;
-    const { counters, host } = this.context;
+  /** It never rejects. */
+  async #settle(prepared: PreparedWrite, outcome: CommitOutcome): Promise<Answers> {
+    const pending = prepared.pending!;
     try {
       const settled = await this.wal.settle(pending.append, outcome);
       if (settled.kind === "lost") return await this.#afterLoss(pending, settled.status);
-      if (settled.status) this.#isWarm = false;
       this.#failedChecks = 0;
-      counters.batchesCommitted++;
-      counters.commitMs += Math.max(0, host.now() - pending.preparedAt);
-      const effect = { position: head.position, rows: decision.puts, marks: decision.append!.marks };
-      if (decision.runs) await this.upkeep.publishStaged(base, head, decision.runs);
-      else this.tablet.apply(base.position, effect);
-      const { state } = pending.append;
-      this.onCommitted(settled.head && { head: settled.head, state, time: pending.preparedAt });
-      return answers;
+      const publishing = this.appender.takeIn(pending, settled);
+      if (publishing) await publishing;
+      return prepared.answers;
     } catch (error) {
       // It may have landed, so it must not be routed again.
-      this.#isWarm = false;
-      return shares.map(() => ({ kind: "failed", error }));
+      this.appender.isWarm = false;
+      return pending.shares.map(() => ({ kind: "failed", error }));
     }
   }
 
@@ -178,25 +157,17 @@ export class WritePipeline implements BatchWriter {
     const { wal, context: { rooms, store } } = this;
     using _ticket = wal.keepTicketAlive();
     using _room = await rooms.packedShares.enter(shareBytes(share) + workingBytes(share.call.state, share.rows.length));
-    const prepared = await this.prepare(table, [share]);
+    const prepared = await this.#prepare(table, [share]);
     if (!prepared.commit) return prepared.answers;
-    const answers = store.commitFolded(prepared.commit).then((outcome) => this.settle(prepared, outcome));
+    const answers = store.commitFolded(prepared.commit).then((outcome) => this.#settle(prepared, outcome));
     // Until the staged runs are published, a reader that saw the new head would replay all the entries.
     if (prepared.pending!.decision.runs) await this.tablet.adopt(answers.then(() => wal.manifest));
     return await answers;
   }
 
-  #readStatus(shares: readonly Share[]): Promise<ShardStatus> {
-    const { manifest, position } = this.tablet;
-    return this.wal.readStatus(shares[0].call.state, guardsOf(shares), manifest && position);
-  }
-
   /** Takes in a fresh `status`, which makes the writer warm. Refuses the shares that it shows can never commit. */
   async #admit(table: TableActor, shares: readonly Share[], status: ShardStatus): Promise<Answers> {
-    if (await table.observe(status.current) !== shares[0].call.state) return shares.map(() => STALE);
-    if (!exists(status.head)) await this.wal.checkEmpty();
-    this.#isWarm = true;
-    this.#prefetched = status.prefetched;
+    if (!await this.appender.admit(table, shares[0].call.state, status)) return shares.map(() => STALE);
     const guards = status.guards.values();
     return shares.map(({ call: { guard } }) =>
       guard && guard.versionstamp !== guards.next().value!.versionstamp ? SUPERSEDED : undefined
@@ -212,7 +183,7 @@ export class WritePipeline implements BatchWriter {
     wasCold: boolean,
   ): Promise<Answers> {
     if (!wasCold) {
-      this.#isWarm = false;
+      this.appender.isWarm = false;
       return DECIDE_AGAIN;
     }
     // A reader may have moved the tablet on since, to rows of a schema that the batch's state does not have.
@@ -232,7 +203,7 @@ export class WritePipeline implements BatchWriter {
 
   /** For shares that were certainly not stored. What looks like damage may be the sweep of a former layout. */
   async #fail(table: TableActor, shares: readonly Share[], error: unknown): Promise<Answers> {
-    this.#isWarm = false;
+    this.appender.isWarm = false;
     const isStale = !hasCode(error, "unavailable") && await hasChanged(table, shares[0].call.state);
     return shares.map(() => isStale ? STALE : { kind: "failed", error });
   }

@@ -11,6 +11,7 @@ import { writeNote } from "../../storage/kv/write_notes.ts";
 import { commitOnce } from "../metadata/receipts.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { abortHoldsOn } from "../wal/holds.ts";
 import { Switches } from "./switch.ts";
 
 /** An instance that loses this many seals that it held is too slow to finish under one. */
@@ -102,6 +103,7 @@ export async function changeLayout<T>(
     try {
       await seal.take();
       held = true;
+      await abortHoldsOn(seal.state.blobs);
       const switches = new Switches(table.context, seal.state);
       const result = await prepare(seal, switches);
       await (switches.sets.length === 0 ? seal.lift() : seal.flip(switches));

@@ -13,6 +13,7 @@ import type { Alteration, ResolvedDefinition } from "../../storage/schema/defini
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
+import { abortHoldsOn } from "../wal/holds.ts";
 import { alarm, NOTE_LASTS_MS } from "./alarm.ts";
 import { bucketCount, bucketTotal } from "./generation.ts";
 import { listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
@@ -119,10 +120,12 @@ export async function editTable(
     const state = await table.latestUnsealed();
     const { metadata, also = {} } = await edit(state);
     const commit = together(await replacing(state, metadata), also);
-    if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) break;
+    if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) {
+      await Promise.all([table.refresh(), abortHoldsOn(state.blobs)]);
+      return;
+    }
     await backOff(table.context.host, attempt);
   }
-  await table.refresh();
 }
 
 export function alterTable(table: TableActor, change: Alteration): Promise<void> {
@@ -147,7 +150,7 @@ export async function dropTable(tables: Tables, name: string): Promise<void> {
   const table = tables(name);
   const { host, store } = table.context;
   for (let attempt = 0;; attempt++) {
-    const { check, current, metadata } = await table.latestUnsealed();
+    const { check, current, metadata, blobs } = await table.latestUnsealed();
     if (metadata.data.dependents.length > 0) {
       const rollups = metadata.data.dependents.map((dependent) => dependent.name).join(", ");
       throw conflict("in_use", `Cannot drop ${name}: it is the source of ${rollups}. Drop its rollups first.`);
@@ -161,10 +164,12 @@ export async function dropTable(tables: Tables, name: string): Promise<void> {
       commit = together(commit, await replacing(source, freed));
     }
     const outcome = await store.commit(commit);
-    if (outcome.kind === "landed" || (await store.get(orphan)).value) break;
+    if (outcome.kind === "landed" || (await store.get(orphan)).value) {
+      // Finding the table gone makes this instance forget it.
+      await Promise.all([settled(table), abortHoldsOn(blobs)]);
+      return;
+    }
     if (outcome.kind === "unknown") throw unavailable(`drop ${name}`, outcome.cause);
     await backOff(host, attempt);
   }
-  // Finding the table gone makes this instance forget it.
-  await settled(table);
 }

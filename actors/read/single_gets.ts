@@ -35,7 +35,7 @@ const FIRST_ROW = [0];
 /** By bucket, the gets whose proof has not been sent. */
 const gathering = new WeakMap<BucketRef, WaitingGet[]>();
 
-function toRow({ codecs }: TableState, value: ByteString | undefined): GotRow {
+export function toRow({ codecs }: TableState, value: ByteString | undefined): GotRow {
   return isRow(value) ? codecs.makeRow(codecs.decoder.decode(value)) : null;
 }
 

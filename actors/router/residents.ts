@@ -34,6 +34,7 @@ export class BucketRef implements BucketAddress {
   readonly blobs: Blobs;
   readonly headKey: Key;
   #resident: Resident | undefined;
+  #name: string | undefined;
 
   constructor(
     private readonly residents: Residents,
@@ -49,7 +50,7 @@ export class BucketRef implements BucketAddress {
 
   /** Unique in the database. */
   get name(): string {
-    return `${this.blobs.keys.space}.${shardName(this.shard)}`;
+    return this.#name ??= `${this.blobs.keys.space}.${shardName(this.shard)}`;
   }
 
   /** Send it one message at once, and do not keep it. */

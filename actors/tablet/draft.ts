@@ -4,16 +4,31 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow, TOMBSTONE, tombstoneVersion, versionedTombstone } from "../../storage/codec/rows.ts";
 import { atRow, FreshetError, tooLarge } from "../../storage/errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
-import { merger } from "../../storage/merge/merge.ts";
+import type { SentRow } from "../../storage/merge/engines.ts";
+import { type Merger, merger } from "../../storage/merge/merge.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import { kindDeletes } from "../../storage/schema/bind.ts";
 import type { Integer } from "../../storage/schema/types.ts";
 import { Changelog, Op } from "./changelog.ts";
+import type { RowOutcomes } from "./outcomes.ts";
 import { Puts } from "./puts.ts";
-import { type Call, NONE_SKIPPED, type Share, type Skipped } from "./share.ts";
+import { type Applied, type Call, newOutcomes, NONE_SKIPPED, type Share, type Skipped } from "./share.ts";
 import type { Values } from "./tree.ts";
 
-/** Whether each row of the call simply takes the place of the stored one. */
-function replaces({ op, state: { metadata } }: Call): boolean {
+/** Thrown for the first row of an atomic commit's step that did not hold. It is an answer, and no failure. */
+export class Unmet {
+  constructor(readonly row: number) {}
+}
+
+export interface DraftSize {
+  readonly changes: number;
+  readonly bytes: number;
+  readonly puts: number;
+}
+
+/** Whether each row of the call simply takes the place of the stored one, and nobody asks what that was. */
+function replaces({ op, condition, returning, state: { metadata } }: Call): boolean {
+  if (condition || returning) return false;
   return op === "upsert" && metadata.engine === "last_row" && metadata.autoIncrement < 0 && metadata.rowKind < 0;
 }
 
@@ -28,27 +43,41 @@ export function changesTooLarge(): FreshetError {
 
 export class RowDraft {
   readonly puts = new Puts();
+  readonly #nextId = (): number => this.ids.pop()!;
 
   /** `ids` are unused auto-increment values, the next one last. */
   constructor(private readonly time: number, readonly ids: number[], readonly changelog = new Changelog()) {}
 
+  get size(): DraftSize {
+    return { changes: this.changelog.length, bytes: this.changelog.bytes, puts: this.puts.keys.length };
+  }
+
+  /** Goes back to an earlier `size`. The ids that it took since are a gap. */
+  truncate({ changes, bytes, puts }: DraftSize): void {
+    this.changelog.truncate(changes, bytes);
+    this.puts.truncate(puts);
+  }
+
   /**
    * Applies a share whole, or throws and leaves the draft as it was. `stored[first + n]` is what the bucket holds for
-   * the share's nth row, if the call needs that. Returns the rows that a lenient call skipped.
+   * the share's nth row, if the call needs that.
    */
-  apply(share: Share, stored: Values, first: number): readonly Skipped[] {
-    const { changelog, puts } = this;
-    const [changes, bytes, putCount] = [changelog.length, changelog.bytes, puts.keys.length];
-    puts.reserve(share.rows.length);
+  apply(share: Share, stored: Values, first: number): Applied {
+    const { call } = share;
+    const before = this.size;
+    const outcomes = newOutcomes(call);
+    let skipped = NONE_SKIPPED;
+    this.puts.reserve(share.rows.length);
     try {
-      const skipped = replaces(share.call) ? this.#replace(share, stored, first) : this.#merge(share, stored, first);
-      if (changelog.bytes - bytes > BODY_BYTES_MAX) throw changesTooLarge();
-      return skipped;
+      if (call.op === "check") this.#check(share, stored, first);
+      else if (replaces(call)) this.#replace(share, stored, first);
+      else skipped = this.#merge(share, merger(call.state.metadata, call.op, call.clear), stored, first, outcomes);
+      if (this.changelog.bytes - before.bytes > BODY_BYTES_MAX) throw changesTooLarge();
     } catch (error) {
-      changelog.truncate(changes, bytes);
-      puts.truncate(putCount);
+      this.truncate(before);
       throw error;
     }
+    return { kind: "applied", changed: this.changelog.length - before.changes, skipped, outcomes };
   }
 
   /** The keys that end up with a versioned tombstone, which the changelog alone would not replay. */
@@ -71,7 +100,7 @@ export class RowDraft {
   }
 
   /** The stored row is only copied, never decoded. */
-  #replace({ call, rows }: Share, stored: Values, first: number): readonly Skipped[] {
+  #replace({ call, rows }: Share, stored: Values, first: number): void {
     const full = call.state.metadata.data.changelog === "full";
     const encoded = call.state.codecs.encoder.encodeMany(call.rows.columns, rows);
     for (let index = 0; index < rows.length; index++) {
@@ -79,31 +108,36 @@ export class RowDraft {
       const earlier = this.puts.add(key, encoded[index]);
       this.#logRow(key, full ? earlier ?? stored[first + index] : undefined, encoded[index], full);
     }
-    return NONE_SKIPPED;
   }
 
-  #merge({ call, rows }: Share, stored: Values, first: number): readonly Skipped[] {
-    const { metadata, codecs } = call.state;
-    const merge = merger(metadata, call.op, call.clear);
-    const nextId = (): number => this.ids.pop()!;
+  #check({ call: { keys, condition, state }, rows }: Share, stored: Values, first: number): void {
+    rows.forEach((row, index) => {
+      const value = this.puts.latest(keys[row]) ?? stored[first + index];
+      const holds = isRow(value) ? condition?.holdsFor(state.codecs.decoder.decode(value)) : !condition;
+      if (!holds) throw new Unmet(row);
+    });
+  }
+
+  /** Returns the rows that a lenient call skipped. */
+  #merge(
+    { call, rows }: Share,
+    merge: Merger,
+    stored: Values,
+    first: number,
+    outcomes: RowOutcomes | undefined,
+  ): readonly Skipped[] {
     const bytesMax = this.changelog.bytes + BODY_BYTES_MAX;
     const skipped: Skipped[] = [];
     for (let index = 0; index < rows.length && this.changelog.bytes <= bytesMax; index++) {
       const row = rows[index];
-      const key = call.keys[row];
-      const old = this.puts.latest(key) ?? stored[first + index];
+      const old = this.puts.latest(call.keys[row]) ?? stored[first + index];
+      const changes = this.changelog.length;
       try {
-        const sent = call.rows.columns.map((cells) => cells[row]);
-        const version = tombstoneVersion(old, this.time - metadata.retentionMs);
-        const outcome = merge(sent, isRow(old) ? codecs.decoder.decode(old) : null, version, nextId);
-        if (outcome.kind === "put") {
-          const value = codecs.encoder.encode(outcome.row);
-          this.#logRow(key, old, value, metadata.data.changelog === "full");
-          this.puts.add(key, value);
-        } else if (outcome.kind === "remove") {
-          if (isRow(old)) this.changelog.add(Op.delete, key, old, TOMBSTONE);
-          const kept = outcome.version ?? undefined;
-          this.puts.add(key, kept === undefined ? TOMBSTONE : versionedTombstone(this.time, kept as Integer));
+        const value = this.#mergeRow(call, merge, row, old);
+        if (this.changelog.length === changes) outcomes?.unchanged.push(row);
+        if (call.returning && isRow(value)) {
+          call.returning(row, value.length);
+          outcomes!.returned!.push([row, value]);
         }
       } catch (error) {
         if (!(error instanceof FreshetError) || (error.code !== "invalid" && error.code !== "too_large")) throw error;
@@ -113,4 +147,37 @@ export class RowDraft {
     }
     return skipped;
   }
+
+  /** Returns the key's value after the row's turn. */
+  #mergeRow(call: Call, merge: Merger, row: number, old: ByteString | undefined): ByteString | undefined {
+    const { condition, state: { metadata, codecs } } = call;
+    const key = call.keys[row];
+    const storedRow = isRow(old) ? codecs.decoder.decode(old) : null;
+    const sent = call.rows.columns.map((cells) => cells[row]);
+    if (condition && !(storedRow ? condition.holdsFor(storedRow) : insertsIfAbsent(call, sent))) {
+      if (call.mustHold) throw new Unmet(row);
+      return old;
+    }
+    const outcome = merge(sent, storedRow, tombstoneVersion(old, this.time - metadata.retentionMs), this.#nextId);
+    if (outcome.kind === "keep") {
+      if (call.mustHold && call.op === "insert") throw new Unmet(row);
+      return old;
+    }
+    let value = TOMBSTONE;
+    if (outcome.kind === "put") {
+      value = codecs.encoder.encode(outcome.row);
+      this.#logRow(key, old, value, metadata.data.changelog === "full");
+    } else {
+      if (isRow(old)) this.changelog.add(Op.delete, key, old, TOMBSTONE);
+      const version = outcome.version ?? undefined;
+      if (version !== undefined) value = versionedTombstone(this.time, version as Integer);
+    }
+    this.puts.add(key, value);
+    return value;
+  }
+}
+
+/** With no stored row to test, an upsert goes ahead. One whose kind deletes is a delete, and does not. */
+function insertsIfAbsent({ op, state: { metadata: { rowKind } } }: Call, sent: SentRow): boolean {
+  return op === "upsert" && (rowKind < 0 || !kindDeletes(sent[rowKind]));
 }

@@ -21,9 +21,10 @@ import { Changelog, rowsAddedBy } from "./changelog.ts";
 import type { Decision } from "./decide.ts";
 import { changesTooLarge } from "./draft.ts";
 import { logPieces, pieceRowsFor } from "./log_draft.ts";
-import { encodeMark, repeatResult } from "./marks.ts";
+import { encodeShareMark, repeatResult } from "./marks.ts";
+import type { RowOutcomes } from "./outcomes.ts";
 import { PrivateTree } from "./private_tree.ts";
-import { type Share, shareBytes, type Skipped, workingBytes } from "./share.ts";
+import { type Applied, newOutcomes, type Share, shareBytes, type Skipped, workingBytes } from "./share.ts";
 import type { Trees } from "./trees.ts";
 
 export class LargeShare {
@@ -41,6 +42,7 @@ export class LargeShare {
   #changeBytes = 0;
   #rowsAdded = 0;
   readonly #skipped: Skipped[] = [];
+  readonly #outcomes: RowOutcomes | undefined;
 
   constructor(
     private readonly context: Context,
@@ -49,6 +51,7 @@ export class LargeShare {
     private readonly time: number,
   ) {
     this.#commit = randomId(context.host);
+    this.#outcomes = newOutcomes(share.call);
     this.#entryStage = new Stage(share.call.state.blobs);
     this.#runStage = new Stage(share.call.state.blobs);
     this.#tree = new PrivateTree(context, share.call.state.blobs, (keys) => trees.rows.lookup(keys));
@@ -81,7 +84,8 @@ export class LargeShare {
       const bound = packed.unpack(slice, metadata.columns);
       const keyColumns = metadata.primaryKey.map((index) => bound.columns[index]);
       const keys = keyed ? codecs.primaryKey.encodeColumns(keyColumns, bound.length) : [];
-      const part: Share = { call: { ...call, rows: bound, keys }, rows: slice.map((_, nth) => nth) };
+      const returning = call.returning && ((row: number, bytes: number) => call.returning!(slice[row], bytes));
+      const part: Share = { call: { ...call, rows: bound, keys, returning }, rows: slice.map((_, nth) => nth) };
       if (keyed) await this.#merge(part, slice);
       else {
         this.#pieces = logPieces([part], tuning.entryBytes, pieceRowsFor([this.share]));
@@ -94,10 +98,14 @@ export class LargeShare {
   async #merge(part: Share, slice: readonly number[]): Promise<void> {
     const changelog = this.#changelog;
     const before = { length: changelog.length, bytes: changelog.bytes };
-    const { draft, skipped } = await this.#tree.merge(part, this.time, changelog).catch((error) => {
-      throw inWholeCall(error, (row) => slice[row]);
-    });
+    const { draft, applied: { skipped, outcomes } } = await this.#tree.merge(part, this.time, changelog).catch(
+      (error) => {
+        throw inWholeCall(error, (row) => slice[row]);
+      },
+    );
     for (const { row, error } of skipped) this.#skipped.push({ row: slice[row], error });
+    for (const row of outcomes?.unchanged ?? []) this.#outcomes!.unchanged.push(slice[row]);
+    for (const [row, value] of outcomes?.returned ?? []) this.#outcomes!.returned!.push([slice[row], value]);
     this.#changed += changelog.length - before.length;
     this.#changeBytes += changelog.bytes - before.bytes;
     if (this.#changeBytes > BODY_BYTES_MAX) throw changesTooLarge();
@@ -146,13 +154,17 @@ export class LargeShare {
   async #conclude(): Promise<Decision> {
     const { time, context: { cache, tuning: { blockBytes } } } = this;
     const { mark } = this.share.call;
-    const results = [{ kind: "applied", changed: this.#changed, skipped: this.#skipped } as const];
+    const applied: Applied = {
+      kind: "applied",
+      changed: this.#changed,
+      skipped: this.#skipped,
+      outcomes: this.#outcomes,
+    };
+    const results = [applied];
     if (this.#changed === 0 && this.#tree.memoryBytes === 0 && this.#tree.runs.length === 0 && !mark) {
       return { results, puts: NO_PAIRS };
     }
-    const marks = mark
-      ? { keys: [mark.key], values: [encodeMark(mark, time, this.#skipped.length, this.#changed)] }
-      : NO_PAIRS;
+    const marks = mark ? { keys: [mark.key], values: [encodeShareMark(mark, time, applied)] } : NO_PAIRS;
     const staged = { commit: this.#commit, stage: this.#entryStage, entries: this.#entries };
     const changes = this.#takeChanges();
     const append: Append = { ...changes, marks, rows: this.#rowsAdded, time, staged };

@@ -1,15 +1,18 @@
 // An idempotency mark says that a bucket has applied its share of a call. If the call had an id, the mark also says what
-// the share changed, for a client that retries that very call. That comes last, where release 0.1 reads no further.
+// the share changed, for a client that retries that very call. If it had `if` or `returning`, or was an atomic
+// commit, the mark has its outcome. Those two come last, where release 0.1 reads no further.
 import type { ByteString } from "../../storage/byte_string.ts";
-import { ByteReader, ByteWriter } from "../../storage/codec/bytes.ts";
+import { ByteReader, Scratch } from "../../storage/codec/bytes.ts";
 import { conflict, type FreshetError } from "../../storage/errors.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
-import type { ShareResult } from "./share.ts";
+import { readStepOutcomes, type StepOutcome, writeStepOutcomes } from "./outcomes.ts";
+import type { Applied, ShareResult } from "./share.ts";
 
 const FINGERPRINT_BYTES = 8;
 /** A tag only has to tell apart the calls that share one idempotency key. */
 const CALL_TAG_BYTES = 6;
+const NO_CALL_TAG = "\0".repeat(CALL_TAG_BYTES);
 
 export interface CallMark {
   readonly key: ByteString;
@@ -17,6 +20,8 @@ export interface CallMark {
   readonly fingerprint: ByteString;
   /** The same for every attempt of one call, and different for a user's repeat of it. */
   readonly callId: string | undefined;
+  /** Whether a repeat can be answered only if the first call kept its stored rows. */
+  readonly needsRows?: boolean;
 }
 
 export interface StoredMark {
@@ -31,17 +36,33 @@ function callTag(callId: string): ByteString {
   return new Fingerprint().cell(callId).toByteString().slice(0, CALL_TAG_BYTES);
 }
 
-const scratch = new ByteWriter(32);
+const scratch = new Scratch();
 
-export function encodeMark(mark: CallMark, time: number, skipped: number, changed: number): ByteString {
-  scratch.length = 0;
-  scratch.chars(mark.fingerprint).count(Math.max(0, Math.ceil(time / 1000))).count(skipped);
-  if (mark.callId !== undefined) scratch.chars(callTag(mark.callId)).count(changed);
-  return scratch.toByteString();
+function encodeMark(
+  mark: CallMark,
+  time: number,
+  skipped: number,
+  changed: number,
+  steps: readonly StepOutcome[] | undefined,
+): ByteString {
+  const out = scratch.take().chars(mark.fingerprint).count(Math.max(0, Math.ceil(time / 1000))).count(skipped);
+  if (mark.callId !== undefined) out.chars(callTag(mark.callId)).count(changed);
+  else if (steps) out.chars(NO_CALL_TAG).count(changed);
+  if (steps) writeStepOutcomes(out, steps);
+  return out.toByteString();
 }
 
-export function decodeMark(value: ByteString): StoredMark {
-  const reader = new ByteReader(value);
+export function encodeShareMark(mark: CallMark, time: number, { skipped, changed, outcomes }: Applied): ByteString {
+  return encodeMark(mark, time, skipped.length, changed, outcomes && [{ step: 0, changed, outcomes }]);
+}
+
+/** The mark of an atomic commit, with what its steps did in one bucket. */
+export function encodeCommitMark(mark: CallMark, time: number, steps: readonly StepOutcome[]): ByteString {
+  return encodeMark(mark, time, 0, steps.reduce((sum, { changed }) => sum + changed, 0), steps);
+}
+
+/** It leaves the reader at the outcome, if the mark has one. */
+function readMark(reader: ByteReader): StoredMark {
   const fingerprint = reader.chars(FINGERPRINT_BYTES);
   const time = reader.count() * 1000;
   const skipped = reader.count();
@@ -50,14 +71,23 @@ export function decodeMark(value: ByteString): StoredMark {
   return { fingerprint, time, skipped, madeBy: { callTag, changed: reader.count() } };
 }
 
+export function decodeMark(value: ByteString): StoredMark {
+  return readMark(new ByteReader(value));
+}
+
 /** What the share changed, if an earlier attempt of this same call left the mark. */
 function ownChanges({ callId }: CallMark, { madeBy }: StoredMark): number | undefined {
   return callId !== undefined && madeBy?.callTag === callTag(callId) ? madeBy.changed : undefined;
 }
 
 export function keyReused(): FreshetError {
-  const mend = "A repeat must send the same rows; use a new key for these.";
+  const mend = "A repeat must send the same rows and conditions; use a new key for these.";
   return conflict("key_reused", `Cannot write: this idempotency key was used for other rows. ${mend}`);
+}
+
+function rowsNotKept(): FreshetError {
+  const why = "this idempotency key was first used without returning, so its rows were not kept";
+  return conflict("key_reused", `Cannot return rows: ${why}. Repeat the call as it was.`);
 }
 
 const double = new Float64Array(1);
@@ -115,7 +145,10 @@ export class Fingerprint {
 
 /** The result of a share whose call has left `mark` already. */
 export function repeatResult(sent: CallMark, mark: ByteString): ShareResult {
-  const stored = decodeMark(mark);
+  const reader = new ByteReader(mark);
+  const stored = readMark(reader);
   if (stored.fingerprint !== sent.fingerprint) return { kind: "failed", error: keyReused() };
-  return { kind: "duplicate", skipped: stored.skipped, ownChanges: ownChanges(sent, stored) };
+  const steps = reader.done ? [] : readStepOutcomes(reader);
+  if (sent.needsRows && !steps[0]?.outcomes?.returned) return { kind: "failed", error: rowsNotKept() };
+  return { kind: "duplicate", skipped: stored.skipped, ownChanges: ownChanges(sent, stored), steps };
 }

@@ -8,10 +8,10 @@ import { RunReader } from "../../storage/runs/run_reader.ts";
 import { addStagedRun } from "../../storage/runs/staged_runs.ts";
 import type { Context } from "../context.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
+import { idsNeeded } from "./bucket_draft.ts";
 import type { Changelog } from "./changelog.ts";
-import { idsNeeded } from "./decide.ts";
 import { needsOldValues, RowDraft } from "./draft.ts";
-import type { Share, Skipped } from "./share.ts";
+import type { Applied, Share } from "./share.ts";
 import { Tree, type Values } from "./tree.ts";
 
 export class PrivateTree {
@@ -43,16 +43,16 @@ export class PrivateTree {
     share: Share,
     time: number,
     changelog: Changelog,
-  ): Promise<{ draft: RowDraft; skipped: readonly Skipped[] }> {
+  ): Promise<{ draft: RowDraft; applied: Applied }> {
     const { call, rows } = share;
     const stored = needsOldValues(call) ? await this.#oldValues(rows.map((row) => call.keys[row])) : [];
     const sequence = call.state.metadata.autoIncrement < 0 ? undefined : sequenceOf(call.state.blobs);
     const draft = new RowDraft(time, await sequence?.take(idsNeeded([share], stored)) ?? [], changelog);
     try {
-      const skipped = draft.apply(share, stored, 0);
+      const applied = draft.apply(share, stored, 0);
       this.#slices++;
       this.#tree.put(this.#slices, draft.puts);
-      return { draft, skipped };
+      return { draft, applied };
     } finally {
       sequence?.giveBack(draft.ids);
     }

@@ -3,21 +3,30 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { PackedRows, slotBytes } from "../../storage/codec/packed_rows.ts";
 import type { FreshetError } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
+import type { RowCondition } from "../../storage/query/row_condition.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { CallMark } from "./marks.ts";
+import type { ReturnedMeter, RowOutcomes, StepOutcome } from "./outcomes.ts";
 
 /** A call that has passed every check that needs no stored row. */
 export interface Call {
   /** What it was checked and routed by. It commits only while that is the table's state. */
   readonly state: TableState;
-  readonly op: WriteOp;
+  /** A `check` only tests the stored rows. */
+  readonly op: WriteOp | "check";
   readonly rows: BoundRows;
   /** Each row's primary key. Empty on a log table, and where `rows` are packed. */
   readonly keys: readonly ByteString[];
   /** For a partial delete, the columns to set to null. */
   readonly clear?: readonly number[];
+  /** What a stored row must meet to be written. For a `check` that has none, the keys must be absent. */
+  readonly condition?: RowCondition;
+  /** Set if the call asks for the stored rows. */
+  readonly returning?: ReturnedMeter;
+  /** For a step of an atomic commit: a condition or an insert that does not hold fails the share. */
+  readonly mustHold?: boolean;
   readonly mark?: CallMark;
   /** It commits only while this holds too. */
   readonly guard?: Check;
@@ -39,10 +48,25 @@ export interface Skipped {
 
 export const NONE_SKIPPED: readonly Skipped[] = [];
 
+export interface Applied {
+  readonly kind: "applied";
+  readonly changed: number;
+  readonly skipped: readonly Skipped[];
+  readonly outcomes: RowOutcomes | undefined;
+}
+
+export interface Duplicate {
+  readonly kind: "duplicate";
+  readonly skipped: number;
+  /** Set if what applied it was an earlier attempt of this call. */
+  readonly ownChanges?: number;
+  /** What the mark has kept of the first call's outcome. */
+  readonly steps: readonly StepOutcome[];
+}
+
 export type ShareResult =
-  | { readonly kind: "applied"; readonly changed: number; readonly skipped: readonly Skipped[] }
-  /** It has `ownChanges` if what applied it was an earlier attempt of this call. */
-  | { readonly kind: "duplicate"; readonly skipped: number; readonly ownChanges?: number }
+  | Applied
+  | Duplicate
   | { readonly kind: "failed"; readonly error: unknown }
   /** Nothing was applied, because the table changed or the guard no longer holds. */
   | { readonly kind: "stale" | "superseded" };
@@ -54,6 +78,16 @@ const LOG_ROW_BYTES = 24;
 /** About how much memory it takes to write that many rows in one step, besides their text. */
 export function workingBytes({ keyed, metadata }: TableState, rows: number): number {
   return slotBytes(rows, metadata.columns.length) + rows * (keyed ? KEYED_ROW_BYTES : LOG_ROW_BYTES);
+}
+
+/** Whether the call is to be told what became of each row. */
+export function wantsOutcomes({ op, condition, returning }: Call): boolean {
+  return op !== "check" && (condition !== undefined || returning !== undefined);
+}
+
+/** Outcomes with no rows yet, if the call wants them. */
+export function newOutcomes(call: Call): RowOutcomes | undefined {
+  return wantsOutcomes(call) ? { unchanged: [], returned: call.returning && [] } : undefined;
 }
 
 /** About how many bytes a share's rows take. */

@@ -18,6 +18,7 @@ import { NO_PAIRS } from "../wal/entry.ts";
 import { type CheckedHead, exists } from "../wal/head.ts";
 import { type Prefetched, readEntries } from "../wal/log_reader.ts";
 import { allRuns, type Manifest, namesRun, TREE_NAMES, type TreeName } from "../wal/manifest.ts";
+import { BucketDraft } from "./bucket_draft.ts";
 import { type Effect, effectsOf } from "./changelog.ts";
 import { decideBatch, type Decision } from "./decide.ts";
 import { LargeShare } from "./large_share.ts";
@@ -30,6 +31,8 @@ export interface TabletMessages {
   catchUp(head: CheckedHead, prefetched?: Prefetched): Promise<void> | undefined;
   /** What a batch of shares would do, if it were committed at `time`. */
   decide(shares: readonly Share[], time: number): Promise<Decision>;
+  /** Loads what the shares need, for a caller that decides them itself. */
+  draft(shares: readonly Share[], time: number, progress: OnBytesRead): Promise<BucketDraft>;
   /** Applies what this instance has committed after position `from`. Nobody waits: `catchUp` would replay it too. */
   apply(from: number, effect: Effect): void;
   /** Takes a newer manifest's runs in place of what they hold. Given a promise, it does nothing else meanwhile. */
@@ -117,6 +120,18 @@ export class Tablet implements TabletMessages {
       try {
         if (isPacked(shares[0])) return await this.#decideLarge(shares[0], time);
         return await decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes);
+      } catch (error) {
+        await this.adopt(await this.#manifestWithout(error));
+      }
+    }
+  }
+
+  async draft(shares: readonly Share[], time: number, progress: OnBytesRead): Promise<BucketDraft> {
+    for (;;) {
+      try {
+        const draft = new BucketDraft(shares, time);
+        await draft.load(this.#trees, progress);
+        return draft;
       } catch (error) {
         await this.adopt(await this.#manifestWithout(error));
       }

@@ -14,6 +14,7 @@ import { raiseBounds } from "../metadata/bounds.ts";
 import { type Receipt, RECEIPT_MS } from "../metadata/receipts.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
+import { abortHold } from "../wal/holds.ts";
 import { deleteEntries, deleteSpan, deleteSpans } from "./deletion.ts";
 import { GenerationSweep, isUnread } from "./generations.ts";
 import { readerCursors } from "./retention.ts";
@@ -98,6 +99,7 @@ class TableSweep {
   /** For the small records that every flush, merge and trim leaves. Manifests go before the data that they name. */
   async #emptyTogether(records: readonly TrashRecord[]): Promise<boolean> {
     const [context, store, keys, { blobs }] = [this.#context, this.#store, this.#keys, this.state];
+    for (const { hold } of records) if (hold !== undefined) await abortHold(store, hold);
     const manifests = highest(records, "manifestsBelow")
       .map(([shard, below]) => ({ start: keys.manifest(shard, 0), end: keys.manifest(shard, below) }));
     await deleteSpans(context, manifests);

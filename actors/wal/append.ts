@@ -2,7 +2,7 @@
 import type { ColumnBounds } from "../../storage/codec/column_bounds.ts";
 import { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { concat } from "../../storage/codec/concat.ts";
-import { type BlobRef, Stage } from "../../storage/kv/blobs.ts";
+import { type BlobRef, type Blobs, Stage } from "../../storage/kv/blobs.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Tuning } from "../context.ts";
@@ -26,7 +26,17 @@ export interface StagedEntry extends EntrySummary {
   readonly blob: BlobRef;
 }
 
+/** A commit that appends to several buckets. */
+export interface SharedCommit {
+  readonly spansTables: boolean;
+  /** Whether a body of that size may lie in its entry. If so, it has taken up that much of the commit. */
+  takesInline(bytes: number): boolean;
+  /** Where the table's other bodies go. The commit publishes it. */
+  stageOf(blobs: Blobs): Stage;
+}
+
 export interface Append {
+  readonly shared?: SharedCommit;
   /** Entries that go before those of `pieces`. Their notes name `commit`. */
   readonly staged?: { readonly commit: string; readonly stage: Stage; readonly entries: readonly StagedEntry[] };
   /** At least one. Each becomes an entry. */
@@ -60,7 +70,8 @@ export class AppendEncoder {
   encode(commitId: string, base: Head, append: Append): EncodedAppend {
     const { blobs, shard, shard: { generation, bucket }, partition, keyed } = this.address;
     const { compressBytes, entryBytes } = this.tuning;
-    const { pieces, time } = append;
+    const { pieces, time, shared } = append;
+    const spansTables = shared?.spansTables;
     const tag = commitId.slice(0, TAG_LENGTH);
     let { position, offset, bytes, tiny, zone } = base;
     let logPlainBytes = plainBytesOf(base);
@@ -73,7 +84,7 @@ export class AppendEncoder {
       sets.push([blobs.keys.entry(shard, position), encodeEntry(extent, body)]);
       bytes += storedBytes;
       const item = { partition, time, tag, generation, bucket, position, offset, count, plainBytes, bytes };
-      feed.push(encodeFeedItem({ kind: "entry", ...item }, feed.length > 0));
+      feed.push(encodeFeedItem({ kind: "entry", ...item, spansTables }, feed.length > 0));
       zone = bounds &&
         extendZone(zone, {
           firstPosition: position,
@@ -98,8 +109,9 @@ export class AppendEncoder {
       const notes = [{ commit: commitId, count: piece.length, marks, tombstones }];
       const { body, plainBytes } = encodeBody(notes, piece, this.#columnEstimates, compressBytes);
       this.compression.observe(Math.min(1, body.length / (plainBytes + 1)));
-      const inline = pieces.length === 1 && body.length <= INLINE_BYTES_MAX;
-      if (!inline) stage ??= new Stage(blobs);
+      const inline = pieces.length === 1 && body.length <= INLINE_BYTES_MAX &&
+        (shared?.takesInline(body.length) ?? true);
+      if (!inline) stage ??= shared?.stageOf(blobs) ?? new Stage(blobs);
       const summary = { count: piece.length, bytes: body.length, plainBytes, bounds: piece.bounds };
       addEntry(inline ? inlineOrAside(this.address, body, sets) : stage!.addBlob(body), summary);
     });

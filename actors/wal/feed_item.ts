@@ -31,6 +31,8 @@ export interface EntryItem extends Item, Shard {
   readonly plainBytes: number;
   /** The head's `bytes` after it. */
   readonly bytes: number;
+  /** Whether its commit wrote to other tables too, so that a backup must have it in all of them or in none. */
+  readonly spansTables?: boolean;
 }
 
 /** A partition was overwritten or dropped. */
@@ -59,12 +61,15 @@ const scratch = new ByteWriter();
 // Flags in an item's first byte.
 const RESET = 1;
 const SAME_PARTITION = 2;
+/** Release 0.1 does not look at this one. */
+const SPANS_TABLES = 4;
 
 /** An item that `follows` one of its partition does not name it again, so that a large commit's items fit one value. */
 export function encodeFeedItem(item: FeedItem, follows = false): Uint8Array {
   const out = scratch;
   out.length = 0;
-  out.byte((item.kind === "reset" ? RESET : 0) | (follows ? SAME_PARTITION : 0));
+  const flags = item.kind === "reset" ? RESET : item.spansTables ? SPANS_TABLES : 0;
+  out.byte(flags | (follows ? SAME_PARTITION : 0));
   if (!follows) out.sized(item.partition.key).text(item.partition.label);
   out.float64(item.time);
   if (item.kind === "entry") {
@@ -94,6 +99,7 @@ function decodeFeedItem(payload: Uint8Array, previous: FeedItem | undefined): Fe
     plainBytes: reader.count(),
     bytes: reader.count(),
     tag: readTag(),
+    spansTables: (flags & SPANS_TABLES) !== 0,
   };
 }
 

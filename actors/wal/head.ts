@@ -1,8 +1,12 @@
 // A shard's head: where its log ends. Every append checks and rewrites it.
+import { toBytes, toByteString } from "../../storage/byte_string.ts";
 import { ByteWriter } from "../../storage/codec/bytes.ts";
-import { frame, frameReader } from "../../storage/codec/frame.ts";
+import { concat } from "../../storage/codec/concat.ts";
+import { frame, FRAME_HEADER_BYTES, frameReader, unframeAll } from "../../storage/codec/frame.ts";
+import { corrupt } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
+import { FormatVersion } from "../metadata/features.ts";
 import { readZone, writeZone, type Zone } from "./zone.ts";
 
 export interface Head {
@@ -24,6 +28,8 @@ export interface Head {
   readonly plainBytes?: number;
   /** A log table's open zone, which ends at `position`. */
   readonly zone?: Zone;
+  /** The id of an atomic commit's hold on it. `encodeHead` leaves that out. */
+  readonly heldBy?: string;
 }
 
 export const EMPTY_HEAD: Head = { position: 0, offset: 0, rows: 0, bytes: 0, time: 0, marked: 0, tiny: 0 };
@@ -41,8 +47,22 @@ export function encodeHead(head: Head): Uint8Array {
   return frame(scratch.view());
 }
 
+/** A frame with the hold's id goes before the head's own. Release 0.1 would append past it, so it must refuse it. */
+export function encodeHeldHead(head: Head, holdId: string): Uint8Array {
+  const held = concat([frame(toBytes(holdId)), encodeHead(head)]);
+  held[0] = FormatVersion.gated;
+  return held;
+}
+
+function decodeHeldHead(value: Uint8Array): Head {
+  const [id, head] = unframeAll(value.with(0, FormatVersion.plain));
+  if (!head) throw corrupt("a bucket's head has the wrong format version");
+  return { ...decodeHead(value.subarray(FRAME_HEADER_BYTES + id.length)), heldBy: toByteString(id) };
+}
+
 export function decodeHead(value: Uint8Array | null): Head {
   if (value === null) return EMPTY_HEAD;
+  if (value[0] === FormatVersion.gated) return decodeHeldHead(value);
   const reader = frameReader(value);
   return {
     position: reader.count(),

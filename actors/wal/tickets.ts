@@ -2,9 +2,12 @@
 // ticket, and while there are tickets everybody queues. Tickets give fairness only; the head's check gives safety.
 //
 // A turn is one append. On a local file that takes less time than handing over does, so a busy writer's turn is longer.
+//
+// Tickets are served in the order of their versionstamps. An atomic commit takes all of its own in one commit, so it has
+// the same place before or behind any other writer in every queue, and no two can wait for each other.
 import { isWithin, sleep } from "../../storage/host.ts";
 import type { Blobs } from "../../storage/kv/blobs.ts";
-import type { Check } from "../../storage/kv/commit.ts";
+import type { Check, Commit } from "../../storage/kv/commit.ts";
 import { type Key, type Shard, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Context } from "../context.ts";
@@ -20,12 +23,15 @@ const LOCAL_TURN_MS = 12;
 const QUEUE_MAX = 500;
 /** On a local file a check costs as much as a write, and hearing a few commits late costs a waiter little. */
 const LOCAL_CHECK_EVERY = 8;
+/** A writer whose commits have no room to check the queue reads it once in this many. */
+const MISSED_CHECKS_MAX = 4;
 
 export class Tickets {
   /** Taking a ticket rewrites the queue's version, which appends check: that is how a winner hears of a queue. */
   #version: Check;
   #queue: { readonly key: Key; readonly versionstamp: string | null; readonly holder: string }[] = [];
   #losses = 0;
+  #missedChecks = 0;
   #firstSince = 0;
   /** When the first ticket was seen to become first, or to be renewed. */
   #firstAliveAt = 0;
@@ -60,6 +66,12 @@ export class Tickets {
     return listens && this.#queue.length === 0 ? [this.#version] : [];
   }
 
+  /** A commit leaves out what `checks` gave. Returns whether to `read` the queue in its place. */
+  missCheck(): boolean {
+    this.#missedChecks = (this.#missedChecks + 1) % MISSED_CHECKS_MAX;
+    return this.#missedChecks === 0;
+  }
+
   /** This instance's tickets. */
   get held(): Key[] {
     return this.#queue.filter(({ holder }) => holder === this.context.instance).map(({ key }) => key);
@@ -85,17 +97,22 @@ export class Tickets {
     this.#losses++;
   }
 
+  /** The mutations that give this instance a new ticket, in place of any that it has. */
+  joining(): Commit {
+    this.context.counters.ticketsTaken++;
+    return {
+      deletes: this.held,
+      sets: [[this.#version.key, encodeRecord(0)]],
+      stamped: { prefix: this.blobs.keys.inShard("ticket", this.shard), value: encodeRecord(this.context.instance) },
+    };
+  }
+
   /** Takes a ticket, skips a stalled one, or sleeps a little. Read the queue again afterwards. */
   async wait(): Promise<void> {
-    const { store, host, instance, counters } = this.context;
+    const { store, host, instance } = this.context;
     const place = this.#queue.findIndex(({ holder }) => holder === instance);
-    if (place < 0) {
-      counters.ticketsTaken++;
-      await store.tryCommit("queue for a busy bucket", {
-        sets: [[this.#version.key, encodeRecord(0)]],
-        stamped: { prefix: this.blobs.keys.inShard("ticket", this.shard), value: encodeRecord(instance) },
-      });
-    } else if (Math.abs(host.now() - this.#firstAliveAt) > STALL_MS) await store.deleteKeys([this.#queue[0].key]);
+    if (place < 0) await store.tryCommit("queue for a busy bucket", this.joining());
+    else if (Math.abs(host.now() - this.#firstAliveAt) > STALL_MS) await store.deleteKeys([this.#queue[0].key]);
     else await sleep(host, host.now() - this.#firstSince > SLOW_TURN_MS ? SLOW_POLL_MS : POLL_MS * place);
   }
 

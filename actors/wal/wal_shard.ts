@@ -12,7 +12,7 @@ import { assert } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Missing, type Stage } from "../../storage/kv/blobs.ts";
 import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
-import { shardName } from "../../storage/kv/keys.ts";
+import { type Key, shardName } from "../../storage/kv/keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import type { WriteNote } from "../../storage/kv/write_notes.ts";
 import type { Context } from "../context.ts";
@@ -22,6 +22,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { BucketAddress } from "./address.ts";
 import { type Append, AppendEncoder } from "./append.ts";
 import { type CheckedHead, checkedHead, EMPTY_HEAD, exists, type Head } from "./head.ts";
+import { MetHold } from "./holds.ts";
 import { hasLanded } from "./in_doubt.ts";
 import { entriesFrom, type Prefetched } from "./log_reader.ts";
 import { EMPTY_MANIFEST, type Manifest, type ManifestEdit } from "./manifest.ts";
@@ -45,6 +46,14 @@ export interface WalShardMessages {
   waitInLine(): Promise<void>;
   /** Gives up the ticket of a writer that has nothing more to append. */
   leaveLine(): Promise<void>;
+  /** Reads the queue of writers alone. */
+  readLine(): Promise<void>;
+  /** For a commit that has no room to check the queue: now and then, reads it instead. It never rejects. */
+  missQueueCheck(): Promise<void> | undefined;
+  /** Takes note that a commit which appended nothing here has landed, and has deleted those tickets. */
+  spend(tickets: readonly Key[]): void | Promise<void>;
+  /** For a writer whose head is held: waits a little, or ends the hold. Read the status again afterwards. */
+  waitForHold(): Promise<void>;
   /**
    * The commit that appends after `base`, if that is still the head, `state` still the table's, and `guards` hold. A
    * writer that `isBusy` may keep its turn among other instances, until `leaveLine`.
@@ -56,6 +65,8 @@ export interface WalShardMessages {
     guards: readonly Check[],
     isBusy?: boolean,
   ): Promise<PreparedAppend>;
+  /** Like `prepare`, for an append that is `shared`. The caller adds the checks, and publishes the stage. */
+  prepareShared(state: TableState, base: CheckedHead, append: Append): PreparedAppend | Promise<PreparedAppend>;
   /** Finds out what became of that commit. If that cannot be told, it is `unavailable`. */
   settle(prepared: PreparedAppend, outcome: CommitOutcome): AppendOutcome | Promise<AppendOutcome>;
   /**
@@ -116,6 +127,8 @@ export class WalShard implements WalShardMessages {
   readonly #tickets: Tickets;
   readonly #encoder: AppendEncoder;
   #head: CheckedHead;
+  /** The hold on that head, if it has one. */
+  #hold: MetHold | undefined;
   #seenEmpty = false;
   #chainEnd: ChainEnd | undefined;
   /** When the end of the chain was last looked for. */
@@ -145,6 +158,31 @@ export class WalShard implements WalShardMessages {
 
   get isInLine(): boolean {
     return this.#tickets.held.length > 0;
+  }
+
+  /** This instance's tickets. */
+  get tickets(): readonly Key[] {
+    return this.#tickets.held;
+  }
+
+  /** When the first of them was taken, as a versionstamp. */
+  get ticket(): string | undefined {
+    return this.#tickets.held[0]?.at(-1) as string | undefined;
+  }
+
+  /** Whether an atomic commit may still be holding its head. Nobody may append after that head then. */
+  get isHeld(): boolean {
+    return this.#hold !== undefined && !this.#hold.hasEnded;
+  }
+
+  /** What an append at `position` checks in order to hear of writers that queue. */
+  queueChecks(position: number): Check[] {
+    return this.#tickets.checks(position);
+  }
+
+  /** The mutations that put this instance at the end of the queue. */
+  joiningLine(): Commit {
+    return this.#tickets.joining();
   }
 
   get compressionRatio(): number {
@@ -207,6 +245,27 @@ export class WalShard implements WalShardMessages {
     if (this.isInLine) await this.#mailbox.run(() => this.#tickets.leave(), true);
   }
 
+  readLine(): Promise<void> {
+    return this.#mailbox.run(() => this.#tickets.read());
+  }
+
+  missQueueCheck(): Promise<void> | undefined {
+    return this.#tickets.missCheck() ? this.readLine().catch(() => {}) : undefined;
+  }
+
+  spend(tickets: readonly Key[]): void | Promise<void> {
+    return this.#mailbox.step(() => this.#tickets.won(tickets));
+  }
+
+  waitForHold(): Promise<void> {
+    return this.#mailbox.run(async () => {
+      const hold = this.#hold;
+      // A writer that keeps finding its bucket held must come to queue, as one does that keeps losing races.
+      if (hold?.isNew) this.#tickets.lost();
+      await hold?.wait(this.context.store);
+    });
+  }
+
   async prepare(
     state: TableState,
     base: CheckedHead,
@@ -214,17 +273,23 @@ export class WalShard implements WalShardMessages {
     guards: readonly Check[],
     isBusy = false,
   ): Promise<PreparedAppend> {
-    const commitId = append.staged?.commit ?? randomId(this.context.host);
-    const { head, sets, feed, stage } = await this.#mailbox.step(() => this.#encoder.encode(commitId, base, append));
+    const { commit, commitId, head, stage, note } = await this.#mailbox.step(() =>
+      this.#encode(state, base, append, isBusy)
+    );
     const staged = stage && await stage.publishing();
-    const note = state.blobs.notes?.needed();
-    const commit: Commit = {
-      checks: [base.check, state.check, ...this.#tickets.checks(base.position), ...guards, ...staged?.checks ?? []],
-      sets: staged || note ? [...sets, ...staged?.sets ?? [], ...note ? [note.put] : []] : sets,
-      deletes: this.#tickets.spentBy(isBusy),
-      stamped: { prefix: [...state.keys.all("feed"), state.current.era], value: feed },
-    };
-    return { commit, commitId, state, guards, base, head, stage, note };
+    const checks = [
+      base.check,
+      state.check,
+      ...this.#tickets.checks(base.position),
+      ...guards,
+      ...staged?.checks ?? [],
+    ];
+    const sets = staged ? [...commit.sets!, ...staged.sets!] : commit.sets;
+    return { commit: { ...commit, checks, sets }, commitId, state, guards, base, head, stage, note };
+  }
+
+  prepareShared(state: TableState, base: CheckedHead, append: Append): PreparedAppend | Promise<PreparedAppend> {
+    return this.#mailbox.step(() => this.#encode(state, base, append, false));
   }
 
   settle(prepared: PreparedAppend, outcome: CommitOutcome): AppendOutcome | Promise<AppendOutcome> {
@@ -260,10 +325,24 @@ export class WalShard implements WalShardMessages {
     return "fenced";
   }
 
+  /** Its commit has no checks yet. */
+  #encode(state: TableState, base: CheckedHead, append: Append, isBusy: boolean): PreparedAppend {
+    const commitId = append.staged?.commit ?? randomId(this.context.host);
+    const { head, sets, feed, stage } = this.#encoder.encode(commitId, base, append);
+    const note = state.blobs.notes?.needed();
+    const commit: Commit = {
+      sets: note ? [...sets, note.put] : sets,
+      deletes: this.#tickets.spentBy(isBusy),
+      stamped: { prefix: [...state.keys.all("feed"), state.current.era], value: feed },
+    };
+    return { commit, commitId, state, guards: [], base, head, stage, note };
+  }
+
   #learnHead(head: CheckedHead): void {
     if (!exists(head) || head.check.versionstamp! <= (this.#head.check.versionstamp ?? "")) return;
     assert(head.position >= this.#head.position && head.offset >= this.#head.offset, "a log's head has moved back");
     this.#head = head;
+    this.#hold = head.heldBy === undefined ? undefined : new MetHold(this.context.host, head.heldBy);
   }
 
   #learnChainEnd(end: ChainEnd): void {
@@ -321,7 +400,7 @@ export class WalShard implements WalShardMessages {
     if (stage?.spilled) await reopenOrphan(this.address.blobs, status.current);
     const landed = await hasLanded(this.address, prepared, outcome, status);
     if (landed) this.#tickets.won(prepared.commit.deletes!);
-    else if (status.head.position > base.position) this.#tickets.lost();
+    else if (status.head.check.versionstamp !== base.check.versionstamp) this.#tickets.lost();
     return { kind: landed ? "landed" : "lost", status };
   }
 }

@@ -3,20 +3,26 @@ import { type ByteString, toUtf8 } from "../../storage/byte_string.ts";
 import { PackedRows } from "../../storage/codec/packed_rows.ts";
 import { invalid, tooLarge } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
-import { IDEMPOTENCY_KEY_BYTES_MAX } from "../../storage/limits.ts";
+import { IDEMPOTENCY_KEY_BYTES_MAX, RETURNED_ROWS_MAX } from "../../storage/limits.ts";
 import { checkOperation, checkRowKinds } from "../../storage/merge/merge.ts";
+import { RowCondition } from "../../storage/query/row_condition.ts";
 import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
 import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
+import { show } from "../../storage/schema/untrusted.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { primaryKeys } from "../router/assigners.ts";
-import { Fingerprint } from "../tablet/marks.ts";
+import { type CallMark, Fingerprint } from "../tablet/marks.ts";
+import { returnedMeter } from "../tablet/outcomes.ts";
 import type { Call } from "../tablet/share.ts";
 
 export interface WriteRequest {
   /** Default: `append` or `upsert`, whichever the table takes. */
   readonly op?: WriteOp;
   readonly columns?: readonly string[];
+  /** The call's `if` and `returning`, which nothing has checked. */
+  readonly condition?: unknown;
+  readonly returning?: unknown;
   /** An idempotency key as `markKey` or `jobMark` gives it. */
   readonly mark?: ByteString;
   /** Goes with `mark`: what a client's attempts of one call share. */
@@ -33,7 +39,10 @@ export interface WriteRequest {
   readonly signal?: AbortSignal;
 }
 
-const OP_CODES: Record<WriteOp, number> = { append: 1, upsert: 2, insert: 3, patch: 4, delete: 5 };
+/** What a call does to each of its rows. */
+export type Operation = Pick<Call, "clear" | "condition" | "returning"> & { readonly op: WriteOp };
+
+const OP_CODES: Record<Call["op"], number> = { append: 1, upsert: 2, insert: 3, patch: 4, delete: 5, check: 6 };
 
 export function defaultOp({ keyed }: TableState): WriteOp {
   return keyed ? "upsert" : "append";
@@ -45,11 +54,46 @@ export function checkRows({ metadata }: TableState, op: WriteOp, input: Rows): B
   return rows;
 }
 
-/** A call's fingerprint before its rows are added. `clear` has the columns of a partial delete. */
-export function startFingerprint({ metadata }: TableState, op: WriteOp, clear?: readonly number[]): Fingerprint {
-  const print = new Fingerprint().word(OP_CODES[op]);
-  for (const index of clear ?? []) print.word(metadata.columns[index].id);
+/** Checks all of a call but its rows. */
+export function checkRequest(state: TableState, request: WriteRequest): Operation {
+  const { metadata } = state;
+  const op = request.op ?? defaultOp(state);
+  const clear = checkOperation(metadata, op, request.columns);
+  const refusal = (option: string, why: string): Error =>
+    invalid(`Cannot ${op} rows of table ${show(metadata.name)} with ${option}: ${why}.`, { option });
+  if (request.returning !== undefined && typeof request.returning !== "boolean") {
+    throw refusal("returning", `it is ${show(request.returning)}. Give true or false`);
+  }
+  if (request.returning && op === "append") throw refusal("returning", "a log has no rows by key. Leave it out");
+  if (request.condition !== undefined && (op === "append" || op === "insert")) {
+    throw refusal("if", "only upsert, patch and delete have a stored row to test. Leave it out");
+  }
+  const condition = request.condition === undefined
+    ? undefined
+    : RowCondition.parse(request.condition, metadata.columns);
+  return { op, clear, condition, returning: request.returning ? returnedMeter() : undefined };
+}
+
+export function checkReturnedRows({ returning }: Pick<Call, "returning">, rows: number): void {
+  if (!returning || rows <= RETURNED_ROWS_MAX) return;
+  const mend = "Send fewer rows a call, or leave out returning.";
+  throw tooLarge(`Cannot return more than ${RETURNED_ROWS_MAX} rows. ${mend}`, { option: "returning" });
+}
+
+/** Adds all of a call but its rows to a fingerprint. */
+export function printOperation(
+  print: Fingerprint,
+  { state, op, clear, condition }: Pick<Call, "state" | "op" | "clear" | "condition">,
+): Fingerprint {
+  print.word(OP_CODES[op]);
+  for (const index of clear ?? []) print.word(state.metadata.columns[index].id);
+  for (const cell of condition?.identity() ?? []) print.cell(cell);
   return print;
+}
+
+/** The mark of a call with an idempotency key, once `print` has all of it. */
+export function callMark({ mark, callId, returning }: WriteRequest, print: Fingerprint): CallMark {
+  return { key: mark!, fingerprint: print.toByteString(), callId, needsRows: returning === true };
 }
 
 export function markKey(idempotencyKey: unknown): ByteString | undefined {
@@ -69,18 +113,17 @@ export function checkCall(state: TableState, input: Rows, request: WriteRequest)
     if (namedBy.keys.space !== state.keys.space) throw noSuchTable(state.metadata.name);
     return carriedOver(checkCall(namedBy, input, request), state);
   }
-  const { metadata } = state;
-  const op = request.op ?? defaultOp(state);
-  const clear = checkOperation(metadata, op, request.columns);
+  const { op, clear, condition, returning } = checkRequest(state, request);
+  checkReturnedRows({ returning }, input.length);
   const rows = checkRows(state, op, input);
-  let mark: Call["mark"];
+  let mark: CallMark | undefined;
   if (request.mark !== undefined) {
-    const print = startFingerprint(state, op, clear);
-    if (!request.anyRows) print.rows(metadata.columns, rows, op === "patch");
-    mark = { key: request.mark, fingerprint: print.toByteString(), callId: request.callId };
+    const print = printOperation(new Fingerprint(), { state, op, clear, condition });
+    if (!request.anyRows) print.rows(state.metadata.columns, rows, op === "patch");
+    mark = callMark(request, print);
   }
   const { guard, lenient } = request;
-  return { state, op, rows, keys: primaryKeys(state.codecs, rows), clear, mark, guard, lenient };
+  return { state, op, rows, keys: primaryKeys(state.codecs, rows), clear, condition, returning, mark, guard, lenient };
 }
 
 /** The call as it would have been had it all landed just before the table was altered. */
@@ -88,10 +131,11 @@ export function carriedOver(call: Call, state: TableState): Call {
   const from = call.state.metadata;
   if (from.schema.id === state.metadata.schema.id) return { ...call, state };
   const clear = call.clear?.map((index) => state.metadata.indexOfId(from.columns[index].id)).filter((at) => at >= 0);
+  const condition = call.condition?.under(state.metadata.columns);
   // Packed rows are matched to columns by id whenever they are unpacked.
-  if (call.rows instanceof PackedRows) return { ...call, state, clear };
+  if (call.rows instanceof PackedRows) return { ...call, state, clear, condition };
   const absent = new Array(call.rows.length).fill(call.op === "patch" ? undefined : null);
   const columns = state.metadata.columns.map(({ id }) => call.rows.columns[from.indexOfId(id)] ?? absent);
   const rows: BoundRows = { ...call.rows, columns };
-  return { ...call, state, rows, clear };
+  return { ...call, state, rows, clear, condition };
 }

@@ -7,7 +7,7 @@ import { type Assignment, groupBy } from "../router/assigners.ts";
 import type { OrderedCall } from "../router/call_order.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { BucketSet, Split } from "../router/routes.ts";
-import type { Call, ShareResult } from "../tablet/share.ts";
+import { type Call, newOutcomes, type ShareResult } from "../tablet/share.ts";
 import { earlierShares, mayHaveEarlierMarks } from "./earlier_layouts.ts";
 import type { Tally } from "./tally.ts";
 
@@ -60,6 +60,18 @@ export function routeRows(
   return dispatch(table.actor, call, split, tally, order);
 }
 
+/** A call that leaves no row, mark or tombstone where there was no row has no need of a partition that is not there. */
+function storesInEmptyBucket({ op, condition, mark, state }: Call): boolean {
+  if (mark) return true;
+  if (condition) return op === "upsert";
+  return op !== "delete" || state.metadata.version >= 0;
+}
+
+function nothingApplied(call: Call, rows: readonly number[]): ShareResult {
+  const outcomes = newOutcomes(call);
+  return { kind: "applied", changed: 0, skipped: [], outcomes: outcomes && { ...outcomes, unchanged: [...rows] } };
+}
+
 /** The branch for partitions that are new to this instance, and for idempotent writes after a layout change. */
 async function routeSlowly(
   table: OpenTable,
@@ -72,8 +84,7 @@ async function routeSlowly(
   const { state } = call;
   const routes = table.routes(state);
   const wanted = split.map(([route]) => route);
-  // A delete that leaves neither a mark nor a tombstone has no need of a partition that is not there.
-  const creates = call.op !== "delete" || call.mark !== undefined || state.metadata.version >= 0;
+  const creates = storesInEmptyBucket(call);
   try {
     if (!creates) {
       // An earlier call may be about to create it.
@@ -100,7 +111,7 @@ async function routeSlowly(
     if (!hasCode(error, "not_found")) throw error;
     return tally.add(rows, { kind: "stale" });
   }
-  for (const [route, rows] of split) if (!route.live) tally.add(rows, { kind: "applied", changed: 0, skipped: [] });
+  for (const [route, rows] of split) if (!route.live) tally.add(rows, nothingApplied(call, rows));
   await dispatch(table.actor, call, split.filter(([route, rows]) => route.live && rows.length > 0), tally, order);
 }
 

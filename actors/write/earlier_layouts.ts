@@ -9,6 +9,7 @@ import type { BucketSet, Routes, Split } from "../router/routes.ts";
 import { repeatResult } from "../tablet/marks.ts";
 import type { Call, ShareResult } from "../tablet/share.ts";
 import { decodeHead } from "../wal/head.ts";
+import { abortHold } from "../wal/holds.ts";
 
 /** The last heads of buckets that can take no more writes. */
 const finalHeads = new WeakMap<BucketRef, KvEntry>();
@@ -28,7 +29,8 @@ interface MarkHolder {
   readonly retired: boolean;
 }
 
-interface MarkedShare {
+export interface MarkedShare {
+  readonly bucket: BucketRef;
   readonly rows: readonly number[];
   readonly result: ShareResult;
 }
@@ -69,14 +71,23 @@ async function markedShares(call: Call, places: readonly MarkHolder[]): Promise<
     set.assigner.assign(call, rows).map(([index, rows]) => ({ bucket: set.at(index), rows, retired }))
   );
   const marks = await Promise.all(shares.map(({ bucket, retired }) => markIn(bucket, call, retired)));
-  return shares.flatMap(({ rows }, index) =>
-    marks[index] ? [{ rows, result: repeatResult(call.mark!, marks[index]) }] : []
+  return shares.flatMap(({ bucket, rows }, index) =>
+    marks[index] ? [{ bucket, rows, result: repeatResult(call.mark!, marks[index]) }] : []
   );
+}
+
+/** The hold may be an earlier attempt of this very call, which must not land once its mark has been looked for. */
+async function unheldHead(bucket: BucketRef): Promise<KvEntry> {
+  const head = await bucket.readHead();
+  const { heldBy } = decodeHead(head.value);
+  if (heldBy === undefined) return head;
+  await abortHold(bucket.blobs.store, heldBy);
+  return await bucket.readHead();
 }
 
 /** The call's mark in a bucket, if it has one. */
 async function markIn(bucket: BucketRef, call: Call, retired: boolean): Promise<ByteString | undefined> {
-  const head = finalHeads.get(bucket) ?? await bucket.readHead();
+  const head = finalHeads.get(bucket) ?? await unheldHead(bucket);
   if (decodeHead(head.value).marked === 0) return undefined;
   if (retired) finalHeads.set(bucket, head);
   // A generation is swept once its marks have expired. If the call took it for live, it is stale and cannot commit.

@@ -2,14 +2,14 @@
 // the next is read. Nothing is stored until all have passed, and the fingerprint is the one that a small call would have.
 import { PackedRows } from "../../storage/codec/packed_rows.ts";
 import { inWholeCall } from "../../storage/errors.ts";
-import { checkOperation } from "../../storage/merge/merge.ts";
 import { Pacer } from "../../storage/pacer.ts";
-import type { Rows } from "../../storage/schema/batch.ts";
+import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { Context } from "../context.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { Fingerprint } from "../tablet/marks.ts";
 import { type Call, workingBytes } from "../tablet/share.ts";
-import { checkRows, defaultOp, startFingerprint, type WriteRequest } from "./check.ts";
+import { callMark, checkRequest, checkReturnedRows, checkRows, printOperation, type WriteRequest } from "./check.ts";
 
 /** The rows of one call, read for the table's columns. They can be read only once. */
 export class ChunkedRows {
@@ -25,21 +25,23 @@ export function* rowSlices(state: TableState, rows: Rows, sliceBytes: number): G
 class Packer {
   /** It has its mark once `finish` has run. */
   call: Call;
+  readonly #op: WriteOp;
   readonly #rows: PackedRows;
 
   constructor(state: TableState, private readonly request: WriteRequest) {
-    const op = request.op ?? defaultOp(state);
-    const clear = checkOperation(state.metadata, op, request.columns);
-    this.#rows = new PackedRows(state.metadata.columns, op === "patch" ? undefined : null);
-    this.call = { state, op, rows: this.#rows, keys: [], clear, guard: request.guard, lenient: request.lenient };
+    const operation = checkRequest(state, request);
+    this.#op = operation.op;
+    this.#rows = new PackedRows(state.metadata.columns, this.#op === "patch" ? undefined : null);
+    this.call = { ...operation, state, rows: this.#rows, keys: [], guard: request.guard, lenient: request.lenient };
   }
 
   /** Pauses after each slice of about `sliceBytes`. */
   *add(rows: Rows, sliceBytes: number): Generator<void> {
-    const { state, op } = this.call;
+    const { state } = this.call;
+    checkReturnedRows(this.call, this.#rows.length + rows.length);
     for (const slice of rowSlices(state, rows, sliceBytes)) {
       try {
-        this.#rows.add(checkRows(state, op, slice));
+        this.#rows.add(checkRows(state, this.#op, slice));
       } catch (error) {
         throw inWholeCall(error, (row) => this.#rows.length + row);
       }
@@ -49,14 +51,13 @@ class Packer {
 
   /** Pauses now and then. */
   *finish(): Generator<void> {
-    const { mark: key, anyRows, callId } = this.request;
-    if (key === undefined) return;
-    const print = startFingerprint(this.call.state, this.call.op, this.call.clear);
-    if (!anyRows) {
+    if (this.request.mark === undefined) return;
+    const print = printOperation(new Fingerprint(), this.call);
+    if (!this.request.anyRows) {
       yield* this.#rows.visitByColumn((column, row, cell) => print.cellAt(column, row, cell));
       print.word(this.#rows.length);
     }
-    this.call = { ...this.call, mark: { key, fingerprint: print.toByteString(), callId } };
+    this.call = { ...this.call, mark: callMark(this.request, print) };
   }
 }
 

@@ -1,8 +1,10 @@
 // Puts the results of a call's shares together into its one answer.
 import { FreshetError, hasCode } from "../../storage/errors.ts";
-import { NONE_SKIPPED, type ShareResult, type Skipped } from "../tablet/share.ts";
+import type { RowOutcomes } from "../tablet/outcomes.ts";
+import { type Call, NONE_SKIPPED, type ShareResult, type Skipped, wantsOutcomes } from "../tablet/share.ts";
+import { reportOf, type RowReport } from "./returned.ts";
 
-export interface Written {
+export interface Written extends RowReport {
   readonly rows: number;
   /** What earlier attempts with the same call id changed counts too, and they make it no duplicate. */
   readonly changed: number;
@@ -24,6 +26,7 @@ export class Tally {
   #applied = false;
   #duplicate = false;
   #superseded = false;
+  #outcomes: RowOutcomes[] | undefined;
   #stale: (readonly number[])[] | undefined;
   #failures: { rows: readonly number[]; error: unknown }[] | undefined;
 
@@ -44,9 +47,11 @@ export class Tally {
       this.#applied = true;
       this.#changed += result.changed;
       if (result.skipped.length > 0) this.#skipped = this.#skipped.concat(result.skipped);
+      if (result.outcomes) (this.#outcomes ??= []).push(result.outcomes);
     } else if (result.kind === "duplicate") {
       this.#duplicate = true;
       this.#skippedBefore += result.skipped;
+      for (const { outcomes } of result.steps) if (outcomes) (this.#outcomes ??= []).push(outcomes);
       if (result.ownChanges === undefined) return;
       this.#applied = true;
       this.#changed += result.ownChanges;
@@ -82,9 +87,15 @@ export class Tally {
     return new FreshetError("unavailable", `The table changed during the write: ${error.message} ${mend}`);
   }
 
-  result(): Written {
+  /** Whether some share had been applied before. */
+  get metMark(): boolean {
+    return this.#duplicate;
+  }
+
+  /** Returned rows are to be decoded by the state of `call`. */
+  result(call: Call): Written {
     if (this.#failures) throw this.#failure(this.#failures.sort((a, b) => a.rows[0] - b.rows[0]));
-    return {
+    const written = {
       rows: this.rows,
       changed: this.#changed,
       duplicate: this.#duplicate && !this.#applied,
@@ -93,6 +104,8 @@ export class Tally {
       ownSkippedBefore: this.#ownSkippedBefore,
       superseded: this.#superseded,
     };
+    if (!wantsOutcomes(call)) return written;
+    return { ...written, ...reportOf(this.#outcomes ?? [], this.rows, call.returning && call.state) };
   }
 
   #failure(failures: readonly { rows: readonly number[]; error: unknown }[]): unknown {

@@ -20,7 +20,7 @@ import { type ChunkedRows, packAtOnce, packChunks } from "./large_call.ts";
 import { Tally, type Written } from "./tally.ts";
 
 /** What a call holds in memory besides its rows. */
-const CALL_BYTES = 512;
+export const CALL_BYTES = 512;
 /** A packed call takes no more of the write queue than this, so that small calls can pass it. */
 const PACKED_QUEUE_SHARE = 2 / 3;
 
@@ -76,7 +76,14 @@ export async function writeChunks(table: OpenTable, rows: ChunkedRows, request: 
   return await write(table, [], { ...request, packed });
 }
 
-function waitForRoom(context: Context, bytes: number, signal?: AbortSignal): Promise<Reservation> {
+/** It answers at once if there is room. */
+export function enterWriteQueue(
+  context: Context,
+  bytes: number,
+  signal: AbortSignal | undefined,
+): Reservation | Promise<Reservation> {
+  const atOnce = context.rooms.writes.tryEnter(bytes);
+  if (atOnce) return atOnce;
   const why = "writes are arriving faster than KV takes them. Nothing was stored; try again shortly.";
   const waiting = patience(context, `Cannot write: ${why}`);
   // Waiting callers hold their rows too, so only two queuefuls may wait.
@@ -94,18 +101,19 @@ async function deliver(
 ): Promise<Written> {
   const { actor, context, context: { tuning, counters } } = table;
   const tally = new Tally(first.rows.length);
-  if (first.rows.length === 0) return actor.refresh().then(() => tally.result());
+  if (first.rows.length === 0) return actor.refresh().then(() => tally.result(first));
   const bytesMax = first.rows instanceof PackedRows ? tuning.queueBytes * PACKED_QUEUE_SHARE : Infinity;
   const bytes = Math.min(first.rows.bytes, bytesMax) + CALL_BYTES;
   const earlier = order.turnToQueue();
   if (earlier) await earlier;
   signal?.throwIfAborted();
-  const room = context.rooms.writes.tryEnter(bytes) ?? waitForRoom(context, bytes, signal);
+  const room = enterWriteQueue(context, bytes, signal);
   order.queued();
   const reservation = room instanceof Promise ? await room : room;
   counters.writesUnderWay++;
+  let call = first;
   try {
-    for (let call = first, left: readonly number[] = allRows(first.rows.length);;) {
+    for (let left: readonly number[] = allRows(first.rows.length);;) {
       if (call.state === actor.cached && !call.state.current.intent) {
         await routeRows(table, call, left, tally, order);
         left = tally.takeStale(call.mark !== undefined);
@@ -126,7 +134,8 @@ async function deliver(
     counters.writesUnderWay--;
     reservation.resize(0);
   }
-  const result = tally.result();
+  const result = tally.result(call);
   counters.rowsWritten += result.rows;
-  return result;
+  // The first call's rows may be of a schema that this one's state does not have.
+  return result.returned && tally.metMark ? tally.result({ ...call, state: await actor.refresh() }) : result;
 }

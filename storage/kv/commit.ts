@@ -26,6 +26,8 @@ export type CommitOutcome =
   /** It may have landed, and may yet. */
   | { readonly kind: "unknown"; readonly cause: unknown };
 
+export const REMOTE_CHECKS_MAX = 10;
+export const LOCAL_CHECKS_MAX = 100;
 /** Deno KV's largest value. */
 export const VALUE_BYTES_MAX = 65_536;
 /** Deno KV takes 819,200 bytes, 1,000 mutations and 81,920 bytes of keys. These leave room for a few small keys. */

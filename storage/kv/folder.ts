@@ -1,11 +1,9 @@
 // A local file syncs once for each commit, one at a time, so commits that are waiting anyway go as one. No commit in a
 // group writes a key that another checks, so the group does what they would have done one after another. If it lands,
 // all did. If it is refused, none did, and each tries alone. An unknown outcome is unknown to all of them.
-import { type Commit, type CommitOutcome, CommitSize, VALUE_BYTES_MAX } from "./commit.ts";
+import { type Commit, type CommitOutcome, CommitSize, LOCAL_CHECKS_MAX, VALUE_BYTES_MAX } from "./commit.ts";
 import type { Key } from "./keys.ts";
 
-/** A local KV's own limit. */
-const CHECKS_MAX = 100;
 /** Buckets that one event wakes, and the callers that the last commit answered, arrive within this many microtasks. */
 const QUIET_MICROTASKS = 32;
 
@@ -61,7 +59,7 @@ export class CommitFolder {
     const misfit = this.#waiting.findIndex(({ commit }, index) => {
       checks += commit.checks!.length;
       stampedBytes += commit.stamped?.value.length ?? 0;
-      const full = size.addCommit(commit).full || checks > CHECKS_MAX || stampedBytes > VALUE_BYTES_MAX;
+      const full = size.addCommit(commit).full || checks > LOCAL_CHECKS_MAX || stampedBytes > VALUE_BYTES_MAX;
       const key = commit.checks![0].key.join();
       const clashes = owned.has(key);
       owned.add(key);

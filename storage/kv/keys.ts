@@ -40,6 +40,9 @@ export const keys = {
   rollCall: (): Key => [ROOT, "due", "called"],
   writeNote: (table: string): Key => [ROOT, "due", "written", table],
   alarm: (time: number, table: string): Key => [ROOT, "due", time, table],
+  /** The records of atomic commits that hold buckets. */
+  holds: (): Key => [ROOT, "hold"],
+  hold: (id: string): Key => [ROOT, "hold", id],
   tokens: (): Key => [ROOT, "token"],
   token: (id: string): Key => [ROOT, "token", id],
 };

@@ -4,7 +4,14 @@ import { concat } from "../codec/concat.ts";
 import { assert } from "../errors.ts";
 import { backOff, type Host } from "../host.ts";
 import { Breaker, type CallLimits } from "./breaker.ts";
-import { type Check, type Commit, type CommitOutcome, inCommits } from "./commit.ts";
+import {
+  type Check,
+  type Commit,
+  type CommitOutcome,
+  inCommits,
+  LOCAL_CHECKS_MAX,
+  REMOTE_CHECKS_MAX,
+} from "./commit.ts";
 import { isLocked, unavailable } from "./failures.ts";
 import { CommitFolder } from "./folder.ts";
 import { type Channel, Gate } from "./gate.ts";
@@ -27,7 +34,6 @@ export interface StoreOptions {
 }
 
 const GET_MANY_KEYS_MAX = 10;
-const REMOTE_CHECKS_MAX = 10;
 /** A list asks for more entries each time while a batch stays under this. */
 const LIST_BYTES_TARGET = 1 << 20;
 const LIST_ENTRIES_MAX = 512;
@@ -44,12 +50,12 @@ function anyKeyOf({ sets, deletes, checks }: Commit): Key | undefined {
   return sets?.[0]?.[0] ?? deletes?.[0] ?? checks?.[0]?.key;
 }
 
-/** Held to on a local KV too, so that no test passes there that would fail on a server. */
-function checkCount(commits: readonly Commit[]): void {
+/** The remote limit is held to on a local KV too, so that no test passes there that would fail on a server. */
+function checkCount(commits: readonly Commit[], checksMax = REMOTE_CHECKS_MAX): void {
   const checks = commits.length === 1
     ? commits[0].checks?.length
     : new Set(commits.flatMap(({ checks = [] }) => checks)).size;
-  assert((checks ?? 0) <= REMOTE_CHECKS_MAX, "a commit has more checks than a remote KV takes");
+  assert((checks ?? 0) <= checksMax, "a commit has more checks than a remote KV takes");
 }
 
 function bytesOf({ key, value }: KvEntry): number {
@@ -122,6 +128,17 @@ export class Store {
   /** Applies all of them or none. */
   commit(...commits: readonly Commit[]): Promise<CommitOutcome> {
     checkCount(commits);
+    return this.#send(commits);
+  }
+
+  /** How many checks this KV takes in a commit. */
+  get checksMax(): number {
+    return this.local ? LOCAL_CHECKS_MAX : REMOTE_CHECKS_MAX;
+  }
+
+  /** Like `commit`, for a caller that goes by `checksMax`. */
+  commitWide(commits: readonly Commit[]): Promise<CommitOutcome> {
+    checkCount(commits, this.checksMax);
     return this.#send(commits);
   }
 

@@ -27,7 +27,7 @@ type Compare = (a: Cell, b: Cell) => number;
 type Test = (cell: Cell) => boolean;
 
 /** Operators and their checked operands. */
-interface Operands {
+export interface Operands {
   eq?: Cell;
   ne?: Cell;
   lt?: Cell;
@@ -72,7 +72,8 @@ export function parseOperands(condition: unknown, type: ColumnType, read: (value
   return operands;
 }
 
-function testOf(operands: Operands, compare: Compare): Test {
+/** The exact test of a cell, null included. */
+export function testOf(operands: Operands, compare: Compare): Test {
   const { eq, ne, lt, lte, gt, gte, isNull } = operands;
   const tests: Test[] = [];
   if (eq !== undefined) tests.push(Number.isNaN(eq) ? Number.isNaN : (cell) => cell === eq);

@@ -1,6 +1,14 @@
 // A checked `where`, and what it says about partitions and blocks that have not been read.
 import { invalid } from "../errors.ts";
-import { type Condition, parseCondition, parseOperands, type Range, rangeOfValues } from "./condition.ts";
+import {
+  type Condition,
+  type Operands,
+  parseCondition,
+  parseOperands,
+  type Range,
+  rangeOfValues,
+  testOf,
+} from "./condition.ts";
 import type { PartitionField, PartitionSpec } from "./partition_spec.ts";
 import { partitionValueReader, transformer } from "./transforms.ts";
 import type { Cell, Column } from "./types.ts";
@@ -70,6 +78,22 @@ export function parseWhere(where: unknown, columns: readonly Column[]): Filter {
     return [id, parseCondition(condition, type, cellReader(type))] as const;
   });
   return new Filter(new Map(conditions));
+}
+
+/** One entry of a `where`. */
+export interface Term {
+  readonly column: Column;
+  readonly operands: Operands;
+  readonly test: (cell: Cell) => boolean;
+}
+
+/** Like `parseWhere`, for a caller that tests rows and has nothing to prune. */
+export function parseTerms(where: unknown, columns: readonly Column[]): Term[] {
+  return mapEntries(where, (name, condition) => {
+    const column = columnNamed(name, columns);
+    const operands = parseOperands(condition, column.type, cellReader(column.type));
+    return { column, operands, test: testOf(operands, compareCells(column.type)) };
+  });
 }
 
 /** The same `where` as plain JSON, to be stored: a Date, a bigint or bytes become their JSON forms. */

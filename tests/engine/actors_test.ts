@@ -1,9 +1,8 @@
 // What the actors promise their callers: turns, one live bucket for a shard, epochs, and what counts as swept.
 import { Swept } from "../../actors/bucket/swept.ts";
-import { checkCall } from "../../actors/write/check.ts";
 import { assert, failure } from "../support/assert.ts";
 import { reads, writes } from "./tap.ts";
-import { type Instance, KEYED, MINUTE, noise, range, rows, test, type World } from "./world.ts";
+import { KEYED, MINUTE, noise, range, rows, test, type World } from "./world.ts";
 
 const settled = (promise: Promise<unknown>) => {
   const state = { done: false };
@@ -15,56 +14,40 @@ async function aWhile(): Promise<void> {
   for (const _ of range(30)) await new Promise((resolve) => setTimeout(resolve));
 }
 
-/** Has the only bucket of a table decide an upsert, and commits nothing. */
-async function prepare(instance: Instance, name: string, input: object[]) {
-  const table = instance.db.engine.router.table(name);
-  const state = await table.actor.refresh();
-  const routes = table.routes(state);
-  const call = checkCall(state, input, { op: "upsert" });
-  const [[route, indexes]] = routes.split(call.rows, range(input.length));
-  await routes.find([route]);
-  const bucket = route.live!.at(0);
-  const prepared = await bucket.actor.prepare(table.actor, [{ call, rows: indexes }]);
-  return {
-    commit: prepared.commit!,
-    answers: prepared.answers,
-    settle: (outcome?) => bucket.actor.settle(prepared, outcome),
-  };
-}
-
 async function twoTables(world: World) {
   const instance = await world.create(KEYED, { local: false });
   await instance.db.define({ name: "u", ...KEYED });
   const other = await world.open();
   const stored = () => Promise.all(["t", "u"].map((name) => Array.fromAsync(other.db.table(name).scan())));
-  return { instance, other, stored, store: instance.db.engine.context.store };
+  return { instance, other, stored };
 }
 
-test("two buckets' prepared writes go in one commit, and a later write waits until they are settled", async (world) => {
-  const { instance, stored, store } = await twoTables(world);
-  const both = [await prepare(instance, "t", rows(2)), await prepare(instance, "u", rows(3))];
-  assert.deepEqual(both.map(({ answers }) => answers[0].changed), [2, 3]);
+test("an atomic commit has its buckets' turns, so a later write waits until it is settled", async (world) => {
+  const { instance, stored } = await twoTables(world);
+  const held = instance.tap.hold(writes("head"));
+  const commit = instance.db.atomic().upsert("t", rows(2)).upsert("u", rows(3)).commit();
+  await held.reached;
   const later = instance.table.upsert(rows(1, 0, "later"));
   const waiting = settled(later);
   await aWhile();
   assert.deepEqual([waiting.done, await stored(), await instance.table.get({ id: 0 })], [false, [[], []], null]);
 
-  const outcome = await store.commit(...both.map(({ commit }) => commit));
-  assert.deepEqual(await stored(), [rows(2), rows(3)]);
-  for (const { settle, answers } of both) assert.deepEqual(await settle(outcome), answers);
+  held.release();
+  assert.deepEqual((await commit).results.map(({ changed }) => changed), [2, 3]);
   await later;
   assert.equal(instance.counters.conflicts, 0);
   assert.deepEqual((await instance.changes()).at(-1)!.before, rows(1)[0]);
 });
 
-test("if one prepared bucket loses a race, or the commit is never sent, neither changes", async (world) => {
-  const { instance, other, stored, store } = await twoTables(world);
-  const both = [await prepare(instance, "t", rows(2)), await prepare(instance, "u", rows(3))];
-  await other.db.table("u").upsert(rows(1, 9));
-  const outcome = await store.commit(...both.map(({ commit }) => commit));
-  for (const { settle } of both) assert.deepEqual(await settle(outcome), [undefined]);
-  assert.deepEqual(await (await prepare(instance, "t", rows(2))).settle(), []);
-  assert.deepEqual([await stored(), await instance.scan()], [[[], rows(1, 9)], []]);
+test("if one bucket of an atomic commit loses a race, neither changes, and it is decided again", async (world) => {
+  const { instance, other, stored } = await twoTables(world);
+  const held = instance.tap.hold(writes("head"));
+  const commit = instance.db.atomic().upsert("t", rows(2)).insert("u", rows(3)).commit();
+  await held.reached;
+  await other.db.table("u").upsert(rows(1, 2));
+  held.release();
+  assert.deepEqual(await commit, { ok: false, step: 1, row: 2 });
+  assert.deepEqual([await stored(), await instance.scan()], [[[], rows(1, 2)], []]);
   assert.equal((await instance.table.upsert(rows(1))).changed, 1);
 });
 

@@ -1,5 +1,5 @@
 // What a call reports when the client's retry finds that an earlier attempt had landed.
-import { decodeMark, encodeMark } from "../../actors/tablet/marks.ts";
+import { decodeMark, encodeShareMark } from "../../actors/tablet/marks.ts";
 import { connect } from "../../http/client/mod.ts";
 import { range } from "../engine/world.ts";
 import { assert, failure } from "../support/assert.ts";
@@ -158,9 +158,10 @@ Deno.test("a call id must be well formed", async () => {
 Deno.test("a mark begins as release 0.1 wrote it, and is no more than that without a call id", () => {
   const released = "12345678\x05\x02";
   const mark = { key: "k", fingerprint: "12345678" };
-  equal(encodeMark(mark, 5000, 2, 9), released);
+  const applied = { skipped: [{ row: 0 }, { row: 1 }], changed: 9 };
+  equal(encodeShareMark(mark, 5000, applied), released);
   equal(decodeMark(released), { fingerprint: "12345678", time: 5000, skipped: 2 });
-  assert(encodeMark({ ...mark, callId: "the-call" }, 5000, 2, 9).startsWith(released));
+  assert(encodeShareMark({ ...mark, callId: "the-call" }, 5000, applied).startsWith(released));
 });
 
 Deno.test("a call that is held up holds up no other call of its handle", async () => {

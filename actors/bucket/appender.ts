@@ -1,0 +1,89 @@
+// The steps that every append to a bucket takes, whether it is a batch of plain writes or part of an atomic commit.
+// It is used only in a turn of the bucket's mailbox.
+import { isFarAhead } from "../../storage/host.ts";
+import type { Check } from "../../storage/kv/commit.ts";
+import type { Context } from "../context.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { Decision } from "../tablet/decide.ts";
+import type { Tablet } from "../tablet/tablet.ts";
+import { type CheckedHead, exists, type Head } from "../wal/head.ts";
+import type { Prefetched } from "../wal/log_reader.ts";
+import type { AppendOutcome, PreparedAppend, ShardStatus, WalShard } from "../wal/wal_shard.ts";
+import type { BucketUpkeep } from "./bucket_upkeep.ts";
+
+/** That a head was the bucket's, under a state of the table, at some moment after `time`. */
+export interface HeadProof {
+  readonly head: CheckedHead;
+  readonly state: TableState;
+  readonly time: number;
+}
+
+/** An append whose commit is on its way. */
+export interface SentAppend {
+  readonly decision: Omit<Decision, "results">;
+  readonly append: PreparedAppend;
+  readonly preparedAt: number;
+}
+
+/** A writer this many times past the flush bound flushes before it appends. */
+const OVERDUE_FACTOR = 4;
+
+export class Appender {
+  /** Whether it may decide on what it knows, and leave the proof to the commit's checks. */
+  isWarm = false;
+  #prefetched: Prefetched | undefined;
+
+  constructor(
+    readonly context: Context,
+    readonly wal: WalShard,
+    readonly tablet: Tablet,
+    readonly upkeep: BucketUpkeep,
+    private readonly onCommitted: (proof: HeadProof | undefined) => void,
+  ) {}
+
+  readStatus(state: TableState, guards: readonly Check[]): Promise<ShardStatus> {
+    const { manifest, position } = this.tablet;
+    return this.wal.readStatus(state, guards, manifest && position);
+  }
+
+  /** Takes in a fresh `status`, which makes it warm. Returns false if that shows `state` to be stale. */
+  async admit(table: TableActor, state: TableState, status: ShardStatus): Promise<boolean> {
+    if (await table.observe(status.current) !== state) return false;
+    if (!exists(status.head)) await this.wal.checkEmpty();
+    this.isWarm = true;
+    this.#prefetched = status.prefetched;
+    return true;
+  }
+
+  /** Replays what other instances have appended, up to `head`. */
+  replay(head: CheckedHead): Promise<void> | undefined {
+    const prefetched = this.#prefetched;
+    this.#prefetched = undefined;
+    return this.tablet.catchUp(head, prefetched);
+  }
+
+  /** Flushes, if the buffers are far too full to take more. */
+  makeRoom(table: TableActor): Promise<void> | undefined {
+    return this.tablet.fullness >= OVERDUE_FACTOR ? this.upkeep.relieve(table) : undefined;
+  }
+
+  /** The commit time of an append after `base`. */
+  timeAfter(base: Head): number {
+    const { host } = this.context;
+    return Math.max(host.now(), isFarAhead(host, base.time) ? 0 : base.time);
+  }
+
+  /** Takes in an append that has landed. */
+  takeIn(sent: SentAppend, landed: AppendOutcome & { kind: "landed" }): Promise<void> | undefined {
+    const { decision, append: { base, head, state }, preparedAt } = sent;
+    const { counters, host } = this.context;
+    if (landed.status) this.isWarm = false;
+    counters.batchesCommitted++;
+    counters.commitMs += Math.max(0, host.now() - preparedAt);
+    const proof = landed.head && { head: landed.head, state, time: preparedAt };
+    if (decision.runs) return this.upkeep.publishStaged(base, head, decision.runs).then(() => this.onCommitted(proof));
+    this.tablet.apply(base.position, { position: head.position, rows: decision.puts, marks: decision.append!.marks });
+    this.onCommitted(proof);
+  }
+}

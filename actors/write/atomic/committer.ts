@@ -1,0 +1,126 @@
+// The queue of an instance's atomic commits. It puts those that wait into groups, each of which shares one KV commit.
+//
+// Groups that run side by side have no bucket in common. A commit starts only once every earlier one that shares a bucket
+// with it has, so a wide commit is not starved by narrow ones. There is no linger timer: a lone commit goes at once.
+import type { Context } from "../../context.ts";
+import { JointFootprint } from "./footprint.ts";
+import { Group, type GroupAnswer } from "./group.ts";
+import type { RoutedCommit } from "./routing.ts";
+
+export type CommitAnswer = Exclude<GroupAnswer, { kind: "again" }>;
+
+interface QueuedCommit {
+  readonly commit: RoutedCommit;
+  readonly reply: (answer: CommitAnswer) => void;
+  alone: boolean;
+}
+
+/** Callers that commit again as soon as they are answered are back within this many microtasks. */
+const QUIET_MICROTASKS = 32;
+/** Each arrival looks through the queue, so it looks only so far. */
+const LOOKED_AT_MAX = 1024;
+
+/** A group that has yet to start. */
+class Gathering extends JointFootprint {
+  readonly members: QueuedCommit[] = [];
+
+  get isClosed(): boolean {
+    return this.members[0].alone;
+  }
+}
+
+export class Committer {
+  #waiting: QueuedCommit[] = [];
+  /** The names of the buckets whose turns groups have, or have asked for. */
+  readonly #busy = new Set<string>();
+  #arrivals = 0;
+  #isGathering = false;
+
+  constructor(private readonly context: Context) {}
+
+  /** It never rejects. */
+  submit(commit: RoutedCommit): Promise<CommitAnswer> {
+    return new Promise((reply) => {
+      this.#waiting.push({ commit, reply, alone: false });
+      this.#arrivals++;
+      void this.#startSoon();
+    });
+  }
+
+  async #startSoon(): Promise<void> {
+    if (this.#isGathering) return;
+    this.#isGathering = true;
+    for (let quiet = 0, seen = this.#arrivals; quiet < QUIET_MICROTASKS; quiet++) {
+      await undefined;
+      // Callers that arrive without end must not keep the first waiting.
+      if (seen < this.#arrivals && this.#waiting.length < LOOKED_AT_MAX) [quiet, seen] = [0, this.#arrivals];
+    }
+    this.#isGathering = false;
+    for (const gathering of this.#gather()) void this.#run(gathering);
+  }
+
+  /** Takes the commits that can start out of the queue. */
+  #gather(): Set<Gathering> {
+    const gatherings = new Set<Gathering>();
+    const byBucket = new Map<string, Gathering>();
+    const blocked = new Set(this.#busy);
+    const lookedAt = this.#waiting.splice(0, LOOKED_AT_MAX);
+    const left: QueuedCommit[] = [];
+    for (const queued of lookedAt) {
+      const { tables, buckets } = queued.commit;
+      const names = [...buckets.keys()];
+      // So all the commits of a group have one state of each table.
+      if (!tables.values().every(({ table, state }) => table.actor.cached === state)) queued.reply({ kind: "stale" });
+      else if (names.some((name) => blocked.has(name)) || !this.#join(queued, gatherings, byBucket)) {
+        left.push(queued);
+        for (const name of names) blocked.add(name);
+      }
+    }
+    this.#waiting = left.concat(this.#waiting);
+    if (left.length < lookedAt.length && this.#waiting.length > left.length) void this.#startSoon();
+    return gatherings;
+  }
+
+  /** Returns false if it overlaps groups that have no room for it. */
+  #join(queued: QueuedCommit, gatherings: Set<Gathering>, byBucket: Map<string, Gathering>): boolean {
+    const { commit, alone } = queued;
+    const [first, ...others] = new Set(
+      commit.buckets.keys().flatMap((name) => byBucket.get(name) ? [byBucket.get(name)!] : []),
+    );
+    let joined = first;
+    if (first) {
+      // It could not run beside them anyway, so they go together even if that takes a hold.
+      const isOpen = !alone && ![first, ...others].some(({ isClosed }) => isClosed);
+      if (!isOpen || !first.hasRoomFor([...others, commit])) return false;
+    } else {
+      const { checksMax } = this.context.store;
+      const takesIt = (gathering: Gathering): boolean =>
+        !gathering.isClosed && gathering.hasRoomFor([commit], checksMax);
+      joined = (alone ? undefined : gatherings.values().find(takesIt)) ?? new Gathering();
+      gatherings.add(joined);
+    }
+    for (const other of others) {
+      joined.add(other);
+      joined.members.push(...other.members);
+      gatherings.delete(other);
+    }
+    joined.add(commit);
+    joined.members.push(queued);
+    for (const { buckets } of [commit, ...others]) for (const name of buckets.keys()) byBucket.set(name, joined);
+    return true;
+  }
+
+  async #run(gathering: Gathering): Promise<void> {
+    const { members, buckets } = gathering;
+    for (const name of buckets.keys()) this.#busy.add(name);
+    const answers = await new Group(this.context, gathering, members.map(({ commit }) => commit)).run();
+    for (const name of buckets.keys()) this.#busy.delete(name);
+    const again: QueuedCommit[] = [];
+    answers.forEach((answer, nth) => {
+      if (answer.kind === "again") again.push({ ...members[nth], alone: answer.alone });
+      else members[nth].reply(answer);
+    });
+    this.#waiting = again.concat(this.#waiting);
+    if (this.#waiting.length > 0) void this.#startSoon();
+  }
+}

@@ -1,0 +1,162 @@
+// Decides a group's commits, one after another, on drafts of all its buckets. Each commit sees those before it, and one
+// that is not to be made is rolled back from every draft. Once the drafts are loaded it never awaits.
+import { FreshetError, tooLarge } from "../../../storage/errors.ts";
+import { BODY_BYTES_MAX, MIB } from "../../../storage/limits.ts";
+import { tooManyStoredBytes } from "../../../storage/runs/run_search.ts";
+import { allOf } from "../../../storage/map_concurrently.ts";
+import type { BucketTurn } from "../../bucket/turn.ts";
+import type { Route } from "../../router/routes.ts";
+import { BucketDraft, type Savepoint, type StoredValues } from "../../tablet/bucket_draft.ts";
+import { BATCH_CHANGE_BYTES_MAX } from "../../tablet/decide.ts";
+import { Unmet } from "../../tablet/draft.ts";
+import { encodeCommitMark, repeatResult } from "../../tablet/marks.ts";
+import type { StepOutcome } from "../../tablet/outcomes.ts";
+import type { Duplicate, ShareResult } from "../../tablet/share.ts";
+import type { RoutedCommit, StepShare } from "./routing.ts";
+import { atStep } from "./steps.ts";
+
+/** What becomes of a commit, provided that its buckets were as the drafts took them to be. */
+export type Verdict =
+  /** It has an outcome for each share that writes. */
+  | { readonly kind: "made"; readonly shares: readonly StepOutcome[] }
+  | { readonly kind: "repeat"; readonly marks: readonly Duplicate[] }
+  | { readonly kind: "unmet"; readonly step: number; readonly row: number }
+  | { readonly kind: "failed"; readonly error: unknown }
+  /** It would be made, if these partitions existed. */
+  | { readonly kind: "lacks"; readonly partitions: readonly Route[] };
+
+/** A share's draft, and its place among the shares that that was loaded for. */
+interface DraftedShare {
+  readonly draft: BucketDraft;
+  readonly nth: number;
+}
+
+const EMPTY_TREE: StoredValues["rows"] = { lookup: (keys) => keys.map(() => undefined) };
+const EMPTY_BUCKET: StoredValues = { rows: EMPTY_TREE, marks: EMPTY_TREE };
+
+function rowOf(failure: unknown): number {
+  return failure instanceof Unmet ? failure.row : (failure instanceof FreshetError && failure.details.row) || 0;
+}
+
+function groupShares(commits: readonly RoutedCommit[]): Map<string | Route, StepShare[]> {
+  return Map.groupBy(commits.flatMap(({ steps }) => steps.flat()), ({ place }) => place);
+}
+
+export class GroupDraft {
+  /** By the bucket's name. A bucket that none of the commits has rows for has none. */
+  readonly buckets = new Map<string, BucketDraft>();
+  readonly #shares = new Map<StepShare, DraftedShare>();
+  #changeBytes = 0;
+
+  /** It fails as `too_large` if the commits need too many stored rows. */
+  async load(commits: readonly RoutedCommit[], turns: ReadonlyMap<string, BucketTurn>, now: number): Promise<void> {
+    let bytesRead = 0;
+    const loads = [...groupShares(commits)].map(async ([place, shares]) => {
+      let bytesHere = 0;
+      const count = (bytes: number): void => {
+        bytesRead += bytes - bytesHere;
+        bytesHere = bytes;
+        if (bytesRead > BODY_BYTES_MAX) throw tooManyStoredBytes();
+      };
+      const draft = typeof place === "string"
+        ? await turns.get(place)!.draft(shares, count)
+        : new BucketDraft(shares, now);
+      if (typeof place === "string") this.buckets.set(place, draft);
+      else await draft.load(EMPTY_BUCKET);
+      shares.forEach((share, nth) => this.#shares.set(share, { draft, nth }));
+    });
+    await allOf(loads);
+  }
+
+  /** A verdict for each commit, or for as many of the first as fit in memory together. */
+  decide(commits: readonly RoutedCommit[]): Verdict[] {
+    const verdicts: Verdict[] = [];
+    for (const commit of commits) {
+      if (this.#changeBytes > BATCH_CHANGE_BYTES_MAX) break;
+      verdicts.push(this.#repeatOf(commit) ?? this.#decideOne(commit));
+    }
+    return verdicts;
+  }
+
+  /** A commit leaves its mark in every bucket that it writes to, so any one of them shows that it was made. */
+  #repeatOf({ steps, mark, earlierMarks }: RoutedCommit): Verdict | undefined {
+    if (!mark) return undefined;
+    const found = new Map<string | Route, ShareResult>(earlierMarks);
+    for (const share of steps.flat()) {
+      const { draft, nth } = this.#shares.get(share)!;
+      const seen = found.has(share.place) ? undefined : draft.markOf(nth);
+      if (seen) found.set(share.place, repeatResult(mark, seen));
+    }
+    if (found.size === 0) return undefined;
+    const results = [...found.values()];
+    return results.find((result) => result.kind === "failed") ?? { kind: "repeat", marks: results as Duplicate[] };
+  }
+
+  #decideOne(commit: RoutedCommit): Verdict {
+    const savepoints = new Map<BucketDraft, Savepoint>();
+    const outcomes = new Map<string | Route, StepOutcome[]>();
+    const bytesBefore = this.#changeBytes;
+    let verdict: Verdict | undefined;
+    for (let step = 0; step < commit.steps.length && !verdict; step++) {
+      verdict = this.#applyStep(commit.steps[step], step, savepoints, outcomes);
+      if (this.#changeBytes - bytesBefore > BODY_BYTES_MAX) verdict ??= { kind: "failed", error: changesTooMany() };
+    }
+    verdict ??= this.#lacking(commit, outcomes);
+    if (verdict) {
+      for (const [draft, savepoint] of savepoints) draft.rollBack(savepoint);
+      this.#changeBytes = bytesBefore;
+      return verdict;
+    }
+    const { mark } = commit;
+    for (const [place, steps] of mark ? outcomes : []) {
+      const draft = this.buckets.get(place as string)!;
+      draft.addMark(mark!.key, encodeCommitMark(mark!, draft.time, steps));
+    }
+    return { kind: "made", shares: [...outcomes.values()].flat() };
+  }
+
+  /** Gives a verdict only if the step ends its commit. Its rows lie in several buckets, and the first to fail counts. */
+  #applyStep(
+    shares: readonly StepShare[],
+    step: number,
+    savepoints: Map<BucketDraft, Savepoint>,
+    outcomes: Map<string | Route, StepOutcome[]>,
+  ): Verdict | undefined {
+    const failures: unknown[] = [];
+    for (const share of shares) {
+      const { draft, nth } = this.#shares.get(share)!;
+      if (!savepoints.has(draft)) savepoints.set(draft, draft.savepoint());
+      const bytes = draft.changeBytes;
+      try {
+        const applied = draft.apply(nth);
+        if (share.call.op === "check") continue;
+        if (!outcomes.has(share.place)) outcomes.set(share.place, []);
+        outcomes.get(share.place)!.push({ step, changed: applied.changed, outcomes: applied.outcomes });
+        this.#changeBytes += draft.changeBytes - bytes;
+      } catch (failure) {
+        failures.push(failure);
+      }
+    }
+    if (failures.length === 0) return undefined;
+    const first = failures.reduce((first, failure) => rowOf(failure) < rowOf(first) ? failure : first);
+    return first instanceof Unmet
+      ? { kind: "unmet", step, row: first.row }
+      : { kind: "failed", error: atStep(first, step) };
+  }
+
+  /** The partitions that do not exist, and in which the commit would store a row, a tombstone or its mark. */
+  #lacking({ steps, mark, absent }: RoutedCommit, outcomes: ReadonlyMap<unknown, unknown>): Verdict | undefined {
+    if (absent.size === 0) return undefined;
+    const partitions = new Set<Route>();
+    for (const share of steps.flat()) {
+      const { place } = share;
+      if (typeof place === "string" || !outcomes.has(place)) continue;
+      if (mark || !this.#shares.get(share)!.draft.isEmpty) partitions.add(place);
+    }
+    return partitions.size > 0 ? { kind: "lacks", partitions: [...partitions] } : undefined;
+  }
+}
+
+function changesTooMany(): FreshetError {
+  return tooLarge(`Cannot commit: the steps make more than ${BODY_BYTES_MAX / MIB} MiB of changes. Split them.`);
+}

@@ -1,0 +1,127 @@
+// Checks the steps of an atomic commit against one state of each of its tables.
+import type { ByteString } from "../../../storage/byte_string.ts";
+import { FreshetError, invalid, tooLarge } from "../../../storage/errors.ts";
+import { ATOMIC_BYTES_MAX, ATOMIC_STEPS_MAX, ATOMIC_TABLES_MAX, MIB } from "../../../storage/limits.ts";
+import { RowCondition } from "../../../storage/query/row_condition.ts";
+import type { Rows } from "../../../storage/schema/batch.ts";
+import { bindRows } from "../../../storage/schema/bind.ts";
+import { show } from "../../../storage/schema/untrusted.ts";
+import type { TableState } from "../../metadata/table_state.ts";
+import { primaryKeys } from "../../router/assigners.ts";
+import { type CallMark, Fingerprint } from "../../tablet/marks.ts";
+import { type ReturnedMeter, returnedMeter } from "../../tablet/outcomes.ts";
+import type { Call } from "../../tablet/share.ts";
+import { checkRequest, checkReturnedRows, checkRows, printOperation } from "../check.ts";
+
+/** Nothing has checked its rows or its options. */
+export interface Step {
+  readonly table: string;
+  readonly op: Call["op"];
+  readonly rows: Rows;
+  readonly condition?: unknown;
+  readonly columns?: readonly string[];
+  readonly returning?: unknown;
+}
+
+export interface CommitRequest {
+  /** An idempotency key as `markKey` gives it. */
+  readonly mark?: ByteString;
+  /** Goes with `mark`: what a client's attempts of one call share. */
+  readonly callId?: string;
+  readonly signal?: AbortSignal;
+}
+
+export interface CheckedSteps {
+  /** One for each step. */
+  readonly calls: readonly Call[];
+  readonly bytes: number;
+  /** All the calls have it. A commit of nothing but checks stores nothing, so it has none. */
+  readonly mark: CallMark | undefined;
+}
+
+/** A row counts as at least this, since it takes memory however small it is. */
+const ROW_BYTES_MIN = 12;
+
+/** The error, as one about that step. */
+export function atStep(error: unknown, step: number): unknown {
+  if (!(error instanceof FreshetError)) return error;
+  const message = `Cannot commit, because of step ${step}. ${error.message}`;
+  return new FreshetError(error.code, message, { ...error.details, step }, { cause: error.cause });
+}
+
+export function pastLimit(what: string): FreshetError {
+  return tooLarge(`Cannot commit ${what} at once. Split the commit, or use plain writes.`);
+}
+
+/** The names of the tables that the steps touch. */
+export function tablesOf(steps: readonly Step[]): string[] {
+  if (steps.length > ATOMIC_STEPS_MAX) {
+    throw tooLarge(`Cannot commit more than ${ATOMIC_STEPS_MAX} steps at once. Give each step an array of rows.`);
+  }
+  const names = [...new Set(steps.map(({ table }) => table))];
+  if (names.length > ATOMIC_TABLES_MAX) throw pastLimit(`to more than ${ATOMIC_TABLES_MAX} tables`);
+  return names;
+}
+
+function checkOfKeys(state: TableState, { rows: keys, condition, columns, returning }: Step): Call {
+  const { keyed, metadata, codecs } = state;
+  const refusal = (why: string): Error => invalid(`Cannot check rows of table ${show(metadata.name)}: ${why}.`);
+  if (!keyed) throw refusal("it is a log table, which has no rows by key");
+  if (condition === undefined) throw refusal("give a condition, {} for any stored row, or null for none");
+  if (columns !== undefined || returning) throw refusal("a check takes neither columns nor returning");
+  const parsed = condition === null ? undefined : RowCondition.parse(condition, metadata.columns);
+  const rows = bindRows(metadata, "key", keys);
+  return { state, op: "check", rows, keys: primaryKeys(codecs, rows), condition: parsed, mustHold: true };
+}
+
+function checkStep(state: TableState, step: Step, meter: ReturnedMeter): Call {
+  if (step.op === "check") return checkOfKeys(state, step);
+  const operation = checkRequest(state, { ...step, op: step.op });
+  checkReturnedRows(operation, step.rows.length);
+  const { op, clear, condition } = operation;
+  const rows = checkRows(state, op, step.rows);
+  const returning = operation.returning && meter;
+  return { state, op, rows, keys: primaryKeys(state.codecs, rows), clear, condition, returning, mustHold: true };
+}
+
+function markOf(calls: readonly Call[], { mark: key, callId }: CommitRequest): CallMark | undefined {
+  if (key === undefined || calls.every(({ op, rows }) => op === "check" || rows.length === 0)) return undefined;
+  const print = new Fingerprint().cell("atomic");
+  for (const call of calls) {
+    const { metadata } = call.state;
+    printOperation(print.cell(metadata.name).cell(call.returning !== undefined), call);
+    print.rows(metadata.columns, call.rows, call.op === "patch");
+  }
+  return { key, fingerprint: print.toByteString(), callId };
+}
+
+export function checkSteps(
+  steps: readonly Step[],
+  stateOf: (table: string) => TableState,
+  request: CommitRequest,
+): CheckedSteps {
+  const meter = returnedMeter();
+  let [bytes, rowCount] = [0, 0];
+  const checkSize = (size: number): void => {
+    if (bytes + size > ATOMIC_BYTES_MAX) throw pastLimit(`more than ${ATOMIC_BYTES_MAX / MIB} MiB of rows`);
+  };
+  const calls = steps.map((step, index) => {
+    const state = stateOf(step.table);
+    const firstRow = rowCount;
+    // Every cell counts for a byte or more, so too many rows are refused before they are read.
+    const bytesMin = step.rows.length * Math.max(ROW_BYTES_MIN, state.metadata.columns.length);
+    checkSize(bytesMin);
+    let call: Call;
+    try {
+      call = checkStep(state, step, (row, size) => meter(firstRow + row, size));
+    } catch (error) {
+      throw atStep(error, index);
+    }
+    checkSize(call.rows.bytes);
+    bytes += Math.max(bytesMin, call.rows.bytes);
+    rowCount += step.rows.length;
+    return call;
+  });
+  const mark = markOf(calls, request);
+  return { calls: mark ? calls.map((call) => ({ ...call, mark })) : calls, bytes, mark };
+}

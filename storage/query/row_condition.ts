@@ -1,0 +1,47 @@
+// The `if` of a write: a `where` that is tested on one stored row at a time.
+import { invalid } from "../errors.ts";
+import { parseTerms, type Term } from "../schema/filter.ts";
+import type { Cell, Column } from "../schema/types.ts";
+import { isPlainObject, show } from "../schema/untrusted.ts";
+
+export class RowCondition {
+  readonly #indexes: readonly number[];
+
+  private constructor(private readonly terms: readonly Term[], columns: readonly Column[]) {
+    this.#indexes = terms.map(({ column: { id, name } }) => {
+      const index = columns.findIndex((column) => column.id === id);
+      if (index >= 0) return index;
+      throw invalid(`Cannot test column ${show(name)}: it has been dropped.`, { column: name });
+    });
+  }
+
+  static parse(where: unknown, columns: readonly Column[]): RowCondition {
+    if (isPlainObject(where)) return new RowCondition(parseTerms(where, columns), columns);
+    const mend = 'Give an object such as {"status": "paid"}, or {} for any stored row.';
+    throw invalid(`Cannot use ${show(where)} as a condition. ${mend}`, { option: "if" });
+  }
+
+  /** `row` has a cell for each of the columns. */
+  holdsFor(row: readonly Cell[]): boolean {
+    return this.terms.every(({ test }, nth) => test(row[this.#indexes[nth]]));
+  }
+
+  /** The same condition, for rows of a later schema. */
+  under(columns: readonly Column[]): RowCondition {
+    return new RowCondition(this.terms, columns);
+  }
+
+  /** Cells that are the same however the condition was spelt, and whatever its columns are called by now. */
+  *identity(): Generator<Cell> {
+    yield this.terms.length;
+    for (const { column, operands } of this.terms.toSorted((a, b) => a.column.id - b.column.id)) {
+      yield column.id;
+      for (const [operator, operand] of Object.entries(operands).sort(([a], [b]) => a < b ? -1 : 1)) {
+        yield operator;
+        const cells: Cell[] = Array.isArray(operand) ? [...new Set(operand)].sort() : [operand];
+        yield cells.length;
+        yield* cells;
+      }
+    }
+  }
+}
