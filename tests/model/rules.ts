@@ -34,7 +34,7 @@ function isIgnored({ rowKind, updateBefore }: TableDefinition, { op, row }: Writ
   return updateBefore === "ignore" && op === "upsert" && String(row[rowKind!]).toUpperCase() === "-U";
 }
 
-function isDelete(definition: TableDefinition, { op, row }: Write): boolean {
+export function isDelete(definition: TableDefinition, { op, row }: Write): boolean {
   if (op !== "upsert" || !definition.rowKind) return op === "delete";
   return KINDS_THAT_DELETE.includes(String(row[definition.rowKind]).toUpperCase());
 }

@@ -7,6 +7,7 @@ import type { Host } from "../../storage/host.ts";
 import { type Disk, FaultyFile } from "./cache_file.ts";
 import type { Clock } from "./clock.ts";
 import type { Span } from "./cluster.ts";
+import { isPartOfHold } from "./holds.ts";
 import { type LakeFiles, storeOver } from "./lake.ts";
 import { kvOver, type MemoryKv } from "./memory_kv.ts";
 import type { Random } from "./random.ts";
@@ -30,6 +31,10 @@ export interface Faults {
 }
 
 export const NO_FAULTS: Faults = { error: 0, lostReply: 0, resend: 0, late: 0, stall: 0, crash: 0 };
+
+/** The commits of a hold are few among all calls, so they meet faults more often. */
+const HOLD_FAULT_FACTOR = 10;
+const HOLD_FAULT_CHANCE_MAX = 0.06;
 
 export interface World {
   readonly clock: Clock;
@@ -80,7 +85,10 @@ export class Instance {
       random: () => engineRandom.next(),
       timer: (ms, callback) => this.#wake(Math.max(1, ms), callback),
     };
-    const kv = kvOver(world.data, (kind, call) => this.#send(kind, call, local));
+    const kv = kvOver(
+      world.data,
+      (kind, call, atomic) => this.#send(kind, call, local, atomic && isPartOfHold(atomic)),
+    );
     const lake = storeOver(world.lake, (kind, call) => this.#send(kind, call, false), (what) => world.count(what));
     const onError = (error: unknown): void => {
       world.log(() => `${name} background: ${error}`);
@@ -110,23 +118,30 @@ export class Instance {
     return () => cancel();
   }
 
-  #meets(fault: keyof Faults): boolean {
-    if (!this.random.chance(this.world.faults[fault])) return false;
+  #meets(fault: keyof Faults, inHold: boolean): boolean {
+    const chance = this.world.faults[fault];
+    if (
+      !this.random.chance(
+        inHold ? Math.max(chance, Math.min(HOLD_FAULT_CHANCE_MAX, chance * HOLD_FAULT_FACTOR)) : chance,
+      )
+    ) return false;
+    if (inHold) this.world.count(`fault in a hold: ${fault}`);
     this.strikes++;
     this.world.count(`fault: ${fault}`);
     this.world.log(() => `${this.name} fault: ${fault}`);
     return true;
   }
 
-  #send<T>(kind: "read" | "commit", call: () => T, local: boolean): Promise<T> {
+  #send<T>(kind: "read" | "commit", call: () => T, local: boolean, inHold = false): Promise<T> {
     const { world: { clock }, random } = this;
     const oneWay = () => this.place.roundTripMs * (0.4 + 0.2 * random.next());
+    const meets = (fault: keyof Faults) => this.#meets(fault, inHold);
     return new Promise((resolve, reject) => {
       if (this.dead) return;
       const fail = (message: string) => this.#wake(oneWay(), () => reject(new Error(message)));
-      if (this.#meets("error")) return fail(local && random.chance(0.7) ? "database is locked" : "KV is down");
-      if (this.#meets("stall")) this.#stalledUntil = clock.now + random.spread(100, 20_000);
-      const late = !local && this.#meets("late") ? random.spread(100, 30_000) : 0;
+      if (meets("error")) return fail(local && random.chance(0.7) ? "database is locked" : "KV is down");
+      if (meets("stall")) this.#stalledUntil = clock.now + random.spread(100, 20_000);
+      const late = !local && meets("late") ? random.spread(100, 30_000) : 0;
       if (late > 0 && random.chance(0.3)) fail("the connection broke");
       const arrive = (): void => {
         let answer: T;
@@ -137,12 +152,12 @@ export class Instance {
           return clock.fail(error);
         }
         const mayLoseReply = kind === "commit" && !local;
-        if (mayLoseReply && this.#meets("resend")) clock.after(random.spread(10, 5000), arrive);
-        else if (mayLoseReply && this.#meets("lostReply")) fail("the connection broke");
+        if (mayLoseReply && meets("resend")) clock.after(random.spread(10, 5000), arrive);
+        else if (mayLoseReply && meets("lostReply")) fail("the connection broke");
         else this.#wake(oneWay(), () => resolve(answer));
       };
       clock.after(oneWay() + late, arrive);
-      if (this.#meets("crash")) this.kill();
+      if (meets("crash")) this.kill();
     });
   }
 }

@@ -1,19 +1,20 @@
-// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--trace]
+// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--trace]
 import { simulate } from "./simulate.ts";
 
-const [first, last = first] = Deno.args.filter((arg) => arg !== "--trace").map(Number);
+const [first, last = first] = Deno.args.filter((arg) => !["--atomic", "--trace"].includes(arg)).map(Number);
 if (!Number.isInteger(first) || !Number.isInteger(last)) {
-  console.error("Usage: deno run -A tests/sim/run.ts FIRST [LAST] [--trace]");
+  console.error("Usage: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--trace]");
   Deno.exit(2);
 }
 
 const print = Deno.args.includes("--trace") ? console.log : undefined;
+const atomic = Deno.args.includes("--atomic");
 const totals: Record<string, number> = {};
 const failed: number[] = [];
 const started = performance.now();
 for (let seed = first; seed <= last; seed++) {
   try {
-    const { counts, events } = await simulate(seed, { print });
+    const { counts, events } = await simulate(seed, { atomic, print });
     for (const [what, count] of Object.entries({ ...counts, events })) totals[what] = (totals[what] ?? 0) + count;
   } catch (error) {
     failed.push(seed);

@@ -9,6 +9,7 @@ import { stampOf } from "../../storage/kv/keys.ts";
 import { decodeRecord } from "../../storage/kv/records.ts";
 import { assert } from "../support/assert.ts";
 import type { Cluster } from "./cluster.ts";
+import { checkHoldsCanBeFound } from "./holds.ts";
 import { EPOCH_MS } from "./instance.ts";
 import { DAY_MS } from "./sent.ts";
 
@@ -56,6 +57,7 @@ export async function checkScheduled(cluster: Cluster): Promise<void> {
     "tableStates",
     async (db) => Promise.all((await db.listTables()).map((name) => db.engine.router.table(name).actor.refresh())),
   );
+  checkHoldsCanBeFound(cluster.data);
   const now = EPOCH_MS + cluster.clock.now;
   const jumpMs = cluster.jumps.aheadMs + cluster.jumps.behindMs;
   const lateMs = jumpMs > 0 ? jumpMs + RECHECK_MS : 0;

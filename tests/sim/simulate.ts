@@ -1,5 +1,6 @@
 // One seeded run: clients work on a table through a faulty cluster; then the faults stop, and everything is audited.
 import { readSource } from "../../storage/formats/read.ts";
+import { AtomicWorkload } from "./atomic/workload.ts";
 import type { Disk } from "./cache_file.ts";
 import { Cluster, LONG_GRACE_MS, type Setup } from "./cluster.ts";
 import { type Faults, NO_FAULTS } from "./instance.ts";
@@ -10,7 +11,7 @@ import { Random } from "./random.ts";
 import { checkScheduled } from "./schedule_audit.ts";
 import { DAY_MS } from "./sent.ts";
 import { auditStorage } from "./storage_audit.ts";
-import type { Steps, Workload } from "./workload.ts";
+import type { Clients, Steps } from "./workload.ts";
 
 // The reader of rows and the lake are loaded on first use, which takes real time. That must not happen in the middle of a run.
 await Array.fromAsync(readSource([], [], {}));
@@ -29,6 +30,8 @@ export interface Report {
 }
 
 export interface SimulateOptions {
+  /** Runs the workload of atomic commits, in place of one on a single table. */
+  readonly atomic?: boolean;
   /** Gets a line for each call and each fault. */
   print?(line: string): void;
   /** Takes the place of what the seed picks. */
@@ -85,7 +88,11 @@ function setupFor(random: Random): Setup {
   };
 }
 
-async function runClients({ cluster: { clock, random } }: Workload, all: Steps): Promise<void> {
+function workloadOnOneTable(cluster: Cluster): Clients {
+  return cluster.random.chance(0.6) ? new KeyedWorkload(cluster) : new LogWorkload(cluster);
+}
+
+async function runClients({ cluster: { clock, random } }: Clients, all: Steps): Promise<void> {
   // Each run leans on some steps and leaves others out. The first, which writes, always stays.
   const steps = all.flatMap(([weight, step], index) =>
     new Array<typeof step>(Math.round(weight * (index === 0 ? 2 : random.choose([0, 2, 2, 4])))).fill(step)
@@ -101,10 +108,10 @@ async function runClients({ cluster: { clock, random } }: Workload, all: Steps):
 }
 
 /** Rejects with what it found, if the engine broke a promise. */
-export async function simulate(seed: number, { print, watch, setup }: SimulateOptions = {}): Promise<Report> {
+export async function simulate(seed: number, { atomic, print, watch, setup }: SimulateOptions = {}): Promise<Report> {
   const random = new Random(seed);
   const cluster = new Cluster({ ...setupFor(random), ...setup }, random, print);
-  const workload = random.chance(0.6) ? new KeyedWorkload(cluster) : new LogWorkload(cluster);
+  const workload = atomic ? new AtomicWorkload(cluster) : workloadOnOneTable(cluster);
   const { clock } = cluster;
   cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));
   watch?.(cluster);
@@ -122,7 +129,8 @@ export async function simulate(seed: number, { print, watch, setup }: SimulateOp
       await auditStorage(workload);
     });
   } catch (cause) {
-    throw new Error(`Seed ${seed} failed. Replay it with: deno run -A tests/sim/run.ts ${seed} --trace`, { cause });
+    const replay = `deno run -A tests/sim/run.ts ${seed}${atomic ? " --atomic" : ""} --trace`;
+    throw new Error(`Seed ${seed} failed. Replay it with: ${replay}`, { cause });
   }
   return { counts: cluster.counts, events: clock.events };
 }

@@ -5,12 +5,13 @@ import { readFeed } from "../model/feed_rules.ts";
 import { show } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
 import type { Cluster } from "./cluster.ts";
+import { checkNothingHeld } from "./holds.ts";
 import { EPOCH_MS } from "./instance.ts";
 import { auditLakeFiles } from "./lake.ts";
 import type { Stored } from "./memory_kv.ts";
 import { auditSchedule, checkIdle, checkScheduled } from "./schedule_audit.ts";
 import { DAY_MS } from "./sent.ts";
-import type { Workload } from "./workload.ts";
+import type { Clients } from "./workload.ts";
 
 /** Longer than marks, receipts and any grace period. */
 const AGE_MS = 8 * DAY_MS;
@@ -61,18 +62,19 @@ function garbage(entries: readonly Stored[], keepsMarks: boolean): Stored[] {
   });
 }
 
-async function checkLevelled({ cluster, hasImportsInDoubt }: Workload): Promise<void> {
+async function checkLevelled({ cluster, hasImportsInDoubt }: Clients): Promise<void> {
   const left = garbage(cluster.data.all(), hasImportsInDoubt).map((entry) => show(entry.key));
   assert.deepEqual(left, [], "garbage outlived the sweeps");
+  checkNothingHeld(cluster.data);
   await checkIdle(cluster);
 }
 
-function feedOf(workload: Workload, from: string): ReturnType<typeof readFeed> {
+function feedOf(workload: Clients, from: string): ReturnType<typeof readFeed> {
   return workload.cluster.get("feed", (db) => readFeed(workload.table(db), { from }));
 }
 
 /** A clock that was far ahead does not stamp later changes. One such change then shows how old the others are. */
-async function writeOnTime(workload: Workload): Promise<void> {
+async function writeOnTime(workload: Clients): Promise<void> {
   const { cluster } = workload;
   const { cursor } = await feedOf(workload, "latest");
   await cluster.get("lastWrite", (db) => workload.table(db).import([{ region: "eu", id: 2, tag: "last", n: 1n }]));
@@ -83,7 +85,7 @@ async function writeOnTime(workload: Workload): Promise<void> {
   await cluster.level(workload.name);
 }
 
-export async function auditStorage(workload: Workload): Promise<void> {
+export async function auditStorage(workload: Clients): Promise<void> {
   const { cluster, definition } = workload;
   cluster.restart();
   await auditSchedule(cluster);
@@ -105,7 +107,7 @@ export async function auditStorage(workload: Workload): Promise<void> {
   cluster.restart();
   assert.deepEqual(await cluster.get("sweep", lastingRows), before, "upkeep changed the rows");
   if (workload.hasImportsInDoubt) {
-    await workload.resumeImports();
+    await workload.resumeImports!();
     await age(cluster, 3);
     await checkLevelled(workload);
   }

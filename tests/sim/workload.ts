@@ -22,6 +22,21 @@ export const tagOf = (row: Row) => row.tag as string;
 /** A step, and how often it is taken. */
 export type Steps = [weight: number, step: () => Promise<void>][];
 
+/** What a run needs of its workload. */
+export interface Clients {
+  readonly cluster: Cluster;
+  /** Of the main table, which the audit of storage writes to. */
+  readonly name: string;
+  readonly definition: TableDefinition;
+  readonly hasImportsInDoubt: boolean;
+  table(db: Database): Table;
+  create(): Promise<void>;
+  /** The first is a write, which every run keeps. */
+  steps(): Steps;
+  audit(): Promise<void>;
+  resumeImports?(): Promise<void>;
+}
+
 export interface DraftOptions {
   /** For an import, which takes no list of columns. */
   readonly op?: Op;
@@ -32,11 +47,11 @@ export interface DraftOptions {
 const NOISE = createHash("shake256", { outputLength: 700_000 }).digest("base64");
 
 /** Text that hardly compresses. */
-function noise(length: number): string {
+export function noise(length: number): string {
   return NOISE.slice(-length);
 }
 
-export abstract class Workload {
+export abstract class Workload implements Clients {
   readonly random: Random;
   readonly name: string;
   readonly schema: SchemaChanges;

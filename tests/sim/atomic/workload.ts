@@ -1,0 +1,201 @@
+// Clients of four tables, who make atomic commits and conditional writes. The audit looks for one order of them all.
+import type { Database, Table } from "../../../actors/api/types.ts";
+import { readFeed } from "../../model/feed_rules.ts";
+import type { Row } from "../../model/rules.ts";
+import { PARTITIONINGS, show } from "../../model/shapes.ts";
+import { assert } from "../../support/assert.ts";
+import { restoredCopy } from "../backups.ts";
+import type { Cluster, Span } from "../cluster.ts";
+import { checkNothingHeld } from "../holds.ts";
+import { NO_FAULTS } from "../instance.ts";
+import { SchemaChanges, SPARE_COLUMNS } from "../schema_changes.ts";
+import { DAY_MS } from "../sent.ts";
+import type { Clients, Steps } from "../workload.ts";
+import { Bank, KEYED_TABLES, keysOf } from "./bank.ts";
+import { Calls } from "./calls.ts";
+import { countPaths } from "./coverage.ts";
+import { eventsOf, readEvent } from "./events.ts";
+import { nameOf, readHistory } from "./history.ts";
+import { checkSerializable, type SerialEvent } from "./serialize.ts";
+
+const TABLES = [...KEYED_TABLES, "log"];
+
+export class AtomicWorkload implements Clients {
+  readonly name = TABLES[0];
+  readonly hasImportsInDoubt = false;
+  readonly #schemas: Record<string, SchemaChanges>;
+  readonly #bank: Bank;
+  readonly #calls: Calls;
+  readonly #reads: SerialEvent[] = [];
+  /** For each backup, the tags in its changes. */
+  readonly #backups: Set<unknown>[] = [];
+
+  constructor(readonly cluster: Cluster) {
+    this.#schemas = Object.fromEntries(TABLES.map((name) => [name, new SchemaChanges(cluster, name)]));
+    this.#bank = new Bank(cluster.random, (name) => this.#schemas[name].spare);
+    this.#calls = new Calls(cluster, this.#schemas);
+    countPaths(cluster);
+  }
+
+  get definition() {
+    return this.#bank.definitions[this.name];
+  }
+
+  table(db: Database): Table {
+    return db.table(this.name);
+  }
+
+  async create(): Promise<void> {
+    const { cluster, cluster: { faults } } = this;
+    cluster.log(() => JSON.stringify(this.#bank.definitions));
+    cluster.faults = NO_FAULTS;
+    for (const name of TABLES) await cluster.get("createTable", (db) => db.createTable(this.#bank.definitions[name]));
+    await this.#calls.send(this.#bank.opening(), true);
+    cluster.faults = faults;
+  }
+
+  steps(): Steps {
+    const { random, jumps } = this.cluster;
+    return [
+      [9, () => this.#commit()],
+      [2, () => this.#burst()],
+      [5, () => this.#write()],
+      [3, () => this.#lookUp()],
+      [1, () => this.#scan(random.choose(TABLES))],
+      [0.4, () => this.#backUp()],
+      [1.5, () => this.#maintain()],
+      [1.5, () => this.#rescale()],
+      [0.4, () => this.#dropPartition()],
+      [1, () => this.#schemas[random.choose(TABLES)].alter()],
+      [0.7, () => this.#repartitionLog()],
+      [jumps.msMax > 0 ? 2 : 0, () => Promise.resolve(jumps.jump())],
+    ];
+  }
+
+  #commit(instance?): Promise<void> {
+    return this.#calls.send(this.#bank.commit(), true, instance);
+  }
+
+  #write(instance?): Promise<void> {
+    return this.#calls.send([this.#bank.write()], false, instance);
+  }
+
+  /** Calls at one moment: on one instance they share commits, and on several they race, and come to queue. */
+  async #burst(): Promise<void> {
+    const { cluster, cluster: { random } } = this;
+    const only = random.chance(0.4) && cluster.pick();
+    await Promise.all(Array.from({ length: random.int(3, 6) }, () => {
+      const instance = only || cluster.pick();
+      return random.chance(0.75) ? this.#commit(instance) : this.#write(instance);
+    }));
+  }
+
+  #saw(span: Span, table: string, keys: readonly Row[], rows: readonly Row[]): void {
+    const found = new Map(rows.map((row) => [nameOf(table, row), this.#schemas[table].withoutDropped(span, row)]));
+    const mayRepeat = table === "log" && this.cluster.jumps.mayHaveExpired(DAY_MS);
+    assert.ok(found.size === rows.length || mayRepeat, `a read of ${table} has a row twice`);
+    for (const name of new Set(keys.map((key) => nameOf(table, key)))) {
+      this.#reads.push(readEvent(span, name, found.get(name) ?? null));
+    }
+  }
+
+  #sawAll(span: Span, table: string, rows: readonly Row[]): void {
+    const appends = this.#calls.all.flatMap(({ steps }) => steps).filter((step) => step.table === table);
+    this.#saw(span, table, table === "log" ? appends.flatMap(({ rows }) => rows) : keysOf(table), rows);
+  }
+
+  /** Reads one table after another, so that a commit which the first read saw must be whole in the second. */
+  async #lookUp(): Promise<void> {
+    const { cluster, cluster: { random } } = this;
+    for (let left = 2; left > 0; left--) {
+      const table = random.choose(KEYED_TABLES);
+      const keys = keysOf(table).filter(() => random.chance(0.5));
+      const span = cluster.begin();
+      const answer = await cluster.call(`lookup ${table}`, (db) => db.table(table).getMany(keys));
+      if (answer.ok) this.#saw(cluster.finish(span), table, keys, answer.value.filter((row) => row !== null));
+    }
+  }
+
+  get #longReadExcuses(): string[] {
+    return this.cluster.hasty ? ["cursor_expired"] : [];
+  }
+
+  async #scan(table: string): Promise<void> {
+    const { cluster } = this;
+    const span = cluster.begin();
+    const scan = (db: Database) => Array.fromAsync(db.table(table).scan());
+    const answer = await cluster.call(`scan ${table}`, scan, this.#longReadExcuses);
+    if (answer.ok) this.#sawAll(cluster.finish(span), table, answer.value);
+  }
+
+  async #backUp(): Promise<void> {
+    const span = this.cluster.begin();
+    const copy = await restoredCopy(this.cluster, span, this.#longReadExcuses);
+    if (!copy) return;
+    const tags = new Set<unknown>();
+    for (const table of TABLES) {
+      this.#sawAll(span, table, await Array.fromAsync(copy.table(table).scan()));
+      for (const { after } of (await readFeed(copy.table(table), { from: "earliest" })).changes) tags.add(after?.tag);
+    }
+    this.#backups.push(tags);
+    // No head of the copy may be held, and a commit must find all of its buckets in working order.
+    const everywhere = copy.atomic();
+    for (const table of KEYED_TABLES) everywhere.upsert(table, keysOf(table).map((key) => ({ ...key, tag: "copy" })));
+    assert.ok((await everywhere.commit()).ok);
+  }
+
+  async #maintain(): Promise<void> {
+    const { cluster, cluster: { random } } = this;
+    const table = random.chance(0.5) && random.choose(TABLES);
+    const options = random.choose([{}, {}, { budgetMs: 20 }]);
+    await cluster.call(`maintain ${table || ""}`, (db) => (table ? db.table(table) : db).maintain(options));
+  }
+
+  async #rescale(): Promise<void> {
+    const { cluster, cluster: { random } } = this;
+    const [table, buckets] = [random.choose(KEYED_TABLES), random.choose([1, 2, 5, 8])];
+    await cluster.call(`rescale ${table} ${buckets}`, (db) => db.table(table).rescale({ buckets }));
+  }
+
+  /** The audit takes the feed's word for when that happened. */
+  async #dropPartition(): Promise<void> {
+    const { region } = this.cluster.random.choose(keysOf("rota"));
+    await this.cluster.call(`dropPartitions ${region}`, (db) => db.table("rota").dropPartitions({ region }));
+  }
+
+  async #repartitionLog(): Promise<void> {
+    const partitionBy = this.cluster.random.choose(PARTITIONINGS);
+    await this.cluster.call(`repartition ${show(partitionBy)}`, (db) => db.table("log").alter({ partitionBy }));
+  }
+
+  async audit(): Promise<void> {
+    const { cluster, cluster: { jumps } } = this;
+    // A hold that a clock stamped from ahead may stay that much longer. The audit of storage comes late enough for it.
+    await cluster.get("sweep", (db) => db.maintain());
+    if (jumps.aheadMs + jumps.behindMs === 0) checkNothingHeld(cluster.data);
+    for (const table of TABLES) await this.#scan(table);
+    const history = await readHistory(cluster, TABLES);
+    const definitions = Object.fromEntries(
+      Object.entries(this.#bank.definitions)
+        .map(([name, definition]) => [name, { ...definition, columns: { ...definition.columns, ...SPARE_COLUMNS } }]),
+    );
+    const writes = this.#calls.all.flatMap((call) => eventsOf(definitions, call, jumps.mayHaveExpired(DAY_MS)));
+    checkSerializable([...writes, ...this.#reads], history);
+    const stored = history.flatMap(({ changes }) => [...changes.values()].flat().map(({ after }) => after?.tag));
+    this.#checkBackups(new Set(stored));
+  }
+
+  #checkBackups(stored: ReadonlySet<unknown>): void {
+    for (const { label, steps, isAtomic, tries } of this.#calls.all) {
+      if (!isAtomic || (tries.length > 1 && this.cluster.jumps.mayHaveExpired(DAY_MS))) continue;
+      const tags = steps.flatMap(({ rows }) => rows.map(({ tag }) => tag)).filter((tag) => tag && stored.has(tag));
+      for (const backup of this.#backups) {
+        const held = tags.filter((tag) => backup.has(tag));
+        assert.ok(
+          held.length === 0 || held.length === tags.length,
+          `a backup has half of ${label}: ${held} of ${tags}`,
+        );
+      }
+    }
+  }
+}
