@@ -1,8 +1,8 @@
 // Fixes the moment at which each table is backed up, and reads the records that must agree with it. The order matters:
 // bounds, then whatever holds a cursor, then the moment of the table that the cursor reads. So no cursor is behind the
-// trimming or ahead of its table.
+// trimming or ahead of its table. Last, moments that would part an atomic commit are moved on to a common cut.
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
-import { FreshetError, hasCode } from "../../storage/errors.ts";
+import { hasCode } from "../../storage/errors.ts";
 import { backOff } from "../../storage/host.ts";
 import type { Put } from "../../storage/kv/commit.ts";
 import { encodeRecord } from "../../storage/kv/records.ts";
@@ -16,11 +16,12 @@ import { listTables } from "../metadata/catalog.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable, Router } from "../router/router.ts";
 import { Rollup } from "../views/rollup.ts";
+import { alignMoments } from "./cut.ts";
 import type { Pins } from "./pins.ts";
-import { readProgress, type TableProgress } from "./progress.ts";
+import { keepsChanging, readProgress, type TableProgress } from "./progress.ts";
+import { TableList } from "./table_list.ts";
 
 const ATTEMPTS_MAX = 16;
-const MOMENT_ATTEMPTS_MAX = 200;
 
 export interface Capture extends Moment {
   readonly bounds: Bounds;
@@ -36,10 +37,6 @@ export interface BackupRun {
   readonly signal: AbortSignal;
 }
 
-function keepsChanging(what: string): FreshetError {
-  return new FreshetError("unavailable", `Cannot back up: ${what} kept changing. Try again.`);
-}
-
 /** Every table, each source before its rollups. */
 export async function captureAll(run: BackupRun): Promise<Capture[]> {
   for (let attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
@@ -50,7 +47,7 @@ export async function captureAll(run: BackupRun): Promise<Capture[]> {
   throw keepsChanging("the list of tables");
 }
 
-/** Undefined if a table was replaced, or a rollup made or dropped, meanwhile. */
+/** Undefined if a table was dropped, a rollup was made, or a new table has part of an atomic commit that these have. */
 async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Capture[] | undefined> {
   const tables = (await listTables(router.context)).map((name) => router.table(name));
   const states = await mapConcurrently(tables, (table) => table.actor.refresh());
@@ -60,19 +57,30 @@ async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Ca
   await pins.hold(states);
   const bounds = await mapConcurrently(states, readBounds);
   const readers = await mapConcurrently(states, readerRecords);
-  const captures: Capture[] = [];
-  for (const at of sourcesFirst(states).reverse()) {
+  const list = await TableList.watch(router.context.store, states);
+  const order = sourcesFirst(states);
+  const own: TableProgress[] = [];
+  for (const at of order.toReversed()) {
     signal.throwIfAborted();
-    const progress = await stillProgress(tables[at], signal);
-    if (progress.state.keys.space !== states[at].keys.space) return undefined;
-    captures.push({ ...progress, bounds: bounds[at], records: [...readers[at], ...progress.records] });
+    own[at] = await readProgress(tables[at], signal);
+    if (own[at].state.keys.space !== states[at].keys.space) return undefined;
   }
-  const byId = new Map(captures.map(({ state }) => [state.current.id, state.metadata]));
-  const linked = [...byId].every(([id, { data: { dependents, rollup } }]) =>
+  const { aligned, cut } = await alignMoments(router.context.host, own, signal);
+  if (!areLinked(aligned) || !await list.isCompleteAt(cut)) return undefined;
+  return order.map((at) => {
+    const { jobs, closed, ...moment } = aligned[at];
+    const records = [...jobs, ...closed].map(({ key, value }): Put => [key, value]);
+    return { ...moment, bounds: bounds[at], records: [...readers[at], ...records] };
+  });
+}
+
+/** Whether every rollup has its source among them, and every source its rollups. */
+function areLinked(moments: readonly Moment[]): boolean {
+  const byId = new Map(moments.map(({ state }) => [state.current.id, state.metadata]));
+  return [...byId].every(([id, { data: { dependents, rollup } }]) =>
     dependents.every((dependent) => byId.has(dependent.id)) &&
     (!rollup || byId.get(rollup.sourceId)?.data.dependents.some((dependent) => dependent.id === id))
   );
-  return linked ? captures.reverse() : undefined;
 }
 
 /** Indexes into `states`. */
@@ -100,14 +108,4 @@ async function readerRecords(state: TableState): Promise<Put[]> {
     encodeRecord({ ...record, until: 0 }),
   ]);
   return lake.value ? [...consumers, [lake.key, lake.value]] : consumers;
-}
-
-async function stillProgress(table: OpenTable, signal: AbortSignal): Promise<TableProgress> {
-  for (let attempt = 0; attempt < MOMENT_ATTEMPTS_MAX; attempt++) {
-    const progress = await readProgress(table);
-    if (progress) return progress;
-    await backOff(table.context.host, attempt, 20);
-    signal.throwIfAborted();
-  }
-  throw keepsChanging(`the layout or the finished imports of ${table.name}`);
 }
