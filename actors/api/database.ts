@@ -5,8 +5,8 @@ import { createTable, dropTable, listTables } from "../metadata/catalog.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import { Tokens } from "../metadata/tokens.ts";
 import { Rollup } from "../views/rollup.ts";
-import { AtomicCall, type Committed } from "../write/atomic/commit.ts";
-import { atStep, type Step } from "../write/atomic/steps.ts";
+import { commitAtomically, type Committed } from "../write/atomic/commit.ts";
+import type { PendingStep } from "../write/atomic/steps.ts";
 import { markKey } from "../write/check.ts";
 import { AtomicBuilder, type AtomicPort, type SentStep } from "./atomic.ts";
 import type { Engine } from "./engine.ts";
@@ -15,6 +15,13 @@ import { checkOptionNames } from "./options.ts";
 import { toAtomicResult } from "./results.ts";
 import { EmbeddedTable, toInput } from "./table.ts";
 import type { Abortable, Atomic, Database, MaintainOptions, Table, TokenRequest, WriteOptions } from "./types.ts";
+
+function toPendingStep({ table, op, rows: sent, if: condition, columns, returning }: SentStep): PendingStep {
+  const rows = toInput(sent);
+  // The commit may be refused before it comes to wait for them.
+  if (rows instanceof Promise) rows.catch(() => {});
+  return { table, op, rows, condition, columns, returning };
+}
 
 export class EmbeddedDatabase implements Database {
   readonly tokens: Tokens;
@@ -27,7 +34,7 @@ export class EmbeddedDatabase implements Database {
 
   readonly #atomicPort: AtomicPort = {
     owns: (table) => EmbeddedTable.isOf(this.engine, table),
-    commit: (steps, options) => this.commitSteps(steps, options).then(toAtomicResult),
+    commit: (steps, options) => this.#commit(steps, options, undefined, true).then(toAtomicResult),
   };
 
   /** Creates a table from a definition that nothing has checked, and says whether it was new. */
@@ -64,30 +71,24 @@ export class EmbeddedDatabase implements Database {
     return new AtomicBuilder(this.#atomicPort) as Atomic;
   }
 
-  /** An atomic commit whose returned rows are as they are stored. A client's attempts of one call share a `callId`. */
+  /**
+   * An atomic commit for a request, whose returned rows are as they are stored. A client's attempts of one call share a
+   * `callId`.
+   */
   commitSteps(sent: readonly SentStep[], options: WriteOptions, callId?: string): Promise<Committed> {
-    const { engine } = this;
-    const { idempotencyKey, signal } = options;
-    return engine.call(async () => {
-      const request = { mark: markKey(idempotencyKey), callId, signal };
-      const steps: Step[] = [];
-      for (const { table, op, rows, if: condition, columns, returning } of sent) {
-        try {
-          checkTableName(table);
-          const input = toInput(rows);
-          steps.push({
-            table,
-            op,
-            rows: input instanceof Promise ? await input : input,
-            condition,
-            columns,
-            returning,
-          });
-        } catch (error) {
-          throw atStep(error, steps.length);
-        }
-      }
-      return await new AtomicCall(engine.router, engine.committer, steps, request).run();
+    return this.#commit(sent, options, callId, false);
+  }
+
+  #commit(
+    sent: readonly SentStep[],
+    { idempotencyKey, signal }: WriteOptions,
+    callId: string | undefined,
+    inOrder: boolean,
+  ): Promise<Committed> {
+    const { engine, engine: { router, committer } } = this;
+    return engine.call(() => {
+      const request = { mark: markKey(idempotencyKey), callId, signal, inOrder };
+      return commitAtomically(router, committer, sent.map(toPendingStep), request);
     }, signal);
   }
 

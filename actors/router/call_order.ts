@@ -5,6 +5,7 @@
 // changes, the line therefore starts again from the oldest call that has not ended.
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { KeyClaims } from "./key_claims.ts";
 
 interface PlaceInLine {
   readonly number: number;
@@ -77,6 +78,7 @@ export class CallOrder {
   /** Calls ask for room in the write queue in order too, or one could hold the room that an earlier call waits for. */
   readonly queueing = new Line();
   readonly dispatching = new Line();
+  readonly claims = new KeyClaims();
   #state: TableState | undefined;
 
   constructor(private readonly actor: TableActor) {}

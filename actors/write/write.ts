@@ -108,11 +108,13 @@ async function deliver(
   if (earlier) await earlier;
   signal?.throwIfAborted();
   const room = enterWriteQueue(context, bytes, signal);
+  const earlierCommits = table.callOrder.claims.ended(first.keys);
   order.queued();
   const reservation = room instanceof Promise ? await room : room;
   counters.writesUnderWay++;
   let call = first;
   try {
+    if (earlierCommits) await earlierCommits;
     for (let left: readonly number[] = allRows(first.rows.length);;) {
       if (call.state === actor.cached && !call.state.current.intent) {
         await routeRows(table, call, left, tally, order);

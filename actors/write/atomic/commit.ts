@@ -5,15 +5,24 @@ import { allOf } from "../../../storage/map_concurrently.ts";
 import type { Reservation } from "../../../storage/room.ts";
 import { hasChanged } from "../../metadata/staleness.ts";
 import type { TableState } from "../../metadata/table_state.ts";
-import type { Router } from "../../router/router.ts";
+import type { OpenTable, Router } from "../../router/router.ts";
 import type { StepOutcome } from "../../tablet/outcomes.ts";
 import { type Call, type Duplicate, wantsOutcomes } from "../../tablet/share.ts";
 import { reportOf, type RowReport } from "../returned.ts";
 import { CALL_BYTES, enterWriteQueue } from "../write.ts";
 import type { Committer } from "./committer.ts";
 import { ABSENCES_MAX } from "./footprint.ts";
+import { CommitOrder } from "./order.ts";
 import { type CommitTable, createAbsent, routeCommit, type RoutedCommit } from "./routing.ts";
-import { checkSteps, type CommitRequest, type Step, tablesOf } from "./steps.ts";
+import {
+  type CheckedSteps,
+  checkSteps,
+  type CommitRequest,
+  type PendingStep,
+  type Step,
+  tablesOf,
+  withRows,
+} from "./steps.ts";
 
 export interface StepWritten extends RowReport {
   readonly rows: number;
@@ -28,30 +37,48 @@ export type Committed =
 type CommitTables = ReadonlyMap<string, CommitTable>;
 
 /** A commit that starts again this often makes its absent partitions, since others keep being made beside them. */
-const ATTEMPTS_ON_ABSENCE_MAX = 4;
+const ABSENT_ATTEMPTS_MAX = 4;
 
-export class AtomicCall {
+/** The commit takes its place among its tables' writes at once, even if its rows are yet to come. */
+export async function commitAtomically(
+  router: Router,
+  committer: Committer,
+  sent: readonly PendingStep[],
+  request: CommitRequest,
+): Promise<Committed> {
+  const tables = tablesOf(sent).map((name) => router.table(name));
+  const order = new CommitOrder(request.inOrder ? tables : []);
+  try {
+    const steps = withRows(sent);
+    return await new AtomicCall(committer, tables, order, steps instanceof Promise ? await steps : steps, request)
+      .run();
+  } finally {
+    order.end();
+  }
+}
+
+class AtomicCall {
   #room: Reservation | undefined;
-  #attempts = 0;
+  #absentAttempts = 0;
 
   constructor(
-    private readonly router: Router,
     private readonly committer: Committer,
+    private readonly tables: readonly OpenTable[],
+    private readonly order: CommitOrder,
     private readonly steps: readonly Step[],
     private readonly request: CommitRequest,
   ) {}
 
-  /** Call it once. */
   async run(): Promise<Committed> {
-    const { counters } = this.router.context;
-    const names = tablesOf(this.steps);
+    const { counters } = this.committer.context;
     counters.writesUnderWay++;
     try {
       for (;;) {
         this.request.signal?.throwIfAborted();
-        const tables = this.#cachedTables(names) ?? await this.#unsealedTables(names);
-        const committed = await this.#attempt(tables);
+        const tables = this.#cachedTables();
+        const committed = tables && await this.#attempt(tables);
         if (committed) return committed;
+        if (!tables) await allOf(this.tables.map(({ actor }) => actor.unsealed()));
       }
     } finally {
       counters.writesUnderWay--;
@@ -59,60 +86,67 @@ export class AtomicCall {
     }
   }
 
-  #cachedTables(names: readonly string[]): CommitTables | undefined {
+  /** Undefined if one is not cached, or is sealed. */
+  #cachedTables(): CommitTables | undefined {
     const tables = new Map<string, CommitTable>();
-    for (const name of names) {
-      const table = this.router.table(name);
+    for (const table of this.tables) {
       const state = table.actor.cached;
       if (!state || state.current.intent) return undefined;
-      tables.set(name, { table, state, routes: table.routes(state) });
+      tables.set(table.name, { table, state, routes: table.routes(state) });
     }
     return tables;
   }
 
-  async #unsealedTables(names: readonly string[]): Promise<CommitTables> {
-    for (;;) {
-      await allOf(names.map((name) => this.router.table(name).actor.unsealed()));
-      const tables = this.#cachedTables(names);
-      if (tables) return tables;
-    }
-  }
-
   /** Undefined if it is to start again. */
   async #attempt(tables: CommitTables): Promise<Committed | undefined> {
-    let queued: { calls: readonly Call[]; routed: RoutedCommit };
+    const { order } = this;
+    let checked: CheckedSteps;
+    let routed: RoutedCommit;
     try {
-      const checked = checkSteps(this.steps, (name) => tables.get(name)!.state, this.request);
-      if (!this.#room) {
-        const room = enterWriteQueue(
-          this.router.context,
-          checked.bytes + CALL_BYTES * this.steps.length,
-          this.request.signal,
-        );
-        this.#room = room instanceof Promise ? await room : room;
-      }
-      const routed = routeCommit(tables, checked);
-      queued = { calls: checked.calls, routed: routed instanceof Promise ? await routed : routed };
+      checked = checkSteps(this.steps, (name) => tables.get(name)!.state, this.request);
+      const entering = this.#room ? undefined : this.#enterQueue(checked);
+      if (entering) await entering;
+      const routing = routeCommit(tables, checked);
+      routed = routing instanceof Promise ? await routing : routing;
     } catch (error) {
       if (await mayBeFromStaleState(error, tables)) return undefined;
       throw error;
     }
-    const { calls, routed } = queued;
-    if (routed.absences.size > (++this.#attempts > ATTEMPTS_ON_ABSENCE_MAX ? 0 : ABSENCES_MAX)) {
-      await createAbsent(routed, routed.absent.keys());
+    for (let earlier = order.turnToDispatch(); earlier; earlier = order.turnToDispatch()) await earlier;
+    const { absent, absences } = routed;
+    // An earlier call may have made one of its partitions meanwhile.
+    if (absent.keys().some((route) => route.live)) return undefined;
+    // A commit that may have partitions to make keeps later calls waiting until it has.
+    if (absent.size === 0) order.dispatched(tables);
+    else if (absences.size > ABSENCES_MAX || ++this.#absentAttempts > ABSENT_ATTEMPTS_MAX) {
+      await createAbsent(routed, absent.keys());
       return undefined;
     }
+
     const answer = await this.committer.submit(routed);
-    if (answer.kind === "made") return this.#made(calls, answer.shares);
-    if (answer.kind === "repeat") return this.#repeated(calls, tables, answer.marks);
+    if (answer.kind === "made") return this.#made(checked.calls, answer.shares);
+    if (answer.kind === "repeat") return this.#repeated(checked.calls, tables, answer.marks);
     if (answer.kind === "unmet") return { ok: false, step: answer.step, row: answer.row };
     if (answer.kind === "failed") throw answer.error;
     if (answer.kind === "lacks") await createAbsent(routed, answer.partitions);
+    else order.cameBack();
     return undefined;
   }
 
+  /** It answers at once if there is room, and no earlier call is yet to ask for its own. */
+  #enterQueue(checked: CheckedSteps): Promise<void> | undefined {
+    const { order, request: { signal } } = this;
+    const earlier = order.turnToQueue();
+    if (earlier) return earlier.then(() => this.#enterQueue(checked));
+    signal?.throwIfAborted();
+    const room = enterWriteQueue(this.committer.context, checked.bytes + CALL_BYTES * this.steps.length, signal);
+    order.queued(checked.calls);
+    if (room instanceof Promise) return room.then((reservation) => void (this.#room = reservation));
+    this.#room = room;
+  }
+
   #made(calls: readonly Call[], shares: readonly StepOutcome[]): Committed {
-    const { counters } = this.router.context;
+    const { counters } = this.committer.context;
     for (const { op, rows } of calls) if (op !== "check") counters.rowsWritten += rows.length;
     return { ok: true, duplicate: false, results: resultsOf(calls, shares) };
   }

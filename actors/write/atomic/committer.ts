@@ -20,6 +20,11 @@ const QUIET_MICROTASKS = 32;
 /** Each arrival looks through the queue, so it looks only so far. */
 const LOOKED_AT_MAX = 1024;
 
+function isStale({ commit }: QueuedCommit): boolean {
+  for (const { table, state } of commit.tables.values()) if (table.actor.cached !== state) return true;
+  return false;
+}
+
 /** A group that has yet to start. */
 class Gathering extends JointFootprint {
   readonly members: QueuedCommit[] = [];
@@ -36,7 +41,7 @@ export class Committer {
   #arrivals = 0;
   #isGathering = false;
 
-  constructor(private readonly context: Context) {}
+  constructor(readonly context: Context) {}
 
   /** It never rejects. */
   submit(commit: RoutedCommit): Promise<CommitAnswer> {
@@ -64,14 +69,13 @@ export class Committer {
     const gatherings = new Set<Gathering>();
     const byBucket = new Map<string, Gathering>();
     const blocked = new Set(this.#busy);
+    // So all the commits of a group have one state of each table.
+    if (this.#waiting.values().take(LOOKED_AT_MAX).some(isStale)) this.#sendBack(new Set());
     const lookedAt = this.#waiting.splice(0, LOOKED_AT_MAX);
     const left: QueuedCommit[] = [];
     for (const queued of lookedAt) {
-      const { tables, buckets } = queued.commit;
-      const names = [...buckets.keys()];
-      // So all the commits of a group have one state of each table.
-      if (!tables.values().every(({ table, state }) => table.actor.cached === state)) queued.reply({ kind: "stale" });
-      else if (names.some((name) => blocked.has(name)) || !this.#join(queued, gatherings, byBucket)) {
+      const names = [...queued.commit.buckets.keys()];
+      if (names.some((name) => blocked.has(name)) || !this.#join(queued, gatherings, byBucket)) {
         left.push(queued);
         for (const name of names) blocked.add(name);
       }
@@ -79,6 +83,17 @@ export class Committer {
     this.#waiting = left.concat(this.#waiting);
     if (left.length < lookedAt.length && this.#waiting.length > left.length) void this.#startSoon();
     return gatherings;
+  }
+
+  /** Answers the stale commits that wait, and those that would pass one in a bucket. `passed` names such buckets. */
+  #sendBack(passed: Set<string>): void {
+    this.#waiting = this.#waiting.filter((queued) => {
+      const names = [...queued.commit.buckets.keys()];
+      if (!isStale(queued) && !names.some((name) => passed.has(name))) return true;
+      for (const name of names) passed.add(name);
+      queued.reply({ kind: "stale" });
+      return false;
+    });
   }
 
   /** Returns false if it overlaps groups that have no room for it. */
@@ -121,6 +136,8 @@ export class Committer {
       else members[nth].reply(answer);
     });
     this.#waiting = again.concat(this.#waiting);
+    const cameBack = members.filter(({ commit }, nth) => answers[nth].kind === "stale" && commit.absent.size === 0);
+    if (cameBack.length > 0) this.#sendBack(new Set(cameBack.flatMap(({ commit }) => [...commit.buckets.keys()])));
     if (this.#waiting.length > 0) void this.#startSoon();
   }
 }

@@ -2,9 +2,11 @@
 import type { ByteString } from "../../../storage/byte_string.ts";
 import { FreshetError, invalid, tooLarge } from "../../../storage/errors.ts";
 import { ATOMIC_BYTES_MAX, ATOMIC_STEPS_MAX, ATOMIC_TABLES_MAX, MIB } from "../../../storage/limits.ts";
+import { allOf } from "../../../storage/map_concurrently.ts";
 import { RowCondition } from "../../../storage/query/row_condition.ts";
 import type { Rows } from "../../../storage/schema/batch.ts";
 import { bindRows } from "../../../storage/schema/bind.ts";
+import { checkTableName } from "../../../storage/schema/definition.ts";
 import { show } from "../../../storage/schema/untrusted.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import { primaryKeys } from "../../router/assigners.ts";
@@ -23,12 +25,17 @@ export interface Step {
   readonly returning?: unknown;
 }
 
+/** A step whose rows may be yet to come. */
+export type PendingStep = Omit<Step, "rows"> & { readonly rows: Rows | Promise<Rows> };
+
 export interface CommitRequest {
   /** An idempotency key as `markKey` gives it. */
   readonly mark?: ByteString;
   /** Goes with `mark`: what a client's attempts of one call share. */
   readonly callId?: string;
   readonly signal?: AbortSignal;
+  /** Whether it keeps its place among this instance's writes. Requests that come side by side have no order to keep. */
+  readonly inOrder?: boolean;
 }
 
 export interface CheckedSteps {
@@ -54,13 +61,32 @@ export function pastLimit(what: string): FreshetError {
 }
 
 /** The names of the tables that the steps touch. */
-export function tablesOf(steps: readonly Step[]): string[] {
+export function tablesOf(steps: readonly Pick<Step, "table">[]): string[] {
   if (steps.length > ATOMIC_STEPS_MAX) {
     throw tooLarge(`Cannot commit more than ${ATOMIC_STEPS_MAX} steps at once. Give each step an array of rows.`);
   }
-  const names = [...new Set(steps.map(({ table }) => table))];
-  if (names.length > ATOMIC_TABLES_MAX) throw pastLimit(`to more than ${ATOMIC_TABLES_MAX} tables`);
-  return names;
+  const names = new Set<string>();
+  steps.forEach(({ table }, step) => {
+    try {
+      if (!names.has(table)) checkTableName(table);
+    } catch (error) {
+      throw atStep(error, step);
+    }
+    if (names.add(table).size > ATOMIC_TABLES_MAX) throw pastLimit(`to more than ${ATOMIC_TABLES_MAX} tables`);
+  });
+  return [...names];
+}
+
+/** It answers at once if all the rows are there. */
+export function withRows(steps: readonly PendingStep[]): readonly Step[] | Promise<Step[]> {
+  if (!steps.some(({ rows }) => rows instanceof Promise)) return steps as readonly Step[];
+  return allOf(steps.map(async (step, index) => {
+    try {
+      return { ...step, rows: await step.rows };
+    } catch (error) {
+      throw atStep(error, index);
+    }
+  }));
 }
 
 function checkOfKeys(state: TableState, { rows: keys, condition, columns, returning }: Step): Call {
