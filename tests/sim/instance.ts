@@ -68,6 +68,8 @@ export class Instance {
   strikes = 0;
   /** The writes that it has acknowledged, which its lookups must see however stale they may be. */
   readonly ownWrites: Span[] = [];
+  /** It dies as it sends the last of them. */
+  commitsLeft = Infinity;
   #stalledUntil = 0;
   readonly #die: () => void;
 
@@ -157,7 +159,7 @@ export class Instance {
         else this.#wake(oneWay(), () => resolve(answer));
       };
       clock.after(oneWay() + late, arrive);
-      if (meets("crash")) this.kill();
+      if (meets("crash") || (kind === "commit" && --this.commitsLeft === 0)) this.kill();
     });
   }
 }

@@ -14,6 +14,7 @@ export type TryAnswer = CommitAnswer & { readonly duplicate?: boolean };
 
 export interface Try {
   readonly span: Span;
+  readonly instance: Instance;
   /** There is none if the outcome is unknown, or if it named a column that was gone. */
   answer?: TryAnswer;
 }
@@ -76,7 +77,7 @@ export class Calls {
 
   async #try(call: Call, instance: Instance): Promise<boolean> {
     const { cluster } = this;
-    const attempt: Try = { span: cluster.begin() };
+    const attempt: Try = { span: cluster.begin(), instance };
     call.tries.push(attempt);
     const named = call.steps.flatMap(({ table, rows }) => spareColumnsOf(rows).map((column) => ({ table, column })));
     // An alter in the middle of a plain write that names its column leaves that in doubt.

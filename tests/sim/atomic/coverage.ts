@@ -11,7 +11,7 @@ function pathsOf({ checks, mutations }: Atomic, landed: boolean): string[] {
   const record = mutations.find(({ key }) => isHold(key));
   const appends = sets("feed").length > 0;
   const marksHeads = sets("head").some(({ value }) => decodeHead(value).heldBy);
-  const publishes = mutations.some(({ key, value }) => !value && isKind(key, "stage"));
+  const publishes = sets("stage").some(({ value }) => decodeRecord(value).published);
   const paths = {
     "a hold's first commit": marksHeads && record,
     "a hold's further commit": marksHeads && !record,

@@ -14,6 +14,7 @@ import type { Row } from "../../model/rules.ts";
 import { show } from "../../model/shapes.ts";
 import { assert } from "../../support/assert.ts";
 import type { Span } from "../cluster.ts";
+import type { Instance } from "../instance.ts";
 import { agrees, inModelNames } from "../schema_changes.ts";
 import type { Call, Try } from "./calls.ts";
 import { nameOf } from "./history.ts";
@@ -24,9 +25,15 @@ type Definitions = Record<string, TableDefinition>;
 /** An answer whose `changed` may be missing: a repeat does not tell it, nor a plain write for each key. */
 type Told = CommitAnswer | undefined;
 
+interface WriteEvent extends SerialEvent {
+  /** The names of the keys that it writes or checks. */
+  readonly keys: ReadonlySet<string>;
+}
+
 export function readEvent(span: Span, name: string, row: Row | null): SerialEvent {
   return {
     span,
+    follows: [],
     isExact: true,
     changesOn: (rows) => agrees(row, rows.get(name) ?? null) ? [] : undefined,
     describe: (rows) => `a read of ${name} saw ${show(row)}, and the model has ${show(rows.get(name) ?? null)}`,
@@ -61,10 +68,12 @@ function runModel(definitions: Definitions, steps: readonly Step[], isAtomic: bo
   return { answer, changes: answer.ok ? changes : [] };
 }
 
-function writeEvent(definitions: Definitions, call: Call, steps: readonly Step[], span: Span, told: Told): SerialEvent {
+function writeEvent(definitions: Definitions, call: Call, steps: readonly Step[], span: Span, told: Told): WriteEvent {
   const run = (rows: Rows) => runModel(definitions, steps, call.isAtomic, rows);
   return {
     span,
+    follows: [],
+    keys: new Set(steps.flatMap(({ table, rows }) => rows.map((row) => nameOf(table, row)))),
     isExact: !!told &&
       (!told.ok || told.results.every(({ changed, unchanged }) => (changed ?? unchanged) !== undefined)),
     changesOn(rows) {
@@ -87,7 +96,7 @@ function partOf({ rows, changed, unchanged, returned }: StepAnswer, indexes: rea
 }
 
 /** For the one time that a call took effect, or may have. */
-function effectEvents(definitions: Definitions, call: Call, span: Span, told: Told): SerialEvent[] {
+function effectEvents(definitions: Definitions, call: Call, span: Span, told: Told): WriteEvent[] {
   if (call.isAtomic) return [writeEvent(definitions, call, call.steps, span, told)];
   const [step] = call.steps;
   const byKey = Map.groupBy(step.rows.keys(), (index) => nameOf(step.table, step.rows[index]));
@@ -130,7 +139,7 @@ function checkRepeats(call: Call, made: readonly Try[]): void {
 }
 
 /** With `keysExpire`, a wrong clock may have let any try of a call be applied again, so their answers prove nothing. */
-export function eventsOf(definitions: Definitions, call: Call, keysExpire: boolean): SerialEvent[] {
+function eventsOf(definitions: Definitions, call: Call, keysExpire: boolean): WriteEvent[] {
   const tries = call.tries.filter(({ span }) => span.outcome !== "refused");
   const inDoubt = ({ span }: Try): Span => ({ start: span.start, end: Infinity, outcome: "unknown" });
   // A commit of only checks ignores its key.
@@ -158,5 +167,26 @@ export function eventsOf(definitions: Definitions, call: Call, keysExpire: boole
     }
   }
   // Once a commit is made, a try with its key is a repeat, whatever the rows are by then.
-  return [...unmet, ...effectEvents(definitions, call, span, told).map((event) => ({ ...event, follows: unmet }))];
+  return [...unmet, ...effectEvents(definitions, call, span, told).map((event) => ({ ...event, follows: [...unmet] }))];
+}
+
+/** A request's commit has no place among its instance's calls, and a retry may have gone to another instance. */
+function isInOrder({ isAtomic, callId, tries }: Call): boolean {
+  return tries.length === 1 && !(isAtomic && callId);
+}
+
+/** The calls are in the order in which they began. Those that one instance answers reach each key in that order. */
+export function writeEvents(definitions: Definitions, calls: readonly Call[], keysExpire: boolean): SerialEvent[] {
+  const answered = new Map<Instance, WriteEvent[]>();
+  return calls.flatMap((call) => {
+    const events = eventsOf(definitions, call, keysExpire);
+    const [{ instance, answer }] = call.tries;
+    if (!isInOrder(call) || !answer) return events;
+    const earlier = answered.get(instance) ?? [];
+    for (const { follows, keys } of events) {
+      follows.push(...earlier.filter((other) => !keys.isDisjointFrom(other.keys)));
+    }
+    answered.set(instance, [...earlier, ...events]);
+    return events;
+  });
 }

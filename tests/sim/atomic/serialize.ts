@@ -20,7 +20,8 @@ export interface KeyChange extends ModelChange {
 /** One whose outcome is unknown happens once or never. */
 export interface SerialEvent {
   readonly span: Span;
-  readonly follows?: readonly SerialEvent[];
+  /** Events that come before it, though their spans overlap its own. */
+  readonly follows: SerialEvent[];
   /** Whether its answer says how many changes it made. */
   readonly isExact: boolean;
   /** What it would change if it happened now. Undefined if it would then have had another answer. */
@@ -44,7 +45,7 @@ function horizonOf(left: ReadonlySet<SerialEvent>): number {
 
 function readyIn(left: ReadonlySet<SerialEvent>): SerialEvent[] {
   const horizon = horizonOf(left);
-  return [...left].filter(({ span, follows }) => span.start < horizon && !follows?.some((other) => left.has(other)));
+  return [...left].filter(({ span, follows }) => span.start < horizon && !follows.some((other) => left.has(other)));
 }
 
 /** An event that fits now and is known to have changed nothing loses nothing by going first. */

@@ -1,5 +1,6 @@
 // Clients of four tables, who make atomic commits and conditional writes. The audit looks for one order of them all.
 import type { Database, Table } from "../../../actors/api/types.ts";
+import { isKind } from "../../engine/tap.ts";
 import { readFeed } from "../../model/feed_rules.ts";
 import type { Row } from "../../model/rules.ts";
 import { PARTITIONINGS, show } from "../../model/shapes.ts";
@@ -14,7 +15,7 @@ import type { Clients, Steps } from "../workload.ts";
 import { Bank, KEYED_TABLES, keysOf } from "./bank.ts";
 import { Calls } from "./calls.ts";
 import { countPaths } from "./coverage.ts";
-import { eventsOf, readEvent } from "./events.ts";
+import { readEvent, writeEvents } from "./events.ts";
 import { nameOf, readHistory } from "./history.ts";
 import { checkSerializable, type SerialEvent } from "./serialize.ts";
 
@@ -170,16 +171,17 @@ export class AtomicWorkload implements Clients {
 
   async audit(): Promise<void> {
     const { cluster, cluster: { jumps } } = this;
-    // A hold that a clock stamped from ahead may stay that much longer. The audit of storage comes late enough for it.
+    // A wrong clock, or the pin of a backup that died, holds the sweeper up. The audit of storage comes late enough.
+    const isPinned = cluster.data.all().some(({ key }) => isKind(key, "pin"));
     await cluster.get("sweep", (db) => db.maintain());
-    if (jumps.aheadMs + jumps.behindMs === 0) checkNothingHeld(cluster.data);
+    if (jumps.aheadMs + jumps.behindMs === 0 && !isPinned) checkNothingHeld(cluster.data);
     for (const table of TABLES) await this.#scan(table);
     const history = await readHistory(cluster, TABLES);
     const definitions = Object.fromEntries(
       Object.entries(this.#bank.definitions)
         .map(([name, definition]) => [name, { ...definition, columns: { ...definition.columns, ...SPARE_COLUMNS } }]),
     );
-    const writes = this.#calls.all.flatMap((call) => eventsOf(definitions, call, jumps.mayHaveExpired(DAY_MS)));
+    const writes = writeEvents(definitions, this.#calls.all, jumps.mayHaveExpired(DAY_MS));
     checkSerializable([...writes, ...this.#reads], history);
     const stored = history.flatMap(({ changes }) => [...changes.values()].flat().map(({ after }) => after?.tag));
     this.#checkBackups(new Set(stored));
