@@ -42,8 +42,9 @@ async function createRollup(db): Promise<void> {
   await db.maintain();
 }
 
-/** Each event has a user of its own. */
+/** Each event has a user of its own. One more is added, which a batch with a number that was used would skip. */
 async function checkRollup(copy): Promise<void> {
+  await copy.table("events").append({ id: 0, user: 1_000_000 });
   await copy.maintain();
   const events = await scan(copy.table("events"));
   assert.deepEqual(await jobRows(copy.table("usage")), events.map(({ user }) => ({ id: user, n: 1 })));
@@ -77,15 +78,13 @@ test("an import that goes on, and one that ends, before such a commit have recor
   const { db } = await world.open();
   await createAccounts(db, PAIR);
   const imports = await startImports(db, ["b", "b"]);
-  const moved = await restoredAfterRace(world, async () => {
+  const { copy } = await restoredAfterRace(world, async () => {
     for (const _ of range(3)) await stepAll(imports);
     await imports[0].finish();
     await transfer(db, PAIR);
   });
-  assert.deepEqual(await balances(moved.copy, PAIR), [-1, 1]);
-  // The world's clock is years ahead of the copy's.
-  moved.site.advance(world.host.now() - Date.now());
-  await checkAllResume(imports, moved);
+  assert.deepEqual(await balances(copy, PAIR), [-1, 1]);
+  await checkAllResume(imports, copy);
 });
 
 Deno.test("a commit to a rollup's own table is whole at any step, and the rollup is not ahead of its source", async () => {
@@ -121,10 +120,10 @@ Deno.test("a backup finishes though commits, rollups and imports move on between
     await stepAll(imports);
     await transfer(db, names);
   });
-  const moved = await restored(backup);
-  assert.equal(await total(moved.copy, names), 0);
-  await checkAllResume(imports, moved);
-  await checkRollup(moved.copy);
+  const { copy } = await restored(backup);
+  assert.equal(await total(copy, names), 0);
+  await checkRollup(copy);
+  await checkAllResume(imports, copy);
 });
 
 test("a table that is made meanwhile is left out, unless it has part of a commit that is in", async (world) => {

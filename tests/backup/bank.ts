@@ -1,6 +1,8 @@
 // Tables of balances whose total no atomic commit changes, and ways to act between the calls that a backup makes.
+import { keyDigest } from "../../actors/metadata/job_records.ts";
 import { tableFromArrays } from "../../storage/formats/arrow/lib.ts";
-import { DAY, range, test } from "../engine/world.ts";
+import { recordOf } from "../../storage/kv/records.ts";
+import { range, test } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { alongside, scan, type Site } from "../support/site.ts";
 import { backUp, COUNTS, restored } from "./support.ts";
@@ -82,12 +84,15 @@ export class SteppedImport {
     await this.#ended;
   }
 
-  /**
-   * Repeats the import in a restored copy, where it must store each chunk once. The clock has moved past the marks of
-   * closed batches, so only a job record that fits the rows gives that.
-   */
+  /** In a restored copy, only its open batch may be in doubt, and a repeat must store each chunk once. */
   async checkResumes(copy): Promise<void> {
     const table = copy.table(this.table.name);
+    const { blobs, keys } = await copy.engine.router.table(table.name).actor.refresh();
+    const name = keyDigest(`file ${this.id}`);
+    const [open, finished] = await blobs.store.getMany([keys.named("job", name), keys.named("finishedJob", name)]);
+    const { batch } = recordOf(open) ?? recordOf(finished) ?? { batch: 0 };
+    const stored = (await table.get({ id: this.id }))?.n ?? 0;
+    assert(stored === batch || (open.value && stored === batch + 1), `${stored} chunks are stored at batch ${batch}`);
     await table.import(range(this.#chunks).map(() => this.#chunk), { idempotencyKey: `file ${this.id}` });
     assert.equal((await table.get({ id: this.id })).n, this.#chunks);
   }
@@ -104,9 +109,7 @@ export async function stepAll(imports: SteppedImport[]): Promise<void> {
   for (const job of imports) await job.step();
 }
 
-export async function checkAllResume(imports: SteppedImport[], { site, copy }): Promise<void> {
-  site.advance(3 * DAY);
-  await copy.maintain();
+export async function checkAllResume(imports: SteppedImport[], copy): Promise<void> {
   for (const job of imports) {
     await job.finish();
     await job.checkResumes(copy);

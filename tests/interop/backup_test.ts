@@ -36,26 +36,27 @@ async function bank(busy: string[], idle: string[] = []) {
 for (
   const [name, busy, idle] of [
     ["ten busy imports in two tables, beside idle ones", inBoth(10), inBoth(4)],
-    ["twelve busy imports in one table", range(12).map(() => "b"), ["a"]],
+    ["twelve busy imports in one table", range(12).map(() => "a"), ["b"]],
     ["twelve busy imports in a table that no atomic commit writes to", [...range(12).map(() => "apart"), ...PAIR], []],
   ]
 ) {
   Deno.test(`a backup under transfers finishes with ${name}`, async () => {
     const { site, imports, step } = await bank(busy, idle);
-    const moved = await restored((await backUpAmid(site, step)).backup);
-    assert.equal(await total(moved.copy, PAIR), 0);
-    await checkAllResume(imports, moved);
+    // A record that is one step behind still fits, since its open batch may have been stored. So they take two.
+    const { copy } = await restored((await backUpAmid(site, () => step().then(step))).backup);
+    assert.equal(await total(copy, PAIR), 0);
+    await checkAllResume(imports, copy);
   });
 }
 
 Deno.test("with eleven busy imports in two tables, a backup waits for a pause, and fails if none comes", async () => {
   const { site, imports, step } = await bank(inBoth(11));
-  const moved = await restored((await backUpAmid(site, (call) => call < 150 && step())).backup);
-  assert.equal(await total(moved.copy, PAIR), 0);
+  const { copy } = await restored((await backUpAmid(site, (call) => call < 150 && step())).backup);
+  assert.equal(await total(copy, PAIR), 0);
   const error = await failure("unavailable", () => backUpAmid(site, (call) => call % 5 === 0 && step()));
   assert.match(error.message, /atomic commits tie a, b to one instant/);
   assert.deepEqual(site.keys("pin"), []);
-  await checkAllResume(imports, moved);
+  await checkAllResume(imports, copy);
 });
 
 Deno.test("an import that ends, or begins, at any step of a backup under transfers is stored once", async () => {
@@ -69,8 +70,8 @@ Deno.test("an import that ends, or begins, at any step of a backup under transfe
       await step();
     });
     calls = Math.min(taken.calls, 100);
-    const moved = await restored(taken.backup);
-    assert.equal(await total(moved.copy, PAIR), 0);
-    await checkAllResume(imports, moved);
+    const { copy } = await restored(taken.backup);
+    assert.equal(await total(copy, PAIR), 0);
+    await checkAllResume(imports, copy);
   }
 });
