@@ -1,7 +1,7 @@
 // Moves tables' moments so that none parts an atomic commit. Such a commit has one versionstamp in the feed of each
 // table that it wrote to. The _cut_ is the highest versionstamp among the moments, and a backup holds exactly those
 // commits across tables that are at or before it. A table that has one between its own moment and the cut is moved to
-// the cut. The others stay where they are.
+// the cut. So is any other whose records allow it, and the rest stay where they are.
 //
 // A table's job records and layout must be right for the cut too. They are if, read again afterwards, they have not
 // changed. A table where they have is _busy_: all the busy tables are read anew, their busiest jobs last and at one
@@ -42,7 +42,10 @@ export async function alignMoments(host: Host, own: readonly TableProgress[], si
     const moving = withRole(tables, "moves");
     const holds = await mapConcurrently(moving, ({ progress }) => stillHolds(progress));
     const changed = moving.filter((_, at) => !holds[at]);
-    if (changed.length === 0) return { aligned: tables.map((table) => placed(table, cut)), cut };
+    if (changed.length === 0) {
+      await mapConcurrently(withRole(tables, "stays"), (table) => moveIfQuiet(table, cut));
+      return { aligned: tables.map((table) => placed(table, cut)), cut };
+    }
     for (const table of changed) markBusy(table, tables);
   }
   const names = withRole(tables, "busy").map(({ progress }) => progress.table.name).join(", ");
@@ -69,6 +72,11 @@ async function moveIfParted(table: PlacedTable, cut: string): Promise<void> {
   const through = stampAt(current.era, cut);
   if (await spansTablesBetween(blobs.store, keys, table.searched, through)) table.role = "moves";
   table.searched = through;
+}
+
+/** A commit may have checked a row here and written elsewhere, which leaves no sign in this table's feed. */
+async function moveIfQuiet(table: PlacedTable, cut: string): Promise<void> {
+  if (versionstampOf(table.progress) < cut && await stillHolds(table.progress)) table.role = "moves";
 }
 
 /** A rollup that is read anew may have read its source past that one's moment, but not past the cut. */

@@ -61,7 +61,7 @@ function mergeMemoryBytes(inputs: readonly RunRef[]): number {
 }
 
 /** What came of looking for one piece of work. It is `left` if another instance holds the epoch, or time is up. */
-type StepOutcome = "worked" | "idle" | "left";
+type CompactionStep = "worked" | "idle" | "left";
 
 export class BucketUpkeep {
   readonly #flushes = new Mailbox();
@@ -192,7 +192,7 @@ export class BucketUpkeep {
     reservation[Symbol.dispose]();
   }
 
-  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean, budget?: Budget): Promise<StepOutcome> {
+  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean, budget?: Budget): Promise<CompactionStep> {
     const { manifest, head } = await this.wal.known();
     for (const tree of TREE_NAMES) {
       const kind = TREE_KINDS[tree];
@@ -275,7 +275,7 @@ export class BucketUpkeep {
   }
 
   /** Repacks one stretch of flushed entries. */
-  async #repackOnce(urgent: boolean, budget: Budget): Promise<StepOutcome> {
+  async #repackOnce(urgent: boolean, budget: Budget): Promise<CompactionStep> {
     const { wal } = this;
     const { manifest, head } = await wal.known();
     if (head.tiny <= repackStart(manifest)) return "idle";

@@ -26,7 +26,7 @@ interface Touched extends PlannedPartition {
   copy?: RowCopy;
 }
 
-export interface Committed extends Receipt {
+export interface BulkReceipt extends Receipt {
   readonly rows: number;
   readonly duplicate: boolean;
 }
@@ -113,13 +113,13 @@ export async function commitBulk(
   plan: BulkPlan,
   messages: readonly BulkMessage[],
   given: { name?: string; digest?: string; callId?: string } = {},
-): Promise<Committed> {
+): Promise<BulkReceipt> {
   const state = await table.actor.refresh();
   const touched = touchedBy(state, plan, messages);
   const rows = messages.reduce((sum, { rows }) => sum + rows, 0);
   const { name = plan.id, digest = digestOf(messages, rows), callId } = given;
   const done = { rows, digest, time: table.context.host.now() };
-  const earlier = async (): Promise<Committed | undefined> => {
+  const earlier = async (): Promise<BulkReceipt | undefined> => {
     const found = await readReceipt(state.blobs, name);
     if (!given.name && (found?.digest ?? digest) !== digest) throw committedOthers();
     return found && { ...found, rows: found.rows!, duplicate: isOfAnotherCall(found, callId) };
@@ -135,7 +135,7 @@ export async function commitBulk(
       await copy.copyRows(() => {});
     }
     await stage.spill();
-    return await changeLayout<Committed>(table.actor, async (seal, switches) => {
+    return await changeLayout<BulkReceipt>(table.actor, async (seal, switches) => {
       plannedPartitions(seal.state, { ...plan, partitions: [] });
       const repeat = await earlier();
       if (repeat) return repeat;

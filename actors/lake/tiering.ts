@@ -15,9 +15,9 @@ import { sweep } from "./sweep.ts";
 /** However short of time passes are, they tidy after one commit in this many. */
 const TIDY_EVERY = 8;
 
-type Step = "round" | "tidy" | "last tidy";
+type TieringStep = "round" | "tidy" | "last tidy";
 
-function afterRound(caughtUp: boolean): Step {
+function afterRound(caughtUp: boolean): TieringStep {
   return caughtUp ? "last tidy" : "tidy";
 }
 
@@ -29,7 +29,12 @@ async function rebuild(site: Site, source: ChangeSource, path: string): Promise<
 }
 
 /** Does a step, and returns the next one, or nothing if the lake has caught up. */
-async function advance(site: Site, head: LakeHead, source: ChangeSource, step: Step): Promise<Step | undefined> {
+async function advance(
+  site: Site,
+  head: LakeHead,
+  source: ChangeSource,
+  step: TieringStep,
+): Promise<TieringStep | undefined> {
   const { record, state, folder, hinted } = head;
   if (!state.metadata.lake) return undefined;
   if (!record) {
@@ -57,7 +62,7 @@ async function advance(site: Site, head: LakeHead, source: ChangeSource, step: S
 /** Returns whether the lake has caught up: it has every change from before the call, and needs no compaction or sweep. */
 export async function tierTable(site: Site, source: ChangeSource): Promise<boolean> {
   let firstVersion: number | undefined;
-  for (let step: Step | undefined = "round", steps = 0; step; steps++) {
+  for (let step: TieringStep | undefined = "round", steps = 0; step; steps++) {
     const head = await site.head();
     const version = head.record?.version;
     if (steps === 0) firstVersion = version;

@@ -26,7 +26,7 @@ function isStale({ commit }: QueuedCommit): boolean {
 }
 
 /** A group that has yet to start. */
-class Gathering extends JointFootprint {
+class NextGroup extends JointFootprint {
   readonly members: QueuedCommit[] = [];
 
   get isClosed(): boolean {
@@ -61,13 +61,13 @@ export class Committer {
       if (seen < this.#arrivals && this.#waiting.length < LOOKED_AT_MAX) [quiet, seen] = [0, this.#arrivals];
     }
     this.#isGathering = false;
-    for (const gathering of this.#gather()) void this.#run(gathering);
+    for (const group of this.#gather()) void this.#run(group);
   }
 
   /** Takes the commits that can start out of the queue. */
-  #gather(): Set<Gathering> {
-    const gatherings = new Set<Gathering>();
-    const byBucket = new Map<string, Gathering>();
+  #gather(): Set<NextGroup> {
+    const groups = new Set<NextGroup>();
+    const byBucket = new Map<string, NextGroup>();
     const blocked = new Set(this.#busy);
     // So all the commits of a group have one state of each table.
     if (this.#waiting.values().take(LOOKED_AT_MAX).some(isStale)) this.#sendBack(new Set());
@@ -75,14 +75,14 @@ export class Committer {
     const left: QueuedCommit[] = [];
     for (const queued of lookedAt) {
       const names = [...queued.commit.buckets.keys()];
-      if (names.some((name) => blocked.has(name)) || !this.#join(queued, gatherings, byBucket)) {
+      if (names.some((name) => blocked.has(name)) || !this.#join(queued, groups, byBucket)) {
         left.push(queued);
         for (const name of names) blocked.add(name);
       }
     }
     this.#waiting = left.concat(this.#waiting);
     if (left.length < lookedAt.length && this.#waiting.length > left.length) void this.#startSoon();
-    return gatherings;
+    return groups;
   }
 
   /** Answers the stale commits that wait, and those that would pass one in a bucket. `passed` names such buckets. */
@@ -97,7 +97,7 @@ export class Committer {
   }
 
   /** Returns false if it overlaps groups that have no room for it. */
-  #join(queued: QueuedCommit, gatherings: Set<Gathering>, byBucket: Map<string, Gathering>): boolean {
+  #join(queued: QueuedCommit, groups: Set<NextGroup>, byBucket: Map<string, NextGroup>): boolean {
     const { commit, alone } = queued;
     const [first, ...others] = new Set(
       commit.buckets.keys().flatMap((name) => byBucket.get(name) ? [byBucket.get(name)!] : []),
@@ -109,15 +109,14 @@ export class Committer {
       if (!isOpen || !first.hasRoomFor([...others, commit])) return false;
     } else {
       const { checksMax } = this.context.store;
-      const takesIt = (gathering: Gathering): boolean =>
-        !gathering.isClosed && gathering.hasRoomFor([commit], checksMax);
-      joined = (alone ? undefined : gatherings.values().find(takesIt)) ?? new Gathering();
-      gatherings.add(joined);
+      const takesIt = (group: NextGroup): boolean => !group.isClosed && group.hasRoomFor([commit], checksMax);
+      joined = (alone ? undefined : groups.values().find(takesIt)) ?? new NextGroup();
+      groups.add(joined);
     }
     for (const other of others) {
       joined.add(other);
       joined.members.push(...other.members);
-      gatherings.delete(other);
+      groups.delete(other);
     }
     joined.add(commit);
     joined.members.push(queued);
@@ -125,10 +124,10 @@ export class Committer {
     return true;
   }
 
-  async #run(gathering: Gathering): Promise<void> {
-    const { members, buckets } = gathering;
+  async #run(group: NextGroup): Promise<void> {
+    const { members, buckets } = group;
     for (const name of buckets.keys()) this.#busy.add(name);
-    const answers = await new Group(this.context, gathering, members.map(({ commit }) => commit)).run();
+    const answers = await new Group(this.context, group, members.map(({ commit }) => commit)).run();
     for (const name of buckets.keys()) this.#busy.delete(name);
     const again: QueuedCommit[] = [];
     answers.forEach((answer, nth) => {
