@@ -3,7 +3,6 @@
 import { FreshetError, hasCode } from "../../../storage/errors.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
 import type { Reservation } from "../../../storage/room.ts";
-import { hasChanged } from "../../metadata/staleness.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import type { OpenTable, Router } from "../../router/router.ts";
 import type { StepOutcome } from "../../tablet/outcomes.ts";
@@ -168,10 +167,12 @@ class AtomicCall {
   }
 }
 
-/** An instance refreshes before it refuses. */
+/** An instance refreshes before it refuses. If it cannot, it fails with the reason for that. */
 async function mayBeFromStaleState(error: unknown, tables: CommitTables): Promise<boolean> {
   if (!(error instanceof FreshetError) || hasCode(error, "unavailable") || hasCode(error, "overloaded")) return false;
-  const changes = await Promise.all([...tables.values()].map(({ table, state }) => hasChanged(table.actor, state)));
+  const changes = await allOf(
+    [...tables.values()].map(async ({ table, state }) => await table.actor.refresh() !== state),
+  );
   return changes.includes(true);
 }
 
