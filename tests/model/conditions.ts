@@ -54,7 +54,13 @@ function meets(row: Row, where: Row): boolean {
 }
 
 /** It throws a Refusal for a row that cannot be stored. */
-export function takeTurn(definition: TableDefinition, slot: Slot, step: Step, row: Row, nextId?: () => unknown): Turn {
+export function takeTurn(
+  definition: TableDefinition,
+  slot: Slot,
+  step: Omit<Step, "table" | "rows">,
+  row: Row,
+  nextId?: () => unknown,
+): Turn {
   const { op, if: where, columns } = step;
   if (op === "check") return { slot, holds: where === null ? !slot.row : !!slot.row && meets(slot.row, where!) };
   if (op === "append") {

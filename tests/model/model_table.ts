@@ -1,6 +1,7 @@
 // A whole table in a Map and an array, with no buckets, runs or caches.
 import type { Alteration, TableDefinition } from "../../storage/schema/definition_types.ts";
-import { applyWrite, checkWrite, EMPTY, type ModelChange, type Row, type Slot, wholeRow, type Write } from "./rules.ts";
+import { type Step, takeTurn, type Turn } from "./conditions.ts";
+import { checkWrite, EMPTY, type ModelChange, type Row, type Slot } from "./rules.ts";
 import { keyOf, partitionOf } from "./shapes.ts";
 
 /** A change, and the key or for a reset the partition that it is about. */
@@ -9,10 +10,17 @@ export interface Logged extends ModelChange {
   readonly partition: string;
 }
 
+/** One row of a write, or of a step of an atomic commit. */
+export interface StepRow extends Omit<Step, "table" | "rows"> {
+  readonly row: Row;
+}
+
 export class ModelTable {
   history: Logged[] = [];
   /** The values of each partition that exists, by their JSON. */
   readonly partitions = new Map<string, Row>();
+  /** How many alters have added, dropped or renamed a column. */
+  columnChanges = 0;
   #slots = new Map<string, Slot & { partition: string }>();
   #appended = 0;
 
@@ -27,27 +35,24 @@ export class ModelTable {
   }
 
   /** Applies all the writes, or throws a Refusal and applies none. `idFor` is told how many changes the key has had. */
-  write(writes: readonly Write[], idFor: (key: string, changes: number) => unknown = () => null): void {
+  write(writes: readonly StepRow[], idFor: (key: string, changes: number) => unknown = () => null): Turn[] {
     const { definition } = this;
     for (const write of writes) checkWrite(definition, write);
     const slots = new Map(this.#slots);
     const changes: Logged[] = [];
-    for (const write of writes) {
+    const turns = writes.map((write) => {
       const [key, partition] = [keyOf(write.row), JSON.stringify(partitionOf(definition, write.row))];
-      if (write.op === "append") {
-        const row = wholeRow(definition, write.row);
-        slots.set(String(this.#appended++), { row, partition });
-        changes.push({ op: "insert", before: null, after: row, key, partition });
-        continue;
-      }
+      const place = write.op === "append" ? String(this.#appended++) : key;
       const nextId = () => idFor(key, changes.filter((change) => change.key === key).length);
-      const { slot, change } = applyWrite(definition, slots.get(key) ?? EMPTY, write, nextId);
-      slots.set(key, { ...slot, partition });
-      if (change) changes.push({ ...change, key, partition });
-    }
+      const turn = takeTurn(definition, slots.get(place) ?? EMPTY, write, write.row, nextId);
+      slots.set(place, { ...turn.slot, partition });
+      if (turn.change) changes.push({ ...turn.change, key, partition });
+      return turn;
+    });
     this.#slots = slots;
     this.history.push(...changes);
     for (const { partition } of changes) this.partitions.set(partition, JSON.parse(partition));
+    return turns;
   }
 
   /** Forgets a partition's rows, and its versioned deletes. */
@@ -76,6 +81,7 @@ export class ModelTable {
     });
     const nulls: Row = Object.fromEntries(Object.keys(addColumns).map((name) => [name, null]));
     const rewrite = (row: Row | null) => row && reshape(row, nulls);
+    if (change.addColumns || change.dropColumns || change.renameColumns) this.columnChanges++;
     const { columns, merge } = this.definition;
     this.definition = {
       ...this.definition,

@@ -1,7 +1,7 @@
 import { assert } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
 import { chooser, definitionOf, KINDS, scenario } from "./scenarios.ts";
-import { CACHES, Twins } from "./twins.ts";
+import { CACHES, TwinDatabase } from "./twin_database.ts";
 
 const seed = Number(Deno.env.get("FRESHET_MODEL_SEED") ?? 1);
 const numRuns = Number(Deno.env.get("FRESHET_MODEL_RUNS") ?? 12);
@@ -9,24 +9,30 @@ const numRuns = Number(Deno.env.get("FRESHET_MODEL_RUNS") ?? 12);
 for (const [index, kind] of KINDS.entries()) {
   Deno.test(`a ${kind} table agrees with the model on rows and changes`, async () => {
     let fileHits = 0;
-    const property = fc.asyncProperty(scenario, async ({ table, steps }) => {
+    const outcomes = new Set<string>();
+    const property = fc.asyncProperty(scenario, async ({ tables, steps }) => {
       using kv = await Deno.openKv(":memory:");
-      const definition = definitionOf(kind, chooser(table));
-      const twins = new Twins(kv, definition, chooser(table.toReversed())(CACHES));
+      const choose = chooser(tables[0].toReversed());
+      const definitions = [kind, choose(KINDS)].map((kind, at) => definitionOf(`t${at}`, kind, chooser(tables[at])));
+      const database = new TwinDatabase(kv, definitions, choose(CACHES));
       try {
-        await twins.start();
-        for (const { name, picks, rows } of steps) await twins[name](chooser(picks), rows.map(chooser));
-        await twins.compare();
-        await twins.reopen();
-        await twins.compare();
+        await database.start();
+        for (const { name, table, picks, rows } of steps) {
+          await (name in database ? database : database.tables[table])[name](chooser(picks), rows.map(chooser));
+        }
+        await database.compare();
+        await database.reopen();
+        await database.compare();
       } catch (cause) {
-        throw new Error(`${steps.map(({ name }) => name).join(", ")} on ${JSON.stringify(definition)}`, { cause });
+        throw new Error(`${steps.map(({ name }) => name).join(", ")} on ${JSON.stringify(definitions)}`, { cause });
       } finally {
-        await twins.close();
-        fileHits += twins.fileHits;
+        await database.close();
+        fileHits += database.fileHits;
+        for (const outcome of database.outcomes) outcomes.add(outcome);
       }
     });
     await fc.assert(property, { seed: seed * KINDS.length + index, numRuns });
     assert(kind === "log" || fileHits > 0, "no run used the cache's file");
+    assert(outcomes.has("made in two tables") && outcomes.has("unmet"), `commits were only ${[...outcomes]}`);
   });
 }

@@ -6,7 +6,9 @@ import { type Choose, ENGINES, functionsFor, KEY_COLUMNS, mergeOf, PARTITIONINGS
 export const KINDS = ["log", ...ENGINES] as const;
 
 const STEP_WEIGHTS = {
-  write: 12,
+  write: 10,
+  commit: 6,
+  repeat: 2,
   lookup: 2,
   scan: 2,
   maintain: 4,
@@ -25,11 +27,16 @@ const step = fc.record({
   name: fc.noBias(fc.constantFrom(
     ...Object.entries(STEP_WEIGHTS).flatMap(([name, weight]) => new Array<StepName>(weight).fill(name as StepName)),
   )),
-  picks: picks(6),
+  picks: picks(12),
+  /** Most steps are taken on the first of the two tables. */
+  table: fc.noBias(fc.constantFrom(0, 0, 0, 0, 1)),
   rows: fc.array(picks(12), { minLength: 1, maxLength: 12 }),
 });
 
-export const scenario = fc.record({ table: picks(24), steps: fc.array(step, { maxLength: 40, size: "max" }) });
+export const scenario = fc.record({
+  tables: fc.tuple(picks(24), picks(24)),
+  steps: fc.array(step, { maxLength: 40, size: "max" }),
+});
 
 /** Chooses by each of the numbers in turn, then by sums of them. */
 export function chooser(numbers: readonly number[]): Choose {
@@ -40,13 +47,13 @@ export function chooser(numbers: readonly number[]): Choose {
   };
 }
 
-export function definitionOf(kind: typeof KINDS[number], choose: Choose): TableDefinition {
+export function definitionOf(name: string, kind: typeof KINDS[number], choose: Choose): TableDefinition {
   const values = {
     ...VALUE_COLUMNS,
     price: choose(["decimal(6,2)?", "decimal(6,2)?", "decimal(6,2)"]),
     ok: "boolean?",
   };
-  const common = { name: "t", columns: { ...KEY_COLUMNS, ...values }, partitionBy: choose(PARTITIONINGS) };
+  const common = { name, columns: { ...KEY_COLUMNS, ...values }, partitionBy: choose(PARTITIONINGS) };
   if (kind === "log") {
     const spread = choose([{}, { bucketKey: ["id"] }, { assigner: "round_robin" } as const]);
     return { ...common, buckets: choose([1, 2, 3]), ...spread };

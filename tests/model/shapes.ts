@@ -25,6 +25,21 @@ export function valueOf(type: string, choose: Choose): unknown {
   return type.endsWith("?") && choose([false, false, false, true]) ? null : choose(VALUES[type.replace("?", "")]);
 }
 
+/** An `if` for a table with those columns, which may include ones that were added or renamed. */
+export function conditionFor(columns: Readonly<Record<string, string>>, choose: Choose): Row {
+  const name = choose(Object.keys(columns).filter((name) => name !== "seq" && name !== "kind"));
+  const value = choose(VALUES[columns[name].replace("?", "")]);
+  return choose<Row>([
+    {},
+    { [name]: { ne: value } },
+    { [name]: { isNull: false } },
+    { [name]: value },
+    { v: { [choose(["lt", "lte", "gt", "gte"])]: 2 } },
+    { n: { gt: 0n, lte: 2n ** 55n } },
+    { w: { isNull: true }, id: { in: [0, 1, 2, 4] } },
+  ]);
+}
+
 export function functionsFor(type: string): AggregateFunction[] {
   const any: AggregateFunction[] = ["first_value", "first_value_ignore_nulls", "last_value", "last_value_ignore_nulls"];
   if (type.startsWith("string")) return ["listagg", { function: "listagg", delimiter: ";" }, ...any];

@@ -1,0 +1,124 @@
+// Two tables in one engine and in the model, and the steps that concern both: atomic commits, repeats and reopening.
+import type { EmbeddedDatabase } from "../../actors/api/database.ts";
+import { openWith } from "../../actors/api/open.ts";
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import { assert } from "../support/assert.ts";
+import { MemoryFile } from "../support/memory_file.ts";
+import { answerToCommit, answerToStep, type CommitAnswer, type Step, withSteps } from "./conditions.ts";
+import { Repeats } from "./repeats.ts";
+import { checkWrite, Refusal } from "./rules.ts";
+import type { Choose } from "./shapes.ts";
+import { refusalOf, Twins } from "./twins.ts";
+
+const TINY = { flushBytes: 600, flushEntries: 3, entryBytes: 400, blockBytes: 200 };
+/** Room for most pieces of runs in memory; for few, and the rest in a file; and for few in either. */
+export const CACHES = [
+  { memoryBytes: 20_000, fileBytes: 0 },
+  { memoryBytes: 1500, fileBytes: 1 << 20 },
+  { memoryBytes: 1500, fileBytes: 5 * 4096 },
+] as const;
+
+export class TwinDatabase {
+  readonly tables: readonly Twins[];
+  /** How many pieces came from the cache's file, on the instances that have been closed. */
+  fileHits = 0;
+  /** What has become of its atomic commits. */
+  readonly outcomes = new Set<string>();
+  readonly #repeats = new Repeats();
+  #db!: EmbeddedDatabase;
+  /** Of the next commit that has one. Only a commit that is made uses it up. */
+  #key = 0;
+
+  constructor(
+    private readonly kv: Deno.Kv,
+    definitions: readonly TableDefinition[],
+    private readonly cache: typeof CACHES[number],
+  ) {
+    this.tables = definitions.map((definition) => new Twins(() => this.#db, this.#repeats, definition));
+  }
+
+  async start(): Promise<void> {
+    await this.reopen();
+    for (const { model } of this.tables) await this.#db.createTable(model.definition);
+  }
+
+  async close(): Promise<void> {
+    await this.#db?.close();
+    this.fileHits += this.#db?.engine.context.cache.disk.hits ?? 0;
+  }
+
+  async reopen(): Promise<void> {
+    await this.close();
+    const { memoryBytes, fileBytes } = this.cache;
+    const injected = { local: true, tuning: { ...TINY, cacheBytes: memoryBytes }, cacheFile: () => new MemoryFile() };
+    this.#db = await openWith({ kv: this.kv, upkeep: false, cacheBytes: fileBytes }, injected);
+  }
+
+  async compare(): Promise<void> {
+    for (const table of this.tables) await table.compare();
+  }
+
+  /** A repeat stores nothing, whatever has happened since the first call. */
+  async repeat(choose: Choose): Promise<void> {
+    await this.#repeats.repeatOne(choose);
+    await this.#follow([]);
+  }
+
+  async commit(choose: Choose, rowPicks: Choose[]): Promise<void> {
+    const steps: Step[] = [];
+    for (const left = rowPicks.slice(0, choose([2, 4, 12])); left.length > 0;) {
+      steps.push(choose(this.tables).draft(left[0], left.splice(0, choose([1, 1, 2, 5])), true));
+    }
+    const idempotencyKey = choose([undefined, `commit ${this.#key}`]);
+    const send = () => withSteps(this.#db.atomic(), steps).commit({ idempotencyKey });
+    const expected = this.#tryOut(steps);
+    const call = send();
+    const refusal = await refusalOf(call);
+    if (!expected.ok) {
+      const { step, row, invalid } = expected;
+      this.outcomes.add(invalid ? "invalid" : "unmet");
+      if (!invalid) assert.deepEqual(await call, expected);
+      else assert.deepEqual([refusal?.details.step, refusal?.details.row ?? 0], [step, row]);
+      return void await this.#follow([]);
+    }
+    const results = await this.#follow(steps);
+    assert.deepEqual(await call, { ok: true, duplicate: false, results });
+    const written = new Set(steps.filter((_, step) => results[step].changed > 0).map(({ table }) => table));
+    if (written.size > 1) this.outcomes.add("made in two tables");
+    // A commit of only checks ignores its key.
+    if (!idempotencyKey || steps.every(({ op }) => op === "check")) return;
+    this.#key++;
+    const repeated = { ok: true, duplicate: true, results: results.map((result) => ({ ...result, changed: 0 })) };
+    await this.#repeats.add(
+      this.tables.map(({ model }) => model),
+      async () => assert.deepEqual(await send(), repeated),
+    );
+  }
+
+  /** What copies of the models make of the commit. What no stored row could make valid is refused first. */
+  #tryOut(steps: readonly Step[]): CommitAnswer {
+    const copies = new Map(this.tables.map(({ model }) => [model.definition.name, model.clone()]));
+    for (const [index, step] of steps.entries()) {
+      for (const [nth, row] of step.rows.entries()) {
+        try {
+          checkWrite(copies.get(step.table)!.definition, { ...step, row });
+        } catch (error) {
+          if (error instanceof Refusal) return { ok: false, step: index, row: nth, invalid: true };
+          throw error;
+        }
+      }
+    }
+    return answerToCommit(steps, (step, row) => copies.get(step.table)!.write([{ ...step, row }])[0]);
+  }
+
+  /** Applies the steps to the models, and compares the changes of both tables. Returns each step's answer. */
+  async #follow(steps: readonly Step[]) {
+    const turnsByTable = new Map();
+    for (const twins of this.tables) {
+      const { name } = twins.model.definition;
+      const own = steps.filter(({ table }) => table === name);
+      turnsByTable.set(name, await twins.follow(own.flatMap((step) => step.rows.map((row) => ({ ...step, row })))));
+    }
+    return steps.map((step) => answerToStep(step, turnsByTable.get(step.table).splice(0, step.rows.length)));
+  }
+}
