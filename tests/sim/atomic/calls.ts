@@ -15,7 +15,7 @@ export type TryAnswer = CommitAnswer & { readonly duplicate?: boolean };
 export interface Try {
   readonly span: Span;
   readonly instance: Instance;
-  /** There is none if the outcome is unknown, or if it named a column that was gone. */
+  /** There is none if the outcome is unknown, or if it named a column or a table that was gone. */
   answer?: TryAnswer;
 }
 
@@ -26,10 +26,22 @@ export interface Call {
   readonly idempotencyKey?: string;
   /** With one, the tries are a client's attempts of one call. Without, they are a user's repeats. */
   readonly callId?: string;
+  /** Whether a step on the scratch table goes before `steps`. The audit leaves that one out. */
+  readonly usesScratch: boolean;
   readonly tries: Try[];
 }
 
-async function commit(db: EmbeddedDatabase, { steps, idempotencyKey, callId }: Call): Promise<TryAnswer> {
+/** A table that is dropped and made again in mid-run. */
+export const SCRATCH = { name: "scratch", columns: { id: "int32" }, buckets: 3, bucketKey: ["id"] } as const;
+const SCRATCH_STEP: Step = { table: SCRATCH.name, op: "append", rows: [{ id: 0 }, { id: 1 }, { id: 2 }] };
+
+async function commit(db: EmbeddedDatabase, call: Call): Promise<TryAnswer> {
+  if (!call.usesScratch) return await commitSteps(db, call);
+  const answer = await commitSteps(db, { ...call, steps: [SCRATCH_STEP, ...call.steps] });
+  return answer.ok ? { ...answer, results: answer.results.slice(1) } : { ...answer, step: answer.step - 1 };
+}
+
+async function commitSteps(db: EmbeddedDatabase, { steps, idempotencyKey, callId }: Call): Promise<TryAnswer> {
   try {
     if (callId) return toAtomicResult(await db.commitSteps(steps, { idempotencyKey }, callId));
     return await withSteps(db.atomic(), steps).commit({ idempotencyKey });
@@ -67,6 +79,7 @@ export class Calls {
       steps,
       isAtomic,
       ...keyed && { idempotencyKey: `key ${number}`, ...random.chance(0.4) && { callId: `call-id-${number}` } },
+      usesScratch: isAtomic && steps.some(({ op }) => op !== "check") && random.chance(0.2),
       tries: [],
     };
     this.all.push(call);
@@ -82,6 +95,7 @@ export class Calls {
     const named = call.steps.flatMap(({ table, rows }) => spareColumnsOf(rows).map((column) => ({ table, column })));
     // An alter in the middle of a plain write that names its column leaves that in doubt.
     const expected = named.length === 0 ? [] : ["invalid", ...call.isAtomic ? [] : ["unavailable"]];
+    if (call.usesScratch) expected.push("not_found");
     const answer = await cluster.call(
       call.label,
       (db) => (call.isAtomic ? commit : write)(db, call),
@@ -97,7 +111,7 @@ export class Calls {
         this.schemas[table].since(attempt.span.start).some((spare) => !spare.includes(column));
       assert.ok(named.some(isGone), `${call.label} was valid, and was refused`);
       cluster.finish(attempt.span, "refused");
-    }
+    } else if (answer.code === "not_found") cluster.finish(attempt.span, "refused");
     return attempt.span.outcome !== "unknown";
   }
 }

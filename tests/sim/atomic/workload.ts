@@ -13,7 +13,7 @@ import { SchemaChanges, SPARE_COLUMNS } from "../schema_changes.ts";
 import { DAY_MS } from "../sent.ts";
 import type { Clients, Steps } from "../workload.ts";
 import { Bank, KEYED_TABLES, keysOf } from "./bank.ts";
-import { Calls } from "./calls.ts";
+import { Calls, SCRATCH } from "./calls.ts";
 import { countPaths } from "./coverage.ts";
 import { readEvent, writeEvents } from "./events.ts";
 import { nameOf, readHistory } from "./history.ts";
@@ -51,6 +51,7 @@ export class AtomicWorkload implements Clients {
     cluster.log(() => JSON.stringify(this.#bank.definitions));
     cluster.faults = NO_FAULTS;
     for (const name of TABLES) await cluster.get("createTable", (db) => db.createTable(this.#bank.definitions[name]));
+    await cluster.get("createTable", (db) => db.createTable(SCRATCH));
     await this.#calls.send(this.#bank.opening(), true);
     cluster.faults = faults;
   }
@@ -69,6 +70,7 @@ export class AtomicWorkload implements Clients {
       [0.4, () => this.#dropPartition()],
       [1, () => this.#schemas[random.choose(TABLES)].alter()],
       [0.7, () => this.#repartitionLog()],
+      [0.7, () => this.#dropScratch()],
       [jumps.msMax > 0 ? 2 : 0, () => Promise.resolve(jumps.jump())],
     ];
   }
@@ -164,6 +166,16 @@ export class AtomicWorkload implements Clients {
     await this.cluster.call(`dropPartitions ${region}`, (db) => db.table("rota").dropPartitions({ region }));
   }
 
+  /** At times the table is swept before it is made again, while other instances still have it cached. */
+  async #dropScratch(): Promise<void> {
+    const { cluster, cluster: { random, clock } } = this;
+    const instance = cluster.pick();
+    await cluster.call("dropTable", (db) => db.dropTable(SCRATCH.name), ["not_found"], instance);
+    await clock.sleep(random.spread(1, 3000));
+    if (random.chance(0.5)) await cluster.call("maintain", (db) => db.maintain(), [], instance);
+    await cluster.call("createTable", (db) => db.createTable(SCRATCH), ["not_found"]);
+  }
+
   async #repartitionLog(): Promise<void> {
     const partitionBy = this.cluster.random.choose(PARTITIONINGS);
     await this.cluster.call(`repartition ${show(partitionBy)}`, (db) => db.table("log").alter({ partitionBy }));
@@ -185,6 +197,7 @@ export class AtomicWorkload implements Clients {
     checkSerializable([...writes, ...this.#reads], history);
     const stored = history.flatMap(({ changes }) => [...changes.values()].flat().map(({ after }) => after?.tag));
     this.#checkBackups(new Set(stored));
+    await cluster.insist("dropTable", (db) => db.dropTable(SCRATCH.name), ["not_found"]);
   }
 
   #checkBackups(stored: ReadonlySet<unknown>): void {
