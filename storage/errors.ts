@@ -91,6 +91,13 @@ export function atRow(error: unknown, row: number): unknown {
   return error instanceof FreshetError ? new FreshetError(error.code, error.message, { ...error.details, row }) : error;
 }
 
+/** The error, as one about that step of an atomic commit. */
+export function atStep(error: unknown, step: number): unknown {
+  if (!(error instanceof FreshetError)) return error;
+  const message = `Cannot commit, because of step ${step}. ${error.message}`;
+  return new FreshetError(error.code, message, { ...error.details, step }, { cause: error.cause });
+}
+
 /** For a part of a call: if the error names one of its rows, it names it by its index in the whole instead. */
 export function inWholeCall(error: unknown, indexOf: (row: number) => number): unknown {
   const row = error instanceof FreshetError ? error.details.row : undefined;

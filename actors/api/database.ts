@@ -1,4 +1,5 @@
 // The embedded Database.
+import { atStep } from "../../storage/errors.ts";
 import { checkTableName, parseDefinition } from "../../storage/schema/definition.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { createTable, dropTable, listTables } from "../metadata/catalog.ts";
@@ -6,7 +7,7 @@ import type { TableActor } from "../metadata/table_actor.ts";
 import { Tokens } from "../metadata/tokens.ts";
 import { Rollup } from "../views/rollup.ts";
 import { AtomicCall, type Committed } from "../write/atomic/commit.ts";
-import { atStep, type Step } from "../write/atomic/steps.ts";
+import type { Step } from "../write/atomic/steps.ts";
 import { markKey } from "../write/check.ts";
 import { AtomicBuilder, type AtomicPort, type SentStep } from "./atomic.ts";
 import type { Engine } from "./engine.ts";

@@ -146,6 +146,12 @@ export class BodyLines {
   }
 }
 
+/** Arrow IPC data, with its columns in their own types, as `fromArrow` gives them. Each chunk's rows are a `Batch`. */
+export async function* readArrowChunks(bytes: Uint8Array, limits: UnpackLimits): AsyncGenerator<Chunk> {
+  await using input = await Input.open(bytes);
+  yield* (await loadColumnar()).readFields(await openColumnar(input, "arrow", limits));
+}
+
 /** The columns of an Arrow table or record batch, in their own types. */
 export async function fromArrow(value: ArrowTable | RecordBatch): Promise<Batch> {
   const [{ arrowColumnar }, { readFields }] = await Promise.all([loadArrowObjects(), loadColumnar()]);

@@ -1,6 +1,6 @@
 // Decides a group's commits, one after another, on drafts of all its buckets. Each commit sees those before it, and one
 // that is not to be made is rolled back from every draft. Once the drafts are loaded it never awaits.
-import { FreshetError, tooLarge } from "../../../storage/errors.ts";
+import { atStep, FreshetError, tooLarge } from "../../../storage/errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../../../storage/limits.ts";
 import { tooManyStoredBytes } from "../../../storage/runs/run_search.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
@@ -13,7 +13,6 @@ import { encodeCommitMark, repeatResult } from "../../tablet/marks.ts";
 import type { StepOutcome } from "../../tablet/outcomes.ts";
 import type { Duplicate, ShareResult } from "../../tablet/share.ts";
 import type { RoutedCommit, StepShare } from "./routing.ts";
-import { atStep } from "./steps.ts";
 
 /** What becomes of a commit, provided that its buckets were as the drafts took them to be. */
 export type Verdict =

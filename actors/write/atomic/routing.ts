@@ -2,6 +2,7 @@
 //
 // A partition that does not exist is not made until the commit is known to store something there. Until then it counts
 // as empty. Every creation rewrites its table's count of buckets, so a check of that count shows that it still is.
+import { atStep } from "../../../storage/errors.ts";
 import type { Check } from "../../../storage/kv/commit.ts";
 import { ATOMIC_BUCKETS_MAX } from "../../../storage/limits.ts";
 import { bucketTotal } from "../../metadata/generation.ts";
@@ -14,7 +15,7 @@ import type { Route, Routes, Split } from "../../router/routes.ts";
 import type { CallMark } from "../../tablet/marks.ts";
 import type { Share, ShareResult } from "../../tablet/share.ts";
 import { earlierShares, mayHaveEarlierMarks } from "../earlier_layouts.ts";
-import { atStep, type CheckedSteps, pastLimit } from "./steps.ts";
+import { type CheckedSteps, pastLimit } from "./steps.ts";
 
 /** A table, under the state that a commit was checked by. */
 export interface CommitTable {

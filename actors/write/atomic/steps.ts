@@ -1,6 +1,6 @@
 // Checks the steps of an atomic commit against one state of each of its tables.
 import type { ByteString } from "../../../storage/byte_string.ts";
-import { FreshetError, invalid, tooLarge } from "../../../storage/errors.ts";
+import { atStep, type FreshetError, invalid, tooLarge } from "../../../storage/errors.ts";
 import { ATOMIC_BYTES_MAX, ATOMIC_STEPS_MAX, ATOMIC_TABLES_MAX, MIB } from "../../../storage/limits.ts";
 import { RowCondition } from "../../../storage/query/row_condition.ts";
 import type { Rows } from "../../../storage/schema/batch.ts";
@@ -42,22 +42,18 @@ export interface CheckedSteps {
 /** A row counts as at least this, since it takes memory however small it is. */
 const ROW_BYTES_MIN = 12;
 
-/** The error, as one about that step. */
-export function atStep(error: unknown, step: number): unknown {
-  if (!(error instanceof FreshetError)) return error;
-  const message = `Cannot commit, because of step ${step}. ${error.message}`;
-  return new FreshetError(error.code, message, { ...error.details, step }, { cause: error.cause });
-}
-
 export function pastLimit(what: string): FreshetError {
   return tooLarge(`Cannot commit ${what} at once. Split the commit, or use plain writes.`);
 }
 
+export function checkStepCount(count: number): void {
+  if (count <= ATOMIC_STEPS_MAX) return;
+  throw tooLarge(`Cannot commit more than ${ATOMIC_STEPS_MAX} steps at once. Give each step an array of rows.`);
+}
+
 /** The names of the tables that the steps touch. */
 export function tablesOf(steps: readonly Step[]): string[] {
-  if (steps.length > ATOMIC_STEPS_MAX) {
-    throw tooLarge(`Cannot commit more than ${ATOMIC_STEPS_MAX} steps at once. Give each step an array of rows.`);
-  }
+  checkStepCount(steps.length);
   const names = [...new Set(steps.map(({ table }) => table))];
   if (names.length > ATOMIC_TABLES_MAX) throw pastLimit(`to more than ${ATOMIC_TABLES_MAX} tables`);
   return names;
