@@ -7,6 +7,8 @@ export type Need = "nothing" | "token" | "admin" | readonly Right[];
 
 export type Grant = "admin" | Scope;
 
+/** As long as a table's name can be. */
+const SHOWN_CHARS_MAX = 128;
 const BEARER = /^bearer +(\S+)$/i;
 
 export function may(grant: Grant, right: Right, table: string): boolean {
@@ -19,7 +21,7 @@ export function demand(grant: Grant, need: Need, table = "*"): void {
   if (need === "admin") throw new FreshetError("forbidden", "Cannot do this with a scoped token. Use the admin token.");
   for (const right of need) {
     if (may(grant, right, table)) continue;
-    const what = table === "*" ? "every table" : `table ${JSON.stringify(table)}`;
+    const what = table === "*" ? "every table" : `table ${JSON.stringify(table.slice(0, SHOWN_CHARS_MAX))}`;
     throw new FreshetError("forbidden", `Cannot ${right} ${what} with this token. Use one that can ${right} it.`);
   }
 }

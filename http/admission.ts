@@ -19,6 +19,8 @@ const LIMITS: UnpackLimits = { heldBytes: 2 * PLAIN_BYTES_MAX, totalBytes: PLAIN
 const ROW_BYTES = 250;
 /** Text is held as it was read, as it is stored, and in its bucket's buffer. */
 const TEXT_COPIES = 3;
+/** What a value takes in its object or array, besides its text. */
+const VALUE_BYTES = 16;
 const ROOM_BYTES = 3 * ROWS_BYTES_MAX;
 
 /** Half of the time for which the client waits. */
@@ -36,6 +38,27 @@ interface DecodedBody extends Disposable {
   readonly chunks: readonly Chunk[];
 }
 
+/** Something read from a body, and about how much memory it takes on its way to KV. */
+export interface Sized<T> {
+  readonly value: T;
+  readonly memoryBytes: number;
+}
+
+/** Of JSON text, outside its strings. */
+export interface JsonCounts {
+  /** Objects and arrays. */
+  readonly containers: number;
+  readonly commas: number;
+}
+
+export function chunkMemoryBytes({ bytes, rows }: Chunk, columnCount: number): number {
+  return TEXT_COPIES * bytes + slotBytes(rows.length, columnCount) + ROW_BYTES * rows.length;
+}
+
+export function jsonMemoryBytes(textBytes: number, { containers, commas }: JsonCounts): number {
+  return TEXT_COPIES * textBytes + VALUE_BYTES * commas + ROW_BYTES * containers;
+}
+
 export class BodyAdmission {
   readonly #small = new Room(ROOM_BYTES);
   readonly #large = new Room(1);
@@ -51,7 +74,7 @@ export class BodyAdmission {
     let size = 0;
     try {
       for await (const chunk of decode(bytes, LIMITS)) {
-        size += TEXT_COPIES * chunk.bytes + slotBytes(chunk.rows.length, columnCount) + ROW_BYTES * chunk.rows.length;
+        size += chunkMemoryBytes(chunk, columnCount);
         if (size > ROWS_BYTES_MAX) return undefined;
         chunks.push(chunk);
       }
@@ -61,6 +84,24 @@ export class BodyAdmission {
     }
     place.resize(size);
     return Object.assign(held.move(), { chunks });
+  }
+
+  /**
+   * For a body that must be held whole, however large. `read` gives undefined if it would take more memory than it is
+   * told, and is then called again in the large bodies' turn, with no such limit. Undefined if it gives up then too.
+   */
+  async admit<T>(
+    read: (memoryBytesMax: number) => Promise<Sized<T> | undefined>,
+  ): Promise<Sized<T> & Disposable | undefined> {
+    using held = new DisposableStack();
+    const place = held.use(await this.#small.enter(ROWS_BYTES_MAX, PATIENCE));
+    let body = await read(ROWS_BYTES_MAX);
+    place.resize(body?.memoryBytes ?? 0);
+    if (!body) {
+      held.use(await this.largeTurn());
+      body = await read(Infinity);
+    }
+    return body && Object.assign(held.move(), body);
   }
 
   /** Waits until no other large body is being decoded or written, or throws `overloaded`. */

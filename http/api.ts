@@ -58,7 +58,8 @@ const NOBODY: Grant = { tables: [], can: [] };
 const CALL_PARAMETER = /;\s*call=([^\s;,]*)/i;
 const CALL_ID = /^[\w-]{8,64}$/;
 
-function check<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
+/** Throws `invalid`, naming the field, unless `input` fits. `what` is the part of the request that it is. */
+export function check<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
   const { data, error } = schema.safeParse(input);
   if (error === undefined) return data;
   const unknown = error.issues.find((issue) => issue.code === "unrecognized_keys");
@@ -98,9 +99,14 @@ export class RouteCall<Q = unknown> {
   /** The table in the path. */
   get table(): EmbeddedTable {
     const table = this.services.db.table(this.param("table"));
+    const { callId } = this;
+    return callId === undefined ? table : table.forCall(callId);
+  }
+
+  /** What a client's attempts of one call share. */
+  get callId(): string | undefined {
     const callId = CALL_PARAMETER.exec(this.header("accept") ?? "")?.[1];
-    if (callId === undefined) return table;
-    if (CALL_ID.test(callId)) return table.forCall(callId);
+    if (callId === undefined || CALL_ID.test(callId)) return callId;
     throw invalid("Cannot use the call id in the Accept header. Use 8 to 64 of A-Z a-z 0-9 _ -.");
   }
 

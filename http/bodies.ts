@@ -3,15 +3,15 @@ import { concat } from "../storage/codec/concat.ts";
 import { FreshetError, invalid, tooLarge } from "../storage/errors.ts";
 import { gunzipBody } from "../storage/formats/gzip.ts";
 import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
-import { BodyAdmission } from "./admission.ts";
+import { BodyAdmission, type JsonCounts } from "./admission.ts";
 
 /** A body this small costs no more than its connection's buffers, so it is read in one call and not counted. */
 export const SMALL_BYTES_MAX: number = 64 * KIB;
 /** A sender that is silent for this long loses its share of the budget. */
 export const SILENCE_MS_MAX = 30_000;
 /** A body that is not rows is parsed whole, and two bytes of JSON can make an object of sixty. */
-const CONTAINERS_MAX = 2_000_000;
-const [QUOTE, BACKSLASH, BRACKET, BRACE] = new TextEncoder().encode('"\\[{');
+export const CONTAINERS_MAX = 2_000_000;
+const [QUOTE, BACKSLASH, BRACKET, BRACE, COMMA] = new TextEncoder().encode('"\\[{,');
 
 /** The share of the budget that one request holds. */
 export interface Holder {
@@ -23,6 +23,14 @@ export function bodyTooLarge(): FreshetError {
   return tooLarge(`Cannot take a body of more than ${BODY_BYTES_MAX / MIB} MiB. ${mend}`);
 }
 
+/** The most that a body may be, as sent and gunzipped, and the error for one that is more. */
+export interface BodyLimit {
+  readonly bytesMax: number;
+  refusal(): FreshetError;
+}
+
+const ANY_BODY: BodyLimit = { bytesMax: BODY_BYTES_MAX, refusal: bodyTooLarge };
+
 export function cutShort(): FreshetError {
   return invalid("Cannot read the body: it was cut short. Send it again.");
 }
@@ -33,18 +41,26 @@ export function checkEncoding({ headers }: Request): void {
   throw new FreshetError("unsupported_format", `Cannot read the Content-Encoding ${encoding}. Use gzip, or none.`);
 }
 
-/** Refuses JSON with more objects and arrays than any request needs, before they are made. */
-export function checkJsonExpansion(bytes: Uint8Array): void {
-  if (bytes.length <= CONTAINERS_MAX) return;
+/** Counts what JSON text would be parsed into. It stops as soon as a count passes its limit. */
+export function countJson(bytes: Uint8Array, limits: JsonCounts): JsonCounts {
   let containers = 0;
+  let commas = 0;
   let inString = false;
-  for (let at = 0; at < bytes.length && containers <= CONTAINERS_MAX; at++) {
+  for (let at = 0; at < bytes.length && containers <= limits.containers && commas <= limits.commas; at++) {
     const byte = bytes[at];
     if (byte === QUOTE) inString = !inString;
     else if (byte === BACKSLASH) at++;
-    else if (!inString && (byte === BRACKET || byte === BRACE)) containers++;
+    else if (inString) continue;
+    else if (byte === BRACKET || byte === BRACE) containers++;
+    else if (byte === COMMA) commas++;
   }
-  if (containers <= CONTAINERS_MAX) return;
+  return { containers, commas };
+}
+
+/** Refuses JSON with more objects and arrays than any request needs, before they are made. */
+export function checkJsonExpansion(bytes: Uint8Array): void {
+  if (bytes.length <= CONTAINERS_MAX) return;
+  if (countJson(bytes, { containers: CONTAINERS_MAX, commas: Infinity }).containers <= CONTAINERS_MAX) return;
   throw tooLarge(`Cannot use the body: it has more than ${CONTAINERS_MAX} objects and arrays. Send fewer at a time.`);
 }
 
@@ -59,21 +75,21 @@ export class Bodies {
   }
 
   /** The whole body, gunzipped. It counts against the budget until `release`. */
-  async read(request: Request, holder: Holder): Promise<Uint8Array> {
-    const sent = await this.readAsSent(request, holder);
-    const bytes = gunzipBody(sent, BODY_BYTES_MAX);
-    if (bytes === undefined) throw bodyTooLarge();
+  async read(request: Request, holder: Holder, limit = ANY_BODY): Promise<Uint8Array> {
+    const sent = await this.readAsSent(request, holder, limit);
+    const bytes = gunzipBody(sent, limit.bytesMax);
+    if (bytes === undefined) throw limit.refusal();
     if (bytes.length > SMALL_BYTES_MAX) this.#hold(holder, bytes.length);
     return bytes;
   }
 
   /** The whole body, gzipped or not, in a buffer of its own. It counts against the budget until `release`. */
-  async readAsSent(request: Request, holder: Holder): Promise<Uint8Array> {
+  async readAsSent(request: Request, holder: Holder, limit = ANY_BODY): Promise<Uint8Array> {
     checkEncoding(request);
     const declared = Number(request.headers.get("content-length") ?? NaN);
-    if (declared > BODY_BYTES_MAX) throw bodyTooLarge();
+    if (declared > limit.bytesMax) throw limit.refusal();
     try {
-      return declared <= SMALL_BYTES_MAX ? await request.bytes() : await this.#gather(request, holder, declared);
+      return await (declared <= SMALL_BYTES_MAX ? request.bytes() : this.#gather(request, holder, declared, limit));
     } catch (error) {
       throw error instanceof FreshetError ? error : cutShort();
     }
@@ -95,7 +111,7 @@ export class Bodies {
     this.#heldBytes = others + bytes;
   }
 
-  async #gather(request: Request, holder: Holder, declared: number): Promise<Uint8Array> {
+  async #gather(request: Request, holder: Holder, declared: number, limit: BodyLimit): Promise<Uint8Array> {
     const reader = request.body?.getReader();
     if (reader === undefined) return new Uint8Array();
     // With one buffer of the declared length, the body is never held twice. Its pages are given as they are filled.
@@ -113,7 +129,7 @@ export class Bodies {
     try {
       for (let read = await reader.read(); !read.done; read = await reader.read()) {
         length += read.value.length;
-        if (length > BODY_BYTES_MAX) throw bodyTooLarge();
+        if (length > limit.bytesMax) throw limit.refusal();
         if (length > SMALL_BYTES_MAX) this.#hold(holder, length);
         if (length > buffer.length) parts.push(read.value);
         else {

@@ -13,6 +13,7 @@ import { catalogError, isForCatalog } from "./iceberg.ts";
 import { failureFields, type LogEntry, logErrorsToConsole } from "./log.ts";
 import { Origins } from "./origins.ts";
 import { addAdminRoutes } from "./routes/admin.ts";
+import { addAtomicRoute } from "./routes/atomic.ts";
 import { addBulkRoutes } from "./routes/bulk.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
 import { addFileRoutes } from "./routes/files.ts";
@@ -68,6 +69,7 @@ const OPTIONS: OptionRules<HandlerOptions> = {
 const ROUTES = [
   addTableRoutes,
   addWriteRoute,
+  addAtomicRoute,
   addLookupRoute,
   addScanRoutes,
   addChangeRoutes,

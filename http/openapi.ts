@@ -11,6 +11,8 @@ export interface RouteDocs {
   id: string;
   summary: string;
   need: Need;
+  /** For a route whose need depends on what is asked. Default: `need`, in words. */
+  needText?: string;
   query?: z.ZodRawShape;
   /** Descriptions by header name. */
   headers?: Readonly<Record<string, string>>;
@@ -64,7 +66,7 @@ function operationOf(route: DeclaredRoute): RouteConfig {
     method,
     path,
     summary,
-    description: needText(need),
+    description: route.needText ?? needText(need),
     security: need === "nothing" ? [] : [{ bearer: [] }],
     request: {
       params: z.object(Object.fromEntries(params)),

@@ -1,9 +1,11 @@
 // A Database whose every call is a request.
+import { AtomicBuilder } from "../../actors/api/atomic.ts";
 import { checkOptionNames } from "../../actors/api/options.ts";
-import type { Abortable, Database, MaintainOptions, Table, TokenRequest } from "../../actors/api/types.ts";
+import type { Abortable, Atomic, Database, MaintainOptions, Table, TokenRequest } from "../../actors/api/types.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { BYTES_TYPE } from "../wire/media_types.ts";
 import { chunksOf, streamOf } from "../wire/streams.ts";
+import { commitSteps } from "./atomic.ts";
 import { maintainAsk, pathPart, RemoteTable, tablePath, typedAsk } from "./table.ts";
 import { type Ask, type ConnectOptions, Transport } from "./transport.ts";
 
@@ -25,6 +27,14 @@ class RemoteDatabase implements Database {
   table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): Table<D> {
     const name = typeof nameOrDefinition === "string" ? nameOrDefinition : nameOrDefinition?.name;
     return new RemoteTable(this.#transport, name) as unknown as Table<D>;
+  }
+
+  atomic(): Atomic {
+    const transport = this.#transport;
+    return new AtomicBuilder({
+      owns: (table) => RemoteTable.isOf(transport, table),
+      commit: (steps, options) => commitSteps(transport, steps, options),
+    }) as unknown as Atomic;
   }
 
   async listTables(): Promise<string[]> {

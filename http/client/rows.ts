@@ -51,3 +51,9 @@ export function rowReader(types: Record<string, string>): <R extends RemoteRow |
     return row;
   };
 }
+
+/** A write's result, with any rows that it returned as TypeScript's values. */
+export function withReturnedRead<T extends object>(reply: T): T {
+  const { columns, ...result } = reply as { columns?: Record<string, string>; returned?: (RemoteRow | null)[] };
+  return columns === undefined ? reply : { ...result, returned: result.returned!.map(rowReader(columns)) } as T;
+}

@@ -15,7 +15,8 @@ import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
-import { carryingRows, plainRows, type RemoteRow, rowReader } from "./rows.ts";
+import { askingForOutcome, type OutcomeOptions } from "./conditions.ts";
+import { carryingRows, plainRows, type RemoteRow, rowReader, withReturnedRead } from "./rows.ts";
 import { type Ask, clientHost, link, type Transport } from "./transport.ts";
 import { uploadOf } from "./uploads.ts";
 
@@ -48,7 +49,7 @@ export function typedAsk(method: Ask["method"], path: string, value: unknown, re
 }
 
 /** `ask` with an idempotency key and a call id, which make it safe to repeat. */
-function idempotent(ask: Ask, idempotencyKey = randomId(clientHost) + randomId(clientHost)): Ask {
+export function idempotent(ask: Ask, idempotencyKey = randomId(clientHost) + randomId(clientHost)): Ask {
   if (typeof idempotencyKey !== "string" || !idempotencyKey.isWellFormed()) {
     throw invalid("Cannot use that idempotency key. Give a string with no lone surrogate.");
   }
@@ -71,6 +72,10 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
 
   constructor(transport: Transport, readonly name: string) {
     this.#transport = transport;
+  }
+
+  static isOf(transport: Transport, table: unknown): boolean {
+    return table instanceof RemoteTable && table.#transport === transport;
   }
 
   append(rows: unknown, options?: api.WriteOptions): Promise<api.WriteResult> {
@@ -305,14 +310,19 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
   async #write(
     op: WriteOp,
     rows: unknown,
-    options: api.WriteOptions = {},
+    options: api.WriteOptions & OutcomeOptions = {},
     columns?: readonly string[],
   ): Promise<api.WriteResult> {
     checkOptionNames(op, options);
     const { idempotencyKey, signal } = options;
     const query = { op, columns: columns && JSON.stringify(columns), typed: true };
     const ask: Ask = { method: "POST", path: this.#path("/rows"), query, repeat: "always", signal };
-    return await this.#transport.json(carryingRows(idempotent(ask, idempotencyKey), rows));
+    if (options.if === undefined && options.returning === undefined) {
+      return await this.#transport.json(carryingRows(idempotent(ask, idempotencyKey), rows));
+    }
+    const addOptions = askingForOutcome(options);
+    const asking = carryingRows(idempotent(ask, idempotencyKey), rows).then(addOptions);
+    return withReturnedRead(await this.#transport.json<api.WriteResult>(asking));
   }
 
   async #lookup(keys: readonly unknown[], insert: boolean, options?: api.LookupOptions): Promise<(RemoteRow | null)[]> {

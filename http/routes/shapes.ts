@@ -45,9 +45,24 @@ export const partitionsShape = z.object({
   partitions: z.array(partitionName.extend({ buckets: z.union([count, z.literal("postpone")]) })),
 }).meta({ id: "Partitions" });
 
-export const writeResultShape = z.object({ rows: count, changed: count, duplicate: z.boolean() })
-  .meta({ id: "WriteResult" });
-export const importResultShape = z.object({ ...writeResultShape.shape, rejected: count });
+const writeCounts = { rows: count, changed: count, duplicate: z.boolean() };
+const rowOutcomes = {
+  unchanged: z.array(count).optional().describe("With if or returning: the indexes of the rows that made no change."),
+  returned: z.array(z.union([rowShape, z.null()])).optional()
+    .describe("With returning: for each row sent, its key's stored row just after its turn, or null."),
+};
+
+export const writeResultShape = z.object({ ...writeCounts, ...rowOutcomes }).meta({ id: "WriteResult" });
+export const atomicResultShape = z.union([
+  z.object({
+    ok: z.literal(true),
+    duplicate: z.boolean(),
+    results: z.array(z.object({ rows: count, changed: count, ...rowOutcomes })).describe("One for each step."),
+  }),
+  z.object({ ok: z.literal(false), step: count, row: count })
+    .describe("Nothing was stored, because that row of that step did not hold."),
+]).meta({ id: "AtomicResult" });
+export const importResultShape = z.object({ ...writeCounts, rejected: count });
 export const bulkResultShape = z.object({ rows: count, duplicate: z.boolean() }).meta({ id: "BulkResult" });
 export const doneShape = z.object({ done: z.boolean() });
 export const tableNamesShape = z.object({ tables: z.array(z.string()) });

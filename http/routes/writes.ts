@@ -1,5 +1,6 @@
 // The route that writes rows, and how any route reads the rows in its body: at once if they are few, and otherwise when
 // there is room for them.
+import type { StepWritten } from "../../actors/write/atomic/commit.ts";
 import { ChunkedRows } from "../../actors/write/large_call.ts";
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import { invalid } from "../../storage/errors.ts";
@@ -21,10 +22,11 @@ import type { Column } from "../../storage/schema/types.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { Decode } from "../admission.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
-import { bodyTooLarge, SMALL_BYTES_MAX } from "../bodies.ts";
+import { bodyTooLarge, checkJsonExpansion, SMALL_BYTES_MAX } from "../bodies.ts";
 import { decodeUtf8 } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
-import { columnList, jsonParameter, TABLE_PATH, untouchedObject } from "./params.ts";
+import { outcomeParts, outcomeReply, rightsToWrite } from "./outcomes.ts";
+import { columnList, int64Form, jsonParameter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
 import { rowShape, writeResultShape } from "./shapes.ts";
 
 type RowsCall = CallWith<typeof sourceQuery>;
@@ -47,6 +49,15 @@ export const sourceQuery = {
   dateOrder: z.enum(["dmy", "mdy"]).optional().describe("CSV: the order of dates such as 03/04/2024."),
   separator: z.string().optional().describe("CSV: the character between cells."),
   encoding: z.string().optional().describe("Text formats: an encoding label."),
+};
+
+/** What makes a write tell of its rows. */
+const outcomeQuery = {
+  if: z.string().optional().describe('What each stored row must meet, as JSON, such as {"status": "paid"}.'),
+  ifBytes: wholeNumber.optional()
+    .describe("In place of an if too long for a URL: this many bytes at the start of the body are its JSON."),
+  returning: z.stringbool().optional().describe("Adds returned to the reply. For up to 1,000 rows."),
+  int64: int64Form,
 };
 
 /** UTF-8 is left to detection, since many senders claim it for whatever they send. */
@@ -140,11 +151,11 @@ async function actOnLargeBody<T>(bytes: Uint8Array, decoder: Decoder, action: Ac
   }
 }
 
-/** Reads the body as rows of the table in the path, and hands them to `action`. */
-export async function withRows<T>(call: RowsCall, action: Action<T>): Promise<T> {
+/** Reads the body as rows of the table in the path, and hands them to `action`. Give `rest` if it has been read. */
+export async function withRows<T>(call: RowsCall, action: Action<T>, rest?: Uint8Array): Promise<T> {
   const { bodies } = call.services;
   const format = formatOfContentType(call.request.headers.get("content-type"));
-  const sent = await bodies.readAsSent(call.request, call.context.env);
+  const sent = rest ?? await bodies.readAsSent(call.request, call.context.env);
   const isTyped = format === "json" && call.query.typed;
   const isSmallText = sent.length <= SMALL_BYTES_MAX && format !== "arrow" && format !== "parquet" && !isGzip(sent);
   const options = sourceOptions(call);
@@ -171,18 +182,43 @@ export async function withRows<T>(call: RowsCall, action: Action<T>): Promise<T>
   return await actOnLargeBody(bytes, decoder, action);
 }
 
+/** The condition of a write, and if that came first in the body, the rest of the body. */
+async function readCondition(call: CallWith<typeof outcomeQuery>): Promise<{ condition?: unknown; rest?: Uint8Array }> {
+  const { if: inUrl, ifBytes } = call.query;
+  // Typed JSON can spell undefined, which must be refused and not taken for no condition.
+  const parse = (text: string): unknown => call.parse(text) ?? null;
+  if (ifBytes === undefined) return inUrl === undefined ? {} : { condition: parse(inUrl) };
+  if (inUrl !== undefined) throw invalid("Cannot use two conditions. Send if or ifBytes, not both.");
+  const sent = await call.services.bodies.readAsSent(call.request, call.context.env);
+  if (ifBytes > sent.length) {
+    throw invalid(`Cannot read a condition of ${ifBytes} bytes from a body of ${sent.length}. Correct ifBytes.`);
+  }
+  const head = sent.subarray(0, ifBytes);
+  checkJsonExpansion(head);
+  return { condition: parse(decodeUtf8(head)), rest: sent.subarray(ifBytes) };
+}
+
 export function addWriteRoute(api: Api): void {
   api.route("post", `${TABLE_PATH}/rows`, {
     id: "writeRows",
     summary: "Append, upsert, insert, patch or delete rows",
     need: ["write"],
-    query: { op: writeOp, columns: columnList, ...keyQuery, ...sourceQuery },
+    needText: "Needs a token that can write, and with if or returning, read too.",
+    query: { op: writeOp, columns: columnList, ...outcomeQuery, ...keyQuery, ...sourceQuery },
     headers: KEY_HEADER,
     body: ROWS_BODY,
     reply: writeResultShape,
   }, async (call) => {
     const { table, query } = call;
     const options = { idempotencyKey: idempotencyKeyOf(call), columns: query.columns };
-    return json(await withRows(call, (rows) => table.write(query.op, rows, options)));
+    const { op, returning } = query;
+    const condition = query.if ?? query.ifBytes;
+    if (condition === undefined && !returning) {
+      return json(await withRows(call, (rows) => table.write(op, rows, options)));
+    }
+    call.demand(rightsToWrite({ if: condition, returning }));
+    const { condition: where, rest } = await readCondition(call);
+    const write: Action<StepWritten> = (rows) => table.writeStored(op, rows, { ...options, if: where, returning });
+    return outcomeReply(call, outcomeParts(call, await withRows(call, write, rest)));
   });
 }
