@@ -3,7 +3,7 @@
 import { invalid } from "../../storage/errors.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import type { AtomicResult } from "./atomic_types.ts";
-import { checkOptionNames } from "./options.ts";
+import { checkOptionNames, copiedCondition } from "./options.ts";
 import type { WriteOptions } from "./types.ts";
 
 /** A step as its caller gave it. */
@@ -89,7 +89,7 @@ export class AtomicBuilder {
       table: typeof table === "string" ? table : (table as { name: string }).name,
       op,
       rows: copied(rows),
-      if: copiedRow(options?.if),
+      if: copiedCondition(options?.if),
       columns: options?.columns,
       returning: options?.returning,
     });

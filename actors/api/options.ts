@@ -92,6 +92,17 @@ export function staleMsIn(options: api.LookupOptions | undefined): number {
   });
 }
 
+/**
+ * A write's `if` may be read after its call has returned, when the caller is free to change it. The copy goes as deep as
+ * a condition can: columns, their operators, and a list of values.
+ */
+export function copiedCondition(condition: unknown, depth = 3): unknown {
+  if (depth === 0 || typeof condition !== "object" || condition === null) return condition;
+  if (Array.isArray(condition)) return condition.slice();
+  if (Object.getPrototypeOf(condition) !== Object.prototype) return condition;
+  return Object.fromEntries(Object.entries(condition).map(([name, part]) => [name, copiedCondition(part, depth - 1)]));
+}
+
 function listed(call: keyof typeof OPTIONS_OF_CALL): string {
   return OPTIONS_OF_CALL[call].join(", ");
 }

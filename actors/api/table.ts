@@ -37,7 +37,7 @@ import { pickRows } from "../write/sift.ts";
 import { write, writeChunks } from "../write/write.ts";
 import { describe, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
-import { checkOptionNames, staleMsIn } from "./options.ts";
+import { checkOptionNames, copiedCondition, staleMsIn } from "./options.ts";
 import { withRowsDecoded } from "./results.ts";
 import type * as api from "./types.ts";
 
@@ -119,7 +119,8 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
 
   /** Like `write`, but the rows that it returns are as they are stored. */
   writeStored(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<StoredWriteResult> {
-    const { idempotencyKey, signal, columns, if: condition, returning } = options ?? {};
+    const { idempotencyKey, signal, columns, returning } = options ?? {};
+    const condition = copiedCondition(options?.if);
     return this.engine.call(async () => {
       if (op) checkOptionNames(op, options);
       const mark = markKey(idempotencyKey);
