@@ -1,6 +1,6 @@
 // An atomic commit from start to end: check its steps, wait for room, find their buckets, and queue it. Nothing of it is
 // stored until all of it is, so if one of its tables changes meanwhile it simply starts again.
-import { FreshetError, hasCode } from "../../../storage/errors.ts";
+import { atStep, FreshetError, hasCode } from "../../../storage/errors.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
 import type { Reservation } from "../../../storage/room.ts";
 import { hasChanged } from "../../metadata/staleness.ts";
@@ -53,10 +53,19 @@ export class AtomicCall {
         const committed = await this.#attempt(tables);
         if (committed) return committed;
       }
+    } catch (error) {
+      throw this.#located(error);
     } finally {
       counters.writesUnderWay--;
       this.#room?.resize(0);
     }
+  }
+
+  /** A table that does not exist is the fault of the first step that names it. */
+  #located(error: unknown): unknown {
+    if (!hasCode(error, "not_found") || error.details.step !== undefined) return error;
+    const step = this.steps.findIndex(({ table }) => table === error.details.table);
+    return step < 0 ? error : atStep(error, step);
   }
 
   #cachedTables(names: readonly string[]): CommitTables | undefined {
