@@ -10,6 +10,7 @@ import { gunzipBody } from "../storage/formats/gzip.ts";
 import { systemHost } from "../storage/host.ts";
 import { MIB } from "../storage/limits.ts";
 import { type Patience, Room } from "../storage/room.ts";
+import type { JsonCounts } from "./json_counts.ts";
 
 /** The most that a body which is not large may unpack to, and may take as rows. */
 const PLAIN_BYTES_MAX = 4 * MIB;
@@ -42,13 +43,6 @@ interface DecodedBody extends Disposable {
 export interface Sized<T> {
   readonly value: T;
   readonly memoryBytes: number;
-}
-
-/** Of JSON text, outside its strings. */
-export interface JsonCounts {
-  /** Objects and arrays. */
-  readonly containers: number;
-  readonly commas: number;
 }
 
 export function chunkMemoryBytes({ bytes, rows }: Chunk, columnCount: number): number {

@@ -3,7 +3,8 @@ import { concat } from "../storage/codec/concat.ts";
 import { FreshetError, invalid, tooLarge } from "../storage/errors.ts";
 import { gunzipBody } from "../storage/formats/gzip.ts";
 import { BODY_BYTES_MAX, KIB, MIB } from "../storage/limits.ts";
-import { BodyAdmission, type JsonCounts } from "./admission.ts";
+import { BodyAdmission } from "./admission.ts";
+import { countJson } from "./json_counts.ts";
 
 /** A body this small costs no more than its connection's buffers, so it is read in one call and not counted. */
 export const SMALL_BYTES_MAX: number = 64 * KIB;
@@ -11,7 +12,6 @@ export const SMALL_BYTES_MAX: number = 64 * KIB;
 export const SILENCE_MS_MAX = 30_000;
 /** A body that is not rows is parsed whole, and two bytes of JSON can make an object of sixty. */
 export const CONTAINERS_MAX = 2_000_000;
-const [QUOTE, BACKSLASH, BRACKET, BRACE, COMMA] = new TextEncoder().encode('"\\[{,');
 
 /** The share of the budget that one request holds. */
 export interface Holder {
@@ -41,26 +41,10 @@ export function checkEncoding({ headers }: Request): void {
   throw new FreshetError("unsupported_format", `Cannot read the Content-Encoding ${encoding}. Use gzip, or none.`);
 }
 
-/** Counts what JSON text would be parsed into. It stops as soon as a count passes its limit. */
-export function countJson(bytes: Uint8Array, limits: JsonCounts): JsonCounts {
-  let containers = 0;
-  let commas = 0;
-  let inString = false;
-  for (let at = 0; at < bytes.length && containers <= limits.containers && commas <= limits.commas; at++) {
-    const byte = bytes[at];
-    if (byte === QUOTE) inString = !inString;
-    else if (byte === BACKSLASH) at++;
-    else if (inString) continue;
-    else if (byte === BRACKET || byte === BRACE) containers++;
-    else if (byte === COMMA) commas++;
-  }
-  return { containers, commas };
-}
-
 /** Refuses JSON with more objects and arrays than any request needs, before they are made. */
 export function checkJsonExpansion(bytes: Uint8Array): void {
   if (bytes.length <= CONTAINERS_MAX) return;
-  if (countJson(bytes, { containers: CONTAINERS_MAX, commas: Infinity }).containers <= CONTAINERS_MAX) return;
+  if (countJson(bytes, CONTAINERS_MAX).containers <= CONTAINERS_MAX) return;
   throw tooLarge(`Cannot use the body: it has more than ${CONTAINERS_MAX} objects and arrays. Send fewer at a time.`);
 }
 

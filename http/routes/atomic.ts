@@ -1,19 +1,26 @@
 // The route of atomic commits. Its tables are in its body, so the caller's rights are checked once that has been read.
 import type { SentStep } from "../../actors/api/atomic.ts";
+import type { Right } from "../../actors/metadata/tokens.ts";
 import type { Committed } from "../../actors/write/atomic/commit.ts";
 import { atStep } from "../../storage/errors.ts";
 import { demand, type Grant } from "../access.ts";
 import { type Api, json, type RouteCall } from "../api.ts";
 import { commitShape, withSteps } from "./atomic_body.ts";
-import { outcomeParts, outcomeReply, rightsToWrite } from "./outcomes.ts";
+import { outcomeParts, outcomeReply } from "./outcomes.ts";
 import { int64Form } from "./params.ts";
 import { atomicResultShape } from "./shapes.ts";
 import { idempotencyKeyOf, KEY_HEADER, keyQuery } from "./writes.ts";
 
+/** `if` and `returning` tell of stored rows. That an `insert` did not hold tells no more than a plain one's `changed`. */
+function rightsFor(step: SentStep): Right[] {
+  if (step.op === "check") return ["read"];
+  return step.if !== undefined || step.returning ? ["write", "read"] : ["write"];
+}
+
 function demandEvery(grant: Grant, steps: readonly SentStep[]): void {
   steps.forEach((step, index) => {
     try {
-      demand(grant, step.op === "check" ? ["read"] : rightsToWrite(step), step.table);
+      demand(grant, rightsFor(step), step.table);
     } catch (error) {
       throw atStep(error, index);
     }

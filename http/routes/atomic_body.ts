@@ -1,7 +1,7 @@
 // Reads the body of an atomic commit. It is parsed whole, so it is weighed first: one that could not be within the
 // commit's limits is refused unparsed, and any other but a small one waits until there is room for it.
 import type { SentStep } from "../../actors/api/atomic.ts";
-import { checkStepCount } from "../../actors/write/atomic/steps.ts";
+import { checkStepCount, ROW_BYTES_MIN } from "../../actors/write/atomic/steps.ts";
 import { atStep, hasCode } from "../../storage/errors.ts";
 import type { Chunk, UnpackLimits } from "../../storage/formats/chunks.ts";
 import { joinChunks, readArrowChunks } from "../../storage/formats/read.ts";
@@ -10,7 +10,8 @@ import { Batch } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { chunkMemoryBytes, jsonMemoryBytes, type Sized } from "../admission.ts";
 import { check, type RouteCall } from "../api.ts";
-import { type BodyLimit, CONTAINERS_MAX, countJson, SMALL_BYTES_MAX } from "../bodies.ts";
+import { type BodyLimit, CONTAINERS_MAX, SMALL_BYTES_MAX } from "../bodies.ts";
+import { countJson, type JsonCounts } from "../json_counts.ts";
 import { ATOMIC_BODY_BYTES_MAX, commitTooLarge } from "../wire/limits.ts";
 import { decodeUtf8 } from "../wire/lines.ts";
 import { OPEN_OBJECT } from "./params.ts";
@@ -18,6 +19,9 @@ import { OPEN_OBJECT } from "./params.ts";
 const BODY_LIMIT: BodyLimit = { bytesMax: ATOMIC_BODY_BYTES_MAX, refusal: commitTooLarge };
 /** A value in a row counts for a byte or more, and a step has six of its own. */
 const COMMAS_MAX = ATOMIC_BYTES_MAX + 6 * ATOMIC_STEPS_MAX;
+const ROWS_MAX = ATOMIC_BYTES_MAX / ROW_BYTES_MIN;
+/** The body, its array of steps, a step, and its array of rows. */
+const ROWS_DEPTH = 4;
 
 // The engine checks the values of the last four, so that its errors are the same here as in an embedded call.
 const stepShape = z.strictObject({
@@ -38,6 +42,10 @@ export const commitShape = z.strictObject({ steps: z.array(stepShape) });
 
 /** The steps are counted before they are checked, and then checked one at a time, so that an error names its step. */
 const envelopeShape = z.strictObject({ steps: z.unknown().refine(Array.isArray, "give an array of steps") });
+
+function isPastLimits({ containers, commas, commasAtDepth }: JsonCounts): boolean {
+  return containers > CONTAINERS_MAX || commas > COMMAS_MAX || commasAtDepth > ROWS_MAX;
+}
 
 function parseSteps(call: RouteCall, bytes: Uint8Array): SentStep[] {
   const steps = check(envelopeShape, call.parse(decodeUtf8(bytes)), "body").steps as unknown[];
@@ -100,8 +108,8 @@ export async function withSteps<T>(
   const small = bytes.length <= SMALL_BYTES_MAX ? screened() : undefined;
   if (small && !small.some(holdsArrow)) return await commit(small);
 
-  const counts = countJson(bytes, { containers: CONTAINERS_MAX, commas: COMMAS_MAX });
-  if (counts.containers > CONTAINERS_MAX || counts.commas > COMMAS_MAX) throw commitTooLarge();
+  const counts = countJson(bytes, CONTAINERS_MAX, ROWS_DEPTH);
+  if (isPastLimits(counts)) throw commitTooLarge();
   const parsedBytes = jsonMemoryBytes(bytes.length, counts);
   using admitted = await bodies.admission.admit(async (memoryBytesMax) => {
     if (parsedBytes > memoryBytesMax) return undefined;

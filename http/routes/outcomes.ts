@@ -1,15 +1,9 @@
-// What a write with `if` or `returning` needs of its caller, and how its outcome is sent, alone or as a step of a commit.
-import type { Right } from "../../actors/metadata/tokens.ts";
+// Sends the outcome of a write with `if` or `returning`, alone or as a step of a commit.
 import type { StepWritten } from "../../actors/write/atomic/commit.ts";
 import type { Room } from "../../storage/room.ts";
 import type { RouteCall } from "../api.ts";
 import { replyOpening } from "./params.ts";
 import { type ReplyPart, type RowsHold, storedRowsReply } from "./stored_rows.ts";
-
-/** Both options tell of stored rows. Nothing has checked them yet. */
-export function rightsToWrite(options: { if?: unknown; returning?: unknown }): Right[] {
-  return options.if !== undefined || options.returning ? ["write", "read"] : ["write"];
-}
 
 /** One result, as a JSON object. */
 export function outcomeParts(call: RouteCall, { returned, ...counts }: StepWritten): ReplyPart[] {

@@ -25,7 +25,7 @@ import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { bodyTooLarge, checkJsonExpansion, SMALL_BYTES_MAX } from "../bodies.ts";
 import { decodeUtf8 } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
-import { outcomeParts, outcomeReply, rightsToWrite } from "./outcomes.ts";
+import { outcomeParts, outcomeReply } from "./outcomes.ts";
 import { columnList, int64Form, jsonParameter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
 import { rowShape, writeResultShape } from "./shapes.ts";
 
@@ -212,13 +212,12 @@ export function addWriteRoute(api: Api): void {
     const { table, query } = call;
     const options = { idempotencyKey: idempotencyKeyOf(call), columns: query.columns };
     const { op, returning } = query;
-    const condition = query.if ?? query.ifBytes;
-    if (condition === undefined && !returning) {
-      return json(await withRows(call, (rows) => table.write(op, rows, options)));
-    }
-    call.demand(rightsToWrite({ if: condition, returning }));
-    const { condition: where, rest } = await readCondition(call);
-    const write: Action<StepWritten> = (rows) => table.writeStored(op, rows, { ...options, if: where, returning });
+    const hasCondition = query.if !== undefined || query.ifBytes !== undefined;
+    if (!hasCondition && !returning) return json(await withRows(call, (rows) => table.write(op, rows, options)));
+    call.demand(["read"]);
+    const { condition, rest } = await readCondition(call);
+    const asked = { ...options, ...hasCondition && { if: condition }, ...returning && { returning } };
+    const write: Action<StepWritten> = (rows) => table.writeStored(op, rows, asked);
     return outcomeReply(call, outcomeParts(call, await withRows(call, write, rest)));
   });
 }

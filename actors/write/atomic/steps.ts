@@ -40,7 +40,7 @@ export interface CheckedSteps {
 }
 
 /** A row counts as at least this, since it takes memory however small it is. */
-const ROW_BYTES_MIN = 12;
+export const ROW_BYTES_MIN = 12;
 
 export function pastLimit(what: string): FreshetError {
   return tooLarge(`Cannot commit ${what} at once. Split the commit, or use plain writes.`);
