@@ -10,6 +10,7 @@ const NEEDS = {
   "GET /healthz": "nothing",
   "GET /openapi.json": "nothing",
   "GET /v1/tables": "any",
+  "POST /v1/atomic": "any",
   "GET /metrics": "read all",
   ...Object.fromEntries([
     ...[

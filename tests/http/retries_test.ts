@@ -3,21 +3,7 @@ import { decodeMark, encodeShareMark } from "../../actors/tablet/marks.ts";
 import { connect } from "../../http/client/mod.ts";
 import { range } from "../engine/world.ts";
 import { assert, failure } from "../support/assert.ts";
-import { ADMIN, BASE, equal, served } from "./support.ts";
-
-/** A client whose next requests land and lose their replies. Each of `afterwards` runs before one such loss. */
-function losing(handler, options = {}) {
-  const afterwards = [];
-  async function fetch(request) {
-    const response = await handler(request);
-    if (afterwards.length === 0) return response;
-    await response.bytes();
-    await afterwards.shift()();
-    throw new TypeError("the connection was cut");
-  }
-  const lose = (then = () => {}) => afterwards.push(then);
-  return { db: connect(BASE, { token: ADMIN, fetch, ...options }), lose };
-}
+import { ADMIN, BASE, equal, losing, served } from "./support.ts";
 
 const SUMS = {
   name: "sums",

@@ -1,5 +1,6 @@
 // A handler on a fresh database, called with no socket.
 import { openWith } from "../../actors/api/open.ts";
+import { connect } from "../../http/client/mod.ts";
 import { createHandler } from "../../http/handler.ts";
 import { systemHost } from "../../storage/host.ts";
 import { assert } from "../support/assert.ts";
@@ -60,6 +61,20 @@ export async function served(options = {}, engine = {}) {
       kv.close();
     },
   };
+}
+
+/** A client whose next requests land and lose their replies. Each of `afterwards` runs before one such loss. */
+export function losing(handler, options = {}) {
+  const afterwards = [];
+  async function fetch(request) {
+    const response = await handler(request);
+    if (afterwards.length === 0) return response;
+    await response.bytes();
+    await afterwards.shift()();
+    throw new TypeError("the connection was cut");
+  }
+  const lose = (then = () => {}) => afterwards.push(then);
+  return { db: connect(BASE, { token: ADMIN, fetch, ...options }), lose };
 }
 
 export function pause(ms = 0) {

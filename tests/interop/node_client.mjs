@@ -49,6 +49,18 @@ for await (const page of table.changes({ from: "latest", follow: true, consumer:
   }
 }
 
+const patched = await table.patch([{ id: row.id, on: null }, { id: 2 }], { if: { blob: row.blob }, returning: true });
+assert.deepEqual([patched.unchanged, patched.returned[0]], [[1], { ...row, on: null }]);
+const many = { id: { in: Array.from({ length: 5000 }, (_, n) => BigInt(n + 10)) } };
+assert.deepEqual((await table.delete({ id: 2 }, { if: many })).unchanged, [0]);
+for await (const batch of table.scanArrow({ where: { id: row.id } })) {
+  const move = db.atomic().check(table, { id: 2 }, {}).delete(table, { id: 2 }).upsert(table, batch, {
+    returning: true,
+  });
+  assert.deepEqual((await move.commit()).results[2].returned, [patched.returned[0]]);
+  assert.deepEqual(await move.commit(), { ok: false, step: 0, row: 0 });
+}
+
 const backup = new Blob([await new Response(db.backup()).arrayBuffer()]);
 await db.dropTable("things");
 assert.deepEqual(await db.restore(backup.stream()), { tables: ["things"] });

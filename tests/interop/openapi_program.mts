@@ -46,12 +46,29 @@ const feed = await ok(api.GET("/v1/tables/{table}/changes", {
   params: { path, query: { from: "earliest", limit: 2, wait: 0.5 } },
 }));
 const rescaled = await ok(api.POST("/v1/tables/{table}/rescale", { params: { path }, body: { buckets: 2 } }));
+const guarded = await ok(api.POST("/v1/tables/{table}/rows", {
+  params: { path, query: { op: "patch", if: JSON.stringify({ count: { gte: 5 } }), returning: true } },
+  body: [{ sku: "a", count: 0 }, { sku: "b", count: 4 }],
+}));
+const claim = () =>
+  ok(api.POST("/v1/atomic", {
+    body: {
+      steps: [
+        { table: "stock", op: "check", rows: { sku: "d" }, if: null },
+        { table: "stock", op: "insert", rows: [{ sku: "d", count: 2, op: "+I" }], returning: true },
+        { table: "stock", op: "delete", rows: [{ sku: "c" }], if: { count: 9 } },
+      ],
+    },
+  }));
+const claims = [await claim(), await claim()];
 const { error } = await api.POST("/v1/tables/{table}/lookup", { params: { path }, body: { keys: [{ sku: 1 }] } });
 
 // @ts-expect-error: a lookup needs its keys.
 void (() => api.POST("/v1/tables/{table}/lookup", { params: { path }, body: {} }));
 // @ts-expect-error: there is no such op.
 void (() => api.POST("/v1/tables/{table}/rows", { params: { path, query: { op: "merge" } }, body: [] }));
+// @ts-expect-error: a step needs its rows.
+void (() => api.POST("/v1/atomic", { body: { steps: [{ table: "stock", op: "insert" }] } }));
 
 console.log(JSON.stringify({
   updateBefore: created.definition.updateBefore,
@@ -61,5 +78,7 @@ console.log(JSON.stringify({
   firstPage: [firstPage.rows, typeof firstPage.next],
   changes: feed.changes.map(({ op, after }) => [op, after?.sku]),
   buckets: rescaled.partitions[0].buckets,
+  guarded: [guarded.unchanged, guarded.returned?.map((row) => row?.count)],
+  claims: claims.map((result) => result.ok ? result.results[1].returned?.[0]?.count : [result.step, result.row]),
   refusal: error?.error.code,
 }));

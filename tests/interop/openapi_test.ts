@@ -28,6 +28,8 @@ Deno.test("a program typed by openapi-typescript compiles and runs", async () =>
     firstPage: [[{ sku: "a" }], "string"],
     changes: [["insert", "a"], ["insert", "b"]],
     buckets: 2,
+    guarded: [[0], [1, 4]],
+    claims: [2, [0, 0]],
     refusal: "invalid",
   });
 });

@@ -1,6 +1,6 @@
 // A rolling deploy: release 0.1, taken from git history and run as a server, on one KV file with this code.
 import { pathToFileURL } from "node:url";
-import { open } from "../../mod.ts";
+import { connect, open } from "../../mod.ts";
 import { backUp } from "../backup/support.ts";
 import { eventually, ROOT, Sandbox } from "../cli/harness.ts";
 import { callsOn, PLAIN, ROW, storedOf, storedRecord } from "../compat/gate.ts";
@@ -8,7 +8,7 @@ import { countSetAside } from "../engine/set_aside.ts";
 import { isKind } from "../engine/tap.ts";
 import { TIMED_LOG, timedRows, timeOf } from "../engine/timed_log.ts";
 import { KEYED, noise, range } from "../engine/world.ts";
-import { assert } from "../support/assert.ts";
+import { assert, failure } from "../support/assert.ts";
 import { changesOf, scan } from "../support/site.ts";
 
 const RELEASE = "f3eb476";
@@ -23,13 +23,13 @@ async function unpackRelease(box: Sandbox) {
   await box.run(["tar", "-xf", "release.tar", "-C", "release"]);
 }
 
-/** Starts a server of the release, and returns the release's own client of it. */
-async function startRelease(box: Sandbox, kv = "shared.db") {
+/** Starts a server of the release, and returns a client of it: the release's own, unless `connectTo` is given. */
+async function startRelease(box: Sandbox, kv = "shared.db", connectTo?) {
   const deno = [Deno.execPath(), "run", "-A", "--no-check", "-c", "release/deno.json"];
   const server = box.start([...deno, "release/http/main.ts", "--host", "127.0.0.1", "--port", "0", "--kv", kv]);
   const [url] = await server.says(/http:\/\/127\.0\.0\.1:\d+(?=\s)/);
-  const { connect } = await import(pathToFileURL(box.path("release/http/client/mod.ts")).href);
-  return connect(url);
+  const released = await import(pathToFileURL(box.path("release/http/client/mod.ts")).href);
+  return (connectTo ?? released.connect)(url);
 }
 
 function test(name: string, body) {
@@ -121,6 +121,19 @@ test("a log that the release and this code write in turns is filtered rightly by
       }
     }
   }
+});
+
+test("the release refuses this client's conditions and commits, and takes its plain writes", async ({ box, db }) => {
+  await using client = await startRelease(box, "shared.db", connect);
+  await db.createTable(PLAIN);
+  const table = client.table("t");
+  const long = { id: { in: range(2000) } };
+  for (const options of [{ if: {} }, { if: long }, { returning: true }]) {
+    await failure("invalid", () => table.upsert(ROW, options));
+  }
+  await failure("not_found", () => client.atomic().upsert(table, ROW).commit());
+  assert.equal((await table.stats()).changes, 0);
+  assert.equal((await table.upsert(ROW, { if: undefined, returning: false })).changed, 1);
 });
 
 test("this code stores such a table's record and metadata as the release does", async ({ box, db, kv }) => {

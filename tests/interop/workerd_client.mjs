@@ -30,6 +30,12 @@ const TRIALS = {
       await table.upsert({ id: 1 });
     }
   },
+  async transact() {
+    const { unchanged } = await table.delete({ id: 1 }, { if: { blob: { isNull: false } } });
+    const claim = db.atomic().check(table, { id: 1 }, {}).insert(table, { id: 9 }, { returning: true });
+    const { results } = await claim.commit();
+    return [unchanged, results[1].returned[0].id === 9n, await claim.commit()];
+  },
   async refusal() {
     return await table.upsert({ id: "x" }).catch(({ code, details }) => [code, details.column]);
   },

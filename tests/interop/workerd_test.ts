@@ -47,6 +47,7 @@ for (const compatibilityDate of ["2025-04-01", "2026-12-01"]) {
     equal(await trial("upload"), [2, 1]);
     equal(await trial("follow"), ["update"]);
     equal(await trial("follow"), ["update"]);
+    equal(await trial("transact"), [[0], true, { ok: false, step: 1, row: 0 }]);
     equal(await trial("refusal"), ["invalid", "id"]);
     const [code, message] = await trial("redirect");
     equal([code, paths.at(-1)], ["unavailable", "/moved/v1/tables"]);
