@@ -1,6 +1,6 @@
 // An atomic commit from start to end: check its steps, wait for room, find their buckets, and queue it. Nothing of it is
 // stored until all of it is, so if one of its tables changes meanwhile it simply starts again.
-import { FreshetError, hasCode } from "../../../storage/errors.ts";
+import { atStep, FreshetError, hasCode } from "../../../storage/errors.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
 import type { Reservation } from "../../../storage/room.ts";
 import type { TableState } from "../../metadata/table_state.ts";
@@ -79,10 +79,19 @@ class AtomicCall {
         if (committed) return committed;
         if (!tables) await allOf(this.tables.map(({ actor }) => actor.unsealed()));
       }
+    } catch (error) {
+      throw this.#located(error);
     } finally {
       counters.writesUnderWay--;
       this.#room?.resize(0);
     }
+  }
+
+  /** A table that does not exist is the fault of the first step that names it. */
+  #located(error: unknown): unknown {
+    if (!hasCode(error, "not_found") || error.details.step !== undefined) return error;
+    const step = this.steps.findIndex(({ table }) => table === error.details.table);
+    return step < 0 ? error : atStep(error, step);
   }
 
   /** Undefined if one is not cached, or is sealed. */
