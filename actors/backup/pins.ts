@@ -2,7 +2,7 @@
 // killed holds nothing for long. Readers still prove that what they read was whole.
 import { isFarAhead, randomId } from "../../storage/host.ts";
 import { inCommits, type Put } from "../../storage/kv/commit.ts";
-import type { TableKeys } from "../../storage/kv/keys.ts";
+import type { Key, TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { Context } from "../context.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -20,9 +20,16 @@ export class Pins {
     this.#lastsMs = Math.max(context.tuning.graceMs, context.tuning.stageMs);
   }
 
-  /** Whether the sweeper may have been let in since `hold`. */
-  get lapsed(): boolean {
-    return this.#lapsed || this.context.host.now() - this.#renewedAt >= this.#lastsMs;
+  get #keys(): Key[] {
+    return [...this.#spaces.values()].map((keys) => keys.named("pin", this.#id));
+  }
+
+  /** Whether the sweeper may have been let in since `hold`. One whose clock is ahead deletes a pin before its time. */
+  async haveLapsed(): Promise<boolean> {
+    const { host, store } = this.context;
+    this.#lapsed ||= host.now() - this.#renewedAt >= this.#lastsMs;
+    this.#lapsed ||= (await store.getMany(this.#keys)).some(({ value }) => value === null);
+    return this.#lapsed;
   }
 
   async hold(states: readonly TableState[]): Promise<void> {
@@ -31,20 +38,23 @@ export class Pins {
   }
 
   async renew(): Promise<void> {
-    this.#lapsed = this.lapsed;
-    if (Math.abs(this.context.host.now() - this.#renewedAt) > this.#lastsMs / 8) await this.#write();
+    if (Math.abs(this.context.host.now() - this.#renewedAt) <= this.#lastsMs / 8) return;
+    // Once they are written again, nothing shows that they had lapsed.
+    await this.haveLapsed();
+    await this.#write();
   }
 
   /** Best effort: a pin that stays lapses. */
   async release(): Promise<void> {
-    const held = [...this.#spaces.values()].map((keys) => keys.named("pin", this.#id));
-    for (const deletes of inCommits(held, (size, key) => size.add(key))) await this.context.store.commit({ deletes });
+    for (const deletes of inCommits(this.#keys, (size, key) => size.add(key))) {
+      await this.context.store.commit({ deletes });
+    }
   }
 
   async #write(): Promise<void> {
     this.#renewedAt = this.context.host.now();
     const until = encodeRecord(this.#renewedAt + this.#lastsMs);
-    const pins = [...this.#spaces.values()].map((keys): Put => [keys.named("pin", this.#id), until]);
+    const pins = this.#keys.map((key): Put => [key, until]);
     for (const sets of inCommits(pins, (size, [key, value]) => size.add(key, value.length))) {
       await this.context.store.tryCommit("back up", { sets });
     }

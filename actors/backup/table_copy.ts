@@ -37,7 +37,7 @@ export class TableCopy {
     } catch (error) {
       if (!(error instanceof Missing) && !hasCode(error, "cursor_expired") && !hasCode(error, "not_found")) throw error;
       await this.#checkUnswept();
-      throw this.pins.lapsed ? this.#overtaken() : error;
+      throw await this.pins.haveLapsed() ? this.#overtaken() : error;
     }
     await this.#checkUnswept();
   }

@@ -2,6 +2,7 @@
 import { openWith } from "../../actors/api/open.ts";
 import type { Table } from "../../actors/api/types.ts";
 import { type Host, systemHost } from "../../storage/host.ts";
+import { isKind } from "../engine/tap.ts";
 import { readFeed } from "../model/feed_rules.ts";
 import { assert, failure } from "../support/assert.ts";
 import { kvOver, type Link, MemoryKv } from "./memory_kv.ts";
@@ -319,4 +320,22 @@ Deno.test("writes keep their order when their table is dropped, found missing an
   released.resolve();
   await Promise.all([first, second]);
   assert.deepEqual(await Array.fromAsync(table.scan()), [{ tag: "first" }, { tag: "second" }]);
+});
+
+Deno.test("a backup whose pin a clock from ahead has ended is expired, and not corrupt", async () => {
+  const data = new MemoryKv(10);
+  await using ahead = await openOn(data, direct, { ...systemHost, now: () => Date.now() + 3_600_000 });
+  const table = await ahead.createTable(counters);
+  const chunks = () => data.all().filter(({ key }) => isKind(key, "chunk")).map(({ key }) => key[3]);
+  const [metadata] = chunks();
+  const flush = () => table.upsert(ones).then(() => table.maintain());
+  await flush();
+  const run = chunks().find((id) => id !== metadata);
+  await using db = await openOn(data, async (kind, call) => {
+    // Just as the backup comes to copy the run, merges replace it and the sweeper deletes it.
+    const copiesRun = kind === "read" && call().some(({ key }) => key[3] === run);
+    while (copiesRun && chunks().includes(run)) await flush();
+    return call();
+  });
+  await failure("cursor_expired", () => Array.fromAsync(db.backup()));
 });
