@@ -12,7 +12,7 @@ export const KEYED_TABLES = [...ACCOUNT_TABLES, "rota"];
 
 const ACCOUNTS = REGIONS.flatMap((region) => [0, 1, 4, 5].map((id) => ({ region, id })));
 /** The rota starts with the first ward only, so the partitions of the others are made in mid-run, or never. */
-const WARDS = ["a", "b", "c", "d", "e", "f"];
+const WARDS = [..."abcdefghij"];
 const DOCTORS = WARDS.flatMap((region) => [0, 1].map((id) => ({ region, id })));
 /** The sum of two is past int64. */
 const HUGE = 2n ** 62n;
@@ -78,7 +78,7 @@ export class Bank {
       [5, () => this.#transfer(this.random.choose([4, 8, 12]))],
       [2, () => this.#withdrawal()],
       [2, () => this.#leave()],
-      [2, () => this.#claim()],
+      [3, () => this.#claim()],
       [1, () => this.#inspection()],
       [2, () => this.#anySteps()],
       [this.#large ? 2 : 0, () => this.#largeCommit()],
@@ -103,6 +103,16 @@ export class Bank {
       () => this.#step("rota", "delete", doctors, {}, choose([undefined, { onCall: false }])),
       () => this.#entries(count),
     ])();
+  }
+
+  /** A write to keys of the commit, and to ones that it only reads if there are any. It would change the answer. */
+  rivalOf(steps: readonly Step[]): Step {
+    const keyed = steps.filter(({ op }) => op !== "append");
+    const checks = keyed.filter(({ op }) => op === "check");
+    if (keyed.length === 0) return this.write();
+    const { table, rows } = this.random.choose(checks.length > 0 ? checks : keyed);
+    const keys = this.#some(rows, Math.min(4, rows.length)).map(({ region, id }) => ({ region, id }));
+    return this.#step(table, "upsert", keys, table === "rota" ? { onCall: false } : { balance: -70 });
   }
 
   #some(keys: readonly Row[], count: number): Row[] {

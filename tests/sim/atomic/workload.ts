@@ -59,12 +59,13 @@ export class AtomicWorkload implements Clients {
   steps(): Steps {
     const { random, jumps } = this.cluster;
     return [
-      [9, () => this.#commit()],
+      [4, () => this.#commit()],
+      [6, () => this.#duel()],
       [2, () => this.#burst()],
-      [5, () => this.#write()],
+      [4, () => this.#write()],
       [3, () => this.#lookUp()],
       [1, () => this.#scan(random.choose(TABLES))],
-      [0.4, () => this.#backUp()],
+      [0.4, () => this.#backUpAmidCommits()],
       [1.5, () => this.#maintain()],
       [1.5, () => this.#rescale()],
       [0.4, () => this.#dropPartition()],
@@ -91,6 +92,21 @@ export class AtomicWorkload implements Clients {
       const instance = only || cluster.pick();
       return random.chance(0.75) ? this.#commit(instance) : this.#write(instance);
     }));
+  }
+
+  /** Another instance writes to a commit's keys within the few round trips that the commit takes. */
+  async #duel(): Promise<void> {
+    const { cluster, cluster: { random, clock } } = this;
+    // A near rival can get in between two steps of a distant commit.
+    const [near, ...others] = [...new Set([1, 2, 3, 4].map(() => cluster.pick()))]
+      .sort((a, b) => a.place.roundTripMs - b.place.roundTripMs);
+    const instance = others.at(-1) ?? near;
+    const steps = this.#bank.commit();
+    const rival = async (): Promise<void> => {
+      await clock.sleep(6 * instance.place.roundTripMs * random.next());
+      await this.#calls.send([this.#bank.rivalOf(steps)], random.chance(0.3), near);
+    };
+    await Promise.all([this.#calls.send(steps, true, instance), rival(), random.chance(0.5) && rival()]);
   }
 
   #saw(span: Span, table: string, keys: readonly Row[], rows: readonly Row[]): void {
@@ -129,6 +145,13 @@ export class AtomicWorkload implements Clients {
     const scan = (db: Database) => Array.fromAsync(db.table(table).scan());
     const answer = await cluster.call(`scan ${table}`, scan, this.#longReadExcuses);
     if (answer.ok) this.#sawAll(cluster.finish(span), table, answer.value);
+  }
+
+  async #backUpAmidCommits(): Promise<void> {
+    const commits = async (): Promise<void> => {
+      for (let left = 3; left > 0; left--) await this.#commit();
+    };
+    await Promise.all([this.#backUp(), commits(), commits()]);
   }
 
   async #backUp(): Promise<void> {
