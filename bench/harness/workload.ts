@@ -26,7 +26,7 @@ const FIRST_AT = Date.UTC(2025, 0, 1);
 const HEX_TRIPLES = Array.from({ length: 4096 }, (_, value) => value.toString(16).padStart(3, "0"));
 
 /** Scrambles 32 bits, one to one. */
-function mix(value: number): number {
+export function mix(value: number): number {
   value = Math.imul(value ^ (value >>> 16), 0x7feb352d);
   value = Math.imul(value ^ (value >>> 15), 0x846ca68b);
   return (value ^ (value >>> 16)) >>> 0;

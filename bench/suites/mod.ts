@@ -19,6 +19,16 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
   singles: { section: "Writes", about: "64 callers of one row each", load: () => import("./singles.ts") },
   upsert: { section: "Writes", about: "1,000 rows a call with a full changelog", load: () => import("./upsert.ts") },
   contention: { section: "Writes", about: "three processes on one bucket", load: () => import("./contention.ts") },
+  quota: {
+    section: "Conditions and atomic commits",
+    about: "64 callers on one hot quota",
+    load: () => import("./quota.ts"),
+  },
+  transfers: {
+    section: "Conditions and atomic commits",
+    about: "two-table transfers, near and far",
+    load: () => import("./transfers.ts"),
+  },
   lookup: { section: "Reads", about: "warm getMany and get", load: () => import("./lookup.ts") },
   scan: { section: "Reads", about: "scanArrow of one column", load: () => import("./scan.ts") },
   http: { section: "HTTP", about: "single rows, NDJSON and Arrow batches", load: () => import("./http.ts") },
@@ -31,6 +41,11 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
     section: "KV units",
     about: "KV units of a lone write and of an idle follower",
     load: () => import("./units.ts"),
+  },
+  commits: {
+    section: "KV units",
+    about: "KV calls and units of a conditional write and of an atomic commit",
+    load: () => import("./commits.ts"),
   },
   bill: {
     section: "KV units",
