@@ -1,7 +1,9 @@
 // The recipes in docs/recipes, run as they are written, under crashes, resends and live traffic.
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { connect, open } from "../../mod.ts";
 import { blocksOf, runnable, saveNamed, script, SERVE_ON_LOOPBACK } from "../cli/doc_blocks.ts";
-import { eventually, FRESHET, Sandbox } from "../cli/harness.ts";
+import { eventually, FRESHET, ROOT, Sandbox } from "../cli/harness.ts";
 import { assert } from "../support/assert.ts";
 import { python } from "./tools.ts";
 
@@ -156,4 +158,132 @@ Deno.test("backfill: a file goes in under live traffic, then a rescale, and no l
   const [median, p99, most] = [0.5, 0.99, 1].map((share) => waits[Math.ceil(share * waits.length) - 1]);
   console.log(`${printed.split("\n")[0]} With the rescale, ${seconds.toFixed(1)}s.`);
   console.log(`${waits.length} live writes meanwhile: median ${median} ms, p99 ${p99} ms, longest ${most} ms.`);
+});
+
+/** The modules of the orders recipe, loaded from a folder of their own, and so with an instance of their own. */
+async function openShop(box: Sandbox, folder: string) {
+  Deno.mkdirSync(box.path(folder));
+  const blocks = blocksOf("docs/recipes/orders.md");
+  for (const { name, code } of blocks) {
+    box.write(`${folder}/${name}`, runnable(code).replace('"shop.db"', JSON.stringify(box.path("shop.db"))));
+  }
+  const modules = await Promise.all(blocks.map(({ name }) => import(pathToFileURL(box.path(folder, name!)).href)));
+  const shop = Object.assign({}, ...modules);
+  return { ...shop, [Symbol.asyncDispose]: () => shop.db.close() };
+}
+
+const times = <T>(count: number, make: (n: number) => T) => Array.from({ length: count }, (_, n) => make(n));
+const counted = (answers: string[]) =>
+  Object.fromEntries([...Map.groupBy(answers, (answer) => answer)].map(([answer, all]) => [answer, all.length]));
+
+Deno.test("orders: the code type-checks", async () => {
+  await using box = new Sandbox();
+  const blocks = blocksOf("docs/recipes/orders.md");
+  saveNamed(box, blocks);
+  await box.run([Deno.execPath(), "check", "-c", join(ROOT, "deno.json"), ...blocks.map(({ name }) => name!)]);
+});
+
+Deno.test("orders: racing callers and their retries on two instances keep every rule", async (t) => {
+  await using box = new Sandbox();
+  await using one = await openShop(box, "one");
+  await using two = await openShop(box, "two");
+  assert.notEqual(one.db, two.db);
+  const either = (n: number) => n % 2 === 0 ? one : two;
+  /** A call and its retry, at once. */
+  const twice = (call: (shop: typeof one) => Promise<string>) => Promise.all([call(one), call(two)]);
+  const left = async (sku: string) => (await one.stock.get({ sku })).left;
+  const used = async (customer: string) => (await two.quotas.get({ customer }))?.used ?? 0;
+  const line = (sku: string, count = 1) => ({ sku, count });
+  const buyers = times(10, (n) => `buyer-${n}`);
+  for (const id of ["ada", "bob", ...buyers]) assert.equal(await one.register(id, `${id}@example.com`), "registered");
+  const delivery = [line("pen", 1000), line("ink", 31), line("pad", 100), line("cap", 3)];
+  await twice((shop) => shop.restock("delivery-1", delivery));
+  assert.equal(await left("pen"), 1000);
+
+  await t.step("a quota admits 50 orders, and counts neither refused nor cancelled ones", async () => {
+    const answers: string[] = await Promise.all(
+      times(200, (n) => either(n).place(`ada-${n}`, "ada", [line("pen"), ...n % 3 === 0 ? [line("unknown")] : []])),
+    );
+    assert.equal(counted(answers).placed, 50);
+    assert.deepEqual(Object.keys(counted(answers)).sort(), ["out of unknown", "over quota", "placed"]);
+    assert.deepEqual([await used("ada"), await left("pen")], [50, 950]);
+
+    const id = `ada-${answers.indexOf("placed")}`;
+    assert.equal(await two.place(id, "ada", [line("pen")]), "already placed");
+    await twice((shop) => shop.cancel(id));
+    assert.equal(await two.place(id, "ada", [line("pen")]), "already placed");
+    const late = await Promise.all(times(10, (n) => either(n).place(`ada-late-${n}`, "ada", [line("pen")])));
+    assert.deepEqual(counted(late), { placed: 1, "over quota": 9 });
+  });
+
+  await t.step("an order takes all its lines or none, and once", async () => {
+    const lines = [line("pad", 3), line("ink", 2)];
+    const pairs = await Promise.all(times(40, (n) => twice((shop) => shop.place(`ink-${n}`, buyers[n % 10], lines))));
+    assert.deepEqual(counted(pairs.map((pair) => pair.sort().join())), {
+      "already placed,placed": 15,
+      "out of ink,out of ink": 25,
+    });
+    assert.deepEqual([await left("ink"), await left("pad")], [1, 55]);
+    assert.equal((await Promise.all(buyers.map(used))).reduce((sum, count) => sum + count), 15);
+  });
+
+  await t.step("a bad order stores nothing", async () => {
+    assert.equal(await one.place("bad", "bob", [line("cap", 2), line("cap", 2)]), "out of cap");
+    assert.equal(await one.place("bad", "nobody", [line("cap")]), "no such customer");
+    for (const lines of [[], [line("cap", -1)], [line("cap", 0.5)]]) {
+      assert.equal(await one.place("bad", "bob", lines), "bad lines");
+    }
+    assert.deepEqual([await one.advance("bad", "paid"), await one.cancel("bad")], [undefined, undefined]);
+    assert.deepEqual([await left("cap"), await used("bob"), await two.orders.get({ id: "bad" })], [3, 0, null]);
+  });
+
+  await t.step("a status only moves forward, and a cancelled order gives its stock back once", async () => {
+    const before = await left("pen");
+    const statuses = await Promise.all(times(40, async (n) => {
+      const id = `bob-${n}`;
+      assert.equal(await either(n).place(id, "bob", [line("pen", 2), line("pen")]), "placed");
+      assert.equal(await either(n).advance(id, "shipped"), "placed");
+      assert.deepEqual(await twice((shop) => shop.advance(id, "paid")), ["paid", "paid"]);
+      // The first order is shipped beforehand and the second cancelled, so that both outcomes are sure to occur.
+      if (n === 0) await one.advance(id, "shipped");
+      if (n === 1) await one.cancel(id);
+      const shipping = new Promise((resolve) => setTimeout(resolve, n)).then(() => either(n).advance(id, "shipped"));
+      const answers = [...await twice((shop) => shop.cancel(id)), await shipping, await two.advance(id, "paid")];
+      const { status } = await one.orders.get({ id });
+      assert.deepEqual(answers, Array(4).fill(status));
+      return status;
+    }));
+    const { shipped, cancelled } = counted(statuses);
+    assert.equal(shipped + cancelled, 40);
+    assert.deepEqual([await left("pen"), await used("bob")], [before - 3 * shipped, shipped]);
+  });
+
+  await t.step("an email has one owner, and a change frees the old one", async () => {
+    const pairs = await Promise.all(
+      times(20, (n) => twice((shop) => shop.register(`eve-${n}`, n % 2 ? "eve@example.com" : "Eve@Example.com"))),
+    );
+    assert.deepEqual(counted(pairs.flat()), { registered: 1, "already registered": 1, taken: 38 });
+
+    const changes = await Promise.all(
+      buyers.map((id) => twice((shop) => shop.changeEmail(`vip-${id}`, id, `${id}@example.com`, "vip@example.com"))),
+    );
+    assert.deepEqual(counted(changes.map((pair) => pair.join())), { "changed,changed": 1, "taken,taken": 9 });
+    const winner = buyers[changes.findIndex(([answer]) => answer === "changed")];
+    assert.equal(await one.register("heir", `${winner}@example.com`), "registered");
+
+    const rivals = await Promise.all(
+      times(10, (n) => either(n).changeEmail(`ada-${n}`, "ada", "ada@example.com", `ada-${n}@example.com`)),
+    );
+    assert.deepEqual(counted(rivals), { changed: 1, "not the current email": 9 });
+
+    const away = ["away", "bob", "bob@example.com", "robert@example.com"];
+    assert.equal(await one.changeEmail(...away), "changed");
+    assert.equal(await one.changeEmail("back", "bob", "robert@example.com", "bob@example.com"), "changed");
+    assert.equal(await two.changeEmail(...away), "changed");
+    assert.equal(await two.changeEmail("same", "bob", "bob@example.com", "Bob@example.com"), "changed");
+
+    const held = (await Array.fromAsync(one.customers.scan())).map(({ id, email }) => `${email} ${id}`);
+    const claimed = (await Array.fromAsync(two.emails.scan())).map(({ email, customer }) => `${email} ${customer}`);
+    assert.deepEqual(claimed.sort(), held.sort());
+  });
 });
