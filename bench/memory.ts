@@ -1,14 +1,56 @@
-// The server's peak memory under the largest requests that its limits allow. Linux only, since it reads /proc.
+// Peak memory under the largest requests and calls that the limits allow. Linux only, since it reads /proc.
 // Usage: deno run -A bench/memory.ts [a pattern of names]
-import { SCENARIOS } from "./memory/scenarios.ts";
-import { Target } from "./memory/target.ts";
+import { connect } from "../http/client/mod.ts";
+import { CALL_SCENARIOS, type CallScenario, makeCalls } from "./memory/calls.ts";
+import { runEmbedded } from "./memory/embedded.ts";
+import { type Scenario, SCENARIOS } from "./memory/scenarios.ts";
+import { type Outcome, Target } from "./memory/target.ts";
 
 /** What the smallest instance of Deno Deploy has. */
 const MEMORY_MB_MAX = 512;
 
+interface Measured {
+  outcomes: Outcome[];
+  peakMb: number;
+  /** The slowest answer of `/healthz`, where there is a server. */
+  stallMs?: number;
+}
+
+interface Measurement extends Pick<Scenario, "name" | "table" | "fill"> {
+  measure(target: Target): Promise<Measured>;
+}
+
+async function onServer(target: Target, requests: () => Promise<Outcome[]>): Promise<Measured> {
+  return { ...await target.watching(requests), peakMb: await target.peakMb() };
+}
+
+function embedded(scenario: CallScenario): Measurement {
+  const measure = async (target: Target): Promise<Measured> => {
+    await target.stop();
+    return await runEmbedded(scenario.name, target.kvPath);
+  };
+  return { ...scenario, name: `${scenario.name}, embedded`, measure };
+}
+
+function overHttp(scenario: CallScenario): Measurement {
+  const measure = async (target: Target): Promise<Measured> => {
+    await using db = connect(target.url, { fetch: target.fetch });
+    return await onServer(target, () => makeCalls(db, scenario));
+  };
+  return { ...scenario, name: `${scenario.name}, over HTTP`, measure };
+}
+
+const MEASUREMENTS: Measurement[] = [
+  ...SCENARIOS.map((scenario) => ({
+    ...scenario,
+    measure: (target: Target) => onServer(target, () => scenario.run(target)),
+  })),
+  ...CALL_SCENARIOS.flatMap((scenario) => [embedded(scenario), overHttp(scenario)]),
+];
+
 const pattern = new RegExp(Deno.args[0] ?? "");
 let failures = 0;
-for (const { name, table, fill, run } of SCENARIOS.filter(({ name }) => pattern.test(name))) {
+for (const { name, table, fill, measure } of MEASUREMENTS.filter(({ name }) => pattern.test(name))) {
   await using target = await Target.start();
   await target.create(table);
   if (fill) {
@@ -16,12 +58,12 @@ for (const { name, table, fill, run } of SCENARIOS.filter(({ name }) => pattern.
     await target.restart();
   }
   const started = performance.now();
-  const { statuses, stallMs } = await target.watching(() => run(target));
+  const { outcomes, peakMb, stallMs } = await measure(target);
   const seconds = (performance.now() - started) / 1000;
-  const peakMb = await target.peakMb();
   if (peakMb > MEMORY_MB_MAX) failures++;
-  const replies = [...Map.groupBy(statuses, (status) => status)].map(([status, all]) => `${all.length} x ${status}`);
-  const figures = `${peakMb.toFixed(0)} MB, ${seconds.toFixed(1)} s, /healthz within ${stallMs.toFixed(0)} ms`;
-  console.log(`${peakMb > MEMORY_MB_MAX ? "OVER" : "ok  "} ${name}: ${figures}, ${replies.join(", ")}`);
+  const figures = [`${peakMb.toFixed(0)} MB`, `${seconds.toFixed(1)} s`];
+  if (stallMs !== undefined) figures.push(`/healthz within ${stallMs.toFixed(0)} ms`);
+  for (const [outcome, all] of Map.groupBy(outcomes, (outcome) => outcome)) figures.push(`${all.length} x ${outcome}`);
+  console.log(`${peakMb > MEMORY_MB_MAX ? "OVER" : "ok  "} ${name}: ${figures.join(", ")}`);
 }
 Deno.exit(failures > 0 ? 1 : 0);

@@ -6,6 +6,7 @@ import { encodeArrow } from "../../storage/formats/arrow/writer.ts";
 import { ParquetBuffer, ParquetWriter } from "../../storage/lake/parquet_writer_lib.ts";
 import { MIB } from "../../storage/limits.ts";
 import { Batch } from "../../storage/schema/batch.ts";
+import { type Body, filled, importing, largeRow, NDJSON, scattered, times } from "./bodies.ts";
 import type { Target } from "./target.ts";
 
 export interface Scenario {
@@ -17,9 +18,6 @@ export interface Scenario {
   run(target: Target): Promise<number[]>;
 }
 
-type Body = Uint8Array<ArrayBuffer>;
-
-const NDJSON = "application/x-ndjson";
 const CSV = "text/csv";
 const ARROW = "application/vnd.apache.arrow.stream";
 const PARQUET = "application/vnd.apache.parquet";
@@ -28,10 +26,6 @@ const LOG = { columns: { id: "int32", text: "string?" } };
 const KEYED = { ...LOG, primaryKey: ["id"] };
 const WIDE_LOG = { columns: Object.fromEntries(times(1000, (n) => n ? [`column${n}`, "boolean?"] : ["id", "int32"])) };
 const WIDE = { ...WIDE_LOG, primaryKey: ["id"] };
-
-function times<T>(count: number, make: (n: number) => T): T[] {
-  return Array.from({ length: count }, (_, n) => make(n));
-}
 
 function atOnce(count: number, send: (n: number) => Promise<number>): Promise<number[]> {
   return Promise.all(times(count, send));
@@ -43,33 +37,12 @@ async function inTurn(...requests: (() => Promise<number>)[]): Promise<number[]>
   return statuses;
 }
 
-/** As many rows as fit in `bytes`, each followed by `separator`. */
-function filled(bytes: number, row: (id: number) => string, separator = "\n"): Body {
-  const body = Buffer.allocUnsafeSlow(bytes);
-  let length = 0;
-  for (let id = 0;; id++) {
-    const text = row(id) + separator;
-    if (length + text.length > bytes) return body.subarray(0, length);
-    length += body.write(text, length);
-  }
-}
-
 function jsonArray(bytes: number, row: (id: number) => string): Body {
   return Buffer.concat([Buffer.from("["), filled(bytes, row, ",").subarray(0, -1), Buffer.from("]")]);
 }
 
-/** Keys come in no order, which is the harder case. */
-function scattered(id: number): number {
-  return Math.imul(id, 0x9e3779b1) >>> 1;
-}
-
 const smallRow = (id: number): string => `{"id":${scattered(id)},"text":"row ${id}"}`;
 const sparseRow = (id: number): string => `{"id":${id},"column${1 + id % 999}":true}`;
-
-function largeRow(bytes: number, letter = "x"): (id: number) => string {
-  const text = letter.repeat(bytes);
-  return (id) => `{"id":${id},"text":"${text}"}`;
-}
 
 function parquetOf(rows: number): Body {
   const writer = new ParquetBuffer();
@@ -117,10 +90,6 @@ function sending(count: number, route: string, type: string, make: () => Body | 
     const body = await make();
     return atOnce(count, (n) => target.post(route, body, type, { "idempotency-key": `key ${n}` }));
   };
-}
-
-function importing(bytes: number, row: (id: number) => string): Scenario["fill"] {
-  return (target) => target.post("import", filled(bytes, row), NDJSON).then(() => target.post("maintain", ""));
 }
 
 function everyRead(target: Target): Promise<number[]> {
@@ -202,6 +171,16 @@ const BATCHES: Scenario = {
   run: sending(1, "import", ARROW, largeBatches),
 };
 
+const OVERSIZED_COMMIT: Scenario = {
+  name: "atomic: a body of 63 MiB of tiny rows, which is too much",
+  table: KEYED,
+  run(target): Promise<number[]> {
+    const rows = jsonArray(63 * MIB, (id) => `{"id":${id % 10}}`);
+    const body = Buffer.concat([Buffer.from('{"steps":[{"table":"t","op":"upsert","rows":'), rows, Buffer.from("}]}")]);
+    return atOnce(1, () => target.atomic(body));
+  },
+};
+
 const READS: Scenario[] = [
   {
     name: "lookup: one row of 3 MiB, named 400 times",
@@ -275,4 +254,4 @@ const READS: Scenario[] = [
   { name: "read: a sparse log of 1,000 columns", table: WIDE_LOG, fill: importing(MIB, sparseRow), run: everyRead },
 ];
 
-export const SCENARIOS: readonly Scenario[] = [...WRITES, ...UPLOADS, BATCHES, ...READS];
+export const SCENARIOS: readonly Scenario[] = [...WRITES, ...UPLOADS, BATCHES, ...READS, OVERSIZED_COMMIT];

@@ -5,10 +5,27 @@ import { denoArguments, freePort, LOOPBACK, type Server, startServer } from "../
 const MAIN = new URL("../../http/main.ts", import.meta.url);
 const JSON_TYPE = "application/json";
 
+/** A reply's status, or what became of a call. */
+export type Outcome = number | string;
+
+/** As a user runs a script: without the benchmark's flag that exposes the garbage collector. */
+export function argumentsWithoutGc(script: URL, ...args: string[]): string[] {
+  return denoArguments(script, ...args).filter((arg) => !arg.startsWith("--v8-flags"));
+}
+
+export async function peakMbOf(pid: number): Promise<number> {
+  const status = await Deno.readTextFile(`/proc/${pid}/status`);
+  return Number(/VmHWM:\s+(\d+)/.exec(status)![1]) * 1024 / 1e6;
+}
+
+function kvPathIn(folder: string): string {
+  return `${folder}/kv.db`;
+}
+
 function serve(folder: string): Promise<Server> {
   const port = freePort();
-  const args = denoArguments(MAIN, "--host", LOOPBACK, "--port", String(port), "--kv", `${folder}/kv.db`);
-  return startServer(Deno.execPath(), args.filter((arg) => !arg.startsWith("--v8-flags")), port, folder);
+  const args = argumentsWithoutGc(MAIN, "--host", LOOPBACK, "--port", String(port), "--kv", kvPathIn(folder));
+  return startServer(Deno.execPath(), args, port, folder);
 }
 
 /** Reads a reply to its end, and keeps only the status. */
@@ -20,6 +37,7 @@ async function statusOf(response: Response): Promise<number> {
 export class Target implements AsyncDisposable {
   /** Until a request has been sent, this process may be too busy making its body to time anything. */
   #sent = false;
+  #isStopped = false;
 
   private constructor(private readonly folder: string, private server: Server) {}
 
@@ -28,15 +46,35 @@ export class Target implements AsyncDisposable {
     return new Target(folder, await serve(folder));
   }
 
-  /** Starts the peak afresh, and leaves the server cold. */
-  async restart(): Promise<void> {
-    await this.server[Symbol.asyncDispose]();
-    this.server = await serve(this.folder);
+  get url(): string {
+    return `http://${LOOPBACK}:${this.server.port}`;
   }
 
-  #fetch(path: string, init?: RequestInit): Promise<number> {
+  get kvPath(): string {
+    return kvPathIn(this.folder);
+  }
+
+  /** Ends the server, and keeps its file. */
+  async stop(): Promise<void> {
+    if (!this.#isStopped) await this.server[Symbol.asyncDispose]();
+    this.#isStopped = true;
+  }
+
+  /** Starts the peak afresh, and leaves the server cold. */
+  async restart(): Promise<void> {
+    await this.stop();
+    this.server = await serve(this.folder);
+    this.#isStopped = false;
+  }
+
+  /** A client must send by this for `watching` to notice its requests. */
+  readonly fetch: typeof fetch = (input, init) => {
     this.#sent = true;
-    return fetch(`http://${LOOPBACK}:${this.server.port}${path}`, init).then(statusOf);
+    return fetch(input, init);
+  };
+
+  #fetch(path: string, init?: RequestInit): Promise<number> {
+    return this.fetch(`${this.url}${path}`, init).then(statusOf);
   }
 
   async create(table: object): Promise<void> {
@@ -53,17 +91,21 @@ export class Target implements AsyncDisposable {
     });
   }
 
+  atomic(body: BodyInit): Promise<number> {
+    return this.#fetch("/v1/atomic", { method: "POST", body, headers: { "content-type": JSON_TYPE } });
+  }
+
   get(route: string, accept = JSON_TYPE): Promise<number> {
     return this.#fetch(`/v1/tables/t/${route}`, { headers: { accept } });
   }
 
   /** Runs `requests` and the upkeep that they leave, and says how long `/healthz` took at most meanwhile. */
-  async watching(requests: () => Promise<number[]>): Promise<{ statuses: number[]; stallMs: number }> {
+  async watching(requests: () => Promise<Outcome[]>): Promise<{ outcomes: Outcome[]; stallMs: number }> {
     let ended = false;
     this.#sent = false;
-    const work = requests().then(async (statuses) => {
+    const work = requests().then(async (outcomes) => {
       await this.post("maintain", "");
-      return statuses;
+      return outcomes;
     }).finally(() => {
       ended = true;
     });
@@ -75,16 +117,15 @@ export class Target implements AsyncDisposable {
       stallMs = Math.max(stallMs, performance.now() - started);
       await sleep(20);
     }
-    return { statuses: await work, stallMs };
+    return { outcomes: await work, stallMs };
   }
 
-  async peakMb(): Promise<number> {
-    const status = await Deno.readTextFile(`/proc/${this.server.pid}/status`);
-    return Number(/VmHWM:\s+(\d+)/.exec(status)![1]) * 1024 / 1e6;
+  peakMb(): Promise<number> {
+    return peakMbOf(this.server.pid);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.server[Symbol.asyncDispose]();
+    await this.stop();
     await Deno.remove(this.folder, { recursive: true });
   }
 }
