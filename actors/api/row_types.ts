@@ -1,9 +1,10 @@
 // The types of a table's rows, inferred from its definition. They exist only for the compiler.
 import type { RecordBatch, Table as ArrowTable } from "../../storage/formats/arrow/lib.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import type { Checked } from "./definition_check_types.ts";
 
 /** Gives back the definition with its literal types kept, so that `db.table(definition)` knows the rows. */
-export function defineTable<const D extends TableDefinition>(definition: D): D {
+export function defineTable<const D extends Checked<D, "misspelt">>(definition: D): D {
   return definition;
 }
 

@@ -3,13 +3,16 @@ import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import type { Alteration, ResolvedDefinition, TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
-import type { Change, ChangePage, ChangesOptions, PartitionName } from "../feed/types.ts";
+import type { Change, ChangePage, ChangesOptions, NarrowedChange, NarrowedPage, PartitionName } from "../feed/types.ts";
 import type { TokenRequest } from "../metadata/tokens.ts";
 import type { Atomic, StepOptions } from "./atomic_types.ts";
+import type { Checked } from "./definition_check_types.ts";
+import type { OutcomeOf } from "./outcome_types.ts";
+import type { Captured, Choose, IfKeyed, IfLog } from "./refusal_types.ts";
 import type { ColumnOf, KeyOf, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
 
 export type * from "./atomic_types.ts";
-export type { Change, ChangePage, ChangesOptions, PartitionName, TokenRequest };
+export type { Change, ChangePage, ChangesOptions, NarrowedChange, PartitionName, TokenRequest };
 
 /** Lets a caller give up. A write that was already sent may still be stored. */
 export interface Abortable {
@@ -31,10 +34,6 @@ export interface WriteResult {
   changed: number;
   /** Whether an earlier call with the same idempotency key had done it all. */
   duplicate: boolean;
-  /** With `if` or `returning`: the indexes of the rows that made no change. */
-  unchanged?: number[];
-  /** With `returning`: for each row sent, its key's stored row just after its turn, or null. */
-  returned?: (Record<string, unknown> | null)[];
 }
 
 /** Options of `get` and `getMany`. */
@@ -177,35 +176,52 @@ export interface BulkWriter<D extends TableDefinition = TableDefinition> {
 export interface Table<D extends TableDefinition = TableDefinition> {
   /** The table's name. */
   readonly name: string;
+  // The five writes have the same type parameters, without which `table[op](rows)` would not compile.
   /** Adds rows to a log table. */
-  append(rows: RowsIn<WriteOf<D>>, options?: WriteOptions): Promise<WriteResult>;
-  /** Merges whole rows. */
-  upsert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions & StepOptions<D>): Promise<WriteResult>;
-  /** Stores the rows whose keys are absent. */
-  insert(rows: RowsIn<WriteOf<D>>, options?: WriteOptions & { returning?: boolean }): Promise<WriteResult>;
-  /** Merges only the columns present in each row. */
-  patch(rows: RowsIn<PatchOf<D>>, options?: WriteOptions & StepOptions<D>): Promise<WriteResult>;
-  /** Removes rows, or with `columns` sets those to null. */
-  delete(
-    keys: RowsIn<PatchOf<D>>,
-    options?: WriteOptions & StepOptions<D> & { columns?: readonly ColumnOf<D>[] },
+  append<Fits = never, _Options = undefined>(
+    rows: IfLog<D, Fits, RowsIn<WriteOf<D>>>,
+    options?: WriteOptions,
   ): Promise<WriteResult>;
-  /** The row with that key, or null. */
-  get(key: KeyOf<D>, options?: LookupOptions): Promise<RowOf<D> | null>;
+  /** Merges whole rows. */
+  upsert<Fits = never, Options = undefined>(
+    rows: IfKeyed<D, Fits, RowsIn<WriteOf<D>>>,
+    options?: Captured<Options, WriteOptions & StepOptions<D>>,
+  ): Promise<WriteResult & OutcomeOf<Options, RowOf<D>>>;
+  /** Stores the rows whose keys are absent. */
+  insert<Fits = never, Options = undefined>(
+    rows: IfKeyed<D, Fits, RowsIn<WriteOf<D>>>,
+    options?: Captured<Options, WriteOptions & Pick<StepOptions, "returning">>,
+  ): Promise<WriteResult & OutcomeOf<Options, RowOf<D>>>;
+  /** Merges only the columns present in each row. */
+  patch<Fits = never, Options = undefined>(
+    rows: IfKeyed<D, Fits, RowsIn<PatchOf<D>>>,
+    options?: Captured<Options, WriteOptions & StepOptions<D>>,
+  ): Promise<WriteResult & OutcomeOf<Options, RowOf<D>>>;
+  /** Removes rows, or with `columns` sets those to null. */
+  delete<Fits = never, Options = undefined>(
+    keys: IfKeyed<D, Fits, RowsIn<PatchOf<D>>>,
+    options?: Captured<Options, WriteOptions & StepOptions<D> & { columns?: readonly ColumnOf<D>[] }>,
+  ): Promise<WriteResult & OutcomeOf<Options, RowOf<D>>>;
+  /** The row with that key, or null. A number for `options` is passed over: it is the index that `keys.map` gives. */
+  get<Fits = never>(key: IfKeyed<D, Fits, KeyOf<D>>, options?: LookupOptions | number): Promise<RowOf<D> | null>;
   /** The rows in the keys' order, null where missing. */
-  getMany(keys: readonly KeyOf<D>[], options?: LookupOptions): Promise<(RowOf<D> | null)[]>;
+  getMany<Fits = never>(
+    keys: IfKeyed<D, Fits, readonly KeyOf<D>[]>,
+    options?: LookupOptions | number,
+  ): Promise<(RowOf<D> | null)[]>;
   /** Inserts the missing keys, then reads them all. */
-  getOrInsert(keys: readonly KeyOf<D>[]): Promise<(RowOf<D> | null)[]>;
+  getOrInsert<Fits = never>(keys: IfKeyed<D, Fits, readonly KeyOf<D>[]>): Promise<(RowOf<D> | null)[]>;
   /** Reads rows, partition by partition. */
   scan<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): AsyncIterable<Pick<RowOf<D>, C>>;
   /** The same, as Arrow record batches. */
   scanArrow(options?: ScanOptions<D>): AsyncIterable<RecordBatch>;
   /** One page of a scan. */
   page<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): Promise<Page<Pick<RowOf<D>, C>>>;
+  // `Narrows` is true in every call. An implementation sees a type parameter, so it may yield any `ChangePage`.
   /** Reads pages of changes. The first page always comes, even if it is empty. */
-  changes<C extends ColumnOf<D> = ColumnOf<D>>(
+  changes<C extends ColumnOf<D> = ColumnOf<D>, Narrows = true>(
     options?: ChangesOptions<C>,
-  ): AsyncIterable<ChangePage<Pick<RowOf<D>, C>>>;
+  ): AsyncIterable<Choose<Narrows, NarrowedPage<Pick<RowOf<D>, C>>, ChangePage<Pick<RowOf<D>, C>>>>;
   /** Forgets a named consumer and its place. */
   dropConsumer(name: string): Promise<void>;
   /** The definition, the partition specs, and how far the lake, a rollup and consumers are behind. */
@@ -221,17 +237,19 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   /** Feeds a file of any size through ordinary writes. Run again with its key, it resumes. */
   import(source: Source, options?: ImportOptions): Promise<ImportResult>;
   /** Writes a file of any size, all or nothing. */
-  load(source: Source, options?: LoadOptions): Promise<BulkResult>;
+  load<Fits = never>(source: IfKeyed<D, Fits, Source>, options?: LoadOptions): Promise<BulkResult>;
   /** Counts the rows and bytes of each partition, for `planBulk`. */
-  bulkStatistics(rows: RowsIn<WriteOf<D>>): Promise<PartitionStatistics[]>;
+  bulkStatistics<Fits = never>(rows: IfKeyed<D, Fits, RowsIn<WriteOf<D>>>): Promise<PartitionStatistics[]>;
   /** Plans a bulk write. The plan is plain, frozen JSON. */
-  planBulk(request: BulkRequest): Promise<BulkPlan>;
+  planBulk<Fits = never>(request: IfKeyed<D, Fits, BulkRequest>): Promise<BulkPlan>;
   /** A writer for the buckets that this worker owns. */
   bulkWriter(plan: BulkPlan): BulkWriter<D>;
   /** Publishes the writers' work, all or nothing. Safe to repeat. */
-  commitBulk(plan: BulkPlan, messages: readonly BulkMessage[]): Promise<BulkResult>;
+  commitBulk<Fits = never>(plan: IfKeyed<D, Fits, BulkPlan>, messages: readonly BulkMessage[]): Promise<BulkResult>;
   /** Changes the bucket count under live writes, and returns the partitions that it affected. */
-  rescale(options: { buckets: number; where?: Record<string, unknown> } & Abortable): Promise<Partition[]>;
+  rescale<Fits = never>(
+    options: IfKeyed<D, Fits, { buckets: number; where?: Record<string, unknown> } & Abortable>,
+  ): Promise<Partition[]>;
   /** Runs flush, compaction, retention, rollup and tiering. `done` says whether they are up to date. */
   maintain(options?: MaintainOptions): Promise<{ done: boolean }>;
 }
@@ -239,9 +257,9 @@ export interface Table<D extends TableDefinition = TableDefinition> {
 /** Streaming tables in one Deno KV. */
 export interface Database extends AsyncDisposable {
   /** Creates a table, or finds it there with the same definition. */
-  createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>>;
+  createTable<const D extends Checked<D, "unknown">>(definition: D): Promise<Table<D>>;
   /** A handle on a table. It does no I/O. */
-  table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): Table<D>;
+  table<const D extends Checked<D, "misspelt"> = TableDefinition>(nameOrDefinition: string | D): Table<D>;
   /** Starts a commit whose steps, in any tables, take effect together or not at all. It does no I/O. */
   atomic(): Atomic;
   /** The tables' names, in order. */

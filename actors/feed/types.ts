@@ -29,6 +29,33 @@ export interface Change<R = Record<string, unknown>> {
   snapshot?: true;
 }
 
+/**
+ * A change as `changes` yields it: a test of `op` tells the compiler which rows it has. The row that an op lacks is
+ * null, and keeps the type `R | null`, so that `change.before?.id` compiles for every op.
+ */
+export type NarrowedChange<R = Record<string, unknown>> =
+  & Change<R>
+  & (
+    | { op: "insert"; after: R; bucket: number }
+    | { op: "upsert"; after: R; bucket: number }
+    | { op: "update"; before: R; after: R; bucket: number }
+    | { op: "delete"; before: R; bucket: number }
+    | { op: "reset" }
+    // No single test rules this one out, so a change is not `never` in the `else` after a test of every op.
+    | { op: Change["op"]; before: R; after: R; bucket: number }
+  );
+
+/**
+ * A page whose changes narrow when they are read. Any `Change` may still be put into it.
+ *
+ * @internal
+ */
+export interface NarrowedPage<R> extends ChangePage<R> {
+  /** The changes. */
+  get changes(): NarrowedChange<R>[] & Change<R>[];
+  set changes(changes: Change<R>[]);
+}
+
 /** Changes in commit order. */
 export interface ChangePage<R = Record<string, unknown>> {
   /** The changes. */
