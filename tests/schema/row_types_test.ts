@@ -1,7 +1,38 @@
 import { assert } from "../support/assert.ts";
 
-Deno.test("row types follow from the definition", async () => {
-  const args = ["check", "--quiet", import.meta.resolve("./fixtures/row_types.ts")];
-  const { success, stderr } = await new Deno.Command(Deno.execPath(), { args, env: { NO_COLOR: "1" } }).output();
-  assert(success, new TextDecoder().decode(stderr));
+const FIXTURES = ["row_types", "definitions", "calls", "atomic", "released"];
+
+/** A table of 200 columns and a commit of 50 steps, which must stay within the compiler's limits on recursion. */
+function largeProgram(): string {
+  const types = ["string?", "decimal(38,30)?", "timestamp?"];
+  const columns = Object.fromEntries(
+    Array.from({ length: 200 }, (_, index) => [`c${index}`, index === 0 ? "int32" : types[index % types.length]]),
+  );
+  const steps = Array.from(
+    { length: 50 },
+    (_, index) => `.patch(wide, { c0: ${index} }, { if: { c0: 1 }, returning: true })`,
+  );
+  return `
+    import { db } from "${import.meta.resolve("./fixtures/support.ts")}";
+    const wide = await db.createTable({
+      name: "wide",
+      columns: ${JSON.stringify(columns)},
+      primaryKey: ["c0"],
+      partitionBy: ["bucket(4, c0)"],
+    });
+    const result = await db.atomic()${steps.join("")}.commit();
+    if (result.ok) result.results[49].returned[0]?.c199 satisfies string | null | undefined;
+  `;
+}
+
+Deno.test("the compiler infers rows and results, refuses mistakes, and takes what the release took", async () => {
+  const large = await Deno.makeTempFile({ suffix: ".ts" });
+  try {
+    await Deno.writeTextFile(large, largeProgram());
+    const args = ["check", "--quiet", large, ...FIXTURES.map((name) => import.meta.resolve(`./fixtures/${name}.ts`))];
+    const { success, stderr } = await new Deno.Command(Deno.execPath(), { args, env: { NO_COLOR: "1" } }).output();
+    assert(success, new TextDecoder().decode(stderr));
+  } finally {
+    await Deno.remove(large);
+  }
 });
