@@ -46,13 +46,13 @@ export type NarrowedChange<R = Record<string, unknown>> =
   );
 
 /**
- * A page whose changes narrow when they are read. Any `Change` may still be put into it.
+ * A page whose changes narrow when they are read. Any `Change` may be added to them or looked for among them.
  *
  * @internal
  */
 export interface NarrowedPage<R> extends ChangePage<R> {
   /** The changes. */
-  get changes(): NarrowedChange<R>[] & Change<R>[];
+  get changes(): Pick<Change<R>[], "push" | "unshift" | "concat" | "includes" | "indexOf"> & NarrowedChange<R>[];
   set changes(changes: Change<R>[]);
 }
 
