@@ -18,8 +18,8 @@ const ACCOUNTS = defineTable({
 
 /** Counts a call, unless the tenant has had `limit` of them. */
 export async function admit(quotas: Table<typeof QUOTAS>, tenant: string, limit: number): Promise<boolean> {
-  const { changed } = await quotas.upsert({ tenant, used: 1 }, { if: { used: { lt: limit } } });
-  return changed === 1;
+  const { unchanged } = await quotas.upsert({ tenant, used: 1 }, { if: { used: { lt: limit } } });
+  return unchanged.length === 0;
 }
 
 export class Bank {

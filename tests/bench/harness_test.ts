@@ -2,7 +2,9 @@
 import { figure, formatSection, versus } from "../../bench/harness/report.ts";
 import { median, percentile } from "../../bench/harness/suite.ts";
 import { TappedKv } from "../../bench/harness/tapped_kv.ts";
+import { checkBalances, checkOutcome, transfersOf } from "../../bench/harness/transfers.ts";
 import { checkUpserted, Tally, Workload } from "../../bench/harness/workload.ts";
+import { CheckAndRetry } from "../../bench/peers/check_and_retry.ts";
 import { PlainKv } from "../../bench/peers/plain_kv.ts";
 import { assert } from "../support/assert.ts";
 
@@ -31,6 +33,20 @@ Deno.test("the upsert check passes plain KV, and fails it for a wrong before-ima
   await plain.kv.set(["changes", 1499], { before: workload.row(1499), after: workload.row(1499) });
   const found = await plain.upserted();
   assert.throws(() => checkUpserted(found, workload), /before-images/);
+});
+
+Deno.test("the transfer checks pass plain KV, and fail it for an overdraft, a lost transfer or half of one", async () => {
+  using kv = await Deno.openKv(":memory:");
+  const plain = new CheckAndRetry(kv, "at once");
+  await plain.openAccounts();
+  const transfers = transfersOf(100).slice(-3);
+  for (const transfer of transfers) checkOutcome(transfer, await plain.transfer(transfer));
+  assert.throws(() => checkOutcome(transfers[2], true), /overdraft/);
+  const accountsOf = (table: string) => plain.accounts(table);
+  await checkBalances(accountsOf, transfers);
+  await assert.rejects(checkBalances(accountsOf, [...transfers, transfers[0]]), /2 accounts have the wrong balance/);
+  await kv.set(["savings", 0], 0);
+  await assert.rejects(checkBalances(accountsOf, transfers), /in all instead of/);
 });
 
 Deno.test("a tapped KV counts round trips and units, and changes no answer", async () => {
