@@ -1,4 +1,5 @@
 // Empties the key spaces that no table owns: those of dropped tables, and of abandoned restores.
+import { Blobs } from "../../storage/kv/blobs.ts";
 import { keys, TableKeys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord } from "../../storage/kv/records.ts";
 import type { Found } from "../../storage/kv/store.ts";
@@ -6,6 +7,7 @@ import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import { abandonRestore, type Orphan } from "../metadata/catalog.ts";
+import { abortHoldsOn } from "../wal/holds.ts";
 import { deleteSpan } from "./deletion.ts";
 
 const ORPHANS_A_LIST = 512;
@@ -30,7 +32,10 @@ async function sweepOrphan(context: Context, entry: Found, budget: Budget): Prom
   const { time, restoring } = decodeRecord<Orphan>(entry.value);
   const hasEnded = host.now() >= orphanEnd(context, entry);
   if (restoring && !await store.tryCommit("sweep a restore", abandonRestore(entry, time))) return true;
-  if (!await deleteSpan(store, under(new TableKeys(entry.key.at(-1) as string).root), { budget })) return false;
+  const space = new TableKeys(entry.key.at(-1) as string);
+  // Whoever dropped the table may have died before it aborted them, and their trash records go with the space.
+  if (hasEnded) await abortHoldsOn(new Blobs(store, space));
+  if (!await deleteSpan(store, under(space.root), { budget })) return false;
   if (hasEnded) await store.deleteKeys([entry.key]);
   return true;
 }

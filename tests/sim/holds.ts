@@ -3,7 +3,6 @@ import { decodeHead } from "../../actors/wal/head.ts";
 import { type Key, keys } from "../../storage/kv/keys.ts";
 import { decodeRecord } from "../../storage/kv/records.ts";
 import { isKind } from "../engine/tap.ts";
-import { show } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
 import type { Atomic, MemoryKv } from "./memory_kv.ts";
 
@@ -16,21 +15,30 @@ export function isPartOfHold({ checks, mutations }: Atomic): boolean {
 function holdsIn(data: MemoryKv) {
   const entries = data.all();
   const ofKind = (kind) => entries.filter(({ key }) => isKind(key, kind));
+  const records = entries.filter(({ key }) => isHold(key));
+  const orphans = entries.filter(({ key }) => key[1] === keys.orphans()[1]).map(({ key }) => key.at(-1));
+  const isOnOrphan = ({ value }) => decodeRecord(value).tables.some(({ space }) => orphans.includes(space));
   return {
-    records: entries.filter(({ key }) => isHold(key)).map(({ key }) => key.at(-1)),
+    records: records.map(({ key }) => key.at(-1)),
+    onOrphans: records.filter(isOnOrphan).map(({ key }) => key.at(-1)),
     onHeads: ofKind("head").flatMap(({ value }) => decodeHead(value).heldBy ?? []),
     inTrash: ofKind("trash").flatMap(({ value }) => decodeRecord(value).hold ?? []),
   };
 }
 
-/** Upkeep finds a hold by a trash record, and its heads by the hold's own record. */
+/** Upkeep finds a hold by a trash record or by a dropped table, and its heads by the hold's own record. */
 export function checkHoldsCanBeFound(data: MemoryKv): void {
-  const { records, onHeads, inTrash } = holdsIn(data);
-  assert.deepEqual(records.filter((id) => !inTrash.includes(id)), [], "a hold is not on the schedule");
+  const { records, onOrphans, onHeads, inTrash } = holdsIn(data);
+  assert.deepEqual(
+    records.filter((id) => ![...inTrash, ...onOrphans].includes(id)),
+    [],
+    "a hold is not on the schedule",
+  );
   assert.deepEqual(onHeads.filter((id) => !records.includes(id)), [], "a head is held by no record");
 }
 
+/** A hold on a dropped table may stay for as long as upkeep watches its key space. */
 export function checkNothingHeld(data: MemoryKv): void {
-  const { records, onHeads } = holdsIn(data);
-  assert.ok(records.length + onHeads.length === 0, `a hold outlived upkeep: ${show({ records, onHeads })}`);
+  const { records, onOrphans, onHeads } = holdsIn(data);
+  assert.deepEqual([...records, ...onHeads].filter((id) => !onOrphans.includes(id)), [], "a hold outlived upkeep");
 }

@@ -95,11 +95,9 @@ class Hold {
     const room = this.#store.checksMax - 1;
     const held = this.tables.flatMap(claimsOf);
     const last = take(held, room - absences.length);
-    const reminder = discard(
-      this.tables[0].state.blobs,
-      { hold: this.#id },
-      ABANDONED_MS - this.context.tuning.graceMs,
-    );
+    // The first commit checks this table's record. Another's key space may have been swept for good.
+    const { blobs } = held[0].table.state;
+    const reminder = discard(blobs, { hold: this.#id }, ABANDONED_MS - this.context.tuning.graceMs);
     let outcome = await this.#hold(held, reminder);
     if (outcome.kind === "unknown") {
       await this.#abort();
@@ -119,7 +117,7 @@ class Hold {
     const key = keys.hold(this.#id);
     const room = this.#store.checksMax - 1;
     const left = [...held];
-    const { notes } = this.tables[0].state.blobs;
+    const { notes } = held[0].table.state.blobs;
     const note = notes?.needed();
     const sets: Put[] = [[key, encodeRecord(this.#record(held))], reminder, ...note ? [note.put] : []];
     const first = await this.#mark(take(left, room), { checks: [{ key, versionstamp: null }], sets });
