@@ -15,7 +15,7 @@ export async function* backup(
   track: <T>(step: () => Promise<T>) => Promise<T>,
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
-  const pins = new Pins(router.context);
+  const pins = new Pins(router);
   const source = blocks({ router, lake, pins, signal });
   try {
     for (;;) {

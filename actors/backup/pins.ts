@@ -1,27 +1,38 @@
 // A pin keeps the sweeper off a table's trash while a backup reads it. It lapses unless renewed, so a backup that is
 // killed holds nothing for long. Readers still prove that what they read was whole.
-import { isFarAhead, randomId } from "../../storage/host.ts";
-import { inCommits, type Put } from "../../storage/kv/commit.ts";
-import type { Key, TableKeys } from "../../storage/kv/keys.ts";
+import { backOff, isFarAhead, randomId } from "../../storage/host.ts";
+import { inCommits, type Put, REMOTE_CHECKS_MAX } from "../../storage/kv/commit.ts";
+import type { Key } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import type { Context } from "../context.ts";
+import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import type { Router } from "../router/router.ts";
 
 /** One backup's pins. */
 export class Pins {
+  private readonly context: Context;
   readonly #id: string;
-  readonly #spaces = new Map<string, TableKeys>();
+  /** By their key spaces. */
+  readonly #pinned = new Map<string, TableState>();
   readonly #lastsMs: number;
   #renewedAt = 0;
   #lapsed = false;
 
-  constructor(private readonly context: Context) {
+  constructor(private readonly router: Router) {
+    const { context } = router;
+    this.context = context;
     this.#id = randomId(context.host);
     this.#lastsMs = Math.max(context.tuning.graceMs, context.tuning.stageMs);
   }
 
+  #keyIn({ keys }: TableState): Key {
+    return keys.named("pin", this.#id);
+  }
+
   get #keys(): Key[] {
-    return [...this.#spaces.values()].map((keys) => keys.named("pin", this.#id));
+    return [...this.#pinned.values()].map((state) => this.#keyIn(state));
   }
 
   /** Whether the sweeper may have been let in since `hold`. One whose clock is ahead deletes a pin before its time. */
@@ -33,7 +44,7 @@ export class Pins {
   }
 
   async hold(states: readonly TableState[]): Promise<void> {
-    for (const { keys } of states) this.#spaces.set(keys.space, keys);
+    for (const state of states) this.#pinned.set(state.keys.space, state);
     await this.#write();
   }
 
@@ -54,10 +65,29 @@ export class Pins {
   async #write(): Promise<void> {
     this.#renewedAt = this.context.host.now();
     const until = encodeRecord(this.#renewedAt + this.#lastsMs);
-    const pins = this.#keys.map((key): Put => [key, until]);
-    for (const sets of inCommits(pins, (size, [key, value]) => size.add(key, value.length))) {
-      await this.context.store.tryCommit("back up", { sets });
+    const spaces = [...this.#pinned.keys()];
+    const parts: string[][] = [];
+    while (spaces.length > 0) parts.push(spaces.splice(0, REMOTE_CHECKS_MAX));
+    await mapConcurrently(parts, (part) => this.#writePart(part, until));
+  }
+
+  /** It checks the tables' records, since nothing would sweep a pin from the key space of one dropped long ago. */
+  async #writePart(spaces: readonly string[], until: Uint8Array): Promise<void> {
+    for (let attempt = 0;; attempt++) {
+      const states = spaces.flatMap((space) => this.#pinned.get(space) ?? []);
+      if (states.length === 0) return;
+      const checks = states.map(({ check }) => check);
+      const sets = states.map((state): Put => [this.#keyIn(state), until]);
+      if (await this.context.store.tryCommit("back up", { checks, sets })) return;
+      await backOff(this.context.host, attempt);
+      await mapConcurrently(states, (state) => this.#refresh(state));
     }
+  }
+
+  async #refresh({ metadata, keys: { space } }: TableState): Promise<void> {
+    const fresh = await ifTableExists(this.router.table(metadata.name).actor.refresh());
+    if (fresh?.keys.space === space) this.#pinned.set(space, fresh);
+    else this.#pinned.delete(space);
   }
 }
 

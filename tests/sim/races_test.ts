@@ -339,3 +339,20 @@ Deno.test("a backup whose pin a clock from ahead has ended is expired, and not c
   });
   await failure("cursor_expired", () => Array.fromAsync(db.backup()));
 });
+
+Deno.test("a backup that stalls, and then dies, leaves no pin in a table that was dropped and swept meanwhile", async () => {
+  const data = new MemoryKv(10);
+  let aheadMs = 0;
+  await using other = await openOn(data, direct, { ...systemHost, now: () => Date.now() + aheadMs });
+  await other.createTable(counters);
+  await using db = await openOn(data, async (_, call, atomic) => {
+    if (aheadMs > 0) throw new Error("KV is down");
+    if (!atomic?.mutations.some(({ key }) => isKind(key, "pin"))) return call();
+    await other.dropTable(counters.name);
+    aheadMs = 3_600_000;
+    await other.maintain();
+    return call();
+  });
+  await failure("unavailable", () => Array.fromAsync(db.backup()));
+  assert.deepEqual(data.all().filter(({ key }) => isKind(key, "pin")), []);
+});
