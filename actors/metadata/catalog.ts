@@ -68,7 +68,7 @@ async function replacing(state: TableState, metadata: TableMetadata): Promise<Co
 export async function createTable(tables: Tables, definition: ResolvedDefinition): Promise<boolean> {
   const { name } = definition;
   const { host, store } = tables(name).context;
-  const space = randomId(host);
+  let space = randomId(host);
   for (let attempt = 0;; attempt++) {
     const existing = await settled(tables(name));
     if (existing?.current.space === space) return true;
@@ -78,6 +78,8 @@ export async function createTable(tables: Tables, definition: ResolvedDefinition
       const mend = "Alter it, drop it first, or choose another name.";
       throw conflict("definition_differs", `Cannot create ${name}: it exists with another definition. ${mend}`);
     }
+    // The last attempt may have landed after all, and its table been dropped and swept since.
+    if (attempt > 0) space = randomId(host);
     const blobs = new Blobs(store, new TableKeys(space));
     if (await commitOnce(blobs, `create ${name}`, await creation(tables, blobs, definition))) return true;
     await backOff(host, attempt);
@@ -104,7 +106,10 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
     sets.push(partitionPut(blobs.keys, { ...partitionId(metadata.defaultSpec, []), live }));
     sets.push(bucketCount(blobs.keys, bucketTotal(buckets)));
   }
-  const commit = together({ checks: [{ key: keys.table(name), versionstamp: null }], sets }, await stage.publishing());
+  // A remote KV may send the commit again once the table has been dropped. It would then bring back a table in a key
+  // space that the sweeper is about to empty.
+  const checks = [keys.table(name), keys.orphan(space)].map((key) => ({ key, versionstamp: null }));
+  const commit = together({ checks, sets }, await stage.publishing());
   if (!source) return commit;
   const dependent = { id: space, name, columnIds: metadata.rollup!.sourceColumnIds };
   const read = new MetadataBuilder(source.metadata).addDependent(dependent).build();

@@ -356,3 +356,33 @@ Deno.test("a backup that stalls, and then dies, leaves no pin in a table that wa
   await failure("unavailable", () => Array.fromAsync(db.backup()));
   assert.deepEqual(data.all().filter(({ key }) => isKind(key, "pin")), []);
 });
+
+Deno.test("a table's creation that is sent again after its drop does not bring it back", async () => {
+  const data = new MemoryKv(10);
+  let sendAgain;
+  await using db = await openOn(data, (kind, call, atomic) => {
+    if (atomic?.mutations.some(({ key }) => key[1] === "table")) sendAgain ??= call;
+    return direct(kind, call);
+  });
+  await db.createTable(counters);
+  await db.dropTable(counters.name);
+  sendAgain();
+  assert.deepEqual(await db.listTables(), []);
+});
+
+Deno.test("a creation that is sent again after its table was dropped and swept makes a new one", async () => {
+  const data = new MemoryKv(10);
+  await using other = await openOn(data);
+  let hasLanded = false;
+  await using db = await openOn(data, async (kind, call) => {
+    if (kind === "commit" && !hasLanded) {
+      hasLanded = call().ok;
+      await other.dropTable(counters.name);
+      await other.maintain();
+    }
+    return call();
+  });
+  await (await db.createTable(counters)).upsert(ones);
+  await other.maintain();
+  assert.deepEqual(await Array.fromAsync(other.table(counters).scan()), ones);
+});
