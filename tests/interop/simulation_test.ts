@@ -79,3 +79,27 @@ Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   }
   assert.deepEqual(MUST_HAPPEN.filter((what) => !happened.has(what)), []);
 });
+
+const ATOMIC_SEEDS = 130;
+
+const MUST_HAPPEN_TO_COMMITS = [
+  ...["error", "lostReply", "resend", "late", "stall", "crash"].map((fault) => `fault in a hold: ${fault}`),
+  ...["first commit", "further commit", "last commit", "last commit, with an absent partition", "abort"]
+    .flatMap((step) => [`a hold's ${step}: landed`, `a hold's ${step}: refused`]),
+  ...["made", "unmet", "a repeat", "an overflow"].map((answer) => `atomic commit: ${answer}`),
+  ...["unknown", "not_found"].map((code) => `atomic: ${code}`),
+  ...["restore", "rescale", "alter", "repartition", "dropPartitions"].map((call) => `${call}: ok`),
+  "a group that queues: landed",
+  "a hold that takes a stage: landed",
+  "a staged commit to several tables: landed",
+  "a staged commit to several tables: refused",
+  "fault: clock ahead",
+];
+
+Deno.test(`atomic commits are serializable under faults, for ${ATOMIC_SEEDS} seeds`, async () => {
+  const happened = new Set<string>();
+  for (let seed = 1; seed <= ATOMIC_SEEDS; seed++) {
+    for (const what of Object.keys((await simulate(seed, { atomic: true })).counts)) happened.add(what);
+  }
+  assert.deepEqual(MUST_HAPPEN_TO_COMMITS.filter((what) => !happened.has(what)), []);
+});

@@ -8,12 +8,18 @@ import { type Faults, Instance, NO_FAULTS } from "./instance.ts";
 import { MemoryKv } from "./memory_kv.ts";
 
 /** Ends `span` once the backup is taken. The Database's own methods would wait in real time for these modules. */
-export async function restoredCopy(cluster: Cluster, span: Span, excuses: string[]): Promise<Database | undefined> {
+export async function restoredCopy(
+  cluster: Cluster,
+  span: Span,
+  excuses: string[],
+  instance?: Instance,
+): Promise<Database | undefined> {
   const { signal } = new AbortController();
   const taken = await cluster.call(
     "backup",
     (db) => Array.fromAsync(backup(db.engine.router, db.engine.lake, (step) => step(), signal)),
     excuses,
+    instance,
   );
   if (!taken.ok) return undefined;
   cluster.finish(span);

@@ -33,7 +33,7 @@ export interface Faults {
 export const NO_FAULTS: Faults = { error: 0, lostReply: 0, resend: 0, late: 0, stall: 0, crash: 0 };
 
 /** The commits of a hold are few among all calls, so they meet faults more often. */
-const HOLD_FAULT_FACTOR = 10;
+const HOLD_FAULT_FACTOR = 25;
 const HOLD_FAULT_CHANCE_MAX = 0.06;
 
 export interface World {
@@ -70,6 +70,8 @@ export class Instance {
   readonly ownWrites: Span[] = [];
   /** It dies as it sends the last of them. */
   commitsLeft = Infinity;
+  /** How many times as long as usual its calls take. */
+  slowness = 1;
   #stalledUntil = 0;
   readonly #die: () => void;
 
@@ -136,7 +138,7 @@ export class Instance {
 
   #send<T>(kind: "read" | "commit", call: () => T, local: boolean, inHold = false): Promise<T> {
     const { world: { clock }, random } = this;
-    const oneWay = () => this.place.roundTripMs * (0.4 + 0.2 * random.next());
+    const oneWay = () => this.slowness * this.place.roundTripMs * (0.4 + 0.2 * random.next());
     const meets = (fault: keyof Faults) => this.#meets(fault, inHold);
     return new Promise((resolve, reject) => {
       if (this.dead) return;

@@ -20,6 +20,8 @@ await loadLakeCode();
 /** Longer than any call is late, any stall lasts or any lease holds. */
 const SETTLE_MS = 120_000;
 const STEPS = 34;
+/** An atomic commit makes many times the calls to KV of a plain write. At the same rates, few would be answered. */
+const ATOMIC_FAULT_SCALE = 0.4;
 /** Each can expire more than the last: only leases, then the grace period, idempotency keys, and everything. */
 const JUMPS_MS = [600_000, DAY_MS / 3, 3 * DAY_MS, 365 * DAY_MS];
 
@@ -41,9 +43,9 @@ export interface SimulateOptions {
 }
 
 /** Each run has only some of the faults, so that a rare one is not always hidden behind a common one. */
-function faultsFor(random: Random): Faults {
+function faultsFor(random: Random, scale: number): Faults {
   if (random.chance(0.1)) return NO_FAULTS;
-  const rate = (max: number) => random.chance(0.6) ? random.spread(max / 10, max) : 0;
+  const rate = (max: number) => random.chance(0.6) ? scale * random.spread(max / 10, max) : 0;
   return {
     error: rate(0.02),
     lostReply: rate(0.1),
@@ -60,14 +62,14 @@ function diskFor(random: Random): Disk | undefined {
   return { bytes: random.choose([4, 16, 256]) * 4096, faultChance: random.choose([0, 0.02, 0.2]) };
 }
 
-function setupFor(random: Random): Setup {
+function setupFor(random: Random, faultScale: number): Setup {
   const local = random.chance(0.2);
   const skewMs = random.choose([0, 50, 5000]);
   const graceMs = random.choose([LONG_GRACE_MS, LONG_GRACE_MS, 0, 1000]);
   return {
     local,
     upkeep: random.chance(0.7),
-    faults: faultsFor(random),
+    faults: faultsFor(random, faultScale),
     places: Array.from({ length: random.int(2, 4) }, () => ({
       roundTripMs: local ? 1 : random.choose([2, 7, 7, 30, 94]),
       skewMs: random.int(-skewMs, skewMs),
@@ -110,7 +112,7 @@ async function runClients({ cluster: { clock, random } }: Clients, all: Steps): 
 /** Rejects with what it found, if the engine broke a promise. */
 export async function simulate(seed: number, { atomic, print, watch, setup }: SimulateOptions = {}): Promise<Report> {
   const random = new Random(seed);
-  const cluster = new Cluster({ ...setupFor(random), ...setup }, random, print);
+  const cluster = new Cluster({ ...setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1), ...setup }, random, print);
   const workload = atomic ? new AtomicWorkload(cluster) : workloadOnOneTable(cluster);
   const { clock } = cluster;
   cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));

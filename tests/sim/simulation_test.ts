@@ -14,6 +14,16 @@ Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   assert(happened.has("fault: crash") && happened.has("lookup: ok"));
 });
 
+const ATOMIC_SEEDS = 10;
+
+Deno.test(`atomic commits are serializable under faults, for ${ATOMIC_SEEDS} seeds`, async () => {
+  const happened = new Set<string>();
+  for (let seed = 1001; seed <= 1000 + ATOMIC_SEEDS; seed++) {
+    for (const what of Object.keys((await simulate(seed, { atomic: true })).counts)) happened.add(what);
+  }
+  assert(happened.has("a hold's abort: landed") && happened.has("atomic commit: a repeat"));
+});
+
 /** A hash of every call, fault and committed byte, each with its time. */
 async function fingerprint(seed: number): Promise<string> {
   const hash = createHash("sha256");
@@ -24,7 +34,8 @@ async function fingerprint(seed: number): Promise<string> {
       return commit(atomic);
     };
   };
-  await simulate(seed, { watch, print: (line) => hash.update(line), setup: { tiered: seed % 3 === 0 } });
+  const setup = { tiered: seed % 3 === 0 };
+  await simulate(seed, { atomic: seed === 8, watch, print: (line) => hash.update(line), setup });
   return hash.digest("hex");
 }
 

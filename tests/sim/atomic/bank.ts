@@ -27,7 +27,14 @@ function definitionsFor({ choose }: Random): Record<string, TableDefinition> {
     primaryKey: ["region", "id"],
     retention: "forever",
     changelog: choose(["full", "full", "wal"]),
-    ...choose([{ buckets: 1 }, { buckets: 3 }, { buckets: 8 }, { buckets: 8 }, { buckets: "postpone" } as const]),
+    ...choose([
+      { buckets: 1 },
+      { buckets: 3 },
+      { buckets: 8 },
+      { buckets: 8 },
+      { buckets: 8 },
+      { buckets: "postpone" } as const,
+    ]),
   });
   const accounts = (name: string): TableDefinition => ({
     ...keyed(name),
@@ -76,14 +83,24 @@ export class Bank {
     const kinds = [
       [4, () => this.#transfer(1)],
       [5, () => this.#transfer(this.random.choose([4, 8, 12]))],
-      [2, () => this.#withdrawal()],
+      [2, () => this.#withdrawal(this.random.choose([1, 1, 5]))],
       [2, () => this.#leave()],
       [3, () => this.#claim()],
       [1, () => this.#inspection()],
       [2, () => this.#anySteps()],
-      [this.#large ? 2 : 0, () => this.#largeCommit()],
+      [this.#large ? 4 : 0, () => this.#largeCommit()],
     ] as const;
     return this.random.choose(kinds.flatMap(([weight, kind]) => new Array(weight).fill(kind)))();
+  }
+
+  /** One that most likely takes a hold, or rests on a partition that does not exist. */
+  fragileCommit(): Step[] {
+    return this.random.choose([() => this.#transfer(12), () => this.#withdrawal(12), () => this.#claim()])();
+  }
+
+  /** One that is always made. */
+  bonus(): Step[] {
+    return ACCOUNT_TABLES.map((table) => this.#step(table, "upsert", this.#accounts(1), { balance: 30 }));
   }
 
   /** A plain write, with or without a condition, or a step that does the same. */
@@ -105,14 +122,22 @@ export class Bank {
     ])();
   }
 
-  /** A write to keys of the commit, and to ones that it only reads if there are any. It would change the answer. */
+  /** A write to keys of the commit, and to ones that it only reads if there are any. */
   rivalOf(steps: readonly Step[]): Step {
     const keyed = steps.filter(({ op }) => op !== "append");
     const checks = keyed.filter(({ op }) => op === "check");
     if (keyed.length === 0) return this.write();
-    const { table, rows } = this.random.choose(checks.length > 0 ? checks : keyed);
-    const keys = this.#some(rows, Math.min(4, rows.length)).map(({ region, id }) => ({ region, id }));
-    return this.#step(table, "upsert", keys, table === "rota" ? { onCall: false } : { balance: -70 });
+    const { table, rows } = this.random.choose(checks.length > 0 ? checks : [...keyed, keyed.at(-1)!]);
+    const keys = this.#some(rows, Math.min(this.random.choose([1, 1, 1, 4]), rows.length)).map(({ region, id }) => ({
+      region,
+      id,
+    }));
+    return this.#step(
+      table,
+      "upsert",
+      keys,
+      table === "rota" ? { onCall: false } : { balance: checks.length > 0 ? -70 : 40 },
+    );
   }
 
   #some(keys: readonly Row[], count: number): Row[] {
@@ -168,12 +193,12 @@ export class Bank {
   }
 
   /** Money may leave an account while its owner's other account, which is only read, has enough. */
-  #withdrawal(): Step[] {
+  #withdrawal(count: number): Step[] {
     const [from, other] = this.#some(ACCOUNT_TABLES, 2);
-    const accounts = this.#accounts(this.random.choose([1, 1, 5]));
+    const accounts = this.#accounts(count);
     return [
-      this.#check(other, accounts, { balance: { gte: this.random.choose([0, 60]) } }),
-      this.#step(from, "upsert", accounts, { balance: -this.random.int(20, 60) }),
+      this.#check(other, accounts.slice(0, 5), { balance: { gte: this.random.choose([0, 40]) } }),
+      this.#step(from, "upsert", accounts, { balance: -this.random.int(1, count > 1 ? 8 : 60) }),
     ];
   }
 
@@ -213,7 +238,7 @@ export class Bank {
     return [
       this.#entries(this.random.int(1, 2), pad()),
       { ...this.#step("rota", "upsert", [DOCTORS.at(-1)!], pad()), returning: undefined },
-      ...this.#transfer(this.random.choose([1, 8])),
+      ...this.random.chance(0.3) ? this.bonus() : this.#transfer(12),
     ];
   }
 }

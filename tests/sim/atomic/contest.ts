@@ -10,14 +10,16 @@ import { Random } from "../random.ts";
 const IDS = range(4);
 const TABLES = range(16).map((index) => `t${index}`);
 
-/** Adds 1 to the count of each id in each table. */
+/** Adds 1 to the count of each id in each table. One of the kind `check` only checks those rows. */
 export interface Caller {
-  readonly kind: "wide" | "narrow" | "plain";
+  readonly kind: "wide" | "narrow" | "plain" | "check";
   readonly tables: readonly string[];
   readonly ids: readonly number[];
 }
 
 export const WIDE: Caller = { kind: "wide", tables: TABLES, ids: IDS };
+
+export const WIDE_CHECK: Caller = { ...WIDE, kind: "check" };
 
 export function narrow(first: number, second: number): Caller {
   return { kind: "narrow", tables: [TABLES[first], TABLES[second]], ids: [0] };
@@ -34,14 +36,19 @@ export function reversed(caller: Caller): Caller {
 async function send(db: Database, { kind, tables, ids }: Caller): Promise<void> {
   const rows = ids.map((id) => ({ id, count: 1 }));
   if (kind === "plain") return void await db.table(tables[0]).upsert(rows);
-  assert.ok((await tables.reduce((commit, table) => commit.upsert(table, rows), db.atomic()).commit()).ok);
+  const commit = db.atomic();
+  for (const table of tables) {
+    if (kind === "check") commit.check(table, ids.map((id) => ({ id })), {});
+    else commit.upsert(table, rows);
+  }
+  assert.ok((await commit.commit()).ok);
 }
 
 export class Contest {
   readonly cluster: Cluster;
   /** By the kind of caller. */
   readonly waitsMs: Record<string, number[]> = {};
-  /** The calls that were answered, but for wide ones. */
+  /** The narrow commits and plain writes that were answered. */
   readonly #made: Caller[] = [];
 
   constructor(local: boolean, roundTripsMs: readonly number[], seed = 1) {
@@ -81,7 +88,7 @@ export class Contest {
     await Promise.race([death, send(await db, caller)]);
     if (instances[instance].dead) return;
     (this.waitsMs[caller.kind] ??= []).push(clock.now - start);
-    if (caller.kind !== "wide") this.#made.push(caller);
+    if (caller.kind === "narrow" || caller.kind === "plain") this.#made.push(caller);
   }
 
   /** The callers of each instance call again as soon as they are answered, for as long as it `goesOn`. */

@@ -27,12 +27,16 @@ function pathsOf({ checks, mutations }: Atomic, landed: boolean): string[] {
   return Object.keys(paths).filter((path) => paths[path]).map((path) => `${path}: ${landed ? "landed" : "refused"}`);
 }
 
-export function countPaths(cluster: Cluster): void {
+/** `onHold` is called as each hold begins. */
+export function countPaths(cluster: Cluster, onHold: () => void): void {
   const { data } = cluster;
   const commit = data.commit.bind(data);
   data.commit = (atomic) => {
     const result = commit(atomic);
-    for (const path of pathsOf(atomic, result.ok)) cluster.count(path);
+    for (const path of pathsOf(atomic, result.ok)) {
+      cluster.count(path);
+      if (path === "a hold's first commit: landed") onHold();
+    }
     return result;
   };
 }

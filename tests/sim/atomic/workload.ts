@@ -8,7 +8,7 @@ import { assert } from "../../support/assert.ts";
 import { restoredCopy } from "../backups.ts";
 import type { Cluster, Span } from "../cluster.ts";
 import { checkNothingHeld } from "../holds.ts";
-import { NO_FAULTS } from "../instance.ts";
+import { type Instance, NO_FAULTS } from "../instance.ts";
 import { SchemaChanges, SPARE_COLUMNS } from "../schema_changes.ts";
 import { DAY_MS } from "../sent.ts";
 import type { Clients, Steps } from "../workload.ts";
@@ -20,6 +20,7 @@ import { nameOf, readHistory } from "./history.ts";
 import { checkSerializable, type SerialEvent } from "./serialize.ts";
 
 const TABLES = [...KEYED_TABLES, "log"];
+const SLOW_ROUND_TRIP_MS_MAX = 400;
 
 export class AtomicWorkload implements Clients {
   readonly name = TABLES[0];
@@ -30,12 +31,18 @@ export class AtomicWorkload implements Clients {
   readonly #reads: SerialEvent[] = [];
   /** For each backup, the tags in its changes. */
   readonly #backups: Set<unknown>[] = [];
+  readonly #dropsScratch: boolean;
+  #nextHold = Promise.withResolvers<void>();
 
   constructor(readonly cluster: Cluster) {
     this.#schemas = Object.fromEntries(TABLES.map((name) => [name, new SchemaChanges(cluster, name)]));
     this.#bank = new Bank(cluster.random, (name) => this.#schemas[name].spare);
     this.#calls = new Calls(cluster, this.#schemas);
-    countPaths(cluster);
+    this.#dropsScratch = cluster.random.chance(0.4);
+    countPaths(cluster, () => {
+      this.#nextHold.resolve();
+      this.#nextHold = Promise.withResolvers();
+    });
   }
 
   get definition() {
@@ -65,22 +72,22 @@ export class AtomicWorkload implements Clients {
       [4, () => this.#write()],
       [3, () => this.#lookUp()],
       [1, () => this.#scan(random.choose(TABLES))],
-      [0.4, () => this.#backUpAmidCommits()],
+      [0.6, () => this.#backUpAmidCommits()],
       [1.5, () => this.#maintain()],
       [1.5, () => this.#rescale()],
       [0.4, () => this.#dropPartition()],
       [1, () => this.#schemas[random.choose(TABLES)].alter()],
       [0.7, () => this.#repartitionLog()],
-      [0.7, () => this.#dropScratch()],
+      [this.#dropsScratch ? 1.5 : 0, () => this.#dropScratch()],
       [jumps.msMax > 0 ? 2 : 0, () => Promise.resolve(jumps.jump())],
     ];
   }
 
-  #commit(instance?): Promise<void> {
+  #commit(instance?: Instance): Promise<void> {
     return this.#calls.send(this.#bank.commit(), true, instance);
   }
 
-  #write(instance?): Promise<void> {
+  #write(instance?: Instance): Promise<void> {
     return this.#calls.send([this.#bank.write()], false, instance);
   }
 
@@ -94,19 +101,28 @@ export class AtomicWorkload implements Clients {
     }));
   }
 
-  /** Another instance writes to a commit's keys within the few round trips that the commit takes. */
-  async #duel(): Promise<void> {
+  /** Most often slows an instance down while `action` runs, so that others can get in between two of its calls to KV. */
+  async #withSlowInstance(action: (instance: Instance, roundTripMs: number) => Promise<unknown>): Promise<void> {
+    const { cluster, cluster: { random } } = this;
+    const instance = cluster.pick();
+    const { roundTripMs } = instance.place;
+    if (random.chance(0.7)) instance.slowness = random.spread(4, SLOW_ROUND_TRIP_MS_MAX / roundTripMs);
+    await action(instance, instance.slowness * roundTripMs);
+    instance.slowness = 1;
+  }
+
+  /** Other instances write to a commit's keys as it takes its hold, or within the few round trips that it lasts. */
+  #duel(): Promise<void> {
     const { cluster, cluster: { random, clock } } = this;
-    // A near rival can get in between two steps of a distant commit.
-    const [near, ...others] = [...new Set([1, 2, 3, 4].map(() => cluster.pick()))]
-      .sort((a, b) => a.place.roundTripMs - b.place.roundTripMs);
-    const instance = others.at(-1) ?? near;
-    const steps = this.#bank.commit();
-    const rival = async (): Promise<void> => {
-      await clock.sleep(6 * instance.place.roundTripMs * random.next());
-      await this.#calls.send([this.#bank.rivalOf(steps)], random.chance(0.3), near);
-    };
-    await Promise.all([this.#calls.send(steps, true, instance), rival(), random.chance(0.5) && rival()]);
+    const steps = random.chance(0.6) ? this.#bank.fragileCommit() : this.#bank.commit();
+    return this.#withSlowInstance((instance, roundTripMs) => {
+      const rival = async (): Promise<void> => {
+        await Promise.race([this.#nextHold.promise, clock.sleep(10 * roundTripMs * random.next())]);
+        const other = [1, 2, 3].map(() => cluster.pick()).find((other) => other !== instance);
+        await this.#calls.send([this.#bank.rivalOf(steps)], random.chance(0.3), other);
+      };
+      return Promise.all([this.#calls.send(steps, true, instance), rival(), random.chance(0.2) && rival()]);
+    });
   }
 
   #saw(span: Span, table: string, keys: readonly Row[], rows: readonly Row[]): void {
@@ -147,16 +163,22 @@ export class AtomicWorkload implements Clients {
     if (answer.ok) this.#sawAll(cluster.finish(span), table, answer.value);
   }
 
-  async #backUpAmidCommits(): Promise<void> {
-    const commits = async (): Promise<void> => {
-      for (let left = 3; left > 0; left--) await this.#commit();
-    };
-    await Promise.all([this.#backUp(), commits(), commits()]);
+  /** The commits come while the backup fixes its tables' moments. */
+  #backUpAmidCommits(): Promise<void> {
+    const { random, clock } = this.cluster;
+    return this.#withSlowInstance((instance, roundTripMs) => {
+      const commit = async (): Promise<void> => {
+        await clock.sleep(25 * roundTripMs * random.next());
+        await this.#calls.send(this.#bank.bonus(), true);
+      };
+      return Promise.all([this.#backUp(instance), ...Array.from({ length: 8 }, commit)]);
+    });
   }
 
-  async #backUp(): Promise<void> {
+  async #backUp(instance: Instance): Promise<void> {
     const span = this.cluster.begin();
-    const copy = await restoredCopy(this.cluster, span, this.#longReadExcuses);
+    const excuses = this.#dropsScratch ? ["cursor_expired"] : this.#longReadExcuses;
+    const copy = await restoredCopy(this.cluster, span, excuses, instance);
     if (!copy) return;
     const tags = new Set<unknown>();
     for (const table of TABLES) {
@@ -179,7 +201,7 @@ export class AtomicWorkload implements Clients {
 
   async #rescale(): Promise<void> {
     const { cluster, cluster: { random } } = this;
-    const [table, buckets] = [random.choose(KEYED_TABLES), random.choose([1, 2, 5, 8])];
+    const [table, buckets] = [random.choose(KEYED_TABLES), random.choose([1, 3, 5, 8, 8])];
     await cluster.call(`rescale ${table} ${buckets}`, (db) => db.table(table).rescale({ buckets }));
   }
 
