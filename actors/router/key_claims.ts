@@ -35,8 +35,9 @@ export class KeyClaim {
 export class KeyClaims {
   readonly #byKey = new Map<ByteString, Set<KeyClaim>>();
 
-  claim(keys: readonly ByteString[]): KeyClaim {
-    return new KeyClaim(this.#byKey, keys.length > KEYS_MAX ? [EVERY] : keys);
+  /** With no list, it claims every key. */
+  claim(keys: readonly ByteString[] | undefined): KeyClaim {
+    return new KeyClaim(this.#byKey, keys && keys.length <= KEYS_MAX ? keys : [EVERY]);
   }
 
   /** Resolves when the present claims on those keys have ended, if there are any. With no keys, it takes them all. */

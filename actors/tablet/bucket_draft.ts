@@ -2,7 +2,8 @@
 // on never awaits. Nothing in the tablet changes: the caller commits what `finish` gives, or throws it away.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
-import { BODY_BYTES_MAX } from "../../storage/limits.ts";
+import { collectIfWorthwhile } from "../../storage/garbage.ts";
+import { BODY_BYTES_MAX, KIB } from "../../storage/limits.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
@@ -33,6 +34,13 @@ export interface Savepoint {
 }
 
 const NOTHING: Values = [];
+const LARGE_LOAD_BYTES = 256 * KIB;
+
+function bytesOf(values: Values): number {
+  let bytes = 0;
+  for (const value of values) bytes += value?.length ?? 0;
+  return bytes;
+}
 
 /** At least as many as the shares can use. Once something may delete, any later row may insert. */
 export function idsNeeded(shares: readonly Share[], stored: Values): number {
@@ -81,6 +89,8 @@ export class BucketDraft {
     if (marks instanceof Promise || rows instanceof Promise) [marks, rows] = await Promise.all([marks, rows]);
     this.#storedMarks = marks;
     this.#storedRows = rows;
+    // Small calls on large rows leave much garbage, and nothing else on their way would have it collected.
+    if (bytesOf(rows) + bytesOf(marks) > LARGE_LOAD_BYTES) collectIfWorthwhile();
     if (!keyed) return;
     const ids = metadata.autoIncrement < 0 ? [] : await sequenceOf(blobs).take(idsNeeded(this.shares, rows));
     this.#rows = new RowDraft(this.time, ids);

@@ -21,8 +21,11 @@ import { Tally, type Written } from "./tally.ts";
 
 /** What a call holds in memory besides its rows. */
 export const CALL_BYTES = 512;
-/** A packed call takes no more of the write queue than this, so that small calls can pass it. */
-const PACKED_QUEUE_SHARE = 2 / 3;
+
+/** A large call takes no more of the write queue than this, so that small calls can pass it. */
+export function largeCallBytes({ tuning }: Context): number {
+  return tuning.queueBytes * 2 / 3;
+}
 
 /** Like `checkCall`, but a call that would take too much memory as cells is packed. */
 function checkOrPack(table: OpenTable, state: TableState, input: Rows, request: WriteRequest): Call {
@@ -99,10 +102,10 @@ async function deliver(
   checkUnder: (state: TableState) => Call,
   signal: AbortSignal | undefined,
 ): Promise<Written> {
-  const { actor, context, context: { tuning, counters } } = table;
+  const { actor, context, context: { counters } } = table;
   const tally = new Tally(first.rows.length);
   if (first.rows.length === 0) return actor.refresh().then(() => tally.result(first));
-  const bytesMax = first.rows instanceof PackedRows ? tuning.queueBytes * PACKED_QUEUE_SHARE : Infinity;
+  const bytesMax = first.rows instanceof PackedRows ? largeCallBytes(context) : Infinity;
   const bytes = Math.min(first.rows.bytes, bytesMax) + CALL_BYTES;
   const earlier = order.turnToQueue();
   if (earlier) await earlier;

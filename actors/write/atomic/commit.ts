@@ -1,6 +1,7 @@
 // An atomic commit from start to end: check its steps, wait for room, find their buckets, and queue it. Nothing of it is
 // stored until all of it is, so if one of its tables changes meanwhile it simply starts again.
 import { atStep, FreshetError, hasCode } from "../../../storage/errors.ts";
+import { MIB } from "../../../storage/limits.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
 import type { Reservation } from "../../../storage/room.ts";
 import { hasChanged } from "../../metadata/staleness.ts";
@@ -9,7 +10,7 @@ import type { OpenTable, Router } from "../../router/router.ts";
 import type { StepOutcome } from "../../tablet/outcomes.ts";
 import { type Call, type Duplicate, wantsOutcomes } from "../../tablet/share.ts";
 import { reportOf, type RowReport } from "../returned.ts";
-import { CALL_BYTES, enterWriteQueue } from "../write.ts";
+import { enterWriteQueue, largeCallBytes } from "../write.ts";
 import type { Committer } from "./committer.ts";
 import { ABSENCES_MAX } from "./footprint.ts";
 import { CommitOrder } from "./order.ts";
@@ -22,6 +23,7 @@ import {
   type Step,
   tablesOf,
   withRows,
+  workingBytesOf,
 } from "./steps.ts";
 
 export interface StepWritten extends RowReport {
@@ -38,6 +40,8 @@ type CommitTables = ReadonlyMap<string, CommitTable>;
 
 /** A commit that starts again this often makes its absent partitions, since others keep being made beside them. */
 const ABSENT_ATTEMPTS_MAX = 4;
+
+const CHECKED_AHEAD_BYTES_MAX = MIB;
 
 /** The commit takes its place among its tables' writes at once, even if its rows are yet to come. */
 export async function commitAtomically(
@@ -112,8 +116,12 @@ class AtomicCall {
     let checked: CheckedSteps;
     let routed: RoutedCommit;
     try {
-      checked = checkSteps(this.steps, (name) => tables.get(name)!.state, this.request);
-      const entering = this.#room ? undefined : this.#enterQueue(checked);
+      const stateOf = (name: string): TableState => tables.get(name)!.state;
+      const cellBytes = workingBytesOf(this.steps, stateOf);
+      // Many rows take much more memory once they have been checked, so they wait for room first.
+      if (!this.#room && cellBytes > CHECKED_AHEAD_BYTES_MAX) await this.#enterQueue(cellBytes, undefined);
+      checked = checkSteps(this.steps, stateOf, this.request);
+      const entering = this.#room ? undefined : this.#enterQueue(cellBytes + checked.bytes, checked.calls);
       if (entering) await entering;
       const routing = routeCommit(tables, checked);
       routed = routing instanceof Promise ? await routing : routing;
@@ -143,13 +151,13 @@ class AtomicCall {
   }
 
   /** It answers at once if there is room, and no earlier call is yet to ask for its own. */
-  #enterQueue(checked: CheckedSteps): Promise<void> | undefined {
-    const { order, request: { signal } } = this;
+  #enterQueue(bytes: number, calls: readonly Call[] | undefined): Promise<void> | undefined {
+    const { order, committer: { context }, request: { signal } } = this;
     const earlier = order.turnToQueue();
-    if (earlier) return earlier.then(() => this.#enterQueue(checked));
+    if (earlier) return earlier.then(() => this.#enterQueue(bytes, calls));
     signal?.throwIfAborted();
-    const room = enterWriteQueue(this.committer.context, checked.bytes + CALL_BYTES * this.steps.length, signal);
-    order.queued(checked.calls);
+    const room = enterWriteQueue(context, Math.min(bytes, largeCallBytes(context)), signal);
+    order.queued(calls);
     if (room instanceof Promise) return room.then((reservation) => void (this.#room = reservation));
     this.#room = room;
   }

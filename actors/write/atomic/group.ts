@@ -9,9 +9,11 @@
 // Every bucket was as its draft took it to be at the moment of the commit or the read. So the group is serializable
 // there, in the order in which it was decided, and that holds for a commit that is refused too.
 import { assert, hasCode } from "../../../storage/errors.ts";
+import { collectIfWorthwhile } from "../../../storage/garbage.ts";
 import { backOff } from "../../../storage/host.ts";
 import type { Check, CommitOutcome } from "../../../storage/kv/commit.ts";
 import { unavailable } from "../../../storage/kv/failures.ts";
+import { KIB } from "../../../storage/limits.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
 import type { BucketTurn } from "../../bucket/turn.ts";
 import type { Context } from "../../context.ts";
@@ -34,6 +36,8 @@ export type GroupAnswer =
 
 /** A group that has lost this often queues in all of its buckets. */
 const LOSSES_BEFORE_QUEUEING = 2;
+/** Rows of this many bytes leave enough garbage to ask for a collection. */
+const LARGE_BYTES = 512 * KIB;
 const STALE: GroupAnswer = { kind: "stale" };
 const NOT_DRAFTED: DraftedAppend = { puts: NO_PAIRS };
 
@@ -105,6 +109,7 @@ export class Group {
     // One hold is usually on many of them, and one waiter is enough to end it.
     if (held.length > 0) return held[0].waitForHold().then(() => held.forEach((turn) => turn.forget()));
 
+    if (this.footprint.bytes > LARGE_BYTES) collectIfWorthwhile();
     const bases = turns.map((turn) => turn.begin());
     const commits = this.#open;
     const draft = new GroupDraft();

@@ -23,11 +23,15 @@ export class CommitOrder {
     }
   }
 
-  /** It has asked for room. Plain writes that come later wait for it, if they have one of its keys. */
-  queued(calls: readonly Call[]): void {
-    for (const { name, callOrder } of this.tables) {
-      const keys = calls.filter(({ state }) => state.metadata.name === name).flatMap(({ keys }) => keys);
-      if (keys.length > 0) this.#claims.push(callOrder.claims.claim(keys));
+  /**
+   * It has asked for room. Plain writes that come later wait for it, if they have one of its keys. With no `calls` it
+   * does not know those yet, so any may be.
+   */
+  queued(calls: readonly Call[] | undefined): void {
+    for (const { name, actor, callOrder } of this.tables) {
+      if (actor.cached?.keyed === false) continue;
+      const keys = calls?.filter(({ state }) => state.metadata.name === name).flatMap(({ keys }) => keys);
+      this.#claims.push(callOrder.claims.claim(keys));
     }
     for (const place of this.#places) place.queued();
   }

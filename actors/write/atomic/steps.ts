@@ -12,8 +12,9 @@ import type { TableState } from "../../metadata/table_state.ts";
 import { primaryKeys } from "../../router/assigners.ts";
 import { type CallMark, Fingerprint } from "../../tablet/marks.ts";
 import { type ReturnedMeter, returnedMeter } from "../../tablet/outcomes.ts";
-import type { Call } from "../../tablet/share.ts";
+import { type Call, workingBytes } from "../../tablet/share.ts";
 import { checkRequest, checkReturnedRows, checkRows, printOperation } from "../check.ts";
+import { CALL_BYTES } from "../write.ts";
 
 /** Nothing has checked its rows or its options. */
 export interface Step {
@@ -117,6 +118,27 @@ function markOf(calls: readonly Call[], { mark: key, callId }: CommitRequest): C
   return { key, fingerprint: print.toByteString(), callId };
 }
 
+/** Every cell counts for a byte or more. */
+function leastBytes({ metadata }: TableState, { rows }: Step): number {
+  return rows.length * Math.max(ROW_BYTES_MIN, metadata.columns.length);
+}
+
+function checkSize(bytes: number): void {
+  if (bytes > ATOMIC_BYTES_MAX) throw pastLimit(`more than ${ATOMIC_BYTES_MAX / MIB} MiB of rows`);
+}
+
+/** About how much memory the steps take, besides their text. Too many rows are refused here, before they are read. */
+export function workingBytesOf(steps: readonly Step[], stateOf: (table: string) => TableState): number {
+  let [least, working] = [0, 0];
+  for (const step of steps) {
+    const state = stateOf(step.table);
+    least += leastBytes(state, step);
+    working += CALL_BYTES + workingBytes(state, step.rows.length);
+  }
+  checkSize(least);
+  return working;
+}
+
 export function checkSteps(
   steps: readonly Step[],
   stateOf: (table: string) => TableState,
@@ -124,23 +146,17 @@ export function checkSteps(
 ): CheckedSteps {
   const meter = returnedMeter();
   let [bytes, rowCount] = [0, 0];
-  const checkSize = (size: number): void => {
-    if (bytes + size > ATOMIC_BYTES_MAX) throw pastLimit(`more than ${ATOMIC_BYTES_MAX / MIB} MiB of rows`);
-  };
   const calls = steps.map((step, index) => {
     const state = stateOf(step.table);
     const firstRow = rowCount;
-    // Every cell counts for a byte or more, so too many rows are refused before they are read.
-    const bytesMin = step.rows.length * Math.max(ROW_BYTES_MIN, state.metadata.columns.length);
-    checkSize(bytesMin);
     let call: Call;
     try {
       call = checkStep(state, step, (row, size) => meter(firstRow + row, size));
     } catch (error) {
       throw atStep(error, index);
     }
-    checkSize(call.rows.bytes);
-    bytes += Math.max(bytesMin, call.rows.bytes);
+    bytes += Math.max(leastBytes(state, step), call.rows.bytes);
+    checkSize(bytes);
     rowCount += step.rows.length;
     return call;
   });
