@@ -25,6 +25,15 @@ export async function startDenokv() {
         Deno.connect({ hostname: "127.0.0.1", port }).then((socket) => (socket.close(), true), () => false)
       );
     },
+    /** A handle in this process. Deno takes the token from the environment as it opens one. */
+    async openKv() {
+      Deno.env.set("DENO_KV_ACCESS_TOKEN", KV_ENV.DENO_KV_ACCESS_TOKEN);
+      try {
+        return await Deno.openKv(denokv.url);
+      } finally {
+        Deno.env.delete("DENO_KV_ACCESS_TOKEN");
+      }
+    },
     signal: (name) => child.kill(name),
     async stop() {
       child?.kill("SIGKILL");
