@@ -27,6 +27,29 @@ await users.patch({ n: 7, who: "seven" });
 await users.delete({ n: 8 });
 assert.deepEqual((await users.getMany([{ n: 7 }, { n: 8 }])).map((found) => found?.who), ["seven", undefined]);
 
+const rename = () => users.patch({ n: 7, who: "sieben" }, { if: { who: "seven" }, returning: true });
+const [first, second] = await Promise.all([rename(), rename()]);
+assert.deepEqual([first.changed + second.changed, second.returned[0].who], [1, "sieben"]);
+
+// On denokv so many buckets take a hold.
+const seats = await db.createTable({
+  name: "seats",
+  columns,
+  primaryKey: ["who", "n"],
+  partitionBy: ["who"],
+  buckets: 24,
+});
+const book = (who: string, idempotencyKey: string) =>
+  db.atomic()
+    .check(users, { n: 8 }, null)
+    .patch(users, { n: 9, who }, { if: { who: { ne: who } }, returning: true })
+    .insert(seats, Array.from({ length: 200 }, (_, n) => row(who, n)))
+    .commit({ idempotencyKey });
+const booked = await Promise.all([book("ada", "one"), book("bob", "two")]);
+assert.deepEqual(booked.map(({ results }) => results[1].returned[0].who), ["ada", "bob"]);
+assert.equal((await book("ada", "one")).duplicate, true);
+assert.deepEqual([(await book("ada", "three")).ok, await count(seats)], [false, 400]);
+
 const followed = (async () => {
   for await (const { changes } of events.changes({ from: "earliest", follow: true })) {
     if (changes.length > 0) return changes[0].after.n;

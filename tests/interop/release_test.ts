@@ -1,8 +1,7 @@
 // A rolling deploy: release 0.1, taken from git history and run as a server, on one KV file with this code.
-import { pathToFileURL } from "node:url";
 import { open } from "../../mod.ts";
 import { backUp } from "../backup/support.ts";
-import { eventually, ROOT, Sandbox } from "../cli/harness.ts";
+import { eventually } from "../cli/harness.ts";
 import { callsOn, PLAIN, ROW, storedOf, storedRecord } from "../compat/gate.ts";
 import { countSetAside } from "../engine/set_aside.ts";
 import { isKind } from "../engine/tap.ts";
@@ -10,38 +9,7 @@ import { TIMED_LOG, timedRows, timeOf } from "../engine/timed_log.ts";
 import { KEYED, noise, range } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { changesOf, scan } from "../support/site.ts";
-
-const RELEASE = "f3eb476";
-const REFUSAL = { code: "corrupt", message: /format version 2, and this release reads 1\. Upgrade Freshet/ };
-
-async function unpackRelease(box: Sandbox) {
-  const { code, stderr } = await box.start(["git", "-C", ROOT, "archive", "-o", box.path("release.tar"), RELEASE])
-    .ended;
-  const mend = "This test needs a clone with its history: run git fetch --unshallow.";
-  assert.equal(code, 0, `Cannot find release 0.1, commit ${RELEASE}. ${mend}\n${stderr}`);
-  Deno.mkdirSync(box.path("release"));
-  await box.run(["tar", "-xf", "release.tar", "-C", "release"]);
-}
-
-/** Starts a server of the release, and returns the release's own client of it. */
-async function startRelease(box: Sandbox, kv = "shared.db") {
-  const deno = [Deno.execPath(), "run", "-A", "--no-check", "-c", "release/deno.json"];
-  const server = box.start([...deno, "release/http/main.ts", "--host", "127.0.0.1", "--port", "0", "--kv", kv]);
-  const [url] = await server.says(/http:\/\/127\.0\.0\.1:\d+(?=\s)/);
-  const { connect } = await import(pathToFileURL(box.path("release/http/client/mod.ts")).href);
-  return connect(url);
-}
-
-function test(name: string, body) {
-  Deno.test(name, async () => {
-    await using box = new Sandbox();
-    await unpackRelease(box);
-    await using db = await open({ kv: box.path("shared.db"), upkeep: false });
-    using kv = await Deno.openKv(box.path("shared.db"));
-    await using old = await startRelease(box);
-    await body({ box, db, kv, old });
-  });
-}
+import { maintainAsRelease, REFUSAL, startRelease, test } from "./release.ts";
 
 test("on a table with no new feature, the release and this code work side by side", async ({ box, db, kv, old }) => {
   const definition = {
@@ -89,13 +57,8 @@ test("the release reads, backs up and sweeps the entries that this code sets asi
     assert.deepEqual((await changesOf(side.table("t"))).map(({ after }) => after), rows);
   }
   await old.table("t").alter({ retention: "1s" });
-  // A server's grace period cannot be set, so the release's library does the sweeping.
-  const sweep = `import { open } from "./mod.ts";
-    await using db = await open({ kv: ${JSON.stringify(box.path("shared.db"))}, upkeep: false, graceMs: 0 });
-    await db.maintain();`;
-  Deno.writeTextFileSync(box.path("release/sweep.ts"), sweep);
   await eventually("the release sweeps them", async () => {
-    await box.run([Deno.execPath(), "run", "-A", "--no-check", "-c", "release/deno.json", "release/sweep.ts"]);
+    assert.equal(await maintainAsRelease(box), "done");
     return await countSetAside(kv) === 0;
   });
   assert.deepEqual(await scan(db.table("t")), rows);
