@@ -7,7 +7,10 @@
 import { FreshetError } from "../../storage/errors.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 
-/** The format version of a `current` record or a backup: `gated` if it lists features. So is a held head. */
+/**
+ * The format version of a `current` record or a backup: `gated` if it lists features. So are a held head and its hold's
+ * trash record.
+ */
 export const FormatVersion = { plain: 1, gated: 2 } as const;
 
 /**

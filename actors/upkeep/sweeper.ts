@@ -14,7 +14,7 @@ import { raiseBounds } from "../metadata/bounds.ts";
 import { type Receipt, RECEIPT_MS } from "../metadata/receipts.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
-import { abortHold } from "../wal/holds.ts";
+import { abortHold, decodeTrash } from "../wal/holds.ts";
 import { deleteEntries, deleteSpan, deleteSpans } from "./deletion.ts";
 import { GenerationSweep, isUnread } from "./generations.ts";
 import { readerCursors } from "./retention.ts";
@@ -78,7 +78,7 @@ class TableSweep {
       // Asked after the listing: a snapshot that starts later has no use for what was trash by then.
       const cursors = await readerCursors(this.table, await this.table.actor.refresh());
       if (cursors.some((cursor) => cursor?.snapshot) || await isPinned(this.#context, this.state)) return true;
-      const records = entries.map((entry): TrashRecord => ({ ...decodeRecord<Trash>(entry.value), entry }));
+      const records = entries.map((entry): TrashRecord => ({ ...decodeTrash(entry.value), entry }));
       for (const group of inGroups(records.filter(({ generation, stage }) => !generation && stage === undefined))) {
         if (steps++ > 0 && this.budget.spent) return false;
         if (!await this.#emptyTogether(group)) return false;

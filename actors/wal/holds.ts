@@ -12,8 +12,9 @@ import { type Put, REMOTE_CHECKS_MAX } from "../../storage/kv/commit.ts";
 import { type Key, keys, type Shard, TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import type { KvEntry, Store } from "../../storage/kv/store.ts";
-import { discard } from "../../storage/kv/trash.ts";
+import { discard, type Trash } from "../../storage/kv/trash.ts";
 import { writeNote } from "../../storage/kv/write_notes.ts";
+import { FormatVersion } from "../metadata/features.ts";
 import { decodeHead, encodeHead } from "./head.ts";
 
 export interface HeldTable {
@@ -27,6 +28,8 @@ export interface HeldTable {
 
 export interface HoldRecord {
   readonly tables: readonly HeldTable[];
+  /** The key of its `holdReminder`, which goes when this record does. */
+  readonly reminder: Key;
   /** It stays until its heads have been released. */
   readonly aborted?: true;
 }
@@ -35,6 +38,20 @@ export interface HoldRecord {
 const STALL_MS = 2000;
 const POLL_MS_MAX = 100;
 const ABORT = "abort an atomic commit";
+
+/**
+ * The trash record by which the sweeper aborts a hold whose instance has died. Release 0.1 would delete it and leave the
+ * hold, so it has a format version that 0.1 refuses.
+ */
+export function holdReminder(blobs: Blobs, id: string, holdMs: number): Put {
+  const [key, value] = discard(blobs, { hold: id }, holdMs);
+  return [key, value.with(0, FormatVersion.gated)];
+}
+
+/** Reads any trash record, be it a reminder or not. */
+export function decodeTrash(value: Uint8Array): Trash {
+  return decodeRecord<Trash>(value[0] === FormatVersion.gated ? value.with(0, FormatVersion.plain) : value);
+}
 
 /** Once it returns, that hold's commit has landed or never will. */
 export async function abortHold(store: Store, id: string): Promise<void> {
@@ -65,14 +82,14 @@ function markAborted(store: Store, entry: KvEntry, record: HoldRecord): Promise<
 }
 
 /** This release would pass over a dead hold anyway, but release 0.1 refuses a head that has one. */
-async function release(store: Store, id: string, { tables }: HoldRecord): Promise<void> {
+async function release(store: Store, id: string, { tables, reminder }: HoldRecord): Promise<void> {
   const headKeys = tables.flatMap(({ space, shards }) => shards.map((shard) => new TableKeys(space).head(shard)));
   const parts: Key[][] = [];
   for (let at = 0; at < headKeys.length; at += REMOTE_CHECKS_MAX) {
     parts.push(headKeys.slice(at, at + REMOTE_CHECKS_MAX));
   }
   await Promise.all(parts.map((part) => releaseHeads(store, id, part)));
-  await store.tryCommit(ABORT, { deletes: [keys.hold(id)] });
+  await store.tryCommit(ABORT, { deletes: [keys.hold(id), reminder] });
 }
 
 async function releaseHeads(store: Store, id: string, headKeys: readonly Key[]): Promise<void> {

@@ -15,7 +15,7 @@ export interface Trash {
   readonly shard?: Shard & { readonly manifestsBelow?: number; readonly entriesBelow?: number };
   /** Every blob of an abandoned stage. */
   readonly stage?: string;
-  /** The hold of an atomic commit whose instance may have died. A commit that lands takes this record away. */
+  /** The hold of an atomic commit whose instance may have died. The end of the hold takes this record away. */
   readonly hold?: string;
   /** Feed keys before this one. */
   readonly feedThrough?: Stamp;

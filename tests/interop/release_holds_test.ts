@@ -1,5 +1,7 @@
 // Release 0.1 meets the holds of this code's wide atomic commits. It must refuse a held bucket, and harm nothing.
+import { openWith } from "../../actors/api/open.ts";
 import { open } from "../../mod.ts";
+import { systemHost } from "../../storage/host.ts";
 import { backUp } from "../backup/support.ts";
 import { appends } from "../engine/atomic_support.ts";
 import { isKind, Tap } from "../engine/tap.ts";
@@ -177,4 +179,22 @@ test("the release's upkeep sweeps nothing that a held commit has staged", async 
       assert.deepEqual((await changesOf(side.table(name))).filter(({ after }) => after.data).length, rows.length);
     }
   }
+});
+
+test("upkeep aborts an abandoned hold, though the release's upkeep met it first", async ({ box, db, kv, old }) => {
+  await createTables(db);
+  await using _commit = await stall(kv);
+  await maintainAsRelease(box, 5 * MINUTE);
+  const host = { ...systemHost, now: () => Date.now() + 5 * MINUTE };
+  await using later = await openWith({ kv: box.path("shared.db"), upkeep: false }, { host });
+  await later.maintain();
+  assert.deepEqual([(await heldHeads(kv)).length, await holdRecords(kv)], [0, []]);
+  assert.deepEqual(await countsIn(old, BOTH), [1]);
+});
+
+test("an aborted hold leaves nothing that stops the release's upkeep", async ({ box, db, kv }) => {
+  await createTables(db);
+  await using _commit = await stall(kv);
+  await db.table("held").alter({ retention: "9d" });
+  assert.equal(await maintainAsRelease(box, 5 * MINUTE), "done");
 });

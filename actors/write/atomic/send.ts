@@ -2,15 +2,14 @@
 import { randomId } from "../../../storage/host.ts";
 import type { Check, Commit, CommitOutcome, Put } from "../../../storage/kv/commit.ts";
 import { unavailable } from "../../../storage/kv/failures.ts";
-import { keys, type Shard } from "../../../storage/kv/keys.ts";
+import { type Key, keys, type Shard } from "../../../storage/kv/keys.ts";
 import { encodeRecord } from "../../../storage/kv/records.ts";
 import type { Store } from "../../../storage/kv/store.ts";
-import { discard } from "../../../storage/kv/trash.ts";
 import type { BucketTurn, PreparedTurn } from "../../bucket/turn.ts";
 import type { Context } from "../../context.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import { encodeHead, encodeHeldHead } from "../../wal/head.ts";
-import { abortHold, type HoldRecord } from "../../wal/holds.ts";
+import { abortHold, type HoldRecord, holdReminder } from "../../wal/holds.ts";
 import type { Publishing } from "./shared_commit.ts";
 
 export interface PreparedBucket extends PreparedTurn {
@@ -95,11 +94,7 @@ class Hold {
     const room = this.#store.checksMax - 1;
     const held = this.tables.flatMap(claimsOf);
     const last = take(held, room - absences.length);
-    const reminder = discard(
-      this.tables[0].state.blobs,
-      { hold: this.#id },
-      ABANDONED_MS - this.context.tuning.graceMs,
-    );
+    const reminder = holdReminder(this.tables[0].state.blobs, this.#id, ABANDONED_MS - this.context.tuning.graceMs);
     let outcome = await this.#hold(held, reminder);
     if (outcome.kind === "unknown") {
       await this.#abort();
@@ -121,7 +116,7 @@ class Hold {
     const left = [...held];
     const { notes } = this.tables[0].state.blobs;
     const note = notes?.needed();
-    const sets: Put[] = [[key, encodeRecord(this.#record(held))], reminder, ...note ? [note.put] : []];
+    const sets: Put[] = [[key, encodeRecord(this.#record(held, reminder[0]))], reminder, ...note ? [note.put] : []];
     const first = await this.#mark(take(left, room), { checks: [{ key, versionstamp: null }], sets });
     if (first.kind !== "landed") return first;
     notes?.landed(note);
@@ -133,14 +128,14 @@ class Hold {
     return outcomes.find(({ kind }) => kind === "unknown") ?? (outcomes.includes(REFUSED) ? REFUSED : first);
   }
 
-  #record(held: readonly Claim[]): HoldRecord {
+  #record(held: readonly Claim[], reminder: Key): HoldRecord {
     const tables = this.tables.map((table) => ({
       name: table.state.metadata.name,
       space: table.state.keys.space,
       shards: held.flatMap((claim) => claim.table === table && claim.bucket ? [claim.bucket.shard] : []),
       stage: table.publishing?.checks && table.publishing.stage.id,
     }));
-    return { tables };
+    return { tables, reminder };
   }
 
   async #mark(claims: readonly Claim[], also: Commit): Promise<CommitOutcome> {
