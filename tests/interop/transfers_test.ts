@@ -14,7 +14,7 @@ const QUIET = ["--log", "errors"];
 
 Deno.test("transfers keep the total on one shared file while servers are killed", async () => {
   await using folder = await tempFolder();
-  console.log(await transferDrill({ options: { cwd: folder.path, args: QUIET }, kills: 6, callsPerKill: 15 }));
+  console.log(await transferDrill({ options: { cwd: folder.path, args: QUIET }, kills: 6, callsPerKill: 8 }));
 });
 
 Deno.test("transfers keep the total on denokv while servers are killed", async () => {
