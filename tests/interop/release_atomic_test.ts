@@ -1,5 +1,5 @@
 // Release 0.1 beside conditional writes and atomic commits, which store ordinary entries, marks and feed items.
-import { connect, open } from "../../mod.ts";
+import { open } from "../../mod.ts";
 import { backUp } from "../backup/support.ts";
 import { Sandbox } from "../cli/harness.ts";
 import { range } from "../engine/world.ts";
@@ -58,20 +58,6 @@ test("the release reads, compacts and backs up what they wrote, and keeps their 
     for (const [call, first] of made) assert.deepEqual(await call(cold), asRepeat(first));
   }
   await assert.rejects(old.table("a").upsert(adding(1), { idempotencyKey: "atomic 0" }), { code: "conflict" });
-});
-
-test("a server of the release refuses a condition or an atomic commit from this client", async ({ db, old }) => {
-  await (await db.createTable({ name: "a", ...WIDE })).upsert(adding(1));
-  await old.maintain();
-  const client = connect(old.url);
-  const table = client.table("a");
-  const before = await changesOf(db.table("a"));
-  await assert.rejects(table.upsert(adding(1), { if: { n: 0 } }), { code: "invalid", message: /if/ });
-  await assert.rejects(table.patch(adding(1), { if: { n: 0 } }), { code: "invalid", message: /if/ });
-  await assert.rejects(table.delete(keysIn(), { if: { n: 0 } }), { code: "invalid", message: /if/ });
-  await assert.rejects(table.upsert(adding(1), { returning: true }), { code: "invalid", message: /returning/ });
-  await assert.rejects(addToAll(client, 1, ["a"]).commit(), { code: "not_found" });
-  assert.deepEqual(await changesOf(db.table("a")), before);
 });
 
 Deno.test("on denokv, the release's writers race with wide commits, and each write is made once", async () => {

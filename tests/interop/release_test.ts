@@ -1,5 +1,5 @@
 // A rolling deploy: release 0.1, taken from git history and run as a server, on one KV file with this code.
-import { open } from "../../mod.ts";
+import { connect, open } from "../../mod.ts";
 import { backUp } from "../backup/support.ts";
 import { eventually } from "../cli/harness.ts";
 import { callsOn, PLAIN, ROW, storedOf, storedRecord } from "../compat/gate.ts";
@@ -7,7 +7,7 @@ import { countSetAside } from "../engine/set_aside.ts";
 import { isKind } from "../engine/tap.ts";
 import { TIMED_LOG, timedRows, timeOf } from "../engine/timed_log.ts";
 import { KEYED, noise, range } from "../engine/world.ts";
-import { assert } from "../support/assert.ts";
+import { assert, failure } from "../support/assert.ts";
 import { changesOf, scan } from "../support/site.ts";
 import { maintainAsRelease, REFUSAL, startRelease, test } from "./release.ts";
 
@@ -84,6 +84,19 @@ test("a log that the release and this code write in turns is filtered rightly by
       }
     }
   }
+});
+
+test("the release refuses this client's conditions and commits, and takes its plain writes", async ({ db, old }) => {
+  await using client = connect(old.url);
+  await db.createTable(PLAIN);
+  const table = client.table("t");
+  const long = { id: { in: range(2000) } };
+  for (const options of [{ if: {} }, { if: long }, { returning: true }]) {
+    await failure("invalid", () => table.upsert(ROW, options));
+  }
+  await failure("not_found", () => client.atomic().upsert(table, ROW).commit());
+  assert.equal((await table.stats()).changes, 0);
+  assert.equal((await table.upsert(ROW, { if: undefined, returning: false })).changed, 1);
 });
 
 test("this code stores such a table's record and metadata as the release does", async ({ box, db, kv }) => {
