@@ -4,7 +4,7 @@ import { backUp } from "../backup/support.ts";
 import { Sandbox } from "../cli/harness.ts";
 import { range } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
-import { alongside, changesOf, scan } from "../support/site.ts";
+import { alongside, scan } from "../support/site.ts";
 import { KV_ENV, startDenokv } from "./denokv.ts";
 import { feedOf, startRelease, test, unpackRelease } from "./release.ts";
 import { adding, addToAll, keysIn, WIDE } from "./wide_tables.ts";
