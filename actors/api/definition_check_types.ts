@@ -35,12 +35,13 @@ type Corrected<D, Refused> = D extends TableDefinition ? {
 
 type NamesIn<Columns> = Columns extends unknown ? `${keyof Columns & (string | number)}` : never;
 
-type CorrectedField<F, Value, Names extends string> = F extends "columns" ? { [C in keyof Value]: ColumnType<Value[C]> }
+type CorrectedField<F, Value, Names extends string> = F extends "columns"
+  ? { [C in keyof Value]: CorrectedType<Value[C]> }
   : F extends "primaryKey" | "bucketKey" ? ColumnNames<Value, Names>
   : F extends "autoIncrement" | "rowKind" ? ColumnName<Value, Names>
   : F extends "partitionBy" ? PartitionFields<Value, Names>
-  : F extends "merge" ? Merge<Value, Names>
-  : F extends "rollup" ? Rollup<Value, Names>
+  : F extends "merge" ? CorrectedMerge<Value, Names>
+  : F extends "rollup" ? CorrectedRollup<Value, Names>
   : F extends "postpone" ? OnlyFields<Value, keyof PostponeDefinition>
   : F extends "lake" ? OnlyFields<Value, FieldsOf<Extract<TableDefinition["lake"], object>>>
   : Value;
@@ -84,21 +85,21 @@ type KeyedByColumn<T, Names> = {
     : Refusing<T, C, `${C & (string | number)} is not a column`>;
 };
 
-type Merge<M, Names> = M extends { readonly engine: infer Engine } ? {
+type CorrectedMerge<M, Names> = M extends { readonly engine: infer Engine } ? {
     [F in keyof M]: F extends FieldsOf<Extract<MergeDefinition, { engine: Engine }>>
       ? F extends "column" ? ColumnName<M[F], Names>
-      : F extends "groups" ? KeyedByColumn<Groups<M[F], Names>, Names>
-      : F extends "functions" ? KeyedByColumn<Functions<M[F]>, Names>
+      : F extends "groups" ? KeyedByColumn<CorrectedGroups<M[F], Names>, Names>
+      : F extends "functions" ? KeyedByColumn<CorrectedFunctions<M[F]>, Names>
       : M[F]
       : UnknownField<M, F>;
   }
   : M;
 
-type Groups<G, Names> = { [C in keyof G]: ColumnNames<G[C], Names> };
+type CorrectedGroups<G, Names> = { [C in keyof G]: ColumnNames<G[C], Names> };
 
-type Functions<T> = { [C in keyof T]: OnlyFields<T[C], keyof Extract<AggregateFunction, object>> };
+type CorrectedFunctions<T> = { [C in keyof T]: OnlyFields<T[C], keyof Extract<AggregateFunction, object>> };
 
-type Rollup<R, Names> = {
+type CorrectedRollup<R, Names> = {
   [F in keyof R]: F extends "select" ? KeyedByColumn<R[F], Names>
     : F extends keyof RollupDefinition ? R[F]
     : UnknownField<R, F>;
@@ -108,7 +109,7 @@ type Rollup<R, Names> = {
 
 type PlainType = Exclude<TypeKind, "decimal">;
 
-type ColumnType<Text> = true extends IsColumnType<Text> ? Text
+type CorrectedType<Text> = true extends IsColumnType<Text> ? Text
   : Text extends `decimal${string}` ? "decimal(p,s), with p from 1 to 38 and s from 0 to p"
   : PlainType | `${PlainType}?` | "decimal(p,s)";
 
@@ -157,11 +158,11 @@ type IsPositive<Text> = Text extends "0" | `-${string}` ? false : Text extends `
 
 /** What `String.prototype.trim` removes. */
 // deno-fmt-ignore
-type Space =
+type WhiteSpace =
   | " " | "\t" | "\n" | "\v" | "\f" | "\r" | "\u00a0" | "\u1680" | "\u2000" | "\u2001" | "\u2002" | "\u2003" | "\u2004"
   | "\u2005" | "\u2006" | "\u2007" | "\u2008" | "\u2009" | "\u200a" | "\u2028" | "\u2029" | "\u202f" | "\u205f"
   | "\u3000" | "\ufeff";
 
-type Trimmed<Text> = Text extends `${Space}${infer Rest}` ? Trimmed<Rest>
-  : Text extends `${infer Rest}${Space}` ? Trimmed<Rest>
+type Trimmed<Text> = Text extends `${WhiteSpace}${infer Rest}` ? Trimmed<Rest>
+  : Text extends `${infer Rest}${WhiteSpace}` ? Trimmed<Rest>
   : Text;

@@ -22,7 +22,7 @@ export type Choose<Condition, Then, Otherwise> = (Record<string, Otherwise> & { 
  *
  * @internal
  */
-export type Capture<T> = [T] extends [unknown] ? unknown : T;
+export type Inferring<T> = [T] extends [unknown] ? unknown : T;
 
 /**
  * A parameter of type `T` that infers the argument's own type as `Given`. Unlike with `Given extends T`, a misspelt
@@ -31,7 +31,7 @@ export type Capture<T> = [T] extends [unknown] ? unknown : T;
  *
  * @internal
  */
-export type Captured<Given, T> = Choose<[Given] extends [unknown] ? true : false, T, T> & Capture<Given>;
+export type Captured<Given, T> = Choose<[Given] extends [unknown] ? true : false, T, T> & Inferring<Given>;
 
 /**
  * Whether `D` is surely a log's. A type that merely does not mention `primaryKey` may be that of a definition which
@@ -71,7 +71,7 @@ export type NeedsLog = "This is a primary-key table, and append is for logs. Use
  */
 export type Guarded<WrongKind, Fits, Message, T> =
   & Choose<[Fits] extends [never] ? WrongKind : false, Message, T>
-  & ([WrongKind] extends [true] ? unknown : Capture<Fits>);
+  & ([WrongKind] extends [true] ? unknown : Inferring<Fits>);
 
 /**
  * A parameter of type `T`, of a method that only a primary-key table has.

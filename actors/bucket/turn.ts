@@ -4,10 +4,10 @@
 import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
 import type { Key } from "../../storage/kv/keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
-import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { BucketDraft, DraftedAppend } from "../tablet/bucket_draft.ts";
+import type { LoadMeter } from "../tablet/load_meter.ts";
 import type { Share } from "../tablet/share.ts";
 import type { SharedCommit } from "../wal/append.ts";
 import type { CheckedHead } from "../wal/head.ts";
@@ -85,12 +85,12 @@ export class BucketTurn {
   }
 
   /** Catches up to the head, and loads what the shares need. */
-  async draft(shares: readonly Share[], progress: OnBytesRead): Promise<BucketDraft> {
+  async draft(shares: readonly Share[], meter: LoadMeter): Promise<BucketDraft> {
     const { appender } = this;
     const base = this.#base!;
     await appender.replay(base);
     await appender.makeRoom(this.table);
-    return await appender.tablet.draft(shares, appender.timeAfter(base), progress);
+    return await appender.tablet.draft(shares, appender.timeAfter(base), meter);
   }
 
   /** Fixes the head that the turn decides on. It must not be held. */

@@ -5,13 +5,13 @@ import { isRow } from "../../storage/codec/rows.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import { BODY_BYTES_MAX, KIB } from "../../storage/limits.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
-import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { Append } from "../wal/append.ts";
 import { NO_PAIRS } from "../wal/entry.ts";
 import { rowsAddedBy } from "./changelog.ts";
 import { changesTooLarge, type DraftSize, needsOldValues, RowDraft } from "./draft.ts";
+import type { LoadMeter } from "./load_meter.ts";
 import { logPieces } from "./log_draft.ts";
 import { type Applied, NONE_SKIPPED, type Share, shareBytes } from "./share.ts";
 import type { Tree, Values } from "./tree.ts";
@@ -60,6 +60,7 @@ export class BucketDraft {
   #rows: RowDraft | undefined;
   readonly #appended: Share[] = [];
   #marks: Map<ByteString, ByteString> | undefined;
+  #markBytes = 0;
 
   /** The shares must be of one table state. */
   constructor(private readonly shares: readonly Share[], readonly time: number) {
@@ -67,7 +68,7 @@ export class BucketDraft {
   }
 
   /** Call it once, before anything else. It may fail as `too_large`. */
-  async load(trees: StoredValues, progress?: OnBytesRead): Promise<void> {
+  async load(trees: StoredValues, meter?: LoadMeter): Promise<void> {
     const { keyed, metadata, blobs } = this.#state;
     const markKeys: ByteString[] = [];
     const rowKeys: ByteString[] = [];
@@ -78,10 +79,10 @@ export class BucketDraft {
       if (!keyed || !needsOldValues(call)) continue;
       for (const row of rows) rowKeys.push(call.keys[row]);
     }
-    let marks = markKeys.length > 0 ? trees.marks.lookup(markKeys) : NOTHING;
+    let marks = markKeys.length > 0 ? trees.marks.lookup(markKeys, meter?.lookup()) : NOTHING;
     let rows: Values | Promise<Values>;
     try {
-      rows = rowKeys.length > 0 ? trees.rows.lookup(rowKeys, progress) : NOTHING;
+      rows = rowKeys.length > 0 ? trees.rows.lookup(rowKeys, meter?.lookup()) : NOTHING;
     } catch (error) {
       // Thrown here, it would leave a failure to read the marks with nobody to hear it.
       rows = Promise.reject(error);
@@ -101,15 +102,23 @@ export class BucketDraft {
     return this.#rows?.changelog.bytes ?? 0;
   }
 
+  /** Of those changes, and of the marks that it has found or made, which may hold returned rows. */
+  get heldBytes(): number {
+    return this.changeBytes + this.#markBytes;
+  }
+
   /** The mark that the share's idempotency key has left here, in an earlier commit or in this draft. */
   markOf(nth: number): ByteString | undefined {
     const { mark } = this.shares[nth].call;
-    return mark && (this.#storedMarks[this.#markPlaces[nth]] ?? this.#marks?.get(mark.key));
+    const found = mark && (this.#storedMarks[this.#markPlaces[nth]] ?? this.#marks?.get(mark.key));
+    this.#markBytes += found?.length ?? 0;
+    return found;
   }
 
   /** A rollback does not take it out again. */
   addMark(key: ByteString, value: ByteString): void {
     (this.#marks ??= new Map()).set(key, value);
+    this.#markBytes += value.length;
   }
 
   /** Applies a share whole, or throws and leaves the draft as it was. */

@@ -2,10 +2,10 @@
 // the others as they are.
 import { hasCode } from "../../storage/errors.ts";
 import type { Stage } from "../../storage/kv/blobs.ts";
-import { MIB } from "../../storage/limits.ts";
 import { NO_PAIRS } from "../wal/entry.ts";
 import type { NewRuns } from "../wal/manifest.ts";
 import { BucketDraft, type DraftedAppend } from "./bucket_draft.ts";
+import { BATCH_BYTES_HELD_MAX, LoadMeter } from "./load_meter.ts";
 import { encodeShareMark, repeatResult } from "./marks.ts";
 import type { Share, ShareResult } from "./share.ts";
 import type { Trees } from "./trees.ts";
@@ -26,9 +26,6 @@ export interface StagedRuns {
   readonly byTree: NewRuns;
 }
 
-/** Small calls on large rows make large changes, so a batch ends once it has made this much. */
-export const BATCH_CHANGE_BYTES_MAX: number = 16 * MIB;
-
 /** The shares must be of one table state. */
 export async function decideBatch(
   trees: Trees,
@@ -38,7 +35,7 @@ export async function decideBatch(
 ): Promise<Decision> {
   const draft = new BucketDraft(shares, time);
   try {
-    await draft.load(trees);
+    await draft.load(trees, shares.length > 1 ? new LoadMeter(shares.length) : undefined);
   } catch (error) {
     if (!hasCode(error, "too_large")) throw error;
     // The limit on stored rows is each call's, not its batch's.
@@ -46,16 +43,15 @@ export async function decideBatch(
     return decideBatch(trees, shares.slice(0, shares.length >> 1), time, pieceBytes);
   }
   const results: ShareResult[] = [];
-  for (let nth = 0; nth < shares.length && draft.changeBytes <= BATCH_CHANGE_BYTES_MAX; nth++) {
-    results.push(decideShare(draft, shares[nth], nth));
+  for (let nth = 0; nth < shares.length && draft.heldBytes <= BATCH_BYTES_HELD_MAX; nth++) {
+    const seen = draft.markOf(nth);
+    results.push(seen ? repeatResult(shares[nth].call.mark!, seen) : decideShare(draft, shares[nth], nth));
   }
   const { append, puts } = draft.finish(pieceBytes);
   return { results, append, puts };
 }
 
 function decideShare(draft: BucketDraft, { call: { mark } }: Share, nth: number): ShareResult {
-  const seen = draft.markOf(nth);
-  if (seen) return repeatResult(mark!, seen);
   try {
     const applied = draft.apply(nth);
     if (mark) draft.addMark(mark.key, encodeShareMark(mark, draft.time, applied));

@@ -22,6 +22,7 @@ import { BucketDraft } from "./bucket_draft.ts";
 import { type Effect, effectsOf } from "./changelog.ts";
 import { decideBatch, type Decision } from "./decide.ts";
 import { LargeShare } from "./large_share.ts";
+import type { LoadMeter } from "./load_meter.ts";
 import { isPacked, type Share } from "./share.ts";
 import { type CachedValues, Tree, type TreeSnapshot, type Values } from "./tree.ts";
 import { TREE_KINDS, type Trees } from "./trees.ts";
@@ -32,7 +33,7 @@ export interface TabletMessages {
   /** What a batch of shares would do, if it were committed at `time`. */
   decide(shares: readonly Share[], time: number): Promise<Decision>;
   /** Loads what the shares need, for a caller that decides them itself. */
-  draft(shares: readonly Share[], time: number, progress: OnBytesRead): Promise<BucketDraft>;
+  draft(shares: readonly Share[], time: number, meter: LoadMeter): Promise<BucketDraft>;
   /** Applies what this instance has committed after position `from`. Nobody waits: `catchUp` would replay it too. */
   apply(from: number, effect: Effect): void;
   /** Takes a newer manifest's runs in place of what they hold. Given a promise, it does nothing else meanwhile. */
@@ -126,11 +127,11 @@ export class Tablet implements TabletMessages {
     }
   }
 
-  async draft(shares: readonly Share[], time: number, progress: OnBytesRead): Promise<BucketDraft> {
+  async draft(shares: readonly Share[], time: number, meter: LoadMeter): Promise<BucketDraft> {
     for (;;) {
       try {
         const draft = new BucketDraft(shares, time);
-        await draft.load(this.#trees, progress);
+        await draft.load(this.#trees, meter);
         return draft;
       } catch (error) {
         await this.adopt(await this.#manifestWithout(error));

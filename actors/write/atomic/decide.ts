@@ -2,13 +2,12 @@
 // that is not to be made is rolled back from every draft. Once the drafts are loaded it never awaits.
 import { atStep, FreshetError, tooLarge } from "../../../storage/errors.ts";
 import { BODY_BYTES_MAX, MIB } from "../../../storage/limits.ts";
-import { tooManyStoredBytes } from "../../../storage/runs/run_search.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
 import type { BucketTurn } from "../../bucket/turn.ts";
 import type { Route } from "../../router/routes.ts";
 import { BucketDraft, type Savepoint, type StoredValues } from "../../tablet/bucket_draft.ts";
-import { BATCH_CHANGE_BYTES_MAX } from "../../tablet/decide.ts";
 import { Unmet } from "../../tablet/draft.ts";
+import { BATCH_BYTES_HELD_MAX, LoadMeter } from "../../tablet/load_meter.ts";
 import { encodeCommitMark, repeatResult } from "../../tablet/marks.ts";
 import type { StepOutcome } from "../../tablet/outcomes.ts";
 import type { Duplicate, ShareResult } from "../../tablet/share.ts";
@@ -45,23 +44,19 @@ export class GroupDraft {
   /** By the bucket's name. A bucket that none of the commits has rows for has none. */
   readonly buckets = new Map<string, BucketDraft>();
   readonly #shares = new Map<StepShare, DraftedShare>();
-  #changeBytes = 0;
 
   /** It fails as `too_large` if the commits need too many stored rows. */
   async load(commits: readonly RoutedCommit[], turns: ReadonlyMap<string, BucketTurn>, now: number): Promise<void> {
-    let bytesRead = 0;
+    const meter = new LoadMeter(commits.length);
     const loads = [...groupShares(commits)].map(async ([place, shares]) => {
-      let bytesHere = 0;
-      const count = (bytes: number): void => {
-        bytesRead += bytes - bytesHere;
-        bytesHere = bytes;
-        if (bytesRead > BODY_BYTES_MAX) throw tooManyStoredBytes();
-      };
-      const draft = typeof place === "string"
-        ? await turns.get(place)!.draft(shares, count)
-        : new BucketDraft(shares, now);
-      if (typeof place === "string") this.buckets.set(place, draft);
-      else await draft.load(EMPTY_BUCKET);
+      let draft: BucketDraft;
+      if (typeof place === "string") {
+        draft = await turns.get(place)!.draft(shares, meter);
+        this.buckets.set(place, draft);
+      } else {
+        draft = new BucketDraft(shares, now);
+        await draft.load(EMPTY_BUCKET);
+      }
       shares.forEach((share, nth) => this.#shares.set(share, { draft, nth }));
     });
     await allOf(loads);
@@ -71,10 +66,16 @@ export class GroupDraft {
   decide(commits: readonly RoutedCommit[]): Verdict[] {
     const verdicts: Verdict[] = [];
     for (const commit of commits) {
-      if (this.#changeBytes > BATCH_CHANGE_BYTES_MAX) break;
+      if (this.#heldBytes > BATCH_BYTES_HELD_MAX) break;
       verdicts.push(this.#repeatOf(commit) ?? this.#decideOne(commit));
     }
     return verdicts;
+  }
+
+  get #heldBytes(): number {
+    let bytes = 0;
+    for (const { heldBytes } of this.buckets.values()) bytes += heldBytes;
+    return bytes;
   }
 
   /** A commit leaves its mark in every bucket that it writes to, so any one of them shows that it was made. */
@@ -94,16 +95,14 @@ export class GroupDraft {
   #decideOne(commit: RoutedCommit): Verdict {
     const savepoints = new Map<BucketDraft, Savepoint>();
     const outcomes = new Map<string | Route, StepOutcome[]>();
-    const bytesBefore = this.#changeBytes;
     let verdict: Verdict | undefined;
     for (let step = 0; step < commit.steps.length && !verdict; step++) {
       verdict = this.#applyStep(commit.steps[step], step, savepoints, outcomes);
-      if (this.#changeBytes - bytesBefore > BODY_BYTES_MAX) verdict ??= { kind: "failed", error: changesTooMany() };
+      if (changeBytesSince(savepoints) > BODY_BYTES_MAX) verdict ??= { kind: "failed", error: changesTooMany() };
     }
     verdict ??= this.#lacking(commit, outcomes);
     if (verdict) {
       for (const [draft, savepoint] of savepoints) draft.rollBack(savepoint);
-      this.#changeBytes = bytesBefore;
       return verdict;
     }
     const { mark } = commit;
@@ -125,13 +124,11 @@ export class GroupDraft {
     for (const share of shares) {
       const { draft, nth } = this.#shares.get(share)!;
       if (!savepoints.has(draft)) savepoints.set(draft, draft.savepoint());
-      const bytes = draft.changeBytes;
       try {
         const applied = draft.apply(nth);
         if (share.call.op === "check") continue;
         if (!outcomes.has(share.place)) outcomes.set(share.place, []);
         outcomes.get(share.place)!.push({ step, changed: applied.changed, outcomes: applied.outcomes });
-        this.#changeBytes += draft.changeBytes - bytes;
       } catch (failure) {
         failures.push(failure);
       }
@@ -154,6 +151,12 @@ export class GroupDraft {
     }
     return partitions.size > 0 ? { kind: "lacks", partitions: [...partitions] } : undefined;
   }
+}
+
+function changeBytesSince(savepoints: ReadonlyMap<BucketDraft, Savepoint>): number {
+  let bytes = 0;
+  for (const [draft, { rows }] of savepoints) bytes += draft.changeBytes - (rows?.bytes ?? 0);
+  return bytes;
 }
 
 function changesTooMany(): FreshetError {
