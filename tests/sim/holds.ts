@@ -1,5 +1,6 @@
 // What holds leave in KV, and what must be true of that.
 import { decodeHead } from "../../actors/wal/head.ts";
+import { decodeTrash } from "../../actors/wal/holds.ts";
 import { type Key, keys } from "../../storage/kv/keys.ts";
 import { decodeRecord } from "../../storage/kv/records.ts";
 import { isKind } from "../engine/tap.ts";
@@ -22,7 +23,7 @@ function holdsIn(data: MemoryKv) {
     records: records.map(({ key }) => key.at(-1)),
     onOrphans: records.filter(isOnOrphan).map(({ key }) => key.at(-1)),
     onHeads: ofKind("head").flatMap(({ value }) => decodeHead(value).heldBy ?? []),
-    inTrash: ofKind("trash").flatMap(({ value }) => decodeRecord(value).hold ?? []),
+    inTrash: ofKind("trash").flatMap(({ value }) => decodeTrash(value).hold ?? []),
   };
 }
 

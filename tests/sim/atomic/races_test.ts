@@ -36,12 +36,12 @@ Deno.test("a commit that names a new column is not refused by an instance that c
 async function createWide(db) {
   for (const name of ["a", "b"]) await db.createTable({ ...keyed(name), partitionBy: ["id"] });
   const rows = range(8).map((id) => ({ id }));
-  return (db) => db.atomic().upsert("a", rows).upsert("b", rows).commit();
+  return () => db.atomic().upsert("a", rows).upsert("b", rows).commit();
 }
 
 /** Drops those tables, and sweeps until their key spaces are no longer watched. */
-async function sweepAfter(data: MemoryKv, names: string[]): Promise<void> {
-  for (const days of [1, 2]) {
+async function sweepAfter(data: MemoryKv, names: string[], firstDay = 1): Promise<void> {
+  for (const days of [firstDay, firstDay + 1]) {
     await using db = await openOn(data, direct, { ...systemHost, now: () => Date.now() + days * DAY_MS });
     for (const name of names.splice(0)) await db.dropTable(name);
     await db.maintain();
@@ -51,30 +51,36 @@ async function sweepAfter(data: MemoryKv, names: string[]): Promise<void> {
 const keysIn = (data: MemoryKv) =>
   data.all().map(({ key }) => key).filter((key) => !["catalog", "due"].includes(key[1]));
 
-Deno.test("a wide commit leaves nothing in a table that was dropped and swept before it", async () => {
+/** Once it `isArmed`, its instance reaches KV no more after the first commit that has a key of that kind. */
+function dyingAfter(kind: string, isArmed = () => true): Link {
+  let isDead = false;
+  return (type, call, atomic) => {
+    if (isDead) return Promise.reject(new Error("KV is down"));
+    isDead = isArmed() && (atomic?.mutations.some(({ key }) => key[1] === kind) ?? false);
+    return direct(type, call);
+  };
+}
+
+Deno.test("upkeep ends the hold of a dead instance, one of whose tables had been dropped and swept before", async () => {
   const data = new MemoryKv(10);
-  await using stale = await openOn(data);
+  let isStale = false;
+  await using stale = await openOn(data, dyingAfter("hold", () => isStale));
   const commit = await createWide(stale);
-  await commit(stale);
+  await commit();
   await sweepAfter(data, ["a"]);
-  await failure("not_found", () => commit(stale));
-  await sweepAfter(data, ["b"]);
-  assert.deepEqual(keysIn(data), []);
+  isStale = true;
+  await failure("unavailable", commit);
+  assert.ok(keysIn(data).some(isHold));
+  await sweepAfter(data, [], 3);
+  assert.deepEqual(keysIn(data).filter(isHold), []);
 });
 
 Deno.test("a hold goes with its tables, though its instance and the one that dropped them have died", async () => {
   const data = new MemoryKv(10);
-  let isCutOff = false;
-  const link: Link = (kind, call) => isCutOff ? Promise.reject(new Error("KV is down")) : direct(kind, call);
-  /** Its instance makes no call after the first commit that writes or deletes such a key. */
-  const diesAfter = (kind: string): Link => (type, call, atomic) =>
-    link(type, call).finally(() => isCutOff ||= atomic?.mutations.some(({ key }) => key[1] === kind) ?? false);
-  await using holder = await openOn(data, diesAfter("hold"));
-  const commit = await createWide(holder);
-  await failure("unavailable", () => commit(holder));
+  await using holder = await openOn(data, dyingAfter("hold"));
+  await failure("unavailable", await createWide(holder));
   for (const name of ["a", "b"]) {
-    isCutOff = false;
-    await using dropper = await openOn(data, diesAfter("orphan"));
+    await using dropper = await openOn(data, dyingAfter("orphan"));
     await failure("unavailable", () => dropper.dropTable(name));
   }
   assert.ok(keysIn(data).some(isHold));
