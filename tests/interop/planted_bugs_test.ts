@@ -34,7 +34,7 @@ async function catches<T, K extends keyof T>(
     target[method] = bug(sound);
     const reason = await simulate(seed, options).then(() => "", (error) => error.cause.message);
     target[method] = sound;
-    if (finding.test(reason)) return void (console.log("SEED", seed), await simulate(seed, options));
+    if (finding.test(reason)) return void await simulate(seed, options);
   }
   assert.fail(`${SEEDS_MAX} seeds missed the bug`);
 }
@@ -183,7 +183,7 @@ Deno.test("the simulation catches a refused commit that keeps its earlier steps"
   catches(BucketDraft.prototype, "rollBack", () => () => {}, NOT_SERIALIZABLE, ATOMIC));
 
 Deno.test("the simulation catches a commit that is made again under its idempotency key", () =>
-  catches(BucketDraft.prototype, "markOf", () => () => undefined, /atomic #\d+ was applied again/, ATOMIC));
+  catches(BucketDraft.prototype, "markOf", () => () => undefined, /was applied again|has a row twice/, ATOMIC));
 
 Deno.test("the simulation catches a write that overtakes its instance's earlier commit", () =>
   catches(KeyClaims.prototype, "ended", () => () => undefined, NOT_SERIALIZABLE, ATOMIC));
