@@ -18,6 +18,12 @@ export const CACHES = [
   { memoryBytes: 1500, fileBytes: 5 * 4096 },
 ] as const;
 
+/** Gives the step's first row the key that its table's last step ended with, so that it has to see that step. */
+function onEarlierKey(step: Step, earlier: readonly Step[]): Step {
+  const last = earlier.findLast(({ table }) => table === step.table)?.rows.at(-1);
+  return last ? { ...step, rows: step.rows.with(0, { ...step.rows[0], region: last.region, id: last.id }) } : step;
+}
+
 export class TwinDatabase {
   readonly tables: readonly Twins[];
   /** How many pieces came from the cache's file, on the instances that have been closed. */
@@ -67,7 +73,8 @@ export class TwinDatabase {
   async commit(choose: Choose, rowPicks: Choose[]): Promise<void> {
     const steps: Step[] = [];
     for (const left = rowPicks.slice(0, choose([2, 4, 12])); left.length > 0;) {
-      steps.push(choose(this.tables).draft(left[0], left.splice(0, choose([1, 1, 2, 5])), true));
+      const step = choose(this.tables).draft(left[0], left.splice(0, choose([1, 1, 2, 5])), true);
+      steps.push(choose([true, false]) ? onEarlierKey(step, steps) : step);
     }
     const idempotencyKey = choose([undefined, `commit ${this.#key}`]);
     const send = () => withSteps(this.#db.atomic(), steps).commit({ idempotencyKey });
