@@ -1,11 +1,8 @@
 // Reads the busiest jobs of several tables at one instant. A busy job's record has changed by the time that it is read
 // again, so only a read that is a snapshot can show that two of them stood together. KV has two such reads: a few keys
 // from anywhere, or one range, which here is one table's jobs.
-import type { Found } from "../../storage/kv/store.ts";
+import { type Found, GET_MANY_KEYS_MAX } from "../../storage/kv/store.ts";
 import { openJobs, type TableProgress, withJobs } from "./progress.ts";
-
-/** KV's largest read of separate keys that is one snapshot. */
-const KEYS_AT_ONCE = 10;
 
 export interface JobsReading {
   readonly progress: TableProgress;
@@ -17,7 +14,7 @@ export interface JobsReading {
 export async function rereadBusyJobs(tables: readonly TableProgress[]): Promise<JobsReading[] | undefined> {
   const jobs = tables.flatMap((owner) => owner.jobs.map((job) => ({ owner, job })));
   // Those that were written last are the likeliest to be written next.
-  const busiest = jobs.sort((a, b) => a.job.versionstamp < b.job.versionstamp ? 1 : -1).slice(0, KEYS_AT_ONCE);
+  const busiest = jobs.sort((a, b) => a.job.versionstamp < b.job.versionstamp ? 1 : -1).slice(0, GET_MANY_KEYS_MAX);
   const owners = new Set(busiest.map(({ owner }) => owner));
   if (owners.size === 0) return tables.map(uncovered);
   if (owners.size === 1) return await rereadTable(tables, busiest[0].owner);

@@ -61,7 +61,7 @@ async function marked(
     await mapConcurrently(present, async ({ bucket, rows }) => {
       const head = await bucket.readHead();
       const { values: [mark] } = await bucket.actor.lookup(head, "marks", [call.mark!.key]);
-      if (mark) found.push({ bucket, rows, result: repeatResult(call.mark!, mark) });
+      if (mark) found.push({ rows, result: repeatResult(call.mark!, mark) });
     });
     return found;
   });

@@ -5,6 +5,7 @@ import { isRow } from "../../storage/codec/rows.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import { BODY_BYTES_MAX, KIB } from "../../storage/limits.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { Append } from "../wal/append.ts";
@@ -34,12 +35,26 @@ export interface Savepoint {
 }
 
 const NOTHING: Values = [];
-const LARGE_LOAD_BYTES = 256 * KIB;
+const LARGE_BYTES = 256 * KIB;
 
 function bytesOf(values: Values): number {
   let bytes = 0;
   for (const value of values) bytes += value?.length ?? 0;
   return bytes;
+}
+
+/** The steps of atomic commits often name one row many times, which must count once towards what they may read. */
+function lookUpOnce(
+  tree: StoredValues["rows"],
+  keys: readonly ByteString[],
+  progress: OnBytesRead | undefined,
+): Values | Promise<Values> {
+  const places = new Map<ByteString, number>();
+  for (const key of keys) if (!places.has(key)) places.set(key, places.size);
+  if (places.size === keys.length) return tree.lookup(keys, progress);
+  const spread = (values: Values): Values => keys.map((key) => values[places.get(key)!]);
+  const values = tree.lookup([...places.keys()], progress);
+  return values instanceof Promise ? values.then(spread) : spread(values);
 }
 
 /** At least as many as the shares can use. Once something may delete, any later row may insert. */
@@ -74,15 +89,18 @@ export class BucketDraft {
     const rowKeys: ByteString[] = [];
     for (const { call, rows } of this.shares) {
       this.#firstRows.push(rowKeys.length);
-      this.#markPlaces.push(markKeys.length);
-      if (call.mark) markKeys.push(call.mark.key);
+      // The steps of an atomic commit come together, and have one mark.
+      if (call.mark && call.mark.key !== markKeys.at(-1)) markKeys.push(call.mark.key);
+      this.#markPlaces.push(markKeys.length - 1);
       if (!keyed || !needsOldValues(call)) continue;
       for (const row of rows) rowKeys.push(call.keys[row]);
     }
     let marks = markKeys.length > 0 ? trees.marks.lookup(markKeys, meter?.lookup()) : NOTHING;
     let rows: Values | Promise<Values>;
     try {
-      rows = rowKeys.length > 0 ? trees.rows.lookup(rowKeys, meter?.lookup()) : NOTHING;
+      if (rowKeys.length === 0) rows = NOTHING;
+      else if (this.shares[0].call.mustHold) rows = lookUpOnce(trees.rows, rowKeys, meter?.lookup());
+      else rows = trees.rows.lookup(rowKeys, meter?.lookup());
     } catch (error) {
       // Thrown here, it would leave a failure to read the marks with nobody to hear it.
       rows = Promise.reject(error);
@@ -91,7 +109,7 @@ export class BucketDraft {
     this.#storedMarks = marks;
     this.#storedRows = rows;
     // Small calls on large rows leave much garbage, and nothing else on their way would have it collected.
-    if (bytesOf(rows) + bytesOf(marks) > LARGE_LOAD_BYTES) collectIfWorthwhile();
+    if (bytesOf(rows) + bytesOf(marks) > LARGE_BYTES) collectIfWorthwhile();
     if (!keyed) return;
     const ids = metadata.autoIncrement < 0 ? [] : await sequenceOf(blobs).take(idsNeeded(this.shares, rows));
     this.#rows = new RowDraft(this.time, ids);
@@ -151,6 +169,7 @@ export class BucketDraft {
     const marks = this.#marks;
     if (metadata.autoIncrement >= 0) sequenceOf(blobs).giveBack(rows!.ids);
     if (this.isEmpty) return { puts: NO_PAIRS };
+    if (this.heldBytes > LARGE_BYTES) collectIfWorthwhile();
     const append: Append = {
       pieces: rows ? rows.changelog.toPieces(pieceBytes) : logPieces(this.#appended, pieceBytes, pieceRows),
       marks: marks ? { keys: [...marks.keys()], values: [...marks.values()] } : NO_PAIRS,

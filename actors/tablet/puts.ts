@@ -8,6 +8,8 @@ export class Puts implements Pairs {
   readonly values: ByteString[] = [];
   /** Open addressing. Each slot is the index of a key's latest put plus one, or zero. */
   #slots: number[] = [0, 0, 0, 0];
+  /** For each put of a key that had one: its index, and what the key's slot held before. */
+  readonly #repeats: number[] = [];
 
   latest(key: ByteString): ByteString | undefined {
     const put = this.#slots[this.#slotOf(key)];
@@ -21,7 +23,9 @@ export class Puts implements Pairs {
     const earlier = this.#slots[slot];
     this.#slots[slot] = this.keys.push(key);
     this.values.push(value);
-    return earlier === 0 ? undefined : this.values[earlier - 1];
+    if (earlier === 0) return undefined;
+    this.#repeats.push(this.keys.length - 1, earlier);
+    return this.values[earlier - 1];
   }
 
   /** Makes room for `count` more. */
@@ -30,11 +34,14 @@ export class Puts implements Pairs {
     if (needed > this.#slots.length) this.#index(2 << (32 - Math.clz32(needed)));
   }
 
+  /** The newest is undone first, so a slot that is emptied lies on no other key's way. */
   truncate(length: number): void {
-    if (length === this.keys.length) return;
+    const repeats = this.#repeats;
+    for (let index = this.keys.length - 1; index >= length; index--) {
+      this.#slots[this.#slotOf(this.keys[index])] = repeats.at(-2) === index ? repeats.splice(-2)[1] : 0;
+    }
     this.keys.length = length;
     this.values.length = length;
-    this.#index(this.#slots.length);
   }
 
   #index(size: number): void {

@@ -116,27 +116,17 @@ export class Tablet implements TabletMessages {
     return this.#mailbox.run(() => this.#has(head) ? undefined : this.#replay(head, prefetched));
   }
 
-  async decide(shares: readonly Share[], time: number): Promise<Decision> {
-    for (;;) {
-      try {
-        if (isPacked(shares[0])) return await this.#decideLarge(shares[0], time);
-        return await decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes);
-      } catch (error) {
-        await this.adopt(await this.#manifestWithout(error));
-      }
-    }
+  decide(shares: readonly Share[], time: number): Promise<Decision> {
+    if (isPacked(shares[0])) return this.#onLiveRuns(() => this.#decideLarge(shares[0], time));
+    return this.#onLiveRuns(() => decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes));
   }
 
-  async draft(shares: readonly Share[], time: number, meter: LoadMeter): Promise<BucketDraft> {
-    for (;;) {
-      try {
-        const draft = new BucketDraft(shares, time);
-        await draft.load(this.#trees, meter);
-        return draft;
-      } catch (error) {
-        await this.adopt(await this.#manifestWithout(error));
-      }
-    }
+  draft(shares: readonly Share[], time: number, meter: LoadMeter): Promise<BucketDraft> {
+    return this.#onLiveRuns(async () => {
+      const draft = new BucketDraft(shares, time);
+      await draft.load(this.#trees, meter);
+      return draft;
+    });
   }
 
   apply(from: number, effect: Effect): void {
@@ -179,6 +169,17 @@ export class Tablet implements TabletMessages {
 
   unflushed(tree: TreeName): Iterable<Pairs> {
     return this.#trees[tree].unflushed();
+  }
+
+  /** Runs `read` again for as long as it finds that a run has been replaced and swept. */
+  async #onLiveRuns<T>(read: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await read();
+      } catch (error) {
+        await this.adopt(await this.#manifestWithout(error));
+      }
+    }
   }
 
   /** It reads in slices. If the tablet moved on among them, and no commit would show that, it reads again in a turn. */

@@ -5,8 +5,8 @@ import type { KvEntry } from "../../storage/kv/store.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import type { BucketRef } from "../router/residents.ts";
-import type { BucketSet, Routes, Split } from "../router/routes.ts";
-import { repeatResult } from "../tablet/marks.ts";
+import type { BucketSet, Route, Routes, Split } from "../router/routes.ts";
+import { type CallMark, repeatResult } from "../tablet/marks.ts";
 import type { Call, ShareResult } from "../tablet/share.ts";
 import { decodeHead } from "../wal/head.ts";
 import { abortHold } from "../wal/holds.ts";
@@ -23,14 +23,21 @@ export function mayHaveEarlierMarks(call: Call, split: Split): boolean {
   return call.state.metadata.data.earlierSpecs.length > 0 || split.some(([route]) => route.hasRetired);
 }
 
-interface MarkHolder {
-  readonly set: BucketSet;
+/** Some rows of a call, and their partitions under the present spec. */
+export interface SplitCall {
+  readonly call: Call;
+  readonly rows: readonly number[];
+  readonly split: Split;
+}
+
+/** A bucket that those rows go to, or once went to. */
+export interface MarkPlace {
+  readonly bucket: BucketRef;
   readonly rows: readonly number[];
   readonly retired: boolean;
 }
 
-export interface MarkedShare {
-  readonly bucket: BucketRef;
+interface MarkedShare {
   readonly rows: readonly number[];
   readonly result: ShareResult;
 }
@@ -40,40 +47,55 @@ export async function earlierShares(
   routes: Routes,
   call: Call,
   rows: readonly number[],
-  current: Split,
+  split: Split,
 ): Promise<MarkedShare[]> {
-  const { metadata } = call.state;
-  const { host, tuning } = routes.table.context;
-  const places: MarkHolder[] = [];
-  const addRetired = async (split: Split): Promise<void> => {
-    await Promise.all(split.map(async ([route, rows]) => {
-      for (const set of await routes.marked(route)) places.push({ set, rows, retired: true });
-    }));
-  };
-  await addRetired(current);
-  for (const specId of earlierSpecs(metadata, call, host.now() - tuning.markMs)) {
-    const split = routes.paths(metadata.specById(specId)!).split(call.rows, rows);
-    await routes.find(split.map(([route]) => route));
-    for (const [{ live }, rows] of split) if (live) places.push({ set: live, rows, retired: false });
-    await addRetired(split);
-  }
-  const found = await markedShares(call, places);
+  const found = await markedShares(call.mark!, await earlierPlaces(routes, [{ call, rows, split }]));
   const isRetry = found.some(({ result }) => result.kind === "duplicate" && result.ownChanges !== undefined);
-  if (!isRetry || metadata.data.earlierSpecs.length === 0) return found;
+  if (!isRetry || call.state.metadata.data.earlierSpecs.length === 0) return found;
   // The present spec may have been the default before too. What the call changed then counts, though a mark in another
   // spec now speaks for those rows.
-  const present = current.flatMap(([{ live }, rows]) => live ? [{ set: live, rows, retired: false }] : []);
-  return [...found, ...await markedShares(call, present)];
+  return [...found, ...await markedShares(call.mark!, presentPlaces({ call, rows, split }))];
 }
 
-async function markedShares(call: Call, places: readonly MarkHolder[]): Promise<MarkedShare[]> {
-  const shares = places.flatMap(({ set, rows, retired }) =>
-    set.assigner.assign(call, rows).map(([index, rows]) => ({ bucket: set.at(index), rows, retired }))
+/** Where earlier layouts sent the rows of some calls, which are of one table state. */
+export async function earlierPlaces(routes: Routes, calls: readonly SplitCall[]): Promise<MarkPlace[]> {
+  const [{ call: first }] = calls;
+  const { metadata } = first.state;
+  const { host, tuning } = routes.table.context;
+  const places = [await retiredPlaces(routes, calls)];
+  for (const specId of earlierSpecs(metadata, first, host.now() - tuning.markMs)) {
+    const paths = routes.paths(metadata.specById(specId)!);
+    const then = calls.map(({ call, rows }): SplitCall => ({ call, rows, split: paths.split(call.rows, rows) }));
+    await routes.find(routesOf(then));
+    places.push(then.flatMap(presentPlaces), await retiredPlaces(routes, then));
+  }
+  return places.flat();
+}
+
+export function presentPlaces({ call, split }: SplitCall): MarkPlace[] {
+  return split.flatMap(([{ live }, rows]) => live ? placesIn(live, call, rows, false) : []);
+}
+
+async function retiredPlaces(routes: Routes, calls: readonly SplitCall[]): Promise<MarkPlace[]> {
+  const lookUp = async (route: Route): Promise<[Route, BucketSet[]]> => [route, await routes.marked(route)];
+  const marked = new Map(await Promise.all(routesOf(calls).map(lookUp)));
+  return calls.flatMap(({ call, split }) =>
+    split.flatMap(([route, rows]) => marked.get(route)!.flatMap((set) => placesIn(set, call, rows, true)))
   );
-  const marks = await Promise.all(shares.map(({ bucket, retired }) => markIn(bucket, call, retired)));
-  return shares.flatMap(({ bucket, rows }, index) =>
-    marks[index] ? [{ bucket, rows, result: repeatResult(call.mark!, marks[index]) }] : []
-  );
+}
+
+function routesOf(calls: readonly SplitCall[]): Route[] {
+  return [...new Set(calls.flatMap(({ split }) => split.map(([route]) => route)))];
+}
+
+function placesIn(set: BucketSet, call: Call, rows: readonly number[], retired: boolean): MarkPlace[] {
+  return set.assigner.assign(call, rows).map(([index, rows]) => ({ bucket: set.at(index), rows, retired }));
+}
+
+/** Those of the places that have a mark under that key, and what each says. */
+export async function markedShares(mark: CallMark, places: readonly MarkPlace[]): Promise<MarkedShare[]> {
+  const found = await Promise.all(places.map((place) => markIn(place, mark.key)));
+  return places.flatMap(({ rows }, index) => found[index] ? [{ rows, result: repeatResult(mark, found[index]) }] : []);
 }
 
 /** The hold may be an earlier attempt of this very call, which must not land once its mark has been looked for. */
@@ -86,11 +108,11 @@ async function unheldHead(bucket: BucketRef): Promise<KvEntry> {
 }
 
 /** The call's mark in a bucket, if it has one. */
-async function markIn(bucket: BucketRef, call: Call, retired: boolean): Promise<ByteString | undefined> {
+async function markIn({ bucket, retired }: MarkPlace, key: ByteString): Promise<ByteString | undefined> {
   const head = finalHeads.get(bucket) ?? await unheldHead(bucket);
   if (decodeHead(head.value).marked === 0) return undefined;
   if (retired) finalHeads.set(bucket, head);
   // A generation is swept once its marks have expired. If the call took it for live, it is stale and cannot commit.
-  const found = await unlessSwept(bucket.actor.lookup(head, "marks", [call.mark!.key]), undefined);
+  const found = await unlessSwept(bucket.actor.lookup(head, "marks", [key]), undefined);
   return found?.values[0];
 }

@@ -111,7 +111,7 @@ async function deliver(
   if (earlier) await earlier;
   signal?.throwIfAborted();
   const room = enterWriteQueue(context, bytes, signal);
-  const earlierCommits = table.callOrder.claims.ended(first.keys);
+  const earlierCommits = table.callOrder.claims.over(first.keys);
   order.queued();
   const reservation = room instanceof Promise ? await room : room;
   counters.writesUnderWay++;

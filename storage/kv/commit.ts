@@ -11,7 +11,7 @@ export interface Check {
 export type Put = readonly [key: Key, value: Uint8Array];
 
 export interface Commit {
-  /** At most 10, which is all that some KV servers take. */
+  /** At most 10, which is all that a remote KV takes, unless the commit is sent by `commitWide`. */
   readonly checks?: readonly Check[];
   readonly sets?: readonly Put[];
   readonly deletes?: readonly Key[];

@@ -33,7 +33,8 @@ export interface StoreOptions {
   readonly timeoutMs: number;
 }
 
-const GET_MANY_KEYS_MAX = 10;
+/** The most keys that are one snapshot. */
+export const GET_MANY_KEYS_MAX = 10;
 /** A list asks for more entries each time while a batch stays under this. */
 const LIST_BYTES_TARGET = 1 << 20;
 const LIST_ENTRIES_MAX = 512;

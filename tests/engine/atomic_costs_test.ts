@@ -123,3 +123,26 @@ test("closing waits for an atomic commit, and one that was aborted beforehand st
   assert((await commit).ok);
   await failure("invalid", () => addToBoth(instance));
 });
+
+test("a row that many steps name counts once towards what a commit may read", async (world) => {
+  const instance = await world.create(COUNTERS);
+  await instance.table.upsert({ id: 0, n: 1, text: "x".repeat(1_000_000) });
+  await (await instance.bucket()).actor.flush(true);
+  const atomic = range(100).reduce((atomic) => atomic.check("t", { id: 0 }, { n: 1 }), instance.db.atomic());
+  assert((await atomic.commit()).ok);
+});
+
+test("a commit's size counts the values that are sent, and not the columns that a patch leaves out", async (world) => {
+  const columns = Object.fromEntries(range(500).map((nth) => [`c${nth}`, "decimal(38,0)?"]));
+  const { db } = await world.create({ ...COUNTERS, columns: { ...COUNTERS.columns, ...columns } });
+  assert((await db.atomic().patch("t", everywhere(1, 600)).commit()).ok);
+});
+
+test("marks that hold returned rows end a batch, as changes do", async (world) => {
+  const { table, counters } = await world.create(COUNTERS);
+  await table.upsert({ id: 0, n: 1, text: "x".repeat(3_000_000) });
+  const before = counters.batchesCommitted;
+  const ask = (nth) => table.patch({ id: 0, n: 1 }, { if: { n: 0 }, returning: true, idempotencyKey: `k${nth}` });
+  await Promise.all(range(8).map(ask));
+  assert.equal(counters.batchesCommitted - before, 2);
+});

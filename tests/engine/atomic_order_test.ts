@@ -1,5 +1,5 @@
 // An atomic commit keeps its place among the writes of its instance, whether or not they are awaited.
-import { assert } from "../support/assert.ts";
+import { assert, failure } from "../support/assert.ts";
 import { appends } from "./atomic_support.ts";
 import { type Instance, KEYED, range, rows, test } from "./world.ts";
 
@@ -71,4 +71,37 @@ test("a commit that is refused gives up its place", async (world) => {
   ];
   const outcomes = await Promise.allSettled(calls);
   assert.deepEqual(outcomes.map(({ reason }) => reason?.code), ["invalid", "not_found", undefined]);
+});
+
+test("a commit that is made just as an earlier one comes back stale does not pass it", async (world) => {
+  const { db, table, tap } = await world.create(KEYED);
+  await db.define({ name: "u", ...KEYED });
+  const put = (text: string) => db.atomic().upsert("t", { id: 1, text });
+  for (const microtasks of range(100)) {
+    const held = tap.hold(appends, "after");
+    const commits = [put("first").commit()];
+    await held.reached;
+    commits.push(put("stale").upsert("u", rows(1)).commit());
+    await db.table("u").alter({ retention: `${microtasks + 1}d` });
+    held.release();
+    for (const _ of range(microtasks)) await undefined;
+    await Promise.all([...commits, put("last").commit()]);
+    assert.equal((await table.get({ id: 1 })).text, "last", `after ${microtasks} microtasks`);
+  }
+});
+
+test("a plain write waits for an earlier commit of its key, though a later one has given up", async (world) => {
+  const { db, table, tap } = await world.create(KEYED, { local: false });
+  await db.define({ name: "u", ...KEYED });
+  await db.atomic().upsert("t", rows(1)).upsert("u", rows(1)).commit();
+  const held = tap.hold(appends);
+  const calls = [db.atomic().upsert("u", rows(1)).commit()];
+  await held.reached;
+  calls.push(db.atomic().upsert("u", rows(1)).upsert("t", rows(1, 0, "commit")).commit());
+  await db.define({ name: "wide", ...KEYED, buckets: 100 });
+  await failure("too_large", () => db.atomic().upsert("t", rows(1)).upsert("wide", rows(900)).commit());
+  calls.push(table.upsert(rows(1, 0, "plain")));
+  held.release();
+  await Promise.all(calls);
+  assert.deepEqual(await table.get({ id: 0 }), rows(1, 0, "plain")[0]);
 });

@@ -6,7 +6,7 @@ import { allOf } from "../../../storage/map_concurrently.ts";
 import type { Reservation } from "../../../storage/room.ts";
 import { hasChanged } from "../../metadata/staleness.ts";
 import type { TableState } from "../../metadata/table_state.ts";
-import type { OpenTable, Router } from "../../router/router.ts";
+import type { Router } from "../../router/router.ts";
 import type { StepOutcome } from "../../tablet/outcomes.ts";
 import { type Call, type Duplicate, wantsOutcomes } from "../../tablet/share.ts";
 import { reportOf, type RowReport } from "../returned.ts";
@@ -25,6 +25,7 @@ import {
   withRows,
   workingBytesOf,
 } from "./steps.ts";
+import type { Verdict } from "./verdict.ts";
 
 export interface StepWritten extends RowReport {
   readonly rows: number;
@@ -38,9 +39,9 @@ export type Committed =
 
 type CommitTables = ReadonlyMap<string, CommitTable>;
 
-/** A commit that starts again this often makes its absent partitions, since others keep being made beside them. */
+/** After this many attempts on partitions that are absent, a commit makes them: others keep being made beside them. */
 const ABSENT_ATTEMPTS_MAX = 4;
-
+/** Rows that take more memory than this once they have been checked wait for room first. */
 const CHECKED_AHEAD_BYTES_MAX = MIB;
 
 /** The commit takes its place among its tables' writes at once, even if its rows are yet to come. */
@@ -50,12 +51,12 @@ export async function commitAtomically(
   sent: readonly PendingStep[],
   request: CommitRequest,
 ): Promise<Committed> {
-  const tables = tablesOf(sent).map((name) => router.table(name));
-  const order = new CommitOrder(request.inOrder ? tables : []);
+  const names = tablesOf(sent);
+  const order = new CommitOrder(request.inOrder ? names.map((name) => router.table(name)) : []);
   try {
     const steps = withRows(sent);
-    return await new AtomicCall(committer, tables, order, steps instanceof Promise ? await steps : steps, request)
-      .run();
+    const ready = steps instanceof Promise ? await steps : steps;
+    return await new AtomicCall(router, committer, order, names, ready, request).run();
   } finally {
     order.end();
   }
@@ -66,15 +67,16 @@ class AtomicCall {
   #absentAttempts = 0;
 
   constructor(
+    private readonly router: Router,
     private readonly committer: Committer,
-    private readonly tables: readonly OpenTable[],
     private readonly order: CommitOrder,
+    private readonly names: readonly string[],
     private readonly steps: readonly Step[],
     private readonly request: CommitRequest,
   ) {}
 
   async run(): Promise<Committed> {
-    const { counters } = this.committer.context;
+    const { counters } = this.router.context;
     counters.writesUnderWay++;
     try {
       for (;;) {
@@ -82,7 +84,7 @@ class AtomicCall {
         const tables = this.#cachedTables();
         const committed = tables && await this.#attempt(tables);
         if (committed) return committed;
-        if (!tables) await allOf(this.tables.map(({ actor }) => actor.unsealed()));
+        if (!tables) await allOf(this.names.map((name) => this.router.table(name).actor.unsealed()));
       }
     } catch (error) {
       throw this.#located(error);
@@ -99,26 +101,25 @@ class AtomicCall {
     return step < 0 ? error : atStep(error, step);
   }
 
-  /** Undefined if one is not cached, or is sealed. */
+  /** Undefined if one is not cached, or is sealed. They are looked up each time: the router forgets a dropped table. */
   #cachedTables(): CommitTables | undefined {
     const tables = new Map<string, CommitTable>();
-    for (const table of this.tables) {
+    for (const name of this.names) {
+      const table = this.router.table(name);
       const state = table.actor.cached;
       if (!state || state.current.intent) return undefined;
-      tables.set(table.name, { table, state, routes: table.routes(state) });
+      tables.set(name, { table, state, routes: table.routes(state) });
     }
     return tables;
   }
 
   /** Undefined if it is to start again. */
   async #attempt(tables: CommitTables): Promise<Committed | undefined> {
-    const { order } = this;
     let checked: CheckedSteps;
-    let routed: RoutedCommit;
+    let routed: RoutedCommit | Verdict;
     try {
       const stateOf = (name: string): TableState => tables.get(name)!.state;
       const cellBytes = workingBytesOf(this.steps, stateOf);
-      // Many rows take much more memory once they have been checked, so they wait for room first.
       if (!this.#room && cellBytes > CHECKED_AHEAD_BYTES_MAX) await this.#enterQueue(cellBytes, undefined);
       checked = checkSteps(this.steps, stateOf, this.request);
       const entering = this.#room ? undefined : this.#enterQueue(cellBytes + checked.bytes, checked.calls);
@@ -126,33 +127,41 @@ class AtomicCall {
       const routing = routeCommit(tables, checked);
       routed = routing instanceof Promise ? await routing : routing;
     } catch (error) {
-      if (await mayBeFromStaleState(error, tables)) return undefined;
+      if (await isRefusalOfStaleTables(error, tables)) return undefined;
       throw error;
     }
+    const verdict = "kind" in routed ? routed : await this.#submit(routed);
+    if (verdict?.kind === "made") return this.#made(checked.calls, verdict.shares);
+    if (verdict?.kind === "repeat") return this.#repeated(checked.calls, tables, verdict.marks);
+    if (verdict?.kind === "unmet") return { ok: false, step: verdict.step, row: verdict.row };
+    if (verdict?.kind === "failed") throw verdict.error;
+    return undefined;
+  }
+
+  /** Waits for its place, and then for its group. Undefined if it is to start again. */
+  async #submit(routed: RoutedCommit): Promise<Verdict | undefined> {
+    const { order } = this;
+    const { absent, absences, tables } = routed;
     for (let earlier = order.turnToDispatch(); earlier; earlier = order.turnToDispatch()) await earlier;
-    const { absent, absences } = routed;
-    // An earlier call may have made one of its partitions meanwhile.
-    if (absent.keys().some((route) => route.live)) return undefined;
     // A commit that may have partitions to make keeps later calls waiting until it has.
     if (absent.size === 0) order.dispatched(tables);
-    else if (absences.size > ABSENCES_MAX || ++this.#absentAttempts > ABSENT_ATTEMPTS_MAX) {
-      await createAbsent(routed, absent.keys());
-      return undefined;
+    else {
+      // An earlier call may have made one of them meanwhile.
+      if (absent.keys().some((route) => route.live)) return undefined;
+      this.#absentAttempts++;
+      if (absences.size > ABSENCES_MAX || this.#absentAttempts > ABSENT_ATTEMPTS_MAX) {
+        await createAbsent(routed, absent.keys());
+        return undefined;
+      }
     }
-
-    const answer = await this.committer.submit(routed);
-    if (answer.kind === "made") return this.#made(checked.calls, answer.shares);
-    if (answer.kind === "repeat") return this.#repeated(checked.calls, tables, answer.marks);
-    if (answer.kind === "unmet") return { ok: false, step: answer.step, row: answer.row };
-    if (answer.kind === "failed") throw answer.error;
+    const answer = await this.committer.submit(routed, () => order.cameBack());
     if (answer.kind === "lacks") await createAbsent(routed, answer.partitions);
-    else order.cameBack();
-    return undefined;
+    return answer.kind === "lacks" || answer.kind === "stale" ? undefined : answer;
   }
 
   /** It answers at once if there is room, and no earlier call is yet to ask for its own. */
   #enterQueue(bytes: number, calls: readonly Call[] | undefined): Promise<void> | undefined {
-    const { order, committer: { context }, request: { signal } } = this;
+    const { order, router: { context }, request: { signal } } = this;
     const earlier = order.turnToQueue();
     if (earlier) return earlier.then(() => this.#enterQueue(bytes, calls));
     signal?.throwIfAborted();
@@ -163,7 +172,7 @@ class AtomicCall {
   }
 
   #made(calls: readonly Call[], shares: readonly StepOutcome[]): Committed {
-    const { counters } = this.committer.context;
+    const { counters } = this.router.context;
     for (const { op, rows } of calls) if (op !== "check") counters.rowsWritten += rows.length;
     return { ok: true, duplicate: false, results: resultsOf(calls, shares) };
   }
@@ -172,10 +181,12 @@ class AtomicCall {
   async #repeated(calls: readonly Call[], tables: CommitTables, marks: readonly Duplicate[]): Promise<Committed> {
     const shares = marks.flatMap(({ steps }) => steps);
     // The first call's rows may be of a schema that this one's state does not have.
-    const stateFor = ({ state, returning }: Call): TableState | Promise<TableState> =>
-      returning ? tables.get(state.metadata.name)!.table.actor.refresh() : state;
-    const states = await allOf(calls.map(stateFor));
-    const readable = calls.map((call, step) => ({ ...call, state: states[step] }));
+    const returning = new Set(calls.filter(({ returning }) => returning).map(({ state }) => state.metadata.name));
+    const refresh = async (
+      name: string,
+    ): Promise<[string, TableState]> => [name, await tables.get(name)!.table.actor.refresh()];
+    const states = new Map(await allOf([...returning].map(refresh)));
+    const readable = calls.map((call) => ({ ...call, state: states.get(call.state.metadata.name) ?? call.state }));
     if (marks.some(({ ownChanges }) => ownChanges !== undefined)) return this.#made(readable, shares);
     return {
       ok: true,
@@ -186,7 +197,7 @@ class AtomicCall {
 }
 
 /** An instance refreshes before it refuses. */
-async function mayBeFromStaleState(error: unknown, tables: CommitTables): Promise<boolean> {
+async function isRefusalOfStaleTables(error: unknown, tables: CommitTables): Promise<boolean> {
   if (!(error instanceof FreshetError) || hasCode(error, "unavailable") || hasCode(error, "overloaded")) return false;
   const changes = await Promise.all([...tables.values()].map(({ table, state }) => hasChanged(table.actor, state)));
   return changes.includes(true);

@@ -41,11 +41,15 @@ export class Committer {
   #arrivals = 0;
   #isGathering = false;
 
-  constructor(readonly context: Context) {}
+  constructor(private readonly context: Context) {}
 
-  /** It never rejects. */
-  submit(commit: RoutedCommit): Promise<CommitAnswer> {
-    return new Promise((reply) => {
+  /** It never rejects. A `stale` answer calls `onStale` first, before any later commit can be let in. */
+  submit(commit: RoutedCommit, onStale: () => void): Promise<CommitAnswer> {
+    return new Promise((resolve) => {
+      const reply = (answer: CommitAnswer): void => {
+        if (answer.kind === "stale") onStale();
+        resolve(answer);
+      };
       this.#waiting.push({ commit, reply, alone: false });
       this.#arrivals++;
       void this.#startSoon();
@@ -69,7 +73,7 @@ export class Committer {
     const groups = new Set<NextGroup>();
     const byBucket = new Map<string, NextGroup>();
     const blocked = new Set(this.#busy);
-    // So all the commits of a group have one state of each table.
+    // A commit whose states are all the cached ones has the same states as any other.
     if (this.#waiting.values().take(LOOKED_AT_MAX).some(isStale)) this.#sendBack(new Set());
     const lookedAt = this.#waiting.splice(0, LOOKED_AT_MAX);
     const left: QueuedCommit[] = [];

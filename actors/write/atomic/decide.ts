@@ -10,18 +10,9 @@ import { Unmet } from "../../tablet/draft.ts";
 import { BATCH_BYTES_HELD_MAX, LoadMeter } from "../../tablet/load_meter.ts";
 import { encodeCommitMark, repeatResult } from "../../tablet/marks.ts";
 import type { StepOutcome } from "../../tablet/outcomes.ts";
-import type { Duplicate, ShareResult } from "../../tablet/share.ts";
+import type { ShareResult } from "../../tablet/share.ts";
 import type { RoutedCommit, StepShare } from "./routing.ts";
-
-/** What becomes of a commit, provided that its buckets were as the drafts took them to be. */
-export type Verdict =
-  /** It has an outcome for each share that writes. */
-  | { readonly kind: "made"; readonly shares: readonly StepOutcome[] }
-  | { readonly kind: "repeat"; readonly marks: readonly Duplicate[] }
-  | { readonly kind: "unmet"; readonly step: number; readonly row: number }
-  | { readonly kind: "failed"; readonly error: unknown }
-  /** It would be made, if these partitions existed. */
-  | { readonly kind: "lacks"; readonly partitions: readonly Route[] };
+import { repeatOf, type Verdict } from "./verdict.ts";
 
 /** A share's draft, and its place among the shares that that was loaded for. */
 interface DraftedShare {
@@ -62,12 +53,15 @@ export class GroupDraft {
     await allOf(loads);
   }
 
-  /** A verdict for each commit, or for as many of the first as fit in memory together. */
+  /**
+   * A verdict for each commit, or for as many of the first as fit in memory together. They hold only if the buckets were
+   * as the drafts took them to be.
+   */
   decide(commits: readonly RoutedCommit[]): Verdict[] {
     const verdicts: Verdict[] = [];
     for (const commit of commits) {
       if (this.#heldBytes > BATCH_BYTES_HELD_MAX) break;
-      verdicts.push(this.#repeatOf(commit) ?? this.#decideOne(commit));
+      verdicts.push(this.#ifRepeat(commit) ?? this.#decideOne(commit));
     }
     return verdicts;
   }
@@ -79,17 +73,15 @@ export class GroupDraft {
   }
 
   /** A commit leaves its mark in every bucket that it writes to, so any one of them shows that it was made. */
-  #repeatOf({ steps, mark, earlierMarks }: RoutedCommit): Verdict | undefined {
+  #ifRepeat({ steps, mark }: RoutedCommit): Verdict | undefined {
     if (!mark) return undefined;
-    const found = new Map<string | Route, ShareResult>(earlierMarks);
+    const found = new Map<string | Route, ShareResult>();
     for (const share of steps.flat()) {
       const { draft, nth } = this.#shares.get(share)!;
       const seen = found.has(share.place) ? undefined : draft.markOf(nth);
       if (seen) found.set(share.place, repeatResult(mark, seen));
     }
-    if (found.size === 0) return undefined;
-    const results = [...found.values()];
-    return results.find((result) => result.kind === "failed") ?? { kind: "repeat", marks: results as Duplicate[] };
+    return found.size === 0 ? undefined : repeatOf([...found.values()]);
   }
 
   #decideOne(commit: RoutedCommit): Verdict {

@@ -1,4 +1,5 @@
 // What some atomic commits touch, and whether one KV commit can make them all.
+import { assert } from "../../../storage/errors.ts";
 import type { Check } from "../../../storage/kv/commit.ts";
 import { ATOMIC_BUCKETS_MAX, ATOMIC_TABLES_MAX, MIB } from "../../../storage/limits.ts";
 import type { BucketRef } from "../../router/residents.ts";
@@ -25,7 +26,13 @@ export class JointFootprint implements Footprint {
   bytes = 0;
 
   add({ tables, buckets, absences, bytes }: Footprint): void {
-    for (const [name, table] of tables) this.tables.set(name, table);
+    for (const [name, table] of tables) {
+      assert(
+        (this.tables.get(name) ?? table).state === table.state,
+        "a group would check one of two states of a table",
+      );
+      this.tables.set(name, table);
+    }
     for (const [name, bucket] of buckets) this.buckets.set(name, bucket);
     for (const [name, check] of absences) this.absences.set(name, check);
     this.bytes += bytes;

@@ -21,11 +21,12 @@ import { hasChanged } from "../../metadata/staleness.ts";
 import type { DraftedAppend } from "../../tablet/bucket_draft.ts";
 import { NO_PAIRS } from "../../wal/entry.ts";
 import type { CheckedHead } from "../../wal/head.ts";
-import { GroupDraft, type Verdict } from "./decide.ts";
+import { GroupDraft } from "./decide.ts";
 import type { Footprint } from "./footprint.ts";
 import type { RoutedCommit } from "./routing.ts";
 import { type PreparedTable, sendCommit } from "./send.ts";
-import { CommitRoom } from "./shared_commit.ts";
+import { CommitBodies } from "./bodies.ts";
+import type { Verdict } from "./verdict.ts";
 
 export type GroupAnswer =
   | Verdict
@@ -124,7 +125,8 @@ export class Group {
     this.#losses++;
     this.context.counters.conflicts++;
     // It is first in every queue by now, so what it keeps losing to is a writer that has not heard of them.
-    if (this.#losses > 2 * LOSSES_BEFORE_QUEUEING) await backOff(this.context.host, this.#losses - 4);
+    const lossesInLine = this.#losses - LOSSES_BEFORE_QUEUEING;
+    if (lossesInLine > LOSSES_BEFORE_QUEUEING) await backOff(this.context.host, lossesInLine - LOSSES_BEFORE_QUEUEING);
   }
 
   /** Comes back when it is first in every bucket's queue. */
@@ -163,19 +165,22 @@ export class Group {
   async #prepare(draft: GroupDraft): Promise<PreparedTable[]> {
     const { buckets, tables } = this.footprint;
     const written = [...draft.buckets].filter(([, bucket]) => !bucket.isEmpty);
-    const room = new CommitRoom(new Set(written.map(([name]) => buckets.get(name)!.tableName)).size > 1);
+    const bodies = new CommitBodies(new Set(written.map(([name]) => buckets.get(name)!.tableName)).size > 1);
     const prepared = await allOf([...this.#turns].map(async ([name, turn]) => {
       // Each entry takes one of the commit's mutations, so a log's rows are cut only by their size.
       const decision = draft.buckets.get(name)?.finish(this.context.tuning.entryBytes, Infinity) ?? NOT_DRAFTED;
       const { shard, tableName } = buckets.get(name)!;
-      return { ...await turn.prepare(decision, room), turn, shard, tableName };
+      return { ...await turn.prepare(decision, bodies), turn, shard, tableName };
     }));
-    const stages = await room.publishing(prepared.map(({ mutations }) => mutations));
-    return [...tables].map(([name, { state }]) => ({
+    const stages = await bodies.publishing(prepared.map(({ mutations }) => mutations));
+    const byTable = [...tables].map(([name, { state }]) => ({
       state,
       buckets: prepared.filter(({ tableName }) => tableName === name),
-      publishing: stages.find(({ stage }) => stage.blobs === state.blobs),
+      publishing: stages.find(({ stage }) => stage.blobs.keys.space === state.keys.space),
     }));
+    const published = byTable.filter(({ publishing }) => publishing);
+    assert(published.length === stages.length, "an atomic commit would name chunks that it does not store");
+    return byTable;
   }
 
   async #settle(outcome: CommitOutcome): Promise<boolean> {

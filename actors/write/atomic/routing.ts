@@ -13,9 +13,11 @@ import type { BucketRef } from "../../router/residents.ts";
 import type { OpenTable } from "../../router/router.ts";
 import type { Route, Routes, Split } from "../../router/routes.ts";
 import type { CallMark } from "../../tablet/marks.ts";
-import type { Share, ShareResult } from "../../tablet/share.ts";
-import { earlierShares, mayHaveEarlierMarks } from "../earlier_layouts.ts";
+import type { Share } from "../../tablet/share.ts";
+import { mayHaveEarlierMarks } from "../earlier_layouts.ts";
+import { marksIfEarlier } from "./earlier_marks.ts";
 import { type CheckedSteps, pastLimit } from "./steps.ts";
+import { repeatOf, type Verdict } from "./verdict.ts";
 
 /** A table, under the state that a commit was checked by. */
 export interface CommitTable {
@@ -34,8 +36,6 @@ export interface RoutedCommit {
   /** The shares of each step. */
   readonly steps: readonly (readonly StepShare[])[];
   readonly mark: CallMark | undefined;
-  /** What its key's marks say in the buckets of earlier layouts, by their names. */
-  readonly earlierMarks: ReadonlyMap<string, ShareResult>;
   readonly bytes: number;
   /** Each by its name. */
   readonly tables: ReadonlyMap<string, CommitTable>;
@@ -46,17 +46,22 @@ export interface RoutedCommit {
   readonly absent: ReadonlyMap<Route, CommitTable>;
 }
 
+/** More than a commit may touch, since it may be a repeat of one that was made under another spec. */
+const PARTITIONS_LOOKED_UP_MAX = 1024;
 const NONE = new Map<never, never>();
 
 function tooManyBuckets(): Error {
   return pastLimit(`to more than ${ATOMIC_BUCKETS_MAX} buckets`);
 }
 
-/** It answers at once if this instance knows all the partitions, and no earlier layout can have the key's mark. */
+/**
+ * It answers at once if this instance knows all the partitions, and no earlier layout can have the key's mark. If one has
+ * it, it gives the commit's verdict.
+ */
 export function routeCommit(
   tables: ReadonlyMap<string, CommitTable>,
   checked: CheckedSteps,
-): RoutedCommit | Promise<RoutedCommit> {
+): RoutedCommit | Promise<RoutedCommit | Verdict> {
   const partitions = new Map<Route, CommitTable>();
   const splits = checked.calls.map(({ state, rows }, step): Split => {
     if (rows.length === 0) return [];
@@ -68,7 +73,7 @@ export function routeCommit(
       throw atStep(error, step);
     }
     for (const [route] of split) partitions.set(route, table);
-    if (partitions.size > ATOMIC_BUCKETS_MAX) throw tooManyBuckets();
+    if (partitions.size > PARTITIONS_LOOKED_UP_MAX) throw tooManyBuckets();
     return split;
   });
   const isKnown = splits.every((split, step) =>
@@ -82,7 +87,7 @@ async function routeSlowly(
   checked: CheckedSteps,
   splits: readonly Split[],
   partitions: ReadonlyMap<Route, CommitTable>,
-): Promise<RoutedCommit> {
+): Promise<RoutedCommit | Verdict> {
   const counts = new Map<string, Check>();
   await Promise.all([...tables].map(async ([name, table]) => {
     const unknown = [...partitions.keys()].filter((route) => !route.live && partitions.get(route) === table);
@@ -92,6 +97,8 @@ async function routeSlowly(
     if (metadata.defaultSpec.fields.length > 0) counts.set(name, await store.get(keys.single("buckets")));
     await table.routes.find(unknown);
   }));
+  const marks = await marksIfEarlier(tables, checked, splits);
+  if (marks.length > 0) return repeatOf(marks);
   const routed = assign(tables, checked, splits);
   const absent = new Map([...partitions].filter(([route]) => !route.live));
   const absences = new Map<string, Check>();
@@ -99,7 +106,7 @@ async function routeSlowly(
     // The one partition of a table with no partition fields is missing only if the table has been dropped.
     absences.set(name, counts.get(name) ?? { key: keys.single("buckets"), versionstamp: null });
   }
-  return { ...routed, absent, absences, earlierMarks: await findEarlierMarks(tables, checked, splits) };
+  return { ...routed, absent, absences };
 }
 
 function assign(
@@ -131,21 +138,7 @@ function assign(
     if (buckets.size + bucketsToBe.size > ATOMIC_BUCKETS_MAX) throw tooManyBuckets();
     return shares;
   });
-  return { steps, mark, bytes, tables, buckets, earlierMarks: NONE, absences: NONE, absent: NONE };
-}
-
-async function findEarlierMarks(
-  tables: ReadonlyMap<string, CommitTable>,
-  { calls, mark }: CheckedSteps,
-  splits: readonly Split[],
-): Promise<ReadonlyMap<string, ShareResult>> {
-  if (!mark) return NONE;
-  const found = await Promise.all(calls.map((call, step) => {
-    if (call.op === "check" || call.rows.length === 0 || !mayHaveEarlierMarks(call, splits[step])) return [];
-    const { routes } = tables.get(call.state.metadata.name)!;
-    return earlierShares(routes, call, allRows(call.rows.length), splits[step]);
-  }));
-  return new Map(found.flat().map(({ bucket, result }) => [bucket.name, result]));
+  return { steps, mark, bytes, tables, buckets, absences: NONE, absent: NONE };
 }
 
 /** Makes those partitions, unless their tables have changed. Route the commit again afterwards. */

@@ -10,7 +10,7 @@ import type { Context } from "../../context.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import { encodeHead, encodeHeldHead } from "../../wal/head.ts";
 import { abortHold, type HoldRecord, holdReminder } from "../../wal/holds.ts";
-import type { Publishing } from "./shared_commit.ts";
+import type { Publishing } from "./bodies.ts";
 
 export interface PreparedBucket extends PreparedTurn {
   readonly turn: BucketTurn;
@@ -23,8 +23,8 @@ export interface PreparedTable {
   readonly publishing: Publishing | undefined;
 }
 
-/** One check, and what is written under it. */
-interface Claim {
+/** One of the checks that the commit rests on, and what is written under it. */
+interface Premise {
   readonly table: PreparedTable;
   readonly check: Check;
   readonly bucket?: PreparedBucket;
@@ -61,23 +61,23 @@ export async function sendCommit(
   }
 }
 
-function claimsOf(table: PreparedTable): Claim[] {
+function premisesOf(table: PreparedTable): Premise[] {
   const { state, buckets, publishing } = table;
-  const claims: Claim[] = buckets.map((bucket) => ({ table, check: bucket.base.check, bucket }));
-  if (publishing?.checks) claims.push({ table, check: publishing.checks[0], sets: publishing.sets });
-  return claims.length > 0 ? claims : [{ table, check: state.check }];
+  const premises: Premise[] = buckets.map((bucket) => ({ table, check: bucket.base.check, bucket }));
+  if (publishing?.checks) premises.push({ table, check: publishing.checks[0], sets: publishing.sets });
+  return premises.length > 0 ? premises : [{ table, check: state.check }];
 }
 
 /** Each goes with a check of its table's record. */
-function checksOf(claims: readonly Claim[]): Check[] {
-  return [...new Set(claims.flatMap(({ table, check }) => [table.state.check, check]))];
+function checksOf(premises: readonly Premise[]): Check[] {
+  return [...new Set(premises.flatMap(({ table, check }) => [table.state.check, check]))];
 }
 
-/** Takes as many of the first claims as need no more than `room` checks. */
-function take(claims: Claim[], room: number): Claim[] {
+/** Takes as many of the first premises as need no more than `room` checks. */
+function take(premises: Premise[], room: number): Premise[] {
   let count = 0;
-  while (count < claims.length && checksOf(claims.slice(0, count + 1)).length <= room) count++;
-  return claims.splice(0, count);
+  while (count < premises.length && checksOf(premises.slice(0, count + 1)).length <= room) count++;
+  return premises.splice(0, count);
 }
 
 /** The last commit makes as many of the checks as it can. The first of the others writes the record. */
@@ -92,9 +92,10 @@ class Hold {
 
   async commit(absences: readonly Check[]): Promise<CommitOutcome> {
     const room = this.#store.checksMax - 1;
-    const held = this.tables.flatMap(claimsOf);
+    const held = this.tables.flatMap(premisesOf);
     const last = take(held, room - absences.length);
-    const reminder = holdReminder(this.tables[0].state.blobs, this.#id, ABANDONED_MS - this.context.tuning.graceMs);
+    // The first commit checks that table's record, so this cannot land in a key space that has been swept.
+    const reminder = holdReminder(held[0].table.state.blobs, this.#id, ABANDONED_MS - this.context.tuning.graceMs);
     let outcome = await this.#hold(held, reminder);
     if (outcome.kind === "unknown") {
       await this.#abort();
@@ -110,11 +111,11 @@ class Hold {
   }
 
   /** If they all land, the outcome has the record's versionstamp. */
-  async #hold(held: readonly Claim[], reminder: Put): Promise<CommitOutcome> {
+  async #hold(held: readonly Premise[], reminder: Put): Promise<CommitOutcome> {
     const key = keys.hold(this.#id);
     const room = this.#store.checksMax - 1;
     const left = [...held];
-    const { notes } = this.tables[0].state.blobs;
+    const { notes } = held[0].table.state.blobs;
     const note = notes?.needed();
     const sets: Put[] = [[key, encodeRecord(this.#record(held, reminder[0]))], reminder, ...note ? [note.put] : []];
     const first = await this.#mark(take(left, room), { checks: [{ key, versionstamp: null }], sets });
@@ -128,26 +129,26 @@ class Hold {
     return outcomes.find(({ kind }) => kind === "unknown") ?? (outcomes.includes(REFUSED) ? REFUSED : first);
   }
 
-  #record(held: readonly Claim[], reminder: Key): HoldRecord {
+  #record(held: readonly Premise[], reminder: Key): HoldRecord {
     const tables = this.tables.map((table) => ({
       name: table.state.metadata.name,
       space: table.state.keys.space,
-      shards: held.flatMap((claim) => claim.table === table && claim.bucket ? [claim.bucket.shard] : []),
+      shards: held.flatMap((premise) => premise.table === table && premise.bucket ? [premise.bucket.shard] : []),
       stage: table.publishing?.checks && table.publishing.stage.id,
     }));
     return { tables, reminder };
   }
 
-  async #mark(claims: readonly Claim[], also: Commit): Promise<CommitOutcome> {
-    const sets = claims.flatMap(({ check, bucket, sets = [] }): readonly Put[] =>
+  async #mark(premises: readonly Premise[], also: Commit): Promise<CommitOutcome> {
+    const sets = premises.flatMap(({ check, bucket, sets = [] }): readonly Put[] =>
       bucket ? [[check.key, encodeHeldHead(bucket.base, this.#id)]] : sets
     );
-    const outcome = await this.#store.commitWide([also, { checks: checksOf(claims), sets }]);
+    const outcome = await this.#store.commitWide([also, { checks: checksOf(premises), sets }]);
     return outcome.kind === "refused" ? REFUSED : outcome;
   }
 
   /** An append writes a head that is not held. A bucket that was only read gets its old one back. */
-  async #finish(ending: Commit, held: readonly Claim[], last: readonly Claim[]): Promise<CommitOutcome> {
+  async #finish(ending: Commit, held: readonly Premise[], last: readonly Premise[]): Promise<CommitOutcome> {
     const onlyRead = held.flatMap(({ bucket }) => bucket && !bucket.appends ? [bucket] : []);
     const heads = onlyRead.map(({ base }): Put => [base.check.key, encodeHead(base)]);
     const unspilled = this.tables.flatMap(({ publishing }) => publishing?.checks ? [] : publishing?.sets ?? []);

@@ -8,6 +8,7 @@ import type { Rows } from "../../../storage/schema/batch.ts";
 import { bindRows } from "../../../storage/schema/bind.ts";
 import { checkTableName } from "../../../storage/schema/definition.ts";
 import { show } from "../../../storage/schema/untrusted.ts";
+import { cellBytes } from "../../../storage/schema/values.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import { primaryKeys } from "../../router/assigners.ts";
 import { type CallMark, Fingerprint } from "../../tablet/marks.ts";
@@ -127,6 +128,15 @@ function checkSize(bytes: number): void {
   if (bytes > ATOMIC_BYTES_MAX) throw pastLimit(`more than ${ATOMIC_BYTES_MAX / MIB} MiB of rows`);
 }
 
+/** `rows.bytes` is no measure for a limit: it counts the columns that a key or a patch leaves out. */
+function sentBytes({ state: { metadata: { columns } }, rows }: Call): number {
+  let bytes = 0;
+  columns.forEach(({ type }, index) => {
+    for (let row = 0; row < rows.length; row++) bytes += cellBytes(type, rows.columns[index][row]);
+  });
+  return bytes;
+}
+
 /** About how much memory the steps take, besides their text. Too many rows are refused here, before they are read. */
 export function workingBytesOf(steps: readonly Step[], stateOf: (table: string) => TableState): number {
   let [least, working] = [0, 0];
@@ -155,7 +165,7 @@ export function checkSteps(
     } catch (error) {
       throw atStep(error, index);
     }
-    bytes += Math.max(leastBytes(state, step), call.rows.bytes);
+    bytes += Math.max(leastBytes(state, step), sentBytes(call));
     checkSize(bytes);
     rowCount += step.rows.length;
     return call;

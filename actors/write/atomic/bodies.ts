@@ -8,27 +8,29 @@ import { allOf } from "../../../storage/map_concurrently.ts";
 import type { SharedCommit } from "../../wal/append.ts";
 
 /** The rest of a commit is left for its heads and feed items. */
-const INLINE_BYTES_MAX = 320 * KIB;
+const ALL_INLINE_BYTES_MAX = 320 * KIB;
 
 export interface Publishing extends Commit {
   readonly stage: Stage;
 }
 
-export class CommitRoom implements SharedCommit {
+export class CommitBodies implements SharedCommit {
   #inlineBytes = 0;
-  readonly #stages = new Map<Blobs, Stage>();
+  /** By key space. A bucket that has outlived its table's cached state has another `Blobs` for the same one. */
+  readonly #stages = new Map<string, Stage>();
 
   constructor(readonly spansTables: boolean) {}
 
   takesInline(bytes: number): boolean {
-    const fits = this.#inlineBytes + bytes <= INLINE_BYTES_MAX;
+    const fits = this.#inlineBytes + bytes <= ALL_INLINE_BYTES_MAX;
     if (fits) this.#inlineBytes += bytes;
     return fits;
   }
 
   stageOf(blobs: Blobs): Stage {
-    if (!this.#stages.has(blobs)) this.#stages.set(blobs, new Stage(blobs));
-    return this.#stages.get(blobs)!;
+    const { space } = blobs.keys;
+    if (!this.#stages.has(space)) this.#stages.set(space, new Stage(blobs));
+    return this.#stages.get(space)!;
   }
 
   /** What a commit of those appends must include to publish the stages. One that has a check has been written ahead. */
