@@ -30,6 +30,7 @@ async function catches<T, K extends keyof T>(
   options?: SimulateOptions,
 ) {
   const sound = target[method];
+  assert.equal(typeof sound, "function", `there is no method ${String(method)} to break`);
   for (let seed = 1; seed <= SEEDS_MAX; seed++) {
     target[method] = bug(sound);
     const reason = await simulate(seed, options).then(() => "", (error) => error.cause.message);
@@ -146,8 +147,8 @@ Deno.test("the simulation catches a commit that does not check that its partitio
     Committer.prototype,
     "submit",
     (submit) =>
-      function (this: Committer, commit) {
-        return submit.call(this, { ...commit, absences: new Map() });
+      function (this: Committer, commit, ...others) {
+        return submit.call(this, { ...commit, absences: new Map() }, ...others);
       },
     NOT_SERIALIZABLE,
     ATOMIC,
@@ -162,7 +163,7 @@ Deno.test("the simulation catches a writer that ignores a hold", () =>
       function (this: MetHold) {
         return wait.call(this, { get: () => Promise.resolve({ value: null }) });
       },
-    /no order of the calls explains the tables|offsets are not dense|feed \w+ .* failed/,
+    /no order of the calls explains the tables|offsets are not dense|is damaged|feed \w+ .* failed/,
     ATOMIC_REMOTE,
   ));
 
@@ -186,7 +187,7 @@ Deno.test("the simulation catches a commit that is made again under its idempote
   catches(BucketDraft.prototype, "markOf", () => () => undefined, /was applied again|has a row twice/, ATOMIC));
 
 Deno.test("the simulation catches a write that overtakes its instance's earlier commit", () =>
-  catches(KeyClaims.prototype, "ended", () => () => undefined, NOT_SERIALIZABLE, ATOMIC));
+  catches(KeyClaims.prototype, "over", () => () => undefined, NOT_SERIALIZABLE, ATOMIC));
 
 Deno.test("the simulation catches a backup that has half of a commit", () =>
   catches(

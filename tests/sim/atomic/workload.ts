@@ -69,6 +69,7 @@ export class AtomicWorkload implements Clients {
       [4, () => this.#commit()],
       [6, () => this.#duel()],
       [2, () => this.#burst()],
+      [1.5, () => this.#unawaited()],
       [4, () => this.#write()],
       [3, () => this.#lookUp()],
       [1, () => this.#scan(random.choose(TABLES))],
@@ -99,6 +100,15 @@ export class AtomicWorkload implements Clients {
       const instance = only || cluster.pick();
       return random.chance(0.75) ? this.#commit(instance) : this.#write(instance);
     }));
+  }
+
+  /** Gives one instance a commit, and other calls on its keys before and after it, without waiting between them. */
+  async #unawaited(): Promise<void> {
+    const { cluster, cluster: { random } } = this;
+    const instance = cluster.pick();
+    const steps = this.#bank.commit();
+    const other = () => this.#calls.send([this.#bank.rivalOf(steps)], random.chance(0.3), instance);
+    await Promise.all([random.chance(0.5) && other(), this.#calls.send(steps, true, instance), other(), other()]);
   }
 
   /** Most often slows an instance down while `action` runs, so that others can get in between two of its calls to KV. */
