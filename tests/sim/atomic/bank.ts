@@ -235,10 +235,11 @@ export class Bank {
 
   #largeCommit(): Step[] {
     const pad = () => ({ pad: noise(this.random.int(100_000, 700_000)) });
+    // A hold's last commit checks the first tables. The stages of later ones have to be taken before it.
     return [
+      ...this.random.chance(0.3) ? this.bonus() : this.#transfer(12),
       this.#entries(this.random.int(1, 2), pad()),
       { ...this.#step("rota", "upsert", [DOCTORS.at(-1)!], pad()), returning: undefined },
-      ...this.random.chance(0.3) ? this.bonus() : this.#transfer(12),
     ];
   }
 }
