@@ -1,9 +1,11 @@
 // Gathers the steps of an atomic commit, for the embedded engine and the HTTP client alike. It uses nothing of Deno.
-// What is wrong with a step's table or rows is found when it is committed.
+// Each step is copied, so a caller may fill one object again for the next. What is wrong with its table or its rows
+// is found when it is committed.
 import { invalid } from "../../storage/errors.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
+import { copyOf, copyOfRows } from "../../storage/schema/copy.ts";
 import type { AtomicResult } from "./atomic_types.ts";
-import { checkOptionNames, copiedCondition } from "./options.ts";
+import { checkOptionNames } from "./options.ts";
 import type { WriteOptions } from "./types.ts";
 
 /** A step as its caller gave it. */
@@ -25,17 +27,6 @@ export interface AtomicPort {
   /** Whether this is a handle on one of its own tables. */
   owns(table: unknown): boolean;
   commit(steps: readonly SentStep[], options: WriteOptions): Promise<AtomicResult>;
-}
-
-/** Rows are read later, so a caller that fills one object again for each step must not change the earlier ones. */
-function copied(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(copiedRow);
-  return copiedRow(value);
-}
-
-function copiedRow(row: unknown): unknown {
-  const isPlain = typeof row === "object" && row !== null && Object.getPrototypeOf(row) === Object.prototype;
-  return isPlain ? { ...row } : row;
 }
 
 /** Its rows are untyped. The types that users see come from `Atomic`. */
@@ -88,9 +79,9 @@ export class AtomicBuilder {
     this.#steps.push({
       table: typeof table === "string" ? table : (table as { name: string }).name,
       op,
-      rows: copied(rows),
-      if: copiedCondition(options?.if),
-      columns: options?.columns,
+      rows: copyOfRows(rows),
+      if: copyOf(options?.if),
+      columns: copyOf(options?.columns),
       returning: options?.returning,
     });
     return this;

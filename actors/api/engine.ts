@@ -1,5 +1,5 @@
 // One running instance: its actors, its upkeep, and the calls that closing waits for.
-import { FreshetError } from "../../storage/errors.ts";
+import { FreshetError, invalid } from "../../storage/errors.ts";
 import { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import type { Lake } from "../lake/port.ts";
@@ -38,6 +38,9 @@ export class Engine {
 
   /** Runs a call that `close` waits for. If `signal` aborts, the caller stops waiting but the call runs on. */
   call<T>(action: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
+    if (signal && typeof signal.addEventListener !== "function") {
+      return Promise.reject(invalid("Cannot use that signal. Give an AbortSignal, such as controller.signal."));
+    }
     const running = this.#tracked(action);
     if (!signal) return running;
     return new Promise((resolve, reject) => {

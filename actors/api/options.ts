@@ -71,6 +71,7 @@ export function checkOptionNames(call: keyof typeof OPTIONS_OF_CALL, options: un
   if (typeof options !== "object" || options === null) return;
   for (const name of Object.keys(options)) {
     if (MAY_BE_IGNORED.has(name) || (OPTIONS_OF_CALL[call] as readonly string[]).includes(name)) continue;
+    if (NEVER_IGNORED.includes(name) && asksForNothing(name, options)) continue;
     const option = name.slice(0, SHOWN_CHARS_MAX);
     const message = `Cannot call ${call}() with the option ${JSON.stringify(option)}. It takes ${listed(call)}.`;
     throw invalid(message, { option });
@@ -92,15 +93,8 @@ export function staleMsIn(options: api.LookupOptions | undefined): number {
   });
 }
 
-/**
- * A write's `if` may be read after its call has returned, when the caller is free to change it. The copy goes as deep as
- * a condition can: columns, their operators, and a list of values.
- */
-export function copiedCondition(condition: unknown, depth = 3): unknown {
-  if (depth === 0 || typeof condition !== "object" || condition === null) return condition;
-  if (Array.isArray(condition)) return condition.slice();
-  if (Object.getPrototypeOf(condition) !== Object.prototype) return condition;
-  return Object.fromEntries(Object.entries(condition).map(([name, part]) => [name, copiedCondition(part, depth - 1)]));
+function asksForNothing(name: string, options: { if?: unknown; returning?: unknown }): boolean {
+  return name === "if" ? options.if === undefined : options.returning === undefined || options.returning === false;
 }
 
 function listed(call: keyof typeof OPTIONS_OF_CALL): string {

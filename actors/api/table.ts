@@ -5,6 +5,7 @@ import { fromArrow } from "../../storage/formats/read.ts";
 import { isArrow } from "../../storage/formats/source.ts";
 import type { Source } from "../../storage/formats/source_types.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
+import { copyOf } from "../../storage/schema/copy.ts";
 import { parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { toRows } from "../../storage/schema/rows.ts";
@@ -37,7 +38,7 @@ import { pickRows } from "../write/sift.ts";
 import { write, writeChunks } from "../write/write.ts";
 import { describe, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
-import { checkOptionNames, copiedCondition, staleMsIn } from "./options.ts";
+import { checkOptionNames, staleMsIn } from "./options.ts";
 import { withRowsDecoded } from "./results.ts";
 import type * as api from "./types.ts";
 
@@ -120,7 +121,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
   /** Like `write`, but the rows that it returns are as they are stored. */
   writeStored(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<StoredWriteResult> {
     const { idempotencyKey, signal, columns, returning } = options ?? {};
-    const condition = copiedCondition(options?.if);
+    const condition = copyOf(options?.if);
     return this.engine.call(async () => {
       if (op) checkOptionNames(op, options);
       const mark = markKey(idempotencyKey);

@@ -3,7 +3,7 @@
 import type { StepWritten } from "../../actors/write/atomic/commit.ts";
 import { ChunkedRows } from "../../actors/write/large_call.ts";
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
-import { invalid } from "../../storage/errors.ts";
+import { invalid, tooLarge } from "../../storage/errors.ts";
 import type { Chunk } from "../../storage/formats/chunks.ts";
 import { gunzipLargeBody, isGzip } from "../../storage/formats/gzip.ts";
 import { InputReader } from "../../storage/formats/input.ts";
@@ -19,6 +19,7 @@ import type { SourceOptions } from "../../storage/formats/source_types.ts";
 import { BODY_BYTES_MAX, COLUMNS_MAX, MIB } from "../../storage/limits.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
+import { during } from "../../storage/schema/untrusted.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { Decode } from "../admission.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
@@ -34,6 +35,8 @@ type Action<T> = (rows: Rows | ChunkedRows) => Promise<T>;
 type Decoder = (columns: readonly Column[]) => Decode;
 
 const OPEN_ARRAY = 0x5b;
+/** A condition is parsed whole, and waits for no room. */
+const CONDITION_BYTES_MAX = 4 * MIB;
 
 export const writeOp = z.enum(["append", "upsert", "insert", "patch", "delete"]).optional()
   .describe("Default: append on a log table, and upsert on a primary-key table.");
@@ -186,10 +189,19 @@ export async function withRows<T>(call: RowsCall, action: Action<T>, rest?: Uint
 async function readCondition(call: CallWith<typeof outcomeQuery>): Promise<{ condition?: unknown; rest?: Uint8Array }> {
   const { if: inUrl, ifBytes } = call.query;
   // Typed JSON can spell undefined, which must be refused and not taken for no condition.
-  const parse = (text: string): unknown => call.parse(text) ?? null;
+  const parse = (text: string): unknown => {
+    try {
+      return call.parse(text) ?? null;
+    } catch (error) {
+      throw during("use the condition", error);
+    }
+  };
   if (ifBytes === undefined) return inUrl === undefined ? {} : { condition: parse(inUrl) };
   if (inUrl !== undefined) throw invalid("Cannot use two conditions. Send if or ifBytes, not both.");
   const sent = await call.services.bodies.readAsSent(call.request, call.context.env);
+  if (ifBytes > CONDITION_BYTES_MAX) {
+    throw tooLarge(`Cannot use a condition of more than ${CONDITION_BYTES_MAX / MIB} MiB of JSON. List fewer values.`);
+  }
   if (ifBytes > sent.length) {
     throw invalid(`Cannot read a condition of ${ifBytes} bytes from a body of ${sent.length}. Correct ifBytes.`);
   }

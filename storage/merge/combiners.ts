@@ -39,7 +39,8 @@ function arithmetic(name: "sum" | "product", column: Column): Combine {
     if (typeof result === "number" ? result >= numberMin && result <= numberMax : result >= min && result <= max) {
       return result;
     }
-    const operands = [stored, sent].map((cell) => formatDecimal(cell as Integer, scale)).join(" and ");
+    // The stored value is left out, since the writer may have no right to read it.
+    const operands = `the stored value and ${formatDecimal(sent as Integer, scale)}`;
     throw invalid(
       `Cannot merge column ${show(column.name)}: the ${name} of ${operands} overflows ${typeName(type)}. ` +
         "Send a smaller value, or add a column of a wider type.",

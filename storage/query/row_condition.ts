@@ -17,8 +17,13 @@ export class RowCondition {
 
   static parse(where: unknown, columns: readonly Column[]): RowCondition {
     if (isPlainObject(where)) return new RowCondition(parseTerms(where, columns), columns);
-    const mend = 'Give an object such as {"status": "paid"}, or {} for any stored row.';
+    const mend = 'Give a plain object such as {"status": "paid"}, or {} for any stored row.';
     throw invalid(`Cannot use ${show(where)} as a condition. ${mend}`, { option: "if" });
+  }
+
+  /** How many values its `in` lists have. */
+  get listed(): number {
+    return this.terms.reduce((sum, { operands }) => sum + (operands.in?.length ?? 0), 0);
   }
 
   /** `row` has a cell for each of the columns. */

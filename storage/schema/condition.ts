@@ -41,15 +41,17 @@ export interface Operands {
 const COMPARISONS = ["eq", "ne", "lt", "lte", "gt", "gte"] as const;
 const OPERATORS = `${COMPARISONS.join(", ")}, in or isNull`;
 
+function jsonIsUnordered(): Error {
+  return invalid("a json column has no order or equality. Use isNull, or filter after reading.");
+}
+
 /** Checks a condition, which is a value or an object of operators. `read` turns a value into a cell of `type`. */
 export function parseOperands(condition: unknown, type: ColumnType, read: (value: unknown) => Cell): Operands {
   const operand = (value: unknown): Cell => {
     if (value === null || value === undefined) {
       throw invalid(`${value} matches nothing. Use {isNull: true} to find nulls.`);
     }
-    if (type.kind === "json") {
-      throw invalid("a json column has no order or equality. Use isNull, or filter after reading.");
-    }
+    if (type.kind === "json") throw jsonIsUnordered();
     const cell = read(value);
     return cell === 0 ? 0 : cell;
   };
@@ -67,7 +69,8 @@ export function parseOperands(condition: unknown, type: ColumnType, read: (value
       if (!Array.isArray(value)) throw invalid(`in is ${show(value)}. Give an array of values.`);
       if (type.kind === "json") operand(value);
       operands.in = Array.from(value, operand);
-    } else throw invalid(`${show(operator)} is not an operator. Use ${OPERATORS}.`);
+    } else if (type.kind === "json") throw jsonIsUnordered();
+    else throw invalid(`${show(operator)} is not an operator. Use ${OPERATORS}.`);
   }
   return operands;
 }

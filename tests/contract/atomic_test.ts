@@ -299,3 +299,35 @@ contract("a step takes Arrow rows, rows of a class, and objects that are filled 
   const stray = db.atomic().upsert(table, []).upsert(table, tableFromArrays({ id: Float64Array.of(1, 1.5) }));
   equal((await failure("invalid", () => stray.commit())).details, { step: 1, row: 1, column: "id" });
 });
+
+contract("a step keeps its rows as they were when it was added, however deep the caller changes them", async (db) => {
+  const table = await db.createTable({
+    name: "copies",
+    columns: { id: "int32", at: "timestamp", data: "bytes", doc: "json" },
+    primaryKey: ["id"],
+    partitionBy: ["id"],
+  });
+  const reused = new (class {
+    id = 0;
+    at = new Date(0);
+    data = new Uint8Array(1);
+    doc = { list: [0] };
+  })();
+  const fill = (n: number) => reused.at.setTime(reused.id = reused.data[0] = reused.doc.list[0] = n);
+  const atomic = db.atomic();
+  for (const n of [1, 2]) atomic.insert(table, (fill(n), reused));
+  const commit = atomic.commit();
+  fill(3);
+  await commit;
+  const at = (n: number) => `1970-01-01T00:00:00.00${n}000Z`;
+  equal(await rowsOf(table), [1, 2].map((n) => ({ id: n, at: at(n), data: Uint8Array.of(n), doc: { list: [n] } })));
+  const cyclic = { id: 4, at: 0, data: "", doc: {} };
+  cyclic.doc = { a: cyclic, b: cyclic };
+  await assert.rejects(db.atomic().insert(table, cyclic).commit(), { name: "FreshetError" });
+});
+
+contract("options that ask for nothing are passed over", async (db) => {
+  const [table, log] = [await keyed(db), await numbers(db)];
+  equal(await table.insert({ id: 1 }, { if: undefined }), { rows: 1, changed: 1, duplicate: false });
+  equal(await log.append([], { returning: false }), { rows: 0, changed: 0, duplicate: false });
+});

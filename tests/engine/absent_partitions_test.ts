@@ -1,6 +1,7 @@
 // An atomic commit takes a partition that does not exist for empty, and makes it only to store something there.
 import { assert, failure } from "../support/assert.ts";
 import { appends, COUNTERS, everywhere } from "./atomic_support.ts";
+import { reads } from "./tap.ts";
 import { range, test, type World } from "./world.ts";
 
 const BY_ID = { ...COUNTERS, partitionBy: ["id"] };
@@ -26,7 +27,8 @@ for (const [how, buckets] of [["in one commit", 1], ["under a hold", 32]] as con
 
 test("a commit that is refused by a partition's absence is decided again if it has been made", async (world) => {
   const { instance, other } = await setUp(world, 1);
-  const held = instance.tap.hold(({ keys }) => keys.length === 2 && keys[0][1] === "table" && keys[1][3] === "buckets");
+  let lookups = 0;
+  const held = instance.tap.hold((call) => reads("partition")(call) && ++lookups === 2);
   const commit = instance.db.atomic().patch("t", { id: 1, n: 1 }, { if: {} }).commit();
   await held.reached;
   await other.table.upsert({ id: 1, n: 1 });
@@ -57,7 +59,24 @@ test("checks of absent partitions in 15 tables hold on a KV that takes ten check
     await db.define({ name: `t${nth}`, ...BY_ID });
     atomic.check(`t${nth}`, { id: 1 }, null);
   }
-  assert((await atomic.upsert("u", { id: 0, n: 1 }).commit()).ok);
+  assert((await atomic.commit()).ok);
+  assert.equal((await atomic.patch("u", { id: 0, n: 1 }, { if: { n: 1 } }).commit()).ok, false);
+  assert.deepEqual(await db.table("t0").partitions(), []);
+  await db.table("u").upsert({ id: 0, n: 1 });
+  assert((await atomic.commit()).ok);
+});
+
+test("a commit that only checks is not sent back by other partitions being made, and makes none", async (world) => {
+  const { instance, other } = await setUp(world, 1);
+  const held = instance.tap.hold(reads("partition"));
+  const calls = await instance.tap.during(async () => {
+    const commit = instance.db.atomic().check("t", { id: -1 }, null).commit();
+    await held.reached;
+    await other.table.upsert({ id: 1, n: 1 });
+    held.release();
+    assert((await commit).ok);
+  });
+  assert.deepEqual([calls.length, (await other.table.partitions()).length], [4, 1]);
 });
 
 test("a commit to too many buckets of new partitions is refused before any is made", async (world) => {

@@ -146,3 +146,12 @@ test("marks that hold returned rows end a batch, as changes do", async (world) =
   await Promise.all(range(8).map(ask));
   assert.equal(counters.batchesCommitted - before, 2);
 });
+
+test("a commit is refused for long lists in its conditions, or for a signal that is none", async (world) => {
+  const { db, table } = await world.create(COUNTERS);
+  const listed = { n: { in: range(5000) } };
+  const atomic = range(100).reduce((atomic, id) => atomic.upsert("t", { id, n: 1 }, { if: listed }), db.atomic());
+  await failure("too_large", () => atomic.commit());
+  await failure("invalid", () => db.atomic().upsert("t", everywhere()).commit({ signal: new AbortController() }));
+  assert.equal((await table.stats()).rows, 0);
+});

@@ -227,3 +227,19 @@ Deno.test("a commit under way can be aborted, and a closed client makes none", a
   await db.close();
   await failure("invalid", () => commit.commit());
 });
+
+Deno.test("an overflow does not tell a writer what is stored, and a condition has a largest size", async () => {
+  await using s = await served();
+  const merge = { engine: "aggregate", functions: { n: "sum" } };
+  const sums = await s.db.createTable({
+    name: "sums",
+    columns: { id: "int32", n: "int32" },
+    primaryKey: ["id"],
+    merge,
+  });
+  await sums.upsert({ id: 1, n: 1_234_567 });
+  const { message } = await failure("invalid", () => sums.upsert({ id: 1, n: 2 ** 31 - 1 }));
+  assert(message.includes("overflows int32") && !message.includes("1234567"), message);
+  const body = `{}${" ".repeat(4 * MIB)}{"id":1}`;
+  equal((await s.call("POST", `${ROWS}?ifBytes=${4 * MIB + 1}`, { body })).code, "too_large");
+});

@@ -145,16 +145,12 @@ class AtomicCall {
     for (let earlier = order.turnToDispatch(); earlier; earlier = order.turnToDispatch()) await earlier;
     // A commit that may have partitions to make keeps later calls waiting until it has.
     if (absent.size === 0) order.dispatched(tables);
-    else {
-      // An earlier call may have made one of them meanwhile.
-      if (absent.keys().some((route) => route.live)) return undefined;
-      this.#absentAttempts++;
-      if (absences.size > ABSENCES_MAX || this.#absentAttempts > ABSENT_ATTEMPTS_MAX) {
-        await createAbsent(routed, absent.keys());
-        return undefined;
-      }
-    }
-    const answer = await this.committer.submit(routed, () => order.cameBack());
+    // An earlier call may have made one of them meanwhile.
+    else if (absent.keys().some((route) => route.live)) return undefined;
+    else this.#absentAttempts++;
+    const needsAllAbsent = absences.size > ABSENCES_MAX || this.#absentAttempts > ABSENT_ATTEMPTS_MAX;
+    const commit = needsAllAbsent ? { ...routed, needsAllAbsent } : routed;
+    const answer = await this.committer.submit(commit, () => order.cameBack());
     if (answer.kind === "lacks") await createAbsent(routed, answer.partitions);
     return answer.kind === "lacks" || answer.kind === "stale" ? undefined : answer;
   }

@@ -133,8 +133,10 @@ export class GroupDraft {
   }
 
   /** The partitions that do not exist, and in which the commit would store a row, a tombstone or its mark. */
-  #lacking({ steps, mark, absent }: RoutedCommit, outcomes: ReadonlyMap<unknown, unknown>): Verdict | undefined {
-    if (absent.size === 0) return undefined;
+  #lacking(commit: RoutedCommit, outcomes: ReadonlyMap<unknown, unknown>): Verdict | undefined {
+    const { steps, mark, absent, needsAllAbsent } = commit;
+    if (absent.size === 0 || outcomes.size === 0) return undefined;
+    if (needsAllAbsent) return { kind: "lacks", partitions: [...absent.keys()] };
     const partitions = new Set<Route>();
     for (const share of steps.flat()) {
       const { place } = share;

@@ -158,7 +158,7 @@ export class Group {
     this.#mayHaveLanded = true;
     if (await this.#settle(outcome)) return true;
     this.#mayHaveLanded = false;
-    await this.#readTables([]);
+    await this.#explainLoss();
     return false;
   }
 
@@ -190,28 +190,43 @@ export class Group {
     return hasLanded;
   }
 
-  /** For a group that stores nothing: whether its buckets and tables are still as it took them to be. */
-  async #readBack(draft: GroupDraft, bases: readonly CheckedHead[]): Promise<boolean> {
-    for (const bucket of draft.buckets.values()) bucket.finish(Infinity);
-    const turns = this.#everyTurn;
-    const { heads, areUnchanged } = await this.#readTables(bases);
-    const moved = turns.filter((_, nth) => heads[nth].versionstamp !== bases[nth].check.versionstamp);
-    for (const turn of moved) turn.forget();
-    return areUnchanged && moved.length === 0;
+  /** Takes in the tables' records, and sends back the commits whose partitions may no longer be absent. */
+  async #explainLoss(): Promise<void> {
+    const absences = this.#absences;
+    const { others: counts } = await this.#readTables(absences);
+    const hasNewPartitions = counts.some(({ versionstamp }, nth) => versionstamp !== absences[nth].versionstamp);
+    if (hasNewPartitions) this.#sendBack(({ absent }) => absent.size > 0);
   }
 
-  /** Reads the tables' records and counts of buckets beside those heads, and answers the commits that they outdate. */
-  async #readTables(bases: readonly CheckedHead[]): Promise<{ heads: Check[]; areUnchanged: boolean }> {
-    const tables = [...this.footprint.tables.values()];
-    const checks = [...tables.map(({ state }) => state.check), ...this.#absences];
-    const entries = await this.context.store.getMany(
-      [...checks, ...bases.map(({ check }) => check)].map(({ key }) => key),
-    );
-    const failed = checks.filter(({ versionstamp }, nth) => entries[nth].versionstamp !== versionstamp);
-    if (failed.length > 0) {
-      await allOf(tables.map(({ table }, nth) => table.actor.observe(entries[nth])));
-      for (const commit of this.#open) if (commit.absences.size > 0) this.#answers.set(commit, STALE);
+  /** For a group that stores nothing: whether its partitions, buckets and tables are still as it took them to be. */
+  async #readBack(draft: GroupDraft, bases: readonly CheckedHead[]): Promise<boolean> {
+    for (const bucket of draft.buckets.values()) bucket.finish(Infinity);
+    // These are read first, so all of it was true at the moment of that read.
+    const absent = new Map(this.#open.flatMap(({ absent }) => [...absent]));
+    if (absent.size > 0) {
+      const byRoutes = Map.groupBy(absent.keys(), (route) => absent.get(route)!.routes);
+      await allOf([...byRoutes].map(([routes, partitions]) => routes.find(partitions)));
+      if (this.#sendBack(({ absent }) => absent.keys().some(({ live }) => live))) return false;
     }
-    return { heads: entries.slice(checks.length), areUnchanged: failed.length === 0 };
+    const { isCurrent, others: heads } = await this.#readTables(bases.map(({ check }) => check));
+    const moved = this.#everyTurn.filter((_, nth) => heads[nth].versionstamp !== bases[nth].check.versionstamp);
+    for (const turn of moved) turn.forget();
+    return isCurrent && moved.length === 0;
+  }
+
+  /** Reads the tables' records and takes them in. The keys of `others` are read beside them. */
+  async #readTables(others: readonly Check[]): Promise<{ isCurrent: boolean; others: Check[] }> {
+    const tables = [...this.footprint.tables.values()];
+    const checks = [...tables.map(({ state }) => state.check), ...others];
+    const entries = await this.context.store.getMany(checks.map(({ key }) => key));
+    const states = await allOf(tables.map(({ table }, nth) => table.actor.observe(entries[nth])));
+    return { isCurrent: tables.every(({ state }, nth) => states[nth] === state), others: entries.slice(tables.length) };
+  }
+
+  /** Answers those of the open commits as stale, and returns whether there were any. */
+  #sendBack(isStale: (commit: RoutedCommit) => boolean): boolean {
+    const stale = this.#open.filter(isStale);
+    for (const commit of stale) this.#answers.set(commit, STALE);
+    return stale.length > 0;
   }
 }

@@ -44,6 +44,8 @@ export interface RoutedCommit {
   readonly absences: ReadonlyMap<string, Check>;
   /** Those partitions, and their tables. */
   readonly absent: ReadonlyMap<Route, CommitTable>;
+  /** Whether it must make them all, those that it only checks too, before it stores anything. */
+  readonly needsAllAbsent?: boolean;
 }
 
 /** More than a commit may touch, since it may be a repeat of one that was made under another spec. */

@@ -48,7 +48,7 @@ export interface CheckedSteps {
   readonly mark: CallMark | undefined;
 }
 
-/** A row counts as at least this, since it takes memory however small it is. */
+/** A row, or a value in a condition's list, counts as at least this, since it takes memory however small it is. */
 export const ROW_BYTES_MIN = 12;
 
 export function pastLimit(what: string): FreshetError {
@@ -165,7 +165,7 @@ export function checkSteps(
     } catch (error) {
       throw atStep(error, index);
     }
-    bytes += Math.max(leastBytes(state, step), sentBytes(call));
+    bytes += Math.max(leastBytes(state, step), sentBytes(call)) + ROW_BYTES_MIN * (call.condition?.listed ?? 0);
     checkSize(bytes);
     rowCount += step.rows.length;
     return call;
