@@ -60,6 +60,11 @@ export class Tickets {
     return first ? first.holder === this.context.instance : this.#losses < LOSSES_BEFORE_TICKET;
   }
 
+  /** Whether the writer whose turn it is has most likely died. */
+  get isTurnSlow(): boolean {
+    return this.#queue.length > 0 && this.context.host.now() - this.#firstSince > SLOW_TURN_MS;
+  }
+
   /** What an append at `position` must check. One whose turn it is need not hear of those behind it. */
   checks(position: number): Check[] {
     const listens = !this.context.store.local || position % LOCAL_CHECK_EVERY === 0;
@@ -113,7 +118,7 @@ export class Tickets {
     const place = this.#queue.findIndex(({ holder }) => holder === instance);
     if (place < 0) await store.tryCommit("queue for a busy bucket", this.joining());
     else if (Math.abs(host.now() - this.#firstAliveAt) > STALL_MS) await store.deleteKeys([this.#queue[0].key]);
-    else await sleep(host, host.now() - this.#firstSince > SLOW_TURN_MS ? SLOW_POLL_MS : POLL_MS * place);
+    else await sleep(host, this.isTurnSlow ? SLOW_POLL_MS : POLL_MS * place);
   }
 
   /** For work that may outlast `STALL_MS`. Until it is disposed of, the others do not skip this instance's ticket. */

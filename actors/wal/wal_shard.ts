@@ -46,7 +46,7 @@ export interface WalShardMessages {
   waitInLine(): Promise<void>;
   /** Gives up the ticket of a writer that has nothing more to append. */
   leaveLine(): Promise<void>;
-  /** Reads the queue of writers alone. */
+  /** Reads the queue of writers, for one that will read the status before it appends. */
   readLine(): Promise<void>;
   /** For a commit that has no room to check the queue: now and then, reads it instead. It never rejects. */
   missQueueCheck(): Promise<void> | undefined;
@@ -246,7 +246,12 @@ export class WalShard implements WalShardMessages {
   }
 
   readLine(): Promise<void> {
-    return this.#mailbox.run(() => this.#tickets.read());
+    return this.#mailbox.run(async () => {
+      // A writer that has died may have left a hold too. Seen now, that stalls while its ticket does, and not after.
+      const head = this.#tickets.isTurnSlow ? this.context.store.get(this.#head.check.key) : undefined;
+      const [entry] = await Promise.all([head, this.#tickets.read()]);
+      if (entry) this.#learnHead(checkedHead(entry));
+    });
   }
 
   missQueueCheck(): Promise<void> | undefined {
