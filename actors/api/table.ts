@@ -132,7 +132,8 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
       if (!unchanged) {
         return { rows: sent, changed, duplicate };
       }
-      return { rows: sent, changed, duplicate, unchanged, ...returned && { returned } };
+      const result = { rows: sent, changed, duplicate, unchanged };
+      return returned ? { ...result, returned } : result;
     }, signal);
   }
 

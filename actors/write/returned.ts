@@ -16,10 +16,14 @@ export interface RowReport {
   readonly returned?: ReturnedRows;
 }
 
+/** After a layout change, a repeat may come upon one mark twice. */
+function allUnchanged(shares: readonly RowOutcomes[]): number[] {
+  return [...new Set(shares.flatMap((share) => share.unchanged))].sort((a, b) => a - b);
+}
+
 /** With a `state`, the report has the stored rows too. */
 export function reportOf(shares: readonly RowOutcomes[], rows: number, state: TableState | undefined): RowReport {
-  // After a layout change, a repeat may come upon one mark twice.
-  const unchanged = [...new Set(shares.flatMap((share) => share.unchanged))].sort((a, b) => a - b);
+  const unchanged = shares.length === 1 ? shares[0].unchanged : allUnchanged(shares);
   if (!state) return { unchanged };
   const values = new Array<ByteString | undefined>(rows).fill(undefined);
   for (const { returned = [] } of shares) for (const [row, value] of returned) values[row] = value;

@@ -105,7 +105,7 @@ export class Tally {
       superseded: this.#superseded,
     };
     if (!wantsOutcomes(call)) return written;
-    return { ...written, ...reportOf(this.#outcomes ?? [], this.rows, call.returning && call.state) };
+    return Object.assign(written, reportOf(this.#outcomes ?? [], this.rows, call.returning && call.state));
   }
 
   #failure(failures: readonly { rows: readonly number[]; error: unknown }[]): unknown {

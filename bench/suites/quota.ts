@@ -16,8 +16,8 @@ import { CALLERS } from "../harness/workload.ts";
 import { CheckAndRetry, fasterRetry, rateWhileBusy, type Retry } from "../peers/check_and_retry.ts";
 
 const TENANT = "acme";
-/** The slower sides make fewer calls. The row is no larger for more of them. */
-const CALLS = { freshet: 40_000, "at once": 150, "backing off": 1500 };
+/** About three seconds each for the two that are compared, since both are slower until they have been compiled. */
+const CALLS = { freshet: 200_000, "at once": 300, "backing off": 7000 };
 const REFUSALS = { freshet: 30_000, kv: 10_000 };
 
 /** One side's quota, whose limit is the number of calls that fill it. */

@@ -4,6 +4,18 @@ import { parseTerms, type Term } from "../schema/filter.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import { isPlainObject, show } from "../schema/untrusted.ts";
 
+/** The callers of a hot row all send one condition, and comparing that takes a fraction of the time of reading it. */
+const lastParsed = new WeakMap<readonly Column[], { readonly where: unknown; readonly condition: RowCondition }>();
+
+/** Whether they are the same primitive, or plain objects of such to that depth. */
+function isSameSimple(first: unknown, second: unknown, depth: number): boolean {
+  if (typeof first !== "object") return Object.is(first, second);
+  if (depth === 0 || !isPlainObject(first) || !isPlainObject(second)) return false;
+  const names = Object.keys(first);
+  return names.length === Object.keys(second).length &&
+    names.every((name) => isSameSimple(first[name], second[name], depth - 1));
+}
+
 export class RowCondition {
   readonly #indexes: readonly number[];
 
@@ -15,8 +27,16 @@ export class RowCondition {
     });
   }
 
+  /** `where` must not change afterwards. */
   static parse(where: unknown, columns: readonly Column[]): RowCondition {
-    if (isPlainObject(where)) return new RowCondition(parseTerms(where, columns), columns);
+    if (isPlainObject(where)) {
+      const last = lastParsed.get(columns);
+      if (last && isSameSimple(last.where, where, 2)) return last.condition;
+      const condition = new RowCondition(parseTerms(where, columns), columns);
+      // A long list is not worth the memory.
+      if (condition.listed === 0) lastParsed.set(columns, { where, condition });
+      return condition;
+    }
     const mend = 'Give a plain object such as {"status": "paid"}, or {} for any stored row.';
     throw invalid(`Cannot use ${show(where)} as a condition. ${mend}`, { option: "if" });
   }

@@ -242,3 +242,19 @@ contract("a condition is read when the call is made, and an aborted call stores 
   await assert.rejects(table.delete(row(1), { if: {}, signal: AbortSignal.abort() }), { name: "AbortError" });
   equal(await rowsOf(table), [row(1, 2)]);
 });
+
+contract("conditions that differ only a little are each tested as they were sent", async (db) => {
+  const table = await db.createTable({
+    name: "near",
+    columns: { id: "int32", a: "int32", b: "int32" },
+    primaryKey: ["id"],
+  });
+  await table.upsert({ id: 1, a: 1, b: 2 });
+  const holds = async (condition) => (await table.patch({ id: 1, a: 1 }, { if: condition })).unchanged.length === 0;
+  const conditions = [{ a: 1 }, { a: 1 }, { b: 1 }, { a: 1 }, { a: 1, b: 1 }, { a: { lt: 2 } }, { a: { gt: 2 } }, {
+    a: { gt: 0 },
+  }];
+  const answers = [];
+  for (const condition of conditions) answers.push(await holds(condition));
+  equal(answers, [true, true, false, true, false, true, false, true]);
+});
