@@ -128,7 +128,8 @@ export class BucketDraft {
   /** The mark that the share's idempotency key has left here, in an earlier commit or in this draft. */
   markOf(nth: number): ByteString | undefined {
     const { mark } = this.shares[nth].call;
-    const found = mark && (this.#storedMarks[this.#markPlaces[nth]] ?? this.#marks?.get(mark.key));
+    if (!mark) return undefined;
+    const found = this.#storedMarks[this.#markPlaces[nth]] ?? this.#marks?.get(mark.key);
     this.#markBytes += found?.length ?? 0;
     return found;
   }

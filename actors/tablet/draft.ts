@@ -43,7 +43,6 @@ export function changesTooLarge(): FreshetError {
 
 export class RowDraft {
   readonly puts = new Puts();
-  readonly #nextId = (): number => this.ids.pop()!;
 
   /** `ids` are unused auto-increment values, the next one last. */
   constructor(private readonly time: number, readonly ids: number[], readonly changelog = new Changelog()) {}
@@ -158,7 +157,9 @@ export class RowDraft {
       if (call.mustHold) throw new Unmet(row);
       return old;
     }
-    const outcome = merge(sent, storedRow, tombstoneVersion(old, this.time - metadata.retentionMs), this.#nextId);
+    // Not a field: V8 would put that closure among the old objects, where it would keep every draft alive for long.
+    const nextId = (): number => this.ids.pop()!;
+    const outcome = merge(sent, storedRow, tombstoneVersion(old, this.time - metadata.retentionMs), nextId);
     if (outcome.kind === "keep") {
       if (call.mustHold && call.op === "insert") throw new Unmet(row);
       return old;

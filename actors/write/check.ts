@@ -59,6 +59,7 @@ export function checkRequest(state: TableState, request: WriteRequest): Operatio
   const { metadata } = state;
   const op = request.op ?? defaultOp(state);
   const clear = checkOperation(metadata, op, request.columns);
+  if (request.condition === undefined && request.returning === undefined) return { op, clear };
   const refusal = (option: string, why: string): Error =>
     invalid(`Cannot ${op} rows of table ${show(metadata.name)} with ${option}: ${why}.`, { option });
   if (request.returning !== undefined && typeof request.returning !== "boolean") {
@@ -113,8 +114,9 @@ export function checkCall(state: TableState, input: Rows, request: WriteRequest)
     if (namedBy.keys.space !== state.keys.space) throw noSuchTable(state.metadata.name);
     return carriedOver(checkCall(namedBy, input, request), state);
   }
-  const { op, clear, condition, returning } = checkRequest(state, request);
-  checkReturnedRows({ returning }, input.length);
+  const operation = checkRequest(state, request);
+  const { op, clear, condition, returning } = operation;
+  checkReturnedRows(operation, input.length);
   const rows = checkRows(state, op, input);
   let mark: CallMark | undefined;
   if (request.mark !== undefined) {
