@@ -106,7 +106,7 @@ export class BucketTurn {
     const [queue] = wal.queueChecks(base.position);
     if (!decision.append) {
       this.#spent = wal.tickets;
-      return { base, appends: false, mutations: { deletes: this.#spent }, queue: undefined };
+      return { base, appends: false, mutations: { deletes: this.#spent }, queue };
     }
     const append = await wal.prepareShared(this.state, base, { ...decision.append, shared });
     this.#sent = { decision, append, preparedAt: host.now() };

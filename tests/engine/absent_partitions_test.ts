@@ -89,7 +89,7 @@ test("a commit to too many buckets of new partitions is refused before any is ma
 test("64 partitions with values near their limit are one commit, or too many for its feed key", async (world) => {
   const { db } = await world.create({ columns: { name: "string" }, partitionBy: ["name"] });
   const named = (length: number) => range(64).map((nth) => ({ name: String(nth).padEnd(length, "x") }));
-  assert((await db.atomic().append("t", named(400)).commit()).ok);
+  assert((await db.atomic().append("t", named(450)).commit()).ok);
   await failure("too_large", () => db.atomic().append("t", named(512)).commit());
   assert.equal((await Array.fromAsync(db.table("t").scan())).length, 64);
 });

@@ -20,6 +20,7 @@ const CONTESTS: Record<string, Caller[][]> = {
   "wide among narrow": [[narrow(0, 15), narrow(7, 8)], [narrow(3, 12)], [], [WIDE]],
   "wide among plain": [[...fourOf(plain(0)), plain(7)], [plain(15), plain(3), plain(0)], [], [WIDE]],
   "wide checks among plain": [fourOf(plain(0)), [plain(15), narrow(3, 4)], [], [WIDE_CHECK]],
+  "plain against holds on what is only checked": [[{ ...WIDE, kind: "guarded" }], [], [plain(8)], []],
   "narrow among plain": [fourOf(plain(0)), fourOf(plain(1)), [narrow(0, 1)], [narrow(1, 0)]],
   "narrow and plain against wide": [[WIDE], [], [narrow(0, 15)], [plain(8)]],
   "all kinds on each instance": [

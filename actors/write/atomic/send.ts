@@ -48,9 +48,11 @@ export async function sendCommit(
   for (const { base } of buckets) checks.push(base.check);
   const isWide = checks.length > store.checksMax;
   const listening: (Promise<void> | undefined)[] = [];
-  for (const { turn, queue } of buckets) {
-    if (queue && checks.length < store.checksMax) checks.push(queue);
-    else if (queue) listening.push(turn.missQueueCheck());
+  for (const { turn, queue, appends } of buckets) {
+    // Only an append or a hold can keep other writers out.
+    if (!queue || !(appends || isWide)) continue;
+    if (checks.length < store.checksMax) checks.push(queue);
+    else listening.push(turn.missQueueCheck());
   }
   try {
     if (isWide) return await new Hold(context, tables).commit(absences);

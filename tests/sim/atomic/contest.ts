@@ -10,9 +10,12 @@ import { Random } from "../random.ts";
 const IDS = range(4);
 const TABLES = range(16).map((index) => `t${index}`);
 
-/** Adds 1 to the count of each id in each table. One of the kind `check` only checks those rows. */
+/**
+ * Adds 1 to the count of each id in each table. One of the kind `check` only checks those rows, and a `guarded` one
+ * also adds 0 to one of them, so that it has to hold the others.
+ */
 export interface Caller {
-  readonly kind: "wide" | "narrow" | "plain" | "check";
+  readonly kind: "wide" | "narrow" | "plain" | "check" | "guarded";
   readonly tables: readonly string[];
   readonly ids: readonly number[];
 }
@@ -38,9 +41,10 @@ async function send(db: Database, { kind, tables, ids }: Caller): Promise<void> 
   if (kind === "plain") return void await db.table(tables[0]).upsert(rows);
   const commit = db.atomic();
   for (const table of tables) {
-    if (kind === "check") commit.check(table, ids.map((id) => ({ id })), {});
+    if (kind === "check" || kind === "guarded") commit.check(table, ids.map((id) => ({ id })), {});
     else commit.upsert(table, rows);
   }
+  if (kind === "guarded") commit.upsert(tables[0], { id: ids[0], count: 0 });
   assert.ok((await commit.commit()).ok);
 }
 
