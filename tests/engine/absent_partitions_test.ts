@@ -93,3 +93,26 @@ test("64 partitions with values near their limit are one commit, or too many for
   await failure("too_large", () => db.atomic().append("t", named(512)).commit());
   assert.equal((await Array.fromAsync(db.table("t").scan())).length, 64);
 });
+
+test("a check of absence gets through beside commits that write, while other partitions keep being made", async (world) => {
+  const { instance: { db, tap }, other } = await setUp(world, 1);
+  const commit = (step) => db.commitSteps([{ table: "u", op: "check", rows: { id: -1 }, if: null }, step], {});
+  let isChecked = false;
+  const keepWriting = async () => {
+    while (!isChecked) await commit({ table: "u", op: "upsert", rows: { id: 0, n: 1 } });
+  };
+  let held = tap.hold(appends);
+  const writers = [keepWriting(), keepWriting()];
+  const check = commit({ table: "t", op: "check", rows: { id: -1 }, if: null }).finally(() => isChecked = true);
+  let rivals = 0;
+  for (; rivals < 40 && await Promise.race([held.reached, check]) === undefined; rivals++) {
+    await other.table.upsert({ id: rivals, n: 1 });
+    const last = held;
+    held = tap.hold(appends);
+    last.release();
+  }
+  held.release();
+  await Promise.all([check, ...writers]);
+  assert(rivals < 40, "it waited for as long as partitions were made");
+  assert.equal((await other.table.partitions()).length, rivals);
+});

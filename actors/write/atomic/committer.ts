@@ -50,7 +50,8 @@ export class Committer {
         if (answer.kind === "stale") onStale();
         resolve(answer);
       };
-      this.#waiting.push({ commit, reply, alone: false });
+      // Beside a commit that writes, it would be proved by its tables' counts of buckets, which is what keeps failing.
+      this.#waiting.push({ commit, reply, alone: commit.needsAllAbsent === true });
       this.#arrivals++;
       void this.#startSoon();
     });
