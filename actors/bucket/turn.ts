@@ -93,6 +93,16 @@ export class BucketTurn {
     return await appender.tablet.draft(shares, appender.timeAfter(base), meter);
   }
 
+  /** Of the bucket's buffers. */
+  get memoryBytes(): number {
+    return this.appender.tablet.memoryBytes;
+  }
+
+  /** Flushes them, whichever instance did the bucket's upkeep last. */
+  flush(): Promise<void> {
+    return this.appender.upkeep.relieve(this.table);
+  }
+
   /** Fixes the head that the turn decides on. It must not be held. */
   begin(): CheckedHead {
     this.#base = this.appender.wal.head;

@@ -155,3 +155,14 @@ test("a commit is refused for long lists in its conditions, or for a signal that
   await failure("invalid", () => db.atomic().upsert("t", everywhere()).commit({ signal: new AbortController() }));
   assert.equal((await table.stats()).rows, 0);
 });
+
+test("commits flush buckets whose buffers pass the budget together, though upkeep does not run", async (world) => {
+  const { db, table } = await world.create({ ...COUNTERS, buckets: 16 }, { bucketsBytes: 300_000 });
+  const large = everywhere(1, 100).map((row) => ({ ...row, text: "x".repeat(1000) }));
+  for (const _ of range(12)) await db.atomic().upsert("t", large).commit();
+  const cold = await world.open();
+  assert.deepEqual((await cold.scan()).map(({ n }) => n), large.map(() => 12));
+  const { bytes } = cold.db.engine.router.residents;
+  assert(bytes < 500_000, `a new instance replays ${bytes} bytes`);
+  assert.equal((await table.stats()).rows, 100);
+});

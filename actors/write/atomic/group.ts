@@ -115,6 +115,8 @@ export class Group {
     const commits = this.#open;
     const draft = new GroupDraft();
     await draft.load(commits, this.#turns, this.context.host.now());
+    const oversized = this.#oversized(turns);
+    if (oversized.length > 0) await allOf(oversized.map((turn) => turn.flush()));
     const verdicts = draft.decide(commits);
     const isEmpty = [...draft.buckets.values()].every((bucket) => bucket.isEmpty);
     const isProved = isEmpty ? await this.#readBack(draft, bases) : await this.#commit(draft);
@@ -127,6 +129,16 @@ export class Group {
     // It is first in every queue by now, so what it keeps losing to is a writer that has not heard of them.
     const lossesInLine = this.#losses - LOSSES_BEFORE_QUEUEING;
     if (lossesInLine > LOSSES_BEFORE_QUEUEING) await backOff(this.context.host, lossesInLine - LOSSES_BEFORE_QUEUEING);
+  }
+
+  /**
+   * Buckets cannot be evicted in their turns, and each may be within its own bound. So if their buffers together pass the
+   * budget for all of the instance's, these are the ones to flush.
+   */
+  #oversized(turns: readonly BucketTurn[]): BucketTurn[] {
+    const bytes = turns.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0);
+    if (bytes <= this.context.tuning.bucketsBytes) return [];
+    return turns.filter(({ memoryBytes }) => memoryBytes > bytes / turns.length / 2);
   }
 
   /** Comes back when it is first in every bucket's queue. */
