@@ -83,8 +83,23 @@ export class AppendEncoder {
       const extent = { firstPosition: position, positions: 1, firstOffset: offset };
       sets.push([blobs.keys.entry(shard, position), encodeEntry(extent, body)]);
       bytes += storedBytes;
-      const item = { partition, time, tag, generation, bucket, position, offset, count, plainBytes, bytes };
-      feed.push(encodeFeedItem({ kind: "entry", ...item, spansTables }, feed.length > 0));
+      feed.push(encodeFeedItem(
+        {
+          kind: "entry",
+          partition,
+          time,
+          tag,
+          generation,
+          bucket,
+          position,
+          offset,
+          count,
+          plainBytes,
+          bytes,
+          spansTables,
+        },
+        feed.length > 0,
+      ));
       zone = bounds &&
         extendZone(zone, {
           firstPosition: position,
