@@ -7,8 +7,8 @@ import { ADMIN, BASE, served } from "../http/support.ts";
 
 const MIB = 1 << 20;
 const TEXTS = { columns: { id: "int32", text: "string", n: "int32?" } };
-/** What a row of `TEXTS` counts for, besides its text. */
-const FIXED_BYTES = 9;
+/** What a row of `TEXTS` counts for besides its text: its id. A null counts for nothing. */
+const FIXED_BYTES = 4;
 
 contract("a commit takes 4 MiB of rows, however long they are as JSON, and not a byte more", async (db) => {
   const table = await keyed(db, { ...TEXTS, buckets: 4 });
