@@ -88,7 +88,7 @@ async function* readMerged(
 ): AsyncGenerator<ScannedRows> {
   const ahead = readAhead.chunksFor(snapshots.reduce((sum, { runs }) => sum + runs.length, 1));
   try {
-    const merged = mergeSorted(snapshots.map((snapshot) => snapshot.pairs(ahead, true)));
+    const merged = mergeSorted(snapshots.map((snapshot) => snapshot.pairs(ahead, { standIns: true })));
     const rowBytes = slotBytes(1, columns.length);
     const slices = inSlices(state.blobs, filterPairs(merged, isRow), rowBytes, readAhead.batchBytes);
     for await (const { keys, values } of slices) {

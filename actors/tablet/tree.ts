@@ -2,9 +2,10 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import type { BufferSnapshot } from "../../storage/runs/buffer_snapshot.ts";
 import { mergeSorted } from "../../storage/runs/merge.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
-import type { OnBytesRead, RunReader } from "../../storage/runs/run_reader.ts";
+import type { OnBytesRead, RunReader, ScanManner } from "../../storage/runs/run_reader.ts";
 import { WriteBuffer } from "../../storage/runs/write_buffer.ts";
 
 /** What a buffered pair takes in memory besides its bytes. */
@@ -24,24 +25,57 @@ function unanswered(values: Values): number[] {
   return indexes;
 }
 
+/** `values` has the buffer's answers, among which are its tombstones. What is left goes to the runs in one batch. */
+function lookUpRest(
+  reader: RunReader,
+  runs: readonly RunRef[],
+  keys: readonly ByteString[],
+  values: Values,
+  progress: OnBytesRead | undefined,
+): Values | Promise<Values> {
+  const wanted = unanswered(values);
+  if (wanted.length === 0 || runs.length === 0) return values;
+  return reader.lookup(runs, keys, wanted, values, progress)?.then(() => values) ?? values;
+}
+
 /** Some ranges of a tree at one moment. Later writes do not reach it. */
 export class TreeSnapshot {
   constructor(
     private readonly reader: RunReader,
     readonly runs: readonly RunRef[],
     private readonly ranges: readonly KeyRange[],
-    /** The buffer's pairs in each range. */
-    readonly buffered: readonly Iterable<Pairs>[],
+    private readonly buffer: BufferSnapshot,
     /** The size of the whole buffer, overwritten pairs included. */
     readonly bufferSize: { readonly bytes: number; readonly pairs: number },
   ) {}
 
+  /** The same moment, with other ranges. */
+  within(ranges: readonly KeyRange[]): TreeSnapshot {
+    return new TreeSnapshot(this.reader, this.runs, ranges, this.buffer, this.bufferSize);
+  }
+
   /** In key order, tombstones included. Each run is read `chunksAhead` at a time. */
-  async *pairs(chunksAhead: number, standIns = false): AsyncGenerator<Pairs> {
-    for (const [index, range] of this.ranges.entries()) {
-      const stored = this.runs.map((run) => this.reader.scan(run, range, chunksAhead, standIns));
-      yield* mergeSorted([this.buffered[index], ...stored]);
+  async *pairs(chunksAhead: number, manner: ScanManner = {}): AsyncGenerator<Pairs> {
+    for (const range of manner.reverse ? this.ranges.toReversed() : this.ranges) {
+      const stored = this.runs.map((run) => this.reader.scan(run, range, chunksAhead, manner));
+      yield* mergeSorted([this.buffer.pairs(range, manner.reverse), ...stored], manner.reverse);
     }
+  }
+
+  /** The values of keys, whether or not they are in its ranges. */
+  lookup(keys: readonly ByteString[], progress?: OnBytesRead): Values | Promise<Values> {
+    return lookUpRest(this.reader, this.runs, keys, this.buffer.getMany(keys), progress);
+  }
+
+  /** About what share of all its pairs is within its ranges. */
+  async shareInRanges(): Promise<number> {
+    const { reader, runs, ranges, buffer } = this;
+    const counts = await Promise.all(ranges.flatMap((range) => runs.map((run) => reader.countIn(run, range))));
+    const inRanges = [...counts, ...ranges.map((range) => buffer.countIn(range))].reduce(
+      (sum, count) => sum + count,
+      0,
+    );
+    return inRanges / Math.max(1, runs.reduce((sum, { pairs }) => sum + pairs, this.bufferSize.pairs));
   }
 }
 
@@ -81,15 +115,9 @@ export class Tree {
     this.pairs = kept.reduce((sum, { pairs }) => sum + pairs, 0);
   }
 
-  /**
-   * The value of each key as of this call. The buffer answers first, and its tombstones are answers; what is left goes
-   * to the runs in one batch.
-   */
+  /** The value of each key as of this call. */
   lookup(keys: readonly ByteString[], progress?: OnBytesRead): Values | Promise<Values> {
-    const values = this.#buffer.getMany(keys);
-    const wanted = unanswered(values);
-    if (wanted.length === 0 || this.runs.length === 0) return values;
-    return this.reader.lookup(this.runs, keys, wanted, values, progress)?.then(() => values) ?? values;
+    return lookUpRest(this.reader, this.runs, keys, this.#buffer.getMany(keys), progress);
   }
 
   /** Like `lookup`, without asking KV. */
@@ -99,8 +127,8 @@ export class Tree {
   }
 
   snapshot(ranges: readonly KeyRange[] = [EVERY_KEY]): TreeSnapshot {
-    const buffered = ranges.map((range) => this.buffered(range));
-    return new TreeSnapshot(this.reader, this.runs, ranges, buffered, { bytes: this.bytes, pairs: this.pairs });
+    const buffer = this.#buffer.snapshot(ranges.length > 0);
+    return new TreeSnapshot(this.reader, this.runs, ranges, buffer, { bytes: this.bytes, pairs: this.pairs });
   }
 
   /** The buffer's pairs within a range as of this call, in key order. */

@@ -4,7 +4,7 @@ import type { Range } from "../schema/condition.ts";
 import { type Cell, type ColumnType, type Integer, toInteger } from "../schema/types.ts";
 import { ByteReader } from "./bytes.ts";
 
-interface KeyPart {
+export interface KeyPart {
   readonly type: ColumnType;
   /** A nullable part starts with a byte that sorts nulls first. */
   readonly nullable: boolean;
@@ -45,6 +45,12 @@ function wide(value: bigint, words: number): ByteString {
   return key;
 }
 
+function decimal(value: Integer): ByteString {
+  if (typeof value === "bigint") return wide(value, 4);
+  const high = value < 0 ? twoWords(0x7fffffff, -1) : twoWords(0x80000000, 0);
+  return high + twoWords(Math.floor(value / WORD), value | 0);
+}
+
 function long(value: Integer): ByteString {
   if (typeof value === "bigint") return wide(value, 2);
   return twoWords(Math.floor(value / WORD) ^ 0x80000000, value | 0);
@@ -58,7 +64,7 @@ function float(value: number): ByteString {
 }
 
 /** Ends text with a zero, having written the bytes 0 and 1 as 1,1 and 1,2. */
-function terminated(bytes: ByteString): ByteString {
+export function terminated(bytes: ByteString): ByteString {
   if (!bytes.includes("\0") && !bytes.includes("\x01")) return bytes + "\0";
   return bytes.replaceAll("\x01", "\x01\x02").replaceAll("\0", "\x01\x01") + "\0";
 }
@@ -74,7 +80,7 @@ function valueEncoder({ kind }: ColumnType, open: boolean): (cell: Cell) => Byte
     case "timestamp":
       return (cell) => long(cell as Integer);
     case "decimal":
-      return (cell) => wide(BigInt(cell as Integer), 4);
+      return (cell) => decimal(cell as Integer);
     case "float32":
     case "float64":
       return (cell) => float(cell as number);
@@ -111,28 +117,42 @@ function readValue(reader: ByteReader, { kind }: ColumnType, open: boolean): Cel
 }
 
 /** The least key above every key that starts with `prefix`, if there is one. */
-function pastPrefix(prefix: ByteString): ByteString | undefined {
+export function pastPrefix(prefix: ByteString): ByteString | undefined {
   let end = prefix.length;
   while (end > 0 && prefix.charCodeAt(end - 1) === 255) end--;
   return end === 0 ? undefined : prefix.slice(0, end - 1) + String.fromCharCode(prefix.charCodeAt(end - 1) + 1);
 }
 
+/** What is known of one part of the keys that are wanted. With a `test`, the bounds and nulls that fail it are left out. */
+export interface PartRange extends Range {
+  readonly test?: (cell: Cell) => boolean;
+}
+
 /** Past this many seeks, one wider range is cheaper. */
 const SEEKS_MAX = 64;
+
+/** The encoding of a part that others follow. None of its results starts with another. */
+export function partEncoder({ type, nullable }: KeyPart, open = false): (cell: Cell) => ByteString {
+  const encode = valueEncoder(type, open);
+  return nullable ? (cell) => cell === null ? "\0" : "\x01" + encode(cell) : encode;
+}
 
 /** The last part is not terminated, so a key of one ASCII string is that string. */
 export class KeyCodec {
   readonly #encoders: ((cell: Cell) => ByteString)[];
 
   constructor(readonly parts: readonly KeyPart[]) {
-    this.#encoders = parts.map(({ type, nullable }, index) => {
-      const encode = valueEncoder(type, index === parts.length - 1);
-      return nullable ? (cell) => cell === null ? "\0" : "\x01" + encode(cell) : encode;
-    });
+    this.#encoders = parts.map((part, index) => partEncoder(part, index === parts.length - 1));
   }
 
   encode(cells: readonly Cell[]): ByteString {
     return this.#encoders.map((encode, index) => encode(cells[index])).join("");
+  }
+
+  /** The keys whose first parts are `cells`. */
+  startingWith(cells: readonly Cell[]): KeyRange {
+    const start = cells.map((cell, index) => this.#encoders[index](cell)).join("");
+    return { start, end: cells.length === this.parts.length ? start + "\0" : pastPrefix(start) };
   }
 
   /** The key of one row, given a column for each part. */
@@ -159,12 +179,12 @@ export class KeyCodec {
   }
 
   /** Sorted, disjoint ranges that hold every key whose parts are within `conditions`, and perhaps others. */
-  ranges(conditions: readonly (Range | undefined)[]): KeyRange[] {
+  ranges(conditions: readonly (PartRange | undefined)[]): KeyRange[] {
     let prefixes: ByteString[] = [""];
     for (const [index, encode] of this.#encoders.entries()) {
       const past = (key: ByteString): ByteString | undefined =>
         index === this.parts.length - 1 ? key + "\0" : pastPrefix(key);
-      const { values, min = null, max = null } = conditions[index] ?? {};
+      const { values, min = null, max = null, test } = conditions[index] ?? {};
       const listed = values?.filter((cell) => cell !== null || this.parts[index].nullable).map(encode);
       const tails = listed && [...new Set(listed)].sort();
       if (tails && tails.length * prefixes.length <= SEEKS_MAX) {
@@ -173,9 +193,13 @@ export class KeyCodec {
       }
       const low = tails?.[0] ?? (min === null ? "" : encode(min));
       const high = tails?.at(-1) ?? (max === null ? undefined : encode(max));
-      return prefixes
-        .map((prefix) => ({ start: prefix + low, end: high === undefined ? pastPrefix(prefix) : past(prefix + high) }))
-        .filter(({ start, end }) => end === undefined || start < end);
+      const skipsLow = test !== undefined && !tails && (min !== null || this.parts[index].nullable) && !test(min);
+      const skipsHigh = test !== undefined && !tails && max !== null && !test(max);
+      return prefixes.flatMap((prefix): KeyRange[] => {
+        const start = skipsLow ? past(prefix + encode(min)) : prefix + low;
+        const end = high === undefined ? pastPrefix(prefix) : skipsHigh ? prefix + high : past(prefix + high);
+        return start !== undefined && (end === undefined || start < end) ? [{ start, end }] : [];
+      });
     }
     return prefixes.map((key) => ({ start: key, end: key + "\0" }));
   }
@@ -186,4 +210,12 @@ export function rangesFrom(ranges: readonly KeyRange[], start: ByteString): KeyR
   return ranges
     .filter(({ end }) => end === undefined || start < end)
     .map((range) => range.start < start ? { start, end: range.end } : range);
+}
+
+/** The parts of `ranges` before `end`. */
+export function rangesBefore(ranges: readonly KeyRange[], end: ByteString | undefined): KeyRange[] {
+  if (end === undefined) return [...ranges];
+  return ranges
+    .filter(({ start }) => start < end)
+    .map((range) => range.end === undefined || range.end > end ? { start: range.start, end } : range);
 }

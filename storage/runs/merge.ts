@@ -33,7 +33,9 @@ function mergeAll(parts: readonly Pairs[]): Pairs {
 /** The pairs of one source that are in hand. */
 class MergeInput {
   pairs: Pairs = { keys: [], values: [] };
+  /** Those from `at` up to, but not including, `end` have not been taken. */
   at = 0;
+  end = 0;
   readonly #iterator: AsyncIterator<Pairs> | Iterator<Pairs>;
 
   constructor(source: PairSource) {
@@ -41,7 +43,7 @@ class MergeInput {
   }
 
   get empty(): boolean {
-    return this.at === this.pairs.keys.length;
+    return this.at === this.end;
   }
 
   async fill(): Promise<void> {
@@ -50,6 +52,7 @@ class MergeInput {
       if (next.done) return;
       this.pairs = next.value;
       this.at = 0;
+      this.end = this.pairs.keys.length;
     }
   }
 
@@ -60,25 +63,51 @@ class MergeInput {
     if (keys[this.at] === key) this.at++;
     return { keys: keys.slice(start, this.at), values: values.slice(start, this.at) };
   }
+
+  takeFrom(key: ByteString): Pairs {
+    const { keys, values } = this.pairs;
+    const end = this.end;
+    this.end = countBelow(keys, key);
+    return { keys: keys.slice(this.end, end), values: values.slice(this.end, end) };
+  }
 }
 
-/** Merges sources that are each in key order. Where several have a key, the first of them wins. */
-export async function* mergeSorted(sources: readonly PairSource[]): AsyncGenerator<Pairs> {
+/** Every source has shown all its keys up to the lowest of their last ones. */
+function takeLowest(lanes: readonly MergeInput[]): Pairs {
+  const bound = lanes.map((lane) => lane.pairs.keys.at(-1)!).reduce((low, key) => key < low ? key : low);
+  const due = lanes.filter((lane) => lane.pairs.keys[lane.at] <= bound);
+  return mergeAll(due.map((lane) => lane.takeThrough(bound)));
+}
+
+function takeHighest(lanes: readonly MergeInput[]): Pairs {
+  const bound = lanes.map((lane) => lane.pairs.keys[0]).reduce((high, key) => key > high ? key : high);
+  const due = lanes.filter((lane) => lane.pairs.keys[lane.end - 1] >= bound);
+  return mergeAll(due.map((lane) => lane.takeFrom(bound)));
+}
+
+/**
+ * Merges sources that are each in key order. Where several have a key, the first of them wins. With `reverse`, each
+ * source gives its last slice first, and so does the result. The keys within a slice always rise.
+ */
+export async function* mergeSorted(sources: readonly PairSource[], reverse = false): AsyncGenerator<Pairs> {
   if (sources.length === 1) return yield* sources[0];
   let lanes = sources.map((source) => new MergeInput(source));
-  let lastKey: ByteString | undefined;
+  let edge: ByteString | undefined;
   while (true) {
     await Promise.all(lanes.filter((lane) => lane.empty).map((lane) => lane.fill()));
     lanes = lanes.filter((lane) => !lane.empty);
     if (lanes.length === 0) return;
-    // Every source has shown all its keys up to the lowest of their last ones.
-    const bound = lanes.map((lane) => lane.pairs.keys.at(-1)!).reduce((low, key) => key < low ? key : low);
-    const due = lanes.filter((lane) => lane.pairs.keys[lane.at] <= bound);
-    const merged = mergeAll(due.map((lane) => lane.takeThrough(bound)));
-    assert(lastKey === undefined || lastKey < merged.keys[0], "a merge's keys do not rise");
-    lastKey = bound;
+    const merged = reverse ? takeHighest(lanes) : takeLowest(lanes);
+    const [first, last] = [merged.keys[0], merged.keys.at(-1)!];
+    assert(edge === undefined || (reverse ? last < edge : edge < first), "a merge's keys do not rise");
+    edge = reverse ? first : last;
     yield merged;
   }
+}
+
+/** Turns each slice of a source that is read in reverse, so that its keys fall throughout. */
+export async function* falling(source: PairSource): AsyncGenerator<Pairs> {
+  for await (const { keys, values } of source) yield { keys: keys.toReversed(), values: values.toReversed() };
 }
 
 export async function* filterPairs(

@@ -13,7 +13,6 @@ export const END = 3;
 export const HASH = 4;
 export const WORDS = 5;
 export const FIELDS = 7;
-const PLACE_FIELDS = 4;
 
 const SLICE_PAIRS = 2048;
 /** A step of a sort goes over about this many keys, which takes a millisecond or so. */
@@ -24,30 +23,6 @@ export function firstRecords(count: number): Int32Array {
   const order = new Int32Array(count);
   for (let nth = 0; nth < count; nth++) order[nth] = nth * FIELDS;
   return order;
-}
-
-function prefetchPairs(batches: readonly ByteString[], places: Int32Array): void {
-  let read = 0;
-  for (let at = 0; at < places.length; at += PLACE_FIELDS) {
-    const batch = batches[places[at + BATCH]];
-    if (places[at + END] > places[at + KEY_AT]) {
-      read |= batch.charCodeAt(places[at + KEY_AT]) | batch.charCodeAt(places[at + END] - 1);
-    }
-  }
-  keepRead(read);
-}
-
-function* slicesOf(batches: readonly ByteString[], places: Int32Array): Generator<Pairs> {
-  for (let at = 0; at < places.length;) {
-    const pairs: Pairs = { keys: [], values: [] };
-    prefetchPairs(batches, places.subarray(at, at + SLICE_PAIRS * PLACE_FIELDS));
-    for (; at < places.length && pairs.keys.length < SLICE_PAIRS; at += PLACE_FIELDS) {
-      const batch = batches[places[at + BATCH]];
-      pairs.keys.push(batch.substring(places[at + KEY_AT], places[at + VALUE_AT]));
-      pairs.values.push(batch.substring(places[at + VALUE_AT], places[at + END]));
-    }
-    yield pairs;
-  }
 }
 
 export class PairRecords implements NumberedKeys {
@@ -70,16 +45,53 @@ export class PairRecords implements NumberedKeys {
     return order === 0 ? this.text(record, KEY_AT) < this.text(other, KEY_AT) : order < 0;
   }
 
-  /** Those pairs as they are now, a slice at a time. */
-  listed(order: Int32Array): Iterable<Pairs> {
-    const { fields, batches } = this;
-    const places = new Int32Array(order.length * PLACE_FIELDS);
-    for (let nth = 0; nth < order.length; nth++) {
-      for (let field = 0; field < PLACE_FIELDS; field++) {
-        places[nth * PLACE_FIELDS + field] = fields[order[nth] + field];
-      }
+  /** Where a key is in a hash table of these records, or would be. Each slot is a hash, then a record plus one. */
+  slotOf(slots: Int32Array, key: ByteString, hash: number): number {
+    const mask = slots.length - 2;
+    let slot = hash & mask;
+    while (slots[slot + 1] !== 0 && (slots[slot] !== hash || this.text(slots[slot + 1] - 1, KEY_AT) !== key)) {
+      slot = slot + 2 & mask;
     }
-    return { [Symbol.iterator]: () => slicesOf(batches, places) };
+    return slot;
+  }
+
+  /** How many of the `sorted` records have a key below `key`. */
+  countBelow(sorted: Int32Array, key: ByteString): number {
+    let low = 0;
+    for (let high = sorted.length; low < high;) {
+      const middle = (low + high) >> 1;
+      if (this.text(sorted[middle], KEY_AT) < key) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** Two lists of records that are each in key order, as one. It is quick if `few` is short. */
+  sortedIn(many: Int32Array, few: Int32Array): Int32Array {
+    if (few.length === 0) return many;
+    const order = new Int32Array(many.length + few.length);
+    let taken = 0;
+    few.forEach((record, nth) => {
+      const below = this.countBelow(many, this.text(record, KEY_AT));
+      order.set(many.subarray(taken, below), taken + nth);
+      order[below + nth] = record;
+      taken = below;
+    });
+    order.set(many.subarray(taken), taken + few.length);
+    return order;
+  }
+
+  pairsOf(order: Int32Array): Pairs {
+    const { fields, batches } = this;
+    this.#prefetch(order);
+    const pairs: Pairs = { keys: [], values: [] };
+    for (let nth = 0; nth < order.length; nth++) {
+      const record = order[nth];
+      const batch = batches[fields[record + BATCH]];
+      pairs.keys.push(batch.substring(fields[record + KEY_AT], fields[record + VALUE_AT]));
+      pairs.values.push(batch.substring(fields[record + VALUE_AT], fields[record + END]));
+    }
+    return pairs;
   }
 
   /** All its pairs in key order. Empty slices come first, one for each step of the sort. It must not change. */
@@ -92,6 +104,20 @@ export class PairRecords implements NumberedKeys {
       keysInStep = 0;
       yield { keys: [], values: [] };
     }
-    for (let at = 0; at < order.length; at += SLICE_PAIRS) yield* this.listed(order.subarray(at, at + SLICE_PAIRS));
+    for (let at = 0; at < order.length; at += SLICE_PAIRS) yield this.pairsOf(order.subarray(at, at + SLICE_PAIRS));
+  }
+
+  /** The records first and then their text, so that the reads of each kind overlap. */
+  #prefetch(order: Int32Array): void {
+    const { fields, batches } = this;
+    let read = 0;
+    for (let nth = 0; nth < order.length; nth++) read |= fields[order[nth] + BATCH] | fields[order[nth] + END];
+    for (let nth = 0; nth < order.length; nth++) {
+      const batch = batches[fields[order[nth] + BATCH]];
+      const start = fields[order[nth] + KEY_AT];
+      const end = fields[order[nth] + END];
+      if (end > start) read |= batch.charCodeAt(start) | batch.charCodeAt(end - 1);
+    }
+    keepRead(read);
   }
 }

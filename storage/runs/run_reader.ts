@@ -11,6 +11,17 @@ import { type OnBytesRead, RunSearch } from "./run_search.ts";
 export type { OnBytesRead };
 
 const SCAN_CHUNKS_FIRST = 4;
+/** The range may begin at the very end of its first block. */
+const SHORT_SCAN_CHUNKS_FIRST = 2;
+
+export interface ScanManner {
+  /** Large rows are left for `inSlices` to read. */
+  readonly standIns?: boolean;
+  /** The last slice comes first. The keys within a slice still rise. */
+  readonly reverse?: boolean;
+  /** Its reader is likely to stop after a few pairs. */
+  readonly isShort?: boolean;
+}
 
 /** Neighbouring blocks of one page, from `start` up to, but not including, `end`. */
 interface BlockRange {
@@ -18,6 +29,12 @@ interface BlockRange {
   readonly page: IndexPage;
   readonly start: number;
   readonly end: number;
+}
+
+/** The children that may hold keys of a range. */
+function childrenIn(index: Root | IndexPage, range: KeyRange): { start: number; end: number } {
+  const end = range.end === undefined ? index.length : Math.min(index.length, index.childFor(range.end) + 1);
+  return { start: index.childFor(range.start), end };
 }
 
 export class RunReader {
@@ -52,30 +69,41 @@ export class RunReader {
     return new RunSearch(this.#pieces, runs, keys, values, progress).findCached(wanted);
   }
 
-  /**
-   * A run's pairs within a range, in order. Only a scan's first few blocks are cached, so a long one evicts little.
-   * With `standIns`, large rows are left for `inSlices` to read.
-   */
-  async *scan(run: RunRef, range: KeyRange, chunksAhead: number, standIns = false): AsyncGenerator<Pairs> {
+  /** A run's pairs within a range, in order. Only a scan's first few blocks are cached, so a long one evicts little. */
+  async *scan(run: RunRef, range: KeyRange, chunksAhead: number, manner: ScanManner = {}): AsyncGenerator<Pairs> {
+    const { standIns = false, reverse = false, isShort = false } = manner;
     const pieces = this.#pieces;
     const root = pieces.root(run) ?? (await pieces.roots([run]))[0];
-    let ahead = Math.min(SCAN_CHUNKS_FIRST, chunksAhead);
-    let isFirst = true;
-    for (let pageAt = root.childFor(range.start); pageAt < root.length; pageAt++) {
+    let ahead = Math.min(isShort ? SHORT_SCAN_CHUNKS_FIRST : SCAN_CHUNKS_FIRST, chunksAhead);
+    let readsToKeep = isShort ? 2 : 1;
+    for (const pages = childrenIn(root, range); pages.start < pages.end;) {
+      const pageAt = reverse ? --pages.end : pages.start++;
       const page = pieces.page(run, root, pageAt) ?? await this.#loadPage(run, root, pageAt);
-      const needed = range.end === undefined ? Infinity : page.childFor(range.end) + 1;
-      const last = Math.min(needed, page.length);
-      for (let start = page.childFor(range.start), end = start; start < last; start = end) {
-        for (let chunks = 0; end < last && chunks < ahead; end++) {
-          const extent = page.extent(end);
+      for (const left = childrenIn(page, range); left.start < left.end;) {
+        const before = { ...left };
+        for (let chunks = 0; left.start < left.end && chunks < ahead;) {
+          const extent = page.extent(reverse ? --left.end : left.start++);
           if (!standIns || !isOneLargeRow(extent)) chunks += extent.count;
         }
-        yield within(await this.#read({ run, page, start, end }, standIns, isFirst), range);
+        const [start, end] = reverse ? [left.end, before.end] : [before.start, left.start];
+        yield within(await this.#read({ run, page, start, end }, standIns, readsToKeep-- > 0), range);
         ahead = Math.min(ahead * 4, chunksAhead);
-        isFirst = false;
       }
-      if (needed <= page.length) return;
     }
+  }
+
+  /** About how many of a run's pairs are within a range, to the nearest block. It reads no block. */
+  async countIn(run: RunRef, { start, end }: KeyRange): Promise<number> {
+    const pieces = this.#pieces;
+    const root = pieces.root(run) ?? (await pieces.roots([run]))[0];
+    const chunkOf = async (key: ByteString | undefined): Promise<number> => {
+      const pageAt = key === undefined ? root.length : root.childFor(key);
+      if (pageAt === root.length) return run.root;
+      const page = pieces.page(run, root, pageAt) ?? await this.#loadPage(run, root, pageAt);
+      return page.first(page.childFor(key!));
+    };
+    const [first, last] = await Promise.all([chunkOf(start), chunkOf(end)]);
+    return run.pairs * (last - first) / run.root;
   }
 
   /** Frees what the cache holds of a run that was replaced. */

@@ -2,12 +2,15 @@
 import { type ByteString, seededHash, wordOf } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import type { Pairs } from "./block.ts";
+import { BufferSnapshot, type History } from "./buffer_snapshot.ts";
 import { sortKeys } from "./key_sort.ts";
 import { BATCH, END, FIELDS, firstRecords, HASH, KEY_AT, PairRecords, VALUE_AT, WORDS } from "./pair_records.ts";
 import { keepRead } from "./prefetch.ts";
 
 /** A listing goes through this many new keys one by one before it sorts them in. */
 const UNSORTED_KEYS_MAX = 512;
+/** With more new keys than this, sorting them all again is quicker than finding each one's place. */
+const SORTED_IN_SHARE_MAX = 1 / 16;
 /** A busy buffer that reached this many keys keeps its tables after a flush, since it would only grow them again. */
 const KEPT_TABLE_KEYS_MIN = 32_768;
 const NONE = new Int32Array(0);
@@ -19,6 +22,9 @@ export class WriteBuffer {
   #slots = NONE;
   /** The first so many records, in key order. */
   #sorted: Int32Array = NONE;
+  /** Once there is a snapshot: how many batches the latest has, and the values of those that have been overwritten. */
+  #sharedBatches = 0;
+  #history: History | undefined;
 
   /** What it takes besides its pairs' bytes. */
   get tableBytes(): number {
@@ -29,7 +35,7 @@ export class WriteBuffer {
     if (this.#recordsEnd === 0) return keys.map(() => undefined);
     const hashes = this.#hashAhead(keys);
     return keys.map((key, index) => {
-      const record = this.#slots[this.#slotOf(key, hashes[index]) + 1] - 1;
+      const record = this.#slots[this.#records.slotOf(this.#slots, key, hashes[index]) + 1] - 1;
       return record < 0 ? undefined : this.#records.text(record, VALUE_AT);
     });
   }
@@ -59,6 +65,7 @@ export class WriteBuffer {
 
   /** Lets go of its first so many batches. */
   drop(dropped: number): void {
+    if (this.#history) this.#unshare();
     const records = this.#records;
     const { fields } = records;
     const end = this.#recordsEnd;
@@ -77,27 +84,24 @@ export class WriteBuffer {
     else this.#resize(kept / FIELDS);
   }
 
+  /** Later puts and drops do not reach it. Unless it `willList` pairs, nothing is sorted for it. */
+  snapshot(willList: boolean): BufferSnapshot {
+    if (willList) this.#sortRecent();
+    const { batches, fields } = this.#records;
+    this.#sharedBatches = batches.length;
+    return new BufferSnapshot({
+      records: new PairRecords(batches, fields),
+      recordsEnd: this.#recordsEnd,
+      slots: this.#slots,
+      sorted: this.#sorted,
+      history: this.#history ??= new Map(),
+    });
+  }
+
   /** The pairs that are within a range now, in key order, a slice at a time. Later puts do not reach them. */
-  pairs({ start, end }: KeyRange): Iterable<Pairs> {
-    const records = this.#records;
-    const count = this.#recordsEnd / FIELDS;
-    if (count - this.#sorted.length > UNSORTED_KEYS_MAX) this.#sorted = sortKeys(firstRecords(count), records);
-    const sorted = this.#sorted;
-    const recent: number[] = [];
-    for (let record = sorted.length * FIELDS; record < this.#recordsEnd; record += FIELDS) {
-      const key = records.text(record, KEY_AT);
-      if (key >= start && (end === undefined || key < end)) recent.push(record);
-    }
-    let next = this.#countBelow(start);
-    const last = Math.max(next, end === undefined ? sorted.length : this.#countBelow(end));
-    const order = new Int32Array(last - next + recent.length);
-    let at = 0;
-    for (const record of sortKeys(new Int32Array(recent), records)) {
-      for (const below = this.#countBelow(records.text(record, KEY_AT)); next < below;) order[at++] = sorted[next++];
-      order[at++] = record;
-    }
-    order.set(sorted.subarray(next, last), at);
-    return records.listed(order);
+  pairs(range: KeyRange): Iterable<Pairs> {
+    const snapshot = this.snapshot(true);
+    return { [Symbol.iterator]: () => snapshot.pairs(range) };
   }
 
   /** Like `pairs` of every key, to be read once. It sorts as it is read, in short steps that each give an empty slice. */
@@ -117,21 +121,45 @@ export class WriteBuffer {
     return hashes;
   }
 
-  #slotOf(key: ByteString, hash: number): number {
-    const slots = this.#slots;
-    const mask = slots.length - 2;
-    let slot = hash & mask;
-    while (slots[slot + 1] !== 0 && (slots[slot] !== hash || this.#records.text(slots[slot + 1] - 1, KEY_AT) !== key)) {
-      slot = slot + 2 & mask;
+  #sortRecent(): void {
+    const records = this.#records;
+    const count = this.#recordsEnd / FIELDS;
+    const recent = count - this.#sorted.length;
+    if (recent <= UNSORTED_KEYS_MAX) return;
+    if (recent > count * SORTED_IN_SHARE_MAX) {
+      this.#sorted = sortKeys(firstRecords(count), records);
+      return;
     }
-    return slot;
+    const added = firstRecords(recent).map((record) => record + this.#sorted.length * FIELDS);
+    this.#sorted = records.sortedIn(this.#sorted, sortKeys(added, records));
+  }
+
+  /** For a record that is about to be overwritten, if a snapshot may have its value. */
+  #remember(record: number): void {
+    const { fields } = this.#records;
+    if (fields[record + BATCH] >= this.#sharedBatches) return;
+    const places = this.#history!.get(record);
+    const place = [fields[record + BATCH], fields[record + VALUE_AT], fields[record + END]];
+    if (places) places.push(...place);
+    else this.#history!.set(record, place);
+  }
+
+  /** Leaves its tables to the snapshots that have them, and goes on with copies. */
+  #unshare(): void {
+    this.#records.fields = this.#records.fields.slice();
+    this.#slots = new Int32Array(this.#slots.length);
+    this.#history = undefined;
+    this.#sharedBatches = 0;
   }
 
   /** The key's record, which is new and has no place yet if the key is. There must be room for it. */
   #recordFor(key: ByteString, hash: number): number {
     const slots = this.#slots;
-    const slot = this.#slotOf(key, hash);
-    if (slots[slot + 1] !== 0) return slots[slot + 1] - 1;
+    const slot = this.#records.slotOf(slots, key, hash);
+    if (slots[slot + 1] !== 0) {
+      this.#remember(slots[slot + 1] - 1);
+      return slots[slot + 1] - 1;
+    }
     const { fields } = this.#records;
     const record = this.#recordsEnd;
     this.#recordsEnd += FIELDS;
@@ -169,15 +197,5 @@ export class WriteBuffer {
       slots[slot + 1] = record + 1;
     }
     this.#slots = slots;
-  }
-
-  #countBelow(key: ByteString): number {
-    let low = 0;
-    for (let high = this.#sorted.length; low < high;) {
-      const middle = (low + high) >> 1;
-      if (this.#records.text(this.#sorted[middle], KEY_AT) < key) low = middle + 1;
-      else high = middle;
-    }
-    return low;
   }
 }

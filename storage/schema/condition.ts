@@ -2,7 +2,7 @@
 import { invalid } from "../errors.ts";
 import { addIntegers, integerRange } from "./numbers.ts";
 import { DAYS_MAX, DAYS_MIN, MICROS_MAX, MICROS_MIN } from "./time.ts";
-import type { Cell, ColumnType, Integer } from "./types.ts";
+import { type Cell, type ColumnType, type Integer, typeName } from "./types.ts";
 import { isPlainObject, show } from "./untrusted.ts";
 import { compareCells } from "./values.ts";
 
@@ -36,10 +36,11 @@ export interface Operands {
   gte?: Cell;
   in?: Cell[];
   isNull?: boolean;
+  prefix?: Cell;
 }
 
 const COMPARISONS = ["eq", "ne", "lt", "lte", "gt", "gte"] as const;
-const OPERATORS = `${COMPARISONS.join(", ")}, in or isNull`;
+const OPERATORS = `${COMPARISONS.join(", ")}, in, prefix or isNull`;
 
 function jsonIsUnordered(): Error {
   return invalid("a json column has no order or equality. Use isNull, or filter after reading.");
@@ -70,14 +71,17 @@ export function parseOperands(condition: unknown, type: ColumnType, read: (value
       if (type.kind === "json") operand(value);
       operands.in = Array.from(value, operand);
     } else if (type.kind === "json") throw jsonIsUnordered();
-    else throw invalid(`${show(operator)} is not an operator. Use ${OPERATORS}.`);
+    else if (operator === "prefix") {
+      if (type.kind !== "string") throw invalid(`prefix is for strings, not for ${typeName(type)}. Use gte and lt.`);
+      operands.prefix = operand(value);
+    } else throw invalid(`${show(operator)} is not an operator. Use ${OPERATORS}.`);
   }
   return operands;
 }
 
 /** The exact test of a cell, null included. */
 export function testOf(operands: Operands, compare: Compare): Test {
-  const { eq, ne, lt, lte, gt, gte, isNull } = operands;
+  const { eq, ne, lt, lte, gt, gte, isNull, prefix } = operands;
   const tests: Test[] = [];
   if (eq !== undefined) tests.push(Number.isNaN(eq) ? Number.isNaN : (cell) => cell === eq);
   if (ne !== undefined) tests.push(Number.isNaN(ne) ? (cell) => !Number.isNaN(cell) : (cell) => cell !== ne);
@@ -85,6 +89,7 @@ export function testOf(operands: Operands, compare: Compare): Test {
   if (lte !== undefined) tests.push((cell) => compare(cell, lte) <= 0);
   if (gt !== undefined) tests.push((cell) => compare(cell, gt) > 0);
   if (gte !== undefined) tests.push((cell) => compare(cell, gte) >= 0);
+  if (prefix !== undefined) tests.push((cell) => (cell as string).startsWith(prefix as string));
   if (operands.in !== undefined) {
     const members = new Set(operands.in);
     tests.push((cell) => members.has(cell));
@@ -118,14 +123,29 @@ function inside(bound: Cell | undefined, step: 1 | -1, type: ColumnType): Cell |
   return next >= range[0] && next <= range[1] ? next : bound;
 }
 
+const CODE_POINT_MAX = 0x10ffff;
+
+/** The least string above all that start with `prefix`, if there is one. */
+function pastStrings(prefix: Cell | undefined): string | undefined {
+  if (typeof prefix !== "string") return undefined;
+  const last = String.fromCodePoint(CODE_POINT_MAX);
+  let end = prefix.length;
+  while (prefix.endsWith(last, end)) end -= last.length;
+  const final = [...prefix.slice(Math.max(0, end - 2), end)].at(-1);
+  if (final === undefined) return undefined;
+  const next = final.codePointAt(0)! + 1;
+  // The surrogates are no code points of a well-formed string.
+  return prefix.slice(0, end - final.length) + String.fromCodePoint(next === 0xd800 ? 0xe000 : next);
+}
+
 function rangeOf(operands: Operands, type: ColumnType, test: Test, compare: Compare): Range | undefined {
   if (operands.isNull === true) return { values: test(null) ? [null] : [] };
   const listed = operands.eq === undefined ? operands.in : [operands.eq];
   if (listed !== undefined) return rangeOfValues(listed.filter(test), compare);
   const sorted = (...bounds: (Cell | undefined)[]): Cell[] =>
     bounds.filter((bound) => bound !== undefined).sort(compare);
-  const min = sorted(operands.gte, inside(operands.gt, 1, type)).at(-1);
-  const max = sorted(operands.lte, inside(operands.lt, -1, type)).at(0);
+  const min = sorted(operands.gte, inside(operands.gt, 1, type), operands.prefix).at(-1);
+  const max = sorted(operands.lte, inside(operands.lt, -1, type), pastStrings(operands.prefix)).at(0);
   if (min === undefined) return max === undefined ? undefined : { max };
   if (max === undefined) return { min };
   return compare(min, max) >= 0 ? rangeOfValues([min].filter(test), compare) : { min, max };
