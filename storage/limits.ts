@@ -18,6 +18,9 @@ export const ATOMIC_TABLES_MAX = 16;
 export const ATOMIC_BUCKETS_MAX = 64;
 export const ATOMIC_BYTES_MAX = 4 * MIB;
 export const COLUMNS_MAX = 1000;
+export const INDEXES_MAX = 16;
+/** The highest `limit` of a scan that must sort in memory. */
+export const SORTED_ROWS_MAX = 10_000;
 export const JSON_DEPTH_MAX = 100;
 export const PARTITION_BUCKETS_MAX = 4096;
 export const TABLE_BUCKETS_MAX = 100_000;

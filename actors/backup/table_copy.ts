@@ -19,6 +19,7 @@ import {
 import { listPartitions, partitionPut, specIdOf, type StoredPartition } from "../metadata/partitions.ts";
 import { recheck } from "../read/long_read.ts";
 import { decodeFeedCommit } from "../wal/feed_item.ts";
+import { NO_ROWS } from "../wal/manifest.ts";
 import type { Capture } from "./capture.ts";
 import type { Pins } from "./pins.ts";
 import { copyBlob, copyEntries, copyShard, planShard } from "./shard_copy.ts";
@@ -122,7 +123,7 @@ export class TableCopy {
       for (const plan of plans) {
         if (!plan) continue;
         this.#fed.delete(shardName(plan.shard));
-        const manifest = withRows ? plan.manifest : { ...plan.manifest, rows: [] };
+        const manifest = withRows ? plan.manifest : { ...plan.manifest, ...NO_ROWS };
         yield* copyShard(blobs, { ...plan, manifest });
       }
     }

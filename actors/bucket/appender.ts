@@ -57,15 +57,19 @@ export class Appender {
   }
 
   /** Replays what other instances have appended, up to `head`. */
-  replay(head: CheckedHead): Promise<void> | undefined {
+  replay(head: CheckedHead, { codecs: { indexer } }: TableState): Promise<void> | undefined {
     const prefetched = this.#prefetched;
     this.#prefetched = undefined;
+    // If the tablet cannot follow the indexes, the state is stale, and the commit will find that out.
+    const following = indexer && this.tablet.follow(indexer);
+    if (following instanceof Promise) return following.then(() => this.tablet.catchUp(head, prefetched));
     return this.tablet.catchUp(head, prefetched);
   }
 
-  /** Flushes, if the buffers are far too full to take more. */
+  /** Flushes and merges, if the buffers are far too full to take more, or the manifest is. */
   makeRoom(table: TableActor): Promise<void> | undefined {
-    return this.tablet.fullness >= OVERDUE_FACTOR ? this.upkeep.relieve(table) : undefined;
+    const isOverdue = this.tablet.fullness >= OVERDUE_FACTOR || this.upkeep.hasTooManyIndexRuns;
+    return isOverdue ? this.upkeep.relieve(table) : undefined;
   }
 
   /** The commit time of an append after `base`. */
@@ -83,7 +87,8 @@ export class Appender {
     counters.commitMs += Math.max(0, host.now() - preparedAt);
     const proof = landed.head && { head: landed.head, state, time: preparedAt };
     if (decision.runs) return this.upkeep.publishStaged(base, head, decision.runs).then(() => this.onCommitted(proof));
-    this.tablet.apply(base.position, { position: head.position, rows: decision.puts, marks: decision.append!.marks });
+    const { puts: rows, append, indexPuts } = decision;
+    this.tablet.apply(base.position, { position: head.position, rows, marks: append!.marks, indexes: indexPuts?.() });
     this.onCommitted(proof);
   }
 }

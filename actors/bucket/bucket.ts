@@ -18,13 +18,15 @@ import { type FoundValues, type PeekedRows, Tablet } from "../tablet/tablet.ts";
 import type { TreeSnapshot } from "../tablet/tree.ts";
 import type { BucketAddress } from "../wal/address.ts";
 import { type CheckedHead, checkedHead, exists, type Head } from "../wal/head.ts";
-import { EMPTY_MANIFEST, type LogStart, type Manifest, type TreeName } from "../wal/manifest.ts";
+import { EMPTY_MANIFEST, indexVersionOf, type LogStart, type Manifest, type TreeName } from "../wal/manifest.ts";
 import { manifestAt } from "../wal/manifest_chain.ts";
+import { isBuilt } from "../wal/manifest_indexes.ts";
 import { WalShard } from "../wal/wal_shard.ts";
 import { Accumulator, type PendingShare } from "./accumulator.ts";
 import { Appender, type HeadProof } from "./appender.ts";
 import { BucketUpkeep } from "./bucket_upkeep.ts";
 import { WritePipeline } from "./pipeline.ts";
+import type { CompactionStep } from "./run_merger.ts";
 import { explain, Swept } from "./swept.ts";
 import { BucketTurn } from "./turn.ts";
 
@@ -54,6 +56,18 @@ export interface BucketMessages {
   warmUp(): void;
   /** A reading that does not change, as of `head` or later, with the rows in `ranges`. */
   view(head: KvEntry, ranges?: readonly KeyRange[]): Promise<BucketView>;
+  /** Looks for newer runs, unless it has done so in the last `ms`. It never rejects. */
+  freshenRuns(ms: number): Promise<void> | undefined;
+  /**
+   * Like `view`, on the runs that it knows of, with `ranges` of an index or else of the rows. It is undefined for a bucket
+   * with no head. If the bucket has not finished that index, it does so first; if that has been dropped, it is `Swept`.
+   */
+  orderedView(
+    head: KvEntry,
+    state: TableState,
+    index: number | undefined,
+    ranges: readonly KeyRange[],
+  ): Promise<OrderedView | undefined>;
   /** The rows as they were when the log ended at `position`. */
   viewAt(head: CheckedHead, position: number): Promise<PastView>;
   /** The newest manifest, or with a `position`, the newest that is flushed no further than that. */
@@ -63,6 +77,8 @@ export interface BucketMessages {
   flush(urgent: boolean, head?: KvEntry): Promise<boolean>;
   /** Merges runs and repacks entries while that is due. Returns false if some is left. */
   compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean>;
+  /** Builds and drops indexes until it has those of `state`. It is `idle` if it had them, and `left` if time ran out. */
+  settleIndexes(head: KvEntry, table: TableActor, state: TableState, budget: Budget): Promise<CompactionStep>;
   /** Moves the start of the log. */
   trim(head: KvEntry, logStart: LogStart): Promise<void>;
   /** Merges away the idempotency marks that have expired. Returns false if it lost a race. */
@@ -79,6 +95,15 @@ export interface BucketView {
   readonly rows: TreeSnapshot;
 }
 
+export interface OrderedView {
+  /** Whether it is as of a later head than was given. */
+  readonly isAhead: boolean;
+  /** The index, or the rows. */
+  readonly entries: TreeSnapshot;
+  /** At the same moment, for lookups. */
+  readonly rows: TreeSnapshot;
+}
+
 export interface PastView {
   readonly memoryBytes: number;
   rows(ranges?: readonly KeyRange[]): TreeSnapshot;
@@ -92,6 +117,8 @@ export interface BucketKeeper {
   touched(): void;
   /** A batch of its own has landed. */
   committed(): void;
+  /** The actor of the table that has its table's name now. */
+  table(): TableActor;
 }
 
 export class Bucket implements BucketMessages {
@@ -113,7 +140,7 @@ export class Bucket implements BucketMessages {
   ) {
     this.#wal = new WalShard(context, address);
     this.#tablet = new Tablet(context, address, (hadHead) => this.#wal.newestManifest(hadHead));
-    this.#upkeep = new BucketUpkeep(context, address, this.#wal, this.#tablet);
+    this.#upkeep = new BucketUpkeep(context, address, this.#wal, this.#tablet, keeper.table);
     this.#appender = new Appender(context, this.#wal, this.#tablet, this.#upkeep, (proof) => {
       // A commit checks all that a lookup's proof reads.
       this.#proof = proof;
@@ -202,12 +229,8 @@ export class Bucket implements BucketMessages {
   warmUp(): void {
     // A bucket that has no head is proved at every lookup, and has nothing to read.
     if (this.#tablet.manifest || this.#proof || this.#warming) return;
-    const warm = async (): Promise<void> => {
-      const manifest = await this.#wal.glimpseManifest();
-      if (manifest) await this.#tablet.adopt(manifest);
-    };
     // After a failure the lookup reads the manifest for itself.
-    this.#warming = this.#task(warm).catch(() => {}).then(() => {
+    this.#warming = this.#task(() => this.#adoptNewest()).catch(() => {}).then(() => {
       this.#warming = undefined;
     });
   }
@@ -218,6 +241,33 @@ export class Bucket implements BucketMessages {
       const head = await this.#load(entry);
       const manifest = tablet.manifest ?? EMPTY_MANIFEST;
       return { head, position: tablet.position, manifest, rows: tablet.snapshot("rows", ranges) };
+    });
+  }
+
+  freshenRuns(ms: number): Promise<void> | undefined {
+    if (isWithin(this.context.host, ms, this.#wal.chainReadAt)) return undefined;
+    // After a failure, a read goes by the runs that it has, or finds the manifest for itself.
+    return this.#task(() => this.#adoptNewest()).catch(() => {});
+  }
+
+  orderedView(
+    entry: KvEntry,
+    state: TableState,
+    index: number | undefined,
+    ranges: readonly KeyRange[],
+  ): Promise<OrderedView | undefined> {
+    return this.#task(async () => {
+      const tablet = this.#tablet;
+      const head = this.#wal.observeHead(entry);
+      if (!exists(head)) return this.#wal.checkEmpty().then(() => undefined);
+      // Told first, it indexes the entries as it replays them.
+      if (index !== undefined) await tablet.follow(state.codecs.indexer!);
+      await tablet.catchUp(head);
+      await tablet.adopt(this.#wal.manifest);
+      while (index !== undefined && !this.#canRead(index, state)) await this.#prepareIndex(index, state);
+      const entries = tablet.snapshot(index ?? "rows", ranges);
+      const rows = index === undefined ? entries : tablet.snapshot("rows", []);
+      return { isAhead: tablet.position > head.position, entries, rows };
     });
   }
 
@@ -239,6 +289,13 @@ export class Bucket implements BucketMessages {
 
   compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean> {
     return this.#upkeepTask(undefined, () => this.#upkeep.compact(table, state, thorough, budget));
+  }
+
+  settleIndexes(head: KvEntry, table: TableActor, state: TableState, budget: Budget): Promise<CompactionStep> {
+    return this.#manifestTask(head, async () => {
+      await this.#wal.newestManifest(true);
+      return this.#upkeep.settleIndexes(table, state, budget);
+    });
   }
 
   trim(head: KvEntry, logStart: LogStart): Promise<void> {
@@ -263,6 +320,31 @@ export class Bucket implements BucketMessages {
 
   #checkLive(): void {
     assert(!this.#stopped, "an evicted bucket was sent a message");
+  }
+
+  async #adoptNewest(): Promise<void> {
+    const manifest = await (this.#tablet.manifest ? this.#wal.newestManifest() : this.#wal.glimpseManifest());
+    if (manifest) await this.#tablet.adopt(manifest);
+  }
+
+  /** Whether the tablet has all of an index of that state now. */
+  #canRead(index: number, state: TableState): boolean {
+    const { indexer, manifest } = this.#tablet;
+    if (!indexer?.isAsNewAs(state.codecs.indexer!) || indexer.version < indexVersionOf(manifest!)) return false;
+    if (!indexer.ids.includes(index)) throw new Swept();
+    return isBuilt(manifest!, index);
+  }
+
+  /**
+   * The table has an index in use only once its buckets have built it. But this instance may know an older manifest, a
+   * backup may hold one, and a bucket's first flush may have been by an instance that had not heard of the index.
+   */
+  async #prepareIndex(index: number, state: TableState): Promise<void> {
+    await this.#upkeep.followIndexes(state);
+    if (this.#canRead(index, state)) return;
+    await this.#wal.newestManifest(true);
+    await this.#upkeep.settleIndexes(this.keeper.table(), state);
+    await this.#tablet.adopt(this.#wal.manifest);
   }
 
   #lookup(

@@ -1,23 +1,19 @@
-// A bucket's slow work: flushing its buffers to runs, merging runs, repacking tiny entries and trimming its log.
+// A bucket's slow work: flushing its buffers to runs, merging runs, building indexes, repacking tiny entries and
+// trimming its log.
 //
 // Each step takes a view, works outside every mailbox and stages what it makes. The WAL shard then publishes that,
 // in a commit with the next manifest, and one turn of the tablet adopts it. So a step is safe to kill, since the
 // sweeper removes what was only staged; and safe to race, since its edit declines a manifest that it no longer fits.
-// To save work, a bucket does one flush at a time, and works on one merge or repacking.
+// To save work, a bucket does one flush at a time, and works on one merge, step of a build or repacking.
 //
 // A background flush or a repacking whose epoch is taken gives up. Other finished work claims again and is kept. A merge
 // may outlast the time between another instance's flushes, and would never land; and an urgent flush has a waiting caller.
-import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
-import { CHUNK_BYTES_MAX, Missing, Stage } from "../../storage/kv/blobs.ts";
-import { type Commit, COMMIT_BYTES_MAX, together } from "../../storage/kv/commit.ts";
-import { KIB, MIB } from "../../storage/limits.ts";
-import type { Reservation } from "../../storage/room.ts";
-import type { Pairs } from "../../storage/runs/block.ts";
-import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
+import { Missing, type Stage } from "../../storage/kv/blobs.ts";
+import { together } from "../../storage/kv/commit.ts";
+import { MIB } from "../../storage/limits.ts";
 import { paced } from "../../storage/runs/paced.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
-import { RunReader } from "../../storage/runs/run_reader.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
@@ -27,52 +23,56 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { StagedRuns } from "../tablet/decide.ts";
 import { markExpiry } from "../tablet/mark_expiry.ts";
 import type { Tablet } from "../tablet/tablet.ts";
-import { type Keep, TREE_KINDS } from "../tablet/trees.ts";
+import { TREE_KINDS } from "../tablet/trees.ts";
 import type { BucketAddress } from "../wal/address.ts";
 import type { Head } from "../wal/head.ts";
 import {
-  allRuns,
   flushedTo,
+  indexVersionOf,
   type LogStart,
   type Manifest,
   type ManifestEdit,
-  namesRun,
   type NewRuns,
+  NO_ROWS,
   TREE_NAMES,
-  type TreeName,
+  type TreeId,
 } from "../wal/manifest.ts";
-import type { PublishOutcome, WalShard } from "../wal/wal_shard.ts";
+import type { WalShard } from "../wal/wal_shard.ts";
+import { BucketIndexer } from "./bucket_indexer.ts";
+import { Publisher } from "./publisher.ts";
 import { planRepacking, type Repacking, repackStart } from "./repack.ts";
+import { type CompactionStep, mergeMemoryBytes, roomFor, RunMerger } from "./run_merger.ts";
 
-const CHUNKS_AHEAD = 32;
-/** A file takes one commit at a time, so a write may have to wait for this much of a run to be written. */
-const LOCAL_SPILL_BYTES = 192 * KIB;
-/** With this many runs, a writer that has to wait for a flush waits for a merge too. */
+/** With this many runs of rows and marks, a writer that has to wait for a flush waits for a merge too. */
 const RUNS_OVERDUE = 32;
-/** A merge holds what it has read ahead of each run, and two commits of output, at about this many times their size. */
-const MERGE_MEMORY_FACTOR = 4;
-const MERGE_OUTPUT_BYTES = 2 * COMMIT_BYTES_MAX;
+/** With this many runs of indexes, every writer waits for merges. A manifest is one KV value, which holds about 550. */
+const INDEX_RUNS_MAX = 320;
 /** A repacking holds a batch of entries, and the cells of those that it joins. */
 const REPACK_MEMORY_BYTES = MIB;
-
-function mergeMemoryBytes(inputs: readonly RunRef[]): number {
-  const readAhead = inputs.reduce((sum, { bytes }) => sum + Math.min(bytes, CHUNKS_AHEAD * CHUNK_BYTES_MAX), 0);
-  return MERGE_MEMORY_FACTOR * (readAhead + Math.min(readAhead, MERGE_OUTPUT_BYTES));
-}
-
-/** What came of looking for one piece of work. It is `left` if another instance holds the epoch, or time is up. */
-type CompactionStep = "worked" | "idle" | "left";
 
 export class BucketUpkeep {
   readonly #flushes = new Mailbox();
   readonly #merges = new Mailbox();
+  readonly #publisher: Publisher;
+  readonly #merger: RunMerger;
+  readonly #indexer: BucketIndexer;
 
   constructor(
     private readonly context: Context,
     private readonly address: BucketAddress,
     private readonly wal: WalShard,
     private readonly tablet: Tablet,
-  ) {}
+    table: () => TableActor,
+  ) {
+    this.#publisher = new Publisher(address, wal, tablet);
+    this.#merger = new RunMerger(context, this.#publisher);
+    this.#indexer = new BucketIndexer(context, this.#publisher, this.#merger, table);
+  }
+
+  get hasTooManyIndexRuns(): boolean {
+    const { indexes } = this.wal.manifest;
+    return indexes !== undefined && indexes.trees.reduce((sum, { runs }) => sum + runs.length, 0) >= INDEX_RUNS_MAX;
+  }
 
   /** Flushes what the tablet has now. Unless it is `urgent`, it may leave that to another instance and return false. */
   flush(urgent: boolean): Promise<boolean> {
@@ -83,6 +83,7 @@ export class BucketUpkeep {
         const claimed = await this.wal.claim(urgent, isDue);
         if (!claimed) break;
         await this.tablet.adopt(claimed);
+        await this.#indexer.follow(claimed);
         await this.#flushUnder(claimed, urgent);
       }
       await this.tablet.adopt(this.wal.manifest);
@@ -93,16 +94,44 @@ export class BucketUpkeep {
   /** For a writer that cannot go on before a flush. */
   async relieve(table: TableActor): Promise<void> {
     await this.flush(true);
-    if (allRuns(this.wal.manifest).length < RUNS_OVERDUE) return;
-    await this.#merges.run(async () => this.#mergeOnce(table, await table.state(), false));
+    const { rows, marks } = this.wal.manifest;
+    if (rows.length + marks.length < RUNS_OVERDUE && !this.hasTooManyIndexRuns) return;
+    await this.#merges.run(async () => {
+      const state = await table.state();
+      await this.#merger.mergeOnce(table, state, false);
+      while (this.hasTooManyIndexRuns && await this.#merger.mergeOnce(table, state, true) === "worked") continue;
+    });
+  }
+
+  /** Has the tablet follow the indexes of that state, or of a later one if it must. */
+  followIndexes(state: TableState): Promise<void> {
+    return this.#indexer.follow(this.tablet.manifest!, state);
+  }
+
+  /** Builds and drops indexes, until the bucket has those of `state` or a later one. It is `idle` if it had them. */
+  async settleIndexes(table: TableActor, state: TableState, budget?: Budget): Promise<CompactionStep> {
+    for (let steps = 0;; steps++) {
+      const outcome = await this.#merges.run(async () => {
+        const outcome = await this.#indexer.step(state, steps === 0 ? undefined : budget);
+        if (outcome !== "worked") return outcome;
+        while (await this.#merger.mergeOnce(table, state, false, budget) === "worked" && !budget?.spent) continue;
+        return outcome;
+      });
+      if (outcome !== "worked") return outcome === "idle" && steps > 0 ? "worked" : outcome;
+      if (budget?.spent) return this.#indexer.isSettled(state) ? "worked" : "left";
+    }
   }
 
   /** Merges and repacks while either is due. Returns false if the budget ran out, or another instance has the epoch. */
   compact(table: TableActor, state: TableState, thorough: boolean, budget: Budget): Promise<boolean> {
     return this.#merges.run(async () => {
       for (;;) {
-        const merged = await this.#mergeOnce(table, state, thorough, budget);
-        const outcome = merged === "idle" ? await this.#repackOnce(thorough, budget) : merged;
+        let outcome = await this.#merger.mergeOnce(table, state, thorough, budget);
+        if (outcome === "idle") outcome = await this.#repackOnce(thorough, budget);
+        // A flush by an instance that had not heard of a change of indexes may have come after the walk of the buckets.
+        if (outcome === "idle" && !state.metadata.hasUnsettledIndexes) {
+          outcome = await this.#indexer.step(state, budget);
+        }
         if (outcome !== "worked" || budget.spent) return outcome === "idle";
       }
     });
@@ -110,13 +139,13 @@ export class BucketUpkeep {
 
   async trim(logStart: LogStart): Promise<void> {
     if (this.wal.manifest.flushed < logStart.position) await this.flush(true);
-    await this.#change((newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
+    await this.#publisher.change((newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
   }
 
   async dropRows({ position, offset, bytes }: Head): Promise<void> {
     await this.flush(true);
     if (!this.address.keyed) return this.trim({ position, offset, bytes });
-    await this.#change(({ rows }) => rows.length > 0 ? { rows: [] } : undefined);
+    await this.#publisher.change(({ rows, indexes }) => rows.length > 0 || indexes ? NO_ROWS : undefined);
   }
 
   /** Drops the marks that have expired, and notes when the others will have. Returns false if it lost a race. */
@@ -127,8 +156,8 @@ export class BucketUpkeep {
       if (inputs.length === 0) return true;
       using _room = await context.rooms.merges.enter(mergeMemoryBytes(inputs));
       const lasts = (await TREE_KINDS.marks.survivors(table, state, true))!;
-      if (!await this.#keepsAll(inputs, lasts)) {
-        if (!await this.#merge("marks", inputs, lasts)) return false;
+      if (!await this.#merger.keepsAll(inputs, lasts)) {
+        if (!await this.#merger.merge("marks", inputs, lasts)) return false;
         if (wal.manifest.marks.length === 0) return true;
       }
       // An open batch's mark needs a note too, since nothing else looks at it once its job has gone on.
@@ -149,21 +178,23 @@ export class BucketUpkeep {
     }
   }
 
-  #newStage(): Stage {
-    return new Stage(this.address.blobs, this.context.store.local ? LOCAL_SPILL_BYTES : undefined);
-  }
-
   async #flushUnder(claimed: Manifest, urgent: boolean): Promise<void> {
     const { tablet, context: { tuning: { blockBytes }, cache } } = this;
     const { time } = (await this.wal.known()).head;
     const end = { position: tablet.position, time };
-    const buffers = TREE_NAMES.map((tree) => ({ tree, pairs: tablet.unflushed(tree) }));
-    const stage = this.#newStage();
-    const runs: { [tree in TreeName]?: RunRef[] } = {};
+    const { indexer } = tablet;
+    // The tablet has met a newer row since it was told to follow them. The caller comes again.
+    if ((indexer?.version ?? 0) < indexVersionOf(claimed)) return;
+    const buffers = [...TREE_NAMES, ...indexer?.ids ?? []].map((tree) => ({ tree, pairs: tablet.unflushed(tree) }));
+    const stage = this.#publisher.newStage();
+    const written = new Map<TreeId, RunRef[]>();
     for (const { tree, pairs } of buffers) {
       const run = await writeRun(stage, paced(pairs, this.context.host), { blockBytes, cache, isUpkeep: true });
-      if (run) runs[tree] = [run];
+      written.set(tree, run ? [run] : []);
     }
+    const indexes = indexer &&
+      { version: indexer.version, byId: new Map(indexer.ids.map((id) => [id, written.get(id)!])) };
+    const runs = { rows: written.get("rows"), marks: written.get("marks"), indexes };
     await this.#publishFlush(({ flushed }) => flushed < end.position, end, stage, runs, urgent ? undefined : claimed);
   }
 
@@ -178,100 +209,8 @@ export class BucketUpkeep {
     const sets = runs.marks?.length ? [markExpiry(this.context, this.address, end.time)] : [];
     const edit: ManifestEdit = (newest) => fits(newest) ? flushedTo(newest, end.position, runs) : undefined;
     const also = together(await stage.publishing(), { sets });
-    const outcome = await (onlyUnder ? this.wal.publish(onlyUnder, edit, also) : this.#insist(edit, also));
+    const outcome = await (onlyUnder ? this.wal.publish(onlyUnder, edit, also) : this.#publisher.insist(edit, also));
     if (outcome === "published") this.context.counters.flushes++;
-  }
-
-  /** Waits for the memory of one step. It gives none if the budget ran out meanwhile, since many may have been in line. */
-  async #roomFor(bytes: number, budget: Budget | undefined): Promise<Reservation | undefined> {
-    const { merges } = this.context.rooms;
-    const atOnce = merges.tryEnter(bytes);
-    if (atOnce) return atOnce;
-    const reservation = await merges.enter(bytes);
-    if (!budget?.spent) return reservation;
-    reservation[Symbol.dispose]();
-  }
-
-  async #mergeOnce(table: TableActor, state: TableState, thorough: boolean, budget?: Budget): Promise<CompactionStep> {
-    const { manifest, head } = await this.wal.known();
-    for (const tree of TREE_NAMES) {
-      const kind = TREE_KINDS[tree];
-      const inputs = runsToMerge(manifest[tree], thorough, kind.livePairs(state, head));
-      if (inputs.length === 0) continue;
-      using room = await this.#roomFor(mergeMemoryBytes(inputs), budget);
-      if (!room) return "left";
-      if (!thorough && !await this.wal.claim(false, () => true)) return "left";
-      const keep = await kind.survivors(table, state, inputs.at(-1) === manifest[tree].at(-1));
-      await this.#merge(tree, inputs, keep, this.#givingWay(tree, inputs));
-      return "worked";
-    }
-    return "idle";
-  }
-
-  /**
-   * The merged pairs of `inputs`. Between slices it merges the runs that have been flushed on top of them, or those would
-   * pile up for as long as a large merge lasts, and slow every lookup.
-   */
-  async *#givingWay(tree: TreeName, inputs: readonly RunRef[]): AsyncGenerator<Pairs> {
-    let seen = this.wal.manifest;
-    for await (const pairs of this.#pairsOf(inputs)) {
-      yield pairs;
-      if (seen === this.wal.manifest) continue;
-      seen = this.wal.manifest;
-      const newer = runsToMerge(
-        seen[tree].slice(0, Math.max(0, seen[tree].findIndex(({ id }) => id === inputs[0].id))),
-      );
-      using room = newer.length > 0 ? this.context.rooms.merges.tryEnter(mergeMemoryBytes(newer)) : undefined;
-      // If another instance has taken the epoch, they are its to merge.
-      if (room && await this.wal.claim(false, () => true)) {
-        await this.#merge(tree, newer, undefined, this.#givingWay(tree, newer));
-      }
-    }
-  }
-
-  /** Returns whether it published one run in place of `inputs`. Another instance may have replaced them first. */
-  async #merge(
-    tree: TreeName,
-    inputs: readonly RunRef[],
-    keep: Keep | undefined,
-    pairs = this.#pairsOf(inputs),
-  ): Promise<boolean> {
-    const { tuning: { blockBytes }, cache, counters } = this.context;
-    const stage = this.#newStage();
-    let output: RunRef | undefined;
-    try {
-      const merged = paced(pairs, this.context.host);
-      output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache, isUpkeep: true });
-    } catch (error) {
-      if (!(error instanceof Missing) || namesRun(await this.wal.newestManifest(), error.blob)) throw error;
-      return false;
-    }
-    const edit: ManifestEdit = (newest) => {
-      const at = newest[tree].findIndex(({ id }) => id === inputs[0].id);
-      if (at < 0 || inputs.some(({ id }, index) => newest[tree][at + index]?.id !== id)) return undefined;
-      return { [tree]: newest[tree].toSpliced(at, inputs.length, ...output ? [output] : []) };
-    };
-    const published = await this.#change(edit, await stage.publishing());
-    if (published) counters.compactions++;
-    return published;
-  }
-
-  /** Whether a merge would drop nothing. A run that has been swept is left for the merge to explain. */
-  async #keepsAll(runs: readonly RunRef[], keep: Keep): Promise<boolean> {
-    try {
-      for await (const { keys, values } of this.#pairsOf(runs)) {
-        if (!keys.every((key, at) => keep(values[at], key))) return false;
-      }
-      return true;
-    } catch (error) {
-      if (error instanceof Missing) return false;
-      throw error;
-    }
-  }
-
-  #pairsOf(runs: readonly RunRef[]): AsyncIterable<Pairs> {
-    const reader = new RunReader(this.address.blobs, this.context.cache);
-    return mergeSorted(runs.map((run) => reader.scan(run, EVERY_KEY, CHUNKS_AHEAD)));
   }
 
   /** Repacks one stretch of flushed entries. */
@@ -279,7 +218,7 @@ export class BucketUpkeep {
     const { wal } = this;
     const { manifest, head } = await wal.known();
     if (head.tiny <= repackStart(manifest)) return "idle";
-    using room = await this.#roomFor(REPACK_MEMORY_BYTES, budget);
+    using room = await roomFor(this.context, REPACK_MEMORY_BYTES, budget);
     if (!room) return "left";
     let repacking: Repacking | undefined;
     try {
@@ -298,21 +237,5 @@ export class BucketUpkeep {
     const outcome = await wal.publish(claimed, edit, commit);
     await this.tablet.adopt(wal.manifest);
     return commit || outcome === "fenced" ? "worked" : "idle";
-  }
-
-  /** Has an edit published and adopted, and returns whether it was. */
-  async #change(edit: ManifestEdit, also?: Commit): Promise<boolean> {
-    const outcome = await this.#insist(edit, also);
-    await this.tablet.adopt(this.wal.manifest);
-    return outcome === "published";
-  }
-
-  /** Publishes an edit for as long as it applies. If it is fenced, `claim` gives way for a moment. */
-  async #insist(edit: ManifestEdit, also?: Commit): Promise<PublishOutcome> {
-    for (;;) {
-      const claimed = await this.wal.claim(true, (newest) => edit(newest) !== undefined);
-      const outcome = claimed ? await this.wal.publish(claimed, edit, also) : "declined";
-      if (outcome !== "fenced") return outcome;
-    }
   }
 }

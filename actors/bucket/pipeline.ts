@@ -95,7 +95,7 @@ export class WritePipeline implements BatchWriter {
       if (!wal.mayAppend) {
         appender.isWarm = false;
         // Reading a file costs little, and what it replays now will not take up its turn.
-        if (store.local && tablet.manifest) await appender.replay(wal.head);
+        if (store.local && tablet.manifest) await appender.replay(wal.head, state);
         await wal.waitInLine();
         return { answers: DECIDE_AGAIN };
       }
@@ -106,7 +106,7 @@ export class WritePipeline implements BatchWriter {
       }
 
       const base = wal.head;
-      await appender.replay(base);
+      await appender.replay(base, state);
       await appender.makeRoom(table);
       const decision = await tablet.decide(shares, appender.timeAfter(base));
       if (!decision.append) {

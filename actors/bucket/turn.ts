@@ -88,7 +88,7 @@ export class BucketTurn {
   async draft(shares: readonly Share[], meter: LoadMeter): Promise<BucketDraft> {
     const { appender } = this;
     const base = this.#base!;
-    await appender.replay(base);
+    await appender.replay(base, this.state);
     await appender.makeRoom(this.table);
     return await appender.tablet.draft(shares, appender.timeAfter(base), meter);
   }

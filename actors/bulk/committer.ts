@@ -1,8 +1,9 @@
 // Publishes a bulk write's messages, all or nothing. Each partition that they touch gets a new generation: the writers'
-// runs on top of, for an append, a copy of the rows that it had.
+// runs on top of, for an append, a copy of the rows that it had. The committer indexes them.
 import { conflict, type FreshetError, hasCode, invalid } from "../../storage/errors.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
 import { Swept } from "../bucket/swept.ts";
+import { NewIndexes } from "../layout/new_indexes.ts";
 import { RowCopy } from "../layout/row_copy.ts";
 import { changeLayout } from "../layout/seal.ts";
 import type { StagedBucket } from "../layout/switch.ts";
@@ -93,6 +94,22 @@ function newBuckets({ buckets, written, copy }: Touched): StagedBucket[] {
   });
 }
 
+/** Each partition's new buckets, with the indexes that the table has now, which `stage` holds. */
+async function indexedBuckets(
+  table: OpenTable,
+  plan: BulkPlan,
+  touched: readonly Touched[],
+): Promise<{ buckets: StagedBucket[][]; indexes: NewIndexes; stage: Stage }> {
+  const state = await table.actor.state();
+  plannedPartitions(state, { ...plan, partitions: [] });
+  const stage = new Stage(state.blobs);
+  const indexes = new NewIndexes(table.actor, state, stage);
+  const buckets = touched.map(newBuckets);
+  for (const bucket of buckets.flat()) await indexes.addRows(bucket, () => {});
+  await stage.spill();
+  return { buckets, indexes, stage };
+}
+
 /** The same for the same input, whichever writers staged it. */
 function digestOf(messages: readonly BulkMessage[], rows: number): string {
   const places = messages.flatMap(({ buckets }) => buckets.map(({ partition, bucket }) => `${partition}.${bucket}`));
@@ -135,22 +152,27 @@ export async function commitBulk(
       await copy.copyRows(() => {});
     }
     await stage.spill();
-    return await changeLayout<BulkReceipt>(table.actor, async (seal, switches) => {
-      plannedPartitions(seal.state, { ...plan, partitions: [] });
-      const repeat = await earlier();
-      if (repeat) return repeat;
-      for (const [index, found] of (await verify(seal.state, plan, touched, () => seal.renew())).entries()) {
-        const [partition, buckets, live] = [touched[index].id, newBuckets(touched[index]), found.record?.live];
-        const automatic = live?.buckets === buckets.length ? live.automatic : undefined;
-        switches.add({ ...found, partition, reset: plan.mode === "overwrite", buckets, automatic });
-      }
-      switches.sets.push(receipt(state.blobs, name, { rows, digest, callId }));
-      for (const { writer, buckets } of messages) {
-        if (buckets.some(({ staged }) => (staged as StagedBucket).runs.length > 0)) switches.stages.push(writer);
-      }
-      if (stage.spilled) switches.stages.push(stage.id);
-      return { ...done, duplicate: false };
-    });
+    // It goes round again only if an index was added or dropped meanwhile.
+    for (;;) {
+      const indexed = await indexedBuckets(table, plan, touched);
+      const outcome = await changeLayout<BulkReceipt | undefined>(table.actor, async (seal, switches) => {
+        plannedPartitions(seal.state, { ...plan, partitions: [] });
+        const repeat = await earlier();
+        if (repeat || !indexed.indexes.fit(seal.state)) return repeat;
+        for (const [index, found] of (await verify(seal.state, plan, touched, () => seal.renew())).entries()) {
+          const [partition, buckets, live] = [touched[index].id, indexed.buckets[index], found.record?.live];
+          const automatic = live?.buckets === buckets.length ? live.automatic : undefined;
+          switches.add({ ...found, partition, reset: plan.mode === "overwrite", buckets, automatic });
+        }
+        switches.sets.push(receipt(state.blobs, name, { rows, digest, callId }));
+        for (const { writer, buckets } of messages) {
+          if (buckets.some(({ staged }) => (staged as StagedBucket).runs.length > 0)) switches.stages.push(writer);
+        }
+        for (const own of [stage, indexed.stage]) if (own.spilled) switches.stages.push(own.id);
+        return { ...done, duplicate: false };
+      });
+      if (outcome) return outcome;
+    }
   } catch (error) {
     if (!hasCode(error, "conflict") && !(error instanceof Swept)) throw error;
     // What changed the partitions since the plan may have been this very write.

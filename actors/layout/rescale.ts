@@ -21,6 +21,7 @@ import { headsOf } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { Head } from "../wal/head.ts";
 import { checkBuckets, checkKeyed } from "./checks.ts";
+import { NewIndexes } from "./new_indexes.ts";
 import { RowCopy } from "./row_copy.ts";
 import { changeLayout, type Seal } from "./seal.ts";
 
@@ -63,19 +64,22 @@ export async function rescalePartitions(
   const generations = partitions.map(({ live }) => live);
   const copies = partitions.map((partition) => new RowCopy(table, state, partition, partition.live, buckets, stage));
   for (const copy of copies) await copy.copyRows(progress);
+  await stage.spill();
+  const indexes = new NewIndexes(table.actor, state, stage);
+  for (const bucket of copies.flatMap((copy) => copy.buckets)) await indexes.addRows(bucket, progress);
   for (let round = 0; round < CATCH_UPS_MAX; round++) {
     await stage.spill();
     const heads = await headsOf(state, generations);
     if (copies.reduce((sum, copy, index) => sum + copy.lag(heads[index]), 0) <= SEALED_ENTRIES) break;
-    for (const [index, copy] of copies.entries()) await copy.catchUp(heads[index], progress);
+    for (const [index, copy] of copies.entries()) await copy.catchUp(heads[index], indexes, progress);
   }
   return await changeLayout(table.actor, async (seal, switches) => {
-    if (seal.state.keys.space !== state.keys.space) return [];
+    if (seal.state.keys.space !== state.keys.space || !indexes.fit(seal.state)) return [];
     const [records, heads] = await Promise.all([readPartitions(state, partitions), headsOf(state, generations)]);
     // Staged runs can only be published together, so one partition that has moved on sends them all round again.
     if (records.some((record, at) => record?.live?.id !== generations[at].id)) return [];
     for (const [at, partition] of partitions.entries()) {
-      await catchUpSealed(copies[at], heads[at], seal);
+      await catchUpSealed(copies[at], heads[at], indexes, seal);
       const { buckets } = copies[at];
       switches.add({ partition, record: records[at], heads: heads[at], reset: false, buckets, automatic, callId });
     }
@@ -89,9 +93,9 @@ export async function rescalePartitions(
  * A copy that is stopped halfway has lost what it had read and not yet staged, and the next seal goes on with the same
  * copy. So a seal that is lost is reported only once the copy has caught up to `heads`.
  */
-async function catchUpSealed(copy: RowCopy, heads: readonly Head[], seal: Seal): Promise<void> {
+async function catchUpSealed(copy: RowCopy, heads: readonly Head[], indexes: NewIndexes, seal: Seal): Promise<void> {
   const failures: unknown[] = [];
-  await copy.catchUp(heads, async () => {
+  await copy.catchUp(heads, indexes, async () => {
     if (failures.length === 0) await seal.renew().catch((error) => failures.push(error));
   });
   if (failures.length > 0) throw failures[0];
@@ -134,7 +138,8 @@ class Rescale {
     while (!await this.#round()) {
       this.#losses++;
       if (this.#losses > LOSSES_MAX) {
-        const why = "loads, drops or other rescales kept replacing its partitions. Pause those, and try again.";
+        const why =
+          "loads, drops or other rescales kept replacing its partitions, or its indexes kept changing. Pause those, and try again.";
         throw new FreshetError("unavailable", `Cannot rescale ${this.table.name}: ${why}`);
       }
       await sleep(host, host.random() * Math.min(PAUSE_MS_MAX, PAUSE_MS_FIRST * 2 ** (this.#losses - 1)), signal);

@@ -3,6 +3,7 @@ import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { isRow, TOMBSTONE } from "../../storage/codec/rows.ts";
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Stage } from "../../storage/kv/blobs.ts";
+import type { RowChanges } from "../../storage/query/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { filterPairs, mergeSorted, type PairSource } from "../../storage/runs/merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
@@ -11,13 +12,15 @@ import { readLog, readPairs } from "../bucket/swept.ts";
 import { type Generation, shardsOf } from "../metadata/generation.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { bucketOfKey } from "../router/assigners.ts";
+import { bucketOfKey, groupBy } from "../router/assigners.ts";
+import { allRows } from "../router/paths.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { effectsOf, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
+import { changesIn, effectsOf, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
 import { Tree } from "../tablet/tree.ts";
 import type { Head } from "../wal/head.ts";
-import type { StagedBucket } from "./switch.ts";
+import type { NewIndexes } from "./new_indexes.ts";
+import type { OnProgress, StagedBucket } from "./switch.ts";
 
 const CHUNKS_AHEAD = 1024;
 const TAIL_BYTES_MAX = 8 << 20;
@@ -57,7 +60,8 @@ export class RowCopy {
     return heads.reduce((sum, head, index) => sum + Math.max(0, head.position - this.#positions[index]), 0);
   }
 
-  async catchUp(heads: readonly Head[], progress: OnProgress): Promise<void> {
+  /** `indexes` must have the rows that it has copied so far. */
+  async catchUp(heads: readonly Head[], indexes: NewIndexes, progress: OnProgress): Promise<void> {
     const { state } = this;
     const tail = new Tree(new RunReader(state.blobs, this.table.context.cache));
     const flush = async (): Promise<void> => {
@@ -75,12 +79,26 @@ export class RowCopy {
             this.buckets[this.#bucketOf(keys[row])].rows += op === Op.insert ? 1 : -1;
           }
         });
+        if (state.metadata.indexes.length > 0) await this.#index(changesIn(entry, start, end), indexes, progress);
         if (tail.bytes > TAIL_BYTES_MAX) await flush();
         await progress();
       }
       this.#positions[index] = Math.max(to, this.#positions[index]);
     }
     await flush();
+    await indexes.stageAll(progress);
+  }
+
+  async #index(
+    { keys, befores, afters }: Required<RowChanges>,
+    indexes: NewIndexes,
+    progress: OnProgress,
+  ): Promise<void> {
+    for (const [bucket, rows] of groupBy(allRows(keys.length), (row) => this.#bucketOf(keys[row]))) {
+      const pick = (values: readonly string[]): string[] => rows.map((row) => values[row]);
+      const changes = { keys: pick(keys), befores: pick(befores), afters: pick(afters) };
+      await indexes.addChanges(this.buckets[bucket], changes, progress);
+    }
   }
 
   #bucketOf(key: string): number {
@@ -114,6 +132,3 @@ export class RowCopy {
     }
   }
 }
-
-/** Called now and then during a copy. It may throw to stop it, and the copy is then of no more use. */
-type OnProgress = () => void | Promise<void>;

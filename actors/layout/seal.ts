@@ -20,6 +20,11 @@ const FEED_VALUE_BYTES_MAX = 60_000;
 
 class SealLost extends Error {}
 
+export function stageWasSwept(): FreshetError {
+  const mend = "it sat unfinished for longer than the grace period and was swept. Nothing changed; start again.";
+  return new FreshetError("unavailable", `Cannot publish the staged data: ${mend}`);
+}
+
 export class Seal {
   readonly #id: string;
   #renewedAt = 0;
@@ -58,10 +63,7 @@ export class Seal {
     const sets = [...change.sets, await change.bucketCount(), ...change.stages.map((id) => published(blobs, id))];
     // The sweeper removes no stage while a table is sealed.
     const stages = await blobs.store.getMany(change.stages.map((id) => blobs.keys.named("stage", id)));
-    if (stages.some((entry) => !entry.value || recordOf<StageRecord>(entry)!.published)) {
-      const mend = "it sat unfinished for longer than the grace period and was swept. Nothing changed; start again.";
-      throw new FreshetError("unavailable", `Cannot publish the staged data: ${mend}`);
-    }
+    if (stages.some((entry) => !entry.value || recordOf<StageRecord>(entry)!.published)) throw stageWasSwept();
     const stage = new Stage(blobs);
     const steps = [];
     for (const step of toSteps(this.state, sets, change.feed)) {

@@ -15,14 +15,20 @@ import type { StagedEntry } from "../wal/append.ts";
 import { encodeEntry } from "../wal/entry.ts";
 import { encodeFeedItem, TAG_LENGTH } from "../wal/feed_item.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
-import { EMPTY_MANIFEST, manifestPuts } from "../wal/manifest.ts";
+import { EMPTY_MANIFEST, flushedTo, manifestPuts } from "../wal/manifest.ts";
+import type { IndexRuns } from "../wal/manifest_indexes.ts";
 
 /** The rows and changes of one new bucket. */
 export interface StagedBucket {
   runs: RunRef[];
   rows: number;
   entries: StagedEntry[];
+  /** Of the rows in `runs`, if the table has had an index. */
+  indexes?: IndexRuns;
 }
+
+/** Called now and then while buckets are staged. It may throw to stop that, and they are then of no more use. */
+export type OnProgress = () => void | Promise<void>;
 
 export interface Switch {
   readonly partition: PartitionId;
@@ -83,7 +89,7 @@ export class Switches {
     this.sets.push(partitionPut(keys, { ...partition, live, retired: record?.live ? true : record?.retired }));
   }
 
-  #install(partition: PartitionId, shard: Shard, { runs, rows, entries }: StagedBucket): void {
+  #install(partition: PartitionId, shard: Shard, { runs, rows, entries, indexes }: StagedBucket): void {
     if (runs.length === 0 && entries.length === 0) return;
     const { keys } = this.state;
     const time = this.#time;
@@ -97,7 +103,8 @@ export class Switches {
       offset += count;
     });
     const position = entries.length;
-    const manifest = { ...EMPTY_MANIFEST, version: 1, flushed: position, packed: position, rows: runs };
+    const flushed = flushedTo(EMPTY_MANIFEST, position, { rows: runs, indexes });
+    const manifest = { ...EMPTY_MANIFEST, ...flushed, version: 1, packed: position };
     this.sets.push([keys.head(shard), encodeHead({ position, offset, rows, bytes, time, marked: 0, tiny: 0 })]);
     this.sets.push(...manifestPuts(keys, shard, manifest));
   }

@@ -26,6 +26,8 @@ export interface Bounds {
   readonly surveyed: number;
   /** How far a survey has come: four hex digits of era, then the key of the last partition that it has done. */
   readonly surveyedThrough: string;
+  /** Likewise for building and dropping indexes, with eight hex digits of index version. */
+  readonly indexedThrough: string;
 }
 
 const NO_BOUNDS: Bounds = {
@@ -39,6 +41,7 @@ const NO_BOUNDS: Bounds = {
   forgotten: 0,
   surveyed: 0,
   surveyedThrough: "",
+  indexedThrough: "",
 };
 
 export function boundsOf(entry: KvEntry): Bounds {

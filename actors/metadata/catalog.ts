@@ -116,14 +116,16 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   return together(commit, await replacing(source, read));
 }
 
-/** Replaces a table's metadata with what `edit` makes of it, trying again if another change gets in first. */
+/** Replaces a table's metadata with what `edit` makes of it, if anything, trying again if another change gets in first. */
 export async function editTable(
   table: TableActor,
-  edit: (state: TableState) => Edit | Promise<Edit>,
+  edit: (state: TableState) => Edit | Promise<Edit> | undefined,
 ): Promise<void> {
   for (let attempt = 0;; attempt++) {
     const state = await table.latestUnsealed();
-    const { metadata, also = {} } = await edit(state);
+    const edited = await edit(state);
+    if (!edited) return;
+    const { metadata, also = {} } = edited;
     const commit = together(await replacing(state, metadata), also);
     if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) {
       await Promise.all([table.refresh(), abortHoldsOn(state.blobs)]);

@@ -5,13 +5,24 @@
 // every read reads it. Release 0.1 would ignore the list, so whatever holds one has a format version that 0.1 refuses.
 // A flush or compaction does not check the record, so one that old code began before the gate was set may still publish.
 import { FreshetError } from "../../storage/errors.ts";
+import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 
 /**
- * The format version of a `current` record or a backup: `gated` if it lists features. So are a held head and its hold's
- * trash record.
+ * The format version of a `current` record or a backup: `gated` if it lists features. So are a held head, its hold's
+ * trash record, and a manifest with indexes.
  */
 export const FormatVersion = { plain: 1, gated: 2 } as const;
+
+/** A frame's first byte is its format version, which its checksum does not cover. */
+export function gated(frame: Uint8Array): Uint8Array {
+  return frame.with(0, FormatVersion.gated);
+}
+
+/** A frame that may be gated, for a reader that understands it. */
+export function ungated(frame: Uint8Array): Uint8Array {
+  return frame[0] === FormatVersion.gated ? frame.with(0, FormatVersion.plain) : frame;
+}
 
 /**
  * Each feature's stored name, and whether a table uses it. The gate lifts when a table stops using it, so a feature that
@@ -19,6 +30,9 @@ export const FormatVersion = { plain: 1, gated: 2 } as const;
  */
 const FEATURES: Readonly<Record<string, (metadata: TableMetadata) => boolean>> = {
   updateBefore: (metadata) => metadata.data.updateBefore === "ignore",
+  // It stays after the last index is dropped, since manifests go on saying which version they are of.
+  indexes: (metadata) => metadata.indexVersion > 0,
+  prefix: ({ rollup }) => Object.values(rollup?.where ?? {}).some((term) => isPlainObject(term) && "prefix" in term),
 };
 
 /** Undefined if there are none, so that JSON leaves the list out. */

@@ -6,10 +6,11 @@ import type { Check, Put } from "../../storage/kv/commit.ts";
 import { keys, type TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
+import { Indexer } from "../../storage/query/index_keys.ts";
 import { rowMaker } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
-import { checkFeatures, featuresOf, FormatVersion } from "./features.ts";
+import { checkFeatures, featuresOf, gated, ungated } from "./features.ts";
 
 /** A layout change under way. */
 export type Intent =
@@ -38,14 +39,13 @@ export interface Current {
 export function currentPut(current: Current, metadata: TableMetadata): Put {
   const features = featuresOf(metadata);
   const frame = encodeRecord({ ...current, features });
-  // A frame's first byte is its format version, which its checksum does not cover.
-  return [keys.table(metadata.name), features ? frame.with(0, FormatVersion.gated) : frame];
+  return [keys.table(metadata.name), features ? gated(frame) : frame];
 }
 
 /** Undefined if there is no such table. It does not check the gate, so take nothing from it but the key space. */
 export function decodeCurrent({ value }: KvEntry): Current | undefined {
   if (value === null) return undefined;
-  return decodeRecord(value[0] === FormatVersion.gated ? value.with(0, FormatVersion.plain) : value);
+  return decodeRecord(ungated(value));
 }
 
 /** The record in a reading of its key, unless the gate refuses it. */
@@ -65,6 +65,8 @@ export class TableCodecs {
   readonly bucketKey: KeyCodec;
   /** Whether a row's primary key is also the bytes that pick its bucket. */
   readonly hashesPrimaryKey: boolean;
+  /** Undefined until the table has had an index. */
+  readonly indexer: Indexer | undefined;
 
   constructor(readonly metadata: TableMetadata) {
     const { columns, primaryKey, bucketKey } = metadata;
@@ -74,6 +76,7 @@ export class TableCodecs {
     this.primaryKey = new KeyCodec(primaryKey.map((index) => columns[index]));
     this.bucketKey = new KeyCodec(bucketKey.map((index) => columns[index]));
     this.hashesPrimaryKey = primaryKey.length > 0 && primaryKey.join() === bucketKey.join();
+    this.indexer = metadata.indexVersion > 0 ? new Indexer(metadata) : undefined;
   }
 
   decoderOf(columns: readonly Column[]): RowDecoder {

@@ -9,6 +9,7 @@ import type { KvEntry } from "../../storage/kv/store.ts";
 import { Bucket, type BucketKeeper } from "../bucket/bucket.ts";
 import type { Context } from "../context.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { BucketAddress } from "../wal/address.ts";
 
@@ -69,7 +70,11 @@ export class Residents {
   /** The next to be looked at for eviction comes first. */
   readonly #byName = new Map<string, Resident>();
 
-  constructor(private readonly context: Context, private readonly onCommitted: CommitListener) {}
+  constructor(
+    private readonly context: Context,
+    private readonly onCommitted: CommitListener,
+    private readonly tableNamed: (name: string) => TableActor,
+  ) {}
 
   get bytes(): number {
     return this.#bytes;
@@ -97,6 +102,7 @@ export class Residents {
       },
       touched: () => this.#touched(resident),
       committed: () => this.#committed(ref, resident),
+      table: () => this.tableNamed(ref.tableName),
     };
     resident.bucket = new Bucket(this.context, ref, keeper);
     this.#byName.set(name, resident);

@@ -47,7 +47,7 @@ export class Router {
   readonly #closer = new AbortController();
 
   constructor(readonly context: Context, onCommitted: CommitListener) {
-    this.residents = new Residents(context, onCommitted);
+    this.residents = new Residents(context, onCommitted, (name) => this.table(name).actor);
   }
 
   /** Does no I/O. A name with no table is forgotten once its writes have ended: they may yet land in a new one. */

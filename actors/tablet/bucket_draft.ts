@@ -4,6 +4,7 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import { BODY_BYTES_MAX, KIB } from "../../storage/limits.ts";
+import type { IndexPairs } from "../../storage/query/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
@@ -27,6 +28,8 @@ export interface DraftedAppend {
   readonly append?: Append;
   /** The values that `append` sets. */
   readonly puts: Pairs;
+  /** What it puts in the table's indexes. It is worked out when it is asked for. */
+  readonly indexPuts?: () => IndexPairs | undefined;
 }
 
 export interface Savepoint {
@@ -165,7 +168,7 @@ export class BucketDraft {
 
   /** Call it once. Each entry has about `pieceBytes` at most, and a log table's `pieceRows`. */
   finish(pieceBytes: number, pieceRows?: number): DraftedAppend {
-    const { metadata, blobs } = this.#state;
+    const { metadata, blobs, codecs: { indexer } } = this.#state;
     const rows = this.#rows;
     const marks = this.#marks;
     if (metadata.autoIncrement >= 0) sequenceOf(blobs).giveBack(rows!.ids);
@@ -178,6 +181,6 @@ export class BucketDraft {
       rows: rows ? rowsAddedBy(rows.changelog.ops) : 0,
       time: this.time,
     };
-    return { append, puts: rows?.puts ?? NO_PAIRS };
+    return { append, puts: rows?.puts ?? NO_PAIRS, indexPuts: indexer?.pairsOf.bind(indexer, rows!.changelog) };
   }
 }

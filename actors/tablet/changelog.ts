@@ -2,6 +2,7 @@
 // as they are stored. Writing and replaying them only copies bytes.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { Layout } from "../../storage/codec/columns.ts";
+import type { Indexer, IndexPairs, RowChanges } from "../../storage/query/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Piece, WalEntry } from "../wal/entry.ts";
 
@@ -12,7 +13,7 @@ export const OP_NAMES = ["insert", "update", "upsert", "delete", "upsert"] as co
 const Column = { ops: 1, keys: 2, befores: 3, afters: 4 } as const;
 
 /** Changes in order. A missing row is the empty string, which is also a tombstone, so `afters` replays as it is. */
-export class Changelog {
+export class Changelog implements RowChanges {
   ops: number[] = [];
   keys: ByteString[] = [];
   befores: ByteString[] = [];
@@ -75,16 +76,25 @@ export function valuesIn(entry: WalEntry, name: "keys" | "befores" | "afters", s
   return (entry.columns.cells(Column[name]) as ByteString[]).slice(start, end);
 }
 
+export function changesIn(entry: WalEntry, start: number, end: number): Required<RowChanges> {
+  const [keys, befores, afters] = (["keys", "befores", "afters"] as const).map((name) =>
+    valuesIn(entry, name, start, end)
+  );
+  return { keys, befores, afters };
+}
+
 /** What one position of the log did to its bucket. */
 export interface Effect {
   /** The position after it. */
   readonly position: number;
   readonly rows: Pairs;
   readonly marks: Pairs;
+  /** For the indexes that whoever made it knew of, if it could read the rows. */
+  readonly indexes?: IndexPairs;
 }
 
 /** The effects of an entry's positions from `from` up to, but not including, `to`. A log table's have no rows. */
-export function effectsOf(entry: WalEntry, from: number, to: number, keyed: boolean): Effect[] {
+export function effectsOf(entry: WalEntry, from: number, to: number, keyed: boolean, indexer?: Indexer): Effect[] {
   let row = entry.rowAt(from);
   const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
   return notes.map(({ count, marks, tombstones }, index) => {
@@ -95,6 +105,6 @@ export function effectsOf(entry: WalEntry, from: number, to: number, keyed: bool
       keys: valuesIn(entry, "keys", start, end).concat(tombstones.keys),
       values: valuesIn(entry, "afters", start, end).concat(tombstones.values),
     };
-    return { position: from + index + 1, rows, marks };
+    return { position: from + index + 1, rows, marks, indexes: indexer?.pairsOf(changesIn(entry, start, end)) };
   });
 }

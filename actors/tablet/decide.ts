@@ -47,8 +47,8 @@ export async function decideBatch(
     const seen = draft.markOf(nth);
     results.push(seen ? repeatResult(shares[nth].call.mark!, seen) : decideShare(draft, shares[nth], nth));
   }
-  const { append, puts } = draft.finish(pieceBytes);
-  return { results, append, puts };
+  const { append, puts, indexPuts } = draft.finish(pieceBytes);
+  return { results, append, puts, indexPuts };
 }
 
 function decideShare(draft: BucketDraft, { call: { mark } }: Share, nth: number): ShareResult {

@@ -3,7 +3,7 @@
 // Each slice is merged as a small share would be. Its changes are staged as log entries, and the values that it sets go
 // to a private tree, in which later slices find them. Nothing can be seen until one commit appends all the entries, so
 // the share is still applied whole or not at all. A private tree that outgrows memory is staged as runs, which the
-// bucket publishes after that commit in place of filling its buffer.
+// bucket publishes after that commit in place of filling its buffer. The same goes for its index entries.
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { CompressionEstimate } from "../../storage/codec/compression.ts";
 import { type PackedRows, slotBytes } from "../../storage/codec/packed_rows.ts";
@@ -13,6 +13,7 @@ import { Stage } from "../../storage/kv/blobs.ts";
 import { BODY_BYTES_MAX } from "../../storage/limits.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import { joinPairs } from "../../storage/runs/merge.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
 import type { Context } from "../context.ts";
 import type { Append, StagedEntry } from "../wal/append.ts";
@@ -25,6 +26,7 @@ import { encodeShareMark, repeatResult } from "./marks.ts";
 import type { RowOutcomes } from "./outcomes.ts";
 import { PrivateTree } from "./private_tree.ts";
 import { type Applied, newOutcomes, type Share, shareBytes, type Skipped, workingBytes } from "./share.ts";
+import { StagedIndexes } from "./staged_indexes.ts";
 import type { Trees } from "./trees.ts";
 
 export class LargeShare {
@@ -34,6 +36,8 @@ export class LargeShare {
   readonly #estimates = new Map<number, CompressionEstimate>();
   readonly #runStage: Stage;
   readonly #tree: PrivateTree;
+  /** Undefined too once it has met a row that is newer than the call's state, whose commit is bound to be refused. */
+  #indexes: StagedIndexes | undefined;
   /** What has yet to be staged: a log table's pieces, or a primary-key table's changes and versioned tombstones. */
   #pieces: Piece[] = [];
   #changelog = new Changelog();
@@ -55,6 +59,8 @@ export class LargeShare {
     this.#entryStage = new Stage(share.call.state.blobs);
     this.#runStage = new Stage(share.call.state.blobs);
     this.#tree = new PrivateTree(context, share.call.state.blobs, (keys) => trees.rows.lookup(keys));
+    const { indexer } = share.call.state.codecs;
+    this.#indexes = indexer && new StagedIndexes(context, indexer);
   }
 
   /** Call it once. */
@@ -109,11 +115,22 @@ export class LargeShare {
     this.#changed += changelog.length - before.length;
     this.#changeBytes += changelog.bytes - before.bytes;
     if (this.#changeBytes > BODY_BYTES_MAX) throw changesTooLarge();
+    this.#index(before.length);
     if (part.call.state.metadata.version < 0) return;
     // An entry's tombstones apply after its rows, so one that a later row has replaced must not be among them.
     for (const key of draft.puts.keys) this.#tombstones.delete(key);
     const { keys, values } = draft.tombstones;
     keys.forEach((key, index) => this.#tombstones.set(key, values[index]));
+  }
+
+  /** Indexes the changelog from that change on. */
+  #index(start: number): void {
+    if (!this.#indexes) return;
+    const { keys, befores, afters } = this.#changelog;
+    const changes = { keys: keys.slice(start), befores: befores.slice(start), afters: afters.slice(start) };
+    const pairs = this.share.call.state.codecs.indexer!.pairsOf(changes);
+    if (pairs) this.#indexes.add(pairs);
+    else this.#indexes = undefined;
   }
 
   /** Stages what the slices so far have left in memory, if that is enough to be worth it. */
@@ -123,7 +140,7 @@ export class LargeShare {
       const { pieces, tombstones } = this.#takeChanges();
       for (const piece of pieces) await this.#stageEntry(piece, piece === pieces.at(-1) ? tombstones : NO_PAIRS);
     }
-    if (this.#tree.memoryBytes >= 2 * sliceBytes) await this.#stageRun();
+    if (this.#tree.memoryBytes + (this.#indexes?.memoryBytes ?? 0) >= 2 * sliceBytes) await this.#stageRun();
   }
 
   #takeChanges(): Pick<Append, "pieces" | "tombstones"> {
@@ -148,6 +165,7 @@ export class LargeShare {
 
   async #stageRun(): Promise<void> {
     await this.#tree.stageRun(this.#runStage);
+    await this.#indexes?.stageRuns(this.#runStage);
     await this.#runStage.spill();
   }
 
@@ -169,13 +187,12 @@ export class LargeShare {
     const changes = this.#takeChanges();
     const append: Append = { ...changes, marks, rows: this.#rowsAdded, time, staged };
     if (this.#tree.runs.length === 0) {
-      const slices = [...this.#tree.buffered()];
-      const puts = { keys: slices.flatMap(({ keys }) => keys), values: slices.flatMap(({ values }) => values) };
-      return { results, append, puts };
+      const indexes = this.#indexes;
+      return { results, append, puts: joinPairs(this.#tree.buffered()), indexPuts: () => indexes?.buffered() };
     }
     await this.#stageRun();
     const markRun = await writeRun(this.#runStage, [marks], { blockBytes, cache });
-    const runs = { stage: this.#runStage, byTree: { rows: this.#tree.runs, marks: markRun ? [markRun] : [] } };
-    return { results, append, puts: NO_PAIRS, runs };
+    const byTree = { rows: this.#tree.runs, marks: markRun ? [markRun] : [], indexes: this.#indexes };
+    return { results, append, puts: NO_PAIRS, runs: { stage: this.#runStage, byTree } };
   }
 }

@@ -74,10 +74,13 @@ export type ShareResult =
 /** What a row's key, its index, its stored form and its change take as objects, while its bucket decides it. */
 const KEYED_ROW_BYTES = 200;
 const LOG_ROW_BYTES = 24;
+/** The entry that a row takes out of one index, and the one that it puts in. */
+const INDEXED_ROW_BYTES = 200;
 
 /** About how much memory it takes to write that many rows in one step, besides their text. */
 export function workingBytes({ keyed, metadata }: TableState, rows: number): number {
-  return slotBytes(rows, metadata.columns.length) + rows * (keyed ? KEYED_ROW_BYTES : LOG_ROW_BYTES);
+  const rowBytes = keyed ? KEYED_ROW_BYTES + metadata.indexes.length * INDEXED_ROW_BYTES : LOG_ROW_BYTES;
+  return slotBytes(rows, metadata.columns.length) + rows * rowBytes;
 }
 
 /** Whether the call is to be told what became of each row. */

@@ -1,4 +1,4 @@
-// The Tablet actor owns one bucket's rows and idempotency marks, as of one position of its log.
+// The Tablet actor owns one bucket's rows, idempotency marks and indexes, as of one position of its log.
 //
 // They are trees: each a buffer in memory over the sorted runs that a manifest names. The tablet holds nothing that is
 // not committed. It moves on only by applying log entries in order, or by adopting a manifest whose runs hold them, and
@@ -9,6 +9,7 @@ import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
 import { MIB } from "../../storage/limits.ts";
+import type { Indexer } from "../../storage/query/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { type OnBytesRead, RunReader } from "../../storage/runs/run_reader.ts";
 import type { Context } from "../context.ts";
@@ -17,10 +18,11 @@ import type { BucketAddress } from "../wal/address.ts";
 import { NO_PAIRS } from "../wal/entry.ts";
 import { type CheckedHead, exists } from "../wal/head.ts";
 import { type Prefetched, readEntries } from "../wal/log_reader.ts";
-import { allRuns, type Manifest, namesRun, TREE_NAMES, type TreeName } from "../wal/manifest.ts";
+import { type Manifest, namesRun, replacedRuns, TREE_NAMES, type TreeId, type TreeName } from "../wal/manifest.ts";
 import { BucketDraft } from "./bucket_draft.ts";
 import { type Effect, effectsOf } from "./changelog.ts";
 import { decideBatch, type Decision } from "./decide.ts";
+import { IndexTrees } from "./index_trees.ts";
 import { LargeShare } from "./large_share.ts";
 import type { LoadMeter } from "./load_meter.ts";
 import { isPacked, type Share } from "./share.ts";
@@ -38,6 +40,11 @@ export interface TabletMessages {
   apply(from: number, effect: Effect): void;
   /** Takes a newer manifest's runs in place of what they hold. Given a promise, it does nothing else meanwhile. */
   adopt(manifest: Manifest | Promise<Manifest>): Promise<void>;
+  /**
+   * Keeps trees for those indexes, or a later version's, until it meets a row that it cannot read. Returns false if there
+   * is one among those that it has already.
+   */
+  follow(indexer: Indexer): boolean | Promise<boolean>;
   /** The values of `keys`, as of `head` or later. It answers at once if it can. */
   lookup(
     head: CheckedHead,
@@ -47,10 +54,10 @@ export interface TabletMessages {
   ): FoundValues | Promise<FoundValues>;
   /** What it has of those rows now, without asking KV. It has nothing until it has been read once. */
   peek(keys: readonly ByteString[], progress: OnBytesRead): PeekedRows | undefined;
-  /** Those ranges of a tree as they are now. */
-  snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot;
+  /** Those ranges of a tree as they are now. An index must be one of `indexer`'s. */
+  snapshot(tree: TreeId, ranges?: readonly KeyRange[]): TreeSnapshot;
   /** The pairs that are in a tree's buffer now, to be read once. */
-  unflushed(tree: TreeName): Iterable<Pairs>;
+  unflushed(tree: TreeId): Iterable<Pairs>;
 }
 
 export interface FoundValues {
@@ -73,6 +80,7 @@ export class Tablet implements TabletMessages {
   readonly #mailbox = new Mailbox();
   readonly #reader: RunReader;
   readonly #trees: Trees;
+  #indexes: IndexTrees | undefined;
   #position = 0;
   /** Undefined until it has looked. Position 0 does not make it empty: a rescaled bucket starts with runs. */
   #manifest: Manifest | undefined;
@@ -97,8 +105,13 @@ export class Tablet implements TabletMessages {
     return this.#manifest;
   }
 
+  /** The indexes that it follows now. */
+  get indexer(): Indexer | undefined {
+    return this.#indexes?.indexer;
+  }
+
   get memoryBytes(): number {
-    let bytes = 0;
+    let bytes = this.#indexes?.memoryBytes ?? 0;
     for (const name of TREE_NAMES) bytes += this.#trees[name].memoryBytes;
     return bytes;
   }
@@ -108,6 +121,7 @@ export class Tablet implements TabletMessages {
     const { flushBytes, flushEntries } = this.context.tuning;
     let bytes = 0;
     for (const name of TREE_NAMES) bytes += this.#trees[name].bytes;
+    bytes = Math.max(bytes, this.#indexes?.bytes ?? 0);
     return Math.max(bytes / flushBytes, (this.#position - (this.#manifest?.flushed ?? 0)) / flushEntries);
   }
 
@@ -138,6 +152,10 @@ export class Tablet implements TabletMessages {
     await this.#mailbox.run(async () => this.#adopt(await manifest), true);
   }
 
+  follow(indexer: Indexer): boolean | Promise<boolean> {
+    return this.indexer?.isAsNewAs(indexer) || this.#mailbox.run(() => this.#follow(indexer));
+  }
+
   lookup(
     head: CheckedHead,
     tree: TreeName,
@@ -163,12 +181,54 @@ export class Tablet implements TabletMessages {
     return { values, unknown, position: this.#position };
   }
 
-  snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot {
-    return this.#trees[tree].snapshot(ranges);
+  snapshot(tree: TreeId, ranges?: readonly KeyRange[]): TreeSnapshot {
+    return this.#tree(tree).snapshot(ranges);
   }
 
-  unflushed(tree: TreeName): Iterable<Pairs> {
-    return this.#trees[tree].unflushed();
+  unflushed(tree: TreeId): Iterable<Pairs> {
+    return this.#tree(tree).unflushed();
+  }
+
+  #tree(id: TreeId): Tree {
+    const tree = typeof id === "string" ? this.#trees[id] : this.#indexes?.tree(id);
+    assert(tree !== undefined, "a tablet was asked for an index that it does not follow");
+    return tree;
+  }
+
+  async #follow(indexer: Indexer): Promise<boolean> {
+    while (!this.indexer?.isAsNewAs(indexer)) {
+      const from = this.#manifest?.flushed ?? 0;
+      const indexes = new IndexTrees(this.#reader, indexer, this.#indexes);
+      const added = indexer.ids.filter((id) => !this.#indexes?.tree(id));
+      try {
+        if (added.length > 0 && !await this.#fill(indexes, indexer.only(added), from)) return false;
+      } catch (error) {
+        await this.#skipTrimmed(error, from);
+        continue;
+      }
+      if (this.#manifest) indexes.setRuns(this.#manifest);
+      this.#indexes = indexes;
+    }
+    return true;
+  }
+
+  /** Gives some of `indexes` what the log has from that position up to the tablet's. */
+  async #fill(indexes: IndexTrees, some: Indexer, from: number): Promise<boolean> {
+    const { blobs, shard } = this.address;
+    for await (const [entry, position] of readEntries(blobs, shard, from, this.#position)) {
+      for (const effect of effectsOf(entry, position, this.#position, true, some)) {
+        if (!effect.indexes) return false;
+        indexes.put(effect.position, effect.indexes);
+      }
+    }
+    return true;
+  }
+
+  /** For a failure to read the log from a position on. Entries may have been flushed and trimmed: it then moves on. */
+  async #skipTrimmed(error: unknown, from: number): Promise<void> {
+    if (!(error instanceof Missing)) throw error;
+    this.#adopt(await this.newestManifest());
+    if (this.#manifest!.flushed <= from) throw error;
   }
 
   /** Runs `read` again for as long as it finds that a run has been replaced and swept. */
@@ -215,9 +275,9 @@ export class Tablet implements TabletMessages {
 
   #adopt(manifest: Manifest): void {
     if (!this.#isNewer(manifest)) return;
-    const replaced = allRuns(this.#manifest ?? manifest).filter((run) => !namesRun(manifest, run.id));
-    for (const run of replaced) this.#reader.forget(run);
+    for (const run of replacedRuns(this.#manifest ?? manifest, manifest)) this.#reader.forget(run);
     for (const name of TREE_NAMES) this.#trees[name].setRuns(manifest[name], manifest.flushed);
+    this.#indexes?.setRuns(manifest);
     this.#manifest = manifest;
     this.#position = Math.max(this.#position, manifest.flushed);
   }
@@ -228,6 +288,8 @@ export class Tablet implements TabletMessages {
     for (const effect of effects) {
       if (effect.position <= this.#position) continue;
       for (const name of TREE_NAMES) this.#trees[name].put(effect.position, TREE_KINDS[name].pairsOf(effect));
+      if (this.#indexes?.areCoveredBy(effect.indexes)) this.#indexes.put(effect.position, effect.indexes);
+      else this.#indexes = undefined;
       this.#position = effect.position;
     }
   }
@@ -241,10 +303,7 @@ export class Tablet implements TabletMessages {
         const effects = await this.#readEffects(head, prefetched);
         this.#apply(from, effects);
       } catch (error) {
-        if (!(error instanceof Missing)) throw error;
-        // The entries may have been flushed and trimmed.
-        this.#adopt(await this.newestManifest());
-        if (this.#position === from) throw error;
+        await this.#skipTrimmed(error, from);
       }
     }
   }
@@ -266,7 +325,7 @@ export class Tablet implements TabletMessages {
           return [];
         }
       }
-      for (const effect of effectsOf(entry, position, to, keyed)) effects.push(effect);
+      for (const effect of effectsOf(entry, position, to, keyed, this.indexer)) effects.push(effect);
     }
     return [...effects, { position: head.position, rows: NO_PAIRS, marks: NO_PAIRS }];
   }

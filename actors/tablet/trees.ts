@@ -1,13 +1,12 @@
-// The trees that a tablet keeps. Replay, flushes, merges, backups and the sweeper go through this list. "Trees" in
-// docs/architecture.md says what else a new kind of tree needs.
+// The kinds of tree that a tablet keeps: what the log puts in each, and what a merge of its runs keeps.
 import type { ByteString } from "../../storage/byte_string.ts";
-import { isRow, tombstoneVersion } from "../../storage/codec/rows.ts";
+import { isRow, TOMBSTONE, tombstoneVersion } from "../../storage/codec/rows.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { openMarks } from "../metadata/job_records.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { Head } from "../wal/head.ts";
-import type { TreeName } from "../wal/manifest.ts";
+import type { TreeId, TreeName } from "../wal/manifest.ts";
 import type { Effect } from "./changelog.ts";
 import { decodeMark } from "./marks.ts";
 import type { Tree } from "./tree.ts";
@@ -15,13 +14,16 @@ import type { Tree } from "./tree.ts";
 /** Whether a merge of runs keeps a pair. */
 export type Keep = (value: ByteString, key: ByteString) => boolean;
 
-export interface TreeKind {
-  /** What a committed position of the log puts in the tree. */
-  pairsOf(effect: Effect): Pairs;
+export interface MergeRules {
   /** How many of its pairs are live, if the head knows. */
   livePairs(state: TableState, head: Head): number | undefined;
   /** Which pairs a merge keeps, if not all. It `reachesOldest` if no older run lies under its inputs. */
   survivors(table: TableActor, state: TableState, reachesOldest: boolean): Promise<Keep | undefined>;
+}
+
+export interface TreeKind extends MergeRules {
+  /** What a committed position of the log puts in the tree. */
+  pairsOf(effect: Effect): Pairs;
 }
 
 export type Trees = Readonly<Record<TreeName, Tree>>;
@@ -49,3 +51,14 @@ export const TREE_KINDS: Readonly<Record<TreeName, TreeKind>> = {
     },
   },
 };
+
+/** From a row's indexed cells and its primary key to a stub, or to a tombstone: see storage/query/index_keys.ts. */
+const INDEX_RULES: MergeRules = {
+  livePairs: (_state, head) => head.rows,
+  survivors: (_table, _state, reachesOldest) =>
+    Promise.resolve(reachesOldest ? (value) => value !== TOMBSTONE : undefined),
+};
+
+export function kindOf(tree: TreeId): MergeRules {
+  return typeof tree === "string" ? TREE_KINDS[tree] : INDEX_RULES;
+}

@@ -18,7 +18,7 @@ import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { decodeHead } from "../wal/head.ts";
-import { allRuns } from "../wal/manifest.ts";
+import { allRuns, decodeManifest } from "../wal/manifest.ts";
 import { deleteEntries, deleteSpans } from "./deletion.ts";
 
 type FormerGeneration = NonNullable<Trash["generation"]>;
@@ -94,7 +94,7 @@ export class GenerationSweep {
     const { blobs, blobs: { store }, keys, keyed, check } = this.state;
     const { partition, until } = this.generation;
     if (!await this.#forget([[...keys.retired(partition), until]])) return false;
-    const owned = ({ value }: Found): Key[] => allRuns(decodeRecord(value)).flatMap((run) => blobs.keysOf(run));
+    const owned = ({ value }: Found): Key[] => allRuns(decodeManifest(value)).flatMap((run) => blobs.keysOf(run));
     const [{ context }, shards] = [this.table, this.#shards];
     await store.deleteKeys(shards.flatMap((shard) => [keys.head(shard), keys.hint(shard)]));
     await deleteSpans(context, shards.map((shard) => under(keys.inShard("manifest", shard))), { owned });

@@ -114,5 +114,6 @@ export async function nextWork(table: OpenTable): Promise<NextWork> {
     nextSweep(table.context, state),
   ]);
   const inFeed = await Promise.all([nextFlush(state, bounds, waitMs), nextTrim(state, bounds, waitMs, lake)]);
-  return { ...earliest(lake, dueAt(rollups), dueAt(sweep, waitMs), ...inFeed), lakeLags: lake.lakeLags };
+  const indexing = state.metadata.hasUnsettledIndexes ? dueAt(table.context.host.now()) : NO_WORK;
+  return { ...earliest(lake, indexing, dueAt(rollups), dueAt(sweep, waitMs), ...inFeed), lakeLags: lake.lakeLags };
 }

@@ -14,6 +14,7 @@ import { type OpenTable, Router } from "../router/router.ts";
 import { Rollup } from "../views/rollup.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
+import { settleIndexes } from "./indexing.ts";
 import { Pass, type TableVisitor } from "./pass.ts";
 import { trim } from "./retention.ts";
 import type { Manner } from "./schedule.ts";
@@ -23,6 +24,8 @@ import { compactBucket, tendBuckets } from "./tending.ts";
 
 const TICK_MS = 60_000;
 const TICK_BUDGET_MS = 10_000;
+/** An alter builds its indexes for this long before it answers, so that those of a small table are in use by then. */
+const INDEXING_SLICE_MS = 1000;
 const ROLLUP_DELAY_MS = 50;
 /** Of the tables that are visited side by side. A round of tiering may take a good part of the process's memory. */
 const TIERINGS_AT_ONCE = 1;
@@ -88,6 +91,22 @@ export class Upkeep {
       this.#background.start(table.tasks.tiering, metadata.lake.freshnessMs, () => this.#tier(table, this.#budget()));
     }
     for (const { name } of metadata?.data.dependents ?? []) this.rollUpSoon(this.router.table(name));
+  }
+
+  /** For a table whose indexes have just been changed. What takes longer than a moment goes on in the background. */
+  async startIndexing(table: OpenTable): Promise<void> {
+    const { host, owed } = this.context;
+    const work = this.#indexAWhile(table).catch((error) => this.#report(error)).finally(() => owed.delete(work));
+    owed.add(work);
+    // Its last step may have to wait for a long merge.
+    const { promise: timedOut, resolve } = Promise.withResolvers<void>();
+    const cancel = host.timer(2 * INDEXING_SLICE_MS, resolve);
+    await Promise.race([work, timedOut]).finally(cancel);
+  }
+
+  async #indexAWhile(table: OpenTable): Promise<void> {
+    if (await settleIndexes(table, this.#budget(INDEXING_SLICE_MS))) return;
+    this.#background.start(`index ${table.name}`, 0, () => settleIndexes(table, this.#budget()));
   }
 
   rollUpSoon(target: OpenTable): void {
@@ -164,6 +183,7 @@ export class Upkeep {
         !(force || await this.#isStale(table)) || inTurn(this.#tierings, share, () => this.#tier(table, share));
       kinds.push({ run: tier, insists: false });
     }
+    if (metadata.hasUnsettledIndexes) kinds.push({ run: (share) => settleIndexes(table, share), insists: force });
     if (!chores) return runInShares(kinds, budget);
     kinds.push(
       { run: (share) => tendBuckets(table, share, force), insists: force },

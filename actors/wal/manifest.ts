@@ -3,6 +3,8 @@ import type { Put } from "../../storage/kv/commit.ts";
 import type { Shard, TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
+import { gated, ungated } from "../metadata/features.ts";
+import { type BucketIndexes, type IndexRuns, indexTree, isBuilt, withRunsOnTop } from "./manifest_indexes.ts";
 
 export interface LogStart {
   readonly position: number;
@@ -11,9 +13,11 @@ export interface LogStart {
   readonly bytes: number;
 }
 
-/** The trees of a tablet. `tablet/trees.ts` says what each holds. */
+/** The trees that every tablet has. `tablet/trees.ts` says what each holds. */
 export const TREE_NAMES = ["rows", "marks"] as const;
 export type TreeName = typeof TREE_NAMES[number];
+/** One of those, or an index by its id. */
+export type TreeId = TreeName | number;
 
 /** It has each tree's runs, newest first, under the tree's name. */
 export interface Manifest extends Readonly<Record<TreeName, readonly RunRef[]>> {
@@ -32,6 +36,8 @@ export interface Manifest extends Readonly<Record<TreeName, readonly RunRef[]>> 
   readonly packed: number;
   /** How often entries have been repacked. */
   readonly repacks: number;
+  /** Absent until the table has had an index. */
+  readonly indexes?: BucketIndexes;
 }
 
 export const EMPTY_MANIFEST: Manifest = {
@@ -50,16 +56,42 @@ export const EMPTY_MANIFEST: Manifest = {
 
 /** A manifest that was stored before a kind of tree existed has no runs of it. */
 export function decodeManifest(value: Uint8Array): Manifest {
-  return { ...EMPTY_MANIFEST, ...decodeRecord<Partial<Manifest>>(value) };
+  return { ...EMPTY_MANIFEST, ...decodeRecord<Partial<Manifest>>(ungated(value)) };
 }
 
 export function manifestPuts(keys: TableKeys, shard: Shard, manifest: Manifest): Put[] {
   const { version } = manifest;
-  return [[keys.manifest(shard, version), encodeRecord(manifest)], [keys.hint(shard), encodeRecord(version)]];
+  const record = encodeRecord(manifest);
+  // Release 0.1 does not check the table's record when it flushes, and would move `flushed` past the indexes.
+  const stored = manifest.indexes ? gated(record) : record;
+  return [[keys.manifest(shard, version), stored], [keys.hint(shard), encodeRecord(version)]];
+}
+
+export function indexVersionOf({ indexes }: Manifest): number {
+  return indexes?.version ?? 0;
+}
+
+export function treesOf({ indexes }: Manifest): TreeId[] {
+  return [...TREE_NAMES, ...indexes?.trees.map(({ id }) => id) ?? []];
+}
+
+export function runsOf(manifest: Manifest, tree: TreeId): readonly RunRef[] {
+  return typeof tree === "string" ? manifest[tree] : indexTree(manifest, tree)?.runs ?? [];
+}
+
+/** Whether no older pairs are yet to be put under the tree's runs. */
+export function isWhole(manifest: Manifest, tree: TreeId): boolean {
+  return typeof tree === "string" || isBuilt(manifest, tree);
+}
+
+/** The change that gives one of the manifest's trees other runs. */
+export function withRuns({ indexes }: Manifest, tree: TreeId, runs: readonly RunRef[]): Partial<Manifest> {
+  if (typeof tree === "string") return { [tree]: runs };
+  return { indexes: { ...indexes!, trees: indexes!.trees.map((each) => each.id === tree ? { ...each, runs } : each) } };
 }
 
 export function allRuns(manifest: Manifest): RunRef[] {
-  return TREE_NAMES.flatMap((tree) => manifest[tree]);
+  return treesOf(manifest).flatMap((tree) => runsOf(manifest, tree));
 }
 
 export function namesRun(manifest: Manifest, id: string | undefined): boolean {
@@ -70,10 +102,21 @@ export function namesRun(manifest: Manifest, id: string | undefined): boolean {
 export type ManifestEdit = (newest: Manifest) => Partial<Manifest> | undefined;
 
 /** Runs to put on top of each tree's, newest first. */
-export type NewRuns = Partial<Pick<Manifest, TreeName>>;
+export type NewRuns = Partial<Pick<Manifest, TreeName>> & { readonly indexes?: IndexRuns };
 
-/** The change that makes `runs` the flush of the log up to `position`. */
-export function flushedTo(newest: Manifest, position: number, runs: NewRuns): Partial<Manifest> {
+/** The change that makes `runs` the flush of the log up to `position`, unless they lack an index that it has. */
+export function flushedTo(newest: Manifest, position: number, runs: NewRuns): Partial<Manifest> | undefined {
+  if (indexVersionOf(newest) > (runs.indexes?.version ?? 0)) return undefined;
   const trees = TREE_NAMES.map((tree) => [tree, [...runs[tree] ?? [], ...newest[tree]]]);
-  return { ...Object.fromEntries(trees), flushed: position };
+  const indexes = runs.indexes && { indexes: withRunsOnTop(newest, runs.indexes) };
+  return { ...Object.fromEntries(trees), ...indexes, flushed: position };
 }
+
+/** The runs of `before` that `after` does not name. */
+export function replacedRuns(before: Manifest, after: Manifest): RunRef[] {
+  const kept = new Set(allRuns(after).map(({ id }) => id));
+  return allRuns(before).filter(({ id }) => !kept.has(id));
+}
+
+/** The change that lets go of a former generation's rows. */
+export const NO_ROWS: Partial<Manifest> = { rows: [], indexes: undefined };

@@ -14,7 +14,7 @@ import type { KvEntry } from "../../storage/kv/store.ts";
 import { discard } from "../../storage/kv/trash.ts";
 import type { Counters } from "../context.ts";
 import type { BucketAddress } from "./address.ts";
-import { allRuns, decodeManifest, EMPTY_MANIFEST, type Manifest, manifestPuts, namesRun } from "./manifest.ts";
+import { decodeManifest, EMPTY_MANIFEST, type Manifest, manifestPuts, replacedRuns } from "./manifest.ts";
 
 const PROBES_FIRST = 2;
 const PROBES_MAX = 64;
@@ -126,7 +126,7 @@ export async function extendChain(
   const key = keys.manifest(shard, version);
   const sets = manifestPuts(keys, shard, next);
   if (version > 1) {
-    const replaced = allRuns(before).filter((run) => !namesRun(next, run.id));
+    const replaced = replacedRuns(before, next);
     const entriesBelow = next.logStart.position > before.logStart.position ? next.logStart.position : undefined;
     sets.push(discard(blobs, { blobs: replaced, shard: { ...shard, manifestsBelow: version, entriesBelow } }));
   }
@@ -140,5 +140,5 @@ export async function extendChain(
   if (version > 1 && !previous.value && found.manifest.version < version) {
     throw new Missing(`manifest ${before.version} of bucket ${shardName(shard)}`);
   }
-  return { landed: recordOf<Manifest>(slot)?.commit === next.commit, end: found };
+  return { landed: slot.value !== null && decodeManifest(slot.value).commit === next.commit, end: found };
 }

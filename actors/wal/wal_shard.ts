@@ -152,6 +152,11 @@ export class WalShard implements WalShardMessages {
     return this.#chainEnd?.manifest ?? EMPTY_MANIFEST;
   }
 
+  /** When it last looked for the newest manifest. */
+  get chainReadAt(): number {
+    return this.#chainReadAt;
+  }
+
   get mayAppend(): boolean {
     return this.#tickets.mayAppend;
   }
@@ -212,6 +217,7 @@ export class WalShard implements WalShardMessages {
   async glimpseManifest(): Promise<Manifest | undefined> {
     const end = await glimpseChainEnd(this.address);
     if (end) this.#mailbox.tell(() => this.#learnChainEnd(end));
+    this.#chainReadAt = this.context.host.now();
     return end?.manifest;
   }
 

@@ -110,6 +110,11 @@ export async function* falling(source: PairSource): AsyncGenerator<Pairs> {
   for await (const { keys, values } of source) yield { keys: keys.toReversed(), values: values.toReversed() };
 }
 
+export function joinPairs(source: Iterable<Pairs>): Pairs {
+  const slices = [...source];
+  return { keys: slices.flatMap(({ keys }) => keys), values: slices.flatMap(({ values }) => values) };
+}
+
 export async function* filterPairs(
   source: PairSource,
   keep: (value: ByteString, key: ByteString) => boolean,

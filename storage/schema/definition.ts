@@ -29,6 +29,11 @@ const tableName = z.string().regex(TABLE_NAME, "Use 1 to 128 of A-Z a-z 0-9 _ -"
 const names = z.array(z.string());
 const someNames = names.min(1, "Name at least one column, or leave the field out");
 const types = z.record(z.string(), z.string('Give a type as a string, such as "int32" or "string?"'));
+const indexes = z.record(
+  z.string(),
+  z.array(z.string("Give a column's name"), 'Give a list of columns, such as ["customer"]').min(1, "Name a column"),
+  'Give each index a name and its columns, such as {byCustomer: ["customer"]}',
+);
 const BUCKET_COUNT = `Give a whole number from 1 to ${PARTITION_BUCKETS_MAX}`;
 const bucketCount = z.int(BUCKET_COUNT).min(1, BUCKET_COUNT).max(PARTITION_BUCKETS_MAX, BUCKET_COUNT);
 const updateBefore = z.enum(["delete", "ignore"]).describe("With rowKind: what a row of kind -U does.");
@@ -85,6 +90,7 @@ export const definitionSchema = z.strictObject({
     select: z.record(z.string(), z.union([z.string(), z.number()], "Give a source column, a transform or a number")),
     where: z.record(z.string(), z.unknown()).optional(),
   }).optional(),
+  indexes: indexes.optional(),
 });
 
 /** For documenting the shape. Only `parseAlteration` makes every check. */
@@ -93,6 +99,8 @@ export const alterationSchema = z.strictObject({
   functions: functions.optional(),
   renameColumns: z.record(z.string(), z.string()).optional(),
   dropColumns: names.optional(),
+  addIndexes: indexes.optional(),
+  dropIndexes: names.optional(),
   partitionBy: names.optional(),
   updateBefore: updateBefore.optional(),
   retention: duration.optional(),
@@ -157,6 +165,11 @@ function checkColumns(columns: Readonly<Record<string, string>>): void {
       throw invalid(`in column ${show(name)}, ${(error as Error).message}`, { column: name });
     }
   }
+}
+
+function checkIndexNames(indexes: Alteration["addIndexes"] = {}): void {
+  const name = Object.keys(indexes).find((name) => !TABLE_NAME.test(name));
+  if (name !== undefined) throw invalid(`${show(name)} cannot name an index. Use 1 to 128 of A-Z a-z 0-9 _ -.`);
 }
 
 function checkRetention(retention: string): string {
@@ -233,10 +246,11 @@ function checkCombinations(shape: Shape): void {
 }
 
 function resolve(shape: Shape): ResolvedDefinition {
-  const { name, columns, primaryKey, autoIncrement, rowKind, rollup } = shape;
+  const { name, columns, primaryKey, autoIncrement, rowKind, rollup, indexes = {} } = shape;
   if (Object.keys(columns).length === 0) throw invalid("it has no columns. Give at least one.", { field: "columns" });
   checkColumns(columns);
   checkCombinations(shape);
+  checkIndexNames(indexes);
   const bucketKey = shape.bucketKey ?? primaryKey;
   return {
     name,
@@ -255,6 +269,7 @@ function resolve(shape: Shape): ResolvedDefinition {
     retention: checkRetention(shape.retention ?? (primaryKey ? "7d" : "forever")),
     lake: resolveLake(shape.lake),
     ...(rollup && { rollup }),
+    ...(Object.keys(indexes).length > 0 && { indexes }),
   };
 }
 
@@ -272,6 +287,7 @@ export function parseAlteration(input: unknown): Alteration {
     const change = shaped(alterationSchema, input);
     checkColumns(change.addColumns ?? {});
     checkFunctions(change.functions);
+    checkIndexNames(change.addIndexes);
     Object.values(change.renameColumns ?? {}).forEach(checkColumnName);
     if (change.retention !== undefined) checkRetention(change.retention);
     resolveLake(change.lake);

@@ -82,6 +82,8 @@ export interface TableDefinition {
   readonly lake?: boolean | { readonly freshness?: string };
   /** Primary-key tables only. */
   readonly rollup?: RollupDefinition;
+  /** Up to 16, each a name and its columns, which are not json. For primary-key tables with a full changelog. */
+  readonly indexes?: Readonly<Record<string, readonly string[]>>;
 }
 
 /** A definition with its defaults filled in. Fields that do not apply to the table stay absent. */
@@ -98,7 +100,7 @@ export interface ResolvedDefinition extends TableDefinition {
   readonly lake: false | { readonly freshness: string };
 }
 
-/** A change of definition. Columns are dropped, then renamed, then added; the other fields use the new names. */
+/** A change of definition. Indexes and columns are dropped, columns renamed, and then added. The rest use the new names. */
 export interface Alteration {
   /** Name to type. The types must be nullable. */
   readonly addColumns?: Readonly<Record<string, string>>;
@@ -106,8 +108,12 @@ export interface Alteration {
   readonly functions?: Readonly<Record<string, AggregateFunction>>;
   /** Old name to new name. */
   readonly renameColumns?: Readonly<Record<string, string>>;
-  /** Columns that no key, spec in use, version or rollup depends on. */
+  /** Columns that no key, index, spec in use, version or rollup depends on. */
   readonly dropColumns?: readonly string[];
+  /** Name to columns. Each is built under live writes, and `describe().building` names it until then. */
+  readonly addIndexes?: Readonly<Record<string, readonly string[]>>;
+  /** The names of indexes. */
+  readonly dropIndexes?: readonly string[];
   /** Log tables only. The spec for new rows; old partitions stay as they are. */
   readonly partitionBy?: readonly string[];
   /** On a table with `rowKind`: what `-U` rows do from now on. */

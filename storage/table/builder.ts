@@ -16,6 +16,7 @@ import {
   misuse,
   partitionFields,
 } from "./column_rules.ts";
+import { settledAt, withIndexes, withoutIndexes } from "./index_rules.ts";
 import { currentColumns, type Dependent, type MergeData, type MetadataData } from "./metadata_data.ts";
 import { TableMetadata } from "./table_metadata.ts";
 
@@ -41,6 +42,8 @@ function userOf(data: MetadataData, id: number): string | undefined {
   const versions = merge.engine === "groups" ? merge.groups : merge.engine === "versioned" ? [merge] : [];
   if (versions.some(({ versionId }) => versionId === id)) return "the versioned engine";
   if (data.rollup?.select.some(({ columnId }) => columnId === id)) return "this table's rollup";
+  const index = data.indexing?.indexes.find(({ columnIds }) => columnIds.includes(id));
+  if (index) return `the index ${show(index.name)}`;
   const dependent = data.dependents.find(({ columnIds }) => columnIds.includes(id));
   return dependent && `the rollup ${show(dependent.name)}`;
 }
@@ -202,6 +205,21 @@ export class MetadataBuilder {
     return this.#setColumns(this.#columns.filter((other) => other !== column));
   }
 
+  addIndexes(indexes: Alteration["addIndexes"] = {}): this {
+    const indexing = withIndexes(this.#data, indexes, "addIndexes");
+    return indexing ? this.#set({ indexing }) : this;
+  }
+
+  dropIndexes(names: readonly string[] = []): this {
+    const indexing = withoutIndexes(this.#data, names);
+    return indexing ? this.#set({ indexing }) : this;
+  }
+
+  /** Puts to use the indexes that had been added by that version. */
+  settleIndexes(version: number): this {
+    return this.#set({ indexing: settledAt(this.#data.indexing!, version) });
+  }
+
   /** The bucket count of new partitions. */
   setBuckets(buckets: number): this {
     return this.#set({ buckets });
@@ -245,7 +263,7 @@ export function alterMetadata(
   context: { now: number; specsWithData: ReadonlySet<number> },
 ): TableMetadata {
   try {
-    const builder = new MetadataBuilder(base);
+    const builder = new MetadataBuilder(base).dropIndexes(change.dropIndexes);
     for (const { name } of distinctColumns(base.columns, change.dropColumns ?? [], "dropColumns")) {
       builder.dropColumn(name);
     }
@@ -260,6 +278,7 @@ export function alterMetadata(
     for (const [name, type] of Object.entries(change.addColumns ?? {})) {
       builder.addColumn(name, type, functions.get(name));
     }
+    builder.addIndexes(change.addIndexes);
     if (change.partitionBy !== undefined) {
       if (base.primaryKey.length > 0) {
         throw invalid(

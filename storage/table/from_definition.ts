@@ -6,6 +6,7 @@ import { type Column, ORDERED_KINDS, type TypeKind } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
 import { parseType } from "../schema/values.ts";
 import { checkFunction, checkKind, columnNamed, distinctColumns, misuse, partitionFields } from "./column_rules.ts";
+import { settledAt, withIndexes } from "./index_rules.ts";
 import { FIELD_ID_MIN, type MergeData, type MetadataData } from "./metadata_data.ts";
 import { resolveRollup, type RollupSource } from "./rollup_select.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
@@ -111,5 +112,8 @@ export function fromDefinition(definition: ResolvedDefinition, source?: RollupSo
     rollup: rollup && source ? resolveRollup(rollup, source, { columns, autoIncrementId, rowKindId }) : null,
     dependents: [],
   };
-  return { ...data, created: fingerprint(toDefinition(data)) };
+  const indexing = withIndexes(data, definition.indexes ?? {}, "indexes");
+  // With no rows, there is nothing to build.
+  const whole = indexing ? { ...data, indexing: settledAt(indexing, indexing.version) } : data;
+  return { ...whole, created: fingerprint(toDefinition(whole)) };
 }

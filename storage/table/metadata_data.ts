@@ -56,6 +56,23 @@ export interface Dependent {
   readonly columnIds: readonly number[];
 }
 
+export interface IndexData {
+  /** The version that added it. */
+  readonly id: number;
+  readonly name: string;
+  readonly columnIds: readonly number[];
+  /** No scan picks it yet. */
+  readonly building?: true;
+}
+
+export interface Indexing {
+  /** Rises whenever an index is added or dropped. */
+  readonly version: number;
+  /** The version up to which every bucket has built and dropped them. */
+  readonly settled: number;
+  readonly indexes: readonly IndexData[];
+}
+
 interface EarlierSpec {
   readonly specId: number;
   /** When it last stopped being the default, in milliseconds since 1970. */
@@ -93,6 +110,8 @@ export interface MetadataData {
   readonly rollup: RollupData | null;
   /** The rollups that read this table. */
   readonly dependents: readonly Dependent[];
+  /** Absent until the table has had an index. */
+  readonly indexing?: Indexing;
 }
 
 export function currentColumns(data: MetadataData): readonly Column[] {

@@ -7,7 +7,7 @@ import type { Column, Schema } from "../schema/types.ts";
 import { during, show } from "../schema/untrusted.ts";
 import { parseDuration } from "../schema/values.ts";
 import { fromDefinition } from "./from_definition.ts";
-import { deepFreeze, type MergeData, type MetadataData, type RollupData } from "./metadata_data.ts";
+import { deepFreeze, type IndexData, type MergeData, type MetadataData, type RollupData } from "./metadata_data.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
 
 /** `data` is what is stored, with the settings that are read as they are. The other fields are worked out from it. */
@@ -40,6 +40,11 @@ export class TableMetadata implements RowRules {
   readonly retentionMs: number;
   readonly lake: { readonly freshnessMs: number } | null;
   readonly rollup: RollupData | null;
+  readonly indexes: readonly IndexData[];
+  /** 0 until the table has had an index. */
+  readonly indexVersion: number;
+  /** Whether some bucket may have yet to build or drop an index. */
+  readonly hasUnsettledIndexes: boolean;
 
   private constructor(readonly data: MetadataData) {
     this.name = data.name;
@@ -66,6 +71,9 @@ export class TableMetadata implements RowRules {
     this.retentionMs = parseDuration(data.retention);
     this.lake = data.lake ? { freshnessMs: parseDuration(data.lake.freshness) } : null;
     this.rollup = data.rollup;
+    this.indexes = data.indexing?.indexes ?? [];
+    this.indexVersion = data.indexing?.version ?? 0;
+    this.hasUnsettledIndexes = (data.indexing?.settled ?? 0) < this.indexVersion;
     deepFreeze(this);
   }
 

@@ -54,6 +54,7 @@ export function toDefinition(data: MetadataData, sourceColumns?: readonly Column
   const keyed = data.primaryKeyIds.length > 0;
   const { fields } = data.specs.find(({ specId }) => specId === data.defaultSpecId)!;
   const { deletes, updateBefore } = data;
+  const indexes = (data.indexing?.indexes ?? []).map(({ name, columnIds }) => [name, columnIds.map(nameOf)]);
   return structuredClone({
     name: data.name,
     columns: Object.fromEntries(
@@ -72,6 +73,7 @@ export function toDefinition(data: MetadataData, sourceColumns?: readonly Column
     retention: data.retention,
     lake: data.lake,
     ...(data.rollup && { rollup: rollupDefinition(data.rollup, nameOf, sourceColumns) }),
+    ...(indexes.length > 0 && { indexes: Object.fromEntries(indexes) }),
   });
 }
 
