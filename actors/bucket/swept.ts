@@ -13,6 +13,7 @@ import { retiredGenerations } from "../metadata/generation.ts";
 import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TreeSnapshot } from "../tablet/tree.ts";
 import type { BucketAddress } from "../wal/address.ts";
+import { readEntriesBackward } from "../wal/backward_reader.ts";
 import { readEntries, type readEntriesSparingly } from "../wal/log_reader.ts";
 import { type Manifest, namesRun } from "../wal/manifest.ts";
 import { findChainEnd } from "../wal/manifest_chain.ts";
@@ -86,6 +87,27 @@ export async function* readLog(
     }
   } catch (error) {
     throw await explain(error, [bucket], ({ logStart }) => logStart.position <= position);
+  }
+}
+
+/** Like `readEntriesBackward`, for a reader that retention or the sweeper may overtake. */
+export async function* readLogBackward(
+  bucket: BucketAddress,
+  from: number,
+  to: number,
+  likelyEntries: number,
+): ReturnType<typeof readEntriesBackward> {
+  let position = to;
+  try {
+    for await (const found of readEntriesBackward(bucket.blobs, bucket.shard, from, to, likelyEntries)) {
+      yield found;
+      position = found[0].firstPosition;
+    }
+  } catch (error) {
+    // Bodies are fetched many at a time, so the missing one may lie further back than the next entry.
+    const isKept = ({ logStart }: Manifest, { blob }: Missing): boolean =>
+      logStart.position <= (blob === undefined ? position - 1 : from);
+    throw await explain(error, [bucket], isKept);
   }
 }
 

@@ -96,15 +96,15 @@ export class Archive {
   }
 
   /** Like `readRowGroups`, but a column that has since been dropped from the file is an error. */
-  async *read(file: LogFile, columns: readonly Column[], wanted: GroupTest): AsyncGenerator<RowSlice> {
+  async *read(file: LogFile, columns: readonly Column[], wanted: GroupTest, reverse = false): AsyncGenerator<RowSlice> {
     const { folder, site: { pause } } = this;
-    if (!this.isLater(file)) return yield* readRowGroups(folder, file, columns, pause, wanted);
+    if (!this.isLater(file)) return yield* readRowGroups(folder, file, columns, pause, wanted, reverse);
     // Each history may have added a column of its own under one id. The trimmed rows are null in both.
     const shared = columns.filter(({ id }) => this.standIn!.columnIds.has(id));
     const stored = new Set(await readColumnIds(folder, file));
     const dropped = shared.find(({ id }) => !stored.has(id));
     if (dropped) throw lacking(folder, `no longer has the column ${JSON.stringify(dropped.name)}`);
-    for await (const slice of readRowGroups(folder, file, shared, pause, wanted)) {
+    for await (const slice of readRowGroups(folder, file, shared, pause, wanted, reverse)) {
       const cellsOf = new Map(shared.map(({ id }, index) => [id, slice.cells[index]]));
       yield { ...slice, cells: columns.map(({ id }) => cellsOf.get(id) ?? new Array(slice.length).fill(null)) };
     }

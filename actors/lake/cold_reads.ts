@@ -1,4 +1,5 @@
 // Reads the rows that retention has trimmed from a log bucket back out of the lake.
+import type { RowSlice } from "../../storage/formats/parquet/lake_file.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import { endOffset } from "../../storage/lake/contents.ts";
 import { mayMatch, type Metrics } from "../../storage/lake/metrics.ts";
@@ -13,39 +14,52 @@ import type { Site } from "./site.ts";
 const BATCH_ROWS_MAX = 8192;
 const BATCH_CELLS_MAX = 1 << 18;
 
-async function* rowsIn(archive: Archive, request: ColdRequest): AsyncGenerator<ColdRows> {
-  const { shard, fromOffset, toOffset, columns, filter } = request;
-  archive.checkHas(shardName(shard), fromOffset, toOffset);
+/** The rows of a slice that the request asks for, in batches. `base` is the offset of its first row. */
+function* batchesOf({ length, cells }: RowSlice, base: number, request: ColdRequest): Generator<ColdRows> {
+  const { fromOffset, toOffset, columns, reverse } = request;
   const batchRows = Math.min(BATCH_ROWS_MAX, Math.ceil(BATCH_CELLS_MAX / columns.length));
-  for (const file of archive.filesOf(shardName(shard), fromOffset, toOffset)) {
+  const from = Math.max(base, fromOffset);
+  const to = Math.min(base + length, toOffset);
+  for (let left = to - from; left > 0; left -= batchRows) {
+    const count = Math.min(batchRows, left);
+    const start = reverse ? from + left - count : to - left;
+    const offsets = new Float64Array(count).map((_, row) => start + row);
+    const sliced = cells.map((column) => column.slice(start - base, start - base + count));
+    if (reverse) {
+      offsets.reverse();
+      for (const column of sliced) column.reverse();
+    }
+    yield { batch: toBatch(columns, count, sliced), offsets };
+  }
+}
+
+async function* rowsIn(archive: Archive, request: ColdRequest): AsyncGenerator<ColdRows> {
+  const { shard, fromOffset, toOffset, columns, filter, reverse } = request;
+  archive.checkHas(shardName(shard), fromOffset, toOffset);
+  const files = archive.filesOf(shardName(shard), fromOffset, toOffset);
+  for (const file of reverse ? files.toReversed() : files) {
     const { firstOffset } = file.origin;
     // The metrics of a later file may be of other columns under the same ids.
     const mayHold = (metrics: Metrics): boolean => archive.isLater(file) || mayMatch(metrics, filter, columns);
     if (!mayHold(file.metrics)) continue;
     const wanted = (first: number, length: number, metrics: Metrics): boolean =>
       firstOffset + first < toOffset && firstOffset + first + length > fromOffset && mayHold(metrics);
-    for await (const { first, length, cells } of archive.read(file, columns, wanted)) {
-      const base = firstOffset + first;
-      const last = Math.min(base + length, toOffset);
-      for (let start = Math.max(base, fromOffset); start < last; start += batchRows) {
-        const offsets = new Float64Array(Math.min(batchRows, last - start)).map((_, row) => start + row);
-        const sliced = cells.map((column) => column.slice(start - base, start - base + offsets.length));
-        yield { batch: toBatch(columns, offsets.length, sliced), offsets };
-      }
+    for await (const slice of archive.read(file, columns, wanted, reverse)) {
+      yield* batchesOf(slice, firstOffset + slice.first, request);
     }
   }
 }
 
 /**
- * Yields rows in offset order. Those that were trimmed while the table had no lake are not among them. Returns whether
- * the lake has the bucket up to `toOffset`, which it may also lack because the partition has been dropped.
+ * Yields rows in offset order, or its reverse. Those that were trimmed while the table had no lake are not among them.
+ * Returns whether the lake has the bucket up to `toOffset`, which it may also lack because the partition was dropped.
  */
 export async function* readCold(
   site: Site,
   state: TableState,
   request: ColdRequest,
 ): AsyncGenerator<ColdRows, boolean> {
-  let { fromOffset } = request;
+  let { fromOffset, toOffset } = request;
   let { record, check } = await readRecord(state);
   /** Why the record's own snapshot could not be read. */
   let loss: unknown;
@@ -53,8 +67,10 @@ export async function* readCold(
     try {
       const archive = await (loss ? Archive.newest(site, state, record) : Archive.of(site, record, { cached: true }));
       if (!archive) throw loss;
-      for await (const rows of rowsIn(archive, { ...request, fromOffset })) {
-        fromOffset = rows.offsets[rows.offsets.length - 1] + 1;
+      for await (const rows of rowsIn(archive, { ...request, fromOffset, toOffset })) {
+        const reached = rows.offsets[rows.offsets.length - 1];
+        if (request.reverse) toOffset = reached;
+        else fromOffset = reached + 1;
         yield rows;
       }
       const last = archive.filesOf(shardName(request.shard), 0, request.toOffset).at(-1);

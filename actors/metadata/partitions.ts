@@ -6,6 +6,7 @@ import { inCommits, type Put } from "../../storage/kv/commit.ts";
 import { unavailable } from "../../storage/kv/failures.ts";
 import { type TableKeys, under } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
+import { LIST_ENTRIES_FIRST } from "../../storage/kv/store.ts";
 import { fieldRange, type Filter } from "../../storage/schema/filter.ts";
 import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import { partitionValueWriter } from "../../storage/schema/transforms.ts";
@@ -87,14 +88,16 @@ function shortened(bound: ByteString): ByteString {
   return bound.slice(0, end);
 }
 
-/** The records within `ranges`, in key order, those of dropped partitions included. */
+/** The records within `ranges`, in key order or its reverse, those of dropped partitions included. */
 export async function* listPartitions(
   { keys, blobs }: TableState,
   ranges: readonly KeyRange[] = [EVERY_KEY],
+  reverse = false,
 ): AsyncGenerator<StoredPartition> {
-  for (const { start, end } of ranges) {
+  for (const { start, end } of reverse ? ranges.toReversed() : ranges) {
     const last = end === undefined ? under(keys.all("partition")).end : keys.partition(shortened(end));
-    for await (const entries of blobs.store.batches({ start: keys.partition(shortened(start)), end: last })) {
+    const span = { start: keys.partition(shortened(start)), end: last };
+    for await (const entries of blobs.store.batches(span, LIST_ENTRIES_FIRST, reverse)) {
       for (const { key, value } of entries) {
         yield { ...decodeRecord<PartitionRecord>(value), key: toByteString(key.at(-1) as Uint8Array) };
       }

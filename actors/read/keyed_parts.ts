@@ -1,10 +1,9 @@
-// Opens and reads the partitions of a primary-key table, each in key order.
+// Opens and reads the partitions of a primary-key table, each in key order or its reverse.
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import { isRow, type RowDecoder } from "../../storage/codec/rows.ts";
-import { rangesFrom } from "../../storage/codec/sort_keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import { inSlices } from "../../storage/runs/large_values.ts";
-import { filterPairs, mergeSorted } from "../../storage/runs/merge.ts";
+import { falling, filterPairs, mergeSorted } from "../../storage/runs/merge.ts";
 import { explainRuns } from "../bucket/swept.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { PAIR_MEMORY_BYTES, type TreeSnapshot } from "../tablet/tree.ts";
@@ -12,7 +11,7 @@ import { decodeHead, plainBytesOf } from "../wal/head.ts";
 import { decodeRows } from "./columns.ts";
 import { headsAt, recheck } from "./long_read.ts";
 import { countFitting, type ReadAhead, untilFailure, type WaveLimit } from "./read_ahead.ts";
-import type { OpenPart, ScannedRows, ScanPart, ScanPlan } from "./scan_parts.ts";
+import { type OpenPart, rangesLeft, type ScannedRows, type ScanPart, type ScanPlan } from "./scan_parts.ts";
 
 /** Opens the first of `parts`, and as many of the next as have buffers that fit `limit`. */
 export async function openKeyedParts(
@@ -60,11 +59,12 @@ async function buffersOf(
 }
 
 async function snapshotsOf(
-  { state: { metadata: { primaryKey, columns }, codecs }, filter }: ScanPlan,
-  { buckets, from }: ScanPart,
+  { state: { metadata: { primaryKey, columns }, codecs }, filter, reverse }: ScanPlan,
+  { buckets, from, isResumed }: ScanPart,
   heads: ReadonlyMap<BucketRef, KvEntry>,
 ): Promise<TreeSnapshot[]> {
-  const ranges = rangesFrom(codecs.primaryKey.ranges(primaryKey.map((at) => filter.range(columns[at].id))), from.key);
+  const matching = codecs.primaryKey.ranges(primaryKey.map((at) => filter.range(columns[at].id)));
+  const ranges = reverse && !isResumed ? matching : rangesLeft(matching, from.key, reverse);
   const views = await Promise.all(buckets.map((bucket) => bucket.actor.view(heads.get(bucket)!, ranges)));
   return views.map(({ rows }) => rows);
 }
@@ -80,7 +80,7 @@ function sizeOf(snapshots: readonly TreeSnapshot[]): { bytes: number; rows: numb
 }
 
 async function* readMerged(
-  { state, columns }: ScanPlan,
+  { state, columns, reverse }: ScanPlan,
   { buckets, from }: ScanPart,
   snapshots: readonly TreeSnapshot[],
   decoder: RowDecoder,
@@ -88,9 +88,13 @@ async function* readMerged(
 ): AsyncGenerator<ScannedRows> {
   const ahead = readAhead.chunksFor(snapshots.reduce((sum, { runs }) => sum + runs.length, 1));
   try {
-    const merged = mergeSorted(snapshots.map((snapshot) => snapshot.pairs(ahead, { standIns: true })));
+    const merged = mergeSorted(
+      snapshots.map((snapshot) => snapshot.pairs(ahead, { standIns: true, reverse })),
+      reverse,
+    );
+    const rows = filterPairs(merged, isRow);
     const rowBytes = slotBytes(1, columns.length);
-    const slices = inSlices(state.blobs, filterPairs(merged, isRow), rowBytes, readAhead.batchBytes);
+    const slices = inSlices(state.blobs, reverse ? falling(rows) : rows, rowBytes, readAhead.batchBytes);
     for await (const { keys, values } of slices) {
       yield {
         decode: () => decodeRows(decoder, values),

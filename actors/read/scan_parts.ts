@@ -1,6 +1,7 @@
 // A scan is a row of parts, each of which is read as of one moment: a primary-key table's partitions, whose buckets are
 // merged, or a log table's buckets. This lists them in order, leaving out those that the filter rules out.
-import { rangesFrom } from "../../storage/codec/sort_keys.ts";
+import type { ByteString } from "../../storage/byte_string.ts";
+import { type KeyRange, rangesBefore, rangesFrom } from "../../storage/codec/sort_keys.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import { fieldRange, type Filter, rangeOverlaps } from "../../storage/schema/filter.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
@@ -30,12 +31,16 @@ export interface ScanPlan {
   /** The columns asked for, then those that only the filter needs. */
   readonly columns: readonly Column[];
   readonly filter: Filter;
+  /** The last part comes first, and so does the last row of each. */
+  readonly reverse?: boolean;
 }
 
 export interface ScanPart {
   readonly buckets: readonly BucketRef[];
   /** Where in it the scan starts. */
   readonly from: Place;
+  /** Whether an earlier page ended at `from`. If not, a reverse scan starts at the part's end. */
+  readonly isResumed?: boolean;
 }
 
 /** Rows, before the filter, and where to go on from to read each of them. */
@@ -55,6 +60,12 @@ export interface OpenPart {
 
 const PARTITIONS_A_LOOK_MAX = 256;
 
+/** What is left of `ranges` for a scan that goes on at `key`, that key included. */
+export function rangesLeft(ranges: readonly KeyRange[], key: ByteString, reverse = false): KeyRange[] {
+  // No key lies between a key and itself with a zero added.
+  return reverse ? rangesBefore(ranges, key + "\0") : rangesFrom(ranges, key);
+}
+
 /** The parts that the scan has not come to. */
 export class PartQueue {
   readonly #partitions: AsyncGenerator<StoredPartition>;
@@ -65,9 +76,10 @@ export class PartQueue {
   #failure: { readonly error: unknown } | undefined;
 
   constructor(private readonly plan: ScanPlan, private readonly after: PageToken | undefined) {
-    const { state, filter } = plan;
-    const ranges = rangesFrom(partitionRanges(state.metadata.specs, filter), after?.place.partition ?? "");
-    this.#partitions = listPartitions(state, ranges);
+    const { state, filter, reverse } = plan;
+    const ranges = partitionRanges(state.metadata.specs, filter);
+    const left = after ? rangesLeft(ranges, after.place.partition, reverse) : ranges;
+    this.#partitions = listPartitions(state, left, reverse);
   }
 
   /** The next parts, with up to that many buckets in all. It gives at least one, until the scan has ended. */
@@ -118,20 +130,27 @@ export class PartQueue {
   }
 
   #add(partition: PartitionId, generation: Generation): void {
-    const { plan: { table, state }, after } = this;
+    const { plan: { table, state, reverse }, after } = this;
     const resumes = after?.place.partition === partition.key && (state.keyed || after.generation === generation.id);
     const from = resumes ? after.place : { ...FIRST_PLACE, partition: partition.key };
-    const indexes = bucketsOf(this.plan, generation).filter((index) => state.keyed || index >= from.bucket);
+    const indexes = bucketsOf(this.plan, generation);
     const bucketAt = (index: number): BucketRef => table.bucket(state, partition, shardAt(generation, index));
-    this.#buckets += indexes.length;
     if (state.keyed) {
-      if (indexes.length > 0) this.#parts.push({ buckets: indexes.map(bucketAt), from });
+      if (indexes.length > 0) this.#push({ buckets: indexes.map(bucketAt), from, isResumed: resumes });
       return;
     }
-    for (const bucket of indexes) {
-      const start = bucket === from.bucket ? from : { ...from, bucket, row: 0, position: 0 };
-      this.#parts.push({ buckets: [bucketAt(bucket)], from: start });
+    for (const bucket of reverse ? indexes.toReversed() : indexes) {
+      const isPassed = resumes && (reverse ? bucket > from.bucket : bucket < from.bucket);
+      if (isPassed) continue;
+      const isResumed = resumes && bucket === from.bucket;
+      const start = isResumed ? from : { ...from, bucket, row: 0, position: 0 };
+      this.#push({ buckets: [bucketAt(bucket)], from: start, isResumed });
     }
+  }
+
+  #push(part: ScanPart): void {
+    this.#parts.push(part);
+    this.#buckets += part.buckets.length;
   }
 }
 

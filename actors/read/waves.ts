@@ -75,7 +75,7 @@ export async function* readWaves(
     const parts = await queue.peek(Math.max(1, bucketsMax));
     if (parts.length === 0) break;
 
-    const opened = await (state.keyed ? openKeyedParts(plan, parts, limit) : openLogParts(plan, parts, cold));
+    const opened = await (state.keyed ? openKeyedParts(plan, parts, limit) : openLogParts(plan, parts, limit, cold));
     // The others are let go, and opened again in a later wave.
     opened.length = countFitting(opened, limit);
     queue.drop(opened.length);

@@ -9,7 +9,8 @@ import { isSetAside } from "./large_body.ts";
 const WAVE_CHUNKS_MAX = 160;
 /** A body that is set aside is as large as this many ordinary chunks at most. */
 const ASIDE_CHUNKS = 4;
-const FIRST_BATCH_ENTRIES = 16;
+export const FIRST_BATCH_ENTRIES = 16;
+const BATCH_ENTRIES_MAX = 512;
 const BATCH_BYTES = 2 << 20;
 
 /** The first entries from a position on, listed in a round trip that was made anyway. */
@@ -26,8 +27,14 @@ export function entriesFrom({ keys }: Blobs, shard: Shard, position: number): Sp
   return { start: keys.entry(shard, position), end: keys.entry(shard, Infinity) };
 }
 
-/** Fetches the bodies that lie in blobs, a few MiB at a time. */
-async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): AsyncGenerator<WalEntry[]> {
+/** How many entries to list at a time, if they are like those of the last batch. */
+export function batchEntriesLike(listed: readonly Found[]): number {
+  const bytes = listed.reduce((sum, { value }) => sum + value.length, 1);
+  return Math.max(FIRST_BATCH_ENTRIES, Math.min(BATCH_ENTRIES_MAX, Math.floor(listed.length * BATCH_BYTES / bytes)));
+}
+
+/** The entries that begin before position `to`. It fetches the bodies that lie in blobs, a few MiB at a time. */
+export async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): AsyncGenerator<WalEntry[]> {
   const stored = found.map(({ value }) => decodeEntry(value)).filter(({ extent }) => extent.firstPosition < to);
   for (let start = 0, end = 0; start < stored.length; start = end) {
     const refs: BlobRef[] = [];
@@ -93,8 +100,7 @@ async function* readListed(
       const start = position;
       const found = start === prefetched?.from ? prefetched.entries : await next;
       const listed = found?.length ? found : await list(start, limit);
-      const bytes = listed.reduce((sum, { value }) => sum + value.length, 1);
-      limit = Math.max(FIRST_BATCH_ENTRIES, Math.min(512, Math.floor(listed.length * BATCH_BYTES / bytes)));
+      limit = batchEntriesLike(listed);
       // A reader that has come back for more will most likely do so again. If listing early fails, it lists in turn.
       const end = listed.length > 0 ? listed.at(-1)!.key.at(-1) as number + 1 : to;
       next = start > from && end < to ? list(end, limit).catch(() => undefined) : undefined;

@@ -38,6 +38,7 @@ export const GET_MANY_KEYS_MAX = 10;
 /** A list asks for more entries each time while a batch stays under this. */
 const LIST_BYTES_TARGET = 1 << 20;
 const LIST_ENTRIES_MAX = 512;
+export const LIST_ENTRIES_FIRST = 32;
 const LOCK_WAIT_MS_MAX = 16;
 /** The reads for 1,000 cold keys are still one round trip. */
 const READ_LIMITS: CallLimits = { inFlight: 128, inFlightUnheard: 16 };
@@ -110,13 +111,15 @@ export class Store {
     }) as Promise<Found[]>;
   }
 
-  /** All of a span, a batch at a time. Each batch is a snapshot. */
-  async *batches(span: Span, limit = 32): AsyncGenerator<Found[]> {
-    for (let { start } = span;;) {
-      const entries = await this.range({ start, end: span.end }, limit);
+  /** All of a span, a batch at a time. Each batch is a snapshot. With `reverse`, the keys fall throughout. */
+  async *batches(span: Span, limit = LIST_ENTRIES_FIRST, reverse = false): AsyncGenerator<Found[]> {
+    for (let { start, end } = span;;) {
+      const entries = await this.range({ start, end }, limit, reverse);
       if (entries.length > 0) yield entries;
       if (entries.length < limit) return;
-      start = under(entries[limit - 1].key).start;
+      const { key } = entries[limit - 1];
+      if (reverse) end = key;
+      else start = under(key).start;
       const bytes = entries.reduce((sum, entry) => sum + entry.value.length, 1);
       limit = Math.max(16, Math.min(LIST_ENTRIES_MAX, limit * 4, Math.floor(limit * LIST_BYTES_TARGET / bytes)));
     }

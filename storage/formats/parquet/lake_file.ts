@@ -39,6 +39,9 @@ export type GroupTest = (first: number, length: number, metrics: Metrics) => boo
 
 type StoredFile = { readonly name: string; readonly bytes: number; readonly rows?: number };
 
+/** By column id. */
+type LeafReaders = Map<number, LeafReader>;
+
 interface Footer {
   readonly metadata: FileMetaData;
   readonly fields: readonly ParquetField[];
@@ -60,16 +63,19 @@ class StoredParquet {
     });
   }
 
-  /** A reader for each of `columns` that one row group has. */
-  async openColumns(footer: Footer, group: number, columns: readonly Column[]): Promise<Map<number, LeafReader>> {
+  /** Fetches those of `columns` that one row group has. Each call of the result gives new readers, at its first row. */
+  async fetchColumns(footer: Footer, group: number, columns: readonly Column[]): Promise<() => LeafReaders> {
     const { metadata, fields, groups } = footer;
     const ids = new Set(columns.map(({ id }) => id));
     const wanted = [...groups[group].chunks.entries()].filter(([, { columnId }]) => ids.has(columnId));
     const stored = await this.#readChunks(wanted.map(([, chunk]) => chunk));
-    return this.folder.decoding(this.name, () => {
-      const readers = new Map<number, LeafReader>();
-      for (const [at, [index, { columnId, start, checksum }]] of wanted.entries()) {
-        if (crc32(stored[at]) !== checksum) throw new Error("a column chunk fails its checksum");
+    this.folder.decoding(this.name, () => {
+      const isIntact = wanted.every(([, { checksum }], at) => crc32(stored[at]) === checksum);
+      if (!isIntact) throw new Error("a column chunk fails its checksum");
+    });
+    const open = (): LeafReaders => {
+      const readers: LeafReaders = new Map();
+      for (const [at, [index, { columnId, start }]] of wanted.entries()) {
         const chunk = memoryAccess(stored[at]);
         const access = { size: this.size, read: (offset: number, count: number) => chunk.read(offset - start, count) };
         const { meta_data } = metadata.row_groups[group].columns[index];
@@ -77,7 +83,8 @@ class StoredParquet {
         readers.set(columnId, new LeafReader(access, fields[index].leaves![0], meta_data!, budget));
       }
       return readers;
-    });
+    };
+    return () => this.folder.decoding(this.name, open);
   }
 
   async #read({ start, end }: ByteRange): Promise<Uint8Array> {
@@ -102,11 +109,23 @@ class StoredParquet {
   }
 }
 
-function takeCells(reader: LeafReader | undefined, length: number): Cell[] {
+/** The `length` cells that come after the next `skipped`. */
+function takeCells(reader: LeafReader | undefined, skipped: number, length: number): Cell[] {
   const cells = new Array<Cell>(length);
   if (!reader) return cells.fill(null);
+  for (let row = 0; row < skipped; row++) reader.take();
   for (let row = 0; row < length; row++) cells[row] = reader.take();
   return cells;
+}
+
+/** Each group's rows are the file's from `start` up to, but not including, `end`. */
+function placeGroups(groups: readonly RowGroup[]): { index: number; start: number; end: number; metrics: Metrics }[] {
+  let end = 0;
+  return groups.map(({ rows, metrics }, index) => {
+    const start = end;
+    end += rows;
+    return { index, start, end, metrics };
+  });
 }
 
 /** The ids of a file's columns. */
@@ -115,13 +134,17 @@ export async function readColumnIds(folder: TableFolder, { name, bytes }: Stored
   return groups[0].chunks.map(({ columnId }) => columnId);
 }
 
-/** Yields the row groups that pass `wanted`. Columns are matched by id, and one that the file lacks is all null. */
+/**
+ * Yields the row groups that pass `wanted`. Columns are matched by id, and one that the file lacks is all null. With
+ * `reverse`, the last slice comes first. The rows within a slice are always in the file's order.
+ */
 export async function* readRowGroups(
   folder: TableFolder,
   { name, bytes, rows }: StoredFile,
   columns: readonly Column[],
   pause: Pause,
   wanted: GroupTest = () => true,
+  reverse = false,
 ): AsyncGenerator<RowSlice> {
   const file = new StoredParquet(folder, name, bytes);
   const footer = await file.footer();
@@ -130,18 +153,22 @@ export async function* readRowGroups(
     if (rows !== undefined && stored !== rows) throw new Error(`it has ${stored} rows, and should have ${rows}`);
   });
   const sliceRows = Math.ceil(SLICE_CELLS / Math.max(1, columns.length));
-  let end = 0;
-  for (const [index, group] of footer.groups.entries()) {
-    const start = end;
-    end += group.rows;
-    if (!wanted(start, group.rows, group.metrics)) continue;
-    const readers = await file.openColumns(footer, index, columns);
-    for (let first = start; first < end; first += sliceRows) {
-      const length = Math.min(sliceRows, end - first);
+  const groups = placeGroups(footer.groups);
+  for (const { index, start, end, metrics } of reverse ? groups.toReversed() : groups) {
+    if (!wanted(start, end - start, metrics)) continue;
+    const openReaders = await file.fetchColumns(footer, index, columns);
+    let readers: LeafReaders | undefined;
+    for (let left = end - start; left > 0; left -= sliceRows) {
+      const length = Math.min(sliceRows, left);
+      // A column can only be decoded forward. Starting over for each slice holds no more than one slice in memory.
+      if (reverse || !readers) readers = openReaders();
+      const skipped = reverse ? left - length : 0;
+      const first = reverse ? start + skipped : end - left;
       const cells: Cell[][] = [];
       for (const { id } of columns) {
         await pause();
-        cells.push(folder.decoding(name, () => takeCells(readers.get(id), length)));
+        const reader = readers.get(id);
+        cells.push(folder.decoding(name, () => takeCells(reader, skipped, length)));
       }
       yield { first, length, cells };
     }
