@@ -51,14 +51,17 @@ test("a log with more zones than one read gives is pruned back to its start", as
 test("a page that resumes among the zones of one key is still pruned", async (world) => {
   const { table, tap } = await world.create(TIMED_LOG, { entryBytes: 4000 });
   await table.append(timedRows(4000));
-  const where = { id: { in: [0, 3000, 3999] } };
-  const { next } = await table.page({ where, limit: 1, reverse: true });
-  const calls = await tap.during(async () => {
-    assert.deepEqual((await backward(table, { where, after: next! })).map(({ id }) => id), [3000, 0]);
-  });
   const entries = await world.stored("entry");
   assert((await world.stored("zone")).length * 4 < entries.length, "a key has several zones");
-  assert(bytesOf(calls.filter(reads("entry"))) <= 2 * Math.max(...entries.map(({ value }) => value.length)));
+  const entryBytesMax = Math.max(...entries.map(({ value }) => value.length));
+  for (const resumed of [2000, 2300, 2600]) {
+    const where = { id: { in: [0, resumed, 3999] } };
+    const { next } = await table.page({ where, limit: 1, reverse: true });
+    const calls = await tap.during(async () => {
+      assert.deepEqual((await backward(table, { where, after: next! })).map(({ id }) => id), [resumed, 0]);
+    });
+    assert(bytesOf(calls.filter(reads("entry"))) <= 2 * entryBytesMax);
+  }
 });
 
 for (const [kind, definition] of Object.entries({ "primary-key table": KEYED, log: LOG })) {
