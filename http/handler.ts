@@ -13,6 +13,7 @@ import { catalogError, isForCatalog } from "./iceberg.ts";
 import { failureFields, type LogEntry, logErrorsToConsole } from "./log.ts";
 import { Origins } from "./origins.ts";
 import { addAdminRoutes } from "./routes/admin.ts";
+import { addAggregateRoute } from "./routes/aggregates.ts";
 import { addAtomicRoute } from "./routes/atomic.ts";
 import { addBulkRoutes } from "./routes/bulk.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
@@ -72,6 +73,7 @@ const ROUTES = [
   addAtomicRoute,
   addLookupRoute,
   addScanRoutes,
+  addAggregateRoute,
   addChangeRoutes,
   addFileRoutes,
   addBulkRoutes,

@@ -36,6 +36,15 @@ const OPTIONS_OF_CALL = {
   scan: SCAN_NAMES,
   scanArrow: SCAN_NAMES,
   page: SCAN_NAMES,
+  aggregate: namesOf<api.AggregateOptions>({
+    where: true,
+    groupBy: true,
+    select: true,
+    timeZone: true,
+    orderBy: true,
+    limit: true,
+    ...ABORTABLE,
+  }),
   changes: namesOf<api.ChangesOptions>({
     from: true,
     columns: true,

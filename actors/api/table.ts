@@ -27,6 +27,7 @@ import { importRows } from "../jobs/import.ts";
 import { dropPartitions, livePartitions, rescale } from "../layout/rescale.ts";
 import { alterTable } from "../metadata/catalog.ts";
 import { onOneLayout, withTableState } from "../metadata/staleness.ts";
+import { aggregate, type AggregateRequest, type AggregateResult, resultRows } from "../read/aggregate.ts";
 import { type FoundRows, lookup } from "../read/lookup.ts";
 import { type ColdRequest, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
@@ -76,7 +77,7 @@ async function lookupOrInsert(table: OpenTable, keys: Rows, staleMs: number): Pr
 }
 
 /** Its rows are untyped. The types that users see come from `Table`, and are checked here as values. */
-export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes"> {
+export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes"> {
   constructor(private readonly engine: Engine, readonly name: string, private readonly callId?: string) {}
 
   get consumers(): Consumers {
@@ -207,6 +208,21 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "changes
     checkOptionNames("page", options);
     const scan = await this.openScan({ ...options, limit: options.limit ?? PAGE_ROWS_DEFAULT });
     return { rows: (await Array.fromAsync(scan.batches)).flatMap(toRows), next: scan.next() };
+  }
+
+  /** Like `aggregate`, but by column. The result holds memory until it is disposed of. */
+  aggregateBatches(options: AggregateRequest): Promise<AggregateResult> {
+    return this.engine.call(() => {
+      checkOptionNames("aggregate", options);
+      return aggregate(this.#open, options, {
+        openScan: (request) => this.openScan(request),
+        closing: this.engine.closing,
+      });
+    });
+  }
+
+  async aggregate(options: AggregateRequest): Promise<Row[]> {
+    return await resultRows(await this.aggregateBatches(options));
   }
 
   readChanges(request: AwaitOptions & { from?: string } = {}): Promise<FeedPage> {

@@ -5,12 +5,14 @@ import type { Alteration, ResolvedDefinition, TableDefinition } from "../../stor
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
 import type { Change, ChangePage, ChangesOptions, NarrowedChange, NarrowedPage, PartitionName } from "../feed/types.ts";
 import type { TokenRequest } from "../metadata/tokens.ts";
+import type { AggregateOptions, AggregateRow, GroupBy, Select } from "./aggregate_types.ts";
 import type { Atomic, StepOptions } from "./atomic_types.ts";
 import type { Checked } from "./definition_check_types.ts";
 import type { OutcomeOf } from "./outcome_types.ts";
 import type { Captured, Choose, IfKeyed, IfLog } from "./refusal_types.ts";
 import type { ColumnOf, KeyOf, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
 
+export type { AggregateOptions, AggregateRow, GroupBy, Select };
 export type * from "./atomic_types.ts";
 export type { Change, ChangePage, ChangesOptions, NarrowedChange, PartitionName, TokenRequest };
 
@@ -217,6 +219,10 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   scanArrow(options?: ScanOptions<D>): AsyncIterable<RecordBatch>;
   /** One page of a scan. */
   page<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): Promise<Page<Pick<RowOf<D>, C>>>;
+  /** Groups rows, and gives counts, sums and the like for each group. */
+  aggregate<const G extends GroupBy = readonly [], const S extends Select = Record<never, string>>(
+    options: AggregateOptions<D, G, S>,
+  ): Promise<AggregateRow<D, G, S>[]>;
   // `Narrows` is true in every call. An implementation sees a type parameter, so it may yield any `ChangePage`.
   /** Reads pages of changes. The first page always comes, even if it is empty. */
   changes<C extends ColumnOf<D> = ColumnOf<D>, Narrows = true>(

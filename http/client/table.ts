@@ -14,6 +14,7 @@ import { fromWireError, type WireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
+import { remoteAggregate } from "./aggregate.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
 import { askingForOutcome, type OutcomeOptions } from "./conditions.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader, withReturnedRead } from "./rows.ts";
@@ -66,8 +67,8 @@ export function maintainAsk(path: string, options: api.MaintainOptions): Ask {
   return { method: "POST", path, query, repeat: "always", extraMs: Infinity, signal };
 }
 
-/** The three methods left out have generic row types, which `connect` lays over these. */
-export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes"> {
+/** The methods left out have generic row types, which `connect` lays over these. */
+export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes"> {
   readonly #transport: Transport;
 
   constructor(transport: Transport, readonly name: string) {
@@ -155,6 +156,10 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "changes">
     const ask = this.#scanAsk({ ...options, limit: options.limit ?? PAGE_ROWS }, MEDIA_TYPES.json);
     const { columns, rows, next } = await this.#transport.json<Typed<api.Page<RemoteRow>>>(ask);
     return { rows: rows.map(rowReader(columns)), next };
+  }
+
+  async aggregate(options: api.AggregateOptions): Promise<RemoteRow[]> {
+    return await remoteAggregate(this.#transport, this.#path("/aggregate"), options);
   }
 
   async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage> {

@@ -1,0 +1,26 @@
+// An aggregate, as one request.
+import type { AggregateOptions } from "../../actors/api/aggregate_types.ts";
+import { checkOptionNames } from "../../actors/api/options.ts";
+import { toTypedJson } from "../wire/typed_json.ts";
+import { type RemoteRow, rowReader } from "./rows.ts";
+import type { Transport } from "./transport.ts";
+
+export async function remoteAggregate(
+  transport: Transport,
+  path: string,
+  options: AggregateOptions,
+): Promise<RemoteRow[]> {
+  checkOptionNames("aggregate", options);
+  const { where, groupBy, select, timeZone, orderBy, limit, signal } = options ?? {};
+  const { columns, rows } = await transport.json<{ columns: Record<string, string>; rows: RemoteRow[] }>({
+    method: "POST",
+    path,
+    query: { typed: true },
+    body: toTypedJson({ where, groupBy, select, timeZone, orderBy, limit }),
+    repeat: "always",
+    // The whole table may be read before there is anything to send.
+    extraMs: Infinity,
+    signal,
+  });
+  return rows.map(rowReader(columns));
+}
