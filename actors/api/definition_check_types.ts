@@ -40,6 +40,7 @@ type CorrectedField<F, Value, Names extends string> = F extends "columns"
   : F extends "primaryKey" | "bucketKey" ? ColumnNames<Value, Names>
   : F extends "autoIncrement" | "rowKind" ? ColumnName<Value, Names>
   : F extends "partitionBy" ? PartitionFields<Value, Names>
+  : F extends "indexes" ? { [I in keyof Value]: ColumnNames<Value[I], Names> }
   : F extends "merge" ? CorrectedMerge<Value, Names>
   : F extends "rollup" ? CorrectedRollup<Value, Names>
   : F extends "postpone" ? OnlyFields<Value, keyof PostponeDefinition>

@@ -86,6 +86,9 @@ export async function describe(table: OpenTable): Promise<Description> {
       fields: fields.map(({ fieldId, name }) => ({ fieldId, name })),
     })),
   };
+  if (metadata.indexes.length > 0) {
+    description.building = metadata.indexes.filter(({ building }) => building).map(({ name }) => name);
+  }
   if (metadata.lake) description.lake = await describeLake(table, state);
   const warnings = description.lake ? lakeWarnings(metadata) : [];
   if (warnings.length > 0) description.lake!.warnings = warnings;

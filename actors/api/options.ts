@@ -24,7 +24,15 @@ const READING: Record<keyof Omit<SourceOptions, "onReject">, true> = {
   encoding: true,
 };
 const WRITE_NAMES = namesOf<api.WriteOptions>(WRITE);
-const SCAN_NAMES = namesOf<api.ScanOptions>({ columns: true, where: true, limit: true, after: true, ...ABORTABLE });
+const SCAN_NAMES = namesOf<api.ScanOptions>({
+  columns: true,
+  where: true,
+  orderBy: true,
+  reverse: true,
+  limit: true,
+  after: true,
+  ...ABORTABLE,
+});
 
 const OPTIONS_OF_CALL = {
   append: WRITE_NAMES,
@@ -36,6 +44,7 @@ const OPTIONS_OF_CALL = {
   scan: SCAN_NAMES,
   scanArrow: SCAN_NAMES,
   page: SCAN_NAMES,
+  explain: SCAN_NAMES,
   aggregate: namesOf<api.AggregateOptions>({
     where: true,
     groupBy: true,

@@ -92,10 +92,17 @@ export interface Comparison<V> {
   isNull?: boolean;
 }
 
+/** Conditions on a string column. */
+export interface TextComparison extends Comparison<string> {
+  /** Starts with. */
+  prefix?: string;
+}
+
 /** Conditions by column, all of which must hold. A bare value means `eq`. */
 export type WhereOf<D extends TableDefinition> = {
   [C in keyof D["columns"]]?: string extends D["columns"][C] ? unknown
     : D["columns"][C] extends "json" | "json?" ? { isNull: boolean }
+    : D["columns"][C] extends "string" | "string?" ? string | TextComparison
     : NonNullable<WriteValue<D["columns"][C]>> | Comparison<NonNullable<WriteValue<D["columns"][C]>>>;
 };
 

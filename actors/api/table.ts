@@ -29,7 +29,7 @@ import { alterTable } from "../metadata/catalog.ts";
 import { onOneLayout, withTableState } from "../metadata/staleness.ts";
 import { aggregate, type AggregateRequest, type AggregateResult, resultRows } from "../read/aggregate.ts";
 import { type FoundRows, lookup } from "../read/lookup.ts";
-import { type ColdRequest, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
+import { type ColdRequest, explainScan, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { StepWritten } from "../write/atomic/commit.ts";
@@ -183,13 +183,13 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
     return foundRows(await this.lookup(keys, { insert: true }));
   }
 
-  openScan(request: ScanRequest = {}): Promise<Scan> {
+  openScan(request: ScanRequest = {}, anyOrder = false): Promise<Scan> {
     return this.engine.call(() => {
       const [table, { engine }] = [this.#open, this];
       async function* cold(request: ColdRequest): ReturnType<Parameters<typeof openScan>[2]> {
         yield* (await engine.lake()).coldRows(table, request);
       }
-      return openScan(table, request, cold);
+      return openScan(table, request, cold, anyOrder);
     });
   }
 
@@ -210,12 +210,19 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
     return { rows: (await Array.fromAsync(scan.batches)).flatMap(toRows), next: scan.next() };
   }
 
+  explain(options: ScanRequest = {}): Promise<api.Explanation> {
+    return this.engine.call(() => {
+      checkOptionNames("explain", options);
+      return explainScan(this.#open, options);
+    });
+  }
+
   /** Like `aggregate`, but by column. The result holds memory until it is disposed of. */
   aggregateBatches(options: AggregateRequest): Promise<AggregateResult> {
     return this.engine.call(() => {
       checkOptionNames("aggregate", options);
       return aggregate(this.#open, options, {
-        openScan: (request) => this.openScan(request),
+        openScan: (request) => this.openScan(request, true),
         closing: this.engine.closing,
       });
     });
@@ -263,6 +270,7 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
       const alteration = parseAlteration(change);
       if (alteration.lake) await this.engine.lake();
       await alterTable(table.actor, alteration);
+      if (alteration.addIndexes || alteration.dropIndexes) await this.engine.upkeep.startIndexing(table);
       return describe(table);
     });
   }

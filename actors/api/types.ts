@@ -54,10 +54,25 @@ export interface ScanOptions<D extends TableDefinition = TableDefinition, C exte
   columns?: readonly C[];
   /** Conditions that must all hold. */
   where?: WhereOf<D>;
+  /**
+   * Orders the whole table. Null is lowest, and ties go by the primary key, in the direction of the last entry. An order
+   * that no key or index gives needs a `limit` of at most 10,000.
+   */
+  orderBy?: readonly (ColumnOf<D> | readonly [ColumnOf<D>, "asc" | "desc"])[];
+  /** Gives the rows in the opposite order. */
+  reverse?: boolean;
   /** The most rows to return. Default: all, or 1,000 for a page. */
   limit?: number;
   /** The `next` of an earlier page. */
   after?: string;
+}
+
+/** How a scan would be read. */
+export interface Explanation {
+  /** The index that it reads, or null for none. */
+  index: string | null;
+  /** Whether its rows must be sorted in memory. */
+  sorts: boolean;
 }
 
 /** Some rows of a scan. */
@@ -92,6 +107,8 @@ export interface Description {
   defaultSpecId: number;
   /** Every partition spec. */
   partitionSpecs: { specId: number; fields: { fieldId: number; name: string }[] }[];
+  /** On a table with indexes: those that are not in use yet. */
+  building?: string[];
   /** The Iceberg copy, on a lake table. Its location, cursor and time appear once it is tiered. */
   lake?: {
     metadataLocation?: string;
@@ -213,12 +230,14 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   ): Promise<(RowOf<D> | null)[]>;
   /** Inserts the missing keys, then reads them all. */
   getOrInsert<Fits = never>(keys: IfKeyed<D, Fits, readonly KeyOf<D>[]>): Promise<(RowOf<D> | null)[]>;
-  /** Reads rows, partition by partition. */
+  /** Reads rows: in the order asked for, or else in that of the index that it picks, or partition by partition. */
   scan<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): AsyncIterable<Pick<RowOf<D>, C>>;
   /** The same, as Arrow record batches. */
   scanArrow(options?: ScanOptions<D>): AsyncIterable<RecordBatch>;
   /** One page of a scan. */
   page<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): Promise<Page<Pick<RowOf<D>, C>>>;
+  /** Says how a scan with these options would be read. It reads no rows. */
+  explain(options?: ScanOptions<D>): Promise<Explanation>;
   /** Groups rows, and gives counts, sums and the like for each group. */
   aggregate<const G extends GroupBy = readonly [], const S extends Select = Record<never, string>>(
     options: AggregateOptions<D, G, S>,
@@ -256,7 +275,7 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   rescale<Fits = never>(
     options: IfKeyed<D, Fits, { buckets: number; where?: Record<string, unknown> } & Abortable>,
   ): Promise<Partition[]>;
-  /** Runs flush, compaction, retention, rollup and tiering. `done` says whether they are up to date. */
+  /** Runs flush, compaction, index builds, retention, rollup and tiering. `done` says whether they are up to date. */
   maintain(options?: MaintainOptions): Promise<{ done: boolean }>;
 }
 

@@ -3,7 +3,7 @@
 // that it reached, so any instance can go on with it, and writers never wait for it.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { corrupt } from "../../storage/errors.ts";
-import type { Indexer } from "../../storage/query/index_keys.ts";
+import type { Indexer } from "../../storage/runs/index_keys.ts";
 import { paced } from "../../storage/runs/paced.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";

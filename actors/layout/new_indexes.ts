@@ -3,7 +3,7 @@
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import { corrupt } from "../../storage/errors.ts";
 import { Missing, type Stage } from "../../storage/kv/blobs.ts";
-import type { Indexer, RowChanges } from "../../storage/query/index_keys.ts";
+import type { Indexer, RowChanges } from "../../storage/runs/index_keys.ts";
 import { mergeSorted } from "../../storage/runs/merge.ts";
 import { paced } from "../../storage/runs/paced.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";

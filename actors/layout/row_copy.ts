@@ -3,7 +3,7 @@ import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { isRow, TOMBSTONE } from "../../storage/codec/rows.ts";
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Stage } from "../../storage/kv/blobs.ts";
-import type { RowChanges } from "../../storage/query/index_keys.ts";
+import type { RowChanges } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { filterPairs, mergeSorted, type PairSource } from "../../storage/runs/merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";

@@ -6,7 +6,7 @@ import type { Check, Put } from "../../storage/kv/commit.ts";
 import { keys, type TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
-import { Indexer } from "../../storage/query/index_keys.ts";
+import { Indexer } from "../../storage/runs/index_keys.ts";
 import { rowMaker } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";

@@ -166,7 +166,7 @@ function mayMatch({ state, filter }: ScanPlan, { key }: PartitionId): boolean {
 }
 
 /** The indexes of the buckets that may hold matching rows. */
-function bucketsOf({ state, filter }: ScanPlan, { buckets }: Generation): number[] {
+export function bucketsOf({ state, filter }: ScanPlan, { buckets }: Generation): number[] {
   const { metadata: { bucketKey, columns }, codecs } = state;
   const total = bucketTotal(buckets);
   let keys: Cell[][] = [[]];

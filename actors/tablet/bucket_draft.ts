@@ -4,7 +4,7 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import { BODY_BYTES_MAX, KIB } from "../../storage/limits.ts";
-import type { IndexPairs } from "../../storage/query/index_keys.ts";
+import type { IndexPairs } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import { sequenceOf } from "../metadata/sequence.ts";

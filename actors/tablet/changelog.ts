@@ -2,7 +2,7 @@
 // as they are stored. Writing and replaying them only copies bytes.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { Layout } from "../../storage/codec/columns.ts";
-import type { Indexer, IndexPairs, RowChanges } from "../../storage/query/index_keys.ts";
+import type { Indexer, IndexPairs, RowChanges } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Piece, WalEntry } from "../wal/entry.ts";
 

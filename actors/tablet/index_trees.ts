@@ -1,7 +1,7 @@
 // The trees of a tablet's indexes. An instance keeps them only once it writes to the bucket or reads by an index, and they
 // are then always at the tablet's position. If it cannot follow a change, it lets them all go, and the tablet fills new
 // ones from the log when they are next wanted.
-import type { Indexer, IndexPairs } from "../../storage/query/index_keys.ts";
+import type { Indexer, IndexPairs } from "../../storage/runs/index_keys.ts";
 import type { RunReader } from "../../storage/runs/run_reader.ts";
 import { type Manifest, runsOf } from "../wal/manifest.ts";
 import { Tree } from "./tree.ts";

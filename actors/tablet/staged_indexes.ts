@@ -2,7 +2,7 @@
 // outgrows memory is staged as runs.
 import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Stage } from "../../storage/kv/blobs.ts";
-import type { Indexer, IndexPairs } from "../../storage/query/index_keys.ts";
+import type { Indexer, IndexPairs } from "../../storage/runs/index_keys.ts";
 import { joinPairs } from "../../storage/runs/merge.ts";
 import { paced } from "../../storage/runs/paced.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";

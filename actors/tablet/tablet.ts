@@ -9,7 +9,7 @@ import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
 import { MIB } from "../../storage/limits.ts";
-import type { Indexer } from "../../storage/query/index_keys.ts";
+import type { Indexer } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { type OnBytesRead, RunReader } from "../../storage/runs/run_reader.ts";
 import type { Context } from "../context.ts";

@@ -52,7 +52,7 @@ export const TREE_KINDS: Readonly<Record<TreeName, TreeKind>> = {
   },
 };
 
-/** From a row's indexed cells and its primary key to a stub, or to a tombstone: see storage/query/index_keys.ts. */
+/** From a row's indexed cells and its primary key to a stub, or to a tombstone: see storage/runs/index_keys.ts. */
 const INDEX_RULES: MergeRules = {
   livePairs: (_state, head) => head.rows,
   survivors: (_table, _state, reachesOldest) =>

@@ -158,6 +158,11 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
     return { rows: rows.map(rowReader(columns)), next };
   }
 
+  async explain(options: api.ScanOptions = {}): Promise<api.Explanation> {
+    checkOptionNames("explain", options);
+    return await this.#transport.json({ ...this.#scanAsk(options, MEDIA_TYPES.json, "/explain"), extraMs: 0 });
+  }
+
   async aggregate(options: api.AggregateOptions): Promise<RemoteRow[]> {
     return await remoteAggregate(this.#transport, this.#path("/aggregate"), options);
   }
@@ -341,8 +346,9 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
     return rows.map(rowReader(columns));
   }
 
-  #scanAsk({ columns, where, limit, after, signal }: api.ScanOptions, accept: string): Ask {
-    const ask = typedAsk("POST", this.#path("/scan"), { columns, where, limit, after }, "always");
+  #scanAsk(options: api.ScanOptions, accept: string, suffix = "/scan"): Ask {
+    const { columns, where, orderBy, reverse, limit, after, signal } = options;
+    const ask = typedAsk("POST", this.#path(suffix), { columns, where, orderBy, reverse, limit, after }, "always");
     // A filter may pass over a whole table before it finds a row to send.
     return { ...ask, headers: { accept }, extraMs: Infinity, signal };
   }

@@ -24,6 +24,22 @@ export const columnList = z.string().transform((text, issues) =>
     : text.split(",")
 ).optional().describe("Column names, as a,b or a JSON array.");
 
+export const orderByShape = z.array(
+  z.union([z.string(), z.tuple([z.string(), z.enum(["asc", "desc"])])], 'give a name, or [name, "asc" | "desc"]'),
+  'give a list, such as [["total", "desc"], "id"]',
+).optional().describe('Each a name, or [name, "asc" | "desc"].');
+
+function orderEntry(text: string): string | [string, "asc" | "desc"] {
+  const [, name, direction] = /^(.+):(asc|desc)$/s.exec(text) ?? [];
+  return name === undefined ? text : [name, direction as "asc" | "desc"];
+}
+
+export const orderByList = z.string().transform((text, issues) =>
+  text.startsWith("[")
+    ? jsonParameter(orderByShape, text, issues, 'give total:desc,id or JSON such as [["total", "desc"], "id"]')
+    : text.split(",").map(orderEntry)
+).optional().describe('The order, as total:desc,id or as JSON such as [["total", "desc"], "id"].');
+
 /** In OpenAPI. Code generators take an object that does not say what else it may hold for an empty one. */
 export const OPEN_OBJECT = { type: "object", additionalProperties: {} } as const;
 

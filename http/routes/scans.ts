@@ -1,17 +1,19 @@
-// Scans, streamed as JSON, NDJSON, CSV or Arrow at the pace of the reader.
+// Scans, streamed as JSON, NDJSON, CSV or Arrow at the pace of the reader, and how one would be read.
 import type { ScanOptions } from "../../actors/api/types.ts";
 import type { Scan } from "../../actors/read/scan.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { encodeBatches, jsonRows, jsonSlices } from "../../storage/formats/write.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
-import type { Api, CallWith, RouteCall } from "../api.ts";
+import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { started } from "../wire/streams.ts";
 import {
   columnList,
   columnTypes,
   int64Form,
+  orderByList,
+  orderByShape,
   replyOpening,
   TABLE_PATH,
   untouchedObject,
@@ -87,20 +89,24 @@ export function addScanRoutes(api: Api): void {
     query: {
       columns: columnList,
       where: z.string().optional().describe('Conditions as JSON, such as {"delay": {"gte": 60}}.'),
+      orderBy: orderByList,
+      reverse: z.stringbool().optional().describe("true gives the rows in the opposite order."),
       limit: wholeNumber.optional().describe("The most rows to send. With it, a JSON reply has next."),
       after,
       ...outputQuery,
     },
     reply,
   }, (call) => {
-    const { columns, where, limit, after } = call.query;
+    const { columns, where, orderBy, reverse, limit, after } = call.query;
     const conditions = where === undefined ? undefined : call.parse(where) as ScanOptions["where"];
-    return answerScan(call, { columns, where: conditions, limit, after });
+    return answerScan(call, { columns, where: conditions, orderBy, reverse, limit, after });
   });
 
   const body = z.strictObject({
     columns: z.array(z.string()).optional(),
     where: untouchedObject.optional(),
+    orderBy: orderByShape,
+    reverse: z.boolean().optional(),
     limit: z.int().optional(),
     after: after.nullable(),
   });
@@ -112,4 +118,15 @@ export function addScanRoutes(api: Api): void {
     body,
     reply,
   }, async (call) => answerScan(call, await call.json(body) as ScanOptions));
+
+  api.route("post", `${TABLE_PATH}/explain`, {
+    id: "explain",
+    summary: "Say how a scan would be read",
+    need: ["read"],
+    body,
+    reply: z.object({
+      index: z.string().nullable().describe("The index that it reads, or null for none."),
+      sorts: z.boolean().describe("Whether its rows must be sorted in memory."),
+    }),
+  }, async (call) => json(await call.table.explain(await call.json(body) as ScanOptions)));
 }

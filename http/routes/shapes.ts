@@ -21,6 +21,7 @@ export const descriptionShape = z.object({
   definition: anyObject.describe("The definition, with defaults filled in."),
   defaultSpecId: count,
   partitionSpecs: z.array(z.object({ specId: count, fields: z.array(z.object({ fieldId: count, name: z.string() })) })),
+  building: z.array(z.string()).optional().describe("On a table with indexes: those that are not in use yet."),
   lake: z.object({
     metadataLocation: z.string().optional(),
     cursor: z.string().optional(),

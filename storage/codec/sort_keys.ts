@@ -64,7 +64,7 @@ function float(value: number): ByteString {
 }
 
 /** Ends text with a zero, having written the bytes 0 and 1 as 1,1 and 1,2. */
-export function terminated(bytes: ByteString): ByteString {
+function terminated(bytes: ByteString): ByteString {
   if (!bytes.includes("\0") && !bytes.includes("\x01")) return bytes + "\0";
   return bytes.replaceAll("\x01", "\x01\x02").replaceAll("\0", "\x01\x01") + "\0";
 }
@@ -179,7 +179,7 @@ export class KeyCodec {
   }
 
   /** Sorted, disjoint ranges that hold every key whose parts are within `conditions`, and perhaps others. */
-  ranges(conditions: readonly (PartRange | undefined)[]): KeyRange[] {
+  ranges(conditions: readonly (PartRange | undefined)[], seeksMax = SEEKS_MAX): KeyRange[] {
     let prefixes: ByteString[] = [""];
     for (const [index, encode] of this.#encoders.entries()) {
       const past = (key: ByteString): ByteString | undefined =>
@@ -187,7 +187,7 @@ export class KeyCodec {
       const { values, min = null, max = null, test } = conditions[index] ?? {};
       const listed = values?.filter((cell) => cell !== null || this.parts[index].nullable).map(encode);
       const tails = listed && [...new Set(listed)].sort();
-      if (tails && tails.length * prefixes.length <= SEEKS_MAX) {
+      if (tails && tails.length * prefixes.length <= seeksMax) {
         prefixes = prefixes.flatMap((prefix) => tails.map((tail) => prefix + tail));
         continue;
       }

@@ -8,7 +8,7 @@ import { ByteReader } from "../codec/bytes.ts";
 import { isRow, RowDecoder, TOMBSTONE } from "../codec/rows.ts";
 import { KeyCodec, type KeyPart, type KeyRange, partEncoder, pastPrefix } from "../codec/sort_keys.ts";
 import { KIB } from "../limits.ts";
-import type { Pairs } from "../runs/block.ts";
+import type { Pairs } from "./block.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
 
@@ -53,7 +53,7 @@ export function storedRanges(ranges: readonly KeyRange[]): KeyRange[] {
   return stored;
 }
 
-export class Index {
+export class TableIndex {
   /** Its own columns, then those of the primary key. */
   readonly sequence: readonly Column[];
   /** For `sequence`. Its keys are those of the entries, before they are cut off. */
@@ -92,7 +92,7 @@ function haveSameCells({ places }: CellsEncoder, first: readonly Cell[], second:
 export class Indexer {
   /** Rises whenever an index is added or dropped. */
   readonly version: number;
-  readonly indexes: readonly Index[];
+  readonly indexes: readonly TableIndex[];
   readonly ids: readonly number[];
   readonly #schemaId: number;
   readonly #decoder: RowDecoder;
@@ -105,7 +105,9 @@ export class Indexer {
     const primaryKey = metadata.data.primaryKeyIds.map(columnOf);
     this.version = metadata.indexVersion;
     this.indexes = metadata.indexes.filter(({ id }) => only?.includes(id) ?? true)
-      .map(({ id, name, building, columnIds }) => new Index(id, name, !building, columnIds.map(columnOf), primaryKey));
+      .map(({ id, name, building, columnIds }) =>
+        new TableIndex(id, name, !building, columnIds.map(columnOf), primaryKey)
+      );
     this.ids = this.indexes.map(({ id }) => id);
     this.#schemaId = metadata.schema.id;
     const decoded = [...new Set(this.indexes.flatMap(({ columns }) => columns))];

@@ -1,0 +1,102 @@
+// Checks a scan's options against one state of its table, and decides how to read it.
+import { invalid } from "../../storage/errors.ts";
+import { SORTED_ROWS_MAX } from "../../storage/limits.ts";
+import { type Access, chooseAccess } from "../../storage/query/access.ts";
+import { Order, type OrderEntry, parseOrderBy } from "../../storage/query/order.ts";
+import { chooseColumns } from "../../storage/query/projection.ts";
+import type { TableIndex } from "../../storage/runs/index_keys.ts";
+import { parseWhere } from "../../storage/schema/filter.ts";
+import type { Cell, Column } from "../../storage/schema/types.ts";
+import { show } from "../../storage/schema/untrusted.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { OpenTable } from "../router/router.ts";
+import { cellsIn, entriesIn, ofAnotherScan, type OrderToken } from "./order_token.ts";
+import type { PageToken } from "./page_token.ts";
+import type { ScanPlan } from "./scan_parts.ts";
+import { PLACE_COLUMNS } from "./sorted.ts";
+
+/** Nothing has checked it. */
+export interface ScanRequest {
+  readonly columns?: readonly string[];
+  readonly where?: unknown;
+  readonly orderBy?: unknown;
+  readonly reverse?: boolean;
+  readonly limit?: number;
+  readonly after?: string;
+  readonly signal?: AbortSignal;
+}
+
+export interface PlannedScan extends ScanPlan {
+  /** The columns that were asked for. They are the first of `columns`. */
+  readonly shown: readonly Column[];
+  readonly access: Access<TableIndex>;
+  /** Undefined if the rows come part by part. */
+  readonly order: Order | undefined;
+  /** Whether that is an index's own, which nobody asked for. */
+  readonly isImplied: boolean;
+  /** The cells, in that order, of the row that an earlier page ended with. */
+  readonly after: readonly Cell[] | undefined;
+}
+
+const BY_PARTS: Access<TableIndex> = { index: undefined, sorts: false, backward: false };
+
+function ascending(columns: readonly Column[]): OrderEntry[] {
+  return columns.map((column) => ({ column, descending: false }));
+}
+
+export function checkReverse(reverse: unknown): void {
+  if (reverse === undefined || typeof reverse === "boolean") return;
+  throw invalid(`Cannot scan with reverse ${show(reverse)}: give true or false.`, { option: "reverse" });
+}
+
+/** A later page keeps the order of the first, whatever indexes have come or gone since. */
+export function planScan(
+  table: OpenTable,
+  state: TableState,
+  request: ScanRequest,
+  token: PageToken | OrderToken | undefined,
+): PlannedScan {
+  const { metadata, keyed, codecs: { indexer } } = state;
+  const { reverse = false, limit = Infinity } = request;
+  const shown = chooseColumns(metadata, request.columns);
+  const filter = parseWhere(request.where, metadata.columns);
+  const asked = parseOrderBy(request.orderBy, metadata.columns);
+  const isImplied = asked.length === 0;
+  const orderToken = token && "cells" in token ? token : undefined;
+  if (token && (token.reverse !== reverse || isImplied !== (orderToken?.isImplied ?? true))) throw ofAnotherScan();
+
+  const unique = keyed ? metadata.primaryKey.map((at) => metadata.columns[at]) : PLACE_COLUMNS;
+  const entries = isImplied && orderToken ? ascending(entriesIn(orderToken, metadata)) : asked;
+  let order = entries.length > 0 ? new Order(entries, unique, reverse) : undefined;
+  let access = { ...BY_PARTS, sorts: order !== undefined };
+  if (keyed && (order || !token)) {
+    const indexes = indexer?.indexes.filter(({ isReady }) => isReady) ?? [];
+    access = chooseAccess(unique, indexes, { filter, order, canSort: limit <= SORTED_ROWS_MAX });
+  }
+  if (!order && access.index) {
+    order = new Order(ascending(access.index.columns), unique, reverse);
+    access = { ...access, backward: reverse };
+  }
+
+  const filtered = filter.columnIds.map((id) => metadata.columns[metadata.indexOfId(id)]);
+  const ordered = order?.entries.map(({ column }) => column).filter((column) => !PLACE_COLUMNS.includes(column)) ?? [];
+  const columns = [...new Set([...shown, ...filtered, ...ordered])];
+  const after = orderToken && cellsIn(orderToken, order!);
+  return { table, state, columns, filter, reverse: reverse && !order, shown, access, order, isImplied, after };
+}
+
+/** Refuses a scan that would have to sort more rows than it may hold. */
+export function checkSortable({ state: { keyed, metadata }, access, isImplied }: PlannedScan, limit: number): void {
+  // A later page of an index that has been dropped goes on as best it can.
+  if (!access.sorts || isImplied || limit <= SORTED_ROWS_MAX) return;
+  const building = metadata.indexes.filter(({ building }) => building).map(({ name }) => show(name));
+  const canIndex = keyed && metadata.data.changelog === "full";
+  const other = building.length > 0
+    ? `, or wait for ${building.join(" and ")} to be built`
+    : canIndex
+    ? ", or add an index"
+    : "";
+  const why = "no key or index gives that order, so the rows must be sorted in memory";
+  const mend = `Give a limit of at most ${SORTED_ROWS_MAX.toLocaleString("en")} and page with after${other}.`;
+  throw invalid(`Cannot scan ${metadata.name} by that orderBy: ${why}. ${mend}`, { option: "limit" });
+}

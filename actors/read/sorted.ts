@@ -1,0 +1,78 @@
+// Sorts rows in bounded memory. A round reads all the rows and keeps the first of them, as many as are wanted or as fit.
+// Should more be wanted, the next round goes on after the last, as another page would.
+import { SORTED_ROWS_MAX } from "../../storage/limits.ts";
+import type { Order } from "../../storage/query/order.ts";
+import { type SortedRow, sortedRowBytes, TopRows, type UnsortedRows } from "../../storage/query/top_rows.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import type { Cell, Column } from "../../storage/schema/types.ts";
+import { toBatch } from "./columns.ts";
+import type { ScannedRows } from "./scan_parts.ts";
+
+/** What ties go by in a log: a row's partition, bucket and offset. No table has their ids. */
+export const PLACE_COLUMNS: readonly Column[] = (["bytes", "int32", "int64"] as const)
+  .map((kind, nth) => ({ id: -1 - nth, name: "", type: { kind }, nullable: false }));
+
+const BATCH_BYTES_MAX = 1 << 19;
+
+/** Rows that match a scan's filter, in its order. `keyAt` gives a row's cells for the order's entries. */
+export type OrderedRows = UnsortedRows;
+
+/** The rows of batches of `columns`, with their keys in one order. */
+export class RowKeys {
+  readonly #places: readonly number[];
+
+  constructor(readonly order: Order, private readonly columns: readonly Column[]) {
+    this.#places = order.entries.map(({ column }) => columns.indexOf(column)).filter((place) => place >= 0);
+  }
+
+  /** A log's rows need their `tokenAt`. */
+  of(batch: Batch, rows: readonly number[], tokenAt?: ScannedRows["tokenAt"]): UnsortedRows {
+    const sources = this.#places.map((place) => batch.vectors[place].cells);
+    const keyAt = (row: number): Cell[] => {
+      const cells = sources.map((source) => source[row]);
+      if (!tokenAt) return cells;
+      const { place } = tokenAt(row);
+      cells.push(place.partition, place.bucket, place.row);
+      return cells;
+    };
+    return { batch, rows, leads: sources[0], keyAt };
+  }
+
+  /** The same rows, in batches of a bounded size. */
+  *batches(sorted: readonly SortedRow[]): Generator<OrderedRows> {
+    const keyLength = this.order.entries.length;
+    for (let start = 0, end = 0; start < sorted.length; start = end) {
+      for (let bytes = 0; end < sorted.length && bytes < BATCH_BYTES_MAX; end++) bytes += sortedRowBytes(sorted[end]);
+      const some = sorted.slice(start, end);
+      const cells = this.columns.map((_, place) => some.map((row) => row[keyLength + place]));
+      yield {
+        batch: toBatch(this.columns, some.length, cells),
+        rows: [...some.keys()],
+        leads: some.map((row) => row[0]),
+        keyAt: (row) => some[row].slice(0, keyLength),
+      };
+    }
+  }
+}
+
+/** A round's room, for a reader that is likely to take `wanted` rows. */
+export function newRound(order: Order, wanted: number, after: SortedRow | undefined): TopRows {
+  return new TopRows(order, Math.min(wanted, SORTED_ROWS_MAX + 1), after);
+}
+
+/** `fill` shows a round all the rows that may come after the key that it is given. */
+export async function* inRounds(
+  keys: RowKeys,
+  wanted: number,
+  start: SortedRow | undefined,
+  fill: (round: TopRows, after: SortedRow | undefined) => Promise<void>,
+): AsyncGenerator<OrderedRows> {
+  for (let after = start;;) {
+    const round = newRound(keys.order, wanted, after);
+    await fill(round, after);
+    const sorted = round.take();
+    yield* keys.batches(sorted);
+    if (!round.isCutShort) return;
+    after = sorted.at(-1);
+  }
+}
