@@ -29,6 +29,8 @@ export class TappedKv {
   oneKeyAtATime = false;
   /** Round trips under way. */
   pending = 0;
+  /** The longest chain of round trips so far in which each began after the one before had ended. */
+  trips = 0;
   readonly #real: Deno.Kv;
   #lastRead: Promise<unknown> = Promise.resolve();
 
@@ -62,11 +64,13 @@ export class TappedKv {
 
   async #roundTrip<T>(call: () => Promise<T>): Promise<T> {
     this.pending++;
+    const trip = this.trips + 1;
     try {
       if (this.delayMs > 0) await sleep(this.delayMs);
       return await call();
     } finally {
       this.pending--;
+      this.trips = Math.max(this.trips, trip);
     }
   }
 

@@ -51,6 +51,10 @@ export class Sqlite {
     `);
   }
 
+  addIndexes(indexes: Readonly<Record<string, readonly string[]>>): void {
+    for (const [name, columns] of Object.entries(indexes)) this.#db.exec(`CREATE INDEX ${name} ON latest (${columns})`);
+  }
+
   append(rows: Iterable<Event>): void {
     this.#write(this.#append, rows);
   }

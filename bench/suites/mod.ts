@@ -53,6 +53,18 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
     long: true,
     load: () => import("./bill.ts"),
   },
+  pages: {
+    section: "Indexes",
+    about: "a page of 20 by an index, in a million rows",
+    long: true,
+    load: () => import("./pages.ts"),
+  },
+  indexes: {
+    section: "Indexes",
+    about: "a million upserts with two indexes; building them",
+    long: true,
+    load: () => import("./indexes.ts"),
+  },
   specs: {
     section: "Partition specs",
     about: "partition spec lookup beside a linear scan",
