@@ -18,6 +18,8 @@ export interface Tuning {
   readonly bucketsBytes: number;
   /** Rows waiting to be committed. */
   readonly queueBytes: number;
+  /** The groups and results of all aggregates under way. */
+  readonly aggregatesBytes: number;
   /** A bucket is flushed when its buffer has this many bytes, or this many entries. That bounds a cold start. */
   readonly flushBytes: number;
   readonly flushEntries: number;
@@ -49,6 +51,8 @@ export function defaultTuning(memoryBytes: number, local = false): Tuning {
     cacheBytes: memoryBytes / 2,
     bucketsBytes: memoryBytes / 3,
     queueBytes: memoryBytes / 6,
+    // No more than would let one map grow past the 2^24 entries that V8 allows it.
+    aggregatesBytes: Math.min(memoryBytes * 3 / 4, 768 * MIB),
     flushBytes: (local ? 8 : 4) * MIB,
     flushEntries: local ? 1024 : 256,
     compressBytes: (local ? 16 : 2) * KIB,
@@ -95,7 +99,7 @@ export interface Context {
   readonly counters: Counters;
   /** Where large work of each kind waits until there is memory for it. */
   readonly rooms: Readonly<
-    Record<"writes" | "packedShares" | "lookups" | "feedPages" | "loads" | "upkeep" | "merges", Room>
+    Record<"writes" | "packedShares" | "lookups" | "aggregates" | "feedPages" | "loads" | "upkeep" | "merges", Room>
   >;
   /** The scans under way. Weak, because a caller may drop one without ending it. */
   readonly scans: Set<WeakRef<object>>;
@@ -110,6 +114,7 @@ export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Cont
     packedShares: new Room(2 * tuning.sliceBytes),
     // The largest lookup, and smaller ones beside it.
     lookups: new Room(BODY_BYTES_MAX + 16 * MIB),
+    aggregates: new Room(Math.floor(tuning.aggregatesBytes)),
     feedPages: new Room(16 * MIB),
     // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
     loads: new Room(2),

@@ -1,52 +1,188 @@
-// Counts the rows of a scan by the values of some columns.
-import { invalid } from "../../storage/errors.ts";
-import { Batch } from "../../storage/schema/batch.ts";
+// Runs an aggregate over a scan, within the room that all of an instance's aggregates share.
+//
+// An aggregate learns what it needs only as it goes, so it starts small and takes more while there is some. If others
+// hold the rest, it cannot wait with what it has: two that did would wait for each other. It lets go of everything,
+// waits in line for several times as much, and starts again. So whether a query is `too_large` never depends on others.
+import { invalid, tooLarge } from "../../storage/errors.ts";
+import type { Host } from "../../storage/host.ts";
+import { KIB, MIB } from "../../storage/limits.ts";
+import { Pacer } from "../../storage/pacer.ts";
+import { Aggregation } from "../../storage/query/aggregate/aggregation.ts";
+import { type AggregateQuery, parseQuery, type UncheckedQuery } from "../../storage/query/aggregate/query.ts";
+import { ResultBuilder } from "../../storage/query/aggregate/result.ts";
+import type { Reservation, Room } from "../../storage/room.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import { copyOf } from "../../storage/schema/copy.ts";
 import { toRows } from "../../storage/schema/rows.ts";
-import type { Cell, Column } from "../../storage/schema/types.ts";
+import type { Column } from "../../storage/schema/types.ts";
+import { fixedBytes } from "../../storage/schema/values.ts";
+import { patience } from "../context.ts";
+import { withTableState } from "../metadata/staleness.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { Scan, ScanRequest } from "./scan.ts";
 
+const FIRST_RESERVATION_BYTES = 256 * KIB;
+/** Each attempt reads the rows again, so there should be few. */
+const RESERVATION_GROWTH = 8;
+const NO_ROOM = "Cannot aggregate now: other aggregates hold the memory. Try again shortly.";
+
 /** Nothing has checked it. */
-export interface AggregateRequest {
+export interface AggregateRequest extends UncheckedQuery {
   readonly where?: unknown;
-  readonly groupBy?: unknown;
-  readonly select?: unknown;
   readonly signal?: AbortSignal;
 }
 
-export interface AggregateResult {
-  readonly columns: readonly Pick<Column, "name" | "type">[];
-  readonly batches: Batch[];
+export interface AggregateSource {
+  openScan(request: ScanRequest): Promise<Scan>;
+  /** Aborts when the database is closed. */
+  readonly closing: AbortSignal;
 }
 
-export async function aggregate(
-  _table: OpenTable,
-  { where, groupBy, select, signal }: AggregateRequest,
-  { openScan, closing }: { openScan(request: ScanRequest): Promise<Scan>; closing: AbortSignal },
-): Promise<AggregateResult> {
-  const counts = Object.entries(select ?? {});
-  if (!Array.isArray(groupBy) || counts.some(([, text]) => text !== "count()")) {
-    throw invalid("Cannot aggregate: list columns in groupBy, and select count().");
+/** It keeps its share of the room until it is disposed of. */
+export interface AggregateResult extends Disposable {
+  readonly columns: AggregateQuery["columns"];
+  /** Each is small enough to be turned into rows or text in one step. */
+  readonly batches: Batch[];
+  readonly bytes: number;
+  /** Whether other aggregates are waiting for room. */
+  readonly othersWait: boolean;
+  readonly host: Host;
+}
+
+type AggregateOutcome =
+  | { readonly kind: "done"; readonly result: AggregateResult }
+  /** Others hold the memory that it needs. */
+  | { readonly kind: "crowded"; readonly neededBytes: number }
+  /** A name that the query uses has passed to another column since the query was checked. */
+  | { readonly kind: "altered" };
+
+/** A scan reads at least one column, even for `count()`. */
+function cheapestColumn(columns: readonly Column[]): Column {
+  return columns.find(({ type }) => fixedBytes(type) > 0) ?? columns[0];
+}
+
+/** One call, with all its attempts. */
+class AggregateCall {
+  readonly #room: Room;
+  readonly #pacer: Pacer;
+  /** What the next attempt waits for, or what the present one has. */
+  #reservedBytes: number;
+
+  constructor(
+    private readonly table: OpenTable,
+    private readonly request: AggregateRequest,
+    private readonly openScan: AggregateSource["openScan"],
+    private readonly signal: AbortSignal,
+  ) {
+    this.#room = table.context.rooms.aggregates;
+    this.#pacer = new Pacer(table.context.host);
+    this.#reservedBytes = Math.min(this.#room.bytesMax, FIRST_RESERVATION_BYTES);
   }
-  const scan = await openScan({ columns: groupBy, where, signal });
-  const groups = new Map<string, { cells: Cell[]; count: number }>();
-  for await (const batch of scan.batches) {
-    closing.throwIfAborted();
-    for (let row = 0; row < batch.length; row++) {
-      const cells = batch.vectors.map((vector) => vector.cells[row]);
-      const key = JSON.stringify(cells.map((cell) => cell === null ? null : String(cell)));
-      groups.set(key, { cells, count: (groups.get(key)?.count ?? 0) + 1 });
+
+  async run(): Promise<AggregateResult> {
+    for (;;) {
+      const outcome = await withTableState(this.table.actor, ({ metadata }) => this.#attempt(metadata.columns));
+      if (outcome.kind === "done") return outcome.result;
+      if (outcome.kind === "crowded") {
+        this.#reservedBytes = Math.min(this.#room.bytesMax, outcome.neededBytes * RESERVATION_GROWTH);
+      }
     }
   }
-  const found = [...groups.values()];
-  const type = { kind: "int64" } as const;
-  const columns = [
-    ...scan.columns.map((column, index) => ({ ...column, cells: found.map(({ cells }) => cells[index]) })),
-    ...counts.map(([name]) => ({ name, type, nullable: false, cells: found.map(({ count }) => count) })),
-  ];
-  return { columns, batches: [new Batch(found.length, columns)] };
+
+  async #attempt(tableColumns: readonly Column[]): Promise<AggregateOutcome> {
+    const { table: { context }, request, signal } = this;
+    const query = parseQuery(request, tableColumns);
+    const wanted = query.sources.length > 0 ? query.sources : [cheapestColumn(tableColumns)];
+    const reservation = await this.#room.enter(this.#reservedBytes, patience(context, NO_ROOM), signal);
+    let outcome: AggregateOutcome | undefined;
+    try {
+      const scan = await this.openScan({ columns: wanted.map(({ name }) => name), where: request.where, signal });
+      const isAltered = wanted.some(({ id }, index) => id !== scan.columns[index].id);
+      outcome = isAltered ? { kind: "altered" } : await this.#compute(query, scan, reservation);
+      return outcome;
+    } finally {
+      if (outcome?.kind !== "done") reservation[Symbol.dispose]();
+    }
+  }
+
+  async #compute(query: AggregateQuery, scan: Scan, reservation: Reservation): Promise<AggregateOutcome> {
+    const aggregation = new Aggregation(query, "add_only");
+    const builder = new ResultBuilder(aggregation);
+    const neededBytes = (): number => aggregation.bytes + builder.bytes;
+    const runsToEnd = async (steps: Iterable<void>): Promise<boolean> => {
+      for (const _step of steps) {
+        if (neededBytes() > this.#room.bytesMax) throw this.#tooLarge(aggregation.groupCount);
+        if (!this.#reserve(reservation, neededBytes())) return false;
+        await this.#pacer.pause();
+        this.signal.throwIfAborted();
+      }
+      return true;
+    };
+    for await (const batch of scan.batches) {
+      if (!await runsToEnd(aggregation.add(batch, 1))) return { kind: "crowded", neededBytes: neededBytes() };
+    }
+    if (!await runsToEnd(builder.build())) return { kind: "crowded", neededBytes: neededBytes() };
+    reservation.resize(builder.bytes);
+    return { kind: "done", result: this.#result(query, builder.batches, builder.bytes, reservation) };
+  }
+
+  /** Returns whether it has that much now. */
+  #reserve(reservation: Reservation, bytes: number): boolean {
+    if (bytes <= this.#reservedBytes) return true;
+    if (!reservation.resize(bytes, true)) return false;
+    this.#reservedBytes = bytes;
+    return true;
+  }
+
+  #tooLarge(groupCount: number): Error {
+    const groups = groupCount === 1 ? "1 group" : `${groupCount} groups`;
+    const mib = Number((this.#room.bytesMax / MIB).toPrecision(3));
+    return tooLarge(
+      `Cannot aggregate table ${this.table.name}: at ${groups} it needs more than the ${mib} MiB that aggregates may ` +
+        "take. Narrow the where, use coarser groups or fewer of countDistinct and quantile, or open the database " +
+        "with a larger memoryBytes.",
+    );
+  }
+
+  #result({ columns }: AggregateQuery, batches: Batch[], bytes: number, reservation: Reservation): AggregateResult {
+    const room = this.#room;
+    return {
+      columns,
+      batches,
+      bytes,
+      host: this.table.context.host,
+      get othersWait(): boolean {
+        return room.waiting > 0;
+      },
+      [Symbol.dispose](): void {
+        batches.length = 0;
+        reservation[Symbol.dispose]();
+      },
+    };
+  }
 }
 
-export function resultRows(result: AggregateResult): Record<string, unknown>[] {
-  return result.batches.flatMap(toRows);
+export function aggregate(
+  table: OpenTable,
+  options: AggregateRequest | undefined,
+  { openScan, closing }: AggregateSource,
+): Promise<AggregateResult> {
+  const { where, groupBy, select, timeZone, orderBy, limit, signal } = options ?? {};
+  if (signal && !(signal instanceof AbortSignal)) {
+    throw invalid("Cannot use that signal. Give an AbortSignal, such as controller.signal.");
+  }
+  const request = copyOf({ where, groupBy, select, timeZone, orderBy, limit });
+  return new AggregateCall(table, request, openScan, signal ? AbortSignal.any([signal, closing]) : closing).run();
+}
+
+/** The result as row objects. It disposes of the result. */
+export async function resultRows(result: AggregateResult): Promise<Record<string, unknown>[]> {
+  using _result = result;
+  const pacer = new Pacer(result.host);
+  const rows: Record<string, unknown>[] = [];
+  for (let batch = result.batches.shift(); batch; batch = result.batches.shift()) {
+    for (const row of toRows(batch)) rows.push(row);
+    await pacer.pause();
+  }
+  return rows;
 }

@@ -7,11 +7,11 @@ import { parseType } from "../../storage/schema/values.ts";
 import { FLIGHT_COLUMNS, FLIGHT_COUNT, flightsPath } from "../flights.ts";
 import { hashNumber, hashText, Tally } from "./workload.ts";
 
-type Flight = { date: string; delay: bigint; distance: bigint; origin: string; destination: string };
+export type Flight = { date: string; delay: bigint; distance: bigint; origin: string; destination: string };
 
 const COLUMNS = Object.entries(FLIGHT_COLUMNS).map(([name, type], at) => ({ id: at + 1, name, ...parseType(type) }));
 
-async function* readFlights(count: number): AsyncGenerator<Batch> {
+export async function* readFlights(count: number): AsyncGenerator<Batch> {
   for await (const { rows, firstRow } of readSource(await flightsPath(), COLUMNS)) {
     if (firstRow >= count) return;
     yield (rows as Batch).slice(0, count - firstRow);

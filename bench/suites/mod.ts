@@ -82,5 +82,11 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
     long: true,
     load: () => import("./flights.ts"),
   },
+  aggregate: {
+    section: "Aggregates",
+    about: "count, sum and max by origin over 3,000,000 flights",
+    long: true,
+    load: () => import("./aggregate.ts"),
+  },
   lake: { section: "The lake", about: "tiering the flights to Iceberg", long: true, load: () => import("./lake.ts") },
 }));

@@ -53,7 +53,11 @@ function* pieces(call: RouteCall, parts: readonly ReplyPart[]): Generator<string
 }
 
 /** `unsent` is its only way to the rows, so that letting go of that frees them. */
-function streamed(call: RouteCall, unsent: Iterator<string> | undefined, hold: RowsHold): ReadableStream<Uint8Array> {
+export function streamed(
+  call: RouteCall,
+  unsent: Iterator<string> | undefined,
+  hold: RowsHold,
+): ReadableStream<Uint8Array> {
   const pacer = new Pacer(systemHost);
   let cancelTimer = (): void => {};
   const letGo = (): void => {

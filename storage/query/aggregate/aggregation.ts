@@ -1,0 +1,77 @@
+// A query's groups and their state. Batches of rows are added to it or taken out, and its cells can be read at any time.
+import type { Batch } from "../../schema/batch.ts";
+import type { Cell, Column } from "../../schema/types.ts";
+import type { Weight } from "./accumulator.ts";
+import { type GroupReader, SelectState, type StateForm } from "./functions.ts";
+import { groupFunction } from "./group_functions.ts";
+import { Groups } from "./groups.ts";
+import { Footprint } from "./memory.ts";
+import type { AggregateQuery } from "./query.ts";
+
+/** Rows times the result's columns in one step. A step takes a millisecond or so, and the state grows by a few MiB. */
+const STEP_CELLS = 16_384;
+
+function mapCells(cells: ArrayLike<Cell>, start: number, end: number, apply: (cell: Cell) => Cell): Cell[] {
+  const mapped = new Array<Cell>(end - start);
+  for (let row = start; row < end; row++) mapped[row - start] = cells[row] === null ? null : apply(cells[row]);
+  return mapped;
+}
+
+export class Aggregation {
+  /** One for each of the query's `columns`. That of a sum throws `invalid` if the sum overflows. */
+  readonly readers: readonly GroupReader[];
+  readonly #footprint = new Footprint();
+  readonly #groups: Groups;
+  readonly #groupFunctions: readonly ReturnType<typeof groupFunction>[];
+  readonly #state: SelectState;
+
+  constructor(readonly query: AggregateQuery, form: StateForm) {
+    const { groupBy, select, offsetAt } = query;
+    this.#groups = new Groups(groupBy.length, this.#footprint);
+    this.#groupFunctions = groupBy.map(({ expression }) => groupFunction(expression, offsetAt));
+    this.#state = new SelectState(select.map(({ expression }) => expression), form, this.#footprint);
+    this.#state.grow(this.#groups.count);
+    const groupReaders = groupBy.map((_, column): GroupReader => (group) => this.#groups.cell(group, column));
+    this.readers = [...groupReaders, ...this.#state.readers];
+  }
+
+  /** About how much memory it takes. */
+  get bytes(): number {
+    return this.#footprint.bytes;
+  }
+
+  /** Groups are numbered from 0 up to this. One keeps its number when its last row is taken out. */
+  get groupCount(): number {
+    return this.#groups.count;
+  }
+
+  /** Whether the group is in the result. That of a query with no `groupBy` always is. */
+  isLive(group: number): boolean {
+    return this.#state.rowCounts.of(group) > 0 || this.query.groupBy.length === 0;
+  }
+
+  /**
+   * Adds the rows or takes them out, and yields after each step, for the caller to pause or to look at `bytes`.
+   * The batch's vectors must begin with the query's `sources`.
+   */
+  *add(batch: Batch, weight: Weight): Generator<void> {
+    const { columns, sources } = this.query;
+    const cellsOf = (source: Column): ArrayLike<Cell> => batch.vectors[sources.indexOf(source)].cells;
+    const stepRows = Math.ceil(STEP_CELLS / columns.length);
+    for (let start = 0; start < batch.length; start += stepRows) {
+      const groups = this.#groupsOf(cellsOf, start, Math.min(batch.length, start + stepRows));
+      this.#state.grow(this.#groups.count);
+      this.#state.add({ start, groups, weight }, cellsOf);
+      yield;
+    }
+  }
+
+  #groupsOf(cellsOf: (source: Column) => ArrayLike<Cell>, start: number, end: number): Int32Array {
+    const columns = this.query.groupBy.map(({ expression }, index) => {
+      const cells = cellsOf(expression.source);
+      const apply = this.#groupFunctions[index];
+      return apply === undefined ? { cells, start } : { cells: mapCells(cells, start, end, apply), start: 0 };
+    });
+    return this.#groups.assign(columns, end - start);
+  }
+}

@@ -1,0 +1,130 @@
+// Gives each group a number, from 0 in the order in which they are met, so that state can be kept in arrays.
+//
+// Each column of `groupBy` numbers its own distinct cells. A group of several columns is numbered a column at a time:
+// the number of the columns so far, paired with the next column's. So no row needs a key to be built for it.
+import type { Cell } from "../../schema/types.ts";
+import { type Footprint, heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES } from "./memory.ts";
+
+/** Numbers the distinct cells of one column. As in a filter, NaN equals itself, and -0 equals 0. */
+class CellNumbers {
+  readonly cells: Cell[] = [];
+  readonly #numbers = new Map<Cell, number>();
+
+  constructor(private readonly footprint: Footprint) {}
+
+  /** Writes the number of each cell from `start` on, until `into` is full. */
+  assign(cells: ArrayLike<Cell>, start: number, into: Int32Array): void {
+    const numbers = this.#numbers;
+    let last: Cell | undefined;
+    let number = 0;
+    for (let index = 0; index < into.length; index++) {
+      const cell = cells[start + index];
+      // Rows in the order of time or of a key come in long runs.
+      if (cell !== last) number = numbers.get(cell) ?? this.#add(cell);
+      last = cell;
+      into[index] = number;
+    }
+  }
+
+  #add(cell: Cell): number {
+    const kept = keptCell(cell);
+    const number = this.cells.push(kept) - 1;
+    this.#numbers.set(kept, number);
+    this.footprint.bytes += MAP_ENTRY_BYTES + SLOT_BYTES + heapBytes(kept);
+    return number;
+  }
+}
+
+/** So that nobody can choose rows that collide. Nothing that can be observed depends on it. */
+const SEED = Math.random() * 2 ** 32 | 0;
+
+function hashOfPair(left: number, right: number): number {
+  const first = Math.imul(left ^ SEED, 0x9e3779b1);
+  const second = Math.imul(first ^ (first >>> 15) ^ right, 0x85ebca6b);
+  const third = Math.imul(second ^ (second >>> 13), 0xc2b2ae35);
+  return third ^ (third >>> 16);
+}
+
+/** Numbers distinct pairs of numbers, in a hash table with linear probing that is at most half full. */
+class PairNumbers {
+  count = 0;
+  lefts = new Int32Array(0);
+  rights = new Int32Array(0);
+  /** A pair's number plus one, or 0 where there is none. */
+  #slots = new Int32Array(16);
+
+  constructor(private readonly footprint: Footprint) {}
+
+  /** Replaces each of `lefts` with the number of the pair that it makes with its match in `rights`. */
+  assign(lefts: Int32Array, rights: Int32Array): void {
+    for (let index = 0; index < lefts.length; index++) {
+      const slot = this.#slotOf(lefts[index], rights[index]);
+      const number = this.#slots[slot] - 1;
+      lefts[index] = number >= 0 ? number : this.#add(slot, lefts[index], rights[index]);
+    }
+  }
+
+  /** Where the pair is, or else the free slot where it belongs. */
+  #slotOf(left: number, right: number): number {
+    const slots = this.#slots;
+    const mask = slots.length - 1;
+    for (let slot = hashOfPair(left, right) & mask;; slot = (slot + 1) & mask) {
+      const number = slots[slot] - 1;
+      if (number < 0 || (this.lefts[number] === left && this.rights[number] === right)) return slot;
+    }
+  }
+
+  #add(slot: number, left: number, right: number): number {
+    const number = this.count++;
+    this.lefts = this.footprint.grown(this.lefts, this.count);
+    this.rights = this.footprint.grown(this.rights, this.count);
+    this.lefts[number] = left;
+    this.rights[number] = right;
+    this.#slots[slot] = number + 1;
+    if (2 * this.count > this.#slots.length) this.#doubleSlots();
+    return number;
+  }
+
+  #doubleSlots(): void {
+    this.footprint.bytes += this.#slots.byteLength;
+    this.#slots = new Int32Array(2 * this.#slots.length);
+    for (let number = 0; number < this.count; number++) {
+      this.#slots[this.#slotOf(this.lefts[number], this.rights[number])] = number + 1;
+    }
+  }
+}
+
+export class Groups {
+  readonly #columns: readonly CellNumbers[];
+  /** Entry n numbers the groups of the first n + 2 columns. */
+  readonly #pairs: readonly PairNumbers[];
+
+  constructor(columnCount: number, footprint: Footprint) {
+    this.#columns = Array.from({ length: columnCount }, () => new CellNumbers(footprint));
+    this.#pairs = this.#columns.slice(1).map(() => new PairNumbers(footprint));
+  }
+
+  /** With no columns there is one group, even before any row. */
+  get count(): number {
+    return this.#pairs.at(-1)?.count ?? this.#columns[0]?.cells.length ?? 1;
+  }
+
+  /** The group of each of `length` rows. Each column's cells for them begin at its `start`. */
+  assign(columns: readonly { cells: ArrayLike<Cell>; start: number }[], length: number): Int32Array {
+    const groups = new Int32Array(length);
+    const numbers = new Int32Array(columns.length > 1 ? length : 0);
+    for (const [index, { cells, start }] of columns.entries()) {
+      this.#columns[index].assign(cells, start, index === 0 ? groups : numbers);
+      if (index > 0) this.#pairs[index - 1].assign(groups, numbers);
+    }
+    return groups;
+  }
+
+  /** What a group has in one of its columns. */
+  cell(group: number, column: number): Cell {
+    let number = group;
+    for (let last = this.#pairs.length; last > column; last--) number = this.#pairs[last - 1].lefts[number];
+    if (column > 0) number = this.#pairs[column - 1].rights[number];
+    return this.#columns[column].cells[number];
+  }
+}
