@@ -47,10 +47,10 @@ async function rightAnswer(count: number): Promise<Answer> {
   return [...byOrigin.keys()].sort().map((origin) => byOrigin.get(origin)!);
 }
 
-/** The page cache is as large as Freshet's default budget, and the sort for GROUP BY stays in memory. */
+/** Its page cache keeps the default size. A larger one, or `temp_store = MEMORY`, makes the sort for GROUP BY slower. */
 function openSqlite(folder: string): DatabaseSync {
   const db = new DatabaseSync(`${folder}/sqlite.db`);
-  db.exec("PRAGMA journal_mode = WAL; PRAGMA cache_size = -131072; PRAGMA temp_store = MEMORY");
+  db.exec("PRAGMA journal_mode = WAL");
   return db;
 }
 

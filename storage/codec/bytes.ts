@@ -191,6 +191,13 @@ export class ByteReader {
     return BigInt(digits);
   }
 
+  skipInteger(): void {
+    const first = this.byte();
+    if (first === INTEGER_INT32) this.count();
+    else if (first === INTEGER_DOUBLE) this.skip(8);
+    else if (first === INTEGER_DIGITS) this.skip(this.count());
+  }
+
   float32(): number {
     this.#scratch(4);
     return single[0];

@@ -93,6 +93,24 @@ interface Projection extends RowLayout {
   readonly targets: readonly number[];
 }
 
+function readCell(reader: ByteReader, layout: Layout): Cell {
+  if (layout === Layout.text) return reader.text();
+  if (layout === Layout.integer) return reader.integer();
+  if (layout === Layout.int32) return reader.int32();
+  if (layout === Layout.float64) return reader.float64();
+  if (layout === Layout.boolean) return reader.byte() === 1;
+  return layout === Layout.float32 ? reader.float32() : reader.sized();
+}
+
+function skipCell(reader: ByteReader, layout: Layout): void {
+  if (layout === Layout.text) reader.skip(reader.count() >>> 1);
+  else if (layout === Layout.integer) reader.skipInteger();
+  else if (layout === Layout.int32) reader.count();
+  else if (layout === Layout.float64) reader.skip(8);
+  else if (layout === Layout.boolean) reader.skip(1);
+  else reader.skip(layout === Layout.float32 ? 4 : reader.count());
+}
+
 /** Reads rows of any schema as `columns`, matching by id. A column that a row lacks is null. */
 export class RowDecoder {
   readonly #projections: Projection[] = [];
@@ -104,40 +122,40 @@ export class RowDecoder {
   }
 
   decode(value: ByteString): Cell[] {
+    const cells = this.#nulls.slice();
+    this.#readInto(cells, value);
+    return cells;
+  }
+
+  /** Sets those of `cells` that the row has a value for. */
+  #readInto(cells: Cell[], value: ByteString): void {
     const reader = this.#reader;
     reader.source = value;
     reader.at = 0;
     const schemaId = reader.count() - 1;
     const { layouts, nullBits, nullBytes, targets } = this.#projections[schemaId] ?? this.#project(schemaId);
     const nullsAt = reader.skip(nullBytes);
-    const cells = this.#nulls.slice();
     for (let index = 0; index < targets.length; index++) {
       const bit = nullBits[index];
       if (bit >= 0 && (value.charCodeAt(nullsAt + (bit >> 3)) >> (bit & 7)) & 1) continue;
       const layout = layouts[index];
       const target = targets[index];
-      let cell: Cell = null;
-      if (layout === Layout.text) {
-        if (target < 0) reader.skip(reader.count() >>> 1);
-        else cell = reader.text();
-      } else if (layout === Layout.integer) cell = reader.integer();
-      else if (layout === Layout.int32) cell = reader.int32();
-      else if (layout === Layout.float64) cell = reader.float64();
-      else if (layout === Layout.boolean) cell = reader.byte() === 1;
-      else if (layout === Layout.float32) cell = reader.float32();
-      else cell = reader.sized();
-      if (target >= 0) cells[target] = cell;
+      if (target < 0) skipCell(reader, layout);
+      else cells[target] = readCell(reader, layout);
     }
-    return cells;
   }
 
   /** The values by column. What is not a row gives nulls. */
   decodeColumns(values: readonly (ByteString | undefined)[]): Cell[][] {
     const columns = this.columns.map(() => new Array<Cell>(values.length));
+    const cells = this.#nulls.slice();
     for (let row = 0; row < values.length; row++) {
       const value = values[row];
-      const cells = isRow(value) ? this.decode(value) : this.#nulls;
-      for (let index = 0; index < cells.length; index++) columns[index][row] = cells[index];
+      if (isRow(value)) this.#readInto(cells, value);
+      for (let index = 0; index < cells.length; index++) {
+        columns[index][row] = cells[index];
+        cells[index] = null;
+      }
     }
     return columns;
   }

@@ -5,25 +5,43 @@
 import type { Cell } from "../../schema/types.ts";
 import { type Footprint, heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES } from "./memory.ts";
 
+/** Up to this length, hashing a string here is quicker than the map's call into the runtime to do so. */
+const SHORT_LENGTH_MAX = 24;
+const RECENT_SLOT_BITS = 12;
+
+function recentSlotOf(text: string): number {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x9e3779b1);
+  return hash >>> (32 - RECENT_SLOT_BITS);
+}
+
 /** Numbers the distinct cells of one column. As in a filter, NaN equals itself, and -0 equals 0. */
 class CellNumbers {
   readonly cells: Cell[] = [];
   readonly #numbers = new Map<Cell, number>();
+  /** By its slot, the number of a short string that was met lately. It is a guess, to be checked against `cells`. */
+  #recent = new Int32Array(0);
 
   constructor(private readonly footprint: Footprint) {}
 
   /** Writes the number of each cell from `start` on, until `into` is full. */
   assign(cells: ArrayLike<Cell>, start: number, into: Int32Array): void {
-    const numbers = this.#numbers;
-    let last: Cell | undefined;
-    let number = 0;
     for (let index = 0; index < into.length; index++) {
       const cell = cells[start + index];
-      // Rows in the order of time or of a key come in long runs.
-      if (cell !== last) number = numbers.get(cell) ?? this.#add(cell);
-      last = cell;
-      into[index] = number;
+      const isShortString = typeof cell === "string" && cell.length <= SHORT_LENGTH_MAX;
+      into[index] = isShortString ? this.#numberOfShort(cell) : this.#numberOf(cell);
     }
+  }
+
+  #numberOfShort(text: string): number {
+    if (this.#recent.length === 0) this.#recent = this.footprint.grown(this.#recent, 2 ** RECENT_SLOT_BITS);
+    const slot = recentSlotOf(text);
+    if (this.cells[this.#recent[slot]] !== text) this.#recent[slot] = this.#numberOf(text);
+    return this.#recent[slot];
+  }
+
+  #numberOf(cell: Cell): number {
+    return this.#numbers.get(cell) ?? this.#add(cell);
   }
 
   #add(cell: Cell): number {
