@@ -21,6 +21,7 @@ const NEEDS = {
       `GET ${T}/partitions`,
       `POST ${T}/scan`,
       `POST ${T}/lookup`,
+      `POST ${T}/aggregate`,
     ].map((route) => [route, "read"]),
     ...["rows", "import", "load", "bulk/statistics", "bulk/write"].map((rest) => [`POST ${T}/${rest}`, "write"]),
     ...["acquire", "renew", "ack", "release"].map((verb) => [`POST ${T}/consumers/{name}/${verb}`, "both"]),
