@@ -19,9 +19,9 @@ export interface AggregateOptions<
   /** Conditions that a row must meet to be counted. */
   where?: WhereOf<D>;
   /** Columns, or `minute`, `hour`, `day`, `week`, `month`, `year` or `truncate` of one. Default: one group of all. */
-  groupBy?: G & NoInfer<Refusing<BadGroups<D["columns"], G>, "Cannot group by">>;
+  groupBy?: G & NoInfer<UnlessBad<BadGroups<D["columns"], G>, "Cannot group by">>;
   /** `count`, `countDistinct`, `sum`, `avg`, `min`, `max` or `quantile`. */
-  select?: S & NoInfer<Refusing<BadSelects<D["columns"], S>, "Cannot select">>;
+  select?: S & NoInfer<UnlessBad<BadSelects<D["columns"], S>, "Cannot select">>;
   /** The IANA name of the zone in which times are grouped. Default: `"UTC"`. */
   timeZone?: string;
   /** Names of the result, each alone or with a direction. Default: the order of the groups. */
@@ -32,7 +32,7 @@ export interface AggregateOptions<
   signal?: AbortSignal;
 }
 
-/** One row of an aggregate's result. A value is `unknown` where its column's type or its expression is not a literal. */
+/** One row of the result. A value is `unknown` unless its column's type and its expression are literals. */
 export type AggregateRow<D extends TableDefinition, G extends GroupBy, S extends Select> = {
   [N in ResultName<G, S>]: string extends N ? unknown
     : N extends keyof S ? ReadValue<SelectType<D["columns"], S[N], NullIfUngrouped<G>>>
@@ -57,7 +57,7 @@ export type NullIfUngrouped<G> = [GroupName<G>] extends [never] ? "?"
   : "";
 
 /** @internal */
-export type Trimmed<T> = T extends ` ${infer Rest}` ? Trimmed<Rest> : T extends `${infer Rest} ` ? Trimmed<Rest> : T;
+export type Unspaced<T> = T extends ` ${infer Rest}` ? Unspaced<Rest> : T extends `${infer Rest} ` ? Unspaced<Rest> : T;
 
 /**
  * The type of the column that an argument names, as a definition spells it, or `never`.
@@ -65,7 +65,7 @@ export type Trimmed<T> = T extends ` ${infer Rest}` ? Trimmed<Rest> : T extends 
  * @internal
  */
 export type ArgumentType<Columns, Argument> = Argument extends keyof Columns ? Columns[Argument]
-  : Trimmed<Argument> extends keyof Columns ? Columns[Trimmed<Argument>]
+  : Unspaced<Argument> extends keyof Columns ? Columns[Unspaced<Argument>]
   : never;
 
 /**
@@ -74,12 +74,12 @@ export type ArgumentType<Columns, Argument> = Argument extends keyof Columns ? C
  * @internal
  */
 export type SecondArgumentType<Columns, Arguments> = Arguments extends `${string}, ${infer Name}`
-  ? [ArgumentType<Columns, Name>] extends [never] ? UnspacedArgumentType<Columns, Arguments>
+  ? [ArgumentType<Columns, Name>] extends [never] ? TypeAfterComma<Columns, Arguments>
   : ArgumentType<Columns, Name>
-  : UnspacedArgumentType<Columns, Arguments>;
+  : TypeAfterComma<Columns, Arguments>;
 
 /** @internal */
-export type UnspacedArgumentType<Columns, Arguments> = Arguments extends `${string},${infer Name}`
+export type TypeAfterComma<Columns, Arguments> = Arguments extends `${string},${infer Name}`
   ? ArgumentType<Columns, Name>
   : never;
 
@@ -118,21 +118,21 @@ export type ResultsOf<T> = {
 /** @internal */
 export type GroupType<Columns, Text> = IsLiteral<Text> extends false ? string
   : Text extends keyof Columns ? ResultType<Columns[Text], "identity">
-  : Trimmed<Text> extends `${infer Name}(${infer Argument})`
-    ? Trimmed<Name> extends "truncate" ? ResultType<SecondArgumentType<Columns, Argument>, "truncate">
-    : Trimmed<Name> extends "minute" | "hour" | "day" | "week" | "month" | "year"
-      ? ResultType<ArgumentType<Columns, Argument>, Trimmed<Name>>
+  : Unspaced<Text> extends `${infer Name}(${infer Argument})`
+    ? Unspaced<Name> extends "truncate" ? ResultType<SecondArgumentType<Columns, Argument>, "truncate">
+    : Unspaced<Name> extends "minute" | "hour" | "day" | "week" | "month" | "year"
+      ? ResultType<ArgumentType<Columns, Argument>, Unspaced<Name>>
     : never
   : never;
 
 /** @internal */
 export type SelectType<Columns, Text, Null extends string> = IsLiteral<Text> extends false ? string
-  : Trimmed<Text> extends `${infer Name}(${infer Argument})` ? CallType<Columns, Trimmed<Name>, Argument, Null>
+  : Unspaced<Text> extends `${infer Name}(${infer Argument})` ? CallType<Columns, Unspaced<Name>, Argument, Null>
   : never;
 
 /** @internal */
 export type CallType<Columns, Name, Argument, Null extends string> = Name extends "count"
-  ? Trimmed<Argument> extends "" ? "int64" : [ArgumentType<Columns, Argument>] extends [never] ? never : "int64"
+  ? Unspaced<Argument> extends "" ? "int64" : [ArgumentType<Columns, Argument>] extends [never] ? never : "int64"
   : Name extends "countDistinct"
     ? [ResultType<ArgumentType<Columns, Argument>, "identity">] extends [never] ? never : "int64"
   : Name extends "quantile" ? ResultType<SecondArgumentType<Columns, Argument>, Name, Null>
@@ -165,7 +165,7 @@ export type BadSelects<Columns, S, Text = S[keyof S]> = Text extends string
  *
  * @internal
  */
-export type Refusing<Bad, Message extends string> = Choose<
+export type UnlessBad<Bad, Message extends string> = Choose<
   [Bad] extends [never] ? false : true,
   Record<Message, Bad>,
   unknown

@@ -47,7 +47,7 @@ async function rightAnswer(count: number): Promise<Answer> {
   return [...byOrigin.keys()].sort().map((origin) => byOrigin.get(origin)!);
 }
 
-/** Its page cache keeps the default size. A larger one, or `temp_store = MEMORY`, makes the sort for GROUP BY slower. */
+/** Its page cache keeps the default size. A larger one, or `temp_store = MEMORY`, slows the sort for GROUP BY. */
 function openSqlite(folder: string): DatabaseSync {
   const db = new DatabaseSync(`${folder}/sqlite.db`);
   db.exec("PRAGMA journal_mode = WAL");

@@ -14,7 +14,7 @@ export interface GroupedRows {
   readonly weight: Weight;
 }
 
-export interface Accumulator {
+export interface ColumnAccumulator {
   /** Makes room for that many groups. */
   grow(groupCount: number): void;
   /** `cells` is a column of the whole batch. Nulls are skipped. */

@@ -1,11 +1,11 @@
-// A query's groups and their state. Batches of rows are added to it or taken out, and its cells can be read at any time.
+// A query's groups and their state. Batches of rows are added or taken out, and its cells can be read at any time.
 import type { Batch } from "../../schema/batch.ts";
 import type { Cell, Column } from "../../schema/types.ts";
 import type { Weight } from "./accumulator.ts";
 import { type GroupReader, SelectState, type StateForm } from "./functions.ts";
 import { groupFunction } from "./group_functions.ts";
-import { Groups } from "./groups.ts";
-import { Footprint } from "./memory.ts";
+import { GroupNumbers } from "./groups.ts";
+import { StateFootprint } from "./memory.ts";
 import type { AggregateQuery } from "./query.ts";
 
 /** Rows times the result's columns in one step. A step takes a millisecond or so, and the state grows by a few MiB. */
@@ -20,14 +20,14 @@ function mapCells(cells: ArrayLike<Cell>, start: number, end: number, apply: (ce
 export class Aggregation {
   /** One for each of the query's `columns`. That of a sum throws `invalid` if the sum overflows. */
   readonly readers: readonly GroupReader[];
-  readonly #footprint = new Footprint();
-  readonly #groups: Groups;
+  readonly #footprint = new StateFootprint();
+  readonly #groups: GroupNumbers;
   readonly #groupFunctions: readonly ReturnType<typeof groupFunction>[];
   readonly #state: SelectState;
 
   constructor(readonly query: AggregateQuery, form: StateForm) {
     const { groupBy, select, offsetAt } = query;
-    this.#groups = new Groups(groupBy.length, this.#footprint);
+    this.#groups = new GroupNumbers(groupBy.length, this.#footprint);
     this.#groupFunctions = groupBy.map(({ expression }) => groupFunction(expression, offsetAt));
     this.#state = new SelectState(select.map(({ expression }) => expression), form, this.#footprint);
     this.#state.grow(this.#groups.count);

@@ -1,12 +1,12 @@
 // How many rows, or how many values, each group has.
 import type { Cell } from "../../schema/types.ts";
-import type { Accumulator, GroupedRows } from "./accumulator.ts";
-import type { Footprint } from "./memory.ts";
+import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";
+import type { StateFootprint } from "./memory.ts";
 
-export class Counts implements Accumulator {
+export class Counts implements ColumnAccumulator {
   #counts = new Float64Array(0);
 
-  constructor(private readonly footprint: Footprint) {}
+  constructor(private readonly footprint: StateFootprint) {}
 
   grow(groupCount: number): void {
     this.#counts = this.footprint.grown(this.#counts, groupCount);

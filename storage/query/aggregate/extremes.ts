@@ -1,15 +1,15 @@
 // Each group's least or greatest value, for rows that are only ever added. `ValueCounts` can take them out too.
 import { assert } from "../../errors.ts";
 import type { Cell } from "../../schema/types.ts";
-import type { Accumulator, GroupedRows } from "./accumulator.ts";
-import { type Footprint, heapBytes, keptCell, SLOT_BYTES } from "./memory.ts";
+import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";
+import { heapBytes, keptCell, SLOT_BYTES, type StateFootprint } from "./memory.ts";
 
-export class Extremes implements Accumulator {
+export class Extremes implements ColumnAccumulator {
   readonly #extremes: Cell[] = [];
 
   /** `sign` is 1 for the greatest value, and -1 for the least. */
   constructor(
-    private readonly footprint: Footprint,
+    private readonly footprint: StateFootprint,
     private readonly compare: (a: Cell, b: Cell) => number,
     private readonly sign: 1 | -1,
   ) {}

@@ -3,8 +3,8 @@
 // A group's sum is a high double, a low one and a remainder, which add up to it exactly. What an addition to the high
 // part rounds off goes to the low part, and what that rounds off goes to the remainder. Few sums ever have one.
 import type { Cell } from "../../schema/types.ts";
-import type { Accumulator, GroupedRows, Weight } from "./accumulator.ts";
-import { type Footprint, MAP_ENTRY_BYTES } from "./memory.ts";
+import type { ColumnAccumulator, GroupedRows, Weight } from "./accumulator.ts";
+import { MAP_ENTRY_BYTES, type StateFootprint } from "./memory.ts";
 
 /** A sum in full. It can be stored, and added to another field by field. */
 export interface ExactFloatSum {
@@ -66,12 +66,12 @@ function emptySum(): ExactFloatSum {
   return { units: 0n, nans: 0, positiveInfinities: 0, negativeInfinities: 0 };
 }
 
-export class FloatSums implements Accumulator {
+export class FloatSums implements ColumnAccumulator {
   #highs = new Float64Array(0);
   #lows = new Float64Array(0);
   readonly #remainders = new Map<number, ExactFloatSum>();
 
-  constructor(private readonly footprint: Footprint) {}
+  constructor(private readonly footprint: StateFootprint) {}
 
   grow(groupCount: number): void {
     this.#highs = this.footprint.grown(this.#highs, groupCount);

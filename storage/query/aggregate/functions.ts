@@ -5,13 +5,13 @@ import { integerRange } from "../../schema/numbers.ts";
 import { type Cell, type Column, typeName } from "../../schema/types.ts";
 import { show } from "../../schema/untrusted.ts";
 import { compareCells, isFloat } from "../../schema/values.ts";
-import type { Accumulator, GroupedRows } from "./accumulator.ts";
+import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";
 import { Counts } from "./counts.ts";
 import { type SelectExpression, sumType } from "./expressions.ts";
 import { Extremes } from "./extremes.ts";
 import { FloatSums } from "./float_sums.ts";
 import { IntegerSums } from "./integer_sums.ts";
-import type { Footprint } from "./memory.ts";
+import type { StateFootprint } from "./memory.ts";
 import { binner, quantileOf, unitsPerOne } from "./quantiles.ts";
 import { ValueCounts } from "./value_counts.ts";
 
@@ -31,12 +31,12 @@ export class SelectState {
   /** One for each expression. */
   readonly readers: readonly GroupReader[];
   readonly rowCounts: Counts;
-  readonly #accumulators = new Map<string, { source: Column; accumulator: Accumulator }>();
+  readonly #accumulators = new Map<string, { source: Column; accumulator: ColumnAccumulator }>();
 
   constructor(
     expressions: readonly SelectExpression[],
     private readonly form: StateForm,
-    private readonly footprint: Footprint,
+    private readonly footprint: StateFootprint,
   ) {
     this.rowCounts = new Counts(footprint);
     this.readers = expressions.map((expression) => this.#readerOf(expression));
@@ -140,7 +140,7 @@ export class SelectState {
   }
 
   /** The column's one accumulator of that kind. */
-  #shared<A extends Accumulator>(kind: string, source: Column, make: () => A): A {
+  #shared<A extends ColumnAccumulator>(kind: string, source: Column, make: () => A): A {
     const key = `${kind} of ${source.id}`;
     if (!this.#accumulators.has(key)) this.#accumulators.set(key, { source, accumulator: make() });
     return this.#accumulators.get(key)!.accumulator as A;

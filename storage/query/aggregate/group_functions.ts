@@ -14,7 +14,7 @@ const SECONDS_MIN = DAYS_MIN * DAY_SECONDS;
 const DAYS_FROM_MONDAY_TO_1970 = 3;
 const CACHED_LABELS_MAX = 256;
 
-/** The instant at which a clock with the row's own offset began the minute or hour. So a repeated hour is two groups. */
+/** When a clock with the row's own offset began the minute or hour. So a repeated hour is two groups. */
 function clockStart(unitSeconds: number, offsetAt: OffsetAt): CellFunction {
   return (cell) => {
     const seconds = floorDivide(cell as Integer, SECOND_MICROS);

@@ -3,7 +3,7 @@
 // Each column of `groupBy` numbers its own distinct cells. A group of several columns is numbered a column at a time:
 // the number of the columns so far, paired with the next column's. So no row needs a key to be built for it.
 import type { Cell } from "../../schema/types.ts";
-import { type Footprint, heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES } from "./memory.ts";
+import { heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES, type StateFootprint } from "./memory.ts";
 
 /** Up to this length, hashing a string here is quicker than the map's call into the runtime to do so. */
 const SHORT_LENGTH_MAX = 24;
@@ -22,7 +22,7 @@ class CellNumbers {
   /** By its slot, the number of a short string that was met lately. It is a guess, to be checked against `cells`. */
   #recent = new Int32Array(0);
 
-  constructor(private readonly footprint: Footprint) {}
+  constructor(private readonly footprint: StateFootprint) {}
 
   /** Writes the number of each cell from `start` on, until `into` is full. */
   assign(cells: ArrayLike<Cell>, start: number, into: Int32Array): void {
@@ -71,7 +71,7 @@ class PairNumbers {
   /** A pair's number plus one, or 0 where there is none. */
   #slots = new Int32Array(16);
 
-  constructor(private readonly footprint: Footprint) {}
+  constructor(private readonly footprint: StateFootprint) {}
 
   /** Replaces each of `lefts` with the number of the pair that it makes with its match in `rights`. */
   assign(lefts: Int32Array, rights: Int32Array): void {
@@ -112,12 +112,12 @@ class PairNumbers {
   }
 }
 
-export class Groups {
+export class GroupNumbers {
   readonly #columns: readonly CellNumbers[];
   /** Entry n numbers the groups of the first n + 2 columns. */
   readonly #pairs: readonly PairNumbers[];
 
-  constructor(columnCount: number, footprint: Footprint) {
+  constructor(columnCount: number, footprint: StateFootprint) {
     this.#columns = Array.from({ length: columnCount }, () => new CellNumbers(footprint));
     this.#pairs = this.#columns.slice(1).map(() => new PairNumbers(footprint));
   }

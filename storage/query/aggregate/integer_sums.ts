@@ -1,17 +1,17 @@
 // Exact sums of integers and unscaled decimals. A sum may pass out of its type's range and come back.
 import { type Cell, type Integer, toInteger } from "../../schema/types.ts";
-import type { Accumulator, GroupedRows } from "./accumulator.ts";
-import { type Footprint, MAP_ENTRY_BYTES } from "./memory.ts";
+import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";
+import { MAP_ENTRY_BYTES, type StateFootprint } from "./memory.ts";
 
 /** A bigint of up to three words. */
 const CARRY_BYTES = MAP_ENTRY_BYTES + 40;
 
-export class IntegerSums implements Accumulator {
+export class IntegerSums implements ColumnAccumulator {
   /** A group's sum is its safe integer here, plus its carry if it has one. */
   #sums = new Float64Array(0);
   readonly #carries = new Map<number, bigint>();
 
-  constructor(private readonly footprint: Footprint) {}
+  constructor(private readonly footprint: StateFootprint) {}
 
   grow(groupCount: number): void {
     this.#sums = this.footprint.grown(this.#sums, groupCount);

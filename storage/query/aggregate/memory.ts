@@ -1,4 +1,4 @@
-// What an aggregate's state takes in memory, as V8 lays it out. Whatever grows says so to one `Footprint`.
+// What an aggregate's state takes in memory, as V8 lays it out. Whatever grows says so to one `StateFootprint`.
 import { detached } from "../../byte_string.ts";
 import type { Cell } from "../../schema/types.ts";
 
@@ -27,7 +27,7 @@ export function keptCell(cell: Cell): Cell {
   return cell === 0 ? 0 : cell;
 }
 
-export class Footprint {
+export class StateFootprint {
   bytes = 0;
 
   /** `numbers` if it has that length, or else a longer copy that ends in zeros. */

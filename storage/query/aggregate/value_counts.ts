@@ -1,16 +1,16 @@
 // How often each group has each value. That gives a distinct count, a minimum and a maximum that survive taking a
 // value out, and with values rounded to their bins, quantiles.
 import type { Cell } from "../../schema/types.ts";
-import type { Accumulator, GroupedRows } from "./accumulator.ts";
-import { EMPTY_MAP_BYTES, type Footprint, heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES } from "./memory.ts";
+import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";
+import { EMPTY_MAP_BYTES, heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES, type StateFootprint } from "./memory.ts";
 
 const NO_VALUES: ReadonlyMap<Cell, number> = new Map();
 
-export class ValueCounts implements Accumulator {
+export class ValueCounts implements ColumnAccumulator {
   readonly #groups: (Map<Cell, number> | undefined)[] = [];
 
   /** With `binOf`, it counts what that makes of each value. */
-  constructor(private readonly footprint: Footprint, private readonly binOf?: (cell: Cell) => Cell) {}
+  constructor(private readonly footprint: StateFootprint, private readonly binOf?: (cell: Cell) => Cell) {}
 
   grow(groupCount: number): void {
     while (this.#groups.length < groupCount) {
