@@ -15,6 +15,7 @@ import { drop } from "./commands/drop.ts";
 import { exportRows } from "./commands/export.ts";
 import { get } from "./commands/get.ts";
 import { importRows } from "./commands/import.ts";
+import { sql } from "./commands/sql.ts";
 import { tail } from "./commands/tail.ts";
 import { token } from "./commands/token.ts";
 import { commandHelp, overviewHelp } from "./help.ts";
@@ -30,6 +31,7 @@ const COMMANDS = [
   importRows,
   exportRows,
   get,
+  sql,
   tail,
   rescale,
   drop,

@@ -1,0 +1,72 @@
+// Rows on their way out of a command: which format they take, and how they reach a file, a pipe or the screen.
+import { UsageError } from "../flags.ts";
+import { type Arguments, quoted } from "./command.ts";
+import { writeStream } from "./files.ts";
+import { counted, size } from "./layout.ts";
+import { defused, remark, report } from "./terminal.ts";
+
+export type OutputFormat = "csv" | "ndjson" | "json" | "arrow" | "table";
+export type Output = AsyncIterable<Uint8Array>;
+
+const FORMAT_OF_EXTENSION = new Map<string, OutputFormat>([
+  ["csv", "csv"],
+  ["ndjson", "ndjson"],
+  ["jsonl", "ndjson"],
+  ["json", "json"],
+  ["arrow", "arrow"],
+  ["arrows", "arrow"],
+]);
+
+/** How many rows a table shows with no `--limit`. */
+export const SCREEN_ROWS = 100;
+
+export const KEEP_FORMULAS_FLAG = {
+  help: "CSV: do not put ' before text that a spreadsheet would run, for an exact round trip",
+};
+
+/** Which of the `offered` formats the command line means for `file`. */
+export function formatOf(args: Arguments, file: string, offered: readonly OutputFormat[]): OutputFormat {
+  const asked = args.choice("format", offered);
+  if (file === "-") {
+    if (asked === "arrow" && Deno.stdout.isTerminal()) {
+      throw new UsageError("Arrow is binary. Name a file, or pipe it.");
+    }
+    return asked ?? (args.has("json") ? "ndjson" : Deno.stdout.isTerminal() ? "table" : "csv");
+  }
+  const forFiles: OutputFormat[] = offered.filter((format) => format !== "table");
+  const format = asked ?? FORMAT_OF_EXTENSION.get(file.split(".").at(-1)!.toLowerCase());
+  if (format !== undefined && forFiles.includes(format)) return format;
+  const choices = `${forFiles.slice(0, -1).join(", ")} or ${forFiles.at(-1)}`;
+  throw new UsageError(`Cannot tell what to write to ${quoted(file)}. Add --format with ${choices}.`);
+}
+
+/** Writes encoded rows. For the format `json`, `chunks` are NDJSON. */
+export async function writeOutput(args: Arguments, file: string, format: OutputFormat, chunks: Output): Promise<void> {
+  if (format === "json") chunks = asArray(chunks);
+  if (file === "-" && Deno.stdout.isTerminal()) {
+    chunks = mapText(chunks, (text) => defused(text.replaceAll("\r\n", "\n")));
+  }
+  const bytes = await writeStream(file, chunks);
+  if (file !== "-") await report(args, { file, format, bytes }, `Wrote ${size(bytes)} to ${file}.`);
+}
+
+export function remarkOnMoreRows(): void {
+  remark(`These are the first ${counted(SCREEN_ROWS, "row")}. For more, add --limit or name a file.`);
+}
+
+async function* mapText(chunks: Output, change: (text: string) => string): Output {
+  const [decoder, encoder] = [new TextDecoder(), new TextEncoder()];
+  for await (const chunk of chunks) yield encoder.encode(change(decoder.decode(chunk, { stream: true })));
+}
+
+/** In NDJSON, a line feed only ever ends a row. */
+async function* asArray(lines: Output): Output {
+  let held = "[\n";
+  yield* mapText(lines, (text) => {
+    if (text === "") return "";
+    const lead = held;
+    held = text.endsWith("\n") ? ",\n" : "";
+    return lead + (held ? text.slice(0, -1) : text).replaceAll("\n", ",\n");
+  });
+  yield new TextEncoder().encode(held === "[\n" ? "[]\n" : "\n]\n");
+}
