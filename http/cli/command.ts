@@ -31,6 +31,13 @@ const FLAG_NAMES: readonly [RegExp, string][] = [
   [/\bdecimal=/g, "--decimal="],
   [/\bignoreUnknown\b/g, "--ignore-unknown"],
   [/\bthe (rename|separator|encoding|format) option\b/g, "--$1"],
+  [/\bby that orderBy\b/g, "in that order"],
+  [/\ba limit of at most ([\d,]+) and page with after\b/g, "a --limit of at most $1, or sort with freshet sql"],
+  [/\b(add|drop)Columns names\b/g, "--$1-column names"],
+  [/\brenameColumns names\b/g, "--rename-column names"],
+  [/\baddIndexes names\b/g, "--add-index names"],
+  [/\baddIndexes\.(\S+) names\b/g, "--add-index $1 names"],
+  [/\bdropIndexes (names|too)\b/g, "--drop-index $1"],
 ];
 
 export function withFlags(message: string): string {
@@ -67,12 +74,10 @@ export class Arguments {
     return this.all(name).at(-1);
   }
 
-  /** Takes `a,b`, where a comma in brackets does not split, or a JSON array. */
+  /** The items of every value, as `listOf` reads them. */
   list(name: string): string[] | undefined {
     if (!this.has(name)) return undefined;
-    return this.all(name).flatMap((text) =>
-      text.startsWith("[") ? jsonOf(text, `--${name}`) as string[] : text.split(/,(?![^(]*\))/).map((s) => s.trim())
-    );
+    return this.all(name).flatMap((text) => listOf(text, `--${name}`));
   }
 
   /** Each value is `left=right`, split at its last `=`. */
@@ -102,6 +107,12 @@ export class Arguments {
 /** What is before and after the character at `index`; with -1, all of it and nothing. */
 export function splitAt(text: string, index: number): [string, string | undefined] {
   return index < 0 ? [text, undefined] : [text.slice(0, index), text.slice(index + 1)];
+}
+
+/** Takes `a,b`, where a comma in brackets does not split, or a JSON array. */
+export function listOf(text: string, what: string): string[] {
+  if (text.startsWith("[")) return jsonOf(text, what) as string[];
+  return text.split(/,(?![^(]*\))/).map((item) => item.trim());
 }
 
 export function countOf(text: string, what: string): number {

@@ -1,13 +1,21 @@
-// Turns what is typed at a shell into keys and filters. Text that does not fit its type is left for the table to refuse.
-import type { Table } from "../../actors/api/types.ts";
+// Turns what is typed at a shell into keys, filters and orders. What does not fit is left for the table to refuse.
+import type { ScanOptions, Table } from "../../actors/api/types.ts";
 import { parseJson } from "../../storage/formats/json/parse.ts";
 import { UsageError } from "../flags.ts";
 import { type Arguments, quoted } from "./command.ts";
 import { jsonText } from "./terminal.ts";
 
-const OPERATORS = new Map(
-  Object.entries({ "=": "eq", "==": "eq", "!=": "ne", "<>": "ne", "<": "lt", "<=": "lte", ">": "gt", ">=": "gte" }),
-);
+const OPERATORS = new Map([
+  ["=", "eq"],
+  ["==", "eq"],
+  ["!=", "ne"],
+  ["<>", "ne"],
+  ["<", "lt"],
+  ["<=", "lte"],
+  [">", "gt"],
+  [">=", "gte"],
+  ["^=", "prefix"],
+]);
 
 /** `type` is as a definition spells it, or "number". Wide numbers stay text, which the table reads exactly. */
 export function typedValue(text: string, type: string): unknown {
@@ -38,7 +46,7 @@ export function whereOf(args: Arguments, typeOf: (name: string) => string): Reco
       }
       continue;
     }
-    const [, name, sign, value] = /^(.+?)\s*(==|!=|<>|<=|>=|=|<|>)\s*(.*)$/s.exec(text) ?? [];
+    const [, name, sign, value] = /^(.+?)\s*(\^=|==|!=|<>|<=|>=|=|<|>)\s*(.*)$/s.exec(text) ?? [];
     if (name === undefined) {
       throw new UsageError(`Cannot read --where ${quoted(text)}. Write it like origin=SFO or 'delay>=60', or as JSON.`);
     }
@@ -47,7 +55,16 @@ export function whereOf(args: Arguments, typeOf: (name: string) => string): Reco
   return Object.fromEntries(where);
 }
 
-/** The same, over partition fields. One has no declared type, so its values show whether to read a number or a boolean. */
+/** `--order-by a,b:desc`. A column whose own name ends in `:desc` is given as `name:desc:asc`. */
+export function orderOf(args: Arguments): ScanOptions["orderBy"] {
+  return args.list("order-by")?.map((item) => {
+    // A JSON array may hold pairs already.
+    const match = typeof item === "string" ? /^(.+)[: ](asc|desc)$/is.exec(item) : null;
+    return match === null ? item : [match[1], match[2].toLowerCase() as "asc" | "desc"];
+  });
+}
+
+/** As `whereOf`, over partition fields. One has no declared type, so its values show how to read the text. */
 export async function partitionWhereOf(args: Arguments, table: Table): Promise<Record<string, unknown> | undefined> {
   const known = args.has("where") ? await table.partitions() : [];
   return whereOf(args, (field) => {

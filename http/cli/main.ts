@@ -8,6 +8,7 @@ import { suggestion, UsageError } from "../flags.ts";
 import { readSettings, SERVE_HELP } from "../settings.ts";
 import { Arguments, type Command, quoted, withFlags } from "./command.ts";
 import { maintain, rescale } from "./commands/admin.ts";
+import { alter } from "./commands/alter.ts";
 import { backup, restore } from "./commands/backup.ts";
 import { create } from "./commands/create.ts";
 import { describe, tables } from "./commands/describe.ts";
@@ -27,6 +28,7 @@ const VERSION = "0.1.0";
 const COMMANDS = [
   tables,
   create,
+  alter,
   describe,
   importRows,
   exportRows,

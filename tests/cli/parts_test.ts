@@ -3,7 +3,7 @@ import { Arguments } from "../../http/cli/command.ts";
 import { exportRows } from "../../http/cli/commands/export.ts";
 import { get } from "../../http/cli/commands/get.ts";
 import { importRows } from "../../http/cli/commands/import.ts";
-import { whereOf } from "../../http/cli/conditions.ts";
+import { orderOf, whereOf } from "../../http/cli/conditions.ts";
 import { aligned, fieldsText, shortText } from "../../http/cli/layout.ts";
 import { progressLine } from "../../http/cli/progress.ts";
 import { defused, jsonText } from "../../http/cli/terminal.ts";
@@ -68,8 +68,17 @@ Deno.test("--where is read by the column's type, and loses no digit", () => {
   assert.deepEqual(where("zip=a=b<c"), { zip: { eq: "a=b<c" } });
   assert.deepEqual(where("zip==a", "zip<>b"), { zip: { eq: "a", ne: "b" } });
   assert.deepEqual(where("zip= =1+1"), { zip: { eq: "=1+1" } });
+  assert.deepEqual(where("zip^=00", "a^ = ^=b"), { "zip": { prefix: "00" }, "a^": { eq: "^=b" } });
   assert.throws(() => where("zip=1", "zip=2"), /twice/);
   assert.throws(() => where("zip"), /Cannot read --where/);
+});
+
+Deno.test("--order-by takes a direction after a name, and JSON for odd names", () => {
+  const words = ["t", "--order-by", "a, b:desc,c DESC,d:desc:asc,desc", "--order-by", '["e,f", ["g", "desc"]]'];
+  assert.deepEqual(
+    orderOf(new Arguments(exportRows, words)),
+    ["a", ["b", "desc"], ["c", "desc"], ["d:desc", "asc"], "desc", "e,f", ["g", "desc"]],
+  );
 });
 
 Deno.test("defused JSON has no control character, and means the same", () => {

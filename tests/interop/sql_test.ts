@@ -75,6 +75,7 @@ Deno.test("what is not one sound query is refused, and says why", async () => {
     ["SELECT 1; DROP TABLE users", /several statements, and ran none/],
     ["INSERT INTO users VALUES (9, 'x') RETURNING *", notAQuery],
     ["WITH gone AS (DELETE FROM users RETURNING *) FROM gone", notAQuery],
+    ["INSERT INTO users PIVOT users ON name", notAQuery],
     ["CREATE TABLE wide AS PIVOT users ON name", notAQuery],
     ["FROM users WHERE id = $1", /parameters/],
     ["FROM 'http://127.0.0.1:1/a.csv'", /requires the extension httpfs.*\nsql loads no extensions/],

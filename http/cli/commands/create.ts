@@ -1,8 +1,8 @@
 // `create`, and the options that shape a new table, which `import` shares.
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
 import { type Flags, UsageError } from "../../flags.ts";
-import { type Arguments, type Command, countOf, jsonOf, quoted, splitAt } from "../command.ts";
-import { readStream } from "../files.ts";
+import { type Arguments, type Command, countOf } from "../command.ts";
+import { columnsOf, indexesOf, readObject } from "../definitions.ts";
 import { openTarget } from "../target.ts";
 import { report } from "../terminal.ts";
 
@@ -10,6 +10,7 @@ export const SHAPE_FLAGS: Flags = {
   "key": { value: "A,B", help: "a new table's primary key; without one it is a log" },
   "partition-by": { value: "A,B", help: "its partitions: columns, or transforms such as 'day(at)'" },
   "buckets": { value: "N", help: "its buckets in each partition, or postpone (default 1)" },
+  "index": { value: "NAME=A,B", help: "an index of it, over those columns; repeatable" },
   "retention": { value: "TIME", help: "how long its log is kept, such as 12h, 7d or forever" },
   "iceberg": { help: "keep an Iceberg copy of it in the lake" },
 };
@@ -21,28 +22,11 @@ export function shapeOf(args: Arguments): Partial<TableDefinition> {
     primaryKey: args.list("key"),
     partitionBy: args.list("partition-by"),
     buckets: buckets === undefined || buckets === "postpone" ? buckets : countOf(buckets, "--buckets"),
+    indexes: indexesOf(args, "index"),
     retention: args.text("retention"),
     lake: args.has("iceberg") || undefined,
   };
   return Object.fromEntries(Object.entries(shape).filter(([, value]) => value !== undefined));
-}
-
-async function readDefinition(place: string): Promise<object> {
-  const text = place.trimStart().startsWith("{") ? place : await new Response(await readStream(place)).text();
-  const definition = jsonOf(text, "--definition");
-  if (typeof definition === "object" && definition !== null && !Array.isArray(definition)) return definition;
-  throw new UsageError(`--definition must be an object, such as {"columns": {"id": "int64"}}.`);
-}
-
-function columnsOf(words: readonly string[]): Record<string, string> {
-  const columns = new Map<string, string>();
-  for (const word of words) {
-    const [name, type] = splitAt(word, word.lastIndexOf(":"));
-    if (!type) throw new UsageError(`The column ${quoted(name)} needs a type, as in id:int64.`);
-    if (columns.has(name)) throw new UsageError(`The column ${quoted(name)} is named twice.`);
-    columns.set(name, type);
-  }
-  return Object.fromEntries(columns);
 }
 
 export const create: Command = {
@@ -60,6 +44,7 @@ export const create: Command = {
   },
   examples: [
     "freshet create users id:int64 name:string 'email:string?' --key id",
+    "freshet create orders id:int64 customer:string at:timestamp --key id --index byCustomer=customer,at",
     "freshet create events at:timestamp what:json --partition-by 'day(at)' --retention 30d",
     "freshet create usage --definition usage.json",
   ],
@@ -69,7 +54,7 @@ export const create: Command = {
     if (!place && columns.length === 0) throw new UsageError("create needs columns, as in id:int64, or --definition.");
     const { parseDefinition } = await import("../../../storage/schema/definition.ts");
     const definition = parseDefinition({
-      ...place ? await readDefinition(place) : {},
+      ...place ? await readObject(place, "--definition", `{"columns": {"id": "int64"}}`) : {},
       ...columns.length > 0 ? { columns: columnsOf(columns) } : {},
       ...shapeOf(args),
       name,

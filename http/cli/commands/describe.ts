@@ -35,7 +35,7 @@ export const tables: Command = {
 export const describe: Command = {
   name: "describe",
   operands: ["<table>"],
-  summary: "Show a table's columns, settings, partitions and lag",
+  summary: "Show a table's columns, indexes, settings, partitions and lag",
   flags: {},
   examples: ["freshet describe orders", "freshet describe orders --json | jq .definition"],
   async run(args) {
@@ -48,6 +48,7 @@ export const describe: Command = {
     const sections = [
       [`${definition.name}: ${kindOf(definition)} table, ${totals}`],
       columnLines(definition),
+      indexLines(description),
       settingLines(definition),
       partitionLines(stats),
       lagLines(description),
@@ -64,7 +65,15 @@ export function columnLines({ columns, primaryKey }: Pick<ResolvedDefinition, "c
   return aligned([["COLUMN", "TYPE", ""], ...lines]);
 }
 
-function settingLines({ name: _name, columns: _columns, ...settings }: ResolvedDefinition): string[] {
+function indexLines({ definition, building = [] }: Description): string[] {
+  const lines = Object.entries(definition.indexes ?? {}).map(([name, columns]) => {
+    return [oneLine(name), oneLine(columns.join(", ")), building.includes(name) ? "building" : "in use"];
+  });
+  return lines.length === 0 ? [] : aligned([["INDEX", "COLUMNS", "STATE"], ...lines]);
+}
+
+function settingLines(definition: ResolvedDefinition): string[] {
+  const { name: _name, columns: _columns, indexes: _indexes, ...settings } = definition;
   const text = (value: unknown): string =>
     Array.isArray(value) ? value.join(", ") : typeof value === "object" ? jsonText(value) : String(value);
   const lines = Object.entries(settings).map(([name, value]) => [name, oneLine(text(value))]);

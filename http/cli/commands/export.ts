@@ -3,7 +3,7 @@ import type { EmbeddedDatabase } from "../../../actors/api/database.ts";
 import type { Database, ScanOptions, Table } from "../../../actors/api/types.ts";
 import { MEDIA_TYPES } from "../../wire/media_types.ts";
 import type { Arguments, Command } from "../command.ts";
-import { whereOf } from "../conditions.ts";
+import { orderOf, whereOf } from "../conditions.ts";
 import { checkDistinct } from "../files.ts";
 import { aligned, shortText } from "../layout.ts";
 import { formatOf, KEEP_FORMULAS_FLAG, type Output, remarkOnMoreRows, SCREEN_ROWS, writeOutput } from "../output.ts";
@@ -21,12 +21,18 @@ export const exportRows: Command = {
   flags: {
     "format": { value: "FORMAT", help: "csv, ndjson, json, arrow (an IPC stream) or table" },
     "columns": { value: "A,B", help: "only these columns" },
-    "where": { value: "TEST", help: "only rows that pass, such as origin=SFO, 'delay>=60' or JSON; repeatable" },
+    "where": {
+      value: "TEST",
+      help: "only rows that pass: origin=SFO, 'delay>=60', name^=Ad (a prefix) or JSON; repeatable",
+    },
+    "order-by": { value: "A,B:desc", help: "in this order; one that no key or index gives needs a --limit" },
+    "reverse": { help: "in the opposite order" },
     "limit": { value: "N", help: `at most this many rows (default all, or ${SCREEN_ROWS} for a table)` },
     "keep-formulas": KEEP_FORMULAS_FLAG,
   },
   examples: [
     "freshet export flights late.csv --where origin=SFO --where 'delay>=60'",
+    "freshet export orders --where customer=ada --order-by at:desc --limit 20",
     "freshet export users --json | jq .name",
   ],
   async run(args, signal) {
@@ -37,7 +43,14 @@ export const exportRows: Command = {
     await using db = await openTarget(args);
     const types = new Map(Object.entries((await db.table(name).describe()).definition.columns));
     const where = whereOf(args, (column) => types.get(column) ?? "");
-    const scan = { columns: args.list("columns"), where, limit: args.count("limit"), signal };
+    const scan = {
+      columns: args.list("columns"),
+      where,
+      orderBy: orderOf(args),
+      reverse: args.has("reverse") || undefined,
+      limit: args.count("limit"),
+      signal,
+    };
     if (format === "table") return await printTable(db.table(name), scan, types);
 
     const chunks = await encoded(args, db, format === "json" ? "ndjson" : format, scan);

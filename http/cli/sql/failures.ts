@@ -23,6 +23,8 @@ export function explained(error: unknown): unknown {
   if (firstLine.endsWith("Cannot prepare multiple statements at once!")) {
     return invalid("Cannot run several statements, and ran none. Give one query; WITH can name its steps.");
   }
+  // A write that the plan did not show has met one of the views.
+  if (/^Catalog Error: \S+ is not an table$/.test(firstLine)) return notAQuery();
   if (firstLine.startsWith("Out of Memory Error")) return tooLarge(`${firstLine}\nAllow more with --memory.`);
   if (/^INSTALL \w+;$/m.test(message)) {
     return invalid(`${firstLine}\nsql loads no extensions but those built into DuckDB.`);

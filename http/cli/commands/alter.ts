@@ -1,0 +1,80 @@
+// `alter`: a change to a table's columns, indexes or settings.
+import type { Alteration } from "../../../storage/schema/definition_types.ts";
+import { UsageError } from "../../flags.ts";
+import type { Arguments, Command } from "../command.ts";
+import { columnsOf, indexesOf, readObject } from "../definitions.ts";
+import { finishIndexes, unfinishedText } from "../index_build.ts";
+import { openTarget } from "../target.ts";
+import { remark, report } from "../terminal.ts";
+
+export const alter: Command = {
+  name: "alter",
+  operands: ["<table>"],
+  summary: "Change a table's columns, indexes or settings, under live writes",
+  about: "All of the changes are made, or none: first drops, then renames, then additions, which use the new names.\n" +
+    "It waits until new indexes are in use. Ctrl-C is safe, and freshet maintain goes on from there.",
+  flags: {
+    "add-column": { value: "NAME:TYPE?", help: "a new column, which must allow nulls; repeatable" },
+    "function": { value: "COLUMN=NAME", help: "how an aggregate table combines a new column, such as sum; repeatable" },
+    "rename-column": { value: "OLD=NEW", help: "a column's new name; repeatable" },
+    "drop-column": { value: "A,B", help: "columns to drop, with their values; it needs --yes" },
+    "add-index": { value: "NAME=A,B", help: "a new index over those columns; repeatable" },
+    "drop-index": { value: "A,B", help: "indexes to drop" },
+    "partition-by": { value: "A,B", help: "a log's partitions for new rows, such as 'day(at)', or [] for none" },
+    "update-before": { value: "ACTION", help: "with a row kind column, what a -U row does: delete or ignore" },
+    "retention": { value: "TIME", help: "how long its log is kept, such as 12h, 7d or forever" },
+    "iceberg": { help: "keep an Iceberg copy of it in the lake" },
+    "freshness": { value: "TIME", help: "the same, at most this far behind (default 1m)" },
+    "no-iceberg": { help: "stop keeping that copy" },
+    "alteration": { value: "FILE", help: "the changes as JSON: a file, - or the text; flags win over its fields" },
+    "no-wait": { help: "leave new indexes for a server or freshet maintain to finish" },
+    "yes": { help: "go ahead with dropping columns" },
+  },
+  examples: [
+    "freshet alter users --add-column 'email:string?' --rename-column name=full_name",
+    "freshet alter orders --add-index byCustomer=customer,at",
+    "freshet alter events --retention 30d --iceberg",
+  ],
+  async run(args, signal) {
+    const [name] = args.operands;
+    const alteration = await alterationOf(args);
+    if (alteration.dropColumns?.length && !args.has("yes")) {
+      throw new UsageError("Dropping a column cannot be undone. To go ahead, add --yes.");
+    }
+    await using db = await openTarget(args);
+    const table = db.table(name);
+    let description = await table.alter(alteration);
+    const added = Object.keys(alteration.addIndexes ?? {});
+    if (added.length > 0 && !args.has("no-wait")) description = await finishIndexes(table, description, signal);
+    await report(args, description, `Altered ${name}.`);
+    if (description.building?.length) remark(unfinishedText(name, description.building));
+  },
+};
+
+function lakeOf(args: Arguments): Alteration["lake"] {
+  const freshness = args.text("freshness");
+  if (!args.has("no-iceberg")) return freshness === undefined ? args.has("iceberg") || undefined : { freshness };
+  if (freshness === undefined && !args.has("iceberg")) return false;
+  throw new UsageError("--no-iceberg cannot go with --iceberg or --freshness.");
+}
+
+export async function alterationOf(args: Arguments): Promise<Alteration> {
+  const flagged: Record<keyof Alteration, unknown> = {
+    addColumns: args.has("add-column") ? columnsOf(args.all("add-column")) : undefined,
+    functions: args.pairs("function"),
+    renameColumns: args.pairs("rename-column"),
+    dropColumns: args.list("drop-column"),
+    addIndexes: indexesOf(args, "add-index"),
+    dropIndexes: args.list("drop-index"),
+    partitionBy: args.list("partition-by"),
+    updateBefore: args.choice("update-before", ["delete", "ignore"]),
+    retention: args.text("retention"),
+    lake: lakeOf(args),
+  };
+  const given = Object.entries(flagged).filter(([, value]) => value !== undefined);
+  const place = args.text("alteration");
+  if (place === undefined && given.length === 0) throw new UsageError("alter needs a change, such as --add-column.");
+  const written = place === undefined ? {} : await readObject(place, "--alteration", `{"retention": "7d"}`);
+  const { parseAlteration } = await import("../../../storage/schema/definition.ts");
+  return parseAlteration({ ...written, ...Object.fromEntries(given) });
+}
