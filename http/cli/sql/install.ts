@@ -45,10 +45,12 @@ async function replaceFile(path: string, text: string): Promise<void> {
 }
 
 function load(folder: string): DuckModule {
-  const require = createRequire(join(folder, "deno.json"));
-  const duckdb: DuckModule = require(PACKAGE);
+  // Deno would take a function called `require` for an import of ours, and look for it in the module graph.
+  const loadInstalled = createRequire(join(folder, "deno.json"));
+  const duckdb: DuckModule = loadInstalled(PACKAGE);
   // The package's own decoder drops a U+FEFF from the start of every string.
-  require(`${PACKAGE}/lib/vectors/dataAccessors.js`).textDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  const accessors = loadInstalled(`${PACKAGE}/lib/vectors/dataAccessors.js`);
+  accessors.textDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
   duckdb.DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
   return duckdb;
 }
@@ -73,6 +75,7 @@ export async function loadDuckDb(signal: AbortSignal): Promise<DuckModule> {
   try {
     return load(folder);
   } catch (error) {
-    throw unavailable(`Cannot load DuckDB from ${quoted(folder)}. Delete that folder to have it fetched again.`, error);
+    const mend = "Upgrade Deno if it is older than 2.9, or delete that folder to have it fetched again.";
+    throw unavailable(`Cannot load DuckDB from ${quoted(folder)}. ${mend}`, error);
   }
 }
