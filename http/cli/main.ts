@@ -8,6 +8,7 @@ import { suggestion, UsageError } from "../flags.ts";
 import { readSettings, SERVE_HELP } from "../settings.ts";
 import { Arguments, type Command, quoted, withFlags } from "./command.ts";
 import { maintain, rescale } from "./commands/admin.ts";
+import { alter } from "./commands/alter.ts";
 import { backup, restore } from "./commands/backup.ts";
 import { create } from "./commands/create.ts";
 import { describe, tables } from "./commands/describe.ts";
@@ -15,6 +16,7 @@ import { drop } from "./commands/drop.ts";
 import { exportRows } from "./commands/export.ts";
 import { get } from "./commands/get.ts";
 import { importRows } from "./commands/import.ts";
+import { sql } from "./commands/sql.ts";
 import { tail } from "./commands/tail.ts";
 import { token } from "./commands/token.ts";
 import { commandHelp, overviewHelp } from "./help.ts";
@@ -26,10 +28,12 @@ const VERSION = "0.1.0";
 const COMMANDS = [
   tables,
   create,
+  alter,
   describe,
   importRows,
   exportRows,
   get,
+  sql,
   tail,
   rescale,
   drop,
