@@ -87,8 +87,8 @@ export class Appender {
     counters.commitMs += Math.max(0, host.now() - preparedAt);
     const proof = landed.head && { head: landed.head, state, time: preparedAt };
     if (decision.runs) return this.upkeep.publishStaged(base, head, decision.runs).then(() => this.onCommitted(proof));
-    const { puts: rows, append, indexPuts } = decision;
-    this.tablet.apply(base.position, { position: head.position, rows, marks: append!.marks, indexes: indexPuts?.() });
+    const { puts: rows, append, changes } = decision;
+    this.tablet.apply(base.position, { position: head.position, rows, marks: append!.marks, changes });
     this.onCommitted(proof);
   }
 }

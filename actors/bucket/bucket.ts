@@ -15,7 +15,7 @@ import type { Context } from "../context.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { type FoundValues, type PeekedRows, Tablet } from "../tablet/tablet.ts";
-import type { TreeSnapshot } from "../tablet/tree.ts";
+import type { TreeSnapshot, TreeValues } from "../tablet/tree.ts";
 import type { BucketAddress } from "../wal/address.ts";
 import { type CheckedHead, checkedHead, exists, type Head } from "../wal/head.ts";
 import { EMPTY_MANIFEST, indexVersionOf, type LogStart, type Manifest, type TreeName } from "../wal/manifest.ts";
@@ -101,7 +101,7 @@ export interface OrderedView {
   /** The index, or the rows. */
   readonly entries: TreeSnapshot;
   /** At the same moment, for lookups. */
-  readonly rows: TreeSnapshot;
+  readonly rows: TreeValues;
 }
 
 export interface PastView {
@@ -265,9 +265,8 @@ export class Bucket implements BucketMessages {
       await tablet.catchUp(head);
       await tablet.adopt(this.#wal.manifest);
       while (index !== undefined && !this.#canRead(index, state)) await this.#prepareIndex(index, state);
-      const entries = tablet.snapshot(index ?? "rows", ranges);
-      const rows = index === undefined ? entries : tablet.snapshot("rows", []);
-      return { isAhead: tablet.position > head.position, entries, rows };
+      const entries = index === undefined ? tablet.snapshot("rows", ranges) : tablet.indexSnapshot(index, ranges);
+      return { isAhead: tablet.position > head.position, entries, rows: tablet.rowsNow() };
     });
   }
 

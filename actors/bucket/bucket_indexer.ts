@@ -110,9 +110,7 @@ export class BucketIndexer {
         end = keys[0];
         break;
       }
-      const pairs = indexer.pairsOf({ keys, afters: values });
-      if (!pairs) return false;
-      built.add(pairs);
+      if (!built.add({ keys, afters: values }, indexer)) return false;
       for (const value of values) rowBytes += value.length;
     }
     const stage = this.publisher.newStage();

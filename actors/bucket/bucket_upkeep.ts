@@ -22,6 +22,7 @@ import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { StagedRuns } from "../tablet/decide.ts";
 import { markExpiry } from "../tablet/mark_expiry.ts";
+import { writeEntries } from "../tablet/staged_indexes.ts";
 import type { Tablet } from "../tablet/tablet.ts";
 import { TREE_KINDS } from "../tablet/trees.ts";
 import type { BucketAddress } from "../wal/address.ts";
@@ -35,7 +36,7 @@ import {
   type NewRuns,
   NO_ROWS,
   TREE_NAMES,
-  type TreeId,
+  type TreeName,
 } from "../wal/manifest.ts";
 import type { WalShard } from "../wal/wal_shard.ts";
 import { BucketIndexer } from "./bucket_indexer.ts";
@@ -185,16 +186,20 @@ export class BucketUpkeep {
     const { indexer } = tablet;
     // The tablet has met a newer row since it was told to follow them. The caller comes again.
     if ((indexer?.version ?? 0) < indexVersionOf(claimed)) return;
-    const buffers = [...TREE_NAMES, ...indexer?.ids ?? []].map((tree) => ({ tree, pairs: tablet.unflushed(tree) }));
+    const buffers = TREE_NAMES.map((tree) => ({ tree, pairs: tablet.unflushed(tree) }));
+    const entries = tablet.unflushedEntries();
     const stage = this.#publisher.newStage();
-    const written = new Map<TreeId, RunRef[]>();
+    const written: { [tree in TreeName]?: RunRef[] } = {};
     for (const { tree, pairs } of buffers) {
       const run = await writeRun(stage, paced(pairs, this.context.host), { blockBytes, cache, isUpkeep: true });
-      written.set(tree, run ? [run] : []);
+      if (run) written[tree] = [run];
     }
-    const indexes = indexer &&
-      { version: indexer.version, byId: new Map(indexer.ids.map((id) => [id, written.get(id)!])) };
-    const runs = { rows: written.get("rows"), marks: written.get("marks"), indexes };
+    const byId = new Map<number, RunRef[]>();
+    for (const [id, some] of entries) {
+      const run = await writeEntries(this.context, stage, some);
+      byId.set(id, run ? [run] : []);
+    }
+    const runs = { ...written, indexes: indexer && { version: indexer.version, byId } };
     await this.#publishFlush(({ flushed }) => flushed < end.position, end, stage, runs, urgent ? undefined : claimed);
   }
 

@@ -4,11 +4,11 @@ import { CHUNK_BYTES_MAX, Missing } from "../../storage/kv/blobs.ts";
 import { COMMIT_BYTES_MAX } from "../../storage/kv/commit.ts";
 import type { Reservation } from "../../storage/room.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
-import { filterPairs, mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
-import { paced } from "../../storage/runs/paced.ts";
+import { mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
+import { RunCopier } from "../../storage/runs/run_copier.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
+import { mergeRuns } from "../../storage/runs/run_merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
-import { writeRun } from "../../storage/runs/run_writer.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
@@ -84,14 +84,19 @@ export class RunMerger {
     tree: TreeId,
     inputs: readonly RunRef[],
     keep: Keep | undefined,
-    pairs = this.pairsOf(inputs),
+    onStep?: () => Promise<void>,
   ): Promise<boolean> {
-    const { tuning: { blockBytes }, cache, counters } = this.context;
+    const { tuning: { blockBytes }, cache, counters, host } = this.context;
     const stage = this.publisher.newStage();
     let output: RunRef | undefined;
     try {
-      const merged = paced(pairs, this.context.host);
-      output = await writeRun(stage, keep ? filterPairs(merged, keep) : merged, { blockBytes, cache, isUpkeep: true });
+      const copier = new RunCopier(stage, {
+        blockBytes,
+        cache,
+        isUpkeep: true,
+        isIndex: typeof tree === "number",
+      }, host);
+      output = await mergeRuns(this.#newReader(), inputs, copier, { keep, keepsRows: tree !== "marks", onStep });
     } catch (error) {
       await this.throwUnlessReplaced(error);
       return false;
@@ -126,23 +131,26 @@ export class RunMerger {
   }
 
   pairsOf(runs: readonly RunRef[], range: KeyRange = EVERY_KEY): AsyncIterable<Pairs> {
-    const reader = new RunReader(this.publisher.address.blobs, this.context.cache);
+    const reader = this.#newReader();
     return mergeSorted(runs.map((run) => reader.scan(run, range, CHUNKS_AHEAD)));
   }
 
+  #newReader(): RunReader {
+    return new RunReader(this.publisher.address.blobs, this.context.cache);
+  }
+
   /**
-   * The merged pairs of `inputs`. Between slices it merges the runs that have been flushed since it began, or those would
-   * pile up for as long as a large merge lasts, and slow every read.
+   * What a merge of `inputs` does between its steps. It merges the runs that have been flushed since it began, or those
+   * would pile up for as long as a large merge lasts, and slow every read.
    */
-  async *#givingWay(inputs: readonly RunRef[]): AsyncGenerator<Pairs> {
+  #givingWay(inputs: readonly RunRef[]): () => Promise<void> {
     const first = this.wal.manifest;
     let seen = first;
-    for await (const pairs of this.pairsOf(inputs)) {
-      yield pairs;
-      if (seen === this.wal.manifest) continue;
+    return async () => {
+      if (seen === this.wal.manifest) return;
       seen = this.wal.manifest;
       for (const tree of treesOf(seen)) await this.#mergeNewer(tree, first, inputs);
-    }
+    };
   }
 
   /** Merges some of a tree's runs that lie above `inputs`, or in another tree, above all that `first` had. */

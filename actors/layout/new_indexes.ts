@@ -54,19 +54,15 @@ export class NewIndexes {
 
   async addChanges(bucket: StagedBucket, changes: RowChanges, progress: OnProgress): Promise<void> {
     while (this.#indexer) {
-      const pairs = this.#indexer.pairsOf(changes);
-      if (!pairs) {
-        await this.#learnSchemas();
-        continue;
-      }
       const indexes = this.#indexesOf(bucket);
-      this.#memoryBytes -= indexes.memoryBytes;
-      indexes.add(pairs);
-      this.#memoryBytes += indexes.memoryBytes;
       this.#unstaged.add(indexes);
-      if (this.#memoryBytes >= MEMORY_FLUSHES * this.table.context.tuning.flushBytes) await this.stageAll(progress);
-      return;
+      this.#memoryBytes -= indexes.memoryBytes;
+      const isAdded = indexes.add(changes, this.#indexer);
+      this.#memoryBytes += indexes.memoryBytes;
+      if (isAdded) break;
+      await this.#learnSchemas();
     }
+    if (this.#memoryBytes >= MEMORY_FLUSHES * this.table.context.tuning.flushBytes) await this.stageAll(progress);
   }
 
   /** Gives the buckets the runs of all that has been added. */

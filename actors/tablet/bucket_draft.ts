@@ -4,7 +4,7 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import { BODY_BYTES_MAX, KIB } from "../../storage/limits.ts";
-import type { IndexPairs } from "../../storage/runs/index_keys.ts";
+import type { RowChanges } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
@@ -28,8 +28,8 @@ export interface DraftedAppend {
   readonly append?: Append;
   /** The values that `append` sets. */
   readonly puts: Pairs;
-  /** What it puts in the table's indexes. It is worked out when it is asked for. */
-  readonly indexPuts?: () => IndexPairs | undefined;
+  /** Its changes, if the table has indexes. */
+  readonly changes?: readonly RowChanges[];
 }
 
 export interface Savepoint {
@@ -181,6 +181,6 @@ export class BucketDraft {
       rows: rows ? rowsAddedBy(rows.changelog.ops) : 0,
       time: this.time,
     };
-    return { append, puts: rows?.puts ?? NO_PAIRS, indexPuts: indexer?.pairsOf.bind(indexer, rows!.changelog) };
+    return { append, puts: rows?.puts ?? NO_PAIRS, changes: indexer && [rows!.changelog] };
   }
 }

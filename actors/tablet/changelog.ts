@@ -2,7 +2,7 @@
 // as they are stored. Writing and replaying them only copies bytes.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { Layout } from "../../storage/codec/columns.ts";
-import type { Indexer, IndexPairs, RowChanges } from "../../storage/runs/index_keys.ts";
+import type { RowChanges } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Piece, WalEntry } from "../wal/entry.ts";
 
@@ -89,12 +89,12 @@ export interface Effect {
   readonly position: number;
   readonly rows: Pairs;
   readonly marks: Pairs;
-  /** For the indexes that whoever made it knew of, if it could read the rows. */
-  readonly indexes?: IndexPairs;
+  /** What indexes go by. It may be left out if there are none. */
+  readonly changes?: readonly RowChanges[];
 }
 
 /** The effects of an entry's positions from `from` up to, but not including, `to`. A log table's have no rows. */
-export function effectsOf(entry: WalEntry, from: number, to: number, keyed: boolean, indexer?: Indexer): Effect[] {
+export function effectsOf(entry: WalEntry, from: number, to: number, keyed: boolean, withChanges = false): Effect[] {
   let row = entry.rowAt(from);
   const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
   return notes.map(({ count, marks, tombstones }, index) => {
@@ -105,6 +105,11 @@ export function effectsOf(entry: WalEntry, from: number, to: number, keyed: bool
       keys: valuesIn(entry, "keys", start, end).concat(tombstones.keys),
       values: valuesIn(entry, "afters", start, end).concat(tombstones.values),
     };
-    return { position: from + index + 1, rows, marks, indexes: indexer?.pairsOf(changesIn(entry, start, end)) };
+    return {
+      position: from + index + 1,
+      rows,
+      marks,
+      changes: withChanges ? [changesIn(entry, start, end)] : undefined,
+    };
   });
 }

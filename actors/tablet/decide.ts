@@ -47,8 +47,8 @@ export async function decideBatch(
     const seen = draft.markOf(nth);
     results.push(seen ? repeatResult(shares[nth].call.mark!, seen) : decideShare(draft, shares[nth], nth));
   }
-  const { append, puts, indexPuts } = draft.finish(pieceBytes);
-  return { results, append, puts, indexPuts };
+  const { append, puts, changes } = draft.finish(pieceBytes);
+  return { results, append, puts, changes };
 }
 
 function decideShare(draft: BucketDraft, { call: { mark } }: Share, nth: number): ShareResult {

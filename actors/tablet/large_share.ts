@@ -13,6 +13,7 @@ import { Stage } from "../../storage/kv/blobs.ts";
 import { BODY_BYTES_MAX } from "../../storage/limits.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import type { RowChanges } from "../../storage/runs/index_keys.ts";
 import { joinPairs } from "../../storage/runs/merge.ts";
 import { writeRun } from "../../storage/runs/run_writer.ts";
 import type { Context } from "../context.ts";
@@ -38,6 +39,8 @@ export class LargeShare {
   readonly #tree: PrivateTree;
   /** Undefined too once it has met a row that is newer than the call's state, whose commit is bound to be refused. */
   #indexes: StagedIndexes | undefined;
+  /** Until a run is staged: the changes, for the tablet to index, and the bytes of their rows before. */
+  #unstaged: { readonly changes: RowChanges[]; bytes: number } | undefined = { changes: [], bytes: 0 };
   /** What has yet to be staged: a log table's pieces, or a primary-key table's changes and versioned tombstones. */
   #pieces: Piece[] = [];
   #changelog = new Changelog();
@@ -128,9 +131,10 @@ export class LargeShare {
     if (!this.#indexes) return;
     const { keys, befores, afters } = this.#changelog;
     const changes = { keys: keys.slice(start), befores: befores.slice(start), afters: afters.slice(start) };
-    const pairs = this.share.call.state.codecs.indexer!.pairsOf(changes);
-    if (pairs) this.#indexes.add(pairs);
-    else this.#indexes = undefined;
+    if (!this.#indexes.add(changes, this.share.call.state.codecs.indexer!)) this.#indexes = undefined;
+    if (!this.#unstaged) return;
+    this.#unstaged.changes.push(changes);
+    for (const before of changes.befores) this.#unstaged.bytes += before.length;
   }
 
   /** Stages what the slices so far have left in memory, if that is enough to be worth it. */
@@ -140,7 +144,8 @@ export class LargeShare {
       const { pieces, tombstones } = this.#takeChanges();
       for (const piece of pieces) await this.#stageEntry(piece, piece === pieces.at(-1) ? tombstones : NO_PAIRS);
     }
-    if (this.#tree.memoryBytes + (this.#indexes?.memoryBytes ?? 0) >= 2 * sliceBytes) await this.#stageRun();
+    const indexBytes = (this.#indexes?.memoryBytes ?? 0) + (this.#unstaged?.bytes ?? 0);
+    if (this.#tree.memoryBytes + indexBytes >= 2 * sliceBytes) await this.#stageRun();
   }
 
   #takeChanges(): Pick<Append, "pieces" | "tombstones"> {
@@ -164,6 +169,7 @@ export class LargeShare {
   }
 
   async #stageRun(): Promise<void> {
+    this.#unstaged = undefined;
     await this.#tree.stageRun(this.#runStage);
     await this.#indexes?.stageRuns(this.#runStage);
     await this.#runStage.spill();
@@ -184,11 +190,11 @@ export class LargeShare {
     }
     const marks = mark ? { keys: [mark.key], values: [encodeShareMark(mark, time, applied)] } : NO_PAIRS;
     const staged = { commit: this.#commit, stage: this.#entryStage, entries: this.#entries };
-    const changes = this.#takeChanges();
-    const append: Append = { ...changes, marks, rows: this.#rowsAdded, time, staged };
+    const rest = this.#takeChanges();
+    const append: Append = { ...rest, marks, rows: this.#rowsAdded, time, staged };
     if (this.#tree.runs.length === 0) {
-      const indexes = this.#indexes;
-      return { results, append, puts: joinPairs(this.#tree.buffered()), indexPuts: () => indexes?.buffered() };
+      const changes = this.#indexes && this.#unstaged?.changes;
+      return { results, append, puts: joinPairs(this.#tree.buffered()), changes };
     }
     await this.#stageRun();
     const markRun = await writeRun(this.#runStage, [marks], { blockBytes, cache });

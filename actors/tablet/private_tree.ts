@@ -5,6 +5,7 @@ import type { Blobs, Stage } from "../../storage/kv/blobs.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
+import { writeRun } from "../../storage/runs/run_writer.ts";
 import { addStagedRun } from "../../storage/runs/staged_runs.ts";
 import type { Context } from "../context.ts";
 import { sequenceOf } from "../metadata/sequence.ts";
@@ -61,7 +62,8 @@ export class PrivateTree {
   /** Empties its memory into `stage`. That must spill before the next merge, which may read the new run. */
   async stageRun(stage: Stage): Promise<void> {
     const { cache, tuning: { blockBytes } } = this.context;
-    await addStagedRun(stage, this.runs, this.#tree.buffered(), { blockBytes, cache });
+    const run = await writeRun(stage, this.#tree.buffered(), { blockBytes, cache });
+    await addStagedRun(stage, this.runs, run, { blockBytes, cache });
     this.#tree.setRuns([...this.runs], this.#slices);
   }
 

@@ -1,22 +1,32 @@
 // Index entries that only their writer can see: those of a large share, of a new bucket, or of a step of a build. What
 // outgrows memory is staged as runs.
-import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import type { Stage } from "../../storage/kv/blobs.ts";
-import type { Indexer, IndexPairs } from "../../storage/runs/index_keys.ts";
-import { joinPairs } from "../../storage/runs/merge.ts";
-import { paced } from "../../storage/runs/paced.ts";
+import { type Entries, EntryBuffer } from "../../storage/runs/entry_buffer.ts";
+import type { Indexer, RowChanges } from "../../storage/runs/index_keys.ts";
+import { RunCopier } from "../../storage/runs/run_copier.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
+import type { RunOptions } from "../../storage/runs/run_writer.ts";
 import { addStagedRun } from "../../storage/runs/staged_runs.ts";
-import { WriteBuffer } from "../../storage/runs/write_buffer.ts";
 import type { Context } from "../context.ts";
 import type { IndexRuns } from "../wal/manifest_indexes.ts";
+
+export function indexRunOptions({ cache, tuning: { blockBytes } }: Context): RunOptions {
+  return { blockBytes, cache, isUpkeep: true, isIndex: true };
+}
+
+/** Adds a run to `stage`, unless there are no entries. */
+export async function writeEntries(context: Context, stage: Stage, entries: Entries): Promise<RunRef | undefined> {
+  if (entries.count === 0) return undefined;
+  const copier = new RunCopier(stage, indexRunOptions(context), context.host);
+  await entries.copyTo(copier);
+  return copier.finish();
+}
 
 export class StagedIndexes implements IndexRuns {
   readonly version: number;
   /** Newest first. */
   readonly byId: ReadonlyMap<number, RunRef[]>;
-  readonly #buffers = new Map<number, WriteBuffer>();
-  #bytes = 0;
+  #buffers: EntryBuffer[] = [];
 
   constructor(private readonly context: Context, { version, ids }: Indexer) {
     this.version = version;
@@ -24,30 +34,26 @@ export class StagedIndexes implements IndexRuns {
   }
 
   get memoryBytes(): number {
-    return this.#buffers.values().reduce((sum, { tableBytes }) => sum + tableBytes, this.#bytes);
+    return this.#buffers.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0);
   }
 
-  add(pairs: IndexPairs): void {
-    for (const [id, some] of pairs) {
-      if (some.keys.length === 0) continue;
-      if (!this.#buffers.has(id)) this.#buffers.set(id, new WriteBuffer());
-      this.#bytes += this.#buffers.get(id)!.put(some);
-    }
-  }
-
-  /** What has not been staged. */
-  buffered(): IndexPairs {
-    return new Map(this.byId.keys().map((id) => [id, joinPairs(this.#buffers.get(id)?.pairs(EVERY_KEY) ?? [])]));
+  /**
+   * `indexer` must have its indexes. If that cannot read a row, it returns false, and the same changes may be added again
+   * with a newer one.
+   */
+  add(changes: RowChanges, indexer: Indexer): boolean {
+    if (this.#buffers.length === 0) this.#buffers = indexer.ids.map(() => new EntryBuffer());
+    return indexer.addEntries(changes, this.#buffers);
   }
 
   /** Empties its memory into `stage`. */
   async stageRuns(stage: Stage): Promise<void> {
-    const { cache, host, tuning: { blockBytes } } = this.context;
-    for (const [id, buffer] of this.#buffers) {
-      this.#buffers.delete(id);
-      await addStagedRun(stage, this.byId.get(id)!, paced(buffer.pairsInSteps(), host), { blockBytes, cache });
+    const { context } = this;
+    for (const runs of this.byId.values()) {
+      const buffer = this.#buffers.shift();
+      const run = buffer && await writeEntries(context, stage, buffer.snapshot(false));
+      await addStagedRun(stage, runs, run, indexRunOptions(context));
       if (stage.full) await stage.spill();
     }
-    this.#bytes = 0;
   }
 }

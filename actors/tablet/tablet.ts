@@ -9,6 +9,7 @@ import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
 import { MIB } from "../../storage/limits.ts";
+import type { Entries } from "../../storage/runs/entry_buffer.ts";
 import type { Indexer } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { type OnBytesRead, RunReader } from "../../storage/runs/run_reader.ts";
@@ -18,7 +19,7 @@ import type { BucketAddress } from "../wal/address.ts";
 import { NO_PAIRS } from "../wal/entry.ts";
 import { type CheckedHead, exists } from "../wal/head.ts";
 import { type Prefetched, readEntries } from "../wal/log_reader.ts";
-import { type Manifest, namesRun, replacedRuns, TREE_NAMES, type TreeId, type TreeName } from "../wal/manifest.ts";
+import { type Manifest, namesRun, replacedRuns, TREE_NAMES, type TreeName } from "../wal/manifest.ts";
 import { BucketDraft } from "./bucket_draft.ts";
 import { type Effect, effectsOf } from "./changelog.ts";
 import { decideBatch, type Decision } from "./decide.ts";
@@ -26,7 +27,7 @@ import { IndexTrees } from "./index_trees.ts";
 import { LargeShare } from "./large_share.ts";
 import type { LoadMeter } from "./load_meter.ts";
 import { isPacked, type Share } from "./share.ts";
-import { type CachedValues, Tree, type TreeSnapshot, type Values } from "./tree.ts";
+import { type CachedValues, Tree, type TreeSnapshot, type TreeValues, type Values } from "./tree.ts";
 import { TREE_KINDS, type Trees } from "./trees.ts";
 
 export interface TabletMessages {
@@ -54,10 +55,16 @@ export interface TabletMessages {
   ): FoundValues | Promise<FoundValues>;
   /** What it has of those rows now, without asking KV. It has nothing until it has been read once. */
   peek(keys: readonly ByteString[], progress: OnBytesRead): PeekedRows | undefined;
-  /** Those ranges of a tree as they are now. An index must be one of `indexer`'s. */
-  snapshot(tree: TreeId, ranges?: readonly KeyRange[]): TreeSnapshot;
+  /** Those ranges of a tree as they are now. */
+  snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot;
   /** The pairs that are in a tree's buffer now, to be read once. */
-  unflushed(tree: TreeId): Iterable<Pairs>;
+  unflushed(tree: TreeName): Iterable<Pairs>;
+  /** Like `snapshot`, of one of `indexer`'s indexes. */
+  indexSnapshot(id: number, ranges: readonly KeyRange[]): TreeSnapshot;
+  /** Like `unflushed`, of each of them. */
+  unflushedEntries(): ReadonlyMap<number, Entries>;
+  /** The rows as they are now, for later lookups. */
+  rowsNow(): TreeValues;
 }
 
 export interface FoundValues {
@@ -181,32 +188,38 @@ export class Tablet implements TabletMessages {
     return { values, unknown, position: this.#position };
   }
 
-  snapshot(tree: TreeId, ranges?: readonly KeyRange[]): TreeSnapshot {
-    return this.#tree(tree).snapshot(ranges);
+  snapshot(tree: TreeName, ranges?: readonly KeyRange[]): TreeSnapshot {
+    return this.#trees[tree].snapshot(ranges);
   }
 
-  unflushed(tree: TreeId): Iterable<Pairs> {
-    return this.#tree(tree).unflushed();
+  unflushed(tree: TreeName): Iterable<Pairs> {
+    return this.#trees[tree].unflushed();
   }
 
-  #tree(id: TreeId): Tree {
-    const tree = typeof id === "string" ? this.#trees[id] : this.#indexes?.tree(id);
-    assert(tree !== undefined, "a tablet was asked for an index that it does not follow");
-    return tree;
+  indexSnapshot(id: number, ranges: readonly KeyRange[]): TreeSnapshot {
+    assert(this.indexer?.ids.includes(id), "a tablet was asked for an index that it does not follow");
+    return this.#indexes!.snapshot(this.#reader, this.#manifest!, id, ranges);
+  }
+
+  unflushedEntries(): ReadonlyMap<number, Entries> {
+    return this.#indexes?.unflushed() ?? new Map();
+  }
+
+  rowsNow(): TreeValues {
+    return this.#trees.rows.valuesNow();
   }
 
   async #follow(indexer: Indexer): Promise<boolean> {
     while (!this.indexer?.isAsNewAs(indexer)) {
       const from = this.#manifest?.flushed ?? 0;
-      const indexes = new IndexTrees(this.#reader, indexer, this.#indexes);
-      const added = indexer.ids.filter((id) => !this.#indexes?.tree(id));
+      const indexes = new IndexTrees(indexer, this.#indexes);
+      const added = indexer.ids.filter((id) => !this.indexer?.ids.includes(id));
       try {
         if (added.length > 0 && !await this.#fill(indexes, indexer.only(added), from)) return false;
       } catch (error) {
         await this.#skipTrimmed(error, from);
         continue;
       }
-      if (this.#manifest) indexes.setRuns(this.#manifest);
       this.#indexes = indexes;
     }
     return true;
@@ -216,9 +229,8 @@ export class Tablet implements TabletMessages {
   async #fill(indexes: IndexTrees, some: Indexer, from: number): Promise<boolean> {
     const { blobs, shard } = this.address;
     for await (const [entry, position] of readEntries(blobs, shard, from, this.#position)) {
-      for (const effect of effectsOf(entry, position, this.#position, true, some)) {
-        if (!effect.indexes) return false;
-        indexes.put(effect.position, effect.indexes);
+      for (const effect of effectsOf(entry, position, this.#position, true, true)) {
+        if (!indexes.put(effect.position, effect.changes!, some)) return false;
       }
     }
     return true;
@@ -277,7 +289,7 @@ export class Tablet implements TabletMessages {
     if (!this.#isNewer(manifest)) return;
     for (const run of replacedRuns(this.#manifest ?? manifest, manifest)) this.#reader.forget(run);
     for (const name of TREE_NAMES) this.#trees[name].setRuns(manifest[name], manifest.flushed);
-    this.#indexes?.setRuns(manifest);
+    this.#indexes?.dropThrough(manifest.flushed);
     this.#manifest = manifest;
     this.#position = Math.max(this.#position, manifest.flushed);
   }
@@ -288,8 +300,7 @@ export class Tablet implements TabletMessages {
     for (const effect of effects) {
       if (effect.position <= this.#position) continue;
       for (const name of TREE_NAMES) this.#trees[name].put(effect.position, TREE_KINDS[name].pairsOf(effect));
-      if (this.#indexes?.areCoveredBy(effect.indexes)) this.#indexes.put(effect.position, effect.indexes);
-      else this.#indexes = undefined;
+      if (!effect.changes || !this.#indexes?.put(effect.position, effect.changes)) this.#indexes = undefined;
       this.#position = effect.position;
     }
   }
@@ -325,7 +336,7 @@ export class Tablet implements TabletMessages {
           return [];
         }
       }
-      for (const effect of effectsOf(entry, position, to, keyed, this.indexer)) effects.push(effect);
+      for (const effect of effectsOf(entry, position, to, keyed, this.#indexes !== undefined)) effects.push(effect);
     }
     return [...effects, { position: head.position, rows: NO_PAIRS, marks: NO_PAIRS }];
   }

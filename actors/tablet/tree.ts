@@ -44,7 +44,7 @@ export class TreeSnapshot {
     private readonly reader: RunReader,
     readonly runs: readonly RunRef[],
     private readonly ranges: readonly KeyRange[],
-    private readonly buffer: BufferSnapshot,
+    private readonly buffer: Pick<BufferSnapshot, "pairs" | "countIn">,
     /** The size of the whole buffer, overwritten pairs included. */
     readonly bufferSize: { readonly bytes: number; readonly pairs: number },
   ) {}
@@ -62,11 +62,6 @@ export class TreeSnapshot {
     }
   }
 
-  /** The values of keys, whether or not they are in its ranges. */
-  lookup(keys: readonly ByteString[], progress?: OnBytesRead): Values | Promise<Values> {
-    return lookUpRest(this.reader, this.runs, keys, this.buffer.getMany(keys), progress);
-  }
-
   /** About what share of all its pairs is within its ranges. */
   async shareInRanges(): Promise<number> {
     const { reader, runs, ranges, buffer } = this;
@@ -77,6 +72,12 @@ export class TreeSnapshot {
     );
     return inRanges / Math.max(1, runs.reduce((sum, { pairs }) => sum + pairs, this.bufferSize.pairs));
   }
+}
+
+/** A tree at one moment, for lookups. */
+export interface TreeValues {
+  readonly runs: readonly RunRef[];
+  lookup(keys: readonly ByteString[], progress?: OnBytesRead): Values | Promise<Values>;
 }
 
 export class Tree {
@@ -129,6 +130,12 @@ export class Tree {
   snapshot(ranges: readonly KeyRange[] = [EVERY_KEY]): TreeSnapshot {
     const buffer = this.#buffer.snapshot(ranges.length > 0);
     return new TreeSnapshot(this.reader, this.runs, ranges, buffer, { bytes: this.bytes, pairs: this.pairs });
+  }
+
+  valuesNow(): TreeValues {
+    const { reader, runs } = this;
+    const buffer = this.#buffer.snapshot(false);
+    return { runs, lookup: (keys, progress) => lookUpRest(reader, runs, keys, buffer.getMany(keys), progress) };
   }
 
   /** The buffer's pairs within a range as of this call, in key order. */

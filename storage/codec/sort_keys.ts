@@ -2,7 +2,7 @@
 import { type ByteString, fromUtf8, toUtf8 } from "../byte_string.ts";
 import type { Range } from "../schema/condition.ts";
 import { type Cell, type ColumnType, type Integer, toInteger } from "../schema/types.ts";
-import { ByteReader } from "./bytes.ts";
+import { ByteReader, type ByteWriter } from "./bytes.ts";
 
 export interface KeyPart {
   readonly type: ColumnType;
@@ -132,9 +132,48 @@ export interface PartRange extends Range {
 const SEEKS_MAX = 64;
 
 /** The encoding of a part that others follow. None of its results starts with another. */
-export function partEncoder({ type, nullable }: KeyPart, open = false): (cell: Cell) => ByteString {
+function partEncoder({ type, nullable }: KeyPart, open = false): (cell: Cell) => ByteString {
   const encode = valueEncoder(type, open);
   return nullable ? (cell) => cell === null ? "\0" : "\x01" + encode(cell) : encode;
+}
+
+/** Writes text that is its own encoding, and its end. If it is not, it returns false, having written nothing. */
+function writePlainText(out: ByteWriter, text: string): boolean {
+  out.reserve(text.length + 2);
+  const { bytes, length: start } = out;
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index);
+    if (code < 2 || code > 127) return false;
+    bytes[start + 1 + index] = code;
+  }
+  bytes[start] = 1;
+  bytes[start + 1 + text.length] = 0;
+  out.length += text.length + 2;
+  return true;
+}
+
+function writeSafeInteger(out: ByteWriter, value: number): void {
+  out.reserve(9);
+  const { bytes, length: start } = out;
+  const high = Math.floor(value / WORD) ^ 0x80000000;
+  const low = value | 0;
+  bytes[start] = 1;
+  for (let index = 0; index < 4; index++) {
+    bytes[start + 1 + index] = high >>> (24 - 8 * index);
+    bytes[start + 5 + index] = low >>> (24 - 8 * index);
+  }
+  out.length += 9;
+}
+
+/** Writes a part that others follow, as `KeyCodec` encodes it. The commonest cells of an index make no string on the way. */
+export function partWriter(part: KeyPart): (out: ByteWriter, cell: Cell) => void {
+  const encode = partEncoder(part);
+  const isText = part.nullable && part.type.kind === "string";
+  const isLong = part.nullable && (part.type.kind === "int64" || part.type.kind === "timestamp");
+  return (out, cell) => {
+    if (isLong && typeof cell === "number") writeSafeInteger(out, cell);
+    else if (!isText || cell === null || !writePlainText(out, cell as string)) out.chars(encode(cell));
+  };
 }
 
 /** The last part is not terminated, so a key of one ASCII string is that string. */

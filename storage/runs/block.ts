@@ -2,8 +2,8 @@
 // 16-bit numbers (where its key starts, and where its value does), then a byte of each key's hash, then the count.
 // A value ends where the next key starts.
 import { Buffer } from "node:buffer";
-import { type ByteString, copyInto } from "../byte_string.ts";
-import { Scratch } from "../codec/bytes.ts";
+import type { ByteString } from "../byte_string.ts";
+import { type ByteWriter, Scratch } from "../codec/bytes.ts";
 import { assert } from "../errors.ts";
 import { bloomHashAt } from "./bloom.ts";
 
@@ -30,29 +30,36 @@ function tagOf(hash: number): number {
 
 const scratch = new Scratch();
 
-/** Each key's `bloomHash` is added to `hashes`. The result is good until the next call. */
-export function encodeBlock({ keys, values }: Pairs, start: number, end: number, hashes: number[]): Block {
-  const parts: ByteString[] = [];
-  for (let index = start; index < end; index++) parts.push(keys[index], values[index]);
-  const text = parts.join("");
-  assert(text.length - values[end - 1].length <= 0xffff, "a block's offsets do not fit 16 bits");
-  const count = end - start;
-  const length = text.length + count * PAIR_OVERHEAD_BYTES + 2;
-  const out = scratch.take();
-  out.reserve(length);
-  const block = out.bytes.subarray(0, length);
-  copyInto(block, 0, text);
-  for (let index = 0, keyAt = 0; index < count; index++) {
-    const valueAt = keyAt + parts[index * 2].length;
+/** Adds the trailer to the pairs in `out`. `places` are where each key starts and where its value does. */
+export function endBlock(out: ByteWriter, places: readonly number[], hashes: number[]): Block {
+  const count = places.length / 2;
+  const trailer = out.length;
+  assert(places.at(-1)! <= 0xffff, "a block's offsets do not fit 16 bits");
+  out.reserve(count * PAIR_OVERHEAD_BYTES + 2);
+  const block = out.bytes.subarray(0, trailer + count * PAIR_OVERHEAD_BYTES + 2);
+  for (let index = 0; index < count; index++) {
+    const keyAt = places[index * 2];
+    const valueAt = places[index * 2 + 1];
     const hash = bloomHashAt(block, keyAt, valueAt);
-    setNumber(block, text.length + index * 4, keyAt);
-    setNumber(block, text.length + index * 4 + 2, valueAt);
-    block[text.length + count * 4 + index] = tagOf(hash);
+    setNumber(block, trailer + index * 4, keyAt);
+    setNumber(block, trailer + index * 4 + 2, valueAt);
+    block[trailer + count * 4 + index] = tagOf(hash);
     hashes.push(hash);
-    keyAt = valueAt + parts[index * 2 + 1].length;
   }
   setNumber(block, block.length - 2, count);
   return block;
+}
+
+/** Each key's `bloomHash` is added to `hashes`. The result is good until the next call. */
+export function encodeBlock({ keys, values }: Pairs, start: number, end: number, hashes: number[]): Block {
+  const parts: ByteString[] = [];
+  const places: number[] = [];
+  for (let index = start, keyAt = 0; index < end; index++) {
+    parts.push(keys[index], values[index]);
+    places.push(keyAt, keyAt + keys[index].length);
+    keyAt += keys[index].length + values[index].length;
+  }
+  return endBlock(scratch.take().chars(parts.join("")), places, hashes);
 }
 
 function setNumber(block: Block, at: number, value: number): void {
@@ -60,7 +67,7 @@ function setNumber(block: Block, at: number, value: number): void {
   block[at + 1] = value >> 8;
 }
 
-function numberAt(block: Block, at: number): number {
+export function numberAt(block: Block, at: number): number {
   return block[at] | (block[at + 1] << 8);
 }
 

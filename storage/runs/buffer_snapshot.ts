@@ -3,8 +3,8 @@
 import { type ByteString, seededHash } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import type { Pairs } from "./block.ts";
-import { sortKeys } from "./key_sort.ts";
-import { BATCH, FIELDS, KEY_AT, type PairRecords, VALUE_AT } from "./pair_records.ts";
+import { growingSlices, type KeyOrder } from "./key_order.ts";
+import { BATCH, FIELDS, type PairRecords, VALUE_AT } from "./pair_records.ts";
 
 /** For a record that has been overwritten, its earlier values, oldest first: each a batch, a start and an end. */
 export type History = Map<number, number[]>;
@@ -13,13 +13,9 @@ export interface BufferTables {
   readonly records: PairRecords;
   readonly recordsEnd: number;
   readonly slots: Int32Array;
-  /** The first so many records, in key order. */
-  readonly sorted: Int32Array;
+  readonly order: KeyOrder;
   readonly history: History;
 }
-
-const FIRST_SLICE_PAIRS = 32;
-const SLICE_PAIRS_MAX = 2048;
 
 export class BufferSnapshot {
   readonly #batchCount: number;
@@ -38,31 +34,19 @@ export class BufferSnapshot {
     });
   }
 
-  /** The pairs within a range, in slices that grow. With `reverse` the last slice comes first; each still rises. */
+  /** The pairs within a range, a slice at a time. With `reverse` the last slice comes first; each still rises. */
   *pairs(range: KeyRange, reverse = false): Generator<Pairs> {
     const order = this.#recordsIn(range);
-    let size = FIRST_SLICE_PAIRS;
-    for (let done = 0; done < order.length; done += size, size = Math.min(SLICE_PAIRS_MAX, size * 4)) {
-      const start = reverse ? Math.max(0, order.length - done - size) : done;
-      const end = reverse ? order.length - done : done + size;
-      yield this.#pairsOf(order.subarray(start, end));
-    }
+    for (const [start, end] of growingSlices(order.length, reverse)) yield this.#pairsOf(order.subarray(start, end));
   }
 
   countIn(range: KeyRange): number {
     return this.#recordsIn(range).length;
   }
 
-  #recordsIn({ start, end }: KeyRange): Int32Array {
-    const { records, recordsEnd, sorted } = this.tables;
-    const unsorted: number[] = [];
-    for (let record = sorted.length * FIELDS; record < recordsEnd; record += FIELDS) {
-      const key = records.text(record, KEY_AT);
-      if (key >= start && (end === undefined || key < end)) unsorted.push(record);
-    }
-    const first = records.countBelow(sorted, start);
-    const last = end === undefined ? sorted.length : records.countBelow(sorted, end);
-    return records.sortedIn(sorted.subarray(first, last), sortKeys(new Int32Array(unsorted), records));
+  #recordsIn(range: KeyRange): Int32Array {
+    const { records, recordsEnd, order } = this.tables;
+    return order.within(records, recordsEnd / FIELDS, range);
   }
 
   #pairsOf(order: Int32Array): Pairs {

@@ -4,13 +4,13 @@
 // The first part is cut off at a fixed length, so that a cell of any size can be indexed. Entries whose cut parts are the
 // same lie together, but in the order of their primary keys, and a reader must sort their rows.
 import type { ByteString } from "../byte_string.ts";
-import { ByteReader } from "../codec/bytes.ts";
+import { ByteReader, type ByteWriter } from "../codec/bytes.ts";
 import { isRow, RowDecoder, TOMBSTONE } from "../codec/rows.ts";
-import { KeyCodec, type KeyPart, type KeyRange, partEncoder, pastPrefix } from "../codec/sort_keys.ts";
+import { KeyCodec, type KeyPart, type KeyRange, partWriter, pastPrefix } from "../codec/sort_keys.ts";
 import { KIB } from "../limits.ts";
-import type { Pairs } from "./block.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
+import type { EntryBuffer } from "./entry_buffer.ts";
 
 const CELLS_BYTES_MAX = KIB;
 
@@ -21,9 +21,6 @@ export interface RowChanges {
   readonly befores?: readonly ByteString[];
   readonly afters: readonly ByteString[];
 }
-
-/** What some changes put in each index, by its id. A later pair wins. */
-export type IndexPairs = ReadonlyMap<number, Pairs>;
 
 /** How a column is encoded where it is sorted by. It is the same for a wider type of its kind, and whether nullable or not. */
 export function sortedPart({ type }: Column): KeyPart {
@@ -74,13 +71,28 @@ export class TableIndex {
 /** One index's columns, as places among the cells that are decoded for all of them. */
 interface CellsEncoder {
   readonly places: readonly number[];
-  readonly encoders: readonly ((cell: Cell) => ByteString)[];
+  readonly writers: readonly ((out: ByteWriter, cell: Cell) => void)[];
 }
 
-function encodeCells({ places, encoders }: CellsEncoder, cells: readonly Cell[]): ByteString {
-  let encoded = encoders[0](cells[places[0]]);
-  for (let nth = 1; nth < places.length; nth++) encoded += encoders[nth](cells[places[nth]]);
-  return encoded.length > CELLS_BYTES_MAX ? encoded.slice(0, CELLS_BYTES_MAX) : encoded;
+function addEntry(
+  buffer: EntryBuffer,
+  { places, writers }: CellsEncoder,
+  cells: readonly Cell[],
+  primaryKey: ByteString,
+  value: ByteString,
+): void {
+  const { out } = buffer;
+  const end = out.length + CELLS_BYTES_MAX;
+  for (let nth = 0; nth < places.length && out.length < end; nth++) {
+    const cell = cells[places[nth]];
+    writers[nth](
+      out,
+      typeof cell === "string" && cell.length > CELLS_BYTES_MAX ? cell.slice(0, CELLS_BYTES_MAX) : cell,
+    );
+  }
+  out.length = Math.min(out.length, end);
+  out.chars(primaryKey);
+  buffer.endEntry(value);
 }
 
 function haveSameCells({ places }: CellsEncoder, first: readonly Cell[], second: readonly Cell[]): boolean {
@@ -114,7 +126,7 @@ export class Indexer {
     this.#decoder = new RowDecoder(decoded, (id) => metadata.schemaById(id));
     this.#encoders = this.indexes.map(({ columns }) => ({
       places: columns.map((column) => decoded.indexOf(column)),
-      encoders: columns.map((column) => partEncoder(sortedPart(column))),
+      writers: columns.map((column) => partWriter(sortedPart(column))),
     }));
   }
 
@@ -127,28 +139,24 @@ export class Indexer {
     return this.version >= other.version && this.#schemaId >= other.#schemaId;
   }
 
-  /** Undefined if a row is of a later schema than it knows. */
-  pairsOf({ keys, befores, afters }: RowChanges): IndexPairs | undefined {
+  /**
+   * Adds what the changes do to each index to its buffer. It stops and returns false at a row of a later schema than it
+   * knows.
+   */
+  addEntries({ keys, befores, afters }: RowChanges, buffers: readonly EntryBuffer[]): boolean {
     const encoders = this.#encoders;
-    const all = encoders.map((): Pairs => ({ keys: [], values: [] }));
     for (let row = 0; row < keys.length && encoders.length > 0; row++) {
       const before = this.#cellsOf(befores?.[row]);
       const after = this.#cellsOf(afters[row]);
-      if (before === undefined || after === undefined) return undefined;
+      if (before === undefined || after === undefined) return false;
+      const key = keys[row];
       for (let nth = 0; nth < encoders.length; nth++) {
         if (before && after && haveSameCells(encoders[nth], before, after)) continue;
-        const pairs = all[nth];
-        if (before) {
-          pairs.keys.push(encodeCells(encoders[nth], before) + keys[row]);
-          pairs.values.push(TOMBSTONE);
-        }
-        if (after) {
-          pairs.keys.push(encodeCells(encoders[nth], after) + keys[row]);
-          pairs.values.push(`${keys[row].length}`);
-        }
+        if (before) addEntry(buffers[nth], encoders[nth], before, key, TOMBSTONE);
+        if (after) addEntry(buffers[nth], encoders[nth], after, key, `${key.length}`);
       }
     }
-    return new Map(this.ids.map((id, nth) => [id, all[nth]]));
+    return true;
   }
 
   /** Null for what is no row, and undefined for a row that it cannot read. */

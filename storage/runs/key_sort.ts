@@ -6,7 +6,7 @@ const TIES_STEP_KEYS = 8192;
 /** Comparing a key with its neighbours takes as long as several passes over it. */
 const TIE_COST = 8;
 
-/** Keys that all differ. */
+/** Of two keys that are the same, `isBefore` must take the lower number for the earlier. */
 export interface NumberedKeys {
   /** Four bytes from `depth` on, padded with zeros, as an unsigned number. */
   word(key: number, depth: number): number;

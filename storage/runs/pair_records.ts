@@ -2,7 +2,8 @@
 // numbers that places it there. A pair is known by where its record starts.
 import { type ByteString, wordOf } from "../byte_string.ts";
 import type { Pairs } from "./block.ts";
-import { type NumberedKeys, sortInSteps } from "./key_sort.ts";
+import { type BufferKeys, keyNumbers } from "./key_order.ts";
+import { sortInSteps } from "./key_sort.ts";
 import { keepRead } from "./prefetch.ts";
 
 // A record's fields. The first four place its pair in a batch, and the last two are its key's first eight bytes.
@@ -18,14 +19,9 @@ const SLICE_PAIRS = 2048;
 /** A step of a sort goes over about this many keys, which takes a millisecond or so. */
 const STEP_KEYS = 100_000;
 
-/** Where the first so many records start. */
-export function firstRecords(count: number): Int32Array {
-  const order = new Int32Array(count);
-  for (let nth = 0; nth < count; nth++) order[nth] = nth * FIELDS;
-  return order;
-}
+export class PairRecords implements BufferKeys {
+  readonly stride = FIELDS;
 
-export class PairRecords implements NumberedKeys {
   constructor(public batches: ByteString[], public fields: Int32Array) {}
 
   text(record: number, field: typeof KEY_AT | typeof VALUE_AT): ByteString {
@@ -55,30 +51,8 @@ export class PairRecords implements NumberedKeys {
     return slot;
   }
 
-  /** How many of the `sorted` records have a key below `key`. */
-  countBelow(sorted: Int32Array, key: ByteString): number {
-    let low = 0;
-    for (let high = sorted.length; low < high;) {
-      const middle = (low + high) >> 1;
-      if (this.text(sorted[middle], KEY_AT) < key) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  }
-
-  /** Two lists of records that are each in key order, as one. It is quick if `few` is short. */
-  sortedIn(many: Int32Array, few: Int32Array): Int32Array {
-    if (few.length === 0) return many;
-    const order = new Int32Array(many.length + few.length);
-    let taken = 0;
-    few.forEach((record, nth) => {
-      const below = this.countBelow(many, this.text(record, KEY_AT));
-      order.set(many.subarray(taken, below), taken + nth);
-      order[below + nth] = record;
-      taken = below;
-    });
-    order.set(many.subarray(taken), taken + few.length);
-    return order;
+  isBelow(record: number, bound: ByteString): boolean {
+    return this.text(record, KEY_AT) < bound;
   }
 
   pairsOf(order: Int32Array): Pairs {
@@ -96,7 +70,7 @@ export class PairRecords implements NumberedKeys {
 
   /** All its pairs in key order. Empty slices come first, one for each step of the sort. It must not change. */
   *sortedInSteps(): Generator<Pairs> {
-    const order = firstRecords(this.fields.length / FIELDS);
+    const order = keyNumbers(this, 0, this.fields.length / FIELDS);
     let keysInStep = 0;
     for (const keys of sortInSteps(order, this)) {
       keysInStep += keys;

@@ -13,6 +13,8 @@ export interface RunRef extends BlobRef {
   readonly root: number;
   readonly pairs: number;
   readonly bytes: number;
+  /** Its blocks are those of `prefix_block.ts`. It can be scanned, but no key can be looked up in it. */
+  readonly prefixed?: true;
 }
 
 export interface IndexEntry {

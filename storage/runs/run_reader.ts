@@ -1,9 +1,11 @@
 // Lookups and scans over sorted runs, through the cache.
 import type { ByteString } from "../byte_string.ts";
-import type { KeyRange } from "../codec/sort_keys.ts";
+import { ByteWriter } from "../codec/bytes.ts";
+import { EVERY_KEY, type KeyRange } from "../codec/sort_keys.ts";
 import { type Block, countBelow, decodeBlock, type Pairs } from "./block.ts";
 import type { Cache } from "./cache.ts";
 import { isOneLargeRow, standIn } from "./large_values.ts";
+import { decodePrefixBlock } from "./prefix_block.ts";
 import type { IndexPage, Root, RunRef } from "./run_index.ts";
 import { RunPieces, type RunSource, Wave } from "./run_pieces.ts";
 import { type OnBytesRead, RunSearch } from "./run_search.ts";
@@ -71,24 +73,27 @@ export class RunReader {
 
   /** A run's pairs within a range, in order. Only a scan's first few blocks are cached, so a long one evicts little. */
   async *scan(run: RunRef, range: KeyRange, chunksAhead: number, manner: ScanManner = {}): AsyncGenerator<Pairs> {
-    const { standIns = false, reverse = false, isShort = false } = manner;
+    let readsToKeep = manner.isShort ? 2 : 1;
+    for await (const blocks of this.#blockRanges(run, range, chunksAhead, manner)) {
+      yield within(await this.#read(blocks, manner.standIns ?? false, readsToKeep-- > 0), range);
+    }
+  }
+
+  /** All of a run's blocks, in order. Each is good until more are asked for, and none is added to the cache. */
+  async *blocks(run: RunRef, chunksAhead: number): AsyncGenerator<Block[]> {
     const pieces = this.#pieces;
-    const root = pieces.root(run) ?? (await pieces.roots([run]))[0];
-    let ahead = Math.min(isShort ? SHORT_SCAN_CHUNKS_FIRST : SCAN_CHUNKS_FIRST, chunksAhead);
-    let readsToKeep = isShort ? 2 : 1;
-    for (const pages = childrenIn(root, range); pages.start < pages.end;) {
-      const pageAt = reverse ? --pages.end : pages.start++;
-      const page = pieces.page(run, root, pageAt) ?? await this.#loadPage(run, root, pageAt);
-      for (const left = childrenIn(page, range); left.start < left.end;) {
-        const before = { ...left };
-        for (let chunks = 0; left.start < left.end && chunks < ahead;) {
-          const extent = page.extent(reverse ? --left.end : left.start++);
-          if (!standIns || !isOneLargeRow(extent)) chunks += extent.count;
-        }
-        const [start, end] = reverse ? [left.end, before.end] : [before.start, left.start];
-        yield within(await this.#read({ run, page, start, end }, standIns, readsToKeep-- > 0), range);
-        ahead = Math.min(ahead * 4, chunksAhead);
+    const out = new ByteWriter();
+    for await (const { page, start, end } of this.#blockRanges(run, EVERY_KEY, chunksAhead, {})) {
+      const wave = new Wave<Block>();
+      const copies: (Block | undefined)[] = [];
+      out.length = 0;
+      for (let at = start; at < end; at++) {
+        const cached = pieces.block(run, page, at);
+        copies.push(cached && out.raw(cached).bytes.subarray(out.length - cached.length, out.length));
+        if (!cached) wave.want(run, page, at);
       }
+      if (!wave.empty) await pieces.loadBlocks(wave, false);
+      yield copies.map((copy, nth) => copy ?? wave.get(page, start + nth)!);
     }
   }
 
@@ -111,6 +116,33 @@ export class RunReader {
     this.#pieces.forget(run);
   }
 
+  /** The blocks that may hold keys of a range, a few at first and then up to `chunksAhead` at a time. */
+  async *#blockRanges(
+    run: RunRef,
+    range: KeyRange,
+    chunksAhead: number,
+    manner: ScanManner,
+  ): AsyncGenerator<BlockRange> {
+    const { standIns = false, reverse = false, isShort = false } = manner;
+    const pieces = this.#pieces;
+    const root = pieces.root(run) ?? (await pieces.roots([run]))[0];
+    let ahead = Math.min(isShort ? SHORT_SCAN_CHUNKS_FIRST : SCAN_CHUNKS_FIRST, chunksAhead);
+    for (const pages = childrenIn(root, range); pages.start < pages.end;) {
+      const pageAt = reverse ? --pages.end : pages.start++;
+      const page = pieces.page(run, root, pageAt) ?? await this.#loadPage(run, root, pageAt);
+      for (const left = childrenIn(page, range); left.start < left.end;) {
+        const before = { ...left };
+        for (let chunks = 0; left.start < left.end && chunks < ahead;) {
+          const extent = page.extent(reverse ? --left.end : left.start++);
+          if (!standIns || !isOneLargeRow(extent)) chunks += extent.count;
+        }
+        const [start, end] = reverse ? [left.end, before.end] : [before.start, left.start];
+        yield { run, page, start, end };
+        ahead = Math.min(ahead * 4, chunksAhead);
+      }
+    }
+  }
+
   async #loadPage(run: RunRef, root: Root, pageAt: number): Promise<IndexPage> {
     const wave = new Wave<IndexPage>();
     wave.want(run, root, pageAt);
@@ -131,7 +163,8 @@ export class RunReader {
       }
       const block = wave.get(page, at) ?? pieces.block(run, page, at);
       if (block) {
-        decodeBlock(block, pairs);
+        if (run.prefixed) decodePrefixBlock(block, pairs);
+        else decodeBlock(block, pairs);
         at++;
         continue;
       }

@@ -1,5 +1,5 @@
 // Writes sorted pairs as a run.
-import { detached } from "../byte_string.ts";
+import { type ByteString, detached } from "../byte_string.ts";
 import { assert } from "../errors.ts";
 import { collectIfPressed, collectIfWorthwhile } from "../garbage.ts";
 import type { Extent, Stage } from "../kv/blobs.ts";
@@ -19,10 +19,12 @@ export interface RunOptions {
   readonly cache: Cache;
   /** Whether it is a flush or a merge, and not part of one large call. */
   readonly isUpkeep?: boolean;
+  /** Its blocks are those of `prefix_block.ts`, which only a `RunCopier` makes, and it has no Bloom filters. */
+  readonly isIndex?: boolean;
 }
 
 /** Where a run's bytes go. */
-type RunSink = Pick<Stage, "newBlobId" | "add" | "full" | "spill">;
+export type RunSink = Pick<Stage, "newBlobId" | "add" | "full" | "spill">;
 
 /** An index that is not complete yet. */
 interface OpenIndex<Child> {
@@ -47,6 +49,11 @@ export class RunWriter {
     this.#id = stage.newBlobId();
   }
 
+  /** Where the hashes of the next block's keys go. */
+  get hashes(): number[] {
+    return this.#hashes;
+  }
+
   async write(more: Pairs): Promise<void> {
     assert(more.keys.length === more.values.length, "a run's keys and values differ in number");
     const keys = this.#left.keys.concat(more.keys);
@@ -56,13 +63,8 @@ export class RunWriter {
       assert(end === 0 || keys[end - 1] < keys[end], "a run's keys do not rise");
       const size = keys[end].length + values[end].length + PAIR_OVERHEAD_BYTES;
       if (end > start && bytes + size > this.options.blockBytes) {
-        this.#addBlock({ keys, values }, start, end);
-        if (this.stage.full) {
-          // The garbage of small pairs dies young, and that of large ones does not.
-          if (this.options.isUpkeep && bytes <= this.options.blockBytes) collectIfPressed();
-          else collectIfWorthwhile();
-          await this.stage.spill({ behind: true });
-        }
+        this.#addPairs({ keys, values }, start, end);
+        if (this.stage.full) await this.spill(bytes > this.options.blockBytes);
         [start, bytes] = [end, 0];
       }
       bytes += size;
@@ -71,34 +73,45 @@ export class RunWriter {
     this.#left = { keys: keys.slice(start).map(detached), values: values.slice(start).map(detached) };
   }
 
+  async spill(hadLargePairs: boolean): Promise<void> {
+    // The garbage of small pairs dies young, and that of large ones does not.
+    if (this.options.isUpkeep && !hadLargePairs) collectIfPressed();
+    else collectIfWorthwhile();
+    await this.stage.spill({ behind: true });
+  }
+
   /** There is no run if nothing was written. */
   finish(): RunRef | undefined {
-    if (this.#left.keys.length > 0) this.#addBlock(this.#left, 0, this.#left.keys.length);
+    if (this.#left.keys.length > 0) this.#addPairs(this.#left, 0, this.#left.keys.length);
     if (this.#pairs === 0) return undefined;
-    if (this.#hashes.length > 0) this.#endPage();
+    if (this.#page.entries.length > 0) this.#endPage();
     const root = new Index(encodeIndex(this.#root.entries), this.#root.slots);
     const { first } = this.#add(root.bytes);
     holdIndex(this.options.cache, root, this.#id, first, true);
-    return { id: this.#id, chunks: this.#chunks, root: first, pairs: this.#pairs, bytes: this.#bytes };
+    const run = { id: this.#id, chunks: this.#chunks, root: first, pairs: this.#pairs, bytes: this.#bytes };
+    return this.options.isIndex ? { ...run, prefixed: true } : run;
   }
 
-  #addBlock(pairs: Pairs, start: number, end: number): void {
-    const block = encodeBlock(pairs, start, end, this.#hashes);
-    const lastKey = detached(pairs.keys[end - 1]);
+  /** For a caller that makes the blocks itself, and does not `write`. */
+  addBlock(block: Block, lastKey: ByteString, pairs: number): void {
     const extent = this.#add(block);
     const { cache } = this.options;
     const fits = cache.hasRoomForBlock(block.length);
     if (!fits) cache.disk.put(this.#id, extent.first, block);
     this.#page.entries.push({ lastKey, extent });
     this.#page.slots.push(fits ? cache.holdBlock(block, this.#id, extent.first) : undefined);
-    this.#pairs += end - start;
+    this.#pairs += pairs;
     this.#pageKeyBytes += lastKey.length;
     if (this.#page.entries.length === PAGE_BLOCKS_MAX || this.#pageKeyBytes > PAGE_KEY_BYTES_MAX) this.#endPage();
   }
 
+  #addPairs(pairs: Pairs, start: number, end: number): void {
+    this.addBlock(encodeBlock(pairs, start, end, this.#hashes), detached(pairs.keys[end - 1]), end - start);
+  }
+
   #endPage(): void {
     const { entries, slots } = this.#page;
-    const page = new Index(encodeIndex(entries, buildBloom(this.#hashes)), slots);
+    const page = new Index(encodeIndex(entries, this.options.isIndex ? undefined : buildBloom(this.#hashes)), slots);
     const extent = this.#add(page.bytes);
     this.#root.entries.push({ lastKey: entries.at(-1)!.lastKey, extent });
     this.#root.slots.push(holdIndex(this.options.cache, page, this.#id, extent.first, false));

@@ -1,33 +1,31 @@
 // Runs that only their writer can see, until it publishes them.
-import { EVERY_KEY } from "../codec/sort_keys.ts";
 import type { Stage } from "../kv/blobs.ts";
-import { mergeSorted, type PairSource, runsToMerge } from "./merge.ts";
+import { runsToMerge } from "./merge.ts";
+import { RunCopier } from "./run_copier.ts";
 import type { RunRef } from "./run_index.ts";
+import { mergeRuns } from "./run_merge.ts";
 import { RunReader } from "./run_reader.ts";
-import { type RunOptions, writeRun } from "./run_writer.ts";
-
-const CHUNKS_AHEAD = 32;
+import type { RunOptions } from "./run_writer.ts";
 
 /**
- * Writes `pairs` as the newest of `runs`, which it changes in place, and does the merges that are then due.
- * The new runs can be read once the stage has spilled.
+ * Adds a run of `stage`, if there is one, as the newest of `runs`, which it changes in place, and does the merges that are
+ * then due. The new runs can be read once the stage has spilled.
  */
 export async function addStagedRun(
   stage: Stage,
   runs: RunRef[],
-  pairs: PairSource,
+  run: RunRef | undefined,
   options: RunOptions,
 ): Promise<void> {
-  const run = await writeRun(stage, pairs, options);
+  const { blobs, blobs: { store } } = stage;
   if (run) runs.unshift(run);
-  const reader = new RunReader(stage.blobs, options.cache);
+  const reader = new RunReader(blobs, options.cache);
   for (let inputs = runsToMerge(runs, false); inputs.length > 0; inputs = runsToMerge(runs, false)) {
     await stage.spill();
-    const sorted = mergeSorted(inputs.map((input) => reader.scan(input, EVERY_KEY, CHUNKS_AHEAD)));
-    const merged = await writeRun(stage, sorted, options);
+    const merged = await mergeRuns(reader, inputs, new RunCopier(stage, options, store.host));
     runs.splice(runs.indexOf(inputs[0]), inputs.length, merged!);
     for (const input of inputs) reader.forget(input);
     // Nobody else has ever been able to read these, so they need no grace period.
-    await stage.blobs.store.deleteKeys(inputs.flatMap((input) => stage.blobs.keysOf(input)));
+    await store.deleteKeys(inputs.flatMap((input) => blobs.keysOf(input)));
   }
 }

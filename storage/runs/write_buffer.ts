@@ -3,14 +3,10 @@ import { type ByteString, seededHash, wordOf } from "../byte_string.ts";
 import type { KeyRange } from "../codec/sort_keys.ts";
 import type { Pairs } from "./block.ts";
 import { BufferSnapshot, type History } from "./buffer_snapshot.ts";
-import { sortKeys } from "./key_sort.ts";
-import { BATCH, END, FIELDS, firstRecords, HASH, KEY_AT, PairRecords, VALUE_AT, WORDS } from "./pair_records.ts";
+import { KeyOrder } from "./key_order.ts";
+import { BATCH, END, FIELDS, HASH, KEY_AT, PairRecords, VALUE_AT, WORDS } from "./pair_records.ts";
 import { keepRead } from "./prefetch.ts";
 
-/** A listing goes through this many new keys one by one before it sorts them in. */
-const UNSORTED_KEYS_MAX = 512;
-/** With more new keys than this, sorting them all again is quicker than finding each one's place. */
-const SORTED_IN_SHARE_MAX = 1 / 16;
 /** A busy buffer that reached this many keys keeps its tables after a flush, since it would only grow them again. */
 const KEPT_TABLE_KEYS_MIN = 32_768;
 const NONE = new Int32Array(0);
@@ -20,15 +16,14 @@ export class WriteBuffer {
   #recordsEnd = 0;
   /** Open addressing. Each slot is a hash, then a record plus one, or two zeros. */
   #slots = NONE;
-  /** The first so many records, in key order. */
-  #sorted: Int32Array = NONE;
+  #order = KeyOrder.NONE;
   /** Once there is a snapshot: how many batches the latest has, and the values of those that have been overwritten. */
   #sharedBatches = 0;
   #history: History | undefined;
 
   /** What it takes besides its pairs' bytes. */
   get tableBytes(): number {
-    return this.#records.fields.byteLength + this.#slots.byteLength + this.#sorted.byteLength;
+    return this.#records.fields.byteLength + this.#slots.byteLength + this.#order.memoryBytes;
   }
 
   getMany(keys: readonly ByteString[]): (ByteString | undefined)[] {
@@ -78,7 +73,7 @@ export class WriteBuffer {
     }
     records.batches = records.batches.slice(dropped);
     this.#recordsEnd = kept;
-    this.#sorted = NONE;
+    this.#order = KeyOrder.NONE;
     const keepsTables = kept > 0 && end / FIELDS >= KEPT_TABLE_KEYS_MIN;
     if (keepsTables) this.#reindex(this.#slots.fill(0));
     else this.#resize(kept / FIELDS);
@@ -86,14 +81,14 @@ export class WriteBuffer {
 
   /** Later puts and drops do not reach it. Unless it `willList` pairs, nothing is sorted for it. */
   snapshot(willList: boolean): BufferSnapshot {
-    if (willList) this.#sortRecent();
+    if (willList) this.#order = this.#order.upTo(this.#records, this.#recordsEnd / FIELDS);
     const { batches, fields } = this.#records;
     this.#sharedBatches = batches.length;
     return new BufferSnapshot({
       records: new PairRecords(batches, fields),
       recordsEnd: this.#recordsEnd,
       slots: this.#slots,
-      sorted: this.#sorted,
+      order: this.#order,
       history: this.#history ??= new Map(),
     });
   }
@@ -119,19 +114,6 @@ export class WriteBuffer {
     for (let index = 0; index < hashes.length; index++) read |= slots[hashes[index] & mask];
     keepRead(read);
     return hashes;
-  }
-
-  #sortRecent(): void {
-    const records = this.#records;
-    const count = this.#recordsEnd / FIELDS;
-    const recent = count - this.#sorted.length;
-    if (recent <= UNSORTED_KEYS_MAX) return;
-    if (recent > count * SORTED_IN_SHARE_MAX) {
-      this.#sorted = sortKeys(firstRecords(count), records);
-      return;
-    }
-    const added = firstRecords(recent).map((record) => record + this.#sorted.length * FIELDS);
-    this.#sorted = records.sortedIn(this.#sorted, sortKeys(added, records));
   }
 
   /** For a record that is about to be overwritten, if a snapshot may have its value. */
