@@ -15,6 +15,16 @@ export const ROW = { region: "eu", id: 1, text: "one", op: "+I" };
 /** Every kind of call that needs the table, by name. Each takes a database, embedded or remote. */
 export function callsOn(definition) {
   const { name } = definition;
+  return {
+    ...releasedCallsOn(definition),
+    "scan in order": (db) => db.table(name).page({ orderBy: ["id"] }),
+    explain: (db) => db.table(name).explain(),
+  };
+}
+
+/** Those of them that release 0.1 has. */
+export function releasedCallsOn(definition) {
+  const { name } = definition;
   const other = { ...ROW, id: 2 };
   return {
     upsert: (db) => db.table(name).upsert(other),

@@ -20,6 +20,8 @@ const NEEDS = {
       `GET ${T}/changes`,
       `GET ${T}/partitions`,
       `POST ${T}/scan`,
+      `POST ${T}/explain`,
+      `POST ${T}/aggregate`,
       `POST ${T}/lookup`,
     ].map((route) => [route, "read"]),
     ...["rows", "import", "load", "bulk/statistics", "bulk/write"].map((rest) => [`POST ${T}/${rest}`, "write"]),

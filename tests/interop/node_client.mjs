@@ -40,6 +40,12 @@ for await (const batch of table.scanArrow({ where: { id: row.id } })) {
   assert.equal((await table.upsert(batch)).changed, 1);
 }
 
+await table.alter({ addIndexes: { byDay: ["on"] } });
+await table.maintain();
+const newest = { where: { on: { gte: new Date("2024-02-29") } }, orderBy: [["on", "desc"]], limit: 1 };
+assert.deepEqual(await table.explain(newest), { index: "byDay", sorts: false });
+assert.deepEqual((await table.page({ reverse: true, limit: 1 })).rows, [row]);
+
 for await (const page of table.changes({ from: "latest", follow: true, consumer: "node" })) {
   await page.ack();
   if (page.changes.length === 0) await table.delete({ id: 1 });

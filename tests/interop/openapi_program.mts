@@ -21,6 +21,7 @@ const created = await ok(api.PUT("/v1/tables/{table}", {
     primaryKey: ["sku"],
     rowKind: "op",
     updateBefore: "ignore",
+    indexes: { byCount: ["count"] },
   },
 }));
 const written = await ok(api.POST("/v1/tables/{table}/rows", {
@@ -42,6 +43,14 @@ const filtered = await ok(api.POST("/v1/tables/{table}/scan", {
 const firstPage = await ok(api.GET("/v1/tables/{table}/rows", {
   params: { path, query: { where: JSON.stringify({ count: { lt: 9 } }), columns: "sku", limit: 1 } },
 }));
+const largest = await ok(api.POST("/v1/tables/{table}/scan", {
+  params: { path },
+  body: { orderBy: [["count", "desc"], "sku"], columns: ["sku"], limit: 1 },
+}));
+const smallest = await ok(api.GET("/v1/tables/{table}/rows", {
+  params: { path, query: { orderBy: "count:desc", reverse: true, columns: "sku", limit: 1 } },
+}));
+const explained = await ok(api.POST("/v1/tables/{table}/explain", { params: { path }, body: { orderBy: ["count"] } }));
 const feed = await ok(api.GET("/v1/tables/{table}/changes", {
   params: { path, query: { from: "earliest", limit: 2, wait: 0.5 } },
 }));
@@ -67,6 +76,8 @@ const { error } = await api.POST("/v1/tables/{table}/lookup", { params: { path }
 void (() => api.POST("/v1/tables/{table}/lookup", { params: { path }, body: {} }));
 // @ts-expect-error: there is no such op.
 void (() => api.POST("/v1/tables/{table}/rows", { params: { path, query: { op: "merge" } }, body: [] }));
+// @ts-expect-error: an order is a list.
+void (() => api.POST("/v1/tables/{table}/explain", { params: { path }, body: { orderBy: "count" } }));
 // @ts-expect-error: a step needs its rows.
 void (() => api.POST("/v1/atomic", { body: { steps: [{ table: "stock", op: "insert" }] } }));
 
@@ -76,6 +87,8 @@ console.log(JSON.stringify({
   counts: found.rows.map((row) => row && row.count),
   filtered: filtered.rows,
   firstPage: [firstPage.rows, typeof firstPage.next],
+  ordered: [largest.rows, smallest.rows],
+  explained: [created.building, explained.index, explained.sorts],
   changes: feed.changes.map(({ op, after }) => [op, after?.sku]),
   buckets: rescaled.partitions[0].buckets,
   guarded: [guarded.unchanged, guarded.returned?.map((row) => row?.count)],

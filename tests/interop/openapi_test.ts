@@ -26,6 +26,8 @@ Deno.test("a program typed by openapi-typescript compiles and runs", async () =>
     counts: [5, null],
     filtered: [{ sku: "c" }],
     firstPage: [[{ sku: "a" }], "string"],
+    ordered: [[{ sku: "c" }], [{ sku: "a" }]],
+    explained: [[], "byCount", false],
     changes: [["insert", "a"], ["insert", "b"]],
     buckets: 2,
     guarded: [[0], [1, 4]],

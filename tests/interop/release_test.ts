@@ -2,7 +2,7 @@
 import { connect, open } from "../../mod.ts";
 import { backUp } from "../backup/support.ts";
 import { eventually } from "../cli/harness.ts";
-import { callsOn, PLAIN, ROW, storedOf, storedRecord } from "../compat/gate.ts";
+import { PLAIN, releasedCallsOn, ROW, storedOf, storedRecord } from "../compat/gate.ts";
 import { countSetAside } from "../engine/set_aside.ts";
 import { isKind } from "../engine/tap.ts";
 import { TIMED_LOG, timedRows, timeOf } from "../engine/timed_log.ts";
@@ -118,7 +118,7 @@ test("the release refuses a gated table, cold or warm, and stores nothing", asyn
   const table = await db.createTable(PLAIN);
   await old.table("t").upsert(ROW);
   await using cold = await startRelease(box);
-  for (const [name, call] of Object.entries(callsOn(PLAIN))) {
+  for (const [name, call] of Object.entries(releasedCallsOn(PLAIN))) {
     // Lifting the gate lets the release cache the table anew, so each call is the first to meet the gate.
     await table.alter({ updateBefore: "delete" });
     assert.deepEqual(await old.table("t").get(ROW), ROW);
