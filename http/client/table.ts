@@ -348,7 +348,12 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
 
   #scanAsk(options: api.ScanOptions, accept: string, suffix = "/scan"): Ask {
     const { columns, where, orderBy, reverse, limit, after, signal } = options;
-    const ask = typedAsk("POST", this.#path(suffix), { columns, where, orderBy, reverse, limit, after }, "always");
+    // Typed JSON keeps an undefined field, and a server of release 0.1 refuses these two by their names.
+    const order = {
+      ...(orderBy !== undefined && { orderBy }),
+      ...(reverse !== undefined && reverse !== false && { reverse }),
+    };
+    const ask = typedAsk("POST", this.#path(suffix), { columns, where, limit, after, ...order }, "always");
     // A filter may pass over a whole table before it finds a row to send.
     return { ...ask, headers: { accept }, extraMs: Infinity, signal };
   }
