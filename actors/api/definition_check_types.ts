@@ -60,9 +60,11 @@ type UnknownField<T, F extends keyof T> = F extends string ? Refusing<T, F, `${F
 
 type OnlyFields<T, Known> = { [F in keyof T]: F extends Known ? T[F] : UnknownField<T, F> };
 
+/** A program may already keep a field of its own, such as `indexed`, whose name is close to that of a later one. */
+type ReleasedField = Exclude<keyof TableDefinition, "indexes">;
+
 /** Whether it is a definition's field but for its case and one letter that is added, dropped, changed or moved. */
-type IsMisspelt<F> = [Shortened<Lowercase<F & string>> & Shortened<Lowercase<keyof TableDefinition>>] extends [never]
-  ? false
+type IsMisspelt<F> = [Shortened<Lowercase<F & string>> & Shortened<Lowercase<ReleasedField>>] extends [never] ? false
   : true;
 
 /** The text itself, and every text that lacks one of its letters. */

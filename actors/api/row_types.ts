@@ -106,5 +106,8 @@ export type WhereOf<D extends TableDefinition> = {
     : NonNullable<WriteValue<D["columns"][C]>> | Comparison<NonNullable<WriteValue<D["columns"][C]>>>;
 };
 
+/** An order: columns, each alone for ascending or with its direction. */
+export type OrderBy<Name extends string = string> = readonly (Name | readonly [Name, "asc" | "desc"])[];
+
 /** What a write takes: one row, an array of them, or an Arrow table or record batch. */
 export type RowsIn<R> = R | readonly R[] | ArrowTable | RecordBatch;

@@ -10,7 +10,7 @@ import type { Atomic, StepOptions } from "./atomic_types.ts";
 import type { Checked } from "./definition_check_types.ts";
 import type { OutcomeOf } from "./outcome_types.ts";
 import type { Captured, Choose, IfKeyed, IfLog } from "./refusal_types.ts";
-import type { ColumnOf, KeyOf, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
+import type { ColumnOf, KeyOf, OrderBy, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
 
 export type { AggregateOptions, AggregateRow, GroupBy, Select };
 export type * from "./atomic_types.ts";
@@ -47,9 +47,12 @@ export interface LookupOptions {
   staleMs?: number;
 }
 
-/** Options of a scan. */
-export interface ScanOptions<D extends TableDefinition = TableDefinition, C extends string = ColumnOf<D>>
-  extends Abortable {
+/** Options of a scan. `C` is the columns that it reads, and `Ordered` those that it may be ordered by. */
+export interface ScanOptions<
+  D extends TableDefinition = TableDefinition,
+  C extends string = ColumnOf<D>,
+  Ordered extends string = ColumnOf<D>,
+> extends Abortable {
   /** The columns to read. Default: all. */
   columns?: readonly C[];
   /** Conditions that must all hold. */
@@ -58,7 +61,7 @@ export interface ScanOptions<D extends TableDefinition = TableDefinition, C exte
    * Orders the whole table. Null is lowest, and ties go by the primary key, in the direction of the last entry. An order
    * that no key or index gives needs a `limit` of at most 10,000.
    */
-  orderBy?: readonly (ColumnOf<D> | readonly [ColumnOf<D>, "asc" | "desc"])[];
+  orderBy?: OrderBy<Ordered>;
   /** Gives the rows in the opposite order. */
   reverse?: boolean;
   /** The most rows to return. Default: all, or 1,000 for a page. */
@@ -66,6 +69,17 @@ export interface ScanOptions<D extends TableDefinition = TableDefinition, C exte
   /** The `next` of an earlier page. */
   after?: string;
 }
+
+/**
+ * A scan's options as its methods take them. `Named` is the names in `orderBy`: literal ones must be columns, and a
+ * `string` is checked at run time, so that options which were declared without the table's type still fit.
+ *
+ * @internal
+ */
+type ScanArgument<D extends TableDefinition, C extends string, Named extends string> =
+  & ScanOptions<D, C, Choose<string extends Named ? true : false, string, ColumnOf<D>>>
+  // The second branch is never taken. It is there to infer from.
+  & ([Named] extends [unknown] ? unknown : { orderBy?: OrderBy<Named> });
 
 /** How a scan would be read. */
 export interface Explanation {
@@ -231,13 +245,17 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   /** Inserts the missing keys, then reads them all. */
   getOrInsert<Fits = never>(keys: IfKeyed<D, Fits, readonly KeyOf<D>[]>): Promise<(RowOf<D> | null)[]>;
   /** Reads rows: in the order asked for, or else in that of the index that it picks, or partition by partition. */
-  scan<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): AsyncIterable<Pick<RowOf<D>, C>>;
+  scan<C extends ColumnOf<D> = ColumnOf<D>, Named extends string = never>(
+    options?: ScanArgument<D, C, Named>,
+  ): AsyncIterable<Pick<RowOf<D>, C>>;
   /** The same, as Arrow record batches. */
-  scanArrow(options?: ScanOptions<D>): AsyncIterable<RecordBatch>;
+  scanArrow<Named extends string = never>(options?: ScanArgument<D, ColumnOf<D>, Named>): AsyncIterable<RecordBatch>;
   /** One page of a scan. */
-  page<C extends ColumnOf<D> = ColumnOf<D>>(options?: ScanOptions<D, C>): Promise<Page<Pick<RowOf<D>, C>>>;
+  page<C extends ColumnOf<D> = ColumnOf<D>, Named extends string = never>(
+    options?: ScanArgument<D, C, Named>,
+  ): Promise<Page<Pick<RowOf<D>, C>>>;
   /** Says how a scan with these options would be read. It reads no rows. */
-  explain(options?: ScanOptions<D>): Promise<Explanation>;
+  explain<Named extends string = never>(options?: ScanArgument<D, ColumnOf<D>, Named>): Promise<Explanation>;
   /** Groups rows, and gives counts, sums and the like for each group. */
   aggregate<const G extends GroupBy = readonly [], const S extends Select = Record<never, string>>(
     options: AggregateOptions<D, G, S>,

@@ -1,6 +1,6 @@
 import { assert } from "../support/assert.ts";
 
-const FIXTURES = ["row_types", "definitions", "calls", "atomic", "released"];
+const FIXTURES = ["row_types", "definitions", "calls", "atomic", "queries", "released"];
 
 /** A table of 200 columns and a commit of 50 steps, which must stay within the compiler's limits on recursion. */
 function largeProgram(): string {
