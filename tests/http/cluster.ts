@@ -58,10 +58,15 @@ export async function startCluster(options) {
       for (let kill = 0; kill < kills && cluster.going; kill++) {
         for (const target = calls() + callsPerKill; cluster.going && calls() < target;) await pause(5);
         if (!cluster.going) return;
-        const victim = kill % servers.length;
-        equal((await servers[victim].stop("SIGKILL")).signal, "SIGKILL");
-        servers[victim] = await start();
+        await cluster.replace(kill % servers.length);
       }
+    },
+
+    /** Kills a server and starts another in its place. `whileDead` runs in between. */
+    async replace(victim, whileDead = () => {}) {
+      equal((await servers[victim].stop("SIGKILL")).signal, "SIGKILL");
+      await whileDead();
+      servers[victim] = await start();
     },
 
     /** The first worker to end stops the others. */

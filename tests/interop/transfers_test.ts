@@ -1,7 +1,4 @@
 // The kill drill of transfers, on a file and on denokv, and on servers that have been broken on purpose.
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { ROOT } from "../cli/harness.ts";
 import { tempFolder } from "../http/processes.ts";
 import { pause } from "../http/support.ts";
 import { transferDrill } from "../http/transfer_drill.ts";
@@ -9,6 +6,7 @@ import { assert } from "../support/assert.ts";
 import { alongside } from "../support/site.ts";
 import { KV_ENV, startDenokv } from "./denokv.ts";
 import { holdRecords } from "./held.ts";
+import { planted } from "./planted.ts";
 
 const QUIET = ["--log", "errors"];
 
@@ -31,20 +29,6 @@ Deno.test("transfers keep the total on denokv while servers are killed", async (
   console.log({ ...tally, holdsSeen: holds.size });
   assert(holds.size > 0, "no commit took a hold");
 });
-
-/** The flags that make a server load `file` with one piece of its text replaced. */
-function planted(folder, file, right, wrong) {
-  const original = pathToFileURL(join(ROOT, file));
-  const text = Deno.readTextFileSync(original);
-  assert(text.includes(right), `${file} no longer has: ${right}`);
-  const broken = text.replace(right, wrong).replaceAll(
-    /from "(\.[^"]+)"/g,
-    (_, path) => `from "${new URL(path, original)}"`,
-  );
-  Deno.writeTextFileSync(join(folder, "broken.ts"), broken);
-  Deno.writeTextFileSync(join(folder, "imports.json"), JSON.stringify({ imports: { [original.href]: "./broken.ts" } }));
-  return ["--import-map", join(folder, "imports.json")];
-}
 
 const BUGS = {
   "a refused transfer that keeps its credits": {
