@@ -168,8 +168,8 @@ class Drill {
     }
     const droppedBytes = await this.sweptBytes(6);
     console.log({ plainBytes, indexedBytes, droppedBytes });
-    assert(indexedBytes > 2 * plainBytes, "the indexes took too little space to tell");
-    assert(droppedBytes < 1.2 * plainBytes, "the indexes' space has not come back");
+    // The writes have added rows, as many as they had time for. Each index takes about 0.65 of the loaded rows' bytes.
+    assert(indexedBytes - droppedBytes > 1.6 * plainBytes, "the space of all three indexes has not come back");
   }
 }
 
