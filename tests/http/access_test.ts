@@ -20,6 +20,8 @@ const NEEDS = {
       `GET ${T}/changes`,
       `GET ${T}/partitions`,
       `POST ${T}/scan`,
+      `POST ${T}/explain`,
+      `POST ${T}/aggregate`,
       `POST ${T}/lookup`,
       `POST ${T}/aggregate`,
     ].map((route) => [route, "read"]),
