@@ -8,7 +8,7 @@ import { type Check, type Commit, CommitSize, inCommits, type Put } from "./comm
 import { describeFailure } from "./failures.ts";
 import type { Key, TableKeys } from "./keys.ts";
 import { encodeRecord, recordOf } from "./records.ts";
-import type { Store } from "./store.ts";
+import { GET_MANY_KEYS_MAX, type KvEntry, type Store } from "./store.ts";
 import type { WriteNotes } from "./write_notes.ts";
 
 /** SQLite reads a whole value to compare its key, so values of KV's full 64 KiB would slow every seek past them. */
@@ -17,6 +17,8 @@ export const CHUNK_BYTES_MAX: number = 16_384 - FRAME_HEADER_BYTES;
 const UNSPILLED_BYTES_MAX = 600_000;
 const UNSPILLED_CHUNKS_MAX = 500;
 const TOUCH_EVERY_MS = 60_000;
+/** The most that KV lists in one call. */
+const LISTED_CHUNKS_MAX = 1000;
 
 /** Chunks `first` up to, but not including, `first + count` of a blob. */
 export interface Extent {
@@ -42,14 +44,23 @@ export class Missing extends FreshetError {
   }
 }
 
+type Wanted = readonly [blob: string, extent: Extent];
+
+function areNeighbours(wanted: readonly Wanted[]): boolean {
+  return wanted.slice(1).every(([blob, { first }], nth) => {
+    const [blobBefore, before] = wanted[nth];
+    return blob === blobBefore && first === before.first + before.count;
+  });
+}
+
 /** The blobs of one table. */
 export class Blobs {
   /** There are no `notes` while no table has the key space. */
   constructor(readonly store: Store, readonly keys: TableKeys, readonly notes?: WriteNotes) {}
 
   /** Reads all the extents in one wave. */
-  async readExtents(wanted: readonly (readonly [blob: string, extent: Extent])[]): Promise<Uint8Array[]> {
-    const entries = await this.store.getMany(wanted.flatMap(([blob, extent]) => this.#chunkKeys(blob, extent)));
+  async readExtents(wanted: readonly Wanted[]): Promise<Uint8Array[]> {
+    const entries = await this.#readChunks(wanted);
     let end = 0;
     return wanted.map(([blob, { count }]) => {
       end += count;
@@ -65,6 +76,21 @@ export class Blobs {
 
   keysOf({ id, chunks }: BlobRef): Key[] {
     return this.#chunkKeys(id, { first: 0, count: chunks });
+  }
+
+  /** Many neighbouring chunks, as a scan wants them, are read as one range. That takes KV half the time. */
+  async #readChunks(wanted: readonly Wanted[]): Promise<KvEntry[]> {
+    const keys = wanted.flatMap(([blob, extent]) => this.#chunkKeys(blob, extent));
+    if (keys.length <= GET_MANY_KEYS_MAX || keys.length > LISTED_CHUNKS_MAX || !areNeighbours(wanted)) {
+      return await this.store.getMany(keys);
+    }
+    const [[blob, { first }]] = wanted;
+    const found = await this.store.range(
+      { start: keys[0], end: this.keys.chunk(blob, first + keys.length) },
+      keys.length,
+    );
+    if (found.length < keys.length) throw new Missing(`a chunk of ${blob}`, blob);
+    return found;
   }
 
   #chunkKeys(blob: string, { first, count }: Extent): Key[] {
