@@ -2,6 +2,7 @@
 import { unframeAll } from "../../storage/codec/frame.ts";
 import { CommitSize, type Put } from "../../storage/kv/commit.ts";
 import type { Lake } from "../lake/port.ts";
+import { ungated } from "../metadata/features.ts";
 import type { Router } from "../router/router.ts";
 import { type BackupRun, captureAll } from "./capture.ts";
 import { BackupWriter } from "./format.ts";
@@ -44,7 +45,7 @@ async function* blocks(run: BackupRun): AsyncGenerator<Uint8Array> {
     for await (const [key, value] of new TableCopy(capture, pins).puts()) {
       signal.throwIfAborted();
       // Damage must fail the backup now, not the reads after a restore.
-      unframeAll(value);
+      unframeAll(ungated(value));
       if (size.full) {
         yield writer.puts({ table, sets });
         sets = [];
