@@ -1,5 +1,6 @@
 // What `if`, `returning` and the steps of an atomic commit do, as the manual says it. It shares no code with the engine.
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import { meets } from "./queries.ts";
 import { applyWrite, isDelete, type ModelChange, type Op, Refusal, type Row, type Slot, wholeRow } from "./rules.ts";
 
 /** A plain write, or one step of an atomic commit. */
@@ -33,26 +34,6 @@ export type CommitAnswer =
   /** With `invalid`, the commit throws. */
   | { readonly ok: false; readonly step: number; readonly row: number; readonly invalid?: true };
 
-/** A null meets none of these, as in SQL. */
-const COMPARISONS = {
-  eq: (cell, operand) => cell === operand,
-  ne: (cell, operand) => cell !== operand,
-  lt: (cell, operand) => cell < operand,
-  lte: (cell, operand) => cell <= operand,
-  gt: (cell, operand) => cell > operand,
-  gte: (cell, operand) => cell >= operand,
-  in: (cell, operands) => operands.includes(cell),
-};
-
-function meets(row: Row, where: Row): boolean {
-  return Object.entries(where).every(([name, term]) =>
-    Object.entries(typeof term === "object" ? term : { eq: term }).every(([operator, operand]) => {
-      if (operator === "isNull") return (row[name] === null) === operand;
-      return row[name] !== null && COMPARISONS[operator](row[name], operand);
-    })
-  );
-}
-
 /** It throws a Refusal for a row that cannot be stored. */
 export function takeTurn(
   definition: TableDefinition,
@@ -62,14 +43,16 @@ export function takeTurn(
   nextId?: () => unknown,
 ): Turn {
   const { op, if: where, columns } = step;
-  if (op === "check") return { slot, holds: where === null ? !slot.row : !!slot.row && meets(slot.row, where!) };
+  if (op === "check") {
+    return { slot, holds: where === null ? !slot.row : !!slot.row && meets(definition, slot.row, where) };
+  }
   if (op === "append") {
     const after = wholeRow(definition, row);
     return { slot: { row: after }, change: { op: "insert", before: null, after }, holds: true };
   }
   const write = { op, row, columns };
   const inserts = op === "upsert" && !isDelete(definition, write);
-  if (where && !(slot.row ? meets(slot.row, where) : inserts)) return { slot, holds: false };
+  if (where && !(slot.row ? meets(definition, slot.row, where) : inserts)) return { slot, holds: false };
   const next = applyWrite(definition, slot, write, nextId);
   return { ...next, holds: op !== "insert" || next.change !== undefined };
 }

@@ -1,7 +1,7 @@
 // A whole table in a Map and an array, with no buckets, runs or caches.
 import type { Alteration, TableDefinition } from "../../storage/schema/definition_types.ts";
 import { type Step, takeTurn, type Turn } from "./conditions.ts";
-import { checkWrite, EMPTY, type ModelChange, type Row, type Slot } from "./rules.ts";
+import { checkWrite, EMPTY, type ModelChange, Refusal, type Row, type Slot } from "./rules.ts";
 import { keyOf, partitionOf } from "./shapes.ts";
 
 /** A change, and the key or for a reset the partition that it is about. */
@@ -69,8 +69,24 @@ export class ModelTable {
     return copy;
   }
 
-  /** Rewrites every row, past and present. */
+  /** The indexes after the change. It throws a Refusal if the manual does not allow that. */
+  #indexesAfter(change: Alteration): Record<string, readonly string[]> {
+    const { dropIndexes = [], addIndexes = {}, dropColumns = [], renameColumns = {} } = change;
+    const { indexes = {}, primaryKey, changelog } = this.definition;
+    if (dropIndexes.some((name) => !(name in indexes))) throw new Refusal("there is no such index");
+    const kept = Object.entries(indexes).filter(([name]) => !dropIndexes.includes(name));
+    for (const [name, columns] of kept) {
+      if (name in addIndexes) throw new Refusal("an index has that name");
+      if (columns.some((column) => dropColumns.includes(column))) throw new Refusal("the column is indexed");
+    }
+    if (change.addIndexes && (!primaryKey || changelog === "wal")) throw new Refusal("this table takes no index");
+    const renamed = kept.map(([name, columns]) => [name, columns.map((column) => renameColumns[column] ?? column)]);
+    return { ...Object.fromEntries(renamed), ...addIndexes };
+  }
+
+  /** Rewrites every row, past and present, or throws a Refusal and changes nothing. */
   alter(change: Alteration): void {
+    const indexes = this.#indexesAfter(change);
     const { dropColumns = [], renameColumns = {}, addColumns = {}, functions, partitionBy, updateBefore } = change;
     const reshape = <T>(record: Readonly<Record<string, T>>, added: Record<string, T> = {}): Record<string, T> => ({
       ...Object.fromEntries(
@@ -86,6 +102,7 @@ export class ModelTable {
     this.definition = {
       ...this.definition,
       columns: reshape(columns, addColumns),
+      indexes,
       partitionBy: partitionBy ?? this.definition.partitionBy,
       updateBefore: updateBefore ?? this.definition.updateBefore,
       merge: merge?.engine === "aggregate" ? { ...merge, functions: reshape(merge.functions ?? {}, functions) } : merge,

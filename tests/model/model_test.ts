@@ -1,7 +1,7 @@
 import { assert } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
 import { chooser, definitionOf, KINDS, scenario } from "./scenarios.ts";
-import { CACHES, TwinDatabase } from "./twin_database.ts";
+import { CACHES, SLICES_BYTES, TwinDatabase } from "./twin_database.ts";
 
 const seed = Number(Deno.env.get("FRESHET_MODEL_SEED") ?? 1);
 const numRuns = Number(Deno.env.get("FRESHET_MODEL_RUNS") ?? 12);
@@ -10,11 +10,12 @@ for (const [index, kind] of KINDS.entries()) {
   Deno.test(`a ${kind} table agrees with the model on rows and changes`, async () => {
     let fileHits = 0;
     const outcomes = new Set<string>();
+    const met = new Set<string>();
     const property = fc.asyncProperty(scenario, async ({ tables, steps }) => {
       using kv = await Deno.openKv(":memory:");
       const choose = chooser(tables[0].toReversed());
       const definitions = [kind, choose(KINDS)].map((kind, at) => definitionOf(`t${at}`, kind, chooser(tables[at])));
-      const database = new TwinDatabase(kv, definitions, choose(CACHES));
+      const database = new TwinDatabase(kv, definitions, choose(CACHES), choose(SLICES_BYTES));
       try {
         await database.start();
         for (const { name, table, picks, rows } of steps) {
@@ -29,10 +30,12 @@ for (const [index, kind] of KINDS.entries()) {
         await database.close();
         fileHits += database.fileHits;
         for (const outcome of database.outcomes) outcomes.add(outcome);
+        for (const what of database.tables[0].met) met.add(what);
       }
     });
     await fc.assert(property, { seed: seed * KINDS.length + index, numRuns });
     assert(kind === "log" || fileHits > 0, "no run used the cache's file");
     assert(outcomes.has("made in two tables") && outcomes.has("unmet"), `commits were only ${[...outcomes]}`);
+    assert(met.has("a sort") && (kind === "log" || met.has("an index")), `scans met only ${[...met]}`);
   });
 }

@@ -1,6 +1,7 @@
 // Random tables, and random steps to take on them. A step holds only numbers, so it fits any table and shrinks well.
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import * as fc from "../support/fast_check.ts";
+import { someColumns } from "./random_queries.ts";
 import { type Choose, ENGINES, functionsFor, KEY_COLUMNS, mergeOf, PARTITIONINGS, VALUE_COLUMNS } from "./shapes.ts";
 
 export const KINDS = ["log", ...ENGINES] as const;
@@ -10,10 +11,14 @@ const STEP_WEIGHTS = {
   commit: 6,
   repeat: 2,
   lookup: 2,
-  scan: 2,
+  scan: 5,
+  aggregate: 1,
   maintain: 4,
   reopen: 2,
   alter: 2,
+  alterIndexes: 3,
+  buildAStep: 1,
+  backUp: 1,
   dropPartitions: 1,
   rescale: 1,
   load: 1,
@@ -27,14 +32,14 @@ const step = fc.record({
   name: fc.noBias(fc.constantFrom(
     ...Object.entries(STEP_WEIGHTS).flatMap(([name, weight]) => new Array<StepName>(weight).fill(name as StepName)),
   )),
-  picks: picks(12),
+  picks: picks(24),
   /** Most steps are taken on the first of the two tables. */
   table: fc.noBias(fc.constantFrom(0, 0, 0, 0, 1)),
   rows: fc.array(picks(12), { minLength: 1, maxLength: 12 }),
 });
 
 export const scenario = fc.record({
-  tables: fc.tuple(picks(24), picks(24)),
+  tables: fc.tuple(picks(36), picks(36)),
   steps: fc.array(step, { maxLength: 40, size: "max" }),
 });
 
@@ -52,6 +57,7 @@ export function definitionOf(name: string, kind: typeof KINDS[number], choose: C
     ...VALUE_COLUMNS,
     price: choose(["decimal(6,2)?", "decimal(6,2)?", "decimal(6,2)"]),
     ok: "boolean?",
+    more: choose(["float64?", "date?", "string?"]),
   };
   const common = { name, columns: { ...KEY_COLUMNS, ...values }, partitionBy: choose(PARTITIONINGS) };
   if (kind === "log") {
@@ -62,11 +68,15 @@ export function definitionOf(name: string, kind: typeof KINDS[number], choose: C
     Object.entries(values).map(([name, type]) => [name, choose(functionsFor(type))]),
   );
   const extra = choose([undefined, undefined, "autoIncrement", "rowKind"]);
+  const changelog = choose(["full", "full", "wal"] as const);
+  const indexNames = changelog === "full" ? choose([[], [], ["a"], ["a", "b"], ["a", "b", "c"]]) : [];
+  const indexes = Object.fromEntries(indexNames.map((name) => [name, someColumns(common.columns, choose)]));
   return {
     ...common,
     primaryKey: ["region", "id"],
     merge: mergeOf(kind, functions),
-    changelog: choose(["full", "wal"]),
+    changelog,
+    ...indexNames.length > 0 && { indexes },
     deletes: choose(["allow", "allow", "allow", "allow", "allow", "ignore", "reject"]),
     ...choose([{}, { buckets: 2 }, { buckets: 3, bucketKey: ["id"] }, POSTPONED]),
     ...extra === "autoIncrement" && { columns: { ...common.columns, seq: "int64" }, autoIncrement: "seq" },

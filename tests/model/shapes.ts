@@ -12,12 +12,18 @@ export const PARTITIONINGS = [[], ["region"], ["truncate(4, id)"], ["region", "t
 export const KEY_COLUMNS = { region: "string", id: "int32" };
 export const VALUE_COLUMNS = { n: "int64?", v: "int32?", w: "int32?", note: "string?" };
 
+/** Longer than an index keeps of a cell. */
+export const LONG_TEXT = "long ".repeat(210);
+
 export const VALUES: Record<string, readonly unknown[]> = {
   int32: [0, 1, 2, 3, 4, -1, 70_000],
   int64: [1n, 2n, -3n, 40n, 2n ** 55n + 1n],
-  string: ["a", "", "ü\0", "long ".repeat(30)],
+  // UTF-16 has the last two in the other order.
+  string: ["a", "", "ü\0", "long ".repeat(30), LONG_TEXT + "a", LONG_TEXT + "b", "\uffff", "\u{1f600}"],
   boolean: [true, false],
   "decimal(6,2)": ["0.50", "-1.25", "0.01", "3.33", "900.00"],
+  float64: [-1.5, 0, 1e-9, 2.5e300],
+  date: ["0001-01-01", "1969-12-31", "1970-01-01", "2024-02-29"],
 };
 
 /** A value of that type: null one time in four, if it may be. */
@@ -44,6 +50,7 @@ export function functionsFor(type: string): AggregateFunction[] {
   const any: AggregateFunction[] = ["first_value", "first_value_ignore_nulls", "last_value", "last_value_ignore_nulls"];
   if (type.startsWith("string")) return ["listagg", { function: "listagg", delimiter: ";" }, ...any];
   if (type.startsWith("boolean")) return ["bool_and", "bool_or", "bool_and", "bool_or", ...any];
+  if (type.startsWith("float") || type.startsWith("date")) return any;
   return ["sum", "product", "min", "max", "sum", "product", ...any];
 }
 

@@ -1,10 +1,11 @@
-// Two tables in one engine and in the model, and the steps that concern both: atomic commits, repeats and reopening.
+// Two tables in one engine and in the model, and the steps that concern both: atomic commits, repeats, backups and reopening.
 import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import { openWith } from "../../actors/api/open.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { assert } from "../support/assert.ts";
 import { MemoryFile } from "../support/memory_file.ts";
 import { answerToCommit, answerToStep, type CommitAnswer, type Step, withSteps } from "./conditions.ts";
+import { checkIndexes, sorted } from "./query_checks.ts";
 import { Repeats } from "./repeats.ts";
 import { checkWrite, Refusal } from "./rules.ts";
 import type { Choose } from "./shapes.ts";
@@ -17,6 +18,9 @@ export const CACHES = [
   { memoryBytes: 1500, fileBytes: 1 << 20 },
   { memoryBytes: 1500, fileBytes: 5 * 4096 },
 ] as const;
+
+/** With the first, a call of a few rows is packed, and its buckets stage runs. */
+export const SLICES_BYTES = [800, 1 << 20, 1 << 20];
 
 /** Gives the step's first row the key that its table's last step ended with, so that it has to see that step. */
 function onEarlierKey(step: Step, earlier: readonly Step[]): Step {
@@ -39,6 +43,7 @@ export class TwinDatabase {
     private readonly kv: Deno.Kv,
     definitions: readonly TableDefinition[],
     private readonly cache: typeof CACHES[number],
+    private readonly sliceBytes: number,
   ) {
     this.tables = definitions.map((definition) => new Twins(() => this.#db, this.#repeats, definition));
   }
@@ -56,12 +61,27 @@ export class TwinDatabase {
   async reopen(): Promise<void> {
     await this.close();
     const { memoryBytes, fileBytes } = this.cache;
-    const injected = { local: true, tuning: { ...TINY, cacheBytes: memoryBytes }, cacheFile: () => new MemoryFile() };
+    const tuning = { ...TINY, cacheBytes: memoryBytes, sliceBytes: this.sliceBytes };
+    const injected = { local: true, tuning, cacheFile: () => new MemoryFile() };
     this.#db = await openWith({ kv: this.kv, upkeep: false, cacheBytes: fileBytes }, injected);
   }
 
   async compare(): Promise<void> {
     for (const table of this.tables) await table.compare();
+  }
+
+  /** A restored copy has the rows and the indexes, and finishes the builds that were under way. */
+  async backUp(): Promise<void> {
+    using kv = await Deno.openKv(":memory:");
+    await using copy = await openWith({ kv, upkeep: false, cacheBytes: 0 }, { local: true, tuning: TINY });
+    await copy.restore(this.#db.backup());
+    for (const { model } of this.tables) {
+      const { name, indexes = {} } = model.definition;
+      const table = copy.table(name);
+      assert.deepEqual(sorted(await Array.fromAsync(table.scan())), sorted(model.rows()));
+      if ((await table.describe()).building?.length) await copy.maintain();
+      assert.equal(await checkIndexes(table, model.rows()), Object.keys(indexes).length);
+    }
   }
 
   /** A repeat stores nothing, whatever has happened since the first call. */

@@ -1,11 +1,15 @@
 // One table in the engine and in the model. Each step is taken on both, and they must then agree.
-import type { Change, Database, Table } from "../../actors/api/types.ts";
+import type { EmbeddedDatabase } from "../../actors/api/database.ts";
+import type { Change, Table } from "../../actors/api/types.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Alteration, TableDefinition } from "../../storage/schema/definition_types.ts";
 import { assert } from "../support/assert.ts";
 import { answerToStep, type Step, type Turn } from "./conditions.ts";
 import { checkDense, readFeed, Replica } from "./feed_rules.ts";
 import { type Logged, ModelTable, type StepRow } from "./model_table.ts";
+import { meets, type Query } from "./queries.ts";
+import { checkIndexes, checkOrder, sorted } from "./query_checks.ts";
+import { queryFor, someColumns } from "./random_queries.ts";
 import type { Repeats } from "./repeats.ts";
 import { type Op, Refusal, type Row } from "./rules.ts";
 import {
@@ -22,11 +26,8 @@ import {
 } from "./shapes.ts";
 
 const IDS = [0, 1, 2, 3, 4, 5, -1];
+const INDEX_NAMES = ["a", "b", "c", "d"];
 const FIXED_COLUMNS = ["region", "id", "n", "v", "w", "note", "seq", "kind"];
-
-function sorted(rows: readonly unknown[]): string[] {
-  return rows.map(show).sort();
-}
 
 /** Each key's changes in order, with the resets of its partition. Order across buckets is not promised. */
 function byKey(changes: readonly Logged[], ordered: boolean): Record<string, string[]> {
@@ -56,13 +57,19 @@ export async function refusalOf(action: Promise<unknown>): Promise<FreshetError 
 
 export class Twins {
   readonly model: ModelTable;
+  /** The ways in which it has been read, and the states that its indexes were met in. */
+  readonly met = new Set<string>();
   readonly #keyed: boolean;
   readonly #ids = new Set<unknown>();
   #cursor = "earliest";
   #relaid = false;
   #names = 0;
 
-  constructor(private readonly db: () => Database, private readonly repeats: Repeats, definition: TableDefinition) {
+  constructor(
+    private readonly db: () => EmbeddedDatabase,
+    private readonly repeats: Repeats,
+    definition: TableDefinition,
+  ) {
     this.model = new ModelTable(definition);
     this.#keyed = definition.primaryKey !== undefined;
   }
@@ -74,6 +81,7 @@ export class Twins {
   async maintain(): Promise<void> {
     this.#relaid ||= this.model.definition.buckets === "postpone";
     assert.deepEqual(await this.#table.maintain(), { done: true });
+    assert.deepEqual((await this.#table.describe()).building ?? [], []);
   }
 
   #row(op: Op, choose: Choose): Row {
@@ -175,33 +183,95 @@ export class Twins {
     }
   }
 
-  async scan(choose: Choose): Promise<void> {
-    const [region, id, limit] = [choose(REGIONS), choose(IDS), choose([1, 3, 1000])];
-    const [where, passes] = choose<[Row, (row: Row) => boolean]>([
-      [{}, () => true],
-      [{ region }, (row) => row.region === region],
-      [{ region, id: { gt: id } }, (row) => row.region === region && row.id as number > id],
-      [{ id: { lte: id } }, (row) => row.id as number <= id],
-      [{ n: { gt: 2n ** 55n } }, (row) => row.n !== null && row.n as bigint > 2n ** 55n],
-      [{ w: { isNull: true }, id }, (row) => row.w === null && row.id === id],
-      [
-        { v: { ne: 1 }, id: { in: [id, 2] } },
-        (row) => row.v !== null && row.v !== 1 && [id, 2].includes(row.id as number),
-      ],
-    ]);
-    const rows: Row[] = [];
-    let after: string | null | undefined;
-    while (after !== null) {
-      const page = await this.#table.page({ where, limit, after });
+  /** Most often one that fits an index or the key. */
+  #query(choose: Choose): Query {
+    const { columns, indexes = {} } = this.model.definition;
+    const indexed = Object.values(indexes);
+    const names = choose([...indexed, ...indexed, ["region", "id"], someColumns(columns, choose)]);
+    return queryFor(columns, names, choose);
+  }
+
+  #matching({ where }: Query): Row[] {
+    return this.model.rows().filter((row) => meets(this.model.definition, row, where));
+  }
+
+  /** `meanwhile` runs after the first page, if there is another. */
+  async #pages(query: Query, limit: number, meanwhile?: () => Promise<void>): Promise<Row[]> {
+    let page = await this.#table.page({ ...query, limit });
+    const rows = [...page.rows];
+    if (page.next !== null) await meanwhile?.();
+    while (page.next !== null) {
+      assert.equal(page.rows.length, limit);
+      page = await this.#table.page({ ...query, limit, after: page.next });
       rows.push(...page.rows);
-      after = page.next;
     }
-    assert.deepEqual(sorted(rows), sorted(this.model.rows().filter(passes)));
-    if (!this.#keyed) return;
-    const order = (row: Row) => [...REGIONS].sort().indexOf(row.region as string) * 100 + (row.id as number);
-    for (const part of Map.groupBy(rows, (row) => show(partitionOf(this.model.definition, row))).values()) {
-      assert.deepEqual(part, part.toSorted((a, b) => order(a) - order(b)));
-    }
+    return rows;
+  }
+
+  async scan(choose: Choose, [chooseNext]: Choose[]): Promise<void> {
+    const { definition } = this.model;
+    const query = this.#query(choose);
+    const limit = choose([1, 2, 3, 1000]);
+    const { index, sorts } = await this.#table.explain({ ...query, limit });
+    const { building = [] } = await this.#table.describe();
+    assert.ok(index === null || (index in definition.indexes! && !building.includes(index)), `${index} is not in use`);
+    if (index !== null) this.met.add(sorts ? "an index and a sort" : "an index");
+    else if (sorts) this.met.add("a sort");
+    if (building.length > 0) this.met.add("an unfinished build");
+
+    const opposite = await this.#pages({ ...query, reverse: !query.reverse }, 1000);
+    const needsLimit = (await this.#table.explain(query)).sorts;
+    const refusal = await refusalOf(Array.fromAsync(this.#table.scan(query)));
+    assert.equal(refusal !== undefined, needsLimit, `with no limit, ${show(query)} met ${refusal}`);
+
+    const meanwhile = choose([
+      undefined,
+      () => this.alterIndexes(chooseNext),
+      () => this.rescale(chooseNext),
+      () => this.maintain(),
+    ]);
+    const rows = await this.#pages(query, limit, meanwhile);
+    assert.deepEqual(sorted(rows), sorted(this.#matching(query)), `${show(query)} has other rows`);
+    checkOrder(definition, query, index, rows);
+    assert.deepEqual(rows, opposite.toReversed(), `${show(query)} is not the opposite of its reverse`);
+  }
+
+  async aggregate(choose: Choose): Promise<void> {
+    const { where } = this.#query(choose);
+    const column = choose(Object.keys(this.model.definition.columns));
+    const groups = Map.groupBy(this.#matching({ where }), (row) => row[column]);
+    const expected = [...groups].map(([value, rows]) => ({ [column]: value, count: BigInt(rows.length) }));
+    const found = await this.#table.aggregate({ where, groupBy: [column], select: { count: "count()" } });
+    assert.deepEqual(sorted(found), sorted(expected));
+  }
+
+  /** Both must take the change, or both refuse it. */
+  async #alter(change: Alteration): Promise<void> {
+    const refusal = await refusalOf(this.#table.alter(change));
+    if (refusal) assert.throws(() => this.model.alter(change), Refusal, `refused: ${refusal.message}`);
+    else this.model.alter(change);
+    const { definition } = await this.#table.describe();
+    assert.deepEqual(definition.indexes ?? {}, this.model.definition.indexes ?? {});
+  }
+
+  /** Half of the time the build is left to later steps, as if the instance had died just after the change. */
+  async alterIndexes(choose: Choose): Promise<void> {
+    const { columns, indexes = {} } = this.model.definition;
+    const name = choose(INDEX_NAMES);
+    const add = { addIndexes: { [name]: someColumns(columns, choose) } };
+    const drop = { dropIndexes: [name] };
+    const change = choose(name in indexes ? [drop, drop, { ...drop, ...add }, add] : [add, add, add, add, add, drop]);
+    const { upkeep } = this.db().engine;
+    const { startIndexing } = upkeep;
+    if (choose([true, false])) upkeep.startIndexing = () => Promise.resolve();
+    await this.#alter(change);
+    upkeep.startIndexing = startIndexing;
+  }
+
+  /** A pass with no time does one step of a build. */
+  async buildAStep(): Promise<void> {
+    this.#relaid ||= this.model.definition.buckets === "postpone";
+    await this.#table.maintain({ budgetMs: 0 });
   }
 
   async alter(choose: Choose): Promise<void> {
@@ -213,12 +283,12 @@ export class Twins {
     const functions = merge?.engine === "aggregate" && { functions: { [name]: choose(functionsFor(type)) } };
     const change = choose<Alteration>([
       { addColumns: { [name]: type }, ...functions },
+      { addColumns: { [name]: type }, ...functions, addIndexes: { [choose(INDEX_NAMES)]: [name] } },
       ...free.length > 0 ? [{ dropColumns: [choose(free)] }, { renameColumns: { [choose(free)]: name } }] : [],
       ...this.#keyed ? [] : [{ partitionBy: choose(PARTITIONINGS) }],
       ...rowKind ? [{ updateBefore: updateBefore === "ignore" ? "delete" : "ignore" } as const] : [],
     ]);
-    await this.#table.alter(change);
-    this.model.alter(change);
+    await this.#alter(change);
   }
 
   async dropPartitions(choose: Choose): Promise<void> {
@@ -261,7 +331,7 @@ export class Twins {
     await this.follow(refusal ? [] : writes);
   }
 
-  /** Compares everything: the rows, the count, the whole history and a snapshot. */
+  /** Compares everything: the rows, the count, the indexes, the whole history and a snapshot. */
   async compare(): Promise<void> {
     const rows = sorted(this.model.rows());
     assert.deepEqual(sorted(await Array.fromAsync(this.#table.scan())), rows);
@@ -270,6 +340,7 @@ export class Twins {
     checkDense(changes, this.#relaid);
     this.#compareChanges(changes.map(logged), this.model.history);
     if (!this.#keyed) return;
+    await checkIndexes(this.#table, this.model.rows());
     const snapshot = await readFeed(this.#table, { limit: 5 });
     assert.deepEqual(sorted(new Replica(keyOf).apply(snapshot.changes).rows), rows);
   }
