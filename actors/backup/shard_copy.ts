@@ -6,11 +6,13 @@ import { type Shard, shardName } from "../../storage/kv/keys.ts";
 import { endAt, type Moment } from "../feed/as_of.ts";
 import type { EntrySpan } from "../feed/commits.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
 import { opsIn, rowsAddedBy } from "../tablet/changelog.ts";
 import { decodeEntry, encodeBody, encodeEntry, INLINE_BYTES_MAX, WalEntry } from "../wal/entry.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
 import { entriesFrom, readEntries } from "../wal/log_reader.ts";
-import { allRuns, type Manifest, manifestPuts } from "../wal/manifest.ts";
+import { allRuns, indexVersionOf, type Manifest, manifestPuts } from "../wal/manifest.ts";
+import { type BucketIndexes, withRunsOnTop } from "../wal/manifest_indexes.ts";
 import { zonesBetween } from "../wal/zone.ts";
 
 export interface ShardPlan {
@@ -49,7 +51,17 @@ export async function planShard(
     zone: position === now.position ? now.zone : undefined,
   };
   // The version is kept. As version 1 it would tell an older snapshot that the shard began empty.
-  return { shard, head, manifest: { ...found, holder: "", logStart } };
+  return { shard, head, manifest: { ...found, holder: "", logStart, indexes: indexesAsOf(state, found) } };
+}
+
+/**
+ * The table's indexes may have changed since the moment. The copy must have none that was added, whose id it will give
+ * out again, and builds anew any that was dropped.
+ */
+function indexesAsOf({ codecs: { indexer } }: TableState, manifest: Manifest): BucketIndexes | undefined {
+  if (!indexer) return undefined;
+  if (indexVersionOf(manifest) <= indexer.version) return manifest.indexes;
+  return withRunsOnTop(manifest, { version: indexer.version, byId: new Map(indexer.ids.map((id) => [id, []])) });
 }
 
 async function rowsAdded(blobs: Blobs, shard: Shard, from: number, to: number): Promise<number> {
