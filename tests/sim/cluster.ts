@@ -20,6 +20,8 @@ export interface Setup {
   readonly jumpMsMax: number;
   /** Whether the table is tiered. */
   readonly tiered: boolean;
+  /** Whether the primary-key tables have indexes, or get them in mid-run. */
+  readonly indexed: boolean;
 }
 
 /** When a call ran, in ticks. It has no end while it may still take effect. */
@@ -37,6 +39,8 @@ export type Answer<T> =
 type Action<T> = (db: EmbeddedDatabase) => Promise<T>;
 
 export const LONG_GRACE_MS = 3_600_000;
+
+const SLOW_ROUND_TRIP_MS_MAX = 400;
 
 export class Cluster implements World {
   readonly clock = new Clock();
@@ -122,6 +126,21 @@ export class Cluster implements World {
     const index = this.random.int(0, this.instances.length - 1);
     if (this.instances[index].dead) this.instances[index] = this.#start(this.instances[index].place);
     return this.instances[index];
+  }
+
+  /** Most likely another one. */
+  pickBesides(instance: Instance): Instance {
+    return [1, 2, 3].map(() => this.pick()).find((other) => other !== instance) ?? instance;
+  }
+
+  /** Most often slows an instance down while `action` runs, so that others can get in between two of its calls to KV. */
+  async withSlowInstance(action: (instance: Instance, roundTripMs: number) => Promise<unknown>): Promise<void> {
+    const { random } = this;
+    const instance = this.pick();
+    const { roundTripMs } = instance.place;
+    if (random.chance(0.7)) instance.slowness = random.spread(4, SLOW_ROUND_TRIP_MS_MAX / roundTripMs);
+    await action(instance, instance.slowness * roundTripMs);
+    instance.slowness = 1;
   }
 
   /** Makes one call to some instance. An error whose code is not `expected` and that no fault explains ends the run. */

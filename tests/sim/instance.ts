@@ -64,7 +64,7 @@ export class Instance {
   /** Resolves if it dies. */
   readonly death: Promise<void>;
   dead = false;
-  /** How many faults it has met. */
+  /** How many faults it has met. A call that is slowed counts as one. */
   strikes = 0;
   /** The writes that it has acknowledged, which its lookups must see however stale they may be. */
   readonly ownWrites: Span[] = [];
@@ -142,6 +142,7 @@ export class Instance {
     const meets = (fault: keyof Faults) => this.#meets(fault, inHold);
     return new Promise((resolve, reject) => {
       if (this.dead) return;
+      if (this.slowness > 1) this.strikes++;
       const fail = (message: string) => this.#wake(oneWay(), () => reject(new Error(message)));
       if (meets("error")) return fail(local && random.chance(0.7) ? "database is locked" : "KV is down");
       if (meets("stall")) this.#stalledUntil = clock.now + random.spread(100, 20_000);

@@ -20,15 +20,20 @@ import {
 import { assert } from "../support/assert.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { Follower, replicaOf } from "./follower.ts";
+import { alterIndexes, auditIndexes, firstIndexes } from "./indexes.ts";
 import type { Instance } from "./instance.ts";
 import { auditLake } from "./lake.ts";
-import { isLinearizable, type KeyEvent } from "./linearize.ts";
+import { isLinearizable, type KeyEvent, type KeyRead } from "./linearize.ts";
+import { OrderedReads } from "./ordered_reads.ts";
 import { inModelNames, SPARE_COLUMNS } from "./schema_changes.ts";
 import { DAY_MS, type Draft, type Sent } from "./sent.ts";
 import { type DraftOptions, IDS, type Steps, tagOf, Workload } from "./workload.ts";
 
 const KEYS: Row[] = REGIONS.flatMap((region) => IDS.map((id) => ({ region, id })));
+/** More rows, so that a bucket has enough for a build of several steps. */
+const CROWD: Row[] = REGIONS.flatMap((region) => Array.from({ length: 12 }, (_, nth) => ({ region, id: 8 + nth })));
 const POSTPONED = { buckets: "postpone", postpone: { targetRows: 2, maxBuckets: 4 } } as const;
+const INDEXES = [["v"], ["note", "w"], ["n", "id"], ["w", "region", "v"], ["tag"], ["pad"], ["id"]];
 
 function definitionFor({ random, setup }: Cluster): TableDefinition {
   const engine = random.choose([...ENGINES, "aggregate"] as const);
@@ -39,7 +44,8 @@ function definitionFor({ random, setup }: Cluster): TableDefinition {
     primaryKey: ["region", "id"],
     partitionBy: random.choose([[], ...PARTITIONINGS]),
     merge: mergeOf(engine, { n: "sum", v: "max", w: "first_value", note: "listagg" }),
-    changelog: random.choose(["full", "full", "wal"]),
+    changelog: setup.indexed ? "full" : random.choose(["full", "wal"]),
+    ...setup.indexed && firstIndexes(random, INDEXES),
     retention: random.chance(0.25) ? "2s" : "forever",
     ...setup.tiered && { lake: { freshness: random.choose(["1s", "1m"]) } },
     ...random.choose([{}, {}, { buckets: 2 }, { buckets: 3, bucketKey: ["id"] }, POSTPONED]),
@@ -48,21 +54,39 @@ function definitionFor({ random, setup }: Cluster): TableDefinition {
 }
 
 export class KeyedWorkload extends Workload {
-  readonly #reads = new Map<string, KeyEvent[]>(KEYS.map((key) => [keyOf(key), []]));
-  readonly #followers = [0, 1].map(() => new Follower(this, (span, rows) => this.#saw(span, KEYS, rows)));
+  readonly #isCrowded = this.cluster.setup.indexed && !this.definition.partitionBy!.includes("truncate(4, id)");
+  readonly #keys = this.#isCrowded ? [...KEYS, ...CROWD] : KEYS;
+  readonly #reads = new Map<string, KeyEvent[]>(this.#keys.map((key) => [keyOf(key), []]));
+  readonly #followers = [0, 1].map(() => new Follower(this, (span, rows) => this.#saw(span, this.#keys, rows)));
   readonly #bulks: Sent[] = [];
+  readonly #ordered = new OrderedReads(this.cluster, this.definition, INDEXES);
 
   constructor(cluster: Cluster) {
     super(cluster, definitionFor(cluster));
     this.relaid = this.definition.buckets === "postpone";
   }
 
+  override async create(): Promise<void> {
+    await super.create();
+    if (!this.#isCrowded) return;
+    await this.writers.write({ op: "upsert", rows: this.#keys.map((key) => ({ ...this.#row("upsert"), ...key })) });
+  }
+
+  protected override key(): Row {
+    return this.#isCrowded && this.random.chance(0.3) ? { ...this.random.choose(CROWD) } : super.key();
+  }
+
   steps(): Steps {
+    const { indexed } = this.cluster.setup;
     return [
       ...this.commonSteps(),
       [4, () => this.#lookup()],
       [1.2, () => this.#staleLookups()],
       [2, () => this.#scan(this.random.choose([{}, { region: this.random.choose(REGIONS) }]))],
+      [indexed ? 5 : 1, () => this.#readInOrder()],
+      [indexed ? 2 : 0, () => alterIndexes(this.cluster, this.name, INDEXES)],
+      [indexed ? 2 : 0, () => this.#alterIndexesAmidWork()],
+      [indexed ? 2 : 0, () => this.#overtakeSlowInstance()],
       [3, () => this.random.choose(this.#followers).read()],
       [1.2, () => this.random.choose(this.#followers).watch()],
       [0.3, () => this.#backUp()],
@@ -98,10 +122,10 @@ export class KeyedWorkload extends Workload {
     return [{ span, writes, reset, follows: follows.map(({ span }) => span) }, ...again];
   }
 
-  #saw(span: Span, keys: readonly Row[], rows: readonly Row[], follows?: readonly Span[]): void {
+  #saw(span: Span, keys: readonly Row[], rows: readonly Row[], known: Pick<KeyRead, "follows" | "covers"> = {}): void {
     const found = new Map(rows.map((row) => [keyOf(row), row]));
     assert.equal(found.size, rows.length, "a key was read twice");
-    for (const key of keys) this.#reads.get(keyOf(key))!.push({ span, read: found.get(keyOf(key)) ?? null, follows });
+    for (const key of keys) this.#reads.get(keyOf(key))!.push({ span, read: found.get(keyOf(key)) ?? null, ...known });
   }
 
   draft(options: DraftOptions = {}): Draft {
@@ -115,7 +139,7 @@ export class KeyedWorkload extends Workload {
 
   async #lookup(): Promise<void> {
     const { cluster, random } = this;
-    const keys = random.chance(0.5) ? [this.key()] : KEYS.filter(() => random.chance(0.5));
+    const keys = random.chance(0.5) ? [this.key()] : this.#keys.filter(() => random.chance(0.5));
     const span = cluster.begin();
     const answer = await cluster.call("lookup", async (db) => {
       return keys.length === 1 ? [await this.table(db).get(keys[0])] : await this.table(db).getMany(keys);
@@ -131,7 +155,7 @@ export class KeyedWorkload extends Workload {
     const { cluster, random } = this;
     const instance = cluster.pick();
     const staleMs = random.choose([30, 1000, 60_000]);
-    const keys = random.chance(0.3) ? [this.key()] : KEYS;
+    const keys = random.chance(0.3) ? [this.key()] : this.#keys;
     await this.#staleLookup(instance, keys, staleMs);
     if (random.chance(0.2)) await this.#bulk(instance);
     else await this.writers.writeOnce(random.choose([instance, cluster.pick()]));
@@ -153,26 +177,75 @@ export class KeyedWorkload extends Workload {
     const span = cluster.finish({ start: cluster.tickBefore(tick, staleMs), end: Infinity, outcome: "unknown" });
     const rows = answer.value.filter((row) => row !== null);
     for (const row of rows) this.schema.checkRead(span, row);
-    this.#saw(span, keys, rows, follows);
+    this.#saw(span, keys, rows, { follows });
   }
 
   async #scan(where: Row): Promise<void> {
-    const read = await this.scan(where, this.random.choose([undefined, undefined, 3]));
-    if (read) this.#saw(read.span, KEYS.filter(({ region }) => region === (where.region ?? region)), read.rows);
+    const read = await this.scan({ where }, this.random.choose([undefined, undefined, 3]));
+    if (read) this.#saw(read.span, this.#keys.filter(({ region }) => region === (where.region ?? region)), read.rows);
+  }
+
+  async #readInOrder(): Promise<void> {
+    for (const { span, rows, covers } of await this.#ordered.read()) {
+      this.#saw(span, this.#keys, rows.map((row) => this.schema.withoutDropped(span, row)), { covers });
+    }
+  }
+
+  /** Writes, and work that copies or flushes buckets, begin before the change and go on during its build. */
+  async #alterIndexesAmidWork(): Promise<void> {
+    const { cluster, random } = this;
+    const spanMs = 30 * Math.max(...cluster.setup.places.map(({ roundTripMs }) => roundTripMs));
+    const write = () => this.writers.write();
+    const others = [() => this.maintain(), () => this.#rescale(), () => this.#bulk(), () => this.#backUp()];
+    const alter = () => alterIndexes(cluster, this.name, INDEXES);
+    const steps = [
+      alter,
+      write,
+      write,
+      write,
+      random.choose(others),
+      random.choose([alter, () => this.#readInOrder()]),
+    ];
+    await Promise.all(steps.map((step) => cluster.clock.sleep(spanMs * random.next()).then(step)));
+  }
+
+  /** A slow instance flushes, builds or copies buckets, and meanwhile the others write to them or change their indexes. */
+  #overtakeSlowInstance(): Promise<void> {
+    const { cluster, random, name } = this;
+    const write = (instance: Instance) => this.writers.writeOnce(instance);
+    const alter = (instance?: Instance) => alterIndexes(cluster, name, INDEXES, instance);
+    const flush = async (instance: Instance): Promise<void> => {
+      await write(instance);
+      await cluster.call(`maintain ${name}`, (db) => this.table(db).maintain(), [], instance);
+    };
+    const [slowWork, rivals] = random.choose([
+      [flush, [alter, alter, alter]],
+      [alter, [flush, flush, flush, flush]],
+      [(instance: Instance) => this.#rescale(instance), [write, write, random.choose([write, alter])]],
+    ]);
+    return cluster.withSlowInstance((slow, roundTripMs) =>
+      Promise.all([
+        slowWork(slow),
+        ...rivals.map(async (rival) => {
+          await cluster.clock.sleep(25 * roundTripMs * random.next());
+          await rival(cluster.pickBesides(slow));
+        }),
+      ])
+    );
   }
 
   async #backUp(): Promise<void> {
     const read = await this.backedUp();
-    if (read) this.#saw(read.span, KEYS, read.rows);
+    if (read) this.#saw(read.span, this.#keys, read.rows);
   }
 
-  async #rescale(): Promise<void> {
+  async #rescale(instance?: Instance): Promise<void> {
     const { random, definition } = this;
     const where = definition.partitionBy!.includes("region") && random.chance(0.5) &&
       { region: random.choose(REGIONS) };
     const options = { buckets: random.int(1, 4), ...where && { where } };
     this.relaid = true;
-    await this.cluster.call(`rescale ${show(options)}`, (db) => this.table(db).rescale(options));
+    await this.cluster.call(`rescale ${show(options)}`, (db) => this.table(db).rescale(options), [], instance);
   }
 
   async #dropPartitions(): Promise<void> {
@@ -265,13 +338,14 @@ export class KeyedWorkload extends Workload {
     const feed = await this.lastFeed(!this.trimmed);
     const columns = { ...this.definition.columns, ...SPARE_COLUMNS, seq: undefined };
     const model = { ...this.definition, columns: JSON.parse(JSON.stringify(columns)), autoIncrement: undefined };
-    for (const key of KEYS) {
+    for (const key of this.#keys) {
       const history = [...this.calls.flatMap((sent) => this.#eventsOf(sent, key)), ...this.#reads.get(keyOf(key))!];
       const changes = this.trimmed ? undefined : this.#changesOf(key, feed);
       if (isLinearizable(model, history, changes)) continue;
       const lines = [...history, ...changes ?? []].map(show).join("\n");
       assert.fail(`no order of the calls explains the key ${show(key)}:\n${lines}`);
     }
+    if (this.cluster.setup.indexed) await auditIndexes(this.cluster, this.name);
     if (this.definition.lake) await auditLake(this.cluster, this.name);
     if (this.trimmed) return;
     for (const follower of this.#followers) follower.check(feed);

@@ -4,11 +4,19 @@ import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { applyWrite, EMPTY, type ModelChange, type Row, type Slot, type Write } from "../model/rules.ts";
 import { show } from "../model/shapes.ts";
 import type { Span } from "./cluster.ts";
-import { agrees } from "./schema_changes.ts";
+import { agrees, mayHaveSeen } from "./schema_changes.ts";
+
+export interface KeyRead {
+  readonly span: Span;
+  readonly read: Row | null;
+  readonly follows?: readonly Span[];
+  /** For a read that passes over some rows. */
+  covers?(row: Row): boolean;
+}
 
 /** It comes after those of `follows` that were acknowledged. */
 export type KeyEvent =
-  | { readonly span: Span; readonly read: Row | null; readonly follows?: readonly Span[] }
+  | KeyRead
   /** With `reset`, the key's partition is emptied first. */
   | {
     readonly span: Span;
@@ -49,7 +57,9 @@ export function isLinearizable(
     const ready = left.filter((index) => events[index].span.start < horizon && !events[index].follows?.some(isLeft));
     const without = (done: number) => left.filter((index) => index !== done);
     // A read that fits now loses nothing by going first.
-    const read = ready.find((index) => "read" in events[index] && agrees(events[index].read, slot.row));
+    const read = ready.find((index) =>
+      "read" in events[index] && mayHaveSeen(events[index].read, slot.row, events[index].covers)
+    );
     if (read !== undefined) return search(without(read), slot, at);
     const state = `${left} ${at} ${show(slot)}`;
     if (deadEnds.has(state)) return false;

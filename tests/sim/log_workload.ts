@@ -2,6 +2,7 @@
 import type { Change } from "../../actors/api/types.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { Replica } from "../model/feed_rules.ts";
+import { rowOrder } from "../model/queries.ts";
 import type { Row } from "../model/rules.ts";
 import { KEY_COLUMNS, keyOf, PARTITIONINGS, REGIONS, show } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
@@ -144,8 +145,15 @@ export class LogWorkload extends Workload implements RollupSource {
   }
 
   async #scan(where: Where): Promise<void> {
-    const limit = this.random.choose([undefined, undefined, 8]);
-    const read = await this.scan(where, limit);
+    const { choose } = this.random;
+    const limit = choose([undefined, undefined, 8]);
+    const orderBy = limit && choose([undefined, ["n"], [["region", "desc"], "id"]] as const);
+    const query = { where, orderBy, reverse: choose([false, false, true]) };
+    const read = await this.scan(query, limit);
+    if (read && orderBy) {
+      assert.deepEqual(read.rows, read.rows.toSorted(rowOrder(this.definition, query)), "pages are out of order");
+      this.cluster.count("pages: of a log, sorted");
+    }
     if (read) this.#reads.push({ ...read, where, snapshot: !limit });
   }
 

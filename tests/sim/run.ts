@@ -1,20 +1,23 @@
-// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--trace]
+// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--trace]
 import { simulate } from "./simulate.ts";
 
-const [first, last = first] = Deno.args.filter((arg) => !["--atomic", "--trace"].includes(arg)).map(Number);
+const [first, last = first] = Deno.args.filter((arg) => !["--atomic", "--indexed", "--trace"].includes(arg)).map(
+  Number,
+);
 if (!Number.isInteger(first) || !Number.isInteger(last)) {
-  console.error("Usage: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--trace]");
+  console.error("Usage: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--trace]");
   Deno.exit(2);
 }
 
 const print = Deno.args.includes("--trace") ? console.log : undefined;
 const atomic = Deno.args.includes("--atomic");
+const setup = Deno.args.includes("--indexed") ? { indexed: true } : {};
 const totals: Record<string, number> = {};
 const failed: number[] = [];
 const started = performance.now();
 for (let seed = first; seed <= last; seed++) {
   try {
-    const { counts, events } = await simulate(seed, { atomic, print });
+    const { counts, events } = await simulate(seed, { atomic, print, setup });
     for (const [what, count] of Object.entries({ ...counts, events })) totals[what] = (totals[what] ?? 0) + count;
   } catch (error) {
     failed.push(seed);

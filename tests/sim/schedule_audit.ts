@@ -45,6 +45,7 @@ function workOf(cluster: Cluster, { keys, metadata }: TableState): [what: string
   return [
     ...commitAfter(bounds.maintained).map((time) => ["a commit to flush", time]),
     ...commitAfter(bounds.trimmed).map((time) => ["a commit to trim", time + metadata.retentionMs + 1]),
+    ...metadata.hasUnsettledIndexes ? [["indexes to build or drop", 0]] : [],
     ...ofKind("trash").map(({ key }) => ["trash", key[3] + graceMs]),
     ...ofKind("stage").map(({ value }) => ["a stage", decodeRecord(value).time + Math.max(graceMs, stageMs)]),
     ...ofKind("receipt").map(({ value }) => ["a receipt", decodeRecord(value).time + RECEIPT_MS + 1]),

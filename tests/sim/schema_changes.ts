@@ -31,6 +31,11 @@ export function agrees(read: Row | null, model: Row | null): boolean {
   return true;
 }
 
+/** Like `agrees`, for a read that takes only the rows that it `covers`. */
+export function mayHaveSeen(read: Row | null, model: Row | null, covers?: (row: Row) => boolean): boolean {
+  return model && covers && !covers(model) ? read === null : agrees(read, model);
+}
+
 export class SchemaChanges {
   /** The spare columns after each change. */
   readonly #versions: { span: Span; spare: readonly string[] }[] = [
@@ -39,7 +44,8 @@ export class SchemaChanges {
   readonly #unused = Object.keys(SPARE_COLUMNS);
   #turn: Promise<void> = Promise.resolve();
 
-  constructor(private readonly cluster: Cluster, private readonly table: string) {}
+  /** With `indexes`, each spare column comes and goes together with an index on it. */
+  constructor(private readonly cluster: Cluster, private readonly table: string, private readonly indexes = false) {}
 
   /** As of the last change that was acknowledged. */
   get spare(): readonly string[] {
@@ -93,9 +99,13 @@ export class SchemaChanges {
     if (this.#unused.length > 0 && (spare.length === 0 || cluster.random.chance(0.3))) {
       const name = this.#unused.shift()!;
       [change, next] = [{ addColumns: { [name]: "string?" } }, [...spare, name]];
+      if (this.indexes) change = { ...change, addIndexes: { [name]: [name] } };
     } else if (cluster.random.chance(0.5)) {
       [change, next] = [{ renameColumns: { [spare[0]]: spare[0] + "r" } }, spare.with(0, spare[0] + "r")];
-    } else [change, next] = [{ dropColumns: [spare[0]] }, spare.slice(1)];
+    } else {
+      [change, next] = [{ dropColumns: [spare[0]] }, spare.slice(1)];
+      if (this.indexes) change = { ...change, dropIndexes: [spare[0].slice(0, 2)] };
+    }
     const span = cluster.begin();
     this.#versions.push({ span, spare: next });
     // A repeat of a change that did land is invalid.

@@ -3,6 +3,7 @@ import { readSource } from "../../storage/formats/read.ts";
 import { AtomicWorkload } from "./atomic/workload.ts";
 import type { Disk } from "./cache_file.ts";
 import { Cluster, LONG_GRACE_MS, type Setup } from "./cluster.ts";
+import { countIndexPaths } from "./index_coverage.ts";
 import { type Faults, NO_FAULTS } from "./instance.ts";
 import { KeyedWorkload } from "./keyed_workload.ts";
 import { loadLakeCode } from "./lake.ts";
@@ -77,11 +78,14 @@ function setupFor(random: Random, faultScale: number): Setup {
     })),
     jumpMsMax: random.chance(0.35) ? random.choose(JUMPS_MS) : 0,
     tiered: random.chance(0.15),
+    indexed: random.chance(0.35),
     tuning: {
       graceMs,
       flushEntries: random.choose([2, 4, 16]),
       flushBytes: random.choose([300, 1 << 20]),
       entryBytes: random.choose([150, 1 << 20]),
+      // With the first, a call of a few rows is packed.
+      sliceBytes: random.choose([500, 6 << 20, 6 << 20]),
       blockBytes: random.choose([100, 4080]),
       cacheBytes: random.choose([500, 2000, 1 << 24]),
       bucketsBytes: random.choose([10_000, 1 << 24, 1 << 24]),
@@ -91,7 +95,8 @@ function setupFor(random: Random, faultScale: number): Setup {
 }
 
 function workloadOnOneTable(cluster: Cluster): Clients {
-  return cluster.random.chance(0.6) ? new KeyedWorkload(cluster) : new LogWorkload(cluster);
+  const isKeyed = cluster.setup.indexed || cluster.random.chance(0.45);
+  return isKeyed ? new KeyedWorkload(cluster) : new LogWorkload(cluster);
 }
 
 async function runClients({ cluster: { clock, random } }: Clients, all: Steps): Promise<void> {
@@ -116,6 +121,7 @@ export async function simulate(seed: number, { atomic, print, watch, setup }: Si
   const workload = atomic ? new AtomicWorkload(cluster) : workloadOnOneTable(cluster);
   const { clock } = cluster;
   cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));
+  using _counting = countIndexPaths(cluster);
   watch?.(cluster);
   try {
     await clock.run(async () => {
@@ -131,7 +137,8 @@ export async function simulate(seed: number, { atomic, print, watch, setup }: Si
       await auditStorage(workload);
     });
   } catch (cause) {
-    const replay = `deno run -A tests/sim/run.ts ${seed}${atomic ? " --atomic" : ""} --trace`;
+    const flags = `${atomic ? " --atomic" : ""}${setup?.indexed ? " --indexed" : ""}`;
+    const replay = `deno run -A tests/sim/run.ts ${seed}${flags} --trace`;
     throw new Error(`Seed ${seed} failed. Replay it with: ${replay}`, { cause });
   }
   return { counts: cluster.counts, events: clock.events };

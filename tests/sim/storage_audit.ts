@@ -6,6 +6,7 @@ import { show } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
 import type { Cluster } from "./cluster.ts";
 import { checkNothingHeld } from "./holds.ts";
+import { checkIndexRuns } from "./indexes.ts";
 import { EPOCH_MS } from "./instance.ts";
 import { auditLakeFiles } from "./lake.ts";
 import type { Stored } from "./memory_kv.ts";
@@ -66,6 +67,7 @@ async function checkLevelled({ cluster, hasImportsInDoubt }: Clients): Promise<v
   const left = garbage(cluster.data.all(), hasImportsInDoubt).map((entry) => show(entry.key));
   assert.deepEqual(left, [], "garbage outlived the sweeps");
   checkNothingHeld(cluster.data);
+  await checkIndexRuns(cluster);
   await checkIdle(cluster);
 }
 

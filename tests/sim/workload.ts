@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import type { Change, Database, Table } from "../../actors/api/types.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { checkDense, readFeed, type Replica } from "../model/feed_rules.ts";
+import type { Query } from "../model/queries.ts";
 import type { Op, Row } from "../model/rules.ts";
 import { REGIONS } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
@@ -10,6 +11,7 @@ import { restoredCopy } from "./backups.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { Consumer } from "./consumer.ts";
 import { Import } from "./imports.ts";
+import { auditCopiedIndexes } from "./indexes.ts";
 import type { Random } from "./random.ts";
 import { SchemaChanges, spareColumnsOf } from "./schema_changes.ts";
 import { type Draft, Sent } from "./sent.ts";
@@ -74,7 +76,7 @@ export abstract class Workload implements Clients {
     this.random = cluster.random;
     this.name = definition.name;
     this.#large = this.random.chance(0.03);
-    this.schema = new SchemaChanges(cluster, this.name);
+    this.schema = new SchemaChanges(cluster, this.name, cluster.setup.indexed && this.random.chance(0.5));
     this.writers = new Writers(this);
   }
 
@@ -95,7 +97,7 @@ export abstract class Workload implements Clients {
       [this.cluster.local ? 0.25 : 0, () => this.writers.race()],
       [1.5, () => this.#import()],
       [1.5, async () => void await this.#consumer.work()],
-      [2, () => this.#maintain()],
+      [2, () => this.maintain()],
       [1.3, () => this.schema.alter()],
       [jumps.msMax > 0 ? 3 : 0, () => Promise.resolve(jumps.jump())],
     ];
@@ -178,13 +180,13 @@ export abstract class Workload implements Clients {
   }
 
   /** The rows of one scan, or of pages that each come from any instance. Undefined if it failed. */
-  protected async scan(where: Row, limit?: number): Promise<{ span: Span; rows: Row[] } | undefined> {
+  protected async scan(query: Query, limit?: number): Promise<{ span: Span; rows: Row[] } | undefined> {
     const { cluster } = this;
     const span = cluster.begin();
     const rows: Row[] = [];
     let after: string | null | undefined;
     while (after !== null) {
-      const options = { where, limit, after };
+      const options = { ...query, limit, after };
       const answer = await cluster.call(`scan ${this.name}`, async (db) => {
         if (limit) return await this.table(db).page(options);
         return { rows: await Array.fromAsync(this.table(db).scan(options)), next: null };
@@ -208,10 +210,11 @@ export abstract class Workload implements Clients {
       const replayed = this.replica().apply(changes).rows;
       assert.deepEqual(replayed.map(tagOf).sort(), rows.map(tagOf).sort(), "a backup's changes are not its rows");
     }
+    if (this.cluster.setup.indexed) await auditCopiedIndexes(copy, this.name);
     return { span, rows };
   }
 
-  async #maintain(): Promise<void> {
+  protected async maintain(): Promise<void> {
     const options = this.random.choose([{}, {}, { budgetMs: 20 }]);
     const whole = this.random.chance(0.3);
     await this.cluster.call(

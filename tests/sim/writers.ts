@@ -53,8 +53,8 @@ export class Writers {
   }
 
   /** Sends a write. One with a key is sent again until it is answered, and at times while it is still running. */
-  async write(): Promise<void> {
-    const sent = this.workload.begin(this.workload.draft());
+  async write(draft = this.workload.draft()): Promise<void> {
+    const sent = this.workload.begin(draft);
     const key = this.#keyFor(sent.span.start, 0.6);
     const retries = { keyed: key !== undefined, done: () => sent.span.outcome === "done", quits: 0.1 };
     settle(this.#cluster, sent, await withRetries(this.#cluster, retries, () => this.#try(sent, key)));

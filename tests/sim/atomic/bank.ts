@@ -4,6 +4,7 @@ import type { TableDefinition } from "../../../storage/schema/definition_types.t
 import type { Step } from "../../model/conditions.ts";
 import type { Row } from "../../model/rules.ts";
 import { KEY_COLUMNS, PARTITIONINGS, REGIONS } from "../../model/shapes.ts";
+import { firstIndexes, type IndexChoices } from "../indexes.ts";
 import type { Random } from "../random.ts";
 import { noise } from "../workload.ts";
 
@@ -19,14 +20,20 @@ const HUGE = 2n ** 62n;
 
 export const keysOf = (table: string): Row[] => table === "rota" ? DOCTORS : ACCOUNTS;
 
-function definitionsFor({ choose }: Random): Record<string, TableDefinition> {
+export function indexChoicesOf(table: string): IndexChoices {
+  return table === "rota" ? [["onCall", "id"], ["tag"], ["pad"]] : [["balance"], ["n", "balance"], ["tag"]];
+}
+
+function definitionsFor(random: Random, indexed: boolean): Record<string, TableDefinition> {
+  const { choose } = random;
   const columns = { ...KEY_COLUMNS, tag: "string" };
   const keyed = (name: string): TableDefinition => ({
     name,
     columns,
     primaryKey: ["region", "id"],
     retention: "forever",
-    changelog: choose(["full", "full", "wal"]),
+    changelog: indexed ? "full" : choose(["full", "wal"]),
+    ...indexed && firstIndexes(random, indexChoicesOf(name)),
     ...choose([
       { buckets: 1 },
       { buckets: 3 },
@@ -65,8 +72,12 @@ export class Bank {
   readonly #large: boolean;
   #tags = 0;
 
-  constructor(private readonly random: Random, private readonly spareColumns: (table: string) => readonly string[]) {
-    this.definitions = definitionsFor(random);
+  constructor(
+    private readonly random: Random,
+    indexed: boolean,
+    private readonly spareColumns: (table: string) => readonly string[],
+  ) {
+    this.definitions = definitionsFor(random, indexed);
     this.#busy = this.#some(ACCOUNTS, random.choose([2, 4, 12]));
     this.#large = random.chance(0.1);
   }

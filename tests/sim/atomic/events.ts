@@ -15,7 +15,7 @@ import { show } from "../../model/shapes.ts";
 import { assert } from "../../support/assert.ts";
 import type { Span } from "../cluster.ts";
 import type { Instance } from "../instance.ts";
-import { agrees, inModelNames } from "../schema_changes.ts";
+import { agrees, inModelNames, mayHaveSeen } from "../schema_changes.ts";
 import type { Call, Try } from "./calls.ts";
 import { nameOf } from "./history.ts";
 import type { KeyChange, Rows, SerialEvent } from "./serialize.ts";
@@ -30,12 +30,12 @@ interface WriteEvent extends SerialEvent {
   readonly keys: ReadonlySet<string>;
 }
 
-export function readEvent(span: Span, name: string, row: Row | null): SerialEvent {
+export function readEvent(span: Span, name: string, row: Row | null, covers?: (row: Row) => boolean): SerialEvent {
   return {
     span,
     follows: [],
     isExact: true,
-    changesOn: (rows) => agrees(row, rows.get(name) ?? null) ? [] : undefined,
+    changesOn: (rows) => mayHaveSeen(row, rows.get(name) ?? null, covers) ? [] : undefined,
     describe: (rows) => `a read of ${name} saw ${show(row)}, and the model has ${show(rows.get(name) ?? null)}`,
   };
 }

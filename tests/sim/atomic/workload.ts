@@ -8,11 +8,13 @@ import { assert } from "../../support/assert.ts";
 import { restoredCopy } from "../backups.ts";
 import type { Cluster, Span } from "../cluster.ts";
 import { checkNothingHeld } from "../holds.ts";
+import { alterIndexes, auditCopiedIndexes, auditIndexes } from "../indexes.ts";
 import { type Instance, NO_FAULTS } from "../instance.ts";
+import { OrderedReads } from "../ordered_reads.ts";
 import { SchemaChanges, SPARE_COLUMNS } from "../schema_changes.ts";
 import { DAY_MS } from "../sent.ts";
 import type { Clients, Steps } from "../workload.ts";
-import { Bank, KEYED_TABLES, keysOf } from "./bank.ts";
+import { Bank, indexChoicesOf, KEYED_TABLES, keysOf } from "./bank.ts";
 import { Calls, SCRATCH } from "./calls.ts";
 import { countPaths } from "./coverage.ts";
 import { readEvent, writeEvents } from "./events.ts";
@@ -20,7 +22,6 @@ import { nameOf, readHistory } from "./history.ts";
 import { checkSerializable, type SerialEvent } from "./serialize.ts";
 
 const TABLES = [...KEYED_TABLES, "log"];
-const SLOW_ROUND_TRIP_MS_MAX = 400;
 
 export class AtomicWorkload implements Clients {
   readonly name = TABLES[0];
@@ -36,7 +37,7 @@ export class AtomicWorkload implements Clients {
 
   constructor(readonly cluster: Cluster) {
     this.#schemas = Object.fromEntries(TABLES.map((name) => [name, new SchemaChanges(cluster, name)]));
-    this.#bank = new Bank(cluster.random, (name) => this.#schemas[name].spare);
+    this.#bank = new Bank(cluster.random, cluster.setup.indexed, (name) => this.#schemas[name].spare);
     this.#calls = new Calls(cluster, this.#schemas);
     this.#dropsScratch = cluster.random.chance(0.4);
     countPaths(cluster, () => {
@@ -64,7 +65,7 @@ export class AtomicWorkload implements Clients {
   }
 
   steps(): Steps {
-    const { random, jumps } = this.cluster;
+    const { random, jumps, setup: { indexed } } = this.cluster;
     return [
       [4, () => this.#commit()],
       [6, () => this.#duel()],
@@ -73,6 +74,8 @@ export class AtomicWorkload implements Clients {
       [4, () => this.#write()],
       [3, () => this.#lookUp()],
       [1, () => this.#scan(random.choose(TABLES))],
+      [indexed ? 4 : 0.5, () => this.#readInOrder(random.choose(KEYED_TABLES))],
+      [indexed ? 3 : 0, () => this.#alterIndexesAmidCommits(random.choose(KEYED_TABLES))],
       [0.6, () => this.#backUpAmidCommits()],
       [1.5, () => this.#maintain()],
       [1.5, () => this.#rescale()],
@@ -111,36 +114,25 @@ export class AtomicWorkload implements Clients {
     await Promise.all([random.chance(0.5) && other(), this.#calls.send(steps, true, instance), other(), other()]);
   }
 
-  /** Most often slows an instance down while `action` runs, so that others can get in between two of its calls to KV. */
-  async #withSlowInstance(action: (instance: Instance, roundTripMs: number) => Promise<unknown>): Promise<void> {
-    const { cluster, cluster: { random } } = this;
-    const instance = cluster.pick();
-    const { roundTripMs } = instance.place;
-    if (random.chance(0.7)) instance.slowness = random.spread(4, SLOW_ROUND_TRIP_MS_MAX / roundTripMs);
-    await action(instance, instance.slowness * roundTripMs);
-    instance.slowness = 1;
-  }
-
   /** Other instances write to a commit's keys as it takes its hold, or within the few round trips that it lasts. */
   #duel(): Promise<void> {
     const { cluster, cluster: { random, clock } } = this;
     const steps = random.chance(0.6) ? this.#bank.fragileCommit() : this.#bank.commit();
-    return this.#withSlowInstance((instance, roundTripMs) => {
+    return this.cluster.withSlowInstance((instance, roundTripMs) => {
       const rival = async (): Promise<void> => {
         await Promise.race([this.#nextHold.promise, clock.sleep(10 * roundTripMs * random.next())]);
-        const other = [1, 2, 3].map(() => cluster.pick()).find((other) => other !== instance);
-        await this.#calls.send([this.#bank.rivalOf(steps)], random.chance(0.3), other);
+        await this.#calls.send([this.#bank.rivalOf(steps)], random.chance(0.3), cluster.pickBesides(instance));
       };
       return Promise.all([this.#calls.send(steps, true, instance), rival(), random.chance(0.2) && rival()]);
     });
   }
 
-  #saw(span: Span, table: string, keys: readonly Row[], rows: readonly Row[]): void {
+  #saw(span: Span, table: string, keys: readonly Row[], rows: readonly Row[], covers?: (row: Row) => boolean): void {
     const found = new Map(rows.map((row) => [nameOf(table, row), this.#schemas[table].withoutDropped(span, row)]));
     const mayRepeat = table === "log" && this.cluster.jumps.mayHaveExpired(DAY_MS);
     assert.ok(found.size === rows.length || mayRepeat, `a read of ${table} has a row twice`);
     for (const name of new Set(keys.map((key) => nameOf(table, key)))) {
-      this.#reads.push(readEvent(span, name, found.get(name) ?? null));
+      this.#reads.push(readEvent(span, name, found.get(name) ?? null, covers));
     }
   }
 
@@ -173,10 +165,21 @@ export class AtomicWorkload implements Clients {
     if (answer.ok) this.#sawAll(cluster.finish(span), table, answer.value);
   }
 
+  async #readInOrder(table: string): Promise<void> {
+    const reads = new OrderedReads(this.cluster, this.#bank.definitions[table], indexChoicesOf(table));
+    for (const { span, rows, covers } of await reads.read()) this.#saw(span, table, keysOf(table), rows, covers);
+  }
+
+  async #alterIndexesAmidCommits(table: string): Promise<void> {
+    const { cluster, cluster: { random, clock } } = this;
+    const commitSoon = () => clock.sleep(random.spread(1, 1000)).then(() => this.#commit());
+    await Promise.all([alterIndexes(cluster, table, indexChoicesOf(table)), commitSoon(), commitSoon()]);
+  }
+
   /** The commits come while the backup fixes its tables' moments. */
   #backUpAmidCommits(): Promise<void> {
     const { random, clock } = this.cluster;
-    return this.#withSlowInstance((instance, roundTripMs) => {
+    return this.cluster.withSlowInstance((instance, roundTripMs) => {
       const commit = async (): Promise<void> => {
         await clock.sleep(25 * roundTripMs * random.next());
         await this.#calls.send(this.#bank.bonus(), true);
@@ -200,6 +203,7 @@ export class AtomicWorkload implements Clients {
     const everywhere = copy.atomic();
     for (const table of KEYED_TABLES) everywhere.upsert(table, keysOf(table).map((key) => ({ ...key, tag: "copy" })));
     assert.ok((await everywhere.commit()).ok);
+    if (this.cluster.setup.indexed) await auditCopiedIndexes(copy, this.cluster.random.choose(KEYED_TABLES));
   }
 
   async #maintain(): Promise<void> {
@@ -252,6 +256,7 @@ export class AtomicWorkload implements Clients {
     checkSerializable([...writes, ...this.#reads], history);
     const stored = history.flatMap(({ changes }) => [...changes.values()].flat().map(({ after }) => after?.tag));
     this.#checkBackups(new Set(stored));
+    for (const table of cluster.setup.indexed ? KEYED_TABLES : []) await auditIndexes(cluster, table);
     await cluster.insist("dropTable", (db) => db.dropTable(SCRATCH.name), ["not_found"]);
   }
 
