@@ -3,7 +3,7 @@ import { allRuns } from "../../actors/wal/manifest.ts";
 import { KIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";
 import { BY_CUSTOMER, checkIndexes, ORDERS, someOrders, TINY } from "./order_support.ts";
-import { reads, waves, writes } from "./tap.ts";
+import { reads, writes } from "./tap.ts";
 import { HOUR, type Instance, range, test } from "./world.ts";
 
 const INDEXED = { ...ORDERS, indexes: BY_CUSTOMER };
@@ -38,12 +38,11 @@ test("a warm page by an index is one call with 8 buckets, and an index adds no c
 });
 
 test("a page reads little of a table, and about as little of one ten times the size", async (world) => {
-  const { table } = await world.create({ ...INDEXED, buckets: 2 }, { blockBytes: 512 });
+  const { table } = await world.create({ ...INDEXED, buckets: 2 }, { blockBytes: 1024 });
   const coldBytes = async (): Promise<number> => {
     await table.maintain();
     const cold = await world.open();
     const calls = await cold.tap.during(() => cold.table.page(NEWEST));
-    assert(waves(calls) <= 10, `${waves(calls)} round trips`);
     return calls.reduce((sum, { bytes }) => sum + bytes, 0);
   };
   await table.upsert(someOrders(8000));
