@@ -1,4 +1,4 @@
-// Opens and reads the partitions of a primary-key table, each in key order or its reverse.
+// Opens and reads the partitions of a primary-key table, each in key order, its reverse, or no order.
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import { isRow, type RowDecoder } from "../../storage/codec/rows.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
@@ -12,6 +12,7 @@ import { decodeRows } from "./columns.ts";
 import { headsAt, recheck } from "./long_read.ts";
 import { countFitting, type ReadAhead, untilFailure, type WaveLimit } from "./read_ahead.ts";
 import { type OpenPart, rangesLeft, type ScannedRows, type ScanPart, type ScanPlan } from "./scan_parts.ts";
+import { readUnordered } from "./unordered_rows.ts";
 
 /** Opens the first of `parts`, and as many of the next as have buffers that fit `limit`. */
 export async function openKeyedParts(
@@ -32,7 +33,7 @@ export async function openKeyedParts(
   const decoder = (await recheck(table, state)).state.codecs.decoderOf(plan.columns);
   return trees.map((snapshots, index) => ({
     ...sizeOf(snapshots),
-    read: (readAhead) => readMerged(plan, parts[index], snapshots, decoder, readAhead),
+    read: (readAhead) => readPart(plan, parts[index], snapshots, decoder, readAhead),
   }));
 }
 
@@ -79,8 +80,8 @@ function sizeOf(snapshots: readonly TreeSnapshot[]): { bytes: number; rows: numb
   return { bytes, rows };
 }
 
-async function* readMerged(
-  { state, columns, reverse }: ScanPlan,
+async function* readPart(
+  { state, columns, reverse, anyOrder }: ScanPlan,
   { buckets, from }: ScanPart,
   snapshots: readonly TreeSnapshot[],
   decoder: RowDecoder,
@@ -88,6 +89,7 @@ async function* readMerged(
 ): AsyncGenerator<ScannedRows> {
   const ahead = readAhead.chunksFor(snapshots.reduce((sum, { runs }) => sum + runs.length, 1));
   try {
+    if (anyOrder) return yield* readUnordered(state.blobs, snapshots, decoder, ahead, readAhead);
     const merged = mergeSorted(
       snapshots.map((snapshot) => snapshot.pairs(ahead, { standIns: true, reverse })),
       reverse,

@@ -76,8 +76,9 @@ class ScanCall {
     if (!tree && !isFresh && !state.hasSameLayoutAs(await this.table.actor.refresh())) return STALE_STATE;
 
     let batches: AsyncIterable<Batch>;
-    if (!order || (anyOrder && await tree!.share() > LOOKED_UP_SHARE_MAX)) batches = this.#byParts(plan, cold);
-    else if (anyOrder) batches = this.#upToLimit(plan, tree!.unordered());
+    if (!order || (anyOrder && await tree!.share() > LOOKED_UP_SHARE_MAX)) {
+      batches = this.#byParts({ ...plan, anyOrder }, cold);
+    } else if (anyOrder) batches = this.#upToLimit(plan, tree!.unordered());
     else if (!sorts) batches = this.#upToLimit(plan, tree!.ordered(this.#limit + 1));
     else {
       const keys = new RowKeys(order, plan.columns);
@@ -127,7 +128,9 @@ class ScanCall {
     cold: ColdReader,
     onStep: () => Promise<void> | undefined,
   ): AsyncGenerator<OrderedRows> {
-    for await (const scanned of readWaves(plan, undefined, cold, { matched: 0, left: Infinity })) {
+    for await (
+      const scanned of readWaves({ ...plan, anyOrder: true }, undefined, cold, { matched: 0, left: Infinity })
+    ) {
       await onStep();
       const batch = scanned.decode();
       yield keys.of(batch, matchingRows(plan, batch), plan.state.keyed ? undefined : (row) => scanned.tokenAt(row));

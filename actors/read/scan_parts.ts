@@ -33,6 +33,8 @@ export interface ScanPlan {
   readonly filter: Filter;
   /** The last part comes first, and so does the last row of each. */
   readonly reverse?: boolean;
+  /** Its reader goes to the end, and needs no order. A primary-key table's rows then have no `tokenAt`. */
+  readonly anyOrder?: boolean;
 }
 
 export interface ScanPart {

@@ -3,6 +3,7 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { BufferSnapshot } from "../../storage/runs/buffer_snapshot.ts";
+import { type LivePairs, livePairs } from "../../storage/runs/live_pairs.ts";
 import { mergeSorted } from "../../storage/runs/merge.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import type { OnBytesRead, RunReader, ScanManner } from "../../storage/runs/run_reader.ts";
@@ -59,6 +60,15 @@ export class TreeSnapshot {
     for (const range of manner.reverse ? this.ranges.toReversed() : this.ranges) {
       const stored = this.runs.map((run) => this.reader.scan(run, range, chunksAhead, manner));
       yield* mergeSorted([this.buffer.pairs(range, manner.reverse), ...stored], manner.reverse);
+    }
+  }
+
+  /** The same pairs in no order, with stand-ins for large rows. Each run has up to twice `chunksAhead` in hand. */
+  async *livePairs(chunksAhead: number): AsyncGenerator<LivePairs> {
+    for (const range of this.ranges) {
+      const buffered = this.buffer.pairs(range).map((pairs) => [pairs]);
+      const stored = this.runs.map((run) => this.reader.stretches(run, range, chunksAhead));
+      yield* livePairs([buffered, ...stored]);
     }
   }
 

@@ -145,6 +145,25 @@ export class RowDecoder {
     }
   }
 
+  /** Sets the cells at `row` that a row has a value for. It lies in `text` from `start` to `end`. */
+  decodeInto(columns: readonly Cell[][], row: number, text: ByteString, start: number, end: number): void {
+    const reader = this.#reader;
+    reader.source = text;
+    reader.at = start;
+    const schemaId = reader.count() - 1;
+    const { layouts, nullBits, nullBytes, targets } = this.#projections[schemaId] ?? this.#project(schemaId);
+    const nullsAt = reader.skip(nullBytes);
+    for (let index = 0; index < targets.length; index++) {
+      const bit = nullBits[index];
+      if (bit >= 0 && (text.charCodeAt(nullsAt + (bit >> 3)) >> (bit & 7)) & 1) continue;
+      const layout = layouts[index];
+      const target = targets[index];
+      if (target < 0) skipCell(reader, layout);
+      else columns[target][row] = readCell(reader, layout);
+    }
+    if (reader.at > end) throw corrupt("a value ends too soon");
+  }
+
   /** The values by column. What is not a row gives nulls. */
   decodeColumns(values: readonly (ByteString | undefined)[]): Cell[][] {
     const columns = this.columns.map(() => new Array<Cell>(values.length));

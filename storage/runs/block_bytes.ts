@@ -114,30 +114,43 @@ export class BlockBuilder implements PairBuilder {
   }
 }
 
+export function pairCount(block: Block): number {
+  return numberAt(block, block.length - 2);
+}
+
 export class BlockCursor implements PairCursor {
   bytes: Block = Buffer.alloc(0);
   keyAt = 0;
   valueAt = 0;
   end = 0;
+  /** Of the block's pairs. */
+  count = 0;
   #trailer = 0;
-  #count = 0;
-  #passed = 0;
+  #index = 0;
+
+  /** Whether the value is not a tombstone. */
+  get isRow(): boolean {
+    return this.end > this.valueAt && this.bytes[this.valueAt] !== 0;
+  }
 
   start(block: Block): void {
     this.bytes = block;
-    this.#count = numberAt(block, block.length - 2);
-    this.#trailer = block.length - 2 - this.#count * PAIR_OVERHEAD_BYTES;
-    this.#passed = 0;
-    this.end = 0;
-    this.next();
+    this.count = pairCount(block);
+    this.#trailer = block.length - 2 - this.count * PAIR_OVERHEAD_BYTES;
+    this.goTo(0);
   }
 
   next(): boolean {
-    if (this.#passed === this.#count) return false;
-    const at = this.#trailer + this.#passed++ * 4;
-    this.keyAt = this.end;
-    this.valueAt = numberAt(this.bytes, at + 2);
-    this.end = this.#passed === this.#count ? this.#trailer : numberAt(this.bytes, at + 4);
+    if (this.#index + 1 >= this.count) return false;
+    this.goTo(this.#index + 1);
     return true;
+  }
+
+  goTo(index: number): void {
+    const at = this.#trailer + index * 4;
+    this.#index = index;
+    this.keyAt = numberAt(this.bytes, at);
+    this.valueAt = numberAt(this.bytes, at + 2);
+    this.end = index + 1 === this.count ? this.#trailer : numberAt(this.bytes, at + 4);
   }
 }

@@ -2,6 +2,7 @@
 import type { ByteString } from "../byte_string.ts";
 import type { Block } from "./block.ts";
 import { areSameBytes, BlockCursor, compareBytes, type PairCursor } from "./block_bytes.ts";
+import { refillFirst, settleFirst, startLanes } from "./lanes.ts";
 import { PrefixCursor } from "./prefix_block.ts";
 import type { RunCopier } from "./run_copier.ts";
 import type { RunRef } from "./run_index.ts";
@@ -63,16 +64,6 @@ function isKept({ bytes, keyAt, valueAt, end }: PairCursor, { keep, keepsRows }:
   return keep(bytes.toString("latin1", valueAt, end), bytes.toString("latin1", keyAt, valueAt));
 }
 
-/** Moves the first lane to its place among the others. Of those with one key, the newest comes last. */
-function settleFirst(lanes: MergeLane[]): void {
-  const lane = lanes[0];
-  let at = 0;
-  for (; at + 1 < lanes.length && (lane.compare(lanes[at + 1]) || lanes[at + 1].age - lane.age) > 0; at++) {
-    lanes[at] = lanes[at + 1];
-  }
-  lanes[at] = lane;
-}
-
 /** Copies pairs until the step is done, and returns true; or until the first lane must be refilled. */
 function copyStep(lanes: MergeLane[], copier: RunCopier, hooks: MergeHooks): boolean {
   while (!copier.hasDoneStep) {
@@ -94,16 +85,13 @@ export async function mergeRuns(
   copier: RunCopier,
   hooks: MergeHooks = {},
 ): Promise<RunRef | undefined> {
-  const all = runs.map((run, age) => new MergeLane(reader, run, age));
-  const hasPairs = await Promise.all(all.map((lane) => lane.refill()));
-  const lanes = all.filter((_, nth) => hasPairs[nth]).sort((a, b) => a.compare(b) || b.age - a.age);
+  const lanes = await startLanes(runs.map((run, age) => new MergeLane(reader, run, age)));
   await hooks.onStep?.();
   while (lanes.length > 0) {
     if (copyStep(lanes, copier, hooks)) {
       await copier.endStep();
       await hooks.onStep?.();
-    } else if (await lanes[0].refill()) settleFirst(lanes);
-    else lanes.shift();
+    } else await refillFirst(lanes);
   }
   return copier.finish();
 }

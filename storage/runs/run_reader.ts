@@ -1,10 +1,13 @@
 // Lookups and scans over sorted runs, through the cache.
+import { Buffer } from "node:buffer";
 import type { ByteString } from "../byte_string.ts";
 import { ByteWriter } from "../codec/bytes.ts";
 import { EVERY_KEY, type KeyRange } from "../codec/sort_keys.ts";
+import { assert } from "../errors.ts";
 import { type Block, countBelow, decodeBlock, type Pairs } from "./block.ts";
 import type { Cache } from "./cache.ts";
 import { isOneLargeRow, standIn } from "./large_values.ts";
+import type { Stretch } from "./live_pairs.ts";
 import { decodePrefixBlock } from "./prefix_block.ts";
 import type { IndexPage, Root, RunRef } from "./run_index.ts";
 import { RunPieces, type RunSource, Wave } from "./run_pieces.ts";
@@ -37,6 +40,17 @@ interface BlockRange {
 function childrenIn(index: Root | IndexPage, range: KeyRange): { start: number; end: number } {
   const end = range.end === undefined ? index.length : Math.min(index.length, index.childFor(range.end) + 1);
   return { start: index.childFor(range.start), end };
+}
+
+/** What a child of a page has within a range. A large row's `block` has not been read. */
+function stretchOf(run: RunRef, page: IndexPage, at: number, block: Block | undefined, range: KeyRange): Stretch {
+  if (!block) return within({ keys: [page.lastKey(at)], values: [standIn(run.id, page.extent(at))] }, range);
+  const mayHoldStart = range.start !== "" && at === page.childFor(range.start);
+  const mayHoldEnd = range.end !== undefined && at === page.childFor(range.end);
+  if (!mayHoldStart && !mayHoldEnd) return block;
+  const pairs: Pairs = { keys: [], values: [] };
+  decodeBlock(block, pairs);
+  return within(pairs, range);
 }
 
 export class RunReader {
@@ -76,6 +90,30 @@ export class RunReader {
     let readsToKeep = manner.isShort ? 2 : 1;
     for await (const blocks of this.#blockRanges(run, range, chunksAhead, manner)) {
       yield within(await this.#read(blocks, manner.standIns ?? false, readsToKeep-- > 0), range);
+    }
+  }
+
+  /**
+   * Like `scan`, but a block that is wholly within the range is left as it is stored, and stays good. Large rows come as
+   * stand-ins.
+   */
+  async *stretches(run: RunRef, range: KeyRange, chunksAhead: number): AsyncGenerator<Stretch[]> {
+    assert(!run.prefixed, "an index's blocks would be read as a table's");
+    const pieces = this.#pieces;
+    let readsToKeep = 1;
+    for await (const { page, start, end } of this.#blockRanges(run, range, chunksAhead, { standIns: true })) {
+      const wave = new Wave<Block>();
+      for (let at = start; at < end; at++) {
+        if (isOneLargeRow(page.extent(at))) continue;
+        const cached = pieces.block(run, page, at);
+        if (cached) wave.set(page, at, Buffer.from(cached));
+        else wave.want(run, page, at);
+      }
+      const keep = readsToKeep-- > 0;
+      if (!wave.empty) await pieces.loadBlocks(wave, keep);
+      const stretches: Stretch[] = [];
+      for (let at = start; at < end; at++) stretches.push(stretchOf(run, page, at, wave.get(page, at), range));
+      yield stretches;
     }
   }
 
