@@ -58,7 +58,7 @@ function decodeBlocks(decoder: RowDecoder, blocks: readonly LiveBlock[]): Batch 
         continue;
       }
       pair.goTo(index);
-      if (pair.isRow) decoder.decodeInto(columns, rows++, text, pair.valueAt, pair.end);
+      if (pair.isRow) decoder.decodeInto(columns, rows++, block, text, pair.valueAt, pair.end);
     }
   }
   for (const cells of columns) cells.length = rows;

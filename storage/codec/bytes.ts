@@ -5,8 +5,8 @@ import { corrupt } from "../errors.ts";
 import type { Integer } from "../schema/types.ts";
 
 // The first byte of an integer is the value itself, or one of these.
-const INTEGER_INT32 = 253;
-const INTEGER_DOUBLE = 254;
+export const INTEGER_INT32 = 253;
+export const INTEGER_DOUBLE = 254;
 const INTEGER_DIGITS = 255;
 
 const utf8 = new TextEncoder();
@@ -145,6 +145,29 @@ export class Scratch {
   }
 }
 
+/** The low 32 bits of the count that starts at `at`. */
+export function countAt(bytes: Uint8Array, at: number): number {
+  let value = bytes[at] & 127;
+  for (let shift = 7; bytes[at] > 127; shift += 7) value |= (bytes[++at] & 127) << shift;
+  return value;
+}
+
+/** Where the count that starts at `at` ends. */
+export function countEnd(bytes: Uint8Array, at: number): number {
+  while (bytes[at] > 127) at++;
+  return at + 1;
+}
+
+/** The int32 that was written as this count. */
+export function unfold(count: number): number {
+  return (count >>> 1) ^ -(count & 1);
+}
+
+/** Whether a text that starts with this byte is ASCII, and the byte is twice its length. */
+export function isShortAscii(first: number): boolean {
+  return first < 128 && (first & 1) === 0;
+}
+
 /** Reads what a ByteWriter wrote. Reading past the end is `corrupt`. */
 export class ByteReader {
   constructor(public source: ByteString, public at = 0) {}
@@ -178,8 +201,7 @@ export class ByteReader {
   }
 
   int32(): number {
-    const folded = this.count();
-    return (folded >>> 1) ^ -(folded & 1);
+    return unfold(this.count());
   }
 
   integer(): Integer {

@@ -3,7 +3,17 @@
 import type { ByteString } from "../byte_string.ts";
 import { assert, corrupt } from "../errors.ts";
 import type { Cell, Column, Integer, Schema } from "../schema/types.ts";
-import { ByteReader, ByteWriter, Scratch } from "./bytes.ts";
+import {
+  ByteReader,
+  ByteWriter,
+  countAt,
+  countEnd,
+  INTEGER_DOUBLE,
+  INTEGER_INT32,
+  isShortAscii,
+  Scratch,
+  unfold,
+} from "./bytes.ts";
 import { Layout, layoutOf } from "./columns.ts";
 
 export const TOMBSTONE: ByteString = "";
@@ -145,23 +155,51 @@ export class RowDecoder {
     }
   }
 
-  /** Sets the cells at `row` that a row has a value for. It lies in `text` from `start` to `end`. */
-  decodeInto(columns: readonly Cell[][], row: number, text: ByteString, start: number, end: number): void {
+  /**
+   * Sets the cells at `row` that a row has a value for. It lies from `start` to `end` in `bytes`, and `text` is those
+   * same bytes. Bytes are quicker to read than a string, so the usual cells are read here, and the rest from `text`.
+   */
+  decodeInto(
+    columns: readonly Cell[][],
+    row: number,
+    bytes: Uint8Array,
+    text: ByteString,
+    start: number,
+    end: number,
+  ): void {
     const reader = this.#reader;
-    reader.source = text;
-    reader.at = start;
-    const schemaId = reader.count() - 1;
+    const schemaId = countAt(bytes, start) - 1;
     const { layouts, nullBits, nullBytes, targets } = this.#projections[schemaId] ?? this.#project(schemaId);
-    const nullsAt = reader.skip(nullBytes);
+    const nullsAt = countEnd(bytes, start);
+    let at = nullsAt + nullBytes;
     for (let index = 0; index < targets.length; index++) {
       const bit = nullBits[index];
-      if (bit >= 0 && (text.charCodeAt(nullsAt + (bit >> 3)) >> (bit & 7)) & 1) continue;
+      if (bit >= 0 && (bytes[nullsAt + (bit >> 3)] >> (bit & 7)) & 1) continue;
       const layout = layouts[index];
       const target = targets[index];
-      if (target < 0) skipCell(reader, layout);
-      else columns[target][row] = readCell(reader, layout);
+      const first = bytes[at];
+      if (layout === Layout.integer && first < INTEGER_INT32) {
+        if (target >= 0) columns[target][row] = first;
+        at++;
+      } else if (layout === Layout.int32 || (layout === Layout.integer && first === INTEGER_INT32)) {
+        if (layout === Layout.integer) at++;
+        if (target >= 0) columns[target][row] = unfold(countAt(bytes, at));
+        at = countEnd(bytes, at);
+      } else if (layout === Layout.integer && first === INTEGER_DOUBLE && target < 0) {
+        at += 1 + 8;
+      } else if (layout === Layout.text && isShortAscii(first)) {
+        const textEnd = at + 1 + (first >> 1);
+        if (target >= 0) columns[target][row] = text.substring(at + 1, textEnd);
+        at = textEnd;
+      } else {
+        reader.source = text;
+        reader.at = at;
+        if (target < 0) skipCell(reader, layout);
+        else columns[target][row] = readCell(reader, layout);
+        at = reader.at;
+      }
     }
-    if (reader.at > end) throw corrupt("a value ends too soon");
+    if (at > end) throw corrupt("a value ends too soon");
   }
 
   /** The values by column. What is not a row gives nulls. */
