@@ -1,6 +1,6 @@
 // Keeps the sources of a merge in the order of their next keys. Of those with one key, the newest comes last.
 
-export interface Lane<Self> {
+export interface OrderedLane<Self> {
   /** A higher one is an older source. */
   readonly age: number;
   compare(other: Self): number;
@@ -9,7 +9,7 @@ export interface Lane<Self> {
 }
 
 /** Those that have any pairs, in order. It fails only when no refill is under way. */
-export async function startLanes<T extends Lane<T>>(all: readonly T[]): Promise<T[]> {
+export async function startLanes<T extends OrderedLane<T>>(all: readonly T[]): Promise<T[]> {
   const refills = all.map((lane) => lane.refill());
   await Promise.allSettled(refills);
   const hasPairs = await Promise.all(refills);
@@ -17,7 +17,7 @@ export async function startLanes<T extends Lane<T>>(all: readonly T[]): Promise<
 }
 
 /** Moves the first lane to its place among the others. */
-export function settleFirst<T extends Lane<T>>(lanes: T[]): void {
+export function settleFirst<T extends OrderedLane<T>>(lanes: T[]): void {
   const lane = lanes[0];
   let at = 0;
   for (; at + 1 < lanes.length && (lane.compare(lanes[at + 1]) || lanes[at + 1].age - lane.age) > 0; at++) {
@@ -27,7 +27,7 @@ export function settleFirst<T extends Lane<T>>(lanes: T[]): void {
 }
 
 /** Refills the first lane, and moves it to its place or drops it. */
-export async function refillFirst<T extends Lane<T>>(lanes: T[]): Promise<void> {
+export async function refillFirst<T extends OrderedLane<T>>(lanes: T[]): Promise<void> {
   if (await lanes[0].refill()) settleFirst(lanes);
   else lanes.shift();
 }

@@ -7,7 +7,7 @@ import { areSameBytes, BlockCursor, compareBytes } from "./block_bytes.ts";
 import { refillFirst, settleFirst, startLanes } from "./lanes.ts";
 
 /** Sorted pairs, as stored or as strings. */
-export type Stretch = Block | Pairs;
+export type PairStretch = Block | Pairs;
 
 export interface LiveBlock {
   readonly block: Block;
@@ -23,7 +23,7 @@ export interface LivePairs {
 }
 
 /** It gives its stretches in key order, several at a time. */
-export type StretchSource = AsyncIterator<Stretch[]> | Iterator<Stretch[]>;
+export type StretchSource = AsyncIterator<PairStretch[]> | Iterator<PairStretch[]>;
 
 /** Shows keys that are strings as a BlockCursor shows a block's. */
 class StringKeyCursor {
@@ -50,7 +50,7 @@ class StringKeyCursor {
   }
 }
 
-function isBlock(stretch: Stretch): stretch is Block {
+function isBlock(stretch: PairStretch): stretch is Block {
   return stretch instanceof Uint8Array;
 }
 
@@ -60,10 +60,10 @@ class LiveLane {
   readonly #stringCursor = new StringKeyCursor();
   #cursor: BlockCursor | StringKeyCursor = this.#blockCursor;
   /** The first is the one that the cursor is in. */
-  #stretches: Stretch[] = [];
+  #stretches: PairStretch[] = [];
   #index = 0;
   #hidden: number[] = [];
-  #coming: Promise<IteratorResult<Stretch[]>>;
+  #coming: Promise<IteratorResult<PairStretch[]>>;
 
   /** A higher `age` is an older source. */
   constructor(private readonly source: StretchSource, readonly age: number) {
@@ -105,7 +105,7 @@ class LiveLane {
     return true;
   }
 
-  #ask(): Promise<IteratorResult<Stretch[]>> {
+  #ask(): Promise<IteratorResult<PairStretch[]>> {
     const coming = Promise.resolve(this.source.next());
     // A failure is met by the next refill, if there is one.
     coming.catch(() => {});

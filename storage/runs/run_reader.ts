@@ -7,7 +7,7 @@ import { assert } from "../errors.ts";
 import { type Block, countBelow, decodeBlock, type Pairs } from "./block.ts";
 import type { Cache } from "./cache.ts";
 import { isOneLargeRow, standIn } from "./large_values.ts";
-import type { Stretch } from "./live_pairs.ts";
+import type { PairStretch } from "./live_pairs.ts";
 import { decodePrefixBlock } from "./prefix_block.ts";
 import type { IndexPage, Root, RunRef } from "./run_index.ts";
 import { RunPieces, type RunSource, Wave } from "./run_pieces.ts";
@@ -43,7 +43,7 @@ function childrenIn(index: Root | IndexPage, range: KeyRange): { start: number; 
 }
 
 /** What a child of a page has within a range. A large row's `block` has not been read. */
-function stretchOf(run: RunRef, page: IndexPage, at: number, block: Block | undefined, range: KeyRange): Stretch {
+function stretchOf(run: RunRef, page: IndexPage, at: number, block: Block | undefined, range: KeyRange): PairStretch {
   if (!block) return within({ keys: [page.lastKey(at)], values: [standIn(run.id, page.extent(at))] }, range);
   const mayHoldStart = range.start !== "" && at === page.childFor(range.start);
   const mayHoldEnd = range.end !== undefined && at === page.childFor(range.end);
@@ -97,7 +97,7 @@ export class RunReader {
    * Like `scan`, but a block that is wholly within the range is left as it is stored, and stays good. Large rows come as
    * stand-ins.
    */
-  async *stretches(run: RunRef, range: KeyRange, chunksAhead: number): AsyncGenerator<Stretch[]> {
+  async *stretches(run: RunRef, range: KeyRange, chunksAhead: number): AsyncGenerator<PairStretch[]> {
     assert(!run.prefixed, "an index's blocks would be read as a table's");
     const pieces = this.#pieces;
     let readsToKeep = 1;
@@ -111,7 +111,7 @@ export class RunReader {
       }
       const keep = readsToKeep-- > 0;
       if (!wave.empty) await pieces.loadBlocks(wave, keep);
-      const stretches: Stretch[] = [];
+      const stretches: PairStretch[] = [];
       for (let at = start; at < end; at++) stretches.push(stretchOf(run, page, at, wave.get(page, at), range));
       yield stretches;
     }

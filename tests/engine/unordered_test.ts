@@ -59,7 +59,7 @@ Deno.test("any columns, in runs of several schemas under a buffer, are read as a
     await checkAgainstScan(reader);
     await checkAgainstScan(reader, { columns: some });
     await checkAgainstScan(reader, { where: { id: { gte: random.int(0, 100), lt: random.int(100, 220) } } });
-    await checkAgainstScan(reader, { where: { id: { in: range(8).map(() => random.int(0, 220)) } } });
+    await checkAgainstScan(reader, { where: { id: { in: range(50).map(() => random.int(0, 220)) } } });
     const { runs, buffered } = await shapeOf(reader);
     if (runs > 1 && buffered > 0) layered++;
     for (const { type } of drawn.columns) kinds.add(type.kind);
@@ -122,6 +122,8 @@ test("a reader that stops waits for the blocks on their way, and does not hear o
   const batches = (await table.openScan({}, true)).batches[Symbol.asyncIterator]();
   await batches.next();
   await held.reached;
+  // A rejection is reported as unhandled only once the event loop has turned.
+  await new Promise((resolve) => setTimeout(resolve, 5));
   const stopped = batches.return!();
   assert.equal(await Promise.race([stopped, new Promise((resolve) => setTimeout(resolve, 20, "waits"))]), "waits");
   held.release();
