@@ -99,7 +99,10 @@ export interface Context {
   readonly counters: Counters;
   /** Where large work of each kind waits until there is memory for it. */
   readonly rooms: Readonly<
-    Record<"writes" | "packedShares" | "lookups" | "aggregates" | "feedPages" | "loads" | "upkeep" | "merges", Room>
+    Record<
+      "writes" | "packedShares" | "lookups" | "aggregates" | "sorts" | "feedPages" | "loads" | "upkeep" | "merges",
+      Room
+    >
   >;
   /** The scans under way. Weak, because a caller may drop one without ending it. */
   readonly scans: Set<WeakRef<object>>;
@@ -115,6 +118,7 @@ export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Cont
     // The largest lookup, and smaller ones beside it.
     lookups: new Room(BODY_BYTES_MAX + 16 * MIB),
     aggregates: new Room(Math.floor(tuning.aggregatesBytes)),
+    sorts: new Room(48 * MIB),
     feedPages: new Room(16 * MIB),
     // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
     loads: new Room(2),

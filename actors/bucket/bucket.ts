@@ -98,6 +98,8 @@ export interface BucketView {
 export interface OrderedView {
   /** Whether it is as of a later head than was given. */
   readonly isAhead: boolean;
+  /** Of the buffers that it keeps alive. */
+  readonly memoryBytes: number;
   /** The index, or the rows. */
   readonly entries: TreeSnapshot;
   /** At the same moment, for lookups. */
@@ -266,7 +268,12 @@ export class Bucket implements BucketMessages {
       await tablet.adopt(this.#wal.manifest);
       while (index !== undefined && !this.#canRead(index, state)) await this.#prepareIndex(index, state);
       const entries = index === undefined ? tablet.snapshot("rows", ranges) : tablet.indexSnapshot(index, ranges);
-      return { isAhead: tablet.position > head.position, entries, rows: tablet.rowsNow() };
+      return {
+        isAhead: tablet.position > head.position,
+        memoryBytes: tablet.memoryBytes,
+        entries,
+        rows: tablet.rowsNow(),
+      };
     });
   }
 

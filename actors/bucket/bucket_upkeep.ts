@@ -46,7 +46,7 @@ import { type CompactionStep, mergeMemoryBytes, roomFor, RunMerger } from "./run
 
 /** With this many runs of rows and marks, a writer that has to wait for a flush waits for a merge too. */
 const RUNS_OVERDUE = 32;
-/** With this many runs of indexes, every writer waits for merges. A manifest is one KV value, which holds about 550. */
+/** With this many runs of indexes, every writer waits for merges. A manifest is one KV value, which holds about 700. */
 const INDEX_RUNS_MAX = 320;
 /** A repacking holds a batch of entries, and the cells of those that it joins. */
 const REPACK_MEMORY_BYTES = MIB;
@@ -100,7 +100,7 @@ export class BucketUpkeep {
     await this.#merges.run(async () => {
       const state = await table.state();
       await this.#merger.mergeOnce(table, state, false);
-      while (this.hasTooManyIndexRuns && await this.#merger.mergeOnce(table, state, true) === "worked") continue;
+      await this.#thinIndexRuns(table, state);
     });
   }
 
@@ -113,6 +113,7 @@ export class BucketUpkeep {
   async settleIndexes(table: TableActor, state: TableState, budget?: Budget): Promise<CompactionStep> {
     for (let steps = 0;; steps++) {
       const outcome = await this.#merges.run(async () => {
+        await this.#thinIndexRuns(table, state);
         const outcome = await this.#indexer.step(state, steps === 0 ? undefined : budget);
         if (outcome !== "worked") return outcome;
         while (await this.#merger.mergeOnce(table, state, false, budget) === "worked" && !budget?.spent) continue;
@@ -177,6 +178,11 @@ export class BucketUpkeep {
       if (hasCode(error, "internal") || !(error instanceof FreshetError)) throw error;
       this.context.counters.upkeepFailures++;
     }
+  }
+
+  /** Merges until the manifest has room for more runs, however long that takes. */
+  async #thinIndexRuns(table: TableActor, state: TableState): Promise<void> {
+    while (this.hasTooManyIndexRuns && await this.#merger.mergeOnce(table, state, true) === "worked") continue;
   }
 
   async #flushUnder(claimed: Manifest, urgent: boolean): Promise<void> {

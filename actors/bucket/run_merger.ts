@@ -7,7 +7,7 @@ import type { Pairs } from "../../storage/runs/block.ts";
 import { mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
 import { RunCopier } from "../../storage/runs/run_copier.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
-import { mergeRuns } from "../../storage/runs/run_merge.ts";
+import { MERGE_CHUNKS_AHEAD, mergeRuns } from "../../storage/runs/run_merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
@@ -27,13 +27,12 @@ import {
 import type { WalShard } from "../wal/wal_shard.ts";
 import type { Publisher } from "./publisher.ts";
 
-const CHUNKS_AHEAD = 32;
 /** A merge holds what it has read ahead of each run, and two commits of output, at about this many times their size. */
 const MERGE_MEMORY_FACTOR = 4;
 const MERGE_OUTPUT_BYTES = 2 * COMMIT_BYTES_MAX;
 
 export function mergeMemoryBytes(inputs: readonly RunRef[]): number {
-  const readAhead = inputs.reduce((sum, { bytes }) => sum + Math.min(bytes, CHUNKS_AHEAD * CHUNK_BYTES_MAX), 0);
+  const readAhead = inputs.reduce((sum, { bytes }) => sum + Math.min(bytes, MERGE_CHUNKS_AHEAD * CHUNK_BYTES_MAX), 0);
   return MERGE_MEMORY_FACTOR * (readAhead + Math.min(readAhead, MERGE_OUTPUT_BYTES));
 }
 
@@ -67,7 +66,12 @@ export class RunMerger {
     for (const tree of mostRunsFirst(manifest)) {
       const kind = kindOf(tree);
       const runs = runsOf(manifest, tree);
-      const inputs = runsToMerge(runs, thorough && isWhole(manifest, tree), kind.livePairs(state, head));
+      const inputs = runsToMerge(
+        runs,
+        thorough && isWhole(manifest, tree),
+        kind.livePairs(state, head),
+        kind.growthMax,
+      );
       if (inputs.length === 0) continue;
       using room = await roomFor(this.context, mergeMemoryBytes(inputs), budget);
       if (!room) return "left";
@@ -132,7 +136,7 @@ export class RunMerger {
 
   pairsOf(runs: readonly RunRef[], range: KeyRange = EVERY_KEY): AsyncIterable<Pairs> {
     const reader = this.#newReader();
-    return mergeSorted(runs.map((run) => reader.scan(run, range, CHUNKS_AHEAD)));
+    return mergeSorted(runs.map((run) => reader.scan(run, range, MERGE_CHUNKS_AHEAD)));
   }
 
   #newReader(): RunReader {

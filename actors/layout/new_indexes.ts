@@ -6,6 +6,7 @@ import { Missing, type Stage } from "../../storage/kv/blobs.ts";
 import type { Indexer, RowChanges } from "../../storage/runs/index_keys.ts";
 import { mergeSorted } from "../../storage/runs/merge.ts";
 import { paced } from "../../storage/runs/paced.ts";
+import { MERGE_CHUNKS_AHEAD } from "../../storage/runs/run_merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -13,7 +14,6 @@ import { StagedIndexes } from "../tablet/staged_indexes.ts";
 import { stageWasSwept } from "./seal.ts";
 import type { OnProgress, StagedBucket } from "./switch.ts";
 
-const CHUNKS_AHEAD = 32;
 /** It stages its entries once they take this many times the flush bound in memory. */
 const MEMORY_FLUSHES = 2;
 
@@ -23,6 +23,7 @@ export class NewIndexes {
   readonly #byBucket = new Map<StagedBucket, StagedIndexes>();
   readonly #unstaged = new Set<StagedIndexes>();
   #memoryBytes = 0;
+  #merges = true;
 
   constructor(private readonly table: TableActor, private readonly state: TableState, private readonly stage: Stage) {
     this.#indexer = state.codecs.indexer;
@@ -33,6 +34,11 @@ export class NewIndexes {
     return state.metadata.indexVersion === this.state.metadata.indexVersion;
   }
 
+  /** For the last changes, which are added while writers wait. Each merge would take several round trips. */
+  stopMerging(): void {
+    this.#merges = false;
+  }
+
   /** Indexes the rows in a bucket's runs, which must have been spilled. Call it before `addChanges`. */
   async addRows(bucket: StagedBucket, progress: OnProgress): Promise<void> {
     if (!this.#indexer) return;
@@ -40,7 +46,7 @@ export class NewIndexes {
     const reader = new RunReader(this.state.blobs, cache);
     const runs = this.#indexer.ids.length > 0 ? bucket.runs : [];
     this.#indexesOf(bucket);
-    const rows = mergeSorted(runs.map((run) => reader.scan(run, EVERY_KEY, CHUNKS_AHEAD)));
+    const rows = mergeSorted(runs.map((run) => reader.scan(run, EVERY_KEY, MERGE_CHUNKS_AHEAD)));
     try {
       for await (const { keys, values } of paced(rows, host)) {
         await this.addChanges(bucket, { keys, afters: values }, progress);
@@ -68,7 +74,7 @@ export class NewIndexes {
   /** Gives the buckets the runs of all that has been added. */
   async stageAll(progress: OnProgress): Promise<void> {
     for (const indexes of this.#unstaged) {
-      await indexes.stageRuns(this.stage);
+      await indexes.stageRuns(this.stage, this.#merges);
       await progress();
     }
     this.#unstaged.clear();

@@ -73,6 +73,7 @@ export async function rescalePartitions(
     if (copies.reduce((sum, copy, index) => sum + copy.lag(heads[index]), 0) <= SEALED_ENTRIES) break;
     for (const [index, copy] of copies.entries()) await copy.catchUp(heads[index], indexes, progress);
   }
+  indexes.stopMerging();
   return await changeLayout(table.actor, async (seal, switches) => {
     if (seal.state.keys.space !== state.keys.space || !indexes.fit(seal.state)) return [];
     const [records, heads] = await Promise.all([readPartitions(state, partitions), headsOf(state, generations)]);

@@ -8,8 +8,6 @@ import { canPrune } from "./pruning.ts";
 import { untilFailure, type WaveLimit } from "./read_ahead.ts";
 import type { OpenPart, ScanPart, ScanPlan } from "./scan_parts.ts";
 
-export type { ColdReader, ColdRequest, ColdRows } from "./log_reading.ts";
-
 /** Opens the first of `parts`, and the others up to one that fails. */
 export async function openLogParts(
   plan: ScanPlan,

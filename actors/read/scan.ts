@@ -14,7 +14,7 @@ import type { Cell, Column } from "../../storage/schema/types.ts";
 import { STALE_STATE, throwUnlessStale } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
-import type { ColdReader } from "./log_parts.ts";
+import type { ColdReader } from "./log_reading.ts";
 import { matchingRows } from "./matching.ts";
 import { type OrderToken, orderToken } from "./order_token.ts";
 import { encodePageToken, type PageToken, parsePageToken } from "./page_token.ts";
@@ -23,7 +23,7 @@ import { inRounds, type OrderedRows, RowKeys } from "./sorted.ts";
 import { TreeScan } from "./tree_scan.ts";
 import { readWaves } from "./waves.ts";
 
-export type { ColdReader, ColdRequest, ColdRows } from "./log_parts.ts";
+export type { ColdReader, ColdRequest, ColdRows } from "./log_reading.ts";
 export type { ScanRequest };
 
 const SHORT_SCAN_BATCHES = 8;
@@ -82,7 +82,7 @@ class ScanCall {
     else if (!sorts) batches = this.#upToLimit(plan, tree!.ordered(this.#limit + 1));
     else {
       const keys = new RowKeys(order, plan.columns);
-      const sorted = inRounds(keys, this.#limit + 1, plan.after, async (round) => {
+      const sorted = inRounds(plan, keys, this.#limit + 1, async (round) => {
         for await (const some of tree?.unordered() ?? this.#unsorted(plan, keys, cold, onStep)) round.add(some);
       });
       batches = this.#upToLimit(plan, sorted);

@@ -36,6 +36,7 @@ export interface PlannedScan extends ScanPlan {
   readonly isImplied: boolean;
   /** The cells, in that order, of the row that an earlier page ended with. */
   readonly after: readonly Cell[] | undefined;
+  readonly signal: AbortSignal | undefined;
 }
 
 const BY_PARTS: Access<TableIndex> = { index: undefined, sorts: false, backward: false };
@@ -57,7 +58,7 @@ export function planScan(
   token: PageToken | OrderToken | undefined,
 ): PlannedScan {
   const { metadata, keyed, codecs: { indexer } } = state;
-  const { reverse = false, limit = Infinity } = request;
+  const { reverse = false, limit = Infinity, signal } = request;
   const shown = chooseColumns(metadata, request.columns);
   const filter = parseWhere(request.where, metadata.columns);
   const asked = parseOrderBy(request.orderBy, metadata.columns);
@@ -82,7 +83,7 @@ export function planScan(
   const ordered = order?.entries.map(({ column }) => column).filter((column) => !PLACE_COLUMNS.includes(column)) ?? [];
   const columns = [...new Set([...shown, ...filtered, ...ordered])];
   const after = orderToken && cellsIn(orderToken, order!);
-  return { table, state, columns, filter, reverse: reverse && !order, shown, access, order, isImplied, after };
+  return { table, state, columns, filter, reverse: reverse && !order, shown, access, order, isImplied, after, signal };
 }
 
 /** Refuses a scan that would have to sort more rows than it may hold. */

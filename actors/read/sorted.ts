@@ -1,18 +1,34 @@
 // Sorts rows in bounded memory. A round reads all the rows and keeps the first of them, as many as are wanted or as fit.
 // Should more be wanted, the next round goes on after the last, as another page would.
-import { SORTED_ROWS_MAX } from "../../storage/limits.ts";
+//
+// Rounds share a room. One that grows takes more of it. If there is none, it cannot wait with what it has, so it lets go,
+// waits for the most that a round can need, and starts again.
+import { KIB, SORTED_ROWS_MAX } from "../../storage/limits.ts";
 import type { Order } from "../../storage/query/order.ts";
-import { type SortedRow, sortedRowBytes, TopRows, type UnsortedRows } from "../../storage/query/top_rows.ts";
+import {
+  type SortedRow,
+  sortedRowBytes,
+  TOP_ROWS_BYTES_MAX,
+  TopRows,
+  type UnsortedRows,
+} from "../../storage/query/top_rows.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { toBatch } from "./columns.ts";
 import type { ScannedRows } from "./scan_parts.ts";
+import type { PlannedScan } from "./scan_plan.ts";
 
 /** What ties go by in a log: a row's partition, bucket and offset. No table has their ids. */
 export const PLACE_COLUMNS: readonly Column[] = (["bytes", "int32", "int64"] as const)
   .map((kind, nth) => ({ id: -1 - nth, name: "", type: { kind }, nullable: false }));
 
-const BATCH_BYTES_MAX = 1 << 19;
+/** One more than a page, which shows whether there is another. */
+export const ROUND_ROWS_MAX = SORTED_ROWS_MAX + 1;
+const BATCH_BYTES_MAX = 512 * KIB;
+/** A round that holds no more than this takes no room. */
+const FREE_BYTES = 512 * KIB;
+
+class RoundCrowded extends Error {}
 
 /** Rows that match a scan's filter, in its order. `keyAt` gives a row's cells for the order's entries. */
 export type OrderedRows = UnsortedRows;
@@ -55,21 +71,55 @@ export class RowKeys {
   }
 }
 
-/** A round's room, for a reader that is likely to take `wanted` rows. */
-export function newRound(order: Order, wanted: number, after: SortedRow | undefined): TopRows {
-  return new TopRows(order, Math.min(wanted, SORTED_ROWS_MAX + 1), after);
+/** Shows a round all the rows that may come after a key. It may be called again for the same key. */
+type FillRound = (round: TopRows, after: SortedRow | undefined) => Promise<void>;
+
+/** For a reader that is likely to take `wanted` rows. */
+export function newRound(
+  order: Order,
+  wanted: number,
+  after: SortedRow | undefined,
+  onGrowth?: (bytes: number) => void,
+): TopRows {
+  return new TopRows(order, Math.min(wanted, ROUND_ROWS_MAX), after, onGrowth);
 }
 
-/** `fill` shows a round all the rows that may come after the key that it is given. */
+async function filledRound(
+  plan: PlannedScan,
+  wanted: number,
+  after: SortedRow | undefined,
+  fill: FillRound,
+): Promise<TopRows> {
+  const room = plan.table.context.rooms.sorts;
+  try {
+    using reservation = room.take(0);
+    let reservedBytes = FREE_BYTES;
+    const round = newRound(plan.order!, wanted, after, (bytes) => {
+      if (bytes <= reservedBytes) return;
+      if (room.waiting > 0 || !reservation.resize(bytes, true)) throw new RoundCrowded();
+      reservedBytes = bytes;
+    });
+    await fill(round, after);
+    return round;
+  } catch (error) {
+    if (!(error instanceof RoundCrowded)) throw error;
+  }
+  using _reservation = await room.enter(TOP_ROWS_BYTES_MAX, undefined, plan.signal);
+  const round = newRound(plan.order!, wanted, after);
+  await fill(round, after);
+  return round;
+}
+
+/** The rows in the plan's order, from where it starts. */
 export async function* inRounds(
+  plan: PlannedScan,
   keys: RowKeys,
   wanted: number,
-  start: SortedRow | undefined,
-  fill: (round: TopRows, after: SortedRow | undefined) => Promise<void>,
+  fill: FillRound,
 ): AsyncGenerator<OrderedRows> {
-  for (let after = start;;) {
-    const round = newRound(keys.order, wanted, after);
-    await fill(round, after);
+  let { after } = plan;
+  for (;;) {
+    const round = await filledRound(plan, wanted, after, fill);
     const sorted = round.take();
     yield* keys.batches(sorted);
     if (!round.isCutShort) return;

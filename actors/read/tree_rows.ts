@@ -119,7 +119,12 @@ export async function* readStretches(
 ): AsyncGenerator<RowStretch> {
   using readAhead = new ReadAhead(table.context);
   const ahead = readAhead.chunksFor(wave.views.reduce((sum, { entries }) => sum + entries.runs.length, 1));
-  const manner: ScanManner = { reverse: backward, standIns: !index, isShort: wanted <= SHORT_READ_ROWS_MAX };
+  const manner: ScanManner = {
+    reverse: backward,
+    standIns: !index,
+    seeksTogether: true,
+    isShort: wanted <= SHORT_READ_ROWS_MAX,
+  };
   const sources = wave.views.map(({ entries }, nth) => {
     const pairs = entries.within(ranges).pairs(ahead, manner);
     return index ? tagged(pairs, nth) : filterPairs(pairs, isRow);

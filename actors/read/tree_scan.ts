@@ -6,7 +6,7 @@ import { STALE_STATE } from "../metadata/staleness.ts";
 import { matchingRows } from "./matching.ts";
 import type { PlannedScan } from "./scan_plan.ts";
 import { Seeker } from "./seeker.ts";
-import { inRounds, newRound, type OrderedRows, RowKeys } from "./sorted.ts";
+import { inRounds, newRound, type OrderedRows, ROUND_ROWS_MAX, RowKeys } from "./sorted.ts";
 import { readStretches, type RowStretch } from "./tree_rows.ts";
 import { type BucketWave, TreeViews } from "./tree_views.ts";
 
@@ -15,6 +15,8 @@ const SAMPLED_BUCKETS_MAX = 8;
 
 export class TreeScan {
   readonly #keys: RowKeys;
+  /** The waves that have given rows. */
+  readonly #begun = new Set<number>();
 
   private constructor(
     private readonly plan: PlannedScan,
@@ -54,7 +56,9 @@ export class TreeScan {
     const inOrder = (nth: number, after: SortedRow | undefined): AsyncGenerator<OrderedRows> =>
       this.#onLiveRuns(nth, (wave) => this.#inOrder(wave, after, wanted));
     if (this.views.waveCount === 1) return inOrder(0, this.plan.after);
-    return inRounds(this.#keys, wanted, this.plan.after, async (round, after) => {
+    // Were a later round to open the buckets anew, a row that had moved meanwhile would come twice or not at all.
+    if (wanted > ROUND_ROWS_MAX) this.views.keepWaves();
+    return inRounds(this.plan, this.#keys, wanted, async (round, after) => {
       for (let nth = 0; nth < this.views.waveCount; nth++) {
         for await (const some of inOrder(nth, after)) {
           round.add(some);
@@ -64,16 +68,16 @@ export class TreeScan {
     });
   }
 
-  /** A wave may be opened on runs that another instance has since replaced and swept. It is then opened once more. */
+  /** A wave may be opened on runs that another instance has since replaced and swept. If none of its rows has been given, it is then opened once more. */
   async *#onLiveRuns<T>(nth: number, read: (wave: BucketWave) => AsyncIterable<T>): AsyncGenerator<T> {
-    let hasGiven = false;
     try {
       for await (const item of read(await this.views.take(nth))) {
-        hasGiven = true;
+        this.#begun.add(nth);
         yield item;
       }
     } catch (error) {
-      if (hasGiven || !(error instanceof Swept)) throw error;
+      if (this.#begun.has(nth) || !(error instanceof Swept)) throw error;
+      this.views.forget(nth);
       yield* read(await this.views.take(nth));
     }
   }

@@ -10,6 +10,7 @@ import type { BucketRef } from "../router/residents.ts";
 import { headsAt, recheck } from "./long_read.ts";
 import { bucketsOf, PartQueue } from "./scan_parts.ts";
 import type { PlannedScan } from "./scan_plan.ts";
+import { WaveOpener } from "./wave_opener.ts";
 
 /** So many buckets are merged at once. A scan of more takes them in waves. */
 const WAVE_BUCKETS_MAX = 512;
@@ -44,9 +45,14 @@ async function listBuckets(plan: PlannedScan): Promise<BucketRef[]> {
 
 export class TreeViews {
   readonly #waves: BucketRef[][] = [];
-  #first: BucketWave | undefined;
+  /** Those that are open, by their number. */
+  readonly #opened = new Map<number, BucketWave>();
+  #opener: WaveOpener;
+  #keepsWaves = false;
 
-  private constructor(private readonly plan: PlannedScan, private readonly ranges: readonly KeyRange[]) {}
+  private constructor(private readonly plan: PlannedScan, private readonly ranges: readonly KeyRange[]) {
+    this.#opener = new WaveOpener(plan, ranges);
+  }
 
   /** It opens the first wave, unless it finds the plan's state stale. */
   static async open(plan: PlannedScan, ranges: readonly KeyRange[]): Promise<TreeViews | typeof STALE_STATE> {
@@ -59,7 +65,7 @@ export class TreeViews {
     const proving = table.routes(state).proofs.prove(first.map(({ headKey }) => headKey));
     const [{ current, heads }] = await Promise.all([proving, ...first.map(({ actor }) => actor.freshenRuns(ageMs))]);
     if (!state.hasSameLayoutAs(await table.actor.observe(current))) return STALE_STATE;
-    views.#first = await views.#view(first, first.map(({ headKey }) => heads.get(headKey)!));
+    views.#opened.set(0, await views.#view(first, first.map(({ headKey }) => heads.get(headKey)!)));
     return views;
   }
 
@@ -69,14 +75,29 @@ export class TreeViews {
 
   /** The wave that it was opened with, until that is taken. */
   get first(): BucketWave | undefined {
-    return this.#first;
+    return this.#opened.get(0);
   }
 
-  /** The first wave is given once as it was opened. Any other is opened now, on the newest runs. */
+  /** From now on each wave stays as it was first opened, for a scan that comes back to it. */
+  keepWaves(): void {
+    this.#keepsWaves = true;
+  }
+
+  /** A wave as it is open, or else on the newest runs. Unless waves are kept, the caller must have let go of the last. */
   async take(nth: number): Promise<BucketWave> {
-    const opened = this.#first;
-    this.#first = undefined;
-    if (opened && nth === 0) return opened;
+    const wave = this.#opened.get(nth) ?? await this.#open(nth);
+    if (this.#keepsWaves) this.#opened.set(nth, wave);
+    else this.#opened.clear();
+    return wave;
+  }
+
+  /** For a wave whose runs have been swept. */
+  forget(nth: number): void {
+    this.#opened.delete(nth);
+  }
+
+  async #open(nth: number): Promise<BucketWave> {
+    if (!this.#keepsWaves) this.#opener = new WaveOpener(this.plan, this.ranges);
     const { table, state } = this.plan;
     const buckets = this.#waves[nth];
     const reading = headsAt(table, state, state.current.layout, buckets);
@@ -85,10 +106,8 @@ export class TreeViews {
   }
 
   async #view(buckets: readonly BucketRef[], heads: readonly KvEntry[]): Promise<BucketWave> {
-    const { plan: { table, state, columns, access: { index } }, ranges } = this;
-    const opened = await allOf(
-      buckets.map(({ actor }, nth) => actor.orderedView(heads[nth], state, index?.id, ranges)),
-    );
+    const { table, state, columns } = this.plan;
+    const opened = await allOf(buckets.map((bucket, nth) => this.#opener.open(bucket, heads[nth])));
     const views = opened.flatMap((view, nth) => view ? [{ ...view, bucket: buckets[nth] }] : []);
     // Rows from past a head may be of a schema that was not there when the head was read.
     const known = table.actor.cached;

@@ -6,7 +6,8 @@
 // part that is too large for that is read alone, as its rows are asked for.
 import { KIB } from "../../storage/limits.ts";
 import { openKeyedParts } from "./keyed_parts.ts";
-import { type ColdReader, openLogParts } from "./log_parts.ts";
+import { openLogParts } from "./log_parts.ts";
+import type { ColdReader } from "./log_reading.ts";
 import { headsAt } from "./long_read.ts";
 import type { PageToken } from "./page_token.ts";
 import { countFitting, ReadAhead } from "./read_ahead.ts";

@@ -46,13 +46,14 @@ export class StagedIndexes implements IndexRuns {
     return indexer.addEntries(changes, this.#buffers);
   }
 
-  /** Empties its memory into `stage`. */
-  async stageRuns(stage: Stage): Promise<void> {
+  /** Empties its memory into `stage`, and `merges` the runs that are then due. */
+  async stageRuns(stage: Stage, merges = true): Promise<void> {
     const { context } = this;
     for (const runs of this.byId.values()) {
       const buffer = this.#buffers.shift();
       const run = buffer && await writeEntries(context, stage, buffer.snapshot(false));
-      await addStagedRun(stage, runs, run, indexRunOptions(context));
+      if (merges) await addStagedRun(stage, runs, run, indexRunOptions(context));
+      else if (run) runs.unshift(run);
       if (stage.full) await stage.spill();
     }
   }

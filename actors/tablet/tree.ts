@@ -12,6 +12,8 @@ import { WriteBuffer } from "../../storage/runs/write_buffer.ts";
 /** What a buffered pair takes in memory besides its bytes. */
 export const PAIR_MEMORY_BYTES = 120;
 
+const RANGES_TOGETHER_MAX = 32;
+
 export type Values = (ByteString | undefined)[];
 
 export interface CachedValues {
@@ -57,9 +59,17 @@ export class TreeSnapshot {
 
   /** In key order, tombstones included. Each run is read `chunksAhead` at a time. */
   async *pairs(chunksAhead: number, manner: ScanManner = {}): AsyncGenerator<Pairs> {
-    for (const range of manner.reverse ? this.ranges.toReversed() : this.ranges) {
-      const stored = this.runs.map((run) => this.reader.scan(run, range, chunksAhead, manner));
-      yield* mergeSorted([this.buffer.pairs(range, manner.reverse), ...stored], manner.reverse);
+    const { reverse } = manner;
+    const left = reverse ? this.ranges.toReversed() : [...this.ranges];
+    const togetherMax = manner.seeksTogether ? Math.min(RANGES_TOGETHER_MAX, chunksAhead) : 1;
+    // The first range is read alone, since it brings in index pages that the others would all ask for.
+    for (let together = 1; left.length > 0; together = Math.min(togetherMax, together * 4)) {
+      const ahead = Math.ceil(chunksAhead / Math.min(together, left.length));
+      const sources = left.splice(0, together).flatMap((range) => [
+        this.buffer.pairs(range, reverse),
+        ...this.runs.map((run) => this.reader.scan(run, range, ahead, manner)),
+      ]);
+      yield* mergeSorted(sources, reverse);
     }
   }
 

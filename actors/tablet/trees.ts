@@ -17,6 +17,8 @@ export type Keep = (value: ByteString, key: ByteString) => boolean;
 export interface MergeRules {
   /** How many of its pairs are live, if the head knows. */
   livePairs(state: TableState, head: Head): number | undefined;
+  /** A thorough merge takes all its runs once they have this many pairs for each live one. Default: 2. */
+  readonly growthMax?: number;
   /** Which pairs a merge keeps, if not all. It `reachesOldest` if no older run lies under its inputs. */
   survivors(table: TableActor, state: TableState, reachesOldest: boolean): Promise<Keep | undefined>;
 }
@@ -55,6 +57,8 @@ export const TREE_KINDS: Readonly<Record<TreeName, TreeKind>> = {
 /** From a row's indexed cells and its primary key to a stub, or to a tombstone: see storage/runs/index_keys.ts. */
 const INDEX_RULES: MergeRules = {
   livePairs: (_state, head) => head.rows,
+  // Dead entries gather under one value, such as a status that rows have left, and each page there must pass them all.
+  growthMax: 1.2,
   survivors: (_table, _state, reachesOldest) =>
     Promise.resolve(reachesOldest ? (value) => value !== TOMBSTONE : undefined),
 };

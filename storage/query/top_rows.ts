@@ -7,6 +7,8 @@ import type { Order } from "./order.ts";
 
 /** If the rows are larger than this together, it gives fewer. */
 const BYTES_MAX = 16 * MIB;
+/** About the most that it holds. */
+export const TOP_ROWS_BYTES_MAX = 1.5 * BYTES_MAX;
 const ROW_BYTES = 48;
 const CELL_BYTES = 24;
 
@@ -35,8 +37,13 @@ export class TopRows {
   /** Once it has had to leave a row out: the last that it kept. No later one can be wanted. */
   #last: SortedRow | undefined;
 
-  /** It gives up to `count` rows, of those that come after the key `after`. */
-  constructor(private readonly order: Order, private readonly count: number, private readonly after?: SortedRow) {}
+  /** It gives up to `count` rows, of those that come after the key `after`. `onGrowth` is told the bytes that it holds, and may throw. */
+  constructor(
+    private readonly order: Order,
+    private readonly count: number,
+    private readonly after?: SortedRow,
+    private readonly onGrowth?: (bytes: number) => void,
+  ) {}
 
   /** Whether it has been shown more rows than it will give. Ask after `take`. */
   get isCutShort(): boolean {
@@ -59,8 +66,9 @@ export class TopRows {
       const own = cells.map((cell) => typeof cell === "string" ? detached(cell) : cell);
       this.#rows.push(own);
       this.#bytes += sortedRowBytes(own);
-      if (this.#rows.length > 2 * this.count || this.#bytes > 2 * BYTES_MAX) this.#trim();
+      if (this.#rows.length > 2 * this.count || this.#bytes > TOP_ROWS_BYTES_MAX) this.#trim();
     }
+    this.onGrowth?.(this.#bytes);
   }
 
   /** The rows in order. */

@@ -6,13 +6,11 @@ import type { KeyRange } from "../codec/sort_keys.ts";
 import type { Pairs } from "./block.ts";
 import { areSameBytes, compareBytes } from "./block_bytes.ts";
 import { type BufferKeys, growingSlices, keyNumbers, KeyOrder } from "./key_order.ts";
-import { sortInSteps } from "./key_sort.ts";
+import { sortInPacedSteps } from "./key_sort.ts";
 import type { RunCopier } from "./run_copier.ts";
 
 /** An entry's places are where its key starts and where its value does. It ends where the next starts. */
 const PLACES = 2;
-/** A step of a sort goes over about this many keys, which takes a millisecond or so. */
-const STEP_KEYS = 100_000;
 
 const scratch = new Scratch();
 
@@ -67,13 +65,7 @@ export class Entries implements BufferKeys {
   /** Gives all its pairs to a run, in short steps. */
   async copyTo(copier: RunCopier): Promise<void> {
     const order = keyNumbers(this, 0, this.count);
-    let keysInStep = 0;
-    for (const keys of sortInSteps(order, this)) {
-      keysInStep += keys;
-      if (keysInStep < STEP_KEYS) continue;
-      keysInStep = 0;
-      await copier.endStep();
-    }
+    for (const _step of sortInPacedSteps(order, this)) await copier.endStep();
     for (let nth = 0; nth < order.length; await copier.endStep()) nth = this.#copyStep(order, nth, copier);
   }
 

@@ -3,6 +3,7 @@
 const RADIX_KEYS_MIN = 32;
 const RADIX_DEPTH_MAX = 64;
 const TIES_STEP_KEYS = 8192;
+const PACED_STEP_KEYS = 100_000;
 /** Comparing a key with its neighbours takes as long as several passes over it. */
 const TIE_COST = 8;
 
@@ -83,6 +84,17 @@ export function* sortInSteps(order: Int32Array, keys: NumberedKeys, depth = 0): 
     yield TIE_COST * (start - done);
     if (end > start) yield* sortInSteps(order.subarray(start, end), keys, depth + 4);
     done = end;
+  }
+}
+
+/** Sorts `order` in place, and yields after each step of a millisecond or so. */
+export function* sortInPacedSteps(order: Int32Array, keys: NumberedKeys): Generator<void> {
+  let keysInStep = 0;
+  for (const count of sortInSteps(order, keys)) {
+    keysInStep += count;
+    if (keysInStep < PACED_STEP_KEYS) continue;
+    keysInStep = 0;
+    yield;
   }
 }
 

@@ -135,11 +135,11 @@ const RUNS_MAX = 12;
 
 /**
  * The neighbouring runs to merge next, out of `runs`, newest first: four or more of about one size. When `thorough`,
- * all of them if half their pairs may be dead, going by the count of `live` ones or else by the oldest run's.
+ * all of them once they have `growth` times as many pairs as are `live`, or else as the oldest run has.
  */
-export function runsToMerge(runs: readonly RunRef[], thorough = false, live?: number): readonly RunRef[] {
+export function runsToMerge(runs: readonly RunRef[], thorough = false, live?: number, growth = 2): readonly RunRef[] {
   const pairs = runs.reduce((sum, run) => sum + run.pairs, 0);
-  if (thorough && runs.length > 1 && pairs >= 2 * (live ?? runs.at(-1)!.pairs)) return runs;
+  if (thorough && runs.length > 1 && pairs >= growth * (live ?? runs.at(-1)!.pairs)) return runs;
   for (let start = 0; start + TIER_RUNS <= runs.length; start++) {
     let end = start + 1;
     for (let largest = runs[start].bytes; end < runs.length && runs[end].bytes <= 2 * largest; end++) {

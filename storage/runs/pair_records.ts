@@ -3,7 +3,7 @@
 import { type ByteString, wordOf } from "../byte_string.ts";
 import type { Pairs } from "./block.ts";
 import { type BufferKeys, keyNumbers } from "./key_order.ts";
-import { sortInSteps } from "./key_sort.ts";
+import { sortInPacedSteps } from "./key_sort.ts";
 import { keepRead } from "./prefetch.ts";
 
 // A record's fields. The first four place its pair in a batch, and the last two are its key's first eight bytes.
@@ -16,8 +16,6 @@ export const WORDS = 5;
 export const FIELDS = 7;
 
 const SLICE_PAIRS = 2048;
-/** A step of a sort goes over about this many keys, which takes a millisecond or so. */
-const STEP_KEYS = 100_000;
 
 export class PairRecords implements BufferKeys {
   readonly stride = FIELDS;
@@ -71,13 +69,7 @@ export class PairRecords implements BufferKeys {
   /** All its pairs in key order. Empty slices come first, one for each step of the sort. It must not change. */
   *sortedInSteps(): Generator<Pairs> {
     const order = keyNumbers(this, 0, this.fields.length / FIELDS);
-    let keysInStep = 0;
-    for (const keys of sortInSteps(order, this)) {
-      keysInStep += keys;
-      if (keysInStep < STEP_KEYS) continue;
-      keysInStep = 0;
-      yield { keys: [], values: [] };
-    }
+    for (const _step of sortInPacedSteps(order, this)) yield { keys: [], values: [] };
     for (let at = 0; at < order.length; at += SLICE_PAIRS) yield this.pairsOf(order.subarray(at, at + SLICE_PAIRS));
   }
 

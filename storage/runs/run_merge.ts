@@ -8,7 +8,8 @@ import type { RunCopier } from "./run_copier.ts";
 import type { RunRef } from "./run_index.ts";
 import type { RunReader } from "./run_reader.ts";
 
-const CHUNKS_AHEAD = 32;
+/** Of each run that a merge reads. */
+export const MERGE_CHUNKS_AHEAD = 32;
 
 export interface MergeHooks {
   /** Whether a pair is kept. Left out, all are. */
@@ -28,7 +29,7 @@ class MergeLane {
   /** A higher `age` is an older run. */
   constructor(reader: RunReader, run: RunRef, readonly age: number) {
     this.pair = run.prefixed ? new PrefixCursor() : new BlockCursor();
-    this.#source = reader.blocks(run, CHUNKS_AHEAD);
+    this.#source = reader.blocks(run, MERGE_CHUNKS_AHEAD);
   }
 
   /** Returns false if the next pair has yet to be read. */

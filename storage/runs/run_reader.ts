@@ -26,6 +26,8 @@ export interface ScanManner {
   readonly reverse?: boolean;
   /** Its reader is likely to stop after a few pairs. */
   readonly isShort?: boolean;
+  /** A read of several ranges starts on a few at once, to share their round trips. */
+  readonly seeksTogether?: boolean;
 }
 
 /** Neighbouring blocks of one page, from `start` up to, but not including, `end`. */

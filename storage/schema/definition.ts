@@ -134,6 +134,7 @@ function issueError(issue: z.core.$ZodIssue, input: unknown): FreshetError {
 }
 
 function shaped<T>(schema: z.ZodType<T>, input: unknown): T {
+  if (isPlainObject(input)) [input.indexes, input.addIndexes].filter(isPlainObject).forEach(checkIndexNames);
   refuseProtoKeys(input);
   const result = schema.safeParse(input);
   if (result.success) return result.data;
@@ -167,9 +168,10 @@ function checkColumns(columns: Readonly<Record<string, string>>): void {
   }
 }
 
-function checkIndexNames(indexes: Alteration["addIndexes"] = {}): void {
-  const name = Object.keys(indexes).find((name) => !TABLE_NAME.test(name));
-  if (name !== undefined) throw invalid(`${show(name)} cannot name an index. Use 1 to 128 of A-Z a-z 0-9 _ -.`);
+function checkIndexNames(indexes: object): void {
+  const name = Object.keys(indexes).find((name) => !TABLE_NAME.test(name) || name === "__proto__");
+  if (name === undefined) return;
+  throw invalid(`${show(name)} cannot name an index. Use 1 to 128 of A-Z a-z 0-9 _ -, other than __proto__.`);
 }
 
 function checkRetention(retention: string): string {
@@ -250,7 +252,6 @@ function resolve(shape: Shape): ResolvedDefinition {
   if (Object.keys(columns).length === 0) throw invalid("it has no columns. Give at least one.", { field: "columns" });
   checkColumns(columns);
   checkCombinations(shape);
-  checkIndexNames(indexes);
   const bucketKey = shape.bucketKey ?? primaryKey;
   return {
     name,
@@ -287,7 +288,6 @@ export function parseAlteration(input: unknown): Alteration {
     const change = shaped(alterationSchema, input);
     checkColumns(change.addColumns ?? {});
     checkFunctions(change.functions);
-    checkIndexNames(change.addIndexes);
     Object.values(change.renameColumns ?? {}).forEach(checkColumnName);
     if (change.retention !== undefined) checkRetention(change.retention);
     resolveLake(change.lake);

@@ -3,7 +3,7 @@ import { allRuns } from "../../actors/wal/manifest.ts";
 import { KIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";
 import { BY_CUSTOMER, checkIndexes, ORDERS, someOrders, TINY } from "./order_support.ts";
-import { reads, writes } from "./tap.ts";
+import { reads, waves, writes } from "./tap.ts";
 import { HOUR, type Instance, range, test } from "./world.ts";
 
 const INDEXED = { ...ORDERS, indexes: BY_CUSTOMER };
@@ -224,4 +224,41 @@ test("an index that has lost a block is an error, and not fewer rows", async (wo
   const { blobs } = await instance.bucket();
   await world.kv.delete(blobs.keys.chunk(id, 12));
   await failure("corrupt", async () => checkIndexes(await world.open()));
+});
+
+test("a build in short budgets merges its runs before a manifest outgrows its value", async (world) => {
+  const instance = await world.create(ORDERS, { blockBytes: 40, flushBytes: 10 });
+  await instance.table.upsert(someOrders(2800));
+  await instance.table.maintain();
+  await alterOnly(instance, { addIndexes: Object.fromEntries(range(16).map((nth) => [`i${nth}`, ["total"]])) });
+  let most = 0;
+  for (const _ of range(28)) {
+    await instance.table.maintain({ budgetMs: 0 });
+    most = Math.max(most, allRuns(await manifestOf(instance)).length);
+  }
+  assert(most > 300 && most < 345, `${most} runs`);
+});
+
+test("the values of a list are sought a few at a time", async (world) => {
+  const { table } = await world.create({ ...ORDERS, indexes: { byTotal: ["total"] } }, { blockBytes: 400 });
+  await table.upsert(range(4000).map((id) => ({ id, total: id })));
+  await table.maintain();
+  const cold = await world.open();
+  const values = range(100).map((nth) => nth * 40);
+  const calls = await cold.tap.during(async () => {
+    assert.deepEqual((await cold.scan({ total: { in: values } })).map(({ id }) => id), values);
+  });
+  assert(waves(calls) < 25, `${waves(calls)} round trips`);
+});
+
+test("maintain clears the entries that rows have left behind, once they are many", async (world) => {
+  const instance = await world.create({ ...ORDERS, indexes: { byCustomer: ["customer"] } });
+  const entriesAfter = async (count: number, customer: string): Promise<number[]> => {
+    await instance.table.upsert(range(count).map((id) => ({ id, customer })));
+    await instance.table.maintain();
+    return (await manifestOf(instance)).indexes.trees[0].runs.map(({ pairs }) => pairs);
+  };
+  assert.deepEqual(await entriesAfter(1000, "new"), [1000]);
+  assert.deepEqual(await entriesAfter(20, "done"), [40, 1000]);
+  assert.deepEqual(await entriesAfter(110, "done"), [1000]);
 });

@@ -1,9 +1,9 @@
 // Ordered scans and their pages, by the key, by indexes and by sorting, against a plain sort of all the rows.
-import { MIB } from "../../storage/limits.ts";
+import { KIB, MIB } from "../../storage/limits.ts";
 import { Random } from "../sim/random.ts";
 import { assert, failure } from "../support/assert.ts";
 import { BY_CUSTOMER, ORDERS, paged, someOrders, sorted, TINY } from "./order_support.ts";
-import { range, test } from "./world.ts";
+import { range, test, until } from "./world.ts";
 
 /** The last four are alike for as far as an index's keys reach, or for a byte less. */
 const LONG = "x".repeat(1021);
@@ -178,4 +178,43 @@ test("rows too large to sort or look up together are read in parts", async (worl
     const ids = (rows) => rows.map(({ id }) => id);
     assert.deepEqual(ids(await paged(table, { orderBy }, 9)), ids(sorted(rows, orderBy)));
   }
+});
+
+test("a scan of more buckets and rows than one round takes is still of one moment", async (world) => {
+  const shape = { ...ORDERS, partitionBy: ["bucket(3, id)"], buckets: 180, indexes: { byTotal: ["total"] } };
+  const { table } = await world.create(shape);
+  await table.upsert(range(10_100).map((id) => ({ id, total: id })));
+  const seen = [];
+  for await (const { id } of table.scan({ where: { total: { gte: 0 } } })) {
+    if (seen.push(id) === 5) await table.patch([{ id: 0, total: 20_000 }, { id: 10_099, total: 0 }]);
+  }
+  assert.deepEqual(seen, range(10_100));
+});
+
+test("a scan in order flushes buckets whose unflushed rows it could not hold together", async (world) => {
+  const writer = await world.create({ ...ORDERS, partitionBy: ["truncate(100, id)"], indexes: BY_CUSTOMER });
+  const rows = someOrders(1000).map((row) => ({ ...row, customer: `${row.customer}`.repeat(100) }));
+  await writer.table.upsert(rows);
+  const flushes = [];
+  for (const settings of [{}, { bucketsBytes: 150 * KIB }]) {
+    const { table, counters } = await world.open(settings);
+    const { byCustomer: orderBy } = BY_CUSTOMER;
+    assert.deepEqual(await Array.fromAsync(table.scan({ orderBy })), sorted(rows, orderBy));
+    flushes.push(counters.flushes);
+  }
+  assert(flushes[0] === 0 && flushes[1] > 5 && flushes[1] < 10, `${flushes}`);
+});
+
+test("a large sort waits for room, a small one does not, and each gives it back", async (world) => {
+  const { db, table } = await world.create(ORDERS);
+  const rows = someOrders(600).map((row) => ({ ...row, customer: "x".repeat(2000) }));
+  await table.upsert(rows);
+  const { sorts } = db.engine.context.rooms;
+  const others = sorts.take(sorts.bytesMax);
+  const large = table.page({ orderBy: ["total"] });
+  await until(() => sorts.waiting === 1);
+  assert.deepEqual((await table.page({ orderBy: ["total"], limit: 5 })).rows, sorted(rows, ["total"]).slice(0, 5));
+  others[Symbol.dispose]();
+  assert.deepEqual((await large).rows, sorted(rows, ["total"]));
+  assert.equal(sorts.bytes, 0);
 });
