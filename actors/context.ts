@@ -100,7 +100,16 @@ export interface Context {
   /** Where large work of each kind waits until there is memory for it. */
   readonly rooms: Readonly<
     Record<
-      "writes" | "packedShares" | "lookups" | "aggregates" | "sorts" | "feedPages" | "loads" | "upkeep" | "merges",
+      | "writes"
+      | "packedShares"
+      | "lookups"
+      | "aggregates"
+      | "sorts"
+      | "waves"
+      | "feedPages"
+      | "loads"
+      | "upkeep"
+      | "merges",
       Room
     >
   >;
@@ -118,7 +127,9 @@ export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Cont
     // The largest lookup, and smaller ones beside it.
     lookups: new Room(BODY_BYTES_MAX + 16 * MIB),
     aggregates: new Room(Math.floor(tuning.aggregatesBytes)),
+    // Rows that scans sort, and the buckets of those that go through many for one page.
     sorts: new Room(48 * MIB),
+    waves: new Room(48 * MIB),
     feedPages: new Room(16 * MIB),
     // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
     loads: new Room(2),

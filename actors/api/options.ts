@@ -74,13 +74,13 @@ const OPTIONS_OF_CALL = {
   createToken: namesOf<api.TokenRequest>({ tables: true, can: true, expiresIn: true }),
 } as const;
 
-/** A call that passed over one of these would write what it was told not to, or leave out what it was asked for. */
-const NEVER_IGNORED = ["if", "returning"];
+/** A call that passed over one of these would write what it was told not to, or answer another question. */
+const NEVER_IGNORED = ["if", "returning", "orderBy", "reverse", "groupBy", "select"];
 const MAY_BE_IGNORED: ReadonlySet<string> = new Set(
   Object.values(OPTIONS_OF_CALL).flat().filter((name) => !NEVER_IGNORED.includes(name)),
 );
 
-/** Throws `invalid` if `options` has a name that no call takes, or a condition that this one does not. */
+/** Throws `invalid` if `options` has a name that no call takes, or one that this one does not and must not pass over. */
 export function checkOptionNames(call: keyof typeof OPTIONS_OF_CALL, options: unknown): void {
   if (typeof options === "string" || Array.isArray(options)) {
     throw invalid(`Cannot call ${call}(): its options must be an object. It takes ${listed(call)}.`);
@@ -111,8 +111,9 @@ export function staleMsIn(options: api.LookupOptions | undefined): number {
   });
 }
 
-function asksForNothing(name: string, options: { if?: unknown; returning?: unknown }): boolean {
-  return name === "if" ? options.if === undefined : options.returning === undefined || options.returning === false;
+function asksForNothing(name: string, options: object): boolean {
+  const value: unknown = Reflect.get(options, name);
+  return value === undefined || (value === false && (name === "returning" || name === "reverse"));
 }
 
 function listed(call: keyof typeof OPTIONS_OF_CALL): string {

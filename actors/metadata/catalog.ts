@@ -75,7 +75,10 @@ export async function createTable(tables: Tables, definition: ResolvedDefinition
     const source = existing?.metadata.rollup && await settled(tables(existing.metadata.rollup.sourceName));
     if (existing?.metadata.matches(definition, source?.metadata)) return false;
     if (existing) {
-      const mend = "Alter it, drop it first, or choose another name.";
+      const { indexes } = existing.metadata.definition();
+      const mend = existing.metadata.matches({ ...definition, indexes }, source?.metadata)
+        ? "Only its indexes differ: change those with alter's addIndexes and dropIndexes."
+        : "Alter it, drop it first, or choose another name.";
       throw conflict("definition_differs", `Cannot create ${name}: it exists with another definition. ${mend}`);
     }
     // The last attempt may have landed after all, and its table been dropped and swept since.

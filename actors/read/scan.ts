@@ -7,6 +7,7 @@
 // This takes the rows up to the limit, and says where the next page starts.
 import { expired } from "../../storage/errors.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
+import { allOf } from "../../storage/map_concurrently.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import { checkLimit } from "../../storage/query/projection.ts";
 import { Batch } from "../../storage/schema/batch.ts";
@@ -20,15 +21,15 @@ import { type OrderToken, orderToken } from "./order_token.ts";
 import { encodePageToken, type PageToken, parsePageToken } from "./page_token.ts";
 import { checkReverse, checkSortable, type PlannedScan, planScan, type ScanRequest } from "./scan_plan.ts";
 import { inRounds, type OrderedRows, RowKeys } from "./sorted.ts";
-import { TreeScan } from "./tree_scan.ts";
+import { LOOKED_UP_SHARE_MAX, TreeScan } from "./tree_scan.ts";
 import { readWaves } from "./waves.ts";
 
 export type { ColdReader, ColdRequest, ColdRows } from "./log_reading.ts";
 export type { ScanRequest };
 
 const SHORT_SCAN_BATCHES = 8;
-/** Looking rows up by an index takes longer than reading them all, once they are more than this share of them. */
-const LOOKED_UP_SHARE_MAX = 1 / 20;
+/** Of indexes that suit a query equally, the first is passed over for one that reads less than this share of its rows. */
+const BETTER_INDEX_SHARE = 1 / 2;
 
 export interface Scan {
   readonly columns: readonly Column[];
@@ -43,20 +44,34 @@ class ScanCall {
   readonly #token: PageToken | OrderToken | undefined;
   #next: PageToken | OrderToken | undefined;
   #steps = 0;
+  readonly #pacer: Pacer;
 
   constructor(private readonly table: OpenTable, private readonly request: ScanRequest) {
     checkLimit(request.limit);
     checkReverse(request.reverse);
     request.signal?.throwIfAborted();
+    this.#pacer = new Pacer(table.context.host);
     this.#limit = request.limit ?? Infinity;
     this.#token = request.after === undefined || request.after === null ? undefined : parsePageToken(request.after);
   }
 
-  plan(state: TableState): PlannedScan {
+  plan(state: TableState): PlannedScan[] {
     if (this.#token && this.#token.table !== state.current.id) {
       throw expired(`that page is not of the present table ${this.table.name}`, "Start the scan again.");
     }
     return planScan(this.table, state, this.request, this.#token);
+  }
+
+  /** Opens each of the plans, and keeps the one with the fewest entries to read. */
+  async openTree(plans: readonly PlannedScan[], anyOrder = false): Promise<TreeScan | typeof STALE_STATE> {
+    const wanted = anyOrder || plans[0].access.sorts ? 0 : this.#limit + 1;
+    const opened = await allOf(plans.map((plan) => TreeScan.open(plan, wanted, () => this.#step())));
+    const trees = opened.filter((tree) => tree !== STALE_STATE);
+    if (trees.length < opened.length) return STALE_STATE;
+    if (trees.length === 1) return trees[0];
+    const shares = await allOf(trees.map((tree) => tree.share()));
+    const least = Math.min(...shares);
+    return least < shares[0] * BETTER_INDEX_SHARE ? trees[shares.indexOf(least)] : trees[0];
   }
 
   /** A read by a tree proves its state as it opens. Any other needs one that `isFresh`. */
@@ -66,24 +81,23 @@ class ScanCall {
     cold: ColdReader,
     anyOrder: boolean,
   ): Promise<Scan | typeof STALE_STATE> {
-    const plan = this.plan(state);
-    checkSortable(plan, this.#limit);
-    const { order, access: { index, sorts } } = plan;
-    const pacer = new Pacer(this.table.context.host);
-    const onStep = (): Promise<void> | undefined => this.#step(pacer);
-    const tree = order && (index || !sorts) ? await TreeScan.open(plan, onStep) : undefined;
+    const plans = this.plan(state);
+    checkSortable(plans[0], this.#limit);
+    const { order, access: { index, sorts } } = plans[0];
+    const tree = order && (index || !sorts) ? await this.openTree(plans, anyOrder) : undefined;
     if (tree === STALE_STATE) return tree;
     if (!tree && !isFresh && !state.hasSameLayoutAs(await this.table.actor.refresh())) return STALE_STATE;
 
+    const plan = tree?.plan ?? plans[0];
+    const isSelective = tree && (anyOrder || sorts) && await tree.share() <= LOOKED_UP_SHARE_MAX;
     let batches: AsyncIterable<Batch>;
-    if (!order || (anyOrder && await tree!.share() > LOOKED_UP_SHARE_MAX)) {
-      batches = this.#byParts({ ...plan, anyOrder }, cold);
-    } else if (anyOrder) batches = this.#upToLimit(plan, tree!.unordered());
+    if (!order || (anyOrder && !isSelective)) batches = this.#byParts({ ...plan, anyOrder }, cold);
+    else if (anyOrder) batches = this.#upToLimit(plan, tree!.unordered());
     else if (!sorts) batches = this.#upToLimit(plan, tree!.ordered(this.#limit + 1));
     else {
       const keys = new RowKeys(order, plan.columns);
       const sorted = inRounds(plan, keys, this.#limit + 1, async (round) => {
-        for await (const some of tree?.unordered() ?? this.#unsorted(plan, keys, cold, onStep)) round.add(some);
+        for await (const some of isSelective ? tree.unordered() : this.#unsorted(plan, keys, cold)) round.add(some);
       });
       batches = this.#upToLimit(plan, sorted);
     }
@@ -91,9 +105,9 @@ class ScanCall {
   }
 
   /** For work that may go through many cached rows before it gives one. */
-  #step(pacer: Pacer): Promise<void> | undefined {
+  #step(): Promise<void> | undefined {
     this.request.signal?.throwIfAborted();
-    return ++this.#steps > SHORT_SCAN_BATCHES ? pacer.pause() : undefined;
+    return ++this.#steps > SHORT_SCAN_BATCHES ? this.#pacer.pause() : undefined;
   }
 
   /** Those rows, or the first `count`, with the columns that were asked for. */
@@ -126,12 +140,11 @@ class ScanCall {
     plan: PlannedScan,
     keys: RowKeys,
     cold: ColdReader,
-    onStep: () => Promise<void> | undefined,
   ): AsyncGenerator<OrderedRows> {
     for await (
       const scanned of readWaves({ ...plan, anyOrder: true }, undefined, cold, { matched: 0, left: Infinity })
     ) {
-      await onStep();
+      await this.#step();
       const batch = scanned.decode();
       yield keys.of(batch, matchingRows(plan, batch), plan.state.keyed ? undefined : (row) => scanned.tokenAt(row));
     }
@@ -183,6 +196,16 @@ export async function explainScan(
   request: ScanRequest,
 ): Promise<{ index: string | null; sorts: boolean }> {
   const call = new ScanCall(table, request);
-  const { index, sorts } = call.plan(await table.actor.refresh()).access;
-  return { index: index?.name ?? null, sorts };
+  for (;;) {
+    const state = await table.actor.refresh();
+    const plans = call.plan(state);
+    try {
+      const tree = plans.length > 1 ? await call.openTree(plans) : undefined;
+      if (tree === STALE_STATE) continue;
+      const { index, sorts } = (tree?.plan ?? plans[0]).access;
+      return { index: index?.name ?? null, sorts };
+    } catch (error) {
+      await throwUnlessStale(table.actor, state, error);
+    }
+  }
 }

@@ -7,7 +7,7 @@ import { chooseColumns } from "../../storage/query/projection.ts";
 import type { TableIndex } from "../../storage/runs/index_keys.ts";
 import { parseWhere } from "../../storage/schema/filter.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
-import { show } from "../../storage/schema/untrusted.ts";
+import { show, showAll } from "../../storage/schema/untrusted.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { cellsIn, entriesIn, ofAnotherScan, type OrderToken } from "./order_token.ts";
@@ -39,8 +39,6 @@ export interface PlannedScan extends ScanPlan {
   readonly signal: AbortSignal | undefined;
 }
 
-const BY_PARTS: Access<TableIndex> = { index: undefined, sorts: false, backward: false };
-
 function ascending(columns: readonly Column[]): OrderEntry[] {
   return columns.map((column) => ({ column, descending: false }));
 }
@@ -50,13 +48,16 @@ export function checkReverse(reverse: unknown): void {
   throw invalid(`Cannot scan with reverse ${show(reverse)}: give true or false.`, { option: "reverse" });
 }
 
-/** A later page keeps the order of the first, whatever indexes have come or gone since. */
+/**
+ * One plan, or one for each of the indexes that suit the query equally. A later page keeps the order of the first,
+ * whatever indexes have come or gone since.
+ */
 export function planScan(
   table: OpenTable,
   state: TableState,
   request: ScanRequest,
   token: PageToken | OrderToken | undefined,
-): PlannedScan {
+): PlannedScan[] {
   const { metadata, keyed, codecs: { indexer } } = state;
   const { reverse = false, limit = Infinity, signal } = request;
   const shown = chooseColumns(metadata, request.columns);
@@ -68,36 +69,52 @@ export function planScan(
 
   const unique = keyed ? metadata.primaryKey.map((at) => metadata.columns[at]) : PLACE_COLUMNS;
   const entries = isImplied && orderToken ? ascending(entriesIn(orderToken, metadata)) : asked;
-  let order = entries.length > 0 ? new Order(entries, unique, reverse) : undefined;
-  let access = { ...BY_PARTS, sorts: order !== undefined };
-  if (keyed && (order || !token)) {
-    const indexes = indexer?.indexes.filter(({ isReady }) => isReady) ?? [];
-    access = chooseAccess(unique, indexes, { filter, order, canSort: limit <= SORTED_ROWS_MAX });
-  }
-  if (!order && access.index) {
-    order = new Order(ascending(access.index.columns), unique, reverse);
-    access = { ...access, backward: reverse };
-  }
-
+  const given = entries.length > 0 ? new Order(entries, unique, reverse) : undefined;
+  const indexes = indexer?.indexes.filter(({ isReady }) => isReady) ?? [];
+  const choices = keyed && (given || !token)
+    ? chooseAccess(unique, indexes, { filter, order: given, canSort: limit <= SORTED_ROWS_MAX })
+    : [{ index: undefined, sorts: given !== undefined, backward: false }];
   const filtered = filter.columnIds.map((id) => metadata.columns[metadata.indexOfId(id)]);
-  const ordered = order?.entries.map(({ column }) => column).filter((column) => !PLACE_COLUMNS.includes(column)) ?? [];
-  const columns = [...new Set([...shown, ...filtered, ...ordered])];
-  const after = orderToken && cellsIn(orderToken, order!);
-  return { table, state, columns, filter, reverse: reverse && !order, shown, access, order, isImplied, after, signal };
+  const after = orderToken && cellsIn(orderToken, given!);
+
+  return choices.map((choice) => {
+    const order = given ?? (choice.index && new Order(ascending(choice.index.columns), unique, reverse));
+    const access = given ? choice : { ...choice, backward: reverse };
+    const ordered = order?.entries.map(({ column }) => column).filter((column) => !PLACE_COLUMNS.includes(column));
+    const columns = [...new Set([...shown, ...filtered, ...ordered ?? []])];
+    return {
+      table,
+      state,
+      columns,
+      filter,
+      reverse: reverse && !order,
+      shown,
+      access,
+      order,
+      isImplied,
+      after,
+      signal,
+    };
+  });
+}
+
+/** What else would let the scan go ahead. */
+function otherMend({ state: { keyed, metadata, codecs: { indexer } }, order }: PlannedScan): string {
+  if (!keyed || metadata.data.changelog !== "full") return "";
+  const indexes = indexer?.indexes ?? [];
+  const building = indexes.filter(({ isReady }) => !isReady).map(({ name }) => show(name));
+  if (building.length > 0) return `, or wait for ${building.join(" and ")} to be built`;
+  const near = indexes.find(({ columns }) => columns.includes(order!.entries[0].column));
+  if (!near) return ", or add an index";
+  const columns = showAll(near.columns.map(({ name }) => name));
+  return `, or add an index, or order by all the columns of ${show(near.name)} in one direction: ${columns}`;
 }
 
 /** Refuses a scan that would have to sort more rows than it may hold. */
-export function checkSortable({ state: { keyed, metadata }, access, isImplied }: PlannedScan, limit: number): void {
+export function checkSortable(plan: PlannedScan, limit: number): void {
   // A later page of an index that has been dropped goes on as best it can.
-  if (!access.sorts || isImplied || limit <= SORTED_ROWS_MAX) return;
-  const building = metadata.indexes.filter(({ building }) => building).map(({ name }) => show(name));
-  const canIndex = keyed && metadata.data.changelog === "full";
-  const other = building.length > 0
-    ? `, or wait for ${building.join(" and ")} to be built`
-    : canIndex
-    ? ", or add an index"
-    : "";
+  if (!plan.access.sorts || plan.isImplied || limit <= SORTED_ROWS_MAX) return;
   const why = "no key or index gives that order, so the rows must be sorted in memory";
-  const mend = `Give a limit of at most ${SORTED_ROWS_MAX.toLocaleString("en")} and page with after${other}.`;
-  throw invalid(`Cannot scan ${metadata.name} by that orderBy: ${why}. ${mend}`, { option: "limit" });
+  const mend = `Give a limit of at most ${SORTED_ROWS_MAX.toLocaleString("en")} and page with after${otherMend(plan)}.`;
+  throw invalid(`Cannot scan ${plan.table.name} by that orderBy: ${why}. ${mend}`, { option: "limit" });
 }

@@ -84,7 +84,7 @@ export function newRound(
   return new TopRows(order, Math.min(wanted, ROUND_ROWS_MAX), after, onGrowth);
 }
 
-async function filledRound(
+export async function filledRound(
   plan: PlannedScan,
   wanted: number,
   after: SortedRow | undefined,

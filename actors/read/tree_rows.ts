@@ -21,9 +21,11 @@ import { decodeRows } from "./columns.ts";
 import { ReadAhead } from "./read_ahead.ts";
 import type { PlannedScan } from "./scan_plan.ts";
 import type { BucketWave } from "./tree_views.ts";
+import { readUnordered } from "./unordered_rows.ts";
 
 /** A read that wants more rows starts with larger reads of its runs. */
 const SHORT_READ_ROWS_MAX = 1001;
+const BUCKETS_READ_TOGETHER = 64;
 const FIRST_LOOKUP_ROWS_MAX = 1024;
 const LOOKUP_ROWS_MAX = 8192;
 /** A lookup of several rows stops at this many times a batch's bytes, or at the least, and is made again with fewer. */
@@ -140,6 +142,24 @@ export async function* readStretches(
         while (end < keys.length && (!index || keys[end] === keys[start])) end++;
         const cutCells = index && keys[start] !== "" ? keys[start] : undefined;
         yield { batch: decodeRows(wave.decoder, values.slice(start, end)), cutCells };
+      }
+    }
+  } catch (error) {
+    throw await explain(error, wave);
+  }
+}
+
+/** All the wave's rows that the primary key does not rule out, in no order, as of the same moment as its entries. */
+export async function* readAllRows({ table, state, filter }: PlannedScan, wave: BucketWave): AsyncGenerator<Batch> {
+  const { metadata: { primaryKey, columns }, codecs, blobs } = state;
+  using readAhead = new ReadAhead(table.context);
+  const ranges = codecs.primaryKey.ranges(primaryKey.map((at) => filter.range(columns[at].id)));
+  try {
+    for (let at = 0; at < wave.views.length; at += BUCKETS_READ_TOGETHER) {
+      const snapshots = wave.views.slice(at, at + BUCKETS_READ_TOGETHER).map(({ rows }) => rows.within(ranges));
+      const ahead = readAhead.chunksFor(snapshots.reduce((sum, { runs }) => sum + runs.length, 1));
+      for await (const scanned of readUnordered(blobs, snapshots, wave.decoder, ahead, readAhead)) {
+        yield scanned.decode();
       }
     }
   } catch (error) {

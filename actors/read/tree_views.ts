@@ -1,10 +1,14 @@
 // Opens the buckets that a scan by an index, or in the order of the primary key, must merge: those of all its partitions.
-// One proof shows that the table's state is current and gives their heads, as it does for a lookup.
+//
+// A few are opened at once, with one proof that shows the table's state to be current and gives their heads, as it does
+// for a lookup. Many are read a wave at a time, each in a room that all such scans share, unless the scan must keep them.
 import type { RowDecoder } from "../../storage/codec/rows.ts";
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
+import { KIB, PARTITION_BUCKETS_MAX } from "../../storage/limits.ts";
 import { allOf } from "../../storage/map_concurrently.ts";
 import type { OrderedView } from "../bucket/bucket.ts";
+import { Swept } from "../bucket/swept.ts";
 import { STALE_STATE } from "../metadata/staleness.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { headsAt, recheck } from "./long_read.ts";
@@ -12,8 +16,13 @@ import { bucketsOf, PartQueue } from "./scan_parts.ts";
 import type { PlannedScan } from "./scan_plan.ts";
 import { WaveOpener } from "./wave_opener.ts";
 
-/** So many buckets are merged at once. A scan of more takes them in waves. */
-const WAVE_BUCKETS_MAX = 512;
+const FEW_BUCKETS_MAX = 64;
+const WAVE_BUCKETS_MAX = 256;
+/** A scan that keeps its buckets merges as many at once as a plain scan of one partition may. */
+const KEPT_WAVE_BUCKETS_MAX = PARTITION_BUCKETS_MAX;
+/** About what it takes to read one bucket of a wave: a block or two of each run, as strings. */
+const BUCKET_BYTES = 64 * KIB;
+const SAMPLED_BUCKETS_MAX = 8;
 /** Runs that were the newest this recently have most of their grace period before them. */
 const RUNS_AGE_MS_MAX = 60_000;
 const RUNS_AGE_SHARE_OF_GRACE = 1 / 16;
@@ -37,35 +46,53 @@ async function listBuckets(plan: PlannedScan): Promise<BucketRef[]> {
   }
   const buckets: BucketRef[] = [];
   const queue = new PartQueue(plan, undefined);
-  for (let parts; (parts = await queue.peek(WAVE_BUCKETS_MAX)).length > 0; queue.drop(parts.length)) {
+  for (;;) {
+    const parts = await queue.peek(WAVE_BUCKETS_MAX);
+    if (parts.length === 0) return buckets;
     for (const part of parts) buckets.push(...part.buckets);
+    queue.drop(parts.length);
   }
-  return buckets;
 }
 
 export class TreeViews {
+  /** Whether each wave stays as it was first opened. If not, its reader must not wait for a user while it has one. */
+  readonly keepsWaves: boolean;
   readonly #waves: BucketRef[][] = [];
-  /** Those that are open, by their number. */
-  readonly #opened = new Map<number, BucketWave>();
-  #opener: WaveOpener;
-  #keepsWaves = false;
+  readonly #kept = new Map<number, BucketWave>();
+  /** The waves that have given something. */
+  readonly #begun = new Set<number>();
+  readonly #opener: WaveOpener;
+  readonly #runsAgeMs: number;
 
-  private constructor(private readonly plan: PlannedScan, private readonly ranges: readonly KeyRange[]) {
+  private constructor(
+    private readonly plan: PlannedScan,
+    private readonly ranges: readonly KeyRange[],
+    buckets: readonly BucketRef[],
+    isLong: boolean,
+  ) {
+    this.keepsWaves = isLong || buckets.length <= FEW_BUCKETS_MAX;
+    const size = this.keepsWaves ? KEPT_WAVE_BUCKETS_MAX : WAVE_BUCKETS_MAX;
+    for (let at = 0; at === 0 || at < buckets.length; at += size) this.#waves.push(buckets.slice(at, at + size));
     this.#opener = new WaveOpener(plan, ranges);
+    this.#runsAgeMs = Math.min(RUNS_AGE_MS_MAX, plan.table.context.tuning.graceMs * RUNS_AGE_SHARE_OF_GRACE);
   }
 
-  /** It opens the first wave, unless it finds the plan's state stale. */
-  static async open(plan: PlannedScan, ranges: readonly KeyRange[]): Promise<TreeViews | typeof STALE_STATE> {
-    const { table, state, table: { context: { tuning } } } = plan;
-    const views = new TreeViews(plan, ranges);
+  /** A scan that `isLong` gives its rows in order over a long time, and must find each bucket as it first did. */
+  static async open(
+    plan: PlannedScan,
+    ranges: readonly KeyRange[],
+    isLong: boolean,
+  ): Promise<TreeViews | typeof STALE_STATE> {
+    const { table, state } = plan;
     const buckets = await listBuckets(plan);
-    do views.#waves.push(buckets.splice(0, WAVE_BUCKETS_MAX)); while (buckets.length > 0);
-    const [first] = views.#waves;
-    const ageMs = Math.min(RUNS_AGE_MS_MAX, tuning.graceMs * RUNS_AGE_SHARE_OF_GRACE);
+    const views = new TreeViews(plan, ranges, buckets, isLong);
+    const first = buckets.length <= FEW_BUCKETS_MAX ? buckets : [];
     const proving = table.routes(state).proofs.prove(first.map(({ headKey }) => headKey));
-    const [{ current, heads }] = await Promise.all([proving, ...first.map(({ actor }) => actor.freshenRuns(ageMs))]);
+    const freshening = first.map(({ actor }) => actor.freshenRuns(views.#runsAgeMs));
+    const [{ current, heads }] = await Promise.all([proving, ...freshening]);
     if (!state.hasSameLayoutAs(await table.actor.observe(current))) return STALE_STATE;
-    views.#opened.set(0, await views.#view(first, first.map(({ headKey }) => heads.get(headKey)!)));
+    if (first !== buckets) return views;
+    views.#kept.set(0, await views.#view(first, first.map(({ headKey }) => heads.get(headKey)!), views.#opener));
     return views;
   }
 
@@ -73,41 +100,51 @@ export class TreeViews {
     return this.#waves.length;
   }
 
-  /** The wave that it was opened with, until that is taken. */
-  get first(): BucketWave | undefined {
-    return this.#opened.get(0);
+  /** A few buckets, to estimate by. Of many they are the last, since the first partitions may be the oldest. */
+  async sample(): Promise<BucketWave["views"]> {
+    const last = this.#waves.at(-1)!.slice(-SAMPLED_BUCKETS_MAX);
+    const wave = this.#kept.get(0) ?? await this.#open(last, this.#runsAgeMs, new WaveOpener(this.plan, this.ranges));
+    return wave.views.slice(0, SAMPLED_BUCKETS_MAX);
   }
 
-  /** From now on each wave stays as it was first opened, for a scan that comes back to it. */
-  keepWaves(): void {
-    this.#keepsWaves = true;
+  /**
+   * Reads one wave. It may be opened on runs that another instance has since replaced and swept. If it has given nothing
+   * yet, it is then opened once more.
+   */
+  async *read<T>(nth: number, read: (wave: BucketWave) => AsyncIterable<T>): AsyncGenerator<T> {
+    const { table: { context: { rooms } }, signal } = this.plan;
+    const bytes = this.#waves[nth].length * BUCKET_BYTES;
+    using _room = this.keepsWaves ? undefined : await rooms.waves.enter(bytes, undefined, signal);
+    if (!this.keepsWaves) this.#begun.delete(nth);
+    try {
+      for await (const item of read(await this.#take(nth, this.#runsAgeMs))) {
+        this.#begun.add(nth);
+        yield item;
+      }
+    } catch (error) {
+      if (this.#begun.has(nth) || !(error instanceof Swept)) throw error;
+      this.#kept.delete(nth);
+      yield* read(await this.#take(nth, 0));
+    }
   }
 
-  /** A wave as it is open, or else on the newest runs. Unless waves are kept, the caller must have let go of the last. */
-  async take(nth: number): Promise<BucketWave> {
-    const wave = this.#opened.get(nth) ?? await this.#open(nth);
-    if (this.#keepsWaves) this.#opened.set(nth, wave);
-    else this.#opened.clear();
+  async #take(nth: number, runsAgeMs: number): Promise<BucketWave> {
+    if (!this.keepsWaves) return await this.#open(this.#waves[nth], runsAgeMs, new WaveOpener(this.plan, this.ranges));
+    const wave = this.#kept.get(nth) ?? await this.#open(this.#waves[nth], runsAgeMs, this.#opener);
+    this.#kept.set(nth, wave);
     return wave;
   }
 
-  /** For a wave whose runs have been swept. */
-  forget(nth: number): void {
-    this.#opened.delete(nth);
-  }
-
-  async #open(nth: number): Promise<BucketWave> {
-    if (!this.#keepsWaves) this.#opener = new WaveOpener(this.plan, this.ranges);
+  async #open(buckets: readonly BucketRef[], runsAgeMs: number, opener: WaveOpener): Promise<BucketWave> {
     const { table, state } = this.plan;
-    const buckets = this.#waves[nth];
     const reading = headsAt(table, state, state.current.layout, buckets);
-    const [heads] = await Promise.all([reading, ...buckets.map(({ actor }) => actor.freshenRuns(0))]);
-    return this.#view(buckets, heads);
+    const [heads] = await Promise.all([reading, ...buckets.map(({ actor }) => actor.freshenRuns(runsAgeMs))]);
+    return this.#view(buckets, heads, opener);
   }
 
-  async #view(buckets: readonly BucketRef[], heads: readonly KvEntry[]): Promise<BucketWave> {
+  async #view(buckets: readonly BucketRef[], heads: readonly KvEntry[], opener: WaveOpener): Promise<BucketWave> {
     const { table, state, columns } = this.plan;
-    const opened = await allOf(buckets.map((bucket, nth) => this.#opener.open(bucket, heads[nth])));
+    const opened = await allOf(buckets.map((bucket, nth) => opener.open(bucket, heads[nth])));
     const views = opened.flatMap((view, nth) => view ? [{ ...view, bucket: buckets[nth] }] : []);
     // Rows from past a head may be of a schema that was not there when the head was read.
     const known = table.actor.cached;

@@ -94,10 +94,14 @@ export class TreeSnapshot {
   }
 }
 
-/** A tree at one moment, for lookups. */
+/** A tree at one moment, mainly for lookups. */
 export interface TreeValues {
   readonly runs: readonly RunRef[];
+  /** Overwritten pairs included. */
+  readonly pairCount: number;
   lookup(keys: readonly ByteString[], progress?: OnBytesRead): Values | Promise<Values>;
+  /** Nothing has been sorted for it, so it is for one reading. */
+  within(ranges: readonly KeyRange[]): TreeSnapshot;
 }
 
 export class Tree {
@@ -155,7 +159,13 @@ export class Tree {
   valuesNow(): TreeValues {
     const { reader, runs } = this;
     const buffer = this.#buffer.snapshot(false);
-    return { runs, lookup: (keys, progress) => lookUpRest(reader, runs, keys, buffer.getMany(keys), progress) };
+    const bufferSize = { bytes: this.bytes, pairs: this.pairs };
+    return {
+      runs,
+      pairCount: runs.reduce((sum, { pairs }) => sum + pairs, this.pairs),
+      lookup: (keys, progress) => lookUpRest(reader, runs, keys, buffer.getMany(keys), progress),
+      within: (ranges) => new TreeSnapshot(reader, runs, ranges, buffer, bufferSize),
+    };
   }
 
   /** The buffer's pairs within a range as of this call, in key order. */

@@ -1,8 +1,8 @@
 // How a scan gets at a primary-key table's rows: by the key or by an index, and whether that gives its order.
 //
-// It goes by the query and the definition alone, so the same query is always read the same way. The best choice fixes
-// the most leading columns to listed values. Among equals it is one that gives the order, then one that bounds its next
-// column, then the key, then the index with the fewest columns.
+// It goes by the query and the definition alone. The best choice fixes the most leading columns to listed values. Among
+// equals it is one that gives the order, then one that bounds its next column, then the key. Indexes that are still level
+// are all given, for the caller to tell apart by their entries.
 import type { Filter } from "../schema/filter.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import { type Order, untilUnique } from "./order.ts";
@@ -69,32 +69,28 @@ function directionOf(
   return directions.size > 1 ? undefined : directions.has(true) ? "backward" : "forward";
 }
 
-function isHigher(first: readonly number[], second: readonly number[]): boolean {
-  const at = first.findIndex((score, nth) => score !== second[nth]);
-  return at >= 0 && first[at] > second[at];
+function compareScores(first: readonly number[], second: readonly number[]): number {
+  return first.reduce((order, score, nth) => order || score - second[nth], 0);
 }
 
-/** `indexes` are those in use. */
+/** The best choices: the key alone, or indexes, those with fewer columns first. `indexes` are those in use. */
 export function chooseAccess<Index extends IndexColumns>(
   primaryKey: readonly Column[],
   indexes: readonly Index[],
-  query: AccessQuery,
-): Access<Index> {
-  const { filter, order, canSort } = query;
-  let best: { access: Access<Index>; scores: number[] } | undefined;
-  for (const index of [undefined, ...indexes]) {
+  { filter, order, canSort }: AccessQuery,
+): Access<Index>[] {
+  const narrowest = indexes.toSorted((a, b) => a.columns.length - b.columns.length);
+  const choices = [undefined, ...narrowest].map((index) => {
     const sequence = index?.sequence ?? primaryKey;
     const direction = order && directionOf(sequence, primaryKey, order, filter);
     const sorts = order !== undefined && direction === undefined;
     const { listed, isBounded } = narrowing(sequence, filter);
     const findsKeys = !index && listed === primaryKey.length;
-    const traits = [canSort || !sorts, findsKeys, listed, !sorts, isBounded, -(index?.columns.length ?? 0)];
-    const scores = traits.map(Number);
-    if (!best || isHigher(scores, best.scores)) {
-      best = { access: { index, sorts, backward: direction === "backward" }, scores };
-    }
-  }
-  return best!.access;
+    const scores = [canSort || !sorts, findsKeys, listed, !sorts, isBounded, !index].map(Number);
+    return { access: { index, sorts, backward: direction === "backward" }, scores };
+  });
+  const [best] = choices.sort((a, b) => compareScores(b.scores, a.scores));
+  return choices.filter(({ scores }) => compareScores(scores, best.scores) === 0).map(({ access }) => access);
 }
 
 /**

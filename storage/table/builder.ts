@@ -42,8 +42,6 @@ function userOf(data: MetadataData, id: number): string | undefined {
   const versions = merge.engine === "groups" ? merge.groups : merge.engine === "versioned" ? [merge] : [];
   if (versions.some(({ versionId }) => versionId === id)) return "the versioned engine";
   if (data.rollup?.select.some(({ columnId }) => columnId === id)) return "this table's rollup";
-  const index = data.indexing?.indexes.find(({ columnIds }) => columnIds.includes(id));
-  if (index) return `the index ${show(index.name)}`;
   const dependent = data.dependents.find(({ columnIds }) => columnIds.includes(id));
   return dependent && `the rollup ${show(dependent.name)}`;
 }
@@ -201,6 +199,10 @@ export class MetadataBuilder {
     const column = columnNamed(this.#columns, name, "dropColumns");
     const user = userOf(this.#data, column.id);
     if (user !== undefined) throw misuse("dropColumns", column, `${user} depends on. Keep it`);
+    const index = this.#data.indexing?.indexes.find(({ columnIds }) => columnIds.includes(column.id));
+    if (index) {
+      throw misuse("dropColumns", column, `the index ${show(index.name)} depends on. Drop that too, or keep it`);
+    }
     this.#set({ merge: withoutColumn(this.#data.merge, column.id) });
     return this.#setColumns(this.#columns.filter((other) => other !== column));
   }

@@ -18,6 +18,13 @@ function checkIndexable({ primaryKeyIds, changelog }: MetadataData, field: strin
   }
 }
 
+function checkNoDirection(data: MetadataData, names: readonly string[], field: string): void {
+  const isColumn = (name: string): boolean => currentColumns(data).some((column) => column.name === name);
+  const directed = names.find((name) => /[ :](asc|desc)$/i.test(name) && !isColumn(name));
+  if (directed === undefined) return;
+  throw invalid(`${field} names ${show(directed)}. Give the column's name alone: an index serves both directions.`);
+}
+
 /** The table's indexing with those indexes added, yet to be built. `field` is where the user named them. */
 export function withIndexes(
   data: MetadataData,
@@ -36,6 +43,7 @@ export function withIndexes(
       const mend = "Choose another name, or name it in dropIndexes too.";
       throw invalid(`${field} names ${show(name)}, which the table has already. ${mend}`, { index: name });
     }
+    checkNoDirection(data, names, `${field}.${name}`);
     const columns = distinctColumns(currentColumns(data), names, `${field}.${name}`);
     for (const column of columns) checkKind(column, ORDERED_KINDS, `${field}.${name}`);
     return { id: indexing.version + nth + 1, name, columnIds: columns.map(({ id }) => id), building: true as const };

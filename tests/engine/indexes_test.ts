@@ -1,8 +1,9 @@
 // What indexes cost in calls to KV, and how they come through builds, large writes, layout changes and upkeep.
+import { Budget } from "../../actors/budget.ts";
 import { allRuns } from "../../actors/wal/manifest.ts";
 import { KIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";
-import { BY_CUSTOMER, checkIndexes, ORDERS, someOrders, TINY } from "./order_support.ts";
+import { BY_CUSTOMER, checkIndexes, ORDERS, paged, someOrders, sorted, TINY } from "./order_support.ts";
 import { reads, waves, writes } from "./tap.ts";
 import { HOUR, type Instance, range, test } from "./world.ts";
 
@@ -228,12 +229,18 @@ test("an index that has lost a block is an error, and not fewer rows", async (wo
 
 test("a build in short budgets merges its runs before a manifest outgrows its value", async (world) => {
   const instance = await world.create(ORDERS, { blockBytes: 40, flushBytes: 10 });
-  await instance.table.upsert(someOrders(2800));
+  await instance.table.upsert(someOrders(400));
   await instance.table.maintain();
   await alterOnly(instance, { addIndexes: Object.fromEntries(range(16).map((nth) => [`i${nth}`, ["total"]])) });
+  const { actor: table } = instance.db.engine.router.table("t");
+  const bucket = await instance.bucket();
+  const { merges } = instance.db.engine.context.rooms;
+  // A merge that has had to wait for room is left for later, once the budget is spent.
+  merges.tryEnter = () => undefined;
+  merges.enter = (bytes) => Promise.resolve(merges.take(bytes));
   let most = 0;
-  for (const _ of range(28)) {
-    await instance.table.maintain({ budgetMs: 0 });
+  for (const _ of range(26)) {
+    await bucket.actor.settleIndexes(await bucket.readHead(), table, await table.state(), new Budget(world.host, 0));
     most = Math.max(most, allRuns(await manifestOf(instance)).length);
   }
   assert(most > 300 && most < 345, `${most} runs`);
@@ -262,3 +269,40 @@ test("maintain clears the entries that rows have left behind, once they are many
   assert.deepEqual(await entriesAfter(20, "done"), [40, 1000]);
   assert.deepEqual(await entriesAfter(110, "done"), [1000]);
 });
+
+test("of two indexes that suit a query, the one with fewer entries to read is picked", async (world) => {
+  const { table } = await world.create({ ...ORDERS, indexes: { byTotal: ["total"], ...BY_CUSTOMER } }, {
+    blockBytes: 400,
+  });
+  await table.upsert(
+    range(4000).map((id) => ({ id, customer: `c${id < 2000 ? id % 400 : 0}`, total: id < 2000 ? 0 : id })),
+  );
+  for (const _ of ["buffered", "flushed"]) {
+    assert.equal((await table.explain({ where: { customer: "c7", total: 0 } })).index, "byCustomer");
+    assert.equal((await table.explain({ where: { customer: "c0", total: 3000 } })).index, "byCustomer");
+    assert.equal((await table.explain({ where: { customer: { gte: "c" }, total: { gt: 3990 } } })).index, "byTotal");
+    assert.equal((await table.explain({ where: { customer: { gte: "c99" }, total: { gte: 0 } } })).index, "byCustomer");
+    await table.maintain();
+  }
+});
+
+for (const buckets of [2, 70]) {
+  test(`an index whose rows the filter rejects gives way to a sort, with ${buckets} buckets`, async (world) => {
+    const { table, db } = await world.create({ ...ORDERS, buckets, indexes: { byTotal: ["total"] } });
+    const isRare = (id: number): boolean => id % 1500 === 3 || id % 6000 === 0;
+    const rows = range(6000).map((id) => ({ id, customer: isRare(id) ? "rare" : "usual", total: id * 7919 % 6000 }));
+    await table.upsert(rows.slice(0, 5000));
+    await table.maintain();
+    await table.upsert(rows.slice(4000));
+    const { cache } = db.engine.context;
+    for (const orderBy of [["total"], [["total", "desc"]]]) {
+      const query = { where: { customer: "rare" }, orderBy };
+      const expected = sorted(rows.filter(({ id }) => isRare(id)), orderBy);
+      const looksBefore = cache.hits + cache.misses;
+      assert.deepEqual((await table.page(query)).rows, expected);
+      assert(cache.hits + cache.misses - looksBefore < 6000, "it looked most rows up");
+      assert.deepEqual(await Array.fromAsync(table.scan(query)), expected);
+      assert.deepEqual(await paged(table, query, 2), expected);
+    }
+  });
+}
