@@ -32,6 +32,7 @@ import { type DraftOptions, IDS, type Steps, tagOf, Workload } from "./workload.
 const KEYS: Row[] = REGIONS.flatMap((region) => IDS.map((id) => ({ region, id })));
 /** More rows, so that a bucket has enough for a build of several steps. */
 const CROWD: Row[] = REGIONS.flatMap((region) => Array.from({ length: 12 }, (_, nth) => ({ region, id: 8 + nth })));
+const BURST_WRITES = 14;
 const POSTPONED = { buckets: "postpone", postpone: { targetRows: 2, maxBuckets: 4 } } as const;
 const INDEXES = [["v"], ["note", "w"], ["n", "id"], ["w", "region", "v"], ["tag"], ["pad"], ["id"]];
 
@@ -218,9 +219,14 @@ export class KeyedWorkload extends Workload {
       await write(instance);
       await cluster.call(`maintain ${name}`, (db) => this.table(db).maintain(), [], instance);
     };
+    // Enough for several flushes and a merge within one step of a build.
+    const burst = async (instance: Instance): Promise<void> => {
+      for (let left = BURST_WRITES; left > 0 && !instance.dead; left--) await write(instance);
+    };
     const [slowWork, rivals] = random.choose([
       [flush, [alter, alter, alter]],
-      [alter, [flush, flush, flush, flush]],
+      [alter, [flush, flush, flush]],
+      [alter, [burst]],
       [(instance: Instance) => this.#rescale(instance), [write, write, random.choose([write, alter])]],
     ]);
     return cluster.withSlowInstance((slow, roundTripMs) =>

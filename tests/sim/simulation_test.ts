@@ -11,7 +11,7 @@ Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   for (let seed = 1001; seed <= 1000 + SEEDS; seed++) {
     for (const what of Object.keys((await simulate(seed)).counts)) happened.add(what);
   }
-  assert(happened.has("fault: crash") && happened.has("lookup: ok"));
+  assert(happened.has("fault: crash") && happened.has("lookup: ok") && happened.has("pages: by an index"));
 });
 
 const ATOMIC_SEEDS = 10;
