@@ -40,12 +40,13 @@ async function* blocks(run: BackupRun): AsyncGenerator<Uint8Array> {
   }));
   for (const [table, capture] of captures.entries()) {
     const spaceParts = capture.state.keys.root.length;
+    const manifestKind = capture.state.keys.all("manifest").at(-1);
     let sets: Put[] = [];
     let size = new CommitSize();
     for await (const [key, value] of new TableCopy(capture, pins).puts()) {
       signal.throwIfAborted();
       // Damage must fail the backup now, not the reads after a restore.
-      unframeAll(ungated(value));
+      unframeAll(key[spaceParts] === manifestKind ? ungated(value) : value);
       if (size.full) {
         yield writer.puts({ table, sets });
         sets = [];
