@@ -1,7 +1,10 @@
 // Each test breaks the engine in one place, and expects the simulation to notice.
 import { Bucket } from "../../actors/bucket/bucket.ts";
+import { Publisher } from "../../actors/bucket/publisher.ts";
+import { RunMerger } from "../../actors/bucket/run_merger.ts";
 import { BucketTurn } from "../../actors/bucket/turn.ts";
 import { KeyedSink } from "../../actors/lake/keyed_sink.ts";
+import { RowCopy } from "../../actors/layout/row_copy.ts";
 import { OrderedCall } from "../../actors/router/call_order.ts";
 import { KeyClaims } from "../../actors/router/key_claims.ts";
 import { Routes } from "../../actors/router/routes.ts";
@@ -9,11 +12,15 @@ import { Wakeups } from "../../actors/router/wakeups.ts";
 import { BucketDraft } from "../../actors/tablet/bucket_draft.ts";
 import { Tablet } from "../../actors/tablet/tablet.ts";
 import { MetHold } from "../../actors/wal/holds.ts";
+import { type Manifest, runsOf } from "../../actors/wal/manifest.ts";
 import { WalShard } from "../../actors/wal/wal_shard.ts";
 import { Committer } from "../../actors/write/atomic/committer.ts";
+import { TOMBSTONE } from "../../storage/codec/rows.ts";
 import { TableKeys } from "../../storage/kv/keys.ts";
 import { Store } from "../../storage/kv/store.ts";
 import { WriteNotes } from "../../storage/kv/write_notes.ts";
+import { Order } from "../../storage/query/order.ts";
+import { Indexer } from "../../storage/runs/index_keys.ts";
 import { isKind } from "../engine/tap.ts";
 import { NO_FAULTS } from "../sim/instance.ts";
 import { simulate, type SimulateOptions } from "../sim/simulate.ts";
@@ -21,17 +28,20 @@ import { assert } from "../support/assert.ts";
 
 const SEEDS_MAX = 300;
 
-/** Finds a seed that fails with the bug, for the reason given, and passes without it. */
+/**
+ * Finds a seed that fails with the bug, for the reason given, and passes without it. A `firstSeed` is one that has caught
+ * it. Seeds shift when the engine changes, so the search goes on from there.
+ */
 async function catches<T, K extends keyof T>(
   target: T,
   method: K,
   bug: (sound: T[K]) => T[K],
   finding: RegExp,
-  options?: SimulateOptions,
+  { firstSeed = 1, ...options }: SimulateOptions & { firstSeed?: number } = {},
 ) {
   const sound = target[method];
   assert.equal(typeof sound, "function", `there is no method ${String(method)} to break`);
-  for (let seed = 1; seed <= SEEDS_MAX; seed++) {
+  for (let seed = firstSeed; seed < firstSeed + SEEDS_MAX; seed++) {
     target[method] = bug(sound);
     const reason = await simulate(seed, options).then(() => "", (error) => error.cause.message);
     target[method] = sound;
@@ -99,7 +109,7 @@ Deno.test("the simulation catches a live follower that sleeps through other inst
         return wait.call(this, state, "~", ...rest);
       },
     /no order of the calls explains|which was acknowledged/,
-    { setup: { faults: NO_FAULTS } },
+    { setup: { faults: NO_FAULTS }, firstSeed: 40 },
   ));
 
 Deno.test("the simulation catches a lake that keeps the rows of an overwritten partition", () =>
@@ -139,7 +149,7 @@ Deno.test("the simulation catches write skew, from a bucket that is only read an
         return prepared.appends ? prepared : { ...prepared, base: { ...prepared.base, check } };
       },
     NOT_SERIALIZABLE,
-    { atomic: true, setup: { local: true } },
+    { atomic: true, setup: { local: true }, firstSeed: 15 },
   ));
 
 Deno.test("the simulation catches a commit that does not check that its partitions are still absent", () =>
@@ -164,7 +174,7 @@ Deno.test("the simulation catches a writer that ignores a hold", () =>
         return wait.call(this, { get: () => Promise.resolve({ value: null }) });
       },
     /no order of the calls explains the tables|offsets are not dense|is damaged|feed \w+ .* failed/,
-    ATOMIC_REMOTE,
+    { atomic: true, setup: { local: false, faults: NO_FAULTS, indexed: false }, firstSeed: 42 },
   ));
 
 Deno.test("the simulation catches a hold that upkeep cannot find", () =>
@@ -199,5 +209,109 @@ Deno.test("the simulation catches a backup that has half of a commit", () =>
         return prepareShared.call(this, state, base, append);
       },
     /a backup has half of/,
-    { atomic: true, setup: { faults: NO_FAULTS } },
+    { atomic: true, setup: { faults: NO_FAULTS }, firstSeed: 23 },
+  ));
+
+const WRONG_INDEX =
+  /is not its rows|an index names a row|no order of the calls explains|a page .* (is|has)|was (read|counted) twice|(page|aggregate|readIndexes) .* failed/s;
+const INDEXED = { setup: { indexed: true } };
+/** Every write is flushed, and no fault cuts a race short. */
+const BUSY_BUILDS = {
+  setup: {
+    indexed: true,
+    upkeep: true,
+    faults: NO_FAULTS,
+    jumpMsMax: 0,
+    tiered: false,
+    places: [2, 2, 2].map((roundTripMs) => ({ roundTripMs, skewMs: 0 })),
+    tuning: { graceMs: 3_600_000, flushEntries: 1, flushBytes: 300, blockBytes: 100, claimMs: 0 },
+  },
+};
+
+Deno.test("the simulation catches an index that keeps a row's old entry", () =>
+  catches(
+    Indexer.prototype,
+    "addEntries",
+    (addEntries) =>
+      function (this: Indexer, { keys, afters }, buffers) {
+        return addEntries.call(this, { keys, afters }, buffers);
+      },
+    WRONG_INDEX,
+    { ...INDEXED, firstSeed: 1 },
+  ));
+
+Deno.test("the simulation catches a page that passes over rows which tie with the last in their index", () =>
+  catches(
+    Order.prototype,
+    "compare",
+    () =>
+      function (this: Order, first, second) {
+        return this.compareLeads(first[0], second[0]);
+      },
+    /no order of the calls explains/,
+    { ...INDEXED, firstSeed: 4 },
+  ));
+
+Deno.test("the simulation catches a merge that drops the tombstones of an index that is being built", () =>
+  catches(
+    RunMerger.prototype,
+    "merge",
+    (merge) =>
+      function (this: RunMerger, tree, inputs, keep, onStep) {
+        const isBottom = typeof tree === "number" && inputs.at(-1) === runsOf(this.wal.manifest, tree).at(-1);
+        return merge.call(this, tree, inputs, isBottom ? (value) => value !== TOMBSTONE : keep, onStep);
+      },
+    WRONG_INDEX,
+    { ...BUSY_BUILDS, firstSeed: 47 },
+  ));
+
+/** If the change only adds runs to indexes, it puts them on top. */
+function withNewRunsOnTop(newest: Manifest, change: Partial<Manifest> | undefined): Partial<Manifest> | undefined {
+  if (!change?.indexes) return change;
+  const trees = change.indexes.trees.map((tree) => {
+    const old = runsOf(newest, tree.id);
+    if (!old.every((run) => tree.runs.includes(run))) return tree;
+    return { ...tree, runs: [...tree.runs.filter((run) => !old.includes(run)), ...old] };
+  });
+  return { ...change, indexes: { ...change.indexes, trees } };
+}
+
+Deno.test("the simulation catches a build that puts its run on top of later flushes", () =>
+  catches(
+    Publisher.prototype,
+    "change",
+    (change) =>
+      function (this: Publisher, edit, also) {
+        return change.call(this, (newest) => withNewRunsOnTop(newest, edit(newest)), also);
+      },
+    WRONG_INDEX,
+    { ...BUSY_BUILDS, firstSeed: 7 },
+  ));
+
+Deno.test("the simulation catches a flush that lacks a new index and is not declined", () =>
+  catches(
+    Publisher.prototype,
+    "insist",
+    (insist) =>
+      function (this: Publisher, edit, also) {
+        const heedless = (newest: Manifest) => {
+          const flush = edit({ ...newest, indexes: undefined });
+          return edit(newest) ?? (flush?.flushed ? { ...flush, indexes: newest.indexes } : undefined);
+        };
+        return insist.call(this, heedless, also);
+      },
+    WRONG_INDEX,
+    { setup: { ...BUSY_BUILDS.setup, upkeep: false }, firstSeed: 10 },
+  ));
+
+Deno.test("the simulation catches a rescale that catches up on the rows and not on their indexes", () =>
+  catches(
+    RowCopy.prototype,
+    "catchUp",
+    (catchUp) =>
+      function (this: RowCopy, heads, _indexes, progress) {
+        return catchUp.call(this, heads, { addChanges() {}, stageAll() {} }, progress);
+      },
+    WRONG_INDEX,
+    { ...INDEXED, firstSeed: 12 },
   ));

@@ -62,17 +62,6 @@ const MUST_HAPPEN = [
   ...["its own", "any"].map((whose) => `live follower: level with ${whose} instance`),
   ...["by an index", "by an index, sorted", "by the key", "by the key, sorted", "of a log, sorted"]
     .map((way) => `pages: ${way}`),
-  ...[
-    "a build of several steps",
-    "a build that another instance takes over",
-    "a build that starts again",
-    "a flush during a build",
-    "a merge during a build",
-    "a stale flush is declined",
-    "a read that had to build",
-    "a bucket that is made with index runs",
-    "a packed call stages its runs",
-  ].map((path) => `index: ${path}`),
   "staleLookup: with no call to KV",
   "a writer kept its turn",
   "commitBulk: conflict",
@@ -96,6 +85,27 @@ Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
     Tickets.prototype.spentBy = spentBy;
   }
   assert.deepEqual(MUST_HAPPEN.filter((what) => !happened.has(what)), []);
+});
+
+const MUST_HAPPEN_TO_INDEXES = [
+  "a build of several steps",
+  "a build that another instance takes over",
+  "a build that starts again",
+  "a flush during a build",
+  "a merge during a build",
+  "a stale flush is declined",
+  "a read that had to build",
+  "a bucket that is made with index runs",
+  "a packed call stages its runs",
+];
+
+// The rarest happen in about one seed of thirty.
+Deno.test("the invariants hold on tables with indexes, until each of their rare paths has been taken", async () => {
+  const missing = new Set(MUST_HAPPEN_TO_INDEXES.map((path) => `index: ${path}`));
+  for (let seed = SEEDS + 1; missing.size > 0 && seed <= 2 * SEEDS; seed++) {
+    for (const what of Object.keys((await simulate(seed, { setup: { indexed: true } })).counts)) missing.delete(what);
+  }
+  assert.deepEqual([...missing], []);
 });
 
 const ATOMIC_SEEDS = 130;

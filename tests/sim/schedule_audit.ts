@@ -132,6 +132,24 @@ export async function auditSchedule(cluster: Cluster): Promise<void> {
   await cluster.get("dropTable", (db) => db.dropTable("idle"));
 }
 
+/** An instance dies as it adds an index to a quiet table. Passes that know only the schedule must finish the build. */
+export async function auditAbandonedBuild(cluster: Cluster, table: string): Promise<void> {
+  await cluster.clock.sleep(QUIET_MS);
+  await cluster.get("sweep", (db) => db.maintain());
+  const instance = cluster.pick();
+  instance.commitsLeft = 1;
+  const addIndexes = { abandoned: ["tag", "id"] };
+  await cluster.call("abandonBuild", (db) => db.table(table).alter({ addIndexes }), [], instance);
+  const building = async () => (await cluster.get("describe", (db) => db.table(table).describe())).building;
+  await cluster.clock.sleep(QUIET_MS);
+  assert.deepEqual(await building(), ["abandoned"]);
+  await checkScheduled(cluster);
+  await cluster.get("sweep", (db) => db.maintain({ budgetMs: 0 }));
+  await checkScheduled(cluster);
+  await cluster.get("sweep", (db) => db.maintain());
+  assert.deepEqual(await building(), [], "upkeep left an abandoned build");
+}
+
 /** For a database that has levelled off. */
 export async function checkIdle(cluster: Cluster): Promise<void> {
   const { reads, commits } = await cluster.get("sweep", async (db) => {

@@ -10,7 +10,7 @@ import { checkIndexRuns } from "./indexes.ts";
 import { EPOCH_MS } from "./instance.ts";
 import { auditLakeFiles } from "./lake.ts";
 import type { Stored } from "./memory_kv.ts";
-import { auditSchedule, checkIdle, checkScheduled } from "./schedule_audit.ts";
+import { auditAbandonedBuild, auditSchedule, checkIdle, checkScheduled } from "./schedule_audit.ts";
 import { DAY_MS } from "./sent.ts";
 import type { Clients } from "./workload.ts";
 
@@ -91,6 +91,7 @@ export async function auditStorage(workload: Clients): Promise<void> {
   const { cluster, definition } = workload;
   cluster.restart();
   await auditSchedule(cluster);
+  if (cluster.setup.indexed) await auditAbandonedBuild(cluster, workload.name);
   const names = await cluster.get("listTables", (db) => db.listTables());
   const lasting = names.filter((name) => name !== "log" || definition.lake);
   const lastingRows = (db: Database) => Promise.all(lasting.map((name) => Array.fromAsync(db.table(name).scan())));
