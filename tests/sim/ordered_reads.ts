@@ -58,7 +58,8 @@ export class OrderedReads {
     await this.#countAccess({ ...query, limit });
     const reads: PartialRead[] = [];
     let isOrdered = query.orderBy !== undefined;
-    for (let after: string | null | undefined; after !== null;) {
+    let after: string | null | undefined;
+    while (after !== null) {
       const span = cluster.begin();
       const options = { ...query, limit, after };
       const answer = await cluster.call(
