@@ -23,6 +23,10 @@ const MUST_HAPPEN = [
     "rescale",
     "dropPartitions",
     "alter",
+    "addIndexes",
+    "dropIndexes",
+    "dropIndexes+addIndexes",
+    "page",
     "swapNames",
     "reuseName",
     "follow",
@@ -37,6 +41,7 @@ const MUST_HAPPEN = [
     "staleLookup",
     "cache read",
     "scan",
+    "aggregate",
     "changes",
     "consume",
     "maintain",
@@ -55,6 +60,8 @@ const MUST_HAPPEN = [
     .map((call) => `${call}: ok`),
   ...["failed", "abandoned", "resumed"].map((end) => `keyed import: ${end}`),
   ...["its own", "any"].map((whose) => `live follower: level with ${whose} instance`),
+  ...["by an index", "by an index, sorted", "by the key", "by the key, sorted", "of a log, sorted"]
+    .map((way) => `pages: ${way}`),
   "staleLookup: with no call to KV",
   "a writer kept its turn",
   "commitBulk: conflict",
@@ -80,6 +87,27 @@ Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   assert.deepEqual(MUST_HAPPEN.filter((what) => !happened.has(what)), []);
 });
 
+const MUST_HAPPEN_TO_INDEXES = [
+  "a build of several steps",
+  "a build that another instance takes over",
+  "a build that starts again",
+  "a flush during a build",
+  "a merge during a build",
+  "a stale flush is declined",
+  "a read that had to build",
+  "a bucket that is made with index runs",
+  "a packed call stages its runs",
+];
+
+// The rarest happen in about one seed of thirty.
+Deno.test("the invariants hold on tables with indexes, until each of their rare paths has been taken", async () => {
+  const missing = new Set(MUST_HAPPEN_TO_INDEXES.map((path) => `index: ${path}`));
+  for (let seed = SEEDS + 1; missing.size > 0 && seed <= 2 * SEEDS; seed++) {
+    for (const what of Object.keys((await simulate(seed, { setup: { indexed: true } })).counts)) missing.delete(what);
+  }
+  assert.deepEqual([...missing], []);
+});
+
 const ATOMIC_SEEDS = 130;
 
 const MUST_HAPPEN_TO_COMMITS = [
@@ -89,6 +117,9 @@ const MUST_HAPPEN_TO_COMMITS = [
   ...["made", "unmet", "a repeat", "an overflow"].map((answer) => `atomic commit: ${answer}`),
   ...["unknown", "not_found"].map((code) => `atomic: ${code}`),
   ...["restore", "rescale", "alter", "repartition", "dropPartitions"].map((call) => `${call}: ok`),
+  ...["addIndexes", "dropIndexes"].flatMap((call) => [`${call}: ok`, `${call}: unknown`]),
+  "pages: by an index",
+  "index: a flush during a build",
   "a group that queues: landed",
   "a hold that takes a stage: landed",
   "a staged commit to several tables: landed",
