@@ -131,3 +131,31 @@ Deno.test("many groups are numbered, sorted and cut off as a few are", () => {
 
 Deno.test("the form that only adds refuses to take a maximum out", () =>
   bug(/taken out/, () => run({ select: { top: "max(x)" } }, [column(1, "x", "int32")], "add_only", [-1, [[1]]])));
+
+Deno.test("cells that V8 hashes alike are told apart, and never key a map", () => {
+  const kinds = [
+    [{ kind: "string" }, (n) => n === 0 ? "0" : String(n).padStart(16_384, "x")],
+    [{ kind: "decimal", precision: 38, scale: 0 }, (n) => n === 0 ? 0 : BigInt(n) << 64n],
+    [{ kind: "decimal", precision: 38, scale: 0 }, (n) => n === 3 ? 0 : BigInt(n - 3) << 64n],
+  ];
+  const keys = [];
+  const { set } = Map.prototype;
+  Map.prototype.set = function (key, value) {
+    keys.push(key);
+    return set.call(this, key, value);
+  };
+  try {
+    for (const [type, cellOf] of kinds) {
+      const columns = [{ id: 1, name: "c", type, nullable: true }];
+      const rowsOf = (...numbers) => numbers.map((n) => [cellOf(n)]);
+      const changes = [[1, rowsOf(0, 1, 2, 2, 2, 3)], [-1, rowsOf(2, 3)]];
+      const groups = run({ groupBy: ["c"], select: { n: "count()" } }, columns, "reversible", ...changes);
+      assert.deepEqual(groups, [[cellOf(0), 1], [cellOf(1), 1], [cellOf(2), 2]]);
+      const select = { kinds: "countDistinct(c)", top: "max(c)" };
+      assert.deepEqual(run({ select }, columns, "reversible", ...changes), [[3, cellOf(2)]]);
+    }
+  } finally {
+    Map.prototype.set = set;
+  }
+  assert.equal(keys.filter((key) => typeof key === "bigint" || key?.length > 16_383).length, 0);
+});

@@ -3,7 +3,8 @@
 // Each column of `groupBy` numbers its own distinct cells. A group of several columns is numbered a column at a time:
 // the number of the columns so far, paired with the next column's. So no row needs a key to be built for it.
 import type { Cell } from "../../schema/types.ts";
-import { heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES, type StateFootprint } from "./memory.ts";
+import { cellEntryBytes, CellMap } from "./cell_map.ts";
+import { keptCell, SLOT_BYTES, type StateFootprint } from "./memory.ts";
 
 /** Up to this length, hashing a string here is quicker than the map's call into the runtime to do so. */
 const SHORT_LENGTH_MAX = 24;
@@ -18,7 +19,7 @@ function recentSlotOf(text: string): number {
 /** Numbers the distinct cells of one column. As in a filter, NaN equals itself, and -0 equals 0. */
 class CellNumbers {
   readonly cells: Cell[] = [];
-  readonly #numbers = new Map<Cell, number>();
+  readonly #numbers = new CellMap();
   /** By its slot, the number of a short string that was met lately. It is a guess, to be checked against `cells`. */
   #recent = new Int32Array(0);
 
@@ -48,7 +49,7 @@ class CellNumbers {
     const kept = keptCell(cell);
     const number = this.cells.push(kept) - 1;
     this.#numbers.set(kept, number);
-    this.footprint.bytes += MAP_ENTRY_BYTES + SLOT_BYTES + heapBytes(kept);
+    this.footprint.bytes += SLOT_BYTES + cellEntryBytes(kept);
     return number;
   }
 }

@@ -2,6 +2,7 @@
 // is at most 1/128 away. That takes no logarithm, so bins are the same on every machine, and they sort as floats do.
 import { assert } from "../../errors.ts";
 import type { Cell, ColumnType } from "../../schema/types.ts";
+import type { ReadonlyCellMap } from "./cell_map.ts";
 import { SHARE_WHOLE } from "./expressions.ts";
 
 /** Veltkamp's splitting by this factor rounds off 46 of a double's 53 bits. */
@@ -40,7 +41,7 @@ export function rankOf(share: bigint, count: number): number {
 }
 
 /** The bin of the value at that share of the way up. Null if there are no values. */
-export function quantileOf(counts: ReadonlyMap<Cell, number>, share: bigint): number | null {
+export function quantileOf(counts: ReadonlyCellMap, share: bigint): number | null {
   if (counts.size === 0) return null;
   let total = 0;
   for (const count of counts.values()) total += count;

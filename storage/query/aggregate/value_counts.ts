@@ -2,12 +2,13 @@
 // value out, and with values rounded to their bins, quantiles.
 import type { Cell } from "../../schema/types.ts";
 import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";
-import { EMPTY_MAP_BYTES, heapBytes, keptCell, MAP_ENTRY_BYTES, SLOT_BYTES, type StateFootprint } from "./memory.ts";
+import { cellEntryBytes, CellMap, EMPTY_CELL_MAP_BYTES, type ReadonlyCellMap } from "./cell_map.ts";
+import { keptCell, SLOT_BYTES, type StateFootprint } from "./memory.ts";
 
-const NO_VALUES: ReadonlyMap<Cell, number> = new Map();
+const NO_VALUES: ReadonlyCellMap = new CellMap();
 
 export class ValueCounts implements ColumnAccumulator {
-  readonly #groups: (Map<Cell, number> | undefined)[] = [];
+  readonly #groups: (CellMap | undefined)[] = [];
 
   /** With `binOf`, it counts what that makes of each value. */
   constructor(private readonly footprint: StateFootprint, private readonly binOf?: (cell: Cell) => Cell) {}
@@ -29,23 +30,23 @@ export class ValueCounts implements ColumnAccumulator {
       const count = counts.get(value);
       if (count === undefined) {
         counts.set(keptCell(value), weight);
-        footprint.bytes += MAP_ENTRY_BYTES + heapBytes(value);
+        footprint.bytes += cellEntryBytes(value);
       } else if (count + weight === 0) {
         counts.delete(value);
-        footprint.bytes -= MAP_ENTRY_BYTES + heapBytes(value);
+        footprint.bytes -= cellEntryBytes(value);
       } else counts.set(value, count + weight);
     }
   }
 
-  #begin(group: number): Map<Cell, number> {
-    const counts = new Map<Cell, number>();
+  #begin(group: number): CellMap {
+    const counts = new CellMap();
     this.#groups[group] = counts;
-    this.footprint.bytes += EMPTY_MAP_BYTES;
+    this.footprint.bytes += EMPTY_CELL_MAP_BYTES;
     return counts;
   }
 
   /** In no order. No count is 0, and one is negative if its value was taken out more often than it was added. */
-  of(group: number): ReadonlyMap<Cell, number> {
+  of(group: number): ReadonlyCellMap {
     return this.#groups[group] ?? NO_VALUES;
   }
 
