@@ -1,6 +1,7 @@
 // An aggregate, as one request.
 import type { AggregateOptions } from "../../actors/api/aggregate_types.ts";
 import { checkOptionNames } from "../../actors/api/options.ts";
+import { checkedSignal } from "../../storage/abort_signal.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import { type RemoteRow, rowReader } from "./rows.ts";
 import type { Transport } from "./transport.ts";
@@ -11,7 +12,8 @@ export async function remoteAggregate(
   options: AggregateOptions,
 ): Promise<RemoteRow[]> {
   checkOptionNames("aggregate", options);
-  const { where, groupBy, select, timeZone, orderBy, limit, signal } = options ?? {};
+  const { where, groupBy, select, timeZone, orderBy, limit } = options ?? {};
+  const signal = checkedSignal(options?.signal);
   const { columns, rows } = await transport.json<{ columns: Record<string, string>; rows: RemoteRow[] }>({
     method: "POST",
     path,

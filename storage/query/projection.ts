@@ -2,6 +2,7 @@
 import { invalid } from "../errors.ts";
 import type { Column } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
+import { fixedBytes } from "../schema/values.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
 
 export function chooseColumns(metadata: TableMetadata, names: readonly string[] | undefined): readonly Column[] {
@@ -15,6 +16,11 @@ export function chooseColumns(metadata: TableMetadata, names: readonly string[] 
     const known = metadata.columns.slice(0, 20).map((column) => show(column.name)).join(", ");
     throw invalid(`Cannot read column ${show(name)}: table ${metadata.name} has ${known}.`, { column: String(name) });
   });
+}
+
+/** For a read that needs only the count of rows. A scan reads at least one column. */
+export function cheapestColumn<C extends Column>(columns: readonly C[]): C {
+  return columns.find(({ type }) => fixedBytes(type) > 0) ?? columns[0];
 }
 
 export function checkLimit(limit: unknown): void {

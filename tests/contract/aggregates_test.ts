@@ -163,8 +163,10 @@ contract("a bad query is refused by its cause", async (db) => {
     [{ groupBy: { rows: "n" }, select }, /"rows" names two/],
     ...["Mars/Olympus", "+01:00", "", 1].map((timeZone) => [{ select, timeZone }, /not a time zone/]),
     [{ select, orderBy: "rows" }, /Give a list/],
-    [{ select, orderBy: ["n"] }, /no such name\. Use one of "rows"/],
-    [{ select, orderBy: ["rows", "desc"] }, /list of its own/],
+    [{ select, orderBy: ["n"] }, /no such column\. Use one of "rows"/],
+    [{ select, orderBy: ["rows", "desc"] }, /Give a list of names or of/],
+    [{ select, orderBy: ["rows", ["rows", "desc"]] }, /twice/],
+    [{ select, signal: 5 }, /Give an AbortSignal/],
     [{ select, orderBy: [["rows", "down"]] }, /"asc"/],
     [{ select, limit: 0 }, /limit of 0/],
     [{ select, where: { m: 1 } }, /filter by "m"/],
@@ -177,7 +179,6 @@ contract("a bad query is refused by its cause", async (db) => {
   const tooLarge = [
     { groupBy: many(17, "n") },
     { select: many(101, "count()") },
-    { select, orderBy: range(117, () => "rows") },
     { select: { ["x".repeat(1025)]: "count()" } },
   ];
   for (const query of tooLarge) await failure("too_large", () => table.aggregate(query));

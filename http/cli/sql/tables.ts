@@ -2,8 +2,9 @@
 // the query reads it, it is then filled: a view of a copy of its rows takes its place, and nothing can write to a view.
 import type { Database } from "../../../actors/api/types.ts";
 import { hasCode } from "../../../storage/errors.ts";
+import { cheapestColumn } from "../../../storage/query/projection.ts";
 import { type Column, type ColumnType, type TypeKind, typeName } from "../../../storage/schema/types.ts";
-import { fixedBytes, parseType } from "../../../storage/schema/values.ts";
+import { parseType } from "../../../storage/schema/values.ts";
 import { quoted } from "../command.ts";
 import { remark } from "../terminal.ts";
 import { copiedName, copyRows } from "./copy.ts";
@@ -43,7 +44,7 @@ function sqlType(type: ColumnType): string {
 function columnsAt({ columns }: SqlTable, positions: ReadonlySet<number>): readonly SqlColumn[] {
   const chosen = columns.filter((_, position) => positions.has(position));
   if (chosen.length > 0) return chosen;
-  return [columns.find(({ type }) => fixedBytes(type) > 0) ?? columns[0]];
+  return [cheapestColumn(columns)];
 }
 
 export class SqlTables {

@@ -1,7 +1,8 @@
 // Checks an aggregate's query against a table's columns, and gives it in the form that the rest of this folder takes.
 import { invalid, tooLarge } from "../../errors.ts";
 import type { Column, ColumnType } from "../../schema/types.ts";
-import { during, isPlainObject, show, showAll } from "../../schema/untrusted.ts";
+import { during, isPlainObject, show } from "../../schema/untrusted.ts";
+import { parseOrderBy } from "../order.ts";
 import { checkLimit } from "../projection.ts";
 import {
   type GroupExpression,
@@ -108,31 +109,15 @@ function parseEntries<Expression extends GroupExpression | SelectExpression>(
   });
 }
 
-function parseOrderEntry(entry: unknown, names: readonly string[]): ResultOrder {
-  const [name, direction] = Array.isArray(entry) && entry.length === 2 ? entry : [entry, "asc"];
-  const details = { option: "orderBy" };
-  if (typeof name !== "string" || (direction !== "asc" && direction !== "desc")) {
-    throw invalid(`Cannot order by ${show(entry)}: write a name, [name, "asc"] or [name, "desc"].`, details);
-  }
-  const column = names.indexOf(name);
-  if (column >= 0) return { column, descending: direction === "desc" };
-  const mend = name === "asc" || name === "desc"
-    ? `Put a direction in a list of its own, as in [[${show(names[0])}, "${name}"]].`
-    : `Use one of ${showAll(names)}.`;
-  throw invalid(`Cannot order by ${show(name)}: the result has no such name. ${mend}`, details);
-}
-
-function parseOrder(orderBy: unknown, names: readonly string[], groupColumns: number): ResultOrder[] {
-  if (!Array.isArray(orderBy)) {
-    throw invalid(`Cannot order by ${show(orderBy)}. Give a list such as [["calls", "desc"]].`, { option: "orderBy" });
-  }
-  checkCount("orderBy", orderBy.length, GROUP_BY_MAX + SELECT_MAX);
-  const asked = Array.from(orderBy, (entry) => parseOrderEntry(entry, names));
-  const byGroup = Array.from({ length: groupColumns }, (_, column) => ({ column, descending: false }));
-  // A column's second mention could break no tie.
-  return [...asked, ...byGroup].filter(({ column }, index, all) =>
-    all.findIndex((other) => other.column === column) === index
-  );
+function parseOrder(
+  orderBy: unknown,
+  columns: readonly ResultColumn[],
+  groupBy: readonly ResultColumn[],
+): ResultOrder[] {
+  const asked = parseOrderBy(orderBy, columns);
+  const unasked = groupBy.filter((column) => !asked.some((entry) => entry.column === column));
+  const entries = [...asked, ...unasked.map((column) => ({ column, descending: false }))];
+  return entries.map(({ column, descending }) => ({ column: columns.indexOf(column), descending }));
 }
 
 export function parseQuery(query: UncheckedQuery, tableColumns: readonly Column[]): AggregateQuery {
@@ -157,7 +142,7 @@ export function parseQuery(query: UncheckedQuery, tableColumns: readonly Column[
     columns,
     sources: [...new Set(columns.flatMap(({ expression }) => expression.source ?? []))],
     offsetAt: offsetsOf(query.timeZone),
-    order: parseOrder(query.orderBy === undefined ? [] : query.orderBy, names, groupBy.length),
+    order: parseOrder(query.orderBy, columns, groupBy),
     limit: query.limit as number | undefined ?? Infinity,
   };
 }

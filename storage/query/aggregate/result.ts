@@ -2,7 +2,7 @@
 import { KIB } from "../../limits.ts";
 import { Batch } from "../../schema/batch.ts";
 import type { Cell } from "../../schema/types.ts";
-import { compareCells } from "../../schema/values.ts";
+import { cellOrder } from "../order.ts";
 import type { Aggregation } from "./aggregation.ts";
 import { heapBytes, SLOT_BYTES } from "./memory.ts";
 import type { ResultOrder } from "./query.ts";
@@ -19,17 +19,13 @@ const SORT_BYTES_PER_GROUP = 12;
 interface OrderColumn {
   readonly cells: readonly Cell[];
   readonly compare: (a: Cell, b: Cell) => number;
-  readonly sign: 1 | -1;
 }
 
-/** Null is lowest. */
 function compareGroups(order: readonly OrderColumn[], a: number, b: number): number {
-  for (const { cells, compare, sign } of order) {
-    const left = cells[a];
-    const right = cells[b];
-    if (left === right) continue;
-    const difference = left === null ? -1 : right === null ? 1 : compare(left, right);
-    if (difference !== 0) return sign * difference;
+  for (const { cells, compare } of order) {
+    if (cells[a] === cells[b]) continue;
+    const difference = compare(cells[a], cells[b]);
+    if (difference !== 0) return difference;
   }
   return 0;
 }
@@ -80,7 +76,7 @@ export class ResultBuilder {
       this.bytes += SLOT_BYTES + (typeof cell === "string" ? 0 : heapBytes(cell));
       if (group % STEP_CELLS === 0) yield;
     }
-    return { cells, compare: compareCells(query.columns[column].type), sign: descending ? -1 : 1 };
+    return { cells, compare: cellOrder(query.columns[column].type, descending) };
   }
 
   /** The rows of as many of `groups` as make a batch. */
