@@ -99,7 +99,18 @@ export interface Context {
   readonly counters: Counters;
   /** Where large work of each kind waits until there is memory for it. */
   readonly rooms: Readonly<
-    Record<"writes" | "packedShares" | "lookups" | "aggregates" | "feedPages" | "loads" | "upkeep" | "merges", Room>
+    Record<
+      | "writes"
+      | "packedShares"
+      | "lookups"
+      | "aggregates"
+      | "smallAggregates"
+      | "feedPages"
+      | "loads"
+      | "upkeep"
+      | "merges",
+      Room
+    >
   >;
   /** The scans under way. Weak, because a caller may drop one without ending it. */
   readonly scans: Set<WeakRef<object>>;
@@ -115,6 +126,8 @@ export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Cont
     // The largest lookup, and smaller ones beside it.
     lookups: new Room(BODY_BYTES_MAX + 16 * MIB),
     aggregates: new Room(Math.floor(tuning.aggregatesBytes)),
+    // Where an aggregate starts while that room is taken, so that a small one does not wait behind large ones.
+    smallAggregates: new Room(4 * MIB),
     feedPages: new Room(16 * MIB),
     // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
     loads: new Room(2),

@@ -72,6 +72,19 @@ Deno.test("aggregates that fit only one at a time all finish, within the budget"
   equal(s.room.bytes, 0);
 });
 
+Deno.test("a small aggregate passes large ones that wait for room, and they keep their turn", async () => {
+  await using s = await filled(30_000, 4096 * KIB);
+  const held = s.room.take(s.room.bytesMax);
+  const large = s.log.aggregate({ select: { kinds: "countDistinct(n)" } });
+  while (s.room.waiting === 0) await new Promise((resolve) => setTimeout(resolve));
+  equal(await s.log.aggregate({ select: { rows: "count()" } }), [{ rows: 30_000n }]);
+  equal(await s.log.aggregate({ where: { n: { lt: 9000 } }, select: { n: "countDistinct(n)" } }), [{ n: 9000n }]);
+  equal(s.room.waiting, 1);
+  held[Symbol.dispose]();
+  equal(await large, [{ kinds: 30_000n }]);
+  equal([s.room.bytes, s.db.engine.context.rooms.smallAggregates.bytes], [0, 0]);
+});
+
 Deno.test("a long reply holds its room until it is read or dropped, and others wait for a while", async () => {
   await using s = await filled(20_000, 4096 * KIB, { timeoutMs: 50 });
   const body = { groupBy: ["n"], select: { rows: "count()" } };
