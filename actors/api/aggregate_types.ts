@@ -13,15 +13,15 @@ export type Select = Readonly<Record<string, string>>;
 /** What an aggregate asks. It needs `groupBy`, `select` or both. */
 export interface AggregateOptions<
   D extends TableDefinition = TableDefinition,
-  G extends GroupBy = GroupBy,
-  S extends Select = Select,
+  G extends GroupBy | undefined = GroupBy,
+  S extends Select | undefined = Select,
 > {
   /** Conditions that a row must meet to be counted. */
   where?: WhereOf<D>;
   /** Columns, or `minute`, `hour`, `day`, `week`, `month`, `year` or `truncate` of one. Default: one group of all. */
-  groupBy?: G & NoInfer<UnlessBad<BadGroups<D["columns"], G>, "Cannot group by">>;
+  groupBy?: G & NoInfer<UnlessBad<BadGroups<ByName<D["columns"]>, G>, "Cannot group by">>;
   /** `count`, `countDistinct`, `sum`, `avg`, `min`, `max` or `quantile`. */
-  select?: S & NoInfer<UnlessBad<BadSelects<D["columns"], S>, "Cannot select">>;
+  select?: S & NoInfer<UnlessBad<BadSelects<ByName<D["columns"]>, S>, "Cannot select">>;
   /** The IANA name of the zone in which times are grouped. Default: `"UTC"`. */
   timeZone?: string;
   /** Names of the result, each alone or with a direction. Default: the order of the groups. */
@@ -32,29 +32,82 @@ export interface AggregateOptions<
   signal?: AbortSignal;
 }
 
-/** One row of the result. A value is `unknown` unless its column's type and its expression are literals. */
-export type AggregateRow<D extends TableDefinition, G extends GroupBy, S extends Select> = {
-  [N in ResultName<G, S>]: string extends N ? unknown
-    : N extends keyof S ? ReadValue<SelectType<D["columns"], S[N], NullIfUngrouped<G>>>
-    : ReadValue<GroupType<D["columns"], N extends keyof G ? G extends readonly string[] ? N : G[N] : N>>;
-};
+/**
+ * Every object fits it. It lets the compiler see that `groupBy` or `select` may be undefined, which it leaves out of
+ * what it infers from an optional property.
+ *
+ * @internal
+ */
+export type AsGiven<G, S> = { groupBy: G } | { select: S } | object;
+
+/**
+ * One row of the result. A value is `unknown` unless its column's type and its expression are literals. A union of
+ * queries gives a union of rows, and a name that the query may lack is optional.
+ */
+export type AggregateRow<D extends TableDefinition, G extends GroupBy | undefined, S extends Select | undefined> =
+  ResultRows<ByName<D["columns"]>, ExpressionsOf<Alternatives<G>>, ExpressionsOf<Alternatives<S>>>;
+
+/**
+ * Where no name is known none is promised, so being undefined is no case of its own.
+ *
+ * @internal
+ */
+export type Alternatives<T> = string extends NamesOf<T> ? Exclude<T, undefined> : T;
 
 /** @internal */
-export type GroupName<G> = G extends readonly string[] ? G[number] : keyof G & string;
+export type ResultRows<Columns, Groups, Selects> = Groups extends unknown
+  ? Selects extends unknown ? ResultRow<Columns, Groups, Selects> : never
+  : never;
 
 /** @internal */
-export type ResultName<G, S> = GroupName<G> | (keyof S & string);
+export type ResultRow<Columns, Groups, Selects> =
+  & { -readonly [N in keyof Groups]: ReadValue<GroupType<Columns, Groups[N] & string>> }
+  & { -readonly [N in keyof Selects]: ReadValue<SelectType<Columns, Selects[N] & string, NullIfUngrouped<Groups>>> };
+
+/**
+ * With every key as text, so that `2024` is found as `"2024"`. It drops the keys that the compiler adds, as undefined,
+ * to the members of a union.
+ *
+ * @internal
+ */
+export type ByName<T> = { [K in keyof T as [T[K]] extends [undefined] ? never : `${K & (string | number)}`]: T[K] };
+
+/**
+ * A `groupBy` or a `select` as an object from each name in the result to its expression.
+ *
+ * @internal
+ */
+export type ExpressionsOf<T> = T extends undefined ? Record<never, string>
+  : T extends readonly string[] ? { [N in SureNames<T>]: N } & { [N in Exclude<T[number], SureNames<T>>]?: N }
+  : ByName<T>;
+
+/**
+ * The names that a list has whatever its value: not those of an item that is a union, or that may be missing.
+ *
+ * @internal
+ */
+export type SureNames<List> = List extends readonly [infer First extends string, ...infer Rest]
+  ? IfSingle<First> | SureNames<Rest>
+  : List extends readonly [...infer Rest, infer Last extends string] ? IfSingle<Last> | SureNames<Rest>
+  : never;
+
+/** @internal */
+export type IfSingle<Name extends string, All = Name> = IsLiteral<Name> extends false ? never
+  : Name extends unknown ? [All] extends [Name] ? Name : never
+  : never;
+
+/** @internal */
+export type NamesOf<T> = T extends readonly string[] ? T[number] : `${keyof T & (string | number)}`;
+
+/** @internal */
+export type ResultName<G, S> = NamesOf<G> | NamesOf<S>;
 
 /**
  * With no `groupBy` there is a row even for no rows, and so any function but a count may give null.
  *
  * @internal
  */
-export type NullIfUngrouped<G> = [GroupName<G>] extends [never] ? "?"
-  : G extends readonly [string, ...string[]] ? ""
-  : G extends readonly string[] ? "?"
-  : string extends keyof G ? "?"
-  : "";
+export type NullIfUngrouped<Groups> = Record<never, never> extends Groups ? "?" : "";
 
 /** @internal */
 export type Unspaced<T> = T extends ` ${infer Rest}` ? Unspaced<Rest> : T extends `${infer Rest} ` ? Unspaced<Rest> : T;
@@ -146,17 +199,20 @@ export type CallType<Columns, Name, Argument, Null extends string> = Name extend
  */
 export type IsLiteral<Text> = Record<never, never> extends Record<Text & string, true> ? false : true;
 
+/** @internal */
+export type TextsOf<T> = T extends readonly string[] ? T[number] : T[keyof T];
+
 /**
  * The expressions that are sure to be refused.
  *
  * @internal
  */
-export type BadGroups<Columns, G, Text = G extends readonly string[] ? G[number] : G[keyof G]> = Text extends string
+export type BadGroups<Columns, G, Text = TextsOf<G>> = Text extends string
   ? [GroupType<Columns, Text>] extends [never] ? Text : never
   : never;
 
 /** @internal */
-export type BadSelects<Columns, S, Text = S[keyof S]> = Text extends string
+export type BadSelects<Columns, S, Text = TextsOf<S>> = Text extends string
   ? [SelectType<Columns, Text, "">] extends [never] ? Text : never
   : never;
 

@@ -5,7 +5,7 @@ import type { Alteration, ResolvedDefinition, TableDefinition } from "../../stor
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
 import type { Change, ChangePage, ChangesOptions, NarrowedChange, NarrowedPage, PartitionName } from "../feed/types.ts";
 import type { TokenRequest } from "../metadata/tokens.ts";
-import type { AggregateOptions, AggregateRow, GroupBy, Select } from "./aggregate_types.ts";
+import type { AggregateOptions, AggregateRow, AsGiven, GroupBy, Select } from "./aggregate_types.ts";
 import type { Atomic, StepOptions } from "./atomic_types.ts";
 import type { Checked } from "./definition_check_types.ts";
 import type { OutcomeOf } from "./outcome_types.ts";
@@ -257,8 +257,11 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   /** Says how a scan with these options would be read. It reads no rows. */
   explain<Named extends string = never>(options?: ScanArgument<D, ColumnOf<D>, Named>): Promise<Explanation>;
   /** Groups rows, and gives counts, sums and the like for each group. */
-  aggregate<const G extends GroupBy = readonly [], const S extends Select = Record<never, string>>(
-    options: AggregateOptions<D, G, S>,
+  aggregate<
+    const G extends GroupBy | undefined = readonly [],
+    const S extends Select | undefined = Record<never, string>,
+  >(
+    options: AggregateOptions<D, G, S> & AsGiven<G, S>,
   ): Promise<AggregateRow<D, G, S>[]>;
   // `Narrows` is true in every call. An implementation sees a type parameter, so it may yield any `ChangePage`.
   /** Reads pages of changes. The first page always comes, even if it is empty. */
