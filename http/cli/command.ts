@@ -9,7 +9,9 @@ export interface Command {
   readonly about?: string;
   readonly flags: Flags;
   readonly examples: readonly string[];
-  /** `signal` aborts on SIGINT or SIGTERM. */
+  /** Its failures quote the user's text in ways that `withFlags` cannot see, and are printed as they are. */
+  readonly hasVerbatimErrors?: boolean;
+  /** `signal` aborts on SIGINT, SIGTERM or SIGHUP. */
   run(args: Arguments, signal: AbortSignal): Promise<void>;
 }
 
@@ -40,8 +42,12 @@ const FLAG_NAMES: readonly [RegExp, string][] = [
   [/\bdropIndexes (names|too)\b/g, "--drop-index $1"],
 ];
 
+const QUOTED_TEXT = /("[^"\\]*(?:\\.[^"\\]*)*")/;
+
+/** What stands in double quotes is the user's own, and is left as it is. */
 export function withFlags(message: string): string {
-  return FLAG_NAMES.reduce((text, [name, flag]) => text.replace(name, flag), message);
+  const reworded = (part: string): string => FLAG_NAMES.reduce((text, [name, flag]) => text.replace(name, flag), part);
+  return message.split(QUOTED_TEXT).map((part, index) => index % 2 === 0 ? reworded(part) : part).join("");
 }
 
 /** A checked command line. Of a flag that is given twice, `text` takes the last and `all` takes both. */
@@ -83,13 +89,14 @@ export class Arguments {
   /** Each value is `left=right`, split at its last `=`. */
   pairs(name: string): Record<string, string> | undefined {
     if (!this.has(name)) return undefined;
-    return Object.fromEntries(
-      this.all(name).map((text) => {
-        const [left, right] = splitAt(text, text.lastIndexOf("="));
-        if (!right) throw new UsageError(`--${name} needs two names with = between them, not ${quoted(text)}.`);
-        return [left, right];
-      }),
-    );
+    const pairs = new Map<string, string>();
+    for (const text of this.all(name)) {
+      const [left, right] = splitAt(text, text.lastIndexOf("="));
+      if (!right) throw new UsageError(`--${name} needs two names with = between them, not ${quoted(text)}.`);
+      if (pairs.has(left)) throw new UsageError(`--${name} names ${quoted(left)} twice. Name it once.`);
+      pairs.set(left, right);
+    }
+    return Object.fromEntries(pairs);
   }
 
   count(name: string): number | undefined {

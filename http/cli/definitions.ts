@@ -37,3 +37,9 @@ export function indexesOf(args: Arguments, flag: string): Record<string, string[
   }
   return Object.fromEntries(indexes);
 }
+
+/** `flagged` over `written`. `--iceberg` says only that there is a copy, so a freshness that is written stays. */
+export function withFlagged(written: { lake?: unknown }, flagged: { lake?: unknown }): object {
+  const keepsLake = flagged.lake === true && Boolean(written.lake);
+  return { ...written, ...flagged, ...keepsLake ? { lake: written.lake } : {} };
+}

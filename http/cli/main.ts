@@ -50,7 +50,7 @@ const STOP_MS = 3000;
 async function run(command: Command, args: Arguments): Promise<number> {
   const stopping = new AbortController();
   let stopCode = 0;
-  const signals = Deno.build.os === "windows" ? { SIGINT: 130 } : { SIGINT: 130, SIGTERM: 143 };
+  const signals = Deno.build.os === "windows" ? { SIGINT: 130 } : { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 };
   for (const [signal, code] of Object.entries(signals)) {
     Deno.addSignalListener(signal as Deno.Signal, () => {
       if (stopCode) Deno.exit(stopCode);
@@ -95,14 +95,16 @@ async function main(words: string[]): Promise<number | undefined> {
   } catch (error) {
     if (error instanceof ClosedPipe) return 0;
     const known = LISTED.some((listed) => listed.name === name);
-    remark(failureText(error, flags.includes("--json"), known ? `freshet ${name} --help` : "freshet --help"));
+    const helpCommand = known ? `freshet ${name} --help` : "freshet --help";
+    remark(failureText(error, command, flags.includes("--json"), helpCommand));
     return error instanceof UsageError ? 2 : 1;
   }
 }
 
-function failureText(error: unknown, json: boolean, helpCommand: string): string {
+function failureText(error: unknown, command: Command | undefined, json: boolean, helpCommand: string): string {
   const { code, details } = error instanceof FreshetError ? error : { code: "internal", details: {} };
-  const message = withFlags(error instanceof Error ? error.message : String(error));
+  const text = error instanceof Error ? error.message : String(error);
+  const message = command?.hasVerbatimErrors ? text : withFlags(text);
   if (json) return jsonText({ error: { code, message, details } });
   return `freshet: ${message}${error instanceof UsageError ? `\nSee ${helpCommand}.` : ""}`;
 }

@@ -50,8 +50,8 @@ export async function writeOutput(args: Arguments, file: string, format: OutputF
   if (file !== "-") await report(args, { file, format, bytes }, `Wrote ${size(bytes)} to ${file}.`);
 }
 
-export function remarkOnMoreRows(): void {
-  remark(`These are the first ${counted(SCREEN_ROWS, "row")}. For more, add --limit or name a file.`);
+export function remarkOnMoreRows(mend = "add --limit or name a file"): void {
+  remark(`These are the first ${counted(SCREEN_ROWS, "row")}. For more, ${mend}.`);
 }
 
 async function* mapText(chunks: Output, change: (text: string) => string): Output {

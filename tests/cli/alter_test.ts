@@ -33,6 +33,27 @@ Deno.test("every field of an alteration has a flag", async () => {
   await assert.rejects(alterationIn("--iceberg --no-iceberg"), /cannot go with/);
   await assert.rejects(alterationIn("--add-index a,b"), /needs a name and columns/);
   await assert.rejects(alterationIn("--add-index x=a --add-index x=b"), /named twice/);
+  await assert.rejects(alterationIn("--rename-column a=c --rename-column a=d"), /--rename-column names "a" twice/);
+  await assert.rejects(alterationIn("--function a=sum --function a=max"), /--function names "a" twice/);
+  assert.deepEqual(await alterationIn('--iceberg --alteration {"lake":{"freshness":"5m"}}'), {
+    lake: { freshness: "5m" },
+  });
+});
+
+Deno.test("--iceberg keeps a freshness, and a table of sorted rows advises only what works", async () => {
+  await using box = new Sandbox({ FRESHET_KV: "my.db" });
+  await using db = await open({ kv: box.path("my.db"), upkeep: false });
+  const columns = { id: "int32", n: "int32" } as const;
+  const table = await db.createTable({ name: "t", columns, primaryKey: ["id"], lake: { freshness: "5m" } });
+  await table.upsert(Array.from({ length: 101 }, (_, id) => ({ id, n: id })));
+  const [altered, sorted, keyed] = await Promise.all([
+    box.freshet("alter t --iceberg --json"),
+    box.start(freshet("export t --order-by n --format table")).ended,
+    box.start(freshet("export t --order-by id:desc --format table")).ended,
+  ]);
+  assert.deepEqual(JSON.parse(altered).definition.lake, { freshness: "5m" });
+  assert.match(sorted.stderr, /For more, add --limit, or sort with freshet sql/);
+  assert.match(keyed.stderr, /For more, add --limit or name a file/);
 });
 
 for (const place of ["a file", "a server"]) {

@@ -1,5 +1,5 @@
 // The command's pure parts: reading a command line, and laying out text.
-import { Arguments } from "../../http/cli/command.ts";
+import { Arguments, withFlags } from "../../http/cli/command.ts";
 import { exportRows } from "../../http/cli/commands/export.ts";
 import { get } from "../../http/cli/commands/get.ts";
 import { importRows } from "../../http/cli/commands/import.ts";
@@ -105,4 +105,9 @@ Deno.test("progress shows the rate and the time left, and fits its terminal", ()
   assert.equal(progressLine(before, now, 100), `${"█".repeat(6)}${"░".repeat(18)} ${text}`);
   assert.equal(progressLine(before, now, 40), text.slice(0, 40));
   assert.equal(progressLine(before, { ...now, fraction: undefined, rejected: 0 }, 80), "400,000 rows  150,000 rows/s");
+});
+
+Deno.test("an option's name becomes its flag, but not in the user's own text", () => {
+  const value = JSON.stringify('a " decimal=3 ignoreUnknown');
+  assert.equal(withFlags(`Cannot read ${value}. Set decimal=comma`), `Cannot read ${value}. Set --decimal=comma`);
 });

@@ -2,7 +2,7 @@
 import type { Alteration } from "../../../storage/schema/definition_types.ts";
 import { UsageError } from "../../flags.ts";
 import type { Arguments, Command } from "../command.ts";
-import { columnsOf, indexesOf, readObject } from "../definitions.ts";
+import { columnsOf, indexesOf, readObject, withFlagged } from "../definitions.ts";
 import { finishIndexes, unfinishedText } from "../index_build.ts";
 import { openTarget } from "../target.ts";
 import { remark, report } from "../terminal.ts";
@@ -43,7 +43,9 @@ export const alter: Command = {
     }
     await using db = await openTarget(args);
     const table = db.table(name);
-    let description = await table.alter(alteration);
+    // `lake: true` would put the freshness of an existing copy back to the default.
+    const keptLake = alteration.lake === true && (await table.describe()).definition.lake;
+    let description = await table.alter(keptLake ? { ...alteration, lake: keptLake } : alteration);
     const added = Object.keys(alteration.addIndexes ?? {});
     if (added.length > 0 && !args.has("no-wait")) description = await finishIndexes(table, description, signal);
     await report(args, description, `Altered ${name}.`);
@@ -76,5 +78,5 @@ export async function alterationOf(args: Arguments): Promise<Alteration> {
   if (place === undefined && given.length === 0) throw new UsageError("alter needs a change, such as --add-column.");
   const written = place === undefined ? {} : await readObject(place, "--alteration", `{"retention": "7d"}`);
   const { parseAlteration } = await import("../../../storage/schema/definition.ts");
-  return parseAlteration({ ...written, ...Object.fromEntries(given) });
+  return parseAlteration(withFlagged(written, Object.fromEntries(given)));
 }

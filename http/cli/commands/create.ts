@@ -2,7 +2,7 @@
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
 import { type Flags, UsageError } from "../../flags.ts";
 import { type Arguments, type Command, countOf } from "../command.ts";
-import { columnsOf, indexesOf, readObject } from "../definitions.ts";
+import { columnsOf, indexesOf, readObject, withFlagged } from "../definitions.ts";
 import { openTarget } from "../target.ts";
 import { report } from "../terminal.ts";
 
@@ -53,10 +53,10 @@ export const create: Command = {
     const place = args.text("definition");
     if (!place && columns.length === 0) throw new UsageError("create needs columns, as in id:int64, or --definition.");
     const { parseDefinition } = await import("../../../storage/schema/definition.ts");
+    const written = place ? await readObject(place, "--definition", `{"columns": {"id": "int64"}}`) : {};
     const definition = parseDefinition({
-      ...place ? await readObject(place, "--definition", `{"columns": {"id": "int64"}}`) : {},
+      ...withFlagged(written, shapeOf(args)),
       ...columns.length > 0 ? { columns: columnsOf(columns) } : {},
-      ...shapeOf(args),
       name,
     });
     // Before a missing database file is made.

@@ -61,11 +61,15 @@ export const exportRows: Command = {
 async function printTable(table: Table, scan: ScanOptions, types: ReadonlyMap<string, string>): Promise<void> {
   const names = scan.columns ?? [...types.keys()];
   const shown = scan.limit ?? SCREEN_ROWS;
-  const rows = await Array.fromAsync(table.scan({ ...scan, limit: scan.limit ?? shown + 1 }));
+  const limited = { ...scan, limit: scan.limit ?? shown + 1 };
+  const rows = await Array.fromAsync(table.scan(limited));
   const lines = rows.slice(0, shown).map((row) => names.map((name) => shortText(row[name])));
   const numeric = names.map((name) => /^(int|float|decimal)/.test(types.get(name) ?? ""));
   await print(aligned([names.map(oneLine), ...lines], numeric));
-  if (rows.length > shown) remarkOnMoreRows();
+  if (rows.length <= shown) return;
+  // An order that no key or index gives needs a limit, in a file too.
+  const needsLimit = scan.orderBy !== undefined && (await table.explain(limited)).sorts;
+  remarkOnMoreRows(needsLimit ? "add --limit, or sort with freshet sql" : undefined);
 }
 
 /** Bytes go straight from the engine's encoders, here or on the server, so no value passes through another form. */

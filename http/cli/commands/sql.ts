@@ -26,6 +26,7 @@ export const sql: Command = {
     'freshet sql "SELECT name, total FROM orders JOIN users ON users.id = orders.user_id" orders.csv',
     "freshet sql - --json < report.sql",
   ],
+  hasVerbatimErrors: true,
   async run(args, signal) {
     const [operand, file = "-"] = args.operands;
     const format = formatOf(args, file, FORMATS);
