@@ -33,10 +33,12 @@ Deno.test("a query finds its tables wherever it names them", async () => {
       [{ id: 2, none: 0, own: 7 }],
     ],
     [
-      `SELECT "2" FROM (PIVOT (SELECT id, total FROM "web-orders") ON id USING sum(total)) WHERE 2 IN (SELECT id FROM users)`,
+      `SELECT "2" FROM (PIVOT (SELECT id, total FROM "web-orders") ON id IN (1, 2) USING sum(total)) WHERE 2 IN (SELECT id FROM users)`,
       [{ 2: "5.00" }],
     ],
     ["SELECT name, town FROM users NATURAL JOIN 'towns.csv'", [{ name: "Grace", town: "Arlington" }]],
+    ["SELECT count(*) AS n FROM information_schema.tables WHERE 1 < 1e999; -- all", [{ n: 4 }]],
+    ["SELECT count(*) AS n FROM information_schema.tables, read_csv('towns.csv')", [{ n: 4 }]],
     ["SHOW TABLES", ["empty", "sqlite_master", "users", "web-orders"].map((name) => ({ name }))],
   ];
   await Promise.all(cases.map(async ([query, rows]) => assert.deepEqual(await box.rows(query), rows)));
@@ -72,7 +74,10 @@ Deno.test("what is not one sound query is refused, and says why", async () => {
     ["FROM usres", /no table "usres".*Did you mean users\?/],
     ["FROM temp.users", /Catalog Error: Table with name users does not exist/],
     ["FROM web-orders", /syntax error.*LINE 1: FROM web-orders.*needs double quotes/s],
-    ["SELECT 1; DROP TABLE users", /several statements, and ran none/],
+    ["SELECT 1; SELECT 2", /several statements, and ran none/],
+    ["SELECT 1; DROP TABLE users", notAQuery],
+    ["PIVOT users ON name", /must list its values, as in ON year IN/],
+    ["SELECT 'decimal=3'::INT", /string 'decimal=3' to INT32.*SELECT 'decimal=3'/s],
     ["INSERT INTO users VALUES (9, 'x') RETURNING *", notAQuery],
     ["WITH gone AS (DELETE FROM users RETURNING *) FROM gone", notAQuery],
     ["INSERT INTO users PIVOT users ON name", notAQuery],
@@ -83,6 +88,31 @@ Deno.test("what is not one sound query is refused, and says why", async () => {
   await Promise.all(cases.map(async ([query, message]) => assert.match(await box.failure(query), message)));
   assert.match(await box.refused(2, ["sql", "/* */"]), /The query is empty/);
   assert.deepEqual(box.scratchFolders(), []);
+});
+
+Deno.test("no statement writes a file, however it is wrapped", async () => {
+  await using box = new SqlSandbox();
+  await using db = await box.open();
+  await addShop(db);
+  Deno.mkdirSync(box.path("out"));
+  const copy = "WITH c AS (COPY (SELECT 1e999) TO 'out/a.csv')";
+  const queries = [
+    "COPY (PIVOT users ON name) TO 'out/a.csv'",
+    "COPY (PIVOT users ON name) TO 'out/a.csv' (RETURN_FILES true)",
+    "EXPLAIN ANALYZE COPY (PIVOT users ON name) TO 'out/a.csv'",
+    `${copy} SELECT 1`,
+    `${copy} FROM read_csv('/dev/null')`,
+    `${copy} PIVOT users ON name`,
+    "SELECT 1); COPY users TO 'out/a.csv'; FROM (SELECT 1",
+    "EXPORT DATABASE 'out/all'",
+    "SELECT JSON_serialize_plan('EXPORT DATABASE ''out/all''')",
+    "SELECT (FROM system.main.enable_logging(storage = 'file', storage_path = 'out/logs'))",
+    "FROM query('FROM enable_profiling(save_location = ''out/profile.json'')')",
+    `FROM json_execute_serialized_sql(json_serialize_sql($$${copy} SELECT 1$$))`,
+  ];
+  const refusal = /runs only (queries|functions)|syntax error/;
+  await Promise.all(queries.map(async (query) => assert.match(await box.failure(query), refusal, query)));
+  assert.deepEqual([...Deno.readDirSync(box.path("out"))], []);
 });
 
 Deno.test("a token that may read the named tables is enough, and only the needed columns are asked for", async () => {
@@ -152,6 +182,10 @@ Deno.test("however a query ends, it leaves no half of a file, and no temporary f
   const late = "SELECT if(i = 500000, error('late'), i) FROM range(600000) t(i)";
   assert.match(await box.failure(late, "out.csv"), /late/);
   assert.deepEqual([...Deno.readDirSync(box.folder)].filter(({ name }) => name.startsWith("out.csv")), []);
+
+  const hungUp = box.startSql(endless);
+  await hungUp.says(/range/);
+  assert.deepEqual([(await hungUp.kill("SIGHUP")).code, box.scratchFolders()], [129, []]);
 
   const killed = box.startSql(endless);
   await killed.says(/range/);

@@ -3,10 +3,8 @@
 
 export interface DuckModule {
   readonly DuckDBInstance: { create(path: string, settings: Record<string, string>): Promise<DuckInstance> };
-  /** Each of these three gives the name of a number. */
+  /** It gives the name of a number. */
   readonly DuckDBTypeId: Readonly<Record<number, string>>;
-  readonly StatementType: Readonly<Record<number, string>>;
-  readonly ResultReturnType: Readonly<Record<number, string>>;
   readonly DuckDBTimestampTZValue: { timezoneOffsetInMinutes: number };
 }
 
@@ -24,13 +22,11 @@ export interface DuckConnection {
 }
 
 export interface DuckStatement {
-  readonly statementType: number;
   readonly parameterCount: number;
   destroySync(): void;
 }
 
 export interface DuckResult {
-  readonly returnType: number;
   columnNames(): string[];
   columnTypes(): DuckType[];
   getRows(): Promise<unknown[][]>;

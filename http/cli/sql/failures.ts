@@ -1,16 +1,19 @@
 // What DuckDB's errors mean, and how they are put to the user.
 import { FreshetError, invalid, tooLarge } from "../../../storage/errors.ts";
-import { UsageError } from "../../flags.ts";
 
 /** The table that DuckDB could not find, as the query spells it, if that is what the error is about. */
 export function missingTable(error: unknown): string | undefined {
   return /^Catalog Error: Table with name (.+?) does not exist!/s.exec((error as Error).message)?.[1];
 }
 
-export function notAQuery(): FreshetError {
+export function notAQuery(query: string): FreshetError {
+  // DuckDB makes several statements of a PIVOT that must find its own columns, and does not show what they are.
+  const pivotMend = /\bpivot(_wider)?\b/i.test(query)
+    ? " A PIVOT must list its values, as in ON year IN (2023, 2024); SELECT DISTINCT finds them."
+    : "";
   return invalid(
-    "Cannot run this statement: sql runs only queries, such as SELECT. Nothing was written to Freshet. " +
-      "To change a table, use freshet import, create, alter or drop.",
+    `Cannot run this: sql runs only queries, such as SELECT, and one at a time. Nothing was written.${pivotMend} ` +
+      "To save a result, name a file after the query. To change a table, use freshet import, create, alter or drop.",
   );
 }
 
@@ -19,12 +22,6 @@ export function explained(error: unknown): unknown {
   if (error instanceof FreshetError || !(error instanceof Error)) return error;
   const { message } = error;
   const [firstLine] = message.split("\n");
-  if (firstLine.endsWith("No statement to prepare!")) return new UsageError("The query is empty.");
-  if (firstLine.endsWith("Cannot prepare multiple statements at once!")) {
-    return invalid("Cannot run several statements, and ran none. Give one query; WITH can name its steps.");
-  }
-  // A write that the plan did not show has met one of the views.
-  if (/^Catalog Error: \S+ is not an table$/.test(firstLine)) return notAQuery();
   if (firstLine.startsWith("Out of Memory Error")) return tooLarge(`${firstLine}\nAllow more with --memory.`);
   if (/^INSTALL \w+;$/m.test(message)) {
     return invalid(`${firstLine}\nsql loads no extensions but those built into DuckDB.`);
