@@ -106,6 +106,7 @@ export interface Context {
       | "aggregates"
       | "sorts"
       | "waves"
+      | "smallAggregates"
       | "feedPages"
       | "loads"
       | "upkeep"
@@ -130,6 +131,8 @@ export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Cont
     // Rows that scans sort, and the buckets of those that go through many for one page.
     sorts: new Room(48 * MIB),
     waves: new Room(48 * MIB),
+    // Where an aggregate starts while that room is taken, so that a small one does not wait behind large ones.
+    smallAggregates: new Room(4 * MIB),
     feedPages: new Room(16 * MIB),
     // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
     loads: new Room(2),
