@@ -15,8 +15,10 @@ const SHAPE = 'Give a list of names or of [name, "asc" | "desc"], such as [["tot
 
 function entryOf<C extends Sortable>(entry: unknown, columns: readonly C[]): OrderEntry<C> {
   const [name, direction] = Array.isArray(entry) && entry.length === 2 ? entry : [entry, "asc"];
-  if (typeof name !== "string" || (direction !== "asc" && direction !== "desc")) {
-    throw invalid(`Cannot order by ${show(entry)}. ${SHAPE}`, { option: "orderBy" });
+  if (typeof name !== "string") throw invalid(`Cannot order by ${show(entry)}. ${SHAPE}`, { option: "orderBy" });
+  if (direction !== "asc" && direction !== "desc") {
+    const mend = 'Use [name, "asc" | "desc"], in lower case.';
+    throw invalid(`Cannot order by ${show(name)} in the direction ${show(direction)}. ${mend}`, { option: "orderBy" });
   }
   const column = columns.find((column) => column.name === name);
   if (!column) {
