@@ -58,9 +58,9 @@ export class Blobs {
   /** There are no `notes` while no table has the key space. */
   constructor(readonly store: Store, readonly keys: TableKeys, readonly notes?: WriteNotes) {}
 
-  /** Reads all the extents in one wave. */
-  async readExtents(wanted: readonly Wanted[]): Promise<Uint8Array[]> {
-    const entries = await this.#readChunks(wanted);
+  /** Reads all the extents in one wave. A scan's are likely to be neighbours. */
+  async readExtents(wanted: readonly Wanted[], isScan = false): Promise<Uint8Array[]> {
+    const entries = await this.#readChunks(wanted, isScan);
     let end = 0;
     return wanted.map(([blob, { count }]) => {
       end += count;
@@ -78,10 +78,10 @@ export class Blobs {
     return this.#chunkKeys(id, { first: 0, count: chunks });
   }
 
-  /** Many neighbouring chunks, as a scan wants them, are read as one range. That takes KV half the time. */
-  async #readChunks(wanted: readonly Wanted[]): Promise<KvEntry[]> {
+  /** A scan's chunks, if they are many and neighbours, are read as one range. That takes KV half the time. */
+  async #readChunks(wanted: readonly Wanted[], isScan: boolean): Promise<KvEntry[]> {
     const keys = wanted.flatMap(([blob, extent]) => this.#chunkKeys(blob, extent));
-    if (keys.length <= GET_MANY_KEYS_MAX || keys.length > LISTED_CHUNKS_MAX || !areNeighbours(wanted)) {
+    if (!isScan || keys.length <= GET_MANY_KEYS_MAX || keys.length > LISTED_CHUNKS_MAX || !areNeighbours(wanted)) {
       return await this.store.getMany(keys);
     }
     const [[blob, { first }]] = wanted;

@@ -43,11 +43,18 @@ export class Wave<Child> {
   }
 
   /** Reads all that is wanted in one round trip. */
-  async load(source: RunSource, take: (place: ChildOf<Child>, bytes: Uint8Array) => Child): Promise<void> {
+  async load(
+    source: RunSource,
+    take: (place: ChildOf<Child>, bytes: Uint8Array) => Child,
+    isScan = false,
+  ): Promise<void> {
     const wanted = this.#wanted;
     this.#wanted = [];
     this.bytes = 0;
-    const fetched = await source.readExtents(wanted.map(({ run, parent, child }) => [run.id, parent.extent(child)]));
+    const fetched = await source.readExtents(
+      wanted.map(({ run, parent, child }) => [run.id, parent.extent(child)]),
+      isScan,
+    );
     wanted.forEach((place, index) => this.set(place.parent, place.child, take(place, fetched[index])));
   }
 }
@@ -120,11 +127,11 @@ export class RunPieces {
   }
 
   /** Unless they are to be kept, the cache does not hear of them. */
-  loadBlocks(wave: Wave<Block>, keep: boolean): Promise<void> {
+  loadBlocks(wave: Wave<Block>, keep: boolean, isScan = false): Promise<void> {
     return wave.load(this.source, (place, bytes) => {
       if (keep) this.#keepBlock(place, bytes);
       return asBlock(bytes);
-    });
+    }, isScan);
   }
 
   /** Frees what the cache holds of a run that was replaced. */

@@ -112,7 +112,7 @@ export class RunReader {
         else wave.want(run, page, at);
       }
       const keep = readsToKeep-- > 0;
-      if (!wave.empty) await pieces.loadBlocks(wave, keep);
+      if (!wave.empty) await pieces.loadBlocks(wave, keep, true);
       const stretches: PairStretch[] = [];
       for (let at = start; at < end; at++) stretches.push(stretchOf(run, page, at, wave.get(page, at), range));
       yield stretches;
@@ -132,7 +132,7 @@ export class RunReader {
         copies.push(cached && out.raw(cached).bytes.subarray(out.length - cached.length, out.length));
         if (!cached) wave.want(run, page, at);
       }
-      if (!wave.empty) await pieces.loadBlocks(wave, false);
+      if (!wave.empty) await pieces.loadBlocks(wave, false, true);
       yield copies.map((copy, nth) => copy ?? wave.get(page, start + nth)!);
     }
   }
@@ -211,7 +211,7 @@ export class RunReader {
       for (let later = at; later < end; later++) {
         if (!isLeftOut(later) && !pieces.hasBlock(run, page, later)) wave.want(run, page, later);
       }
-      await pieces.loadBlocks(wave, keep);
+      await pieces.loadBlocks(wave, keep, true);
     }
     return pairs;
   }

@@ -39,7 +39,10 @@ Deno.test("an unknown parameter or field is refused, with the names that the rou
   const inQuery = await s.call("POST", `${LOG}/rows?idempotencykey=a`, { body: { n: 1 } });
   const inBody = await s.call("POST", `${LOG}/scan`, { body: { filter: { n: 1 } } });
   assert.match(inQuery.body.error.message, /"idempotencykey" is unknown\. It takes .*idempotencyKey/);
-  assert.match(inBody.body.error.message, /"filter" is unknown\. It takes columns, where, limit, after\./);
+  assert.match(
+    inBody.body.error.message,
+    /"filter" is unknown\. It takes columns, where, orderBy, reverse, limit, after\./,
+  );
   equal([inQuery.code, inBody.code, (await s.db.table("log").stats()).rows], ["invalid", "invalid", 0]);
 });
 
