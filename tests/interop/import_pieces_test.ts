@@ -3,7 +3,7 @@ import { Rollup } from "../../actors/views/rollup.ts";
 import { DAY, range } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { Site } from "../support/site.ts";
-import { conflicts, SALES } from "./support.ts";
+import { conflicts, SALES } from "../bulk/support.ts";
 
 const WIDE = { ...SALES, columns: { ...SALES.columns, n: "int32?", note: "string?" }, buckets: 1 };
 const NOTE = "x".repeat(500_000);

@@ -1,5 +1,5 @@
-import { crashDrill } from "./crash_drill.ts";
-import { tempFolder } from "./processes.ts";
+import { crashDrill } from "../http/crash_drill.ts";
+import { tempFolder } from "../http/processes.ts";
 
 Deno.test("counters stay exact on one shared file while servers are killed", async () => {
   await using folder = await tempFolder();

@@ -1,7 +1,7 @@
 // Reads hold a bounded amount, however large or wide the rows are.
 import { KIB, MIB } from "../../storage/limits.ts";
 import { assert, failure } from "../support/assert.ts";
-import { KEYED, range, test, until } from "./world.ts";
+import { KEYED, range, test, until } from "../engine/world.ts";
 
 const WIDE = { columns: Object.fromEntries(range(1000).map((n) => n ? [`c${n}`, "boolean?"] : ["id", "int32"])) };
 

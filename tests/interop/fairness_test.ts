@@ -1,7 +1,7 @@
 import { assert } from "../support/assert.ts";
-import { Cluster, LONG_GRACE_MS } from "./cluster.ts";
-import { NO_FAULTS } from "./instance.ts";
-import { Random } from "./random.ts";
+import { Cluster, LONG_GRACE_MS } from "../sim/cluster.ts";
+import { NO_FAULTS } from "../sim/instance.ts";
+import { Random } from "../sim/random.ts";
 
 const ROUND_TRIPS_MS = [7, 7, 7, 7, 94, 94, 94, 94];
 const DURATION_MS = 300_000;

@@ -1,7 +1,7 @@
 // None of KV's own limits reaches a user.
 import { MIB } from "../../storage/limits.ts";
 import { assert } from "../support/assert.ts";
-import { LOG, range, test } from "./world.ts";
+import { LOG, range, test } from "../engine/world.ts";
 
 test("a condition on a partition column may be longer than a KV key", async (world) => {
   const instance = await world.create({ ...LOG, partitionBy: ["text"] });

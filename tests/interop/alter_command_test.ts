@@ -4,7 +4,7 @@ import { alter, alterationOf } from "../../http/cli/commands/alter.ts";
 import { serve } from "../../http/serve.ts";
 import { createHandler, open } from "../../mod.ts";
 import { assert } from "../support/assert.ts";
-import { freshet, Sandbox } from "./harness.ts";
+import { freshet, Sandbox } from "../cli/harness.ts";
 
 const alterationIn = (line: string) => alterationOf(new Arguments(alter, ["t", ...line.split(" ")]));
 
