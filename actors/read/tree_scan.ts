@@ -75,7 +75,7 @@ export class TreeScan {
   /** The matching rows in the plan's order, which its index or key must give. */
   ordered(wanted: number): AsyncGenerator<OrderedRows> {
     const { plan, views } = this;
-    if (views.keepsWaves && views.waveCount === 1) return views.read(0, (wave) => this.#inOrder(wave, wanted));
+    if (!views.takesRoom && views.waveCount === 1) return views.read(0, (wave) => this.#inOrder(wave, wanted));
     return inRounds(plan, this.#keys, wanted, async (round, after) => {
       for (let nth = 0; nth < views.waveCount; nth++) {
         for await (const some of views.read(nth, (wave) => this.#forRound(wave, round, after, wanted))) round.add(some);

@@ -1,7 +1,8 @@
 // Opens the buckets that a scan by an index, or in the order of the primary key, must merge: those of all its partitions.
 //
 // A few are opened at once, with one proof that shows the table's state to be current and gives their heads, as it does
-// for a lookup. Many are read a wave at a time, each in a room that all such scans share, unless the scan must keep them.
+// for a lookup. Many are read a wave at a time, each in a room that all such scans share, unless the scan is long.
+// A bucket stays as it was first opened. Were a later round to open it anew, a row that had moved would come twice.
 import type { RowDecoder } from "../../storage/codec/rows.ts";
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
@@ -18,8 +19,8 @@ import { WaveOpener } from "./wave_opener.ts";
 
 const FEW_BUCKETS_MAX = 64;
 const WAVE_BUCKETS_MAX = 256;
-/** A scan that keeps its buckets merges as many at once as a plain scan of one partition may. */
-const KEPT_WAVE_BUCKETS_MAX = PARTITION_BUCKETS_MAX;
+/** A long scan merges as many at once as a plain scan of one partition may. */
+const LONG_WAVE_BUCKETS_MAX = PARTITION_BUCKETS_MAX;
 /** About what it takes to read one bucket of a wave: a block or two of each run, as strings. */
 const BUCKET_BYTES = 64 * KIB;
 const SAMPLED_BUCKETS_MAX = 8;
@@ -55,8 +56,8 @@ async function listBuckets(plan: PlannedScan): Promise<BucketRef[]> {
 }
 
 export class TreeViews {
-  /** Whether each wave stays as it was first opened. If not, its reader must not wait for a user while it has one. */
-  readonly keepsWaves: boolean;
+  /** Whether a wave is read in the shared room. Its reader must then not wait for a user while it has one. */
+  readonly takesRoom: boolean;
   readonly #waves: BucketRef[][] = [];
   readonly #kept = new Map<number, BucketWave>();
   /** The waves that have given something. */
@@ -66,18 +67,18 @@ export class TreeViews {
 
   private constructor(
     private readonly plan: PlannedScan,
-    private readonly ranges: readonly KeyRange[],
+    ranges: readonly KeyRange[],
     buckets: readonly BucketRef[],
     isLong: boolean,
   ) {
-    this.keepsWaves = isLong || buckets.length <= FEW_BUCKETS_MAX;
-    const size = this.keepsWaves ? KEPT_WAVE_BUCKETS_MAX : WAVE_BUCKETS_MAX;
+    this.takesRoom = !isLong && buckets.length > FEW_BUCKETS_MAX;
+    const size = this.takesRoom ? WAVE_BUCKETS_MAX : LONG_WAVE_BUCKETS_MAX;
     for (let at = 0; at === 0 || at < buckets.length; at += size) this.#waves.push(buckets.slice(at, at + size));
     this.#opener = new WaveOpener(plan, ranges);
     this.#runsAgeMs = Math.min(RUNS_AGE_MS_MAX, plan.table.context.tuning.graceMs * RUNS_AGE_SHARE_OF_GRACE);
   }
 
-  /** A scan that `isLong` gives its rows in order over a long time, and must find each bucket as it first did. */
+  /** A scan that `isLong` gives more rows in order than one round holds. */
   static async open(
     plan: PlannedScan,
     ranges: readonly KeyRange[],
@@ -92,7 +93,7 @@ export class TreeViews {
     const [{ current, heads }] = await Promise.all([proving, ...freshening]);
     if (!state.hasSameLayoutAs(await table.actor.observe(current))) return STALE_STATE;
     if (first !== buckets) return views;
-    views.#kept.set(0, await views.#view(first, first.map(({ headKey }) => heads.get(headKey)!), views.#opener));
+    views.#kept.set(0, await views.#view(first, first.map(({ headKey }) => heads.get(headKey)!)));
     return views;
   }
 
@@ -103,7 +104,7 @@ export class TreeViews {
   /** A few buckets, to estimate by. Of many they are the last, since the first partitions may be the oldest. */
   async sample(): Promise<BucketWave["views"]> {
     const last = this.#waves.at(-1)!.slice(-SAMPLED_BUCKETS_MAX);
-    const wave = this.#kept.get(0) ?? await this.#open(last, this.#runsAgeMs, new WaveOpener(this.plan, this.ranges));
+    const wave = this.#kept.get(0) ?? await this.#open(last, this.#runsAgeMs);
     return wave.views.slice(0, SAMPLED_BUCKETS_MAX);
   }
 
@@ -114,8 +115,7 @@ export class TreeViews {
   async *read<T>(nth: number, read: (wave: BucketWave) => AsyncIterable<T>): AsyncGenerator<T> {
     const { table: { context: { rooms } }, signal } = this.plan;
     const bytes = this.#waves[nth].length * BUCKET_BYTES;
-    using _room = this.keepsWaves ? undefined : await rooms.waves.enter(bytes, undefined, signal);
-    if (!this.keepsWaves) this.#begun.delete(nth);
+    using _room = this.takesRoom ? await rooms.waves.enter(bytes, undefined, signal) : undefined;
     try {
       for await (const item of read(await this.#take(nth, this.#runsAgeMs))) {
         this.#begun.add(nth);
@@ -129,22 +129,21 @@ export class TreeViews {
   }
 
   async #take(nth: number, runsAgeMs: number): Promise<BucketWave> {
-    if (!this.keepsWaves) return await this.#open(this.#waves[nth], runsAgeMs, new WaveOpener(this.plan, this.ranges));
-    const wave = this.#kept.get(nth) ?? await this.#open(this.#waves[nth], runsAgeMs, this.#opener);
+    const wave = this.#kept.get(nth) ?? await this.#open(this.#waves[nth], runsAgeMs);
     this.#kept.set(nth, wave);
     return wave;
   }
 
-  async #open(buckets: readonly BucketRef[], runsAgeMs: number, opener: WaveOpener): Promise<BucketWave> {
+  async #open(buckets: readonly BucketRef[], runsAgeMs: number): Promise<BucketWave> {
     const { table, state } = this.plan;
     const reading = headsAt(table, state, state.current.layout, buckets);
     const [heads] = await Promise.all([reading, ...buckets.map(({ actor }) => actor.freshenRuns(runsAgeMs))]);
-    return this.#view(buckets, heads, opener);
+    return this.#view(buckets, heads);
   }
 
-  async #view(buckets: readonly BucketRef[], heads: readonly KvEntry[], opener: WaveOpener): Promise<BucketWave> {
+  async #view(buckets: readonly BucketRef[], heads: readonly KvEntry[]): Promise<BucketWave> {
     const { table, state, columns } = this.plan;
-    const opened = await allOf(buckets.map((bucket, nth) => opener.open(bucket, heads[nth])));
+    const opened = await allOf(buckets.map((bucket, nth) => this.#opener.open(bucket, heads[nth])));
     const views = opened.flatMap((view, nth) => view ? [{ ...view, bucket: buckets[nth] }] : []);
     // Rows from past a head may be of a schema that was not there when the head was read.
     const known = table.actor.cached;

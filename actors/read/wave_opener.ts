@@ -1,6 +1,7 @@
 // Takes views of many buckets within a bound on the buffers that they hold. A view keeps its bucket's unflushed rows in
 // memory, and a scan in some order needs all its views at once. So past the bound, it has the bucket flushed first.
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
+import { hasCode } from "../../storage/errors.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import { KIB } from "../../storage/limits.ts";
@@ -44,7 +45,14 @@ export class WaveOpener {
       this.#spareBytes -= view?.memoryBytes ?? 0;
       return view;
     }
-    await bucket.actor.flush(true, head);
+    try {
+      await bucket.actor.flush(true, head);
+    } catch (error) {
+      if (!hasCode(error, "unavailable")) throw error;
+      // A KV that takes no commits must still serve reads.
+      this.#spareBytes = Infinity;
+      return view;
+    }
     collectIfWorthwhile();
     return await bucket.actor.orderedView(head, state, index?.id, ranges);
   }

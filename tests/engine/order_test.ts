@@ -218,3 +218,24 @@ test("a large sort waits for room, a small one does not, and each gives it back"
   assert.deepEqual((await large).rows, sorted(rows, ["total"]));
   assert.equal(sorts.bytes, 0);
 });
+
+test("a scan with a limit, whose rows take several rounds, is of one moment", async (world) => {
+  const { table } = await world.create({ ...ORDERS, buckets: 65, indexes: { byTotal: ["total"] } });
+  await table.upsert(range(20).map((id) => ({ id, customer: "x".repeat(MIB), total: id })));
+  const seen = [];
+  for await (const { id } of table.scan({ where: { total: { gte: 0 } }, limit: 100 })) {
+    if (seen.push(id) === 2) await table.patch([{ id: 0, total: 99 }, { id: 19, total: 0 }]);
+  }
+  assert.deepEqual(seen, range(20));
+});
+
+test("a scan in order goes on without its flush if KV takes no commits", async (world) => {
+  const writer = await world.create(ORDERS);
+  await writer.table.upsert(someOrders(1000));
+  const { table, tap, counters } = await world.open({ bucketsBytes: 10 * KIB });
+  tap.fail(({ type }) => type === "commit");
+  const calls = await tap.during(async () => {
+    assert.deepEqual((await table.page({ orderBy: ["id"] })).rows, someOrders(1000));
+  });
+  assert.deepEqual([calls.filter(({ type }) => type === "commit").length, counters.flushes], [1, 0]);
+});

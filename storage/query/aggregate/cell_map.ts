@@ -1,4 +1,4 @@
-// A map from the cells of one column, whose speed does not depend on which cells they are.
+// A map from the cells of one column, which stays quick for long strings and wide integers.
 //
 // V8 hashes a long string by its length alone, and a bigint by its low 64 bits. In a plain map such cells can all
 // collide, and each lookup then compares with every one of them. Here they are kept apart, under a short stand-in.
