@@ -16,6 +16,8 @@ import { type OnBytesRead, RunSearch } from "./run_search.ts";
 export type { OnBytesRead };
 
 const SCAN_CHUNKS_FIRST = 4;
+/** A scan that has come to its second index page reads this many more with it. */
+const PAGES_AHEAD = 7;
 /** The range may begin at the very end of its first block. */
 const SHORT_SCAN_CHUNKS_FIRST = 2;
 
@@ -167,9 +169,12 @@ export class RunReader {
     const pieces = this.#pieces;
     const root = pieces.root(run) ?? (await pieces.roots([run]))[0];
     let ahead = Math.min(isShort ? SHORT_SCAN_CHUNKS_FIRST : SCAN_CHUNKS_FIRST, chunksAhead);
-    for (const pages = childrenIn(root, range); pages.start < pages.end;) {
+    const pages = childrenIn(root, range);
+    const firstPage = pages.start;
+    while (pages.start < pages.end) {
       const pageAt = reverse ? --pages.end : pages.start++;
-      const page = pieces.page(run, root, pageAt) ?? await this.#loadPage(run, root, pageAt);
+      const later = reverse || pageAt === firstPage ? 0 : Math.min(PAGES_AHEAD, pages.end - pages.start);
+      const page = pieces.page(run, root, pageAt) ?? await this.#loadPage(run, root, pageAt, later);
       for (const left = childrenIn(page, range); left.start < left.end;) {
         const before = { ...left };
         for (let chunks = 0; left.start < left.end && chunks < ahead;) {
@@ -183,9 +188,10 @@ export class RunReader {
     }
   }
 
-  async #loadPage(run: RunRef, root: Root, pageAt: number): Promise<IndexPage> {
+  /** So many `later` pages come into the cache with it. */
+  async #loadPage(run: RunRef, root: Root, pageAt: number, later = 0): Promise<IndexPage> {
     const wave = new Wave<IndexPage>();
-    wave.want(run, root, pageAt);
+    for (let at = pageAt; at <= pageAt + later; at++) wave.want(run, root, at);
     await this.#pieces.loadPages(wave);
     return wave.get(root, pageAt)!;
   }
