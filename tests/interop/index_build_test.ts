@@ -7,7 +7,7 @@ import { tempFolder } from "../http/processes.ts";
 import { equal, eventually } from "../http/support.ts";
 import { assert } from "../support/assert.ts";
 import { KV_ENV, startDenokv } from "./denokv.ts";
-import { blobBytesOf, manifestsOf } from "./manifests.ts";
+import { blobSizesOf, manifestsOf } from "./manifests.ts";
 import { planted } from "./planted.ts";
 
 const ORDERS = {
@@ -141,18 +141,31 @@ class Drill {
     }
   }
 
-  /** The bytes of blobs that are left once all that the dead servers staged, and all trash, has been swept. */
-  async sweptBytes(fromHour) {
+  /** The sizes of the blobs that are left once all that the dead servers staged, and all trash, has been swept. */
+  async sweptBlobs(fromHour) {
     for (const hour of [fromHour, fromHour + 2]) {
       await using db = await this.open(hour * HOUR);
       equal(await db.table("orders").maintain(), { done: true });
     }
-    return await blobBytesOf(this.kv, "orders");
+    return await blobSizesOf(this.kv, "orders");
+  }
+
+  async checkDrop() {
+    const before = await this.sweptBlobs(2);
+    const trees = (await manifestsOf(this.kv, "orders")).flatMap((history) => history.at(-1).indexes.trees);
+    equal(trees.filter(({ runs }) => runs.length > 0).length, ORDERS.buckets * Object.keys(INDEXES).length);
+    const ofIndexes = trees.flatMap(({ runs }) => runs.map(({ id }) => id));
+    equal(ofIndexes.filter((id) => !before.has(id)), []);
+    {
+      await using db = await this.open(4 * HOUR);
+      await db.table("orders").alter({ dropIndexes: Object.keys(INDEXES) });
+    }
+    const after = await this.sweptBlobs(6);
+    equal(after, new Map([...before].filter(([id]) => !ofIndexes.includes(id))), "the indexes' runs go, and no others");
   }
 
   async run(options) {
     await this.load();
-    const plainBytes = await blobBytesOf(this.kv, "orders");
     {
       await using cluster = await startCluster({ ...options, flags: planted(options.cwd, ...SMALL_FLUSHES) });
       const writers = range(WRITERS).map((writer) => cluster.repeat(() => this.write(cluster, writer), 20));
@@ -160,16 +173,7 @@ class Drill {
       console.log({ steps: await this.checkHistory(), writes: this.writes, inDoubt: cluster.inDoubt });
       await this.checkRows(cluster.clients()[1].table("orders"));
     }
-
-    const indexedBytes = await this.sweptBytes(2);
-    {
-      await using db = await this.open(4 * HOUR);
-      await db.table("orders").alter({ dropIndexes: Object.keys(INDEXES) });
-    }
-    const droppedBytes = await this.sweptBytes(6);
-    console.log({ plainBytes, indexedBytes, droppedBytes });
-    // The writes have added rows, as many as they had time for. Each index takes about 0.65 of the loaded rows' bytes.
-    assert(indexedBytes - droppedBytes > 1.6 * plainBytes, "the space of all three indexes has not come back");
+    await this.checkDrop();
   }
 }
 

@@ -15,7 +15,13 @@ export async function manifestsOf(kv, name) {
   return [...byBucket.values()].map((entries) => entries.map(({ value }) => decodeManifest(value)));
 }
 
-/** The bytes of its runs and other blobs, whether or not anything still names them. */
-export async function blobBytesOf(kv, name) {
-  return (await storedOfKind(kv, name, "chunk")).reduce((sum, { value }) => sum + value.length, 0);
+/** The bytes of each of its blobs, by id, whether or not anything still names them. Its current metadata is left out. */
+export async function blobSizesOf(kv, name) {
+  const sizes = new Map();
+  for (const { key, value } of await storedOfKind(kv, name, "chunk")) {
+    const id = key.at(-2);
+    sizes.set(id, (sizes.get(id) ?? 0) + value.length);
+  }
+  sizes.delete((await storedRecord(kv, name)).record.metadata.id);
+  return sizes;
 }
