@@ -23,6 +23,8 @@ export class TappedKv {
   readonly kv: Deno.Kv;
   /** Replace it to count from zero. */
   usage: Usage = new Usage();
+  /** Told of each entry that is read, with its size. */
+  onRead?: (key: Deno.KvKey, bytes: number) => void;
   /** Added to every round trip. */
   delayMs = 0;
   /** Turns each `getMany` into single `get` calls, and lets one read run at a time. */
@@ -76,6 +78,7 @@ export class TappedKv {
 
   #countRead(entry: Entry): void {
     this.usage.addRead(bytesOf(entry));
+    this.onRead?.(entry.key, bytesOf(entry));
   }
 
   async #getMany(keys: readonly Deno.KvKey[]): Promise<Entry[]> {
@@ -108,6 +111,7 @@ export class TappedKv {
       const bytes = batch.reduce((sum, entry) => sum + bytesOf(entry), 0);
       this.usage.reads++;
       this.usage.addRead(bytes);
+      for (const entry of batch) this.onRead?.(entry.key, bytesOf(entry));
       yield* batch;
       if (batch.length < batchSize) return;
     }

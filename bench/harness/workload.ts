@@ -46,7 +46,7 @@ export class Workload {
   readonly #keys: Uint32Array;
   #finalIndexes: Int32Array | undefined;
 
-  constructor(readonly length: number) {
+  constructor(readonly length: number, private readonly customers: number = CUSTOMERS) {
     this.keyCount = Math.ceil(length / 2);
     this.#keys = new Uint32Array(length);
     for (let index = 0; index < length; index++) {
@@ -60,7 +60,7 @@ export class Workload {
     const bits = mix(index + 0x9e3779b9);
     return {
       id: idOf(this.#keys[index]),
-      customer: `cust-${bits % CUSTOMERS}`,
+      customer: `cust-${bits % this.customers}`,
       kind: KINDS[(bits >>> 16) % KINDS.length],
       amount: mix(bits) % 100_000 / 100,
       count: mix(~bits) % 1000,

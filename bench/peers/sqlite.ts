@@ -1,5 +1,6 @@
 // `node:sqlite` as a careful user writes it: WAL, `synchronous=FULL`, prepared statements, a transaction a call.
 import { DatabaseSync, type StatementSync } from "node:sqlite";
+import type { Totals } from "../harness/totals.ts";
 import { type Event, Tally, type Upserted } from "../harness/workload.ts";
 
 const NAMES = ["id", "customer", "kind", "amount", "count", "at"];
@@ -53,6 +54,37 @@ export class Sqlite {
 
   addIndexes(indexes: Readonly<Record<string, readonly string[]>>): void {
     for (const [name, columns] of Object.entries(indexes)) this.#db.exec(`CREATE INDEX ${name} ON latest (${columns})`);
+  }
+
+  /**
+   * From here on, triggers keep each customer's count, sum and maximum. The index is searched only when a row that held
+   * the maximum has left. Unlike a Freshet view, these totals have no changelog, and their sums drift.
+   */
+  startTotals(): void {
+    const add = `
+      INSERT INTO totals VALUES (new.customer, 1, new.amount, new.amount)
+      ON CONFLICT (customer) DO UPDATE
+      SET events = events + 1, total = total + new.amount, largest = max(largest, new.amount);
+    `;
+    const takeOut = `
+      UPDATE totals SET events = events - 1, total = total - old.amount, largest = CASE
+        WHEN old.amount < largest THEN largest
+        ELSE (SELECT max(amount) FROM latest WHERE customer = old.customer)
+      END
+      WHERE customer = old.customer;
+      DELETE FROM totals WHERE customer = old.customer AND events = 0;
+    `;
+    this.#db.exec(`
+      CREATE TABLE totals (customer TEXT PRIMARY KEY, events INTEGER, total REAL, largest REAL) WITHOUT ROWID;
+      CREATE INDEX amounts ON latest (customer, amount);
+      CREATE TRIGGER totals_inserted AFTER INSERT ON latest BEGIN ${add} END;
+      CREATE TRIGGER totals_updated AFTER UPDATE ON latest BEGIN ${takeOut} ${add} END;
+      CREATE TRIGGER totals_deleted AFTER DELETE ON latest BEGIN ${takeOut} END;
+    `);
+  }
+
+  totals(): Iterable<Totals> {
+    return this.#db.prepare("SELECT * FROM totals").iterate() as Iterable<Totals>;
   }
 
   append(rows: Iterable<Event>): void {

@@ -1,10 +1,10 @@
 // How long a write waits while flushes and compactions run, and how long a follower waits for a write.
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type Database } from "../../mod.ts";
+import { FOLLOWED_WRITES, timesToFollower } from "../harness/follower.ts";
 import { KEYED, LOG, openIn, startFreshet } from "../harness/freshet.ts";
 import { figure, type Line, versus } from "../harness/report.ts";
 import {
-  check,
   type Figures,
   type Medians,
   percentile,
@@ -16,8 +16,6 @@ import {
 import { type Event, Tally, workloadOf } from "../harness/workload.ts";
 
 const PROBE_EVERY_MS = 10;
-const FOLLOWED_WRITES = 300;
-const FOLLOWED_PAUSE_MS = 2;
 
 function percentiles(name: string, times: readonly number[]): Figures {
   return { [`${name}50`]: percentile(times, 0.5), [`${name}99`]: percentile(times, 0.99) };
@@ -59,31 +57,14 @@ async function writes(input: TrialInput): Promise<Figures> {
   return { ...percentiles("call", calls), ...percentiles("single", singles) };
 }
 
-/** From the start of each write, so its commit is included. */
 async function follower(input: TrialInput, db: Database): Promise<Figures> {
   const rows = workloadOf(input).rows(scaled(input, FOLLOWED_WRITES));
   const table = await db.createTable(LOG);
-  const pages = table.changes({ from: "latest", follow: true })[Symbol.asyncIterator]();
-  await pages.next();
-  const nextRow = async (row: Event): Promise<number> => {
-    while (true) {
-      const page = await pages.next();
-      const seenAt = performance.now();
-      check(!page.done, "the feed ended");
-      if (page.value.changes.length === 0) continue;
-      Tally.of(page.value.changes.map((change) => change.after)).expect(Tally.of([row]), "the follower's page");
-      return seenAt;
-    }
-  };
-  const times: number[] = [];
-  for (const row of rows) {
-    const seen = nextRow(row);
-    await sleep(FOLLOWED_PAUSE_MS);
-    const start = performance.now();
-    await table.append(row);
-    times.push(await seen - start);
-  }
-  await pages.return?.();
+  const times = await timesToFollower(rows, {
+    feed: table.changes({ from: "latest", follow: true }),
+    write: (row) => table.append(row),
+    expect: (seen, row) => Tally.of(seen).expect(Tally.of([row]), "the follower's page"),
+  });
   return percentiles("follow", times);
 }
 

@@ -65,6 +65,18 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
     long: true,
     load: () => import("./indexes.ts"),
   },
+  views: {
+    section: "Views",
+    about: "upserts under a view of 10,000 groups; from a write to the view's follower",
+    long: true,
+    load: () => import("./views.ts"),
+  },
+  "view-reads": {
+    section: "Views",
+    about: "KV reads of 20 views, of an idle view, and of deleting a maximum",
+    long: true,
+    load: () => import("./view_reads.ts"),
+  },
   specs: {
     section: "Partition specs",
     about: "partition spec lookup beside a linear scan",

@@ -2,10 +2,13 @@
 import { figure, formatSection, versus } from "../../bench/harness/report.ts";
 import { median, percentile } from "../../bench/harness/suite.ts";
 import { TappedKv } from "../../bench/harness/tapped_kv.ts";
+import { checkTotals, groupedWorkload, totalsOf } from "../../bench/harness/totals.ts";
 import { checkBalances, checkOutcome, transfersOf } from "../../bench/harness/transfers.ts";
 import { checkUpserted, Tally, Workload } from "../../bench/harness/workload.ts";
 import { CheckAndRetry } from "../../bench/peers/check_and_retry.ts";
 import { PlainKv } from "../../bench/peers/plain_kv.ts";
+import { Sqlite } from "../../bench/peers/sqlite.ts";
+import { tempFolder } from "../http/processes.ts";
 import { assert } from "../support/assert.ts";
 
 Deno.test("the workload sends each id twice", () => {
@@ -35,6 +38,25 @@ Deno.test("the upsert check passes plain KV, and fails it for a wrong before-ima
   assert.throws(() => checkUpserted(found, workload), /before-images/);
 });
 
+Deno.test("the view check passes SQLite's triggers, and fails any wrong value or missing group", async () => {
+  const workload = groupedWorkload({ scale: 0.05 });
+  await using folder = await tempFolder();
+  using sqlite = new Sqlite(folder.path);
+  sqlite.startTotals();
+  sqlite.upsert(workload.rows());
+  const [first, ...rest] = sqlite.totals();
+  checkTotals([first, ...rest], workload.latest());
+  assert.throws(() => checkTotals(rest, workload.latest()), /rows instead of/);
+  for (const name of ["events", "total", "largest"]) {
+    const changed = { ...first, [name]: first[name] + 1 };
+    assert.throws(() => checkTotals([changed, ...rest], workload.latest()), /other values/, name);
+  }
+
+  const largestSent = new Map(totalsOf(workload.rows()).map(({ customer, largest }) => [customer, largest]));
+  assert.ok(rest.some(({ customer, largest }) => largest < largestSent.get(customer)), "no maximum was taken out");
+  assert.ok(rest.length + 1 < largestSent.size, "no group was emptied");
+});
+
 Deno.test("the transfer checks pass plain KV, and fail it for an overdraft, a lost transfer or half of one", async () => {
   using kv = await Deno.openKv(":memory:");
   const plain = new CheckAndRetry(kv, "at once");
@@ -60,6 +82,16 @@ Deno.test("a tapped KV counts round trips and units, and changes no answer", asy
   assert.equal(tap.usage.reads, 3);
   const listed = await Array.fromAsync(tap.kv.list({ prefix: [] }, { limit: 10 }));
   assert.deepEqual([listed.map((entry) => entry.key), tap.usage.reads], [[["a"], ["b"]], 4]);
+});
+
+Deno.test("a tapped KV tells of each entry that is read, by key or by list", async () => {
+  using tap = await TappedKv.open(":memory:");
+  await tap.kv.set(["a"], new Uint8Array(100));
+  const seen = [];
+  tap.onRead = (key, bytes) => seen.push([key, bytes]);
+  await tap.kv.get(["a"]);
+  await Array.fromAsync(tap.kv.list({ prefix: [] }));
+  assert.deepEqual(seen, [[["a"], 103], [["a"], 103]]);
 });
 
 Deno.test("a report gives ratios and figures, and leaves out what was not measured", () => {
