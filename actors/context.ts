@@ -30,6 +30,12 @@ export interface Tuning {
   /** An append compresses a column of this many bytes or more. */
   readonly compressBytes: number;
   readonly blockBytes: number;
+  /** The most changes of its source in one batch of a view. The more, the fewer times a busy group is written. */
+  readonly viewBatchChanges: number;
+  /** About how many groups and values one write to a view has. */
+  readonly viewPieceValues: number;
+  /** The most entries in a node of a view's value trees. It is at least 4. */
+  readonly viewNodeValues: number;
   /** How long idempotency marks last. */
   readonly markMs: number;
   /** Staged data is swept after the grace period, but never sooner than this. */
@@ -60,6 +66,9 @@ export function defaultTuning(memoryBytes: number, local = false): Tuning {
     sliceBytes: 6 * MIB,
     // With its frame and count, a block is one KV read unit.
     blockBytes: 4080,
+    viewBatchChanges: 262_144,
+    viewPieceValues: 16_384,
+    viewNodeValues: 128,
     markMs: 24 * HOUR_MS,
     stageMs: 600_000,
     sealMs: 3000,
@@ -109,6 +118,7 @@ export interface Context {
       | "smallAggregates"
       | "feedPages"
       | "loads"
+      | "viewBatches"
       | "upkeep"
       | "merges",
       Room
@@ -136,6 +146,8 @@ export function newContext(store: Store, tuning: Tuning, disk?: DiskCache): Cont
     feedPages: new Room(16 * MIB),
     // Counted in loads. Each fills half of the budget for buffers while it writes, so the others wait in their spools.
     loads: new Room(2),
+    // Counted in batches of more than a small page.
+    viewBatches: new Room(2),
     // Upkeep's tasks on single buckets, and the merges of runs that those or a flush lead to.
     upkeep: new Room(48 * MIB),
     merges: new Room(64 * MIB),

@@ -12,6 +12,7 @@ const LAYERS = [
   "storage/merge",
   "storage/query",
   "storage/codec storage/kv storage/runs storage/lake",
+  "storage/views",
   "storage/formats",
   "actors",
   "actors/metadata actors/wal actors/tablet actors/bucket actors/router",

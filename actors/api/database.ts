@@ -1,14 +1,14 @@
 // The embedded Database.
-import { checkTableName, parseDefinition } from "../../storage/schema/definition.ts";
+import { checkTableName } from "../../storage/schema/definition.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
-import { createTable, dropTable, listTables } from "../metadata/catalog.ts";
+import { dropTable, listTables } from "../metadata/catalog.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import { Tokens } from "../metadata/tokens.ts";
-import { Rollup } from "../views/rollup.ts";
 import { commitAtomically, type Committed } from "../write/atomic/commit.ts";
 import type { PendingStep } from "../write/atomic/steps.ts";
 import { markKey } from "../write/check.ts";
 import { AtomicBuilder, type AtomicPort, type SentStep } from "./atomic.ts";
+import { define } from "./define.ts";
 import type { Engine } from "./engine.ts";
 import { type Metric, metrics } from "./metrics.ts";
 import { checkOptionNames } from "./options.ts";
@@ -39,21 +39,7 @@ export class EmbeddedDatabase implements Database {
 
   /** Creates a table from a definition that nothing has checked, and says whether it was new. */
   define(input: unknown): Promise<{ created: boolean }> {
-    return this.engine.call(async () => {
-      const { router, upkeep } = this.engine;
-      const definition = parseDefinition(input);
-      // A lake that cannot work is refused now, not at the first tiering.
-      if (definition.lake) await this.engine.lake();
-      const created = await createTable(this.#actor, definition);
-      const table = router.table(definition.name);
-      const state = await table.actor.refresh();
-      if (state.metadata.rollup) {
-        await new Rollup(table, state, this.engine.lake).start();
-        upkeep.rollUpSoon(table);
-      }
-      upkeep.changed(table);
-      return { created };
-    });
+    return this.engine.call(() => define(this.engine, input));
   }
 
   async createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>> {

@@ -20,7 +20,7 @@ import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { measure } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { rollupProgress } from "../views/progress.ts";
+import { feederRecord, mustPublish } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import type { Description, Lag, Partition, Stats } from "./types.ts";
 
@@ -29,7 +29,7 @@ function toLag({ context: { host } }: OpenTable, { changes, since, more }: Unrea
   return more ? { changes, ms, more } : { changes, ms };
 }
 
-/** The lake or a rollup. With no cursor yet it will start from a snapshot, so it is behind by all the table's rows. */
+/** The lake, a view or a rollup. With no cursor yet it will start from a snapshot, so it lacks all the table's rows. */
 async function lagOf(table: OpenTable, state: TableState, text: string | undefined): Promise<Lag> {
   const cursor = parseCursor(text);
   if (cursor) return toLag(table, await unread(table, state, cursor));
@@ -74,10 +74,29 @@ export async function describeLake(table: OpenTable, state: TableState): Promise
   return { ...Object.fromEntries(known), lag: await lagOf(table, state, cursor) };
 }
 
+async function describeFeeding(
+  { router }: OpenTable,
+  state: TableState,
+  source: TableState,
+): Promise<Pick<Description, "view" | "rollup">> {
+  const record = await feederRecord(state);
+  const lag = await lagOf(router.table(source.metadata.name), source, record?.from);
+  const error = record?.error ?? record?.fault?.message;
+  const failure = error === undefined ? {} : { error };
+  if (state.metadata.rollup) {
+    return {
+      rollup: { lag, skipped: record?.skipped ?? 0, ...(record?.ignored && { ignored: record.ignored }), ...failure },
+    };
+  }
+  // It has read every change, and has yet to give some groups their rows.
+  const isPublishing = lag.changes === 0 && record !== undefined && mustPublish(record);
+  return { view: { lag: isPublishing ? { ...lag, changes: 1, more: true } : lag, ...failure } };
+}
+
 export async function describe(table: OpenTable): Promise<Description> {
   const state = await table.actor.refresh();
   const { metadata } = state;
-  const source = metadata.rollup && await ifTableExists(table.router.table(metadata.rollup.sourceName).actor.refresh());
+  const source = metadata.source && await ifTableExists(table.router.table(metadata.source.sourceName).actor.refresh());
   const description: Description = {
     definition: metadata.definition(source?.metadata),
     defaultSpecId: metadata.defaultSpec.specId,
@@ -92,12 +111,9 @@ export async function describe(table: OpenTable): Promise<Description> {
   if (metadata.lake) description.lake = await describeLake(table, state);
   const warnings = description.lake ? lakeWarnings(metadata) : [];
   if (warnings.length > 0) description.lake!.warnings = warnings;
-  if (source) {
-    const progress = await rollupProgress(state);
-    const lag = await lagOf(table.router.table(source.metadata.name), source, progress?.from);
-    description.rollup = { lag, skipped: progress?.skipped ?? 0 };
-    if (progress?.error !== undefined) description.rollup.error = progress.error;
-  }
+  if (source) Object.assign(description, await describeFeeding(table, state, source));
+  const { dependents } = metadata.data;
+  if (dependents.length > 0) description.dependents = dependents.map(({ name }) => name);
   const consumers = await describeConsumers(table, state);
   if (consumers.length > 0) description.consumers = consumers;
   return description;

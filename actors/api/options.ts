@@ -31,6 +31,7 @@ const SCAN_NAMES = namesOf<api.ScanOptions>({
   reverse: true,
   limit: true,
   after: true,
+  fresh: true,
   ...ABORTABLE,
 });
 
@@ -50,6 +51,7 @@ const OPTIONS_OF_CALL = {
     groupBy: true,
     select: true,
     timeZone: true,
+    fresh: true,
     orderBy: true,
     limit: true,
     ...ABORTABLE,
@@ -61,6 +63,7 @@ const OPTIONS_OF_CALL = {
     limit: true,
     consumer: true,
     leaseMs: true,
+    fresh: true,
     ...ABORTABLE,
   }),
   import: namesOf<api.ImportOptions>({ op: true, onProgress: true, onReject: true, ...READING, ...WRITE }),
@@ -97,7 +100,7 @@ export function checkOptionNames(call: keyof typeof OPTIONS_OF_CALL, options: un
 }
 
 /**
- * The one option of a lookup. Other names are not refused: lookups took no options in release 0.1, where a program may
+ * A lookup takes this and `fresh`. Other names are not refused: lookups took no options in release 0.1, where a program may
  * pass them anything, as `keys.map(get)` does.
  */
 export function staleMsIn(options: api.LookupOptions | undefined): number {
@@ -108,6 +111,14 @@ export function staleMsIn(options: api.LookupOptions | undefined): number {
   const shown = typeof staleMs === "number" ? staleMs : `of type ${staleMs === null ? "null" : typeof staleMs}`;
   throw invalid(`Cannot look up with staleMs ${shown}: use a number of milliseconds, 0 or more.`, {
     option: "staleMs",
+  });
+}
+
+export function freshIn(options: { readonly fresh?: unknown } | undefined): boolean {
+  const { fresh = false } = options ?? {};
+  if (typeof fresh === "boolean") return fresh;
+  throw invalid(`Cannot read with a fresh of type ${fresh === null ? "null" : typeof fresh}: use true or false.`, {
+    option: "fresh",
   });
 }
 

@@ -6,10 +6,11 @@ import { isArrow } from "../../storage/formats/source.ts";
 import type { Source } from "../../storage/formats/source_types.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { copyOf } from "../../storage/schema/copy.ts";
-import { parseAlteration } from "../../storage/schema/definition.ts";
+import { checkTableName, parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { toRows } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
+import { viewTableDefinition } from "../../storage/schema/view_definition.ts";
 import { commitBulk } from "../bulk/committer.ts";
 import { load } from "../bulk/load.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
@@ -32,14 +33,16 @@ import { type FoundRows, lookup } from "../read/lookup.ts";
 import { type ColdRequest, explainScan, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
 import type { OpenTable } from "../router/router.ts";
+import { catchUp } from "../views/fresh.ts";
 import type { StepWritten } from "../write/atomic/commit.ts";
 import { markKey } from "../write/check.ts";
 import { ChunkedRows } from "../write/large_call.ts";
 import { pickRows } from "../write/sift.ts";
 import { write, writeChunks } from "../write/write.ts";
+import { define } from "./define.ts";
 import { describe, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
-import { checkOptionNames, staleMsIn } from "./options.ts";
+import { checkOptionNames, freshIn, staleMsIn } from "./options.ts";
 import { withRowsDecoded } from "./results.ts";
 import type * as api from "./types.ts";
 
@@ -55,6 +58,8 @@ export interface AnyWriteOptions extends api.WriteOptions {
 export interface StoredWriteResult extends StepWritten {
   readonly duplicate: boolean;
 }
+
+type Freshly<Request> = Request & { readonly fresh?: boolean; readonly signal?: AbortSignal };
 
 const PAGE_ROWS_DEFAULT = 1000;
 
@@ -77,7 +82,8 @@ async function lookupOrInsert(table: OpenTable, keys: Rows, staleMs: number): Pr
 }
 
 /** Its rows are untyped. The types that users see come from `Table`, and are checked here as values. */
-export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes"> {
+export class EmbeddedTable
+  implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes" | "createView" | "view"> {
   constructor(private readonly engine: Engine, readonly name: string, private readonly callId?: string) {}
 
   get consumers(): Consumers {
@@ -107,6 +113,31 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
       this.engine.upkeep.changed(table);
       return result;
     });
+  }
+
+  /** Runs a read, once the table is level if `options` ask for that. */
+  #reading<T>(options: Freshly<unknown> | undefined, read: () => T | Promise<T>): Promise<T> {
+    return this.engine.call(() => freshIn(options) ? this.catchUp(options!.signal).then(read) : read());
+  }
+
+  /** Resolves once a view or a rollup has all that was acknowledged before the call. */
+  catchUp(signal?: AbortSignal): Promise<void> {
+    const { engine } = this;
+    return engine.call(() => catchUp(this.#open, engine.lake, engine.orClosing(signal)), signal);
+  }
+
+  createView(options: { readonly name: string }): Promise<EmbeddedTable> {
+    return this.engine.call(async () => {
+      const definition = viewTableDefinition(this.name, options);
+      const view = this.view(options);
+      await define(this.engine, definition);
+      return view;
+    });
+  }
+
+  view(options: { readonly name: string }): EmbeddedTable {
+    checkTableName(options?.name);
+    return new EmbeddedTable(this.engine, options.name);
   }
 
   /** Gives `action` the columns. If it is refused and they were stale, it runs again with fresh ones. */
@@ -161,30 +192,32 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
   /** The stored rows of `keys`. With `insert`, it first inserts those that are missing. */
   lookup(
     keys: Rows,
-    { insert = false, staleMs = 0 }: api.LookupOptions & { insert?: boolean } = {},
+    options: Freshly<api.LookupOptions & { insert?: boolean }> = {},
   ): Promise<FoundRows> {
-    return this.engine.call(() => {
+    const { insert = false, staleMs = 0, fresh } = options;
+    return this.#reading(options, () => {
       if (!Array.isArray(keys) && !(keys instanceof Batch)) {
         throw invalid("Cannot look up keys: pass an array of them.");
       }
-      return (insert ? lookupOrInsert : lookup)(this.#open, keys, staleMs);
+      return (insert ? lookupOrInsert : lookup)(this.#open, keys, fresh ? 0 : staleMs);
     });
   }
 
   get(key: unknown, options?: api.LookupOptions): Promise<Row | null> {
+    if (options?.fresh !== undefined) return this.getMany([key], options).then(([row]) => row);
     return this.engine.call(() => getRow(this.#open, key, staleMsIn(options)));
   }
 
   async getMany(keys: readonly unknown[], options?: api.LookupOptions): Promise<(Row | null)[]> {
-    return foundRows(await this.lookup(keys, { staleMs: staleMsIn(options) }));
+    return foundRows(await this.lookup(keys, { ...options, insert: false, staleMs: staleMsIn(options) }));
   }
 
   async getOrInsert(keys: readonly unknown[]): Promise<(Row | null)[]> {
     return foundRows(await this.lookup(keys, { insert: true }));
   }
 
-  openScan(request: ScanRequest = {}, anyOrder = false): Promise<Scan> {
-    return this.engine.call(() => {
+  openScan(request: Freshly<ScanRequest> = {}, anyOrder = false): Promise<Scan> {
+    return this.#reading(request, () => {
       const [table, { engine }] = [this.#open, this];
       async function* cold(request: ColdRequest): ReturnType<Parameters<typeof openScan>[2]> {
         yield* (await engine.lake()).coldRows(table, request);
@@ -193,33 +226,33 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
     });
   }
 
-  async *scan(options?: ScanRequest): AsyncGenerator<Row> {
+  async *scan(options?: Freshly<ScanRequest>): AsyncGenerator<Row> {
     checkOptionNames("scan", options);
     for await (const batch of (await this.openScan(options)).batches) yield* toRows(batch);
   }
 
-  async *scanArrow(options?: ScanRequest): AsyncGenerator<RecordBatch> {
+  async *scanArrow(options?: Freshly<ScanRequest>): AsyncGenerator<RecordBatch> {
     checkOptionNames("scanArrow", options);
     const { toRecordBatch } = await import("../../storage/formats/arrow/writer.ts");
     for await (const batch of (await this.openScan(options)).batches) yield toRecordBatch(batch);
   }
 
-  async page(options: ScanRequest = {}): Promise<api.Page<Row>> {
+  async page(options: Freshly<ScanRequest> = {}): Promise<api.Page<Row>> {
     checkOptionNames("page", options);
     const scan = await this.openScan({ ...options, limit: options.limit ?? PAGE_ROWS_DEFAULT });
     return { rows: (await Array.fromAsync(scan.batches)).flatMap(toRows), next: scan.next() };
   }
 
-  explain(options: ScanRequest = {}): Promise<api.Explanation> {
-    return this.engine.call(() => {
+  explain(options: Freshly<ScanRequest> = {}): Promise<api.Explanation> {
+    return this.#reading(options, () => {
       checkOptionNames("explain", options);
       return explainScan(this.#open, options);
     });
   }
 
   /** Like `aggregate`, but by column. The result holds memory until it is disposed of. */
-  aggregateBatches(options: AggregateRequest): Promise<AggregateResult> {
-    return this.engine.call(() => {
+  aggregateBatches(options: Freshly<AggregateRequest>): Promise<AggregateResult> {
+    return this.#reading(options, () => {
       checkOptionNames("aggregate", options);
       return aggregate(this.#open, options, {
         openScan: (request) => this.openScan(request, true),
@@ -228,12 +261,12 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
     });
   }
 
-  async aggregate(options: AggregateRequest): Promise<Row[]> {
+  async aggregate(options: Freshly<AggregateRequest>): Promise<Row[]> {
     return await resultRows(await this.aggregateBatches(options));
   }
 
-  readChanges(request: AwaitOptions & { from?: string } = {}): Promise<FeedPage> {
-    return this.engine.call(async () => {
+  readChanges(request: Freshly<AwaitOptions & { from?: string }> = {}): Promise<FeedPage> {
+    return this.#reading(request, async () => {
       const table = this.#open;
       const signal = request.waitMs ? this.engine.orClosing(request.signal) : request.signal;
       const from = await resolveFrom(table, request.from);
@@ -245,8 +278,10 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
   async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage<Row>> {
     checkOptionNames("changes", options);
     const { columns, limit } = options;
+    let fresh = freshIn(options);
     const read = async (request: { from?: string; waitMs: number; signal?: AbortSignal }) => {
-      const page = await this.readChanges({ ...request, columns, limit });
+      const page = await this.readChanges({ ...request, columns, limit, fresh });
+      fresh = false;
       return { changes: toChanges(page, toRows), cursor: page.cursor, caughtUp: page.caughtUp };
     };
     const port = { read, consumers: this.consumers, host: this.engine.context.host };
@@ -261,8 +296,8 @@ export class EmbeddedTable implements Omit<api.Table, "scan" | "page" | "aggrega
     return this.engine.call(() => describe(this.#open));
   }
 
-  stats(): Promise<api.Stats> {
-    return this.engine.call(() => stats(this.#open));
+  stats(options?: Freshly<unknown>): Promise<api.Stats> {
+    return this.#reading(options, () => stats(this.#open));
   }
 
   alter(change: Alteration): Promise<api.Description> {

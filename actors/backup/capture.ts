@@ -15,13 +15,16 @@ import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { listTables } from "../metadata/catalog.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable, Router } from "../router/router.ts";
-import { Rollup } from "../views/rollup.ts";
+import type { Feeder } from "../views/feeder.ts";
+import { feederOf } from "../views/fresh.ts";
 import { alignMoments } from "./cut.ts";
 import type { Pins } from "./pins.ts";
 import { keepsChanging, readProgress, type TableProgress } from "./progress.ts";
 import { TableList } from "./table_list.ts";
 
 const ATTEMPTS_MAX = 16;
+/** It looks this often whether a view or rollup is past its snapshot, since a busy one may never be level. */
+const SNAPSHOT_SLICE_MS = 1000;
 
 export interface Capture extends Moment {
   readonly bounds: Bounds;
@@ -37,7 +40,7 @@ export interface BackupRun {
   readonly signal: AbortSignal;
 }
 
-/** Every table, each source before its rollups. */
+/** Every table, each source before its views and rollups. */
 export async function captureAll(run: BackupRun): Promise<Capture[]> {
   for (let attempt = 0; attempt < ATTEMPTS_MAX; attempt++) {
     const captures = await tryCapture(run).catch((error) => hasCode(error, "not_found") ? null : Promise.reject(error));
@@ -47,12 +50,13 @@ export async function captureAll(run: BackupRun): Promise<Capture[]> {
   throw keepsChanging("the list of tables");
 }
 
-/** Undefined if a table was dropped, a rollup was made, or a new table has part of an atomic commit that these have. */
+/** Undefined if a table was dropped, a view or rollup was made, or a new table has part of an atomic commit of these. */
 async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Capture[] | undefined> {
   const tables = (await listTables(router.context)).map((name) => router.table(name));
   const states = await mapConcurrently(tables, (table) => table.actor.refresh());
   for (const [at, state] of states.entries()) {
-    if (state.metadata.rollup) await leaveSnapshot(tables[at], new Rollup(tables[at], state, lake), signal);
+    const feeder = feederOf(tables[at], state, lake);
+    if (feeder) await leaveSnapshot(tables[at], feeder, signal);
   }
   await pins.hold(states);
   const bounds = await mapConcurrently(states, readBounds);
@@ -74,12 +78,12 @@ async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Ca
   });
 }
 
-/** Whether every rollup has its source among them, and every source its rollups. */
+/** Whether every view and rollup has its source among them, and every source has those. */
 function areLinked(moments: readonly Moment[]): boolean {
   const byId = new Map(moments.map(({ state }) => [state.current.id, state.metadata]));
-  return [...byId].every(([id, { data: { dependents, rollup } }]) =>
+  return [...byId].every(([id, { data: { dependents }, source }]) =>
     dependents.every((dependent) => byId.has(dependent.id)) &&
-    (!rollup || byId.get(rollup.sourceId)?.data.dependents.some((dependent) => dependent.id === id))
+    (!source || byId.get(source.sourceId)?.data.dependents.some((dependent) => dependent.id === id))
   );
 }
 
@@ -87,15 +91,15 @@ function areLinked(moments: readonly Moment[]): boolean {
 function sourcesFirst(states: readonly TableState[]): number[] {
   const byId = new Map(states.map((state) => [state.current.id, state]));
   const depth = (state?: TableState): number =>
-    state?.metadata.rollup ? 1 + depth(byId.get(state.metadata.rollup.sourceId)) : 0;
+    state?.metadata.source ? 1 + depth(byId.get(state.metadata.source.sourceId)) : 0;
   return [...states.keys()].sort((a, b) => depth(states[a]) - depth(states[b]));
 }
 
-/** A backup has no earlier moments of a table, so a rollup must be done with the one that it started from. */
-async function leaveSnapshot(table: OpenTable, rollup: Rollup, signal: AbortSignal): Promise<void> {
-  while (parseCursor((await rollup.start()).record.from)!.snapshot) {
+/** A backup has no earlier moments of a table, so a view or rollup must be done with the one that it started from. */
+async function leaveSnapshot(table: OpenTable, feeder: Feeder, signal: AbortSignal): Promise<void> {
+  while (parseCursor((await feeder.start()).record.from)!.snapshot) {
     signal.throwIfAborted();
-    await rollup.run(new Budget(table.context.host, 0));
+    await feeder.run(new Budget(table.context.host, SNAPSHOT_SLICE_MS, signal));
   }
 }
 

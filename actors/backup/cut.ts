@@ -28,7 +28,7 @@ export interface Alignment {
   readonly cut: string;
 }
 
-/** `own` has every table at a moment of its own, with no rollup ahead of its source. */
+/** `own` has every table at a moment of its own, with no view or rollup ahead of its source. */
 export async function alignMoments(host: Host, own: readonly TableProgress[], signal: AbortSignal): Promise<Alignment> {
   const tables = own.map((progress): PlacedTable => ({ progress, role: "stays", searched: progress.stamp }));
   for (let attempt = 0; attempt < MOMENT_ATTEMPTS_MAX; attempt++) {
@@ -49,7 +49,7 @@ export async function alignMoments(host: Host, own: readonly TableProgress[], si
     for (const table of changed) markBusy(table, tables);
   }
   const names = withRole(tables, "busy").map(({ progress }) => progress.table.name).join(", ");
-  throw keepsChanging(`atomic commits tie ${names} to one instant, and their imports, rollups or layouts`);
+  throw keepsChanging(`atomic commits tie ${names} to one instant, and their imports, views, rollups or layouts`);
 }
 
 function withRole(tables: readonly PlacedTable[], role: PlacedTable["role"]): PlacedTable[] {
@@ -79,10 +79,10 @@ async function moveIfQuiet(table: PlacedTable, cut: string): Promise<void> {
   if (versionstampOf(table.progress) < cut && await stillHolds(table.progress)) table.role = "moves";
 }
 
-/** A rollup that is read anew may have read its source past that one's moment, but not past the cut. */
+/** A view or rollup that is read anew may have read its source past that one's moment, but not past the cut. */
 function markBusy(table: PlacedTable, tables: readonly PlacedTable[]): void {
   table.role = "busy";
-  const sourceId = table.progress.state.metadata.rollup?.sourceId;
+  const sourceId = table.progress.state.metadata.source?.sourceId;
   const source = tables.find(({ progress }) => progress.state.current.id === sourceId);
   if (source?.role === "stays") source.role = "moves";
 }

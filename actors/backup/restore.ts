@@ -126,12 +126,12 @@ async function restoreTables(context: Context, reader: BackupReader, signal: Abo
   return spaces.map(({ listed }) => listed.name).sort();
 }
 
-/** Each table with its rollups and theirs. Hundreds of tables take several commits, and none may part a family. */
+/** Each table with its views and rollups, and theirs. Hundreds of tables take several commits, and none may part a family. */
 async function families(spaces: readonly Space[]): Promise<Space[][]> {
   const familyOf = new Map<string, Space[]>();
   for (const space of spaces) {
-    const { rollup } = await space.loadMetadata();
-    const family = (rollup && familyOf.get(rollup.sourceId)) ?? [];
+    const { source } = await space.loadMetadata();
+    const family = (source && familyOf.get(source.sourceId)) ?? [];
     family.push(space);
     familyOf.set(space.listed.id, family);
   }

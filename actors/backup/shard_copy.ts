@@ -32,7 +32,7 @@ export async function planShard(
   const bucket = table.bucket(state, partition, shard);
   const { position, offset, head: now } = await endAt(moment, bucket);
   const found = await bucket.actor.manifest(position);
-  if (position === 0 && found.rows.length === 0) return undefined;
+  if (position === 0 && found.rows.length + found.state.length === 0) return undefined;
   let { logStart } = found;
   if (fed && fed.first.position < logStart.position) {
     // Retention has gone on since the bounds were read. The size is only shown, so an estimate will do.

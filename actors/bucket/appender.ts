@@ -88,7 +88,8 @@ export class Appender {
     const proof = landed.head && { head: landed.head, state, time: preparedAt };
     if (decision.runs) return this.upkeep.publishStaged(base, head, decision.runs).then(() => this.onCommitted(proof));
     const { puts: rows, append, changes } = decision;
-    this.tablet.apply(base.position, { position: head.position, rows, marks: append!.marks, changes });
+    const effect = { position: head.position, rows, marks: append!.marks, state: append!.state, changes };
+    this.tablet.apply(base.position, effect);
     this.onCommitted(proof);
   }
 }

@@ -56,6 +56,12 @@ export interface BucketMessages {
   warmUp(): void;
   /** A reading that does not change, as of `head` or later, with the rows in `ranges`. */
   view(head: KvEntry, ranges?: readonly KeyRange[]): Promise<BucketView>;
+  /** Like `view`, with `stateRanges` of a view's state as of the same position. */
+  viewWithState(
+    head: KvEntry,
+    ranges: readonly KeyRange[],
+    stateRanges: readonly KeyRange[],
+  ): Promise<BucketView & { readonly state: TreeSnapshot }>;
   /** Looks for newer runs, unless it has done so in the last `ms`. It never rejects. */
   freshenRuns(ms: number): Promise<void> | undefined;
   /**
@@ -238,11 +244,17 @@ export class Bucket implements BucketMessages {
   }
 
   view(entry: KvEntry, ranges: readonly KeyRange[] = []): Promise<BucketView> {
+    return this.#task(async () => this.#viewNow(await this.#load(entry), ranges));
+  }
+
+  viewWithState(
+    entry: KvEntry,
+    ranges: readonly KeyRange[],
+    stateRanges: readonly KeyRange[],
+  ): Promise<BucketView & { readonly state: TreeSnapshot }> {
     return this.#task(async () => {
-      const tablet = this.#tablet;
       const head = await this.#load(entry);
-      const manifest = tablet.manifest ?? EMPTY_MANIFEST;
-      return { head, position: tablet.position, manifest, rows: tablet.snapshot("rows", ranges) };
+      return { ...this.#viewNow(head, ranges), state: this.#tablet.snapshot("state", stateRanges) };
     });
   }
 
@@ -326,6 +338,11 @@ export class Bucket implements BucketMessages {
 
   #checkLive(): void {
     assert(!this.#stopped, "an evicted bucket was sent a message");
+  }
+
+  #viewNow(head: Head, ranges: readonly KeyRange[]): BucketView {
+    const { manifest = EMPTY_MANIFEST, position } = this.#tablet;
+    return { head, position, manifest, rows: this.#tablet.snapshot("rows", ranges) };
   }
 
   async #adoptNewest(): Promise<void> {

@@ -44,7 +44,7 @@ import { Publisher } from "./publisher.ts";
 import { planRepacking, type Repacking, repackStart } from "./repack.ts";
 import { type CompactionStep, mergeMemoryBytes, roomFor, RunMerger } from "./run_merger.ts";
 
-/** With this many runs of rows and marks, a writer that has to wait for a flush waits for a merge too. */
+/** With this many runs outside its indexes, a writer that has to wait for a flush waits for a merge too. */
 const RUNS_OVERDUE = 32;
 /** With this many runs of indexes, every writer waits for merges. A manifest is one KV value, which holds about 700. */
 const INDEX_RUNS_MAX = 320;
@@ -95,8 +95,8 @@ export class BucketUpkeep {
   /** For a writer that cannot go on before a flush. */
   async relieve(table: TableActor): Promise<void> {
     await this.flush(true);
-    const { rows, marks } = this.wal.manifest;
-    if (rows.length + marks.length < RUNS_OVERDUE && !this.hasTooManyIndexRuns) return;
+    const runs = TREE_NAMES.reduce((sum, tree) => sum + this.wal.manifest[tree].length, 0);
+    if (runs < RUNS_OVERDUE && !this.hasTooManyIndexRuns) return;
     await this.#merges.run(async () => {
       const state = await table.state();
       await this.#merger.mergeOnce(table, state, false);
@@ -147,7 +147,9 @@ export class BucketUpkeep {
   async dropRows({ position, offset, bytes }: Head): Promise<void> {
     await this.flush(true);
     if (!this.address.keyed) return this.trim({ position, offset, bytes });
-    await this.#publisher.change(({ rows, indexes }) => rows.length > 0 || indexes ? NO_ROWS : undefined);
+    await this.#publisher.change(({ rows, state, indexes }) =>
+      rows.length + state.length > 0 || indexes ? NO_ROWS : undefined
+    );
   }
 
   /** Drops the marks that have expired, and notes when the others will have. Returns false if it lost a race. */

@@ -5,7 +5,7 @@ import { readSource } from "../../storage/formats/read.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import { checkNoOptions } from "../jobs/import.ts";
-import { checkKeyed } from "../layout/checks.ts";
+import { checkBulkWritable } from "../layout/checks.ts";
 import { keyDigest } from "../metadata/job_records.ts";
 import { isOfAnotherCall, readReceipt, type Receipt } from "../metadata/receipts.ts";
 import type { OpenTable } from "../router/router.ts";
@@ -34,7 +34,7 @@ export async function load(
   checkLoad({ mode, buckets }, table.name);
   checkNoOptions(options, ["op", "onReject"], `load ${table.name}`, "A load upserts every row or none. Use import");
   const state = await table.actor.refresh();
-  checkKeyed(state, "load");
+  checkBulkWritable(state, "load");
   const { metadata } = state;
   const print = new Fingerprint().cell(mode ?? "append");
   const statistics = new Statistics(metadata);

@@ -2,7 +2,7 @@
 import { conflict, type FreshetError } from "../../storage/errors.ts";
 import { randomId } from "../../storage/host.ts";
 import { deepFreeze } from "../../storage/table/metadata_data.ts";
-import { checkKeyed } from "../layout/checks.ts";
+import { checkBulkWritable } from "../layout/checks.ts";
 import { type Amount, NOTHING, sizeBuckets } from "../layout/growth.ts";
 import { type BucketCount, shardAt } from "../metadata/generation.ts";
 import { type PartitionId, partitionName, readPartitions } from "../metadata/partitions.ts";
@@ -20,7 +20,7 @@ export function countDiffers(label: string, has: number, wanted: number): Freshe
 export async function planBulk(table: OpenTable, input: BulkRequest): Promise<BulkPlan> {
   const { mode = "append", statistics, buckets: explicit } = checkRequest(input);
   return await onOneLayout(table.actor, async (state) => {
-    checkKeyed(state, "bulk write to");
+    checkBulkWritable(state, "bulk write to");
     const { metadata } = state;
     const totals = new Map<string, PartitionId & Amount>();
     for (const { partition, rows, bytes } of statistics) {

@@ -5,7 +5,7 @@ import { partitionValueReader } from "../../storage/schema/transforms.ts";
 import { during, show, showAll } from "../../storage/schema/untrusted.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
-import { bucketsShape, checkKeyed, checkShape } from "../layout/checks.ts";
+import { bucketsShape, checkBulkWritable, checkShape } from "../layout/checks.ts";
 import { type PartitionId, partitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { BulkMessage, BulkPlan, BulkRequest } from "./plan.ts";
@@ -109,7 +109,7 @@ export function partitionsOf(metadata: TableMetadata, { routing, partitions }: B
 
 /** The partitions of a plan, provided that it is this table's. */
 export function plannedPartitions(state: TableState, plan: BulkPlan): PartitionId[] {
-  checkKeyed(state, "bulk write to");
+  checkBulkWritable(state, "bulk write to");
   if (plan.tableId !== state.current.id) {
     throw invalid(`Cannot use the plan on ${state.metadata.name}: it was made for another table. Plan again.`);
   }

@@ -5,7 +5,7 @@ import type { Rows } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
 import { fixedBytes } from "../../storage/schema/values.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
-import { checkKeyed } from "../layout/checks.ts";
+import { checkBulkWritable } from "../layout/checks.ts";
 import { partitionName } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { allRows, Paths } from "../router/paths.ts";
@@ -47,7 +47,7 @@ export async function statisticsOf(
   state: TableState,
   chunks: AsyncIterable<Rows> | Iterable<Rows>,
 ): Promise<PartitionStatistics[]> {
-  checkKeyed(state, "bulk write to");
+  checkBulkWritable(state, "bulk write to");
   const statistics = new Statistics(state.metadata);
   const pacer = new Pacer(state.blobs.store.host);
   let firstRow = 0;

@@ -1,6 +1,7 @@
 // Changes as the engine hands them around: by column, a stretch of one bucket at a time, in pages of a bounded size.
+import type { ByteString } from "../../storage/byte_string.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
-import type { Shard } from "../../storage/kv/keys.ts";
+import type { Shard, Stamp } from "../../storage/kv/keys.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
@@ -44,6 +45,7 @@ export async function inPageRoom<T>(context: Context, bytes: number, build: () =
 }
 
 export interface FeedPartition {
+  readonly key: ByteString;
   readonly specId: number;
   readonly cells: readonly Cell[];
   readonly values: Record<string, unknown>;
@@ -53,6 +55,8 @@ export interface ResetSegment {
   readonly kind: "reset";
   readonly partition: FeedPartition;
   readonly id: string;
+  /** Of its commit. */
+  readonly stamp: Stamp;
   readonly time: number;
 }
 
@@ -89,5 +93,5 @@ export function changesIn({ segments }: Pick<FeedPage, "segments">): number {
 
 export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPartition {
   const { specId, values } = partitionName(metadata, id);
-  return { specId, values, cells: partitionCells(metadata.specEverById(specId)!, id.key) };
+  return { key: id.key, specId, values, cells: partitionCells(metadata.specEverById(specId)!, id.key) };
 }

@@ -1,6 +1,6 @@
 // Decides what a page of commits holds, from a listing of the feed and with no I/O. A reader's own listing and the shared
 // tail's go through the same checks here, so the two cannot give different answers.
-import { stampOf } from "../../storage/kv/keys.ts";
+import { type Stamp, stampOf } from "../../storage/kv/keys.ts";
 import type { Found } from "../../storage/kv/store.ts";
 import { chooseColumns } from "../../storage/query/projection.ts";
 import type { Column } from "../../storage/schema/types.ts";
@@ -28,6 +28,8 @@ export interface FeedListing {
 export interface ItemRows {
   readonly item: FeedItem;
   readonly id: string;
+  /** Of its commit. */
+  readonly stamp: Stamp;
   readonly start: number;
   readonly end: number;
 }
@@ -92,7 +94,7 @@ function select(
       const rowBytes = item.kind === "entry" && count > 0 ? item.plainBytes / count : 0;
       const taken = Math.min(count - start, limit, bytes <= 0 ? 0 : Math.ceil(bytes / rowBytes));
       if (taken > 0) {
-        parts.push({ item, id: `${stamp}.${index}${item.tag && `.${item.tag}`}`, start, end: start + taken });
+        parts.push({ item, id: `${stamp}.${index}${item.tag && `.${item.tag}`}`, stamp, start, end: start + taken });
       }
       limit -= taken;
       bytes -= taken * rowBytes;

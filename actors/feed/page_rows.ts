@@ -97,11 +97,11 @@ async function toSegments(
   );
   const partitions = new Map<string, FeedPartition>();
   const decoder = state.codecs.decoderOf(columns);
-  return parts.flatMap(({ item, id, start, end }): FeedPage["segments"] => {
+  return parts.flatMap(({ item, id, stamp, start, end }): FeedPage["segments"] => {
     const { key } = item.partition;
     const partition = partitions.get(key) ??
       partitions.set(key, feedPartition(state.metadata, item.partition)).get(key)!;
-    if (item.kind === "reset") return [{ kind: "reset", partition, id, time: item.time }];
+    if (item.kind === "reset") return [{ kind: "reset", partition, id, stamp, time: item.time }];
     const left = entries.get(shardName(item))!;
     while (left.length > 0 && left[0].endPosition <= item.position) left.shift();
     const [entry] = left;

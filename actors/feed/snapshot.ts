@@ -67,7 +67,7 @@ export class SnapshotPage {
     limit: number,
     cold?: ColdReader,
   ) {
-    if (cursor.cold && !cold) throw invalid("Cannot read changes from that cursor: it is a rollup's own.");
+    if (cursor.cold && !cold) throw invalid("Cannot read changes from that cursor: it is a view's or a rollup's own.");
     this.#cold = cursor.cold && cold;
     this.#snapshot = cursor.snapshot!;
     this.#moment = { table, state, stamp: cursor.stamp, layout: this.#snapshot.layout };

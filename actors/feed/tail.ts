@@ -1,4 +1,4 @@
-// The tail of a table's feed: its newest commits, which an instance reads once for all of its followers and rollups.
+// The tail of a table's feed: its newest commits, which an instance reads once for all of its followers, views and rollups.
 //
 // A reading lists the feed's new keys, and then reads the table's record and bounds, as a lone reader would. One is under
 // way at a time, and all who ask meanwhile share the next. Readings are numbered, and a caller notes the number at which

@@ -70,6 +70,8 @@ export interface ChangePage<R = Record<string, unknown>> {
 
 /** Options of a change feed. */
 export interface ChangesOptions<C extends string = string> {
+  /** On a view or a rollup: first takes in all that its source had acknowledged before the call. */
+  fresh?: boolean;
   /** Rejects the call with the signal's reason. */
   signal?: AbortSignal;
   /** `"snapshot"` (the default), `"earliest"`, `"latest"`, an ISO time or a cursor. A stored consumer ignores it. */

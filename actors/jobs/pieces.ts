@@ -44,6 +44,11 @@ function fromBitmap(bitmap: string): number[] {
   return allRows(bytes.length * 8).filter((row) => bytes.charCodeAt(row >> 3) >> (row & 7) & 1);
 }
 
+/** For a batch of `rows` that is to be written `size` at a time from the start. */
+export function inPieces(rows: number, size: number): Pieces | undefined {
+  return size < rows ? { number: 0, left: toBitmap(allRows(rows)), size, skipped: 0 } : undefined;
+}
+
 /** The rows whose buckets have the request's mark, and how many of them those buckets skipped. */
 async function marked(
   table: OpenTable,

@@ -39,7 +39,7 @@ export class IcebergLake implements Lake {
   async *coldRows(table: OpenTable, request: ColdRequest): AsyncGenerator<ColdRows> {
     const state = await table.actor.state();
     if (yield* readCold(this.#site(table), state, request)) return;
-    if (request.heldFor === "rollup") return;
+    if (request.heldFor === "dependent") return;
     const [partition] = await readPartitions(state, [request.partition]);
     if (partition?.live?.id !== request.shard.generation) {
       throw expired("a partition was dropped while the scan read it", "Start the scan again.");

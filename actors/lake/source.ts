@@ -12,7 +12,7 @@ import { shardsOf } from "../metadata/generation.ts";
 import { listPartitions } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
-import { rollupOnOldLayout } from "../views/progress.ts";
+import { dependentOnOldLayout } from "../views/progress.ts";
 
 /** A log's page is a row group, so that reading one overlaps with encoding another. Keyed rows are slower to decode. */
 const LOG_PAGE_CHANGES = GROUP_ROWS_MAX;
@@ -46,7 +46,7 @@ export class ChangeSource {
     const askedAt = table.context.host.now();
     const limit = pageChanges(await table.actor.state());
     const page = await readFeed(table, parseCursor(cursor) ?? await snapshotCursor(table), { limit });
-    await this.giveWayToRollups();
+    await this.giveWayToDependents();
     return { ...page, askedAt };
   }
 
@@ -63,12 +63,13 @@ export class ChangeSource {
     return starts;
   }
 
-  /** Tiering a drop takes the partition's files out of the lake, so it waits for a new rollup to read them. */
-  async giveWayToRollups(): Promise<void> {
-    const rollup = await rollupOnOldLayout(this.table, await this.table.actor.state());
-    if (!rollup) return;
-    if (rollup.error === undefined) throw new GivesWay();
-    const why = `it waits for the new rollup ${rollup.name}, which cannot go on. Mend or drop that.`;
+  /** Tiering a drop takes the partition's files out of the lake, so it waits for a new view or rollup to read them. */
+  async giveWayToDependents(): Promise<void> {
+    const waitedFor = await dependentOnOldLayout(this.table, await this.table.actor.state());
+    if (!waitedFor) return;
+    const { name, isView, error } = waitedFor;
+    if (error === undefined) throw new GivesWay();
+    const why = `it waits for the new ${isView ? "view" : "rollup"} ${name}, which cannot go on. Mend or drop that.`;
     throw new FreshetError("unavailable", `Cannot tier ${this.table.name}: ${why}`);
   }
 }

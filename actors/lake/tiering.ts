@@ -53,7 +53,7 @@ async function advance(
   // Noting that has changed the record, so the step starts again.
   if (!isNoted) return step;
   if (step === "round") return afterRound(await tierRound(site, head, source, false));
-  await source.giveWayToRollups();
+  await source.giveWayToDependents();
   const swept = await sweep(site, head, record, source.budget);
   const busy = swept || await compact(site, head, record);
   return step === "tidy" ? "round" : busy ? "last tidy" : undefined;

@@ -1,6 +1,7 @@
 // Checks that rescales and bulk writes share.
 import { invalid } from "../../storage/errors.ts";
 import { PARTITION_BUCKETS_MAX } from "../../storage/limits.ts";
+import { viewRefusal } from "../../storage/merge/merge.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -19,6 +20,12 @@ export function checkBuckets(value: unknown, action: string): number {
 }
 
 /** Refuses a table that the bulk path cannot serve. */
+export function checkBulkWritable(state: TableState, action: string): void {
+  const refusal = viewRefusal(state.metadata);
+  if (refusal !== undefined) throw invalid(`Cannot ${action} ${state.metadata.name}: ${refusal}.`);
+  checkKeyed(state, action);
+}
+
 export function checkKeyed({ keyed, metadata }: TableState, action: string): void {
   if (!keyed) throw invalid(`Cannot ${action} ${metadata.name}: it is a log table, and this needs a primary key.`);
 }

@@ -21,6 +21,8 @@ import type { IndexRuns } from "../wal/manifest_indexes.ts";
 /** The rows and changes of one new bucket. */
 export interface StagedBucket {
   runs: RunRef[];
+  /** The runs of a view's state. */
+  state?: RunRef[];
   rows: number;
   entries: StagedEntry[];
   /** Of the rows in `runs`, if the table has had an index. */
@@ -89,8 +91,8 @@ export class Switches {
     this.sets.push(partitionPut(keys, { ...partition, live, retired: record?.live ? true : record?.retired }));
   }
 
-  #install(partition: PartitionId, shard: Shard, { runs, rows, entries, indexes }: StagedBucket): void {
-    if (runs.length === 0 && entries.length === 0) return;
+  #install(partition: PartitionId, shard: Shard, { runs, state = [], rows, entries, indexes }: StagedBucket): void {
+    if (runs.length + state.length + entries.length === 0) return;
     const { keys } = this.state;
     const time = this.#time;
     let [offset, bytes] = [0, 0];
@@ -103,7 +105,7 @@ export class Switches {
       offset += count;
     });
     const position = entries.length;
-    const flushed = flushedTo(EMPTY_MANIFEST, position, { rows: runs, indexes });
+    const flushed = flushedTo(EMPTY_MANIFEST, position, { rows: runs, state, indexes });
     const manifest = { ...EMPTY_MANIFEST, ...flushed, version: 1, packed: position };
     this.sets.push([keys.head(shard), encodeHead({ position, offset, rows, bytes, time, marked: 0, tiny: 0 })]);
     this.sets.push(...manifestPuts(keys, shard, manifest));

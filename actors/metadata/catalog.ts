@@ -12,6 +12,7 @@ import { writeNote } from "../../storage/kv/write_notes.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
+import { isSameView, viewMetadata, type ViewTable } from "../../storage/views/definition.ts";
 import type { Context } from "../context.ts";
 import { abortHoldsOn } from "../wal/holds.ts";
 import { alarm, NOTE_LASTS_MS } from "./alarm.ts";
@@ -64,19 +65,27 @@ async function replacing(state: TableState, metadata: TableMetadata): Promise<Co
   return together({ checks: [state.check], sets }, await stage.publishing());
 }
 
+function isViewDefinition(definition: ResolvedDefinition | ViewTable): definition is ViewTable {
+  return definition.view !== undefined;
+}
+
+function matches(existing: TableMetadata, definition: ResolvedDefinition | ViewTable, source?: TableMetadata): boolean {
+  return isViewDefinition(definition) ? isSameView(existing, definition, source) : existing.matches(definition, source);
+}
+
 /** Returns whether this call created it. */
-export async function createTable(tables: Tables, definition: ResolvedDefinition): Promise<boolean> {
+export async function createTable(tables: Tables, definition: ResolvedDefinition | ViewTable): Promise<boolean> {
   const { name } = definition;
   const { host, store } = tables(name).context;
   let space = randomId(host);
   for (let attempt = 0;; attempt++) {
     const existing = await settled(tables(name));
     if (existing?.current.space === space) return true;
-    const source = existing?.metadata.rollup && await settled(tables(existing.metadata.rollup.sourceName));
-    if (existing?.metadata.matches(definition, source?.metadata)) return false;
+    const source = existing?.metadata.source && await settled(tables(existing.metadata.source.sourceName));
     if (existing) {
+      if (matches(existing.metadata, definition, source?.metadata)) return false;
       const { indexes } = existing.metadata.definition();
-      const mend = existing.metadata.matches({ ...definition, indexes }, source?.metadata)
+      const mend = matches(existing.metadata, { ...definition, indexes } as typeof definition, source?.metadata)
         ? "Only its indexes differ: change those with alter's addIndexes and dropIndexes."
         : "Alter it, drop it first, or choose another name.";
       throw conflict("definition_differs", `Cannot create ${name}: it exists with another definition. ${mend}`);
@@ -89,14 +98,18 @@ export async function createTable(tables: Tables, definition: ResolvedDefinition
   }
 }
 
-async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefinition): Promise<Commit> {
-  const { name, rollup } = definition;
+async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefinition | ViewTable): Promise<Commit> {
+  const { name } = definition;
   const { space } = blobs.keys;
-  const source = rollup && await settled(tables(rollup.from));
-  if (rollup && !source) {
-    throw invalid(`Cannot create ${name}: its rollup reads ${JSON.stringify(rollup.from)}. Create that table first.`);
+  const isView = isViewDefinition(definition);
+  const from = isView ? definition.view.from : definition.rollup?.from;
+  const source = from === undefined ? undefined : await settled(tables(from));
+  if (from !== undefined && !source) {
+    const reads = `its ${isView ? "view" : "rollup"} reads ${JSON.stringify(from)}`;
+    throw invalid(`Cannot create ${name}: ${reads}. Create that table first.`);
   }
-  const metadata = TableMetadata.create(definition, source && { id: source.current.id, metadata: source.metadata });
+  const read = source && { id: source.current.id, metadata: source.metadata };
+  const metadata = isView ? viewMetadata(definition, read!) : TableMetadata.create(definition, read);
   const stage = new Stage(blobs);
   const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
   const sets: Put[] = [currentPut(current, metadata), [keys.catalog(), encodeRecord(space)]];
@@ -114,9 +127,11 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   const checks = [keys.table(name), keys.orphan(space)].map((key) => ({ key, versionstamp: null }));
   const commit = together({ checks, sets }, await stage.publishing());
   if (!source) return commit;
-  const dependent = { id: space, name, columnIds: metadata.rollup!.sourceColumnIds };
-  const read = new MetadataBuilder(source.metadata).addDependent(dependent).build();
-  return together(commit, await replacing(source, read));
+  const dependent = { id: space, name, columnIds: metadata.source!.sourceColumnIds, ...(isView && { isView }) };
+  return together(
+    commit,
+    await replacing(source, new MetadataBuilder(source.metadata).addDependent(dependent).build()),
+  );
 }
 
 /** Replaces a table's metadata with what `edit` makes of it, if anything, trying again if another change gets in first. */
@@ -162,13 +177,13 @@ export async function dropTable(tables: Tables, name: string): Promise<void> {
   for (let attempt = 0;; attempt++) {
     const { check, current, metadata, blobs } = await table.latestUnsealed();
     if (metadata.data.dependents.length > 0) {
-      const rollups = metadata.data.dependents.map((dependent) => dependent.name).join(", ");
-      throw conflict("in_use", `Cannot drop ${name}: it is the source of ${rollups}. Drop its rollups first.`);
+      const names = metadata.data.dependents.map((dependent) => dependent.name).join(", ");
+      throw conflict("in_use", `Cannot drop ${name}: it is the source of ${names}. Drop its views and rollups first.`);
     }
     const orphan = keys.orphan(current.space);
     const record = encodeRecord({ time: host.now() } satisfies Orphan);
     let commit: Commit = { checks: [check], deletes: [check.key], sets: [[orphan, record]] };
-    const source = metadata.rollup && await settled(tables(metadata.rollup.sourceName));
+    const source = metadata.source && await settled(tables(metadata.source.sourceName));
     if (source) {
       const freed = new MetadataBuilder(source.metadata).removeDependent(current.id).build();
       commit = together(commit, await replacing(source, freed));

@@ -32,6 +32,8 @@ const FEATURES: Readonly<Record<string, (metadata: TableMetadata) => boolean>> =
   updateBefore: (metadata) => metadata.data.updateBefore === "ignore",
   // It stays after the last index is dropped, since manifests go on saying which version they are of.
   indexes: (metadata) => metadata.indexVersion > 0,
+  // A source has it too: release 0.1 could neither feed its views nor tell how far they have read.
+  views: ({ view, data }) => view !== null || data.dependents.some(({ isView }) => isView),
   prefix: ({ rollup }) => Object.values(rollup?.where ?? {}).some((term) => isPlainObject(term) && "prefix" in term),
 };
 

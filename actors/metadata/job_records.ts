@@ -1,4 +1,4 @@
-// A job writes numbered batches exactly once, however long it is interrupted: a rollup, or an import with a key.
+// A job writes numbered batches exactly once, however long it is interrupted: a view, a rollup, or an import with a key.
 // Its record names the batch under way. That batch's idempotency marks do not expire, and its appends check the
 // record, so an instance that is slow to hear of the next batch cannot apply the last one again.
 import { createHash } from "node:crypto";
@@ -8,7 +8,7 @@ import type { TableState } from "./table_state.ts";
 
 /** How far a batch has come that was too much for one write. */
 export interface Pieces {
-  /** Of the piece under way. Piece 0 is the whole batch. */
+  /** Of the piece under way. Piece 0 is the whole batch, unless that was opened in pieces. */
   readonly number: number;
   /** The batch's rows that earlier pieces did not store, as a bitmap in base64. */
   readonly left: string;
@@ -27,7 +27,8 @@ export interface JobRecord {
   readonly pieces?: Pieces;
 }
 
-export const ROLLUP_JOB = "rollup";
+/** The job that feeds a view or a rollup. */
+export const FEEDER_JOB = "rollup";
 
 /** A short name for a user's idempotency key. */
 export function keyDigest(key: string): string {

@@ -75,7 +75,7 @@ export class TableCodecs {
     this.makeRow = rowMaker(columns);
     this.primaryKey = new KeyCodec(primaryKey.map((index) => columns[index]));
     this.bucketKey = new KeyCodec(bucketKey.map((index) => columns[index]));
-    this.hashesPrimaryKey = primaryKey.length > 0 && primaryKey.join() === bucketKey.join();
+    this.hashesPrimaryKey = metadata.keyed && primaryKey.join() === bucketKey.join();
     this.indexer = metadata.indexVersion > 0 ? new Indexer(metadata) : undefined;
   }
 
@@ -94,7 +94,7 @@ export class TableState {
   constructor(readonly check: Check, readonly current: Current, readonly codecs: TableCodecs, readonly blobs: Blobs) {
     this.metadata = codecs.metadata;
     this.keys = blobs.keys;
-    this.keyed = this.metadata.primaryKey.length > 0;
+    this.keyed = this.metadata.keyed;
   }
 
   /** Whether a read planned on one holds on the other. A seal does not matter to reads. */

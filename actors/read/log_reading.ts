@@ -26,7 +26,7 @@ export interface ColdRequest {
   /** The offsets fall, within each batch too. */
   readonly reverse?: boolean;
   /** The lake keeps a dropped partition for this reader, so rows that it lacks were never there. */
-  readonly heldFor?: "rollup";
+  readonly heldFor?: "dependent";
 }
 
 export type ColdRows = { readonly batch: Batch; readonly offsets: ArrayLike<number> };

@@ -15,7 +15,7 @@ export function hashBucket(key: ByteString, buckets: number): number {
 }
 
 export function primaryKeys({ metadata, primaryKey }: TableCodecs, rows: BoundRows): ByteString[] {
-  if (metadata.primaryKey.length === 0) return [];
+  if (!metadata.keyed) return [];
   return primaryKey.encodeColumns(metadata.primaryKey.map((index) => rows.columns[index]), rows.length);
 }
 
@@ -85,7 +85,9 @@ export class Assigner {
   assign(call: Call, rows: readonly number[]): Assignment {
     const { buckets } = this;
     const { metadata, codecs } = call.state;
-    if (buckets === 1 || metadata.bucketKey.length > 0) return assignByHash(codecs, call, rows, buckets);
+    if (buckets === 1 || metadata.keyed || metadata.bucketKey.length > 0) {
+      return assignByHash(codecs, call, rows, buckets);
+    }
     const sticky = metadata.data.assigner === "sticky";
     if (call.mark) {
       const first = hashBucket(call.mark.key, buckets);

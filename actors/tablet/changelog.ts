@@ -89,6 +89,7 @@ export interface Effect {
   readonly position: number;
   readonly rows: Pairs;
   readonly marks: Pairs;
+  readonly state?: Pairs;
   /** What indexes go by. It may be left out if there are none. */
   readonly changes?: readonly RowChanges[];
 }
@@ -97,7 +98,7 @@ export interface Effect {
 export function effectsOf(entry: WalEntry, from: number, to: number, keyed: boolean, withChanges = false): Effect[] {
   let row = entry.rowAt(from);
   const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
-  return notes.map(({ count, marks, tombstones }, index) => {
+  return notes.map(({ count, marks, tombstones, state }, index) => {
     const start = row;
     const end = start + count;
     row = end;
@@ -109,6 +110,7 @@ export function effectsOf(entry: WalEntry, from: number, to: number, keyed: bool
       position: from + index + 1,
       rows,
       marks,
+      state,
       changes: withChanges ? [changesIn(entry, start, end)] : undefined,
     };
   });

@@ -6,6 +6,7 @@ import type { Check } from "../../storage/kv/commit.ts";
 import type { RowCondition } from "../../storage/query/row_condition.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
+import type { Fold } from "../../storage/views/fold.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { CallMark } from "./marks.ts";
 import type { ReturnedMeter, RowOutcomes, StepOutcome } from "./outcomes.ts";
@@ -16,6 +17,8 @@ export interface Call {
   readonly state: TableState;
   /** A `check` only tests the stored rows. */
   readonly op: WriteOp | "check";
+  /** Set on a write to a view. It says what becomes of the groups, of which `rows` has only the keys. */
+  readonly fold?: Fold;
   readonly rows: BoundRows;
   /** Each row's primary key. Empty on a log table, and where `rows` are packed. */
   readonly keys: readonly ByteString[];

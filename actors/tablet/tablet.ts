@@ -1,4 +1,4 @@
-// The Tablet actor owns one bucket's rows, idempotency marks and indexes, as of one position of its log.
+// The Tablet actor owns one bucket's rows, idempotency marks, indexes and view state, as of one position of its log.
 //
 // They are trees: each a buffer in memory over the sorted runs that a manifest names. The tablet holds nothing that is
 // not committed. It moves on only by applying log entries in order, or by adopting a manifest whose runs hold them, and
@@ -23,6 +23,7 @@ import { type Manifest, namesRun, replacedRuns, TREE_NAMES, type TreeName } from
 import { BucketDraft } from "./bucket_draft.ts";
 import { type Effect, effectsOf } from "./changelog.ts";
 import { decideBatch, type Decision } from "./decide.ts";
+import { decideFold } from "./fold_draft.ts";
 import { IndexTrees } from "./index_trees.ts";
 import { LargeShare } from "./large_share.ts";
 import type { LoadMeter } from "./load_meter.ts";
@@ -138,8 +139,11 @@ export class Tablet implements TabletMessages {
   }
 
   decide(shares: readonly Share[], time: number): Promise<Decision> {
-    if (isPacked(shares[0])) return this.#onLiveRuns(() => this.#decideLarge(shares[0], time));
-    return this.#onLiveRuns(() => decideBatch(this.#trees, shares, time, this.context.tuning.entryBytes));
+    const { context } = this;
+    const [first] = shares;
+    if (isPacked(first)) return this.#decideInSteps(() => new LargeShare(context, this.#trees, first, time).decide());
+    if (first.call.fold) return this.#decideInSteps(() => decideFold(this.#trees, first, time, context.tuning));
+    return this.#onLiveRuns(() => decideBatch(this.#trees, shares, time, context.tuning.entryBytes));
   }
 
   draft(shares: readonly Share[], time: number, meter: LoadMeter): Promise<BucketDraft> {
@@ -254,12 +258,13 @@ export class Tablet implements TabletMessages {
     }
   }
 
-  /** It reads in slices. If the tablet moved on among them, and no commit would show that, it reads again in a turn. */
-  async #decideLarge(share: Share, time: number): Promise<Decision> {
-    const decide = (): Promise<Decision> => new LargeShare(this.context, this.#trees, share, time).decide();
-    const from = this.#position;
-    const decision = await decide();
-    return decision.append || this.#position === from ? decision : this.#mailbox.run(decide, true);
+  /** If the tablet moved on between the reads of `decide`, and no commit would show that, it runs again in a turn. */
+  #decideInSteps(decide: () => Promise<Decision>): Promise<Decision> {
+    return this.#onLiveRuns(async () => {
+      const from = this.#position;
+      const decision = await decide();
+      return decision.append || this.#position === from ? decision : this.#mailbox.run(decide, true);
+    });
   }
 
   /** Brings the blocks of a few keys into the cache while the log is replayed. The lookup proper meets any failure. */
@@ -327,7 +332,7 @@ export class Tablet implements TabletMessages {
     const effects: Effect[] = [];
     let bytes = 0;
     for await (const [entry, position] of readEntries(blobs, shard, this.#position, to, prefetched)) {
-      bytes += entry.columns.plainBytes;
+      bytes += entry.columns.plainBytes + entry.noteBytes;
       if (bytes > REPLAY_BYTES) {
         bytes = 0;
         const newest = await this.newestManifest();

@@ -5,6 +5,7 @@ import type { Pairs } from "../../storage/runs/block.ts";
 import { openMarks } from "../metadata/job_records.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { NO_PAIRS } from "../wal/entry.ts";
 import type { Head } from "../wal/head.ts";
 import type { TreeId, TreeName } from "../wal/manifest.ts";
 import type { Effect } from "./changelog.ts";
@@ -30,6 +31,10 @@ export interface TreeKind extends MergeRules {
 
 export type Trees = Readonly<Record<TreeName, Tree>>;
 
+/** A tombstone hides its key in older runs, so only a merge that reaches the oldest may drop it. */
+const dropsTombstones: MergeRules["survivors"] = (_table, _state, reachesOldest) =>
+  Promise.resolve(reachesOldest ? (value) => value !== TOMBSTONE : undefined);
+
 export const TREE_KINDS: Readonly<Record<TreeName, TreeKind>> = {
   /** From a primary key to its row, or to a tombstone. A log table's is empty. */
   rows: {
@@ -52,6 +57,12 @@ export const TREE_KINDS: Readonly<Record<TreeName, TreeKind>> = {
       return (value, key) => decodeMark(value).time >= horizon || open.has(key);
     },
   },
+  /** What a view needs in order to take a row out again: see storage/views/state_keys.ts. Other tables' are empty. */
+  state: {
+    pairsOf: (effect) => effect.state ?? NO_PAIRS,
+    livePairs: () => undefined,
+    survivors: dropsTombstones,
+  },
 };
 
 /** From a row's indexed cells and its primary key to a stub, or to a tombstone: see storage/runs/index_keys.ts. */
@@ -59,8 +70,7 @@ const INDEX_RULES: MergeRules = {
   livePairs: (_state, head) => head.rows,
   // Dead entries gather under one value, such as a status that rows have left, and each page there must pass them all.
   growthMax: 1.2,
-  survivors: (_table, _state, reachesOldest) =>
-    Promise.resolve(reachesOldest ? (value) => value !== TOMBSTONE : undefined),
+  survivors: dropsTombstones,
 };
 
 export function kindOf(tree: TreeId): MergeRules {

@@ -22,7 +22,8 @@ export class Background {
     return this.#closed.signal;
   }
 
-  start(subject: object | string, delayMs: number, work: () => Promise<unknown>): void {
+  /** With a delay of `"none"` it uses no timer, so the work is under way before whoever caused it has been answered. */
+  start(subject: object | string, delayMs: number | "none", work: () => Promise<unknown>): void {
     if (!this.enabled || this.closing.aborted) return;
     const busy = this.#subjects.get(subject);
     if (busy) {
@@ -38,7 +39,8 @@ export class Background {
         tasks.startNext?.();
       });
     };
-    tasks.cancel = this.context.host.timer(delayMs, run, true);
+    if (delayMs === "none") run();
+    else tasks.cancel = this.context.host.timer(delayMs, run, true);
   }
 
   async close(): Promise<void> {

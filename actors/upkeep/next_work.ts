@@ -7,7 +7,7 @@ import { readRecord } from "../lake/record.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
-import { rollupsOf } from "../views/progress.ts";
+import { dependentRecords, mustPublish } from "../views/progress.ts";
 import { commitTime, decodeFeedCommit } from "../wal/feed_item.ts";
 import { patienceMs, worthAt } from "./patience.ts";
 import { nextSweep } from "./sweeper.ts";
@@ -79,8 +79,9 @@ async function nextTrim(state: TableState, { trimmed, applied }: Bounds, waitMs:
   return { time, deadline: tiered.length > 0 ? deadline : lake.deadline };
 }
 
-async function nextForRollups(table: OpenTable, state: TableState): Promise<number> {
-  const records = await rollupsOf(table, state);
+async function nextForDependents(table: OpenTable, state: TableState): Promise<number> {
+  const records = await dependentRecords(table, state);
+  if (records.some((record) => record && mustPublish(record))) return table.context.host.now();
   const reads = await Promise.all(records.map((record) => nextRead(state, parseCursor(record?.from), 0)));
   return Math.min(...reads.map(({ time }) => time));
 }
@@ -107,13 +108,13 @@ async function nextForLake(
 export async function nextWork(table: OpenTable): Promise<NextWork> {
   const state = await table.actor.state();
   const waitMs = patienceMs(table.context, state);
-  const [lake, bounds, rollups, sweep] = await Promise.all([
+  const [lake, bounds, dependents, sweep] = await Promise.all([
     nextForLake(table, state, waitMs),
     readBounds(state),
-    nextForRollups(table, state),
+    nextForDependents(table, state),
     nextSweep(table.context, state),
   ]);
   const inFeed = await Promise.all([nextFlush(state, bounds, waitMs), nextTrim(state, bounds, waitMs, lake)]);
   const indexing = state.metadata.hasUnsettledIndexes ? dueAt(table.context.host.now()) : NO_WORK;
-  return { ...earliest(lake, indexing, dueAt(rollups), dueAt(sweep, waitMs), ...inFeed), lakeLags: lake.lakeLags };
+  return { ...earliest(lake, indexing, dueAt(dependents), dueAt(sweep, waitMs), ...inFeed), lakeLags: lake.lakeLags };
 }

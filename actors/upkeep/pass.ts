@@ -26,7 +26,7 @@ import {
 /** A visit has a few calls of its own in flight. Its work on buckets waits for lanes, which all visits share. */
 const TABLES_AT_ONCE = 16;
 
-/** Does a table's upkeep, and returns whether it is up to date. Without `chores`, that is only its rollups and lake. */
+/** Does a table's upkeep, and returns whether it is up to date. Without `chores`, that is only its views, rollups and lake. */
 export type TableVisitor = (table: OpenTable, budget: Budget, chores: boolean) => Promise<boolean>;
 
 export class Pass {
@@ -34,7 +34,7 @@ export class Pass {
   readonly #ended = new Map<string, boolean>();
   /** The tables that exist and have been visited, and are on the schedule for whatever work they still have. */
   readonly #rescheduled = new Set<string>();
-  /** The rollups of rollups that this round has fed. Their own visits may have come before their rows did. */
+  /** The views and rollups of those that this round has fed. Their own visits may have come before their rows did. */
   readonly #fedLate = new Set<string>();
   readonly #failures: unknown[] = [];
   /** Whether a visit of this round may have given a table work that it has not had time for. */
@@ -128,18 +128,18 @@ export class Pass {
       waitMs = patienceMs(context, await table.actor.state());
       next = isDone && keepNote ? whileWritten(context.host.now(), waitMs) : await nextWork(table);
     } catch (error) {
-      // The table that is missing may be another, which a rollup reads.
+      // The table that is missing may be another, which a view or a rollup reads.
       if (!hasCode(error, "not_found") || table.actor.cached) throw error;
       this.#ended.set(due.name, true);
       return reschedule(context, due, false, NO_WORK);
     }
     const isOutOfTime = !isDone && share.spent && !this.budget.spent;
     if (!isOutOfTime) this.#ended.set(due.name, isDone);
-    // A visit writes to the table's rollups, which may not have been due.
+    // A visit writes to the table's views and rollups, which may not have been due.
     const metadata = table.actor.cached?.metadata;
-    const rollups = metadata?.data.dependents ?? [];
-    this.#wantsRound ||= isOutOfTime || rollups.length > 0;
-    if (metadata?.rollup) rollups.forEach(({ name }) => this.#fedLate.add(name));
+    const dependents = metadata?.data.dependents ?? [];
+    this.#wantsRound ||= isOutOfTime || dependents.length > 0;
+    if (metadata?.source) dependents.forEach(({ name }) => this.#fedLate.add(name));
     if (!isDone) {
       const time = Math.min(next.time, context.host.now());
       next = { ...next, time, deadline: Math.min(next.deadline, context.host.now()) };

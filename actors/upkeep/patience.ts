@@ -1,5 +1,5 @@
 // How long routine passes leave a table's small chores: flushing, trimming and sweeping. Doing them takes dozens of
-// calls however few the rows, and a remote KV bills each. Rollups and tiering never wait for this.
+// calls however few the rows, and a remote KV bills each. Views, rollups and tiering never wait for this.
 import type { Stamp } from "../../storage/kv/keys.ts";
 import type { Context } from "../context.ts";
 import { readBounds } from "../metadata/bounds.ts";

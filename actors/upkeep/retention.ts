@@ -10,14 +10,14 @@ import { lakeProgress, safeCursor } from "../lake/progress.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
-import { rollupsOf } from "../views/progress.ts";
+import { dependentRecords } from "../views/progress.ts";
 import { commitTime, type FeedCommit } from "../wal/feed_item.ts";
 
 const LOOKAHEAD_BATCHES_MIN = 8;
 
-/** The cursors of the table's rollups and lake, undefined until one starts. What they have yet to read is kept. */
+/** The cursors of the table's views, rollups and lake, undefined until one starts. What they have yet to read is kept. */
 export async function readerCursors(table: OpenTable, state: TableState): Promise<(Cursor | undefined)[]> {
-  const cursors = (await rollupsOf(table, state)).map((record) => record?.from);
+  const cursors = (await dependentRecords(table, state)).map((record) => record?.from);
   if (state.metadata.lake) cursors.push(safeCursor(state, await lakeProgress(state)));
   return cursors.map(parseCursor);
 }

@@ -1,6 +1,7 @@
 // Decides when upkeep runs: when a bucket asks, when `maintain` is called, and on a slow tick. Nothing depends on any
 // of these happening on time.
 import { hasCode } from "../../storage/errors.ts";
+import { sleep } from "../../storage/host.ts";
 import { Room } from "../../storage/room.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import { Budget } from "../budget.ts";
@@ -11,7 +12,8 @@ import type { Lake } from "../lake/port.ts";
 import { lakeProgress } from "../lake/progress.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { type OpenTable, Router } from "../router/router.ts";
-import { Rollup } from "../views/rollup.ts";
+import { feederOf, throwIfFaulty } from "../views/fresh.ts";
+import { feederRecord } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
 import { settleIndexes } from "./indexing.ts";
@@ -27,9 +29,16 @@ const TICK_BUDGET_MS = 10_000;
 /** An alter builds its indexes for this long before it answers, so that those of a small table are in use by then. */
 const INDEXING_SLICE_MS = 1000;
 const ROLLUP_DELAY_MS = 50;
+/**
+ * A view follows a write at once. After a run of this many changes it rests for some times as long as that took, so that
+ * under load its batches are large, and a group that many of the changes touch is written once for all of them.
+ */
+const BUSY_VIEW_CHANGES = 100;
+const VIEW_REST_FACTOR = 2;
+const VIEW_REST_MS_MAX = 500;
 /** Of the tables that are visited side by side. A round of tiering may take a good part of the process's memory. */
 const TIERINGS_AT_ONCE = 1;
-const ROLLUPS_AT_ONCE = 4;
+const FEEDERS_AT_ONCE = 4;
 
 export interface UpkeepOptions {
   /** Whether anything runs that no caller is waiting for. */
@@ -49,7 +58,7 @@ export class Upkeep {
   readonly router: Router;
   readonly #background: Background;
   readonly #tierings = new Room(TIERINGS_AT_ONCE);
-  readonly #rollups = new Room(ROLLUPS_AT_ONCE);
+  readonly #feeders = new Room(FEEDERS_AT_ONCE);
   #ticks = true;
 
   constructor(private readonly context: Context, private readonly options: UpkeepOptions) {
@@ -83,14 +92,21 @@ export class Upkeep {
     });
   }
 
-  /** Tells a table's followers, rollups and lake that it has new changes. */
+  /** Tells a table's followers, views, rollups and lake that it has new changes. */
   changed(table: OpenTable): void {
     table.wakeups.wake();
     const metadata = table.actor.cached?.metadata;
     if (metadata?.lake) {
       this.#background.start(table.tasks.tiering, metadata.lake.freshnessMs, () => this.#tier(table, this.#budget()));
     }
-    for (const { name } of metadata?.data.dependents ?? []) this.rollUpSoon(this.router.table(name));
+    for (const { name, isView } of metadata?.data.dependents ?? []) this.feedSoon(this.router.table(name), isView);
+  }
+
+  /** For a view or a rollup whose source may have changes that it lacks. */
+  feedSoon(target: OpenTable, isView = false): void {
+    const { feeding } = target.tasks;
+    if (isView) this.#background.start(feeding, "none", () => this.#followAndRest(target));
+    else this.#background.start(feeding, ROLLUP_DELAY_MS, () => this.#feed(target, this.#budget()));
   }
 
   /** For a table whose indexes have just been changed. What takes longer than a moment goes on in the background. */
@@ -109,8 +125,13 @@ export class Upkeep {
     this.#background.start(`index ${table.name}`, 0, () => settleIndexes(table, this.#budget()));
   }
 
-  rollUpSoon(target: OpenTable): void {
-    this.#background.start(target.tasks.rollup, ROLLUP_DELAY_MS, () => this.#rollUp(target, this.#budget()));
+  async #followAndRest(view: OpenTable): Promise<void> {
+    const { host } = this.context;
+    const began = host.now();
+    const feeder = feederOf(view, await view.actor.state(), this.options.lake);
+    await feeder?.run(this.#budget());
+    if (!feeder || feeder.changesRead < BUSY_VIEW_CHANGES) return;
+    await sleep(host, Math.min(VIEW_REST_MS_MAX, VIEW_REST_FACTOR * (host.now() - began)), this.#background.closing);
   }
 
   /** Maintains the tables that are due, and sweeps dropped ones. Returns whether everything is up to date. */
@@ -132,13 +153,15 @@ export class Upkeep {
     return new Pass(this.router, budget, manner, visit).run();
   }
 
-  /** Returns whether everything is up to date. If the table is a rollup that cannot go on, it throws why. */
+  /** Returns whether everything is up to date. If the table is a view or a rollup that cannot go on, it throws why. */
   async maintain(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
     const failures: unknown[] = [];
     await this.#note(table);
     const done = await this.#visit(table, budget, force, (error) => failures.push(error));
     await this.#note(table);
     if (failures.length > 0) throw failures[0];
+    const state = await table.actor.state();
+    if (done && state.metadata.view) throwIfFaulty(await feederRecord(state));
     return done;
   }
 
@@ -154,7 +177,7 @@ export class Upkeep {
   }
 
   /**
-   * A rollup that fails stops nothing else: `onStuck` is told if it is this table. Without `force`, work that another
+   * A view or a rollup that fails stops nothing else: `onStuck` is told if it is this table. Without `force`, work that another
    * instance has in hand is left to it. Without `chores`, the table's state must just have been refreshed.
    */
   async #visit(
@@ -166,14 +189,14 @@ export class Upkeep {
   ): Promise<boolean> {
     const { metadata } = await (chores ? table.actor.refresh() : table.actor.state());
     const kinds: KindOfWork[] = [];
-    if (metadata.rollup) {
-      kinds.push(this.#rollupWork(table, (error) => {
+    if (metadata.source) {
+      kinds.push(this.#feedingWork(table, (error) => {
         onStuck(error);
         return false;
       }));
     }
     for (const { name } of metadata.data.dependents) {
-      kinds.push(this.#rollupWork(this.router.table(name), (error) => {
+      kinds.push(this.#feedingWork(this.router.table(name), (error) => {
         this.#report(error);
         return hasCode(error, "not_found");
       }));
@@ -194,18 +217,15 @@ export class Upkeep {
     return runInShares(kinds, budget);
   }
 
-  /** `onFailure` says whether the rollup counts as up to date. */
-  #rollupWork(target: OpenTable, onFailure: (error: unknown) => boolean): KindOfWork {
+  /** `onFailure` says whether the view or rollup counts as up to date. */
+  #feedingWork(target: OpenTable, onFailure: (error: unknown) => boolean): KindOfWork {
     const run = (share: Budget): Promise<boolean> =>
-      inTurn(this.#rollups, share, () => this.#rollUp(target, share)).catch(onFailure);
+      inTurn(this.#feeders, share, () => this.#feed(target, share)).catch(onFailure);
     return { run, insists: false };
   }
 
-  #rollUp(target: OpenTable, budget: Budget): Promise<boolean> {
-    return target.tasks.rollup.run(async () => {
-      const state = await target.actor.state();
-      return !state.metadata.rollup || await new Rollup(target, state, this.options.lake).run(budget);
-    });
+  async #feed(target: OpenTable, budget: Budget): Promise<boolean> {
+    return await feederOf(target, await target.actor.state(), this.options.lake)?.run(budget) ?? true;
   }
 
   /** Whether the lake is further behind than the table's `freshness` allows. */

@@ -1,44 +1,69 @@
-// How far each rollup has come.
+// How far each view and rollup has come.
+import type { ErrorCode } from "../../storage/errors.ts";
+import type { Stamp } from "../../storage/kv/keys.ts";
 import { recordOf } from "../../storage/kv/records.ts";
-import { parseCursor } from "../feed/cursor.ts";
-import { type JobRecord, ROLLUP_JOB } from "../metadata/job_records.ts";
+import { isBehind, parseCursor } from "../feed/cursor.ts";
+import { FEEDER_JOB, type JobRecord } from "../metadata/job_records.ts";
 import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 
-export interface RollupRecord extends JobRecord {
+export interface FeederRecord extends JobRecord {
   /** It has applied everything before this cursor of its source. */
   readonly from: string;
   /** While a batch is open: how many changes it has, and the cursor after them. */
   readonly count?: number;
   readonly to?: string;
-  readonly skipped: number;
   /** Why the last try to go on from here failed. */
   readonly error?: string;
+
+  /** Of a rollup: the rows that could not merge, and the changes that it does not take back. */
+  readonly skipped: number;
+  readonly ignored?: { readonly deletes: number; readonly resets: number };
+
+  /** Of a view's open batch: the most values in one of its deltas. */
+  readonly deltaValues?: number;
+  /** A view's rows are held back until it has read this commit whole, and then published before anything else. */
+  readonly heldThrough?: Stamp;
+  /** The group, in base64, from which a view's drain or its publishing goes on. */
+  readonly walked?: string;
+  /** Why one of a view's groups has no right row. */
+  readonly fault?: { readonly code: ErrorCode; readonly message: string };
 }
 
-export async function rollupProgress({ blobs, keys }: TableState): Promise<RollupRecord | undefined> {
-  return recordOf<RollupRecord>(await blobs.store.get(keys.named("job", ROLLUP_JOB)));
+export async function feederRecord({ blobs, keys }: TableState): Promise<FeederRecord | undefined> {
+  return recordOf<FeederRecord>(await blobs.store.get(keys.named("job", FEEDER_JOB)));
 }
 
-/** The records of the table's rollups, or undefined for one that has not started. */
-export function rollupsOf(table: OpenTable, state: TableState): Promise<(RollupRecord | undefined)[]> {
+/** Whether a reader at that cursor has read all of a commit, and all before it. */
+export function hasPassed(cursor: string, stamp: Stamp): boolean {
+  const parsed = parseCursor(cursor)!;
+  return !isBehind(parsed, { table: parsed.table, stamp });
+}
+
+/** Whether a view has rows that are held back and could be published. Its source's feed does not show that work. */
+export function mustPublish({ from, heldThrough }: FeederRecord): boolean {
+  return heldThrough !== undefined && hasPassed(from, heldThrough);
+}
+
+/** The records of the table's views and rollups, or undefined for one that has not started. */
+export function dependentRecords(table: OpenTable, state: TableState): Promise<(FeederRecord | undefined)[]> {
   return Promise.all(state.metadata.data.dependents.map(async ({ name }) => {
-    const rollup = await ifTableExists(table.router.table(name).actor.refresh());
-    return rollup && rollupProgress(rollup);
+    const dependent = await ifTableExists(table.router.table(name).actor.refresh());
+    return dependent && feederRecord(dependent);
   }));
 }
 
-/** A rollup whose opening snapshot may yet read, from the lake, a partition that has been dropped since. */
-export async function rollupOnOldLayout(
+/** A view or rollup whose opening snapshot may yet read, from the lake, a partition that has been dropped since. */
+export async function dependentOnOldLayout(
   table: OpenTable,
   state: TableState,
-): Promise<{ name: string; error?: string } | undefined> {
+): Promise<{ name: string; isView?: true; error?: string } | undefined> {
   if (state.keyed || state.current.layout === 0) return undefined;
-  for (const [at, record] of (await rollupsOf(table, state)).entries()) {
+  for (const [at, record] of (await dependentRecords(table, state)).entries()) {
     const cursor = parseCursor(record?.from);
     if (cursor?.cold && cursor.snapshot!.layout < state.current.layout) {
-      return { name: state.metadata.data.dependents[at].name, error: record!.error };
+      return { ...state.metadata.data.dependents[at], error: record!.error };
     }
   }
 }

@@ -43,6 +43,8 @@ export interface Append {
   readonly pieces: readonly Piece[];
   readonly marks: Pairs;
   readonly tombstones: Pairs;
+  /** What it puts in a view's `state` tree. */
+  readonly state?: Pairs;
   /** How many live rows it adds. */
   readonly rows: number;
   readonly time: number;
@@ -55,6 +57,8 @@ export interface EncodedAppend {
   /** Has the bodies that do not fit in their entries. */
   readonly stage: Stage | undefined;
 }
+
+const NOTHING_NOTED = { marks: NO_PAIRS, tombstones: NO_PAIRS, state: undefined };
 
 /** A zone is full at this fraction of the largest entry, however long the log. */
 const ZONE_SHARE_OF_ENTRY = 1 / 4;
@@ -120,8 +124,8 @@ export class AppendEncoder {
     let stage = append.staged?.stage;
     append.staged?.entries.forEach((entry) => addEntry(entry.blob, entry));
     pieces.forEach((piece, index) => {
-      const { marks, tombstones } = index === pieces.length - 1 ? append : { marks: NO_PAIRS, tombstones: NO_PAIRS };
-      const notes = [{ commit: commitId, count: piece.length, marks, tombstones }];
+      const { marks, tombstones, state } = index === pieces.length - 1 ? append : NOTHING_NOTED;
+      const notes = [{ commit: commitId, count: piece.length, marks, tombstones, state }];
       const { body, plainBytes } = encodeBody(notes, piece, this.#columnEstimates, compressBytes);
       this.compression.observe(Math.min(1, body.length / (plainBytes + 1)));
       const inline = pieces.length === 1 && body.length <= INLINE_BYTES_MAX &&

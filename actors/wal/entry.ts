@@ -18,6 +18,8 @@ export interface Note {
   readonly marks: Pairs;
   /** Versioned tombstones, which apply after the rows and may come with no change of their own. */
   readonly tombstones: Pairs;
+  /** What it puts in a view's `state` tree. */
+  readonly state?: Pairs;
 }
 
 export interface Piece {
@@ -75,6 +77,8 @@ export function encodeBody(
     writePairs(plain.sized(note.commit).count(note.count), note.marks);
     writePairs(plain, note.tombstones);
   }
+  // These come last, so that an entry of any other table is as release 0.1 wrote it.
+  if (notes.some(({ state }) => state)) { for (const { state = NO_PAIRS } of notes) writePairs(plain, state); }
   const method = plain.length < COMPRESSED_NOTES_BYTES_MIN ? STORED : COMPRESSED;
   const stored = method === STORED ? plain.view() : compress(plain.view());
   const { bytes, plainBytes } = encodeColumns(piece.length, piece.columns, estimates, compressFrom);
@@ -103,6 +107,8 @@ export class WalEntry {
   readonly firstOffset: number;
   readonly columns: ColumnReader;
   readonly storedBytes: number;
+  /** The size of its notes before compression. A view's may be larger than its rows. */
+  readonly noteBytes: number;
   readonly #readNotes: () => Uint8Array;
   #notes: Note[] | undefined;
 
@@ -113,6 +119,7 @@ export class WalEntry {
     this.storedBytes = body.length;
     const reader = new ByteReader(toByteString(body.subarray(0, 24)));
     const [method, plainBytes, storedBytes] = [reader.byte(), reader.count(), reader.count()];
+    this.noteBytes = plainBytes;
     this.#readNotes = () => decompress(method, body.subarray(reader.at, reader.at + storedBytes), plainBytes);
     this.columns = new ColumnReader(body.subarray(reader.at + storedBytes));
   }
@@ -120,12 +127,13 @@ export class WalEntry {
   get notes(): readonly Note[] {
     if (this.#notes) return this.#notes;
     const reader = new ByteReader(toByteString(this.#readNotes()));
-    this.#notes = reader.list(() => ({
+    const notes = reader.list((): Note => ({
       commit: reader.sized(),
       count: reader.count(),
       marks: readPairs(reader),
       tombstones: readPairs(reader),
     }));
+    this.#notes = reader.done ? notes : notes.map((note) => ({ ...note, state: readPairs(reader) }));
     return this.#notes;
   }
 

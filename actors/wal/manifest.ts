@@ -14,7 +14,7 @@ export interface LogStart {
 }
 
 /** The trees that every tablet has. `tablet/trees.ts` says what each holds. */
-export const TREE_NAMES = ["rows", "marks"] as const;
+export const TREE_NAMES = ["rows", "marks", "state"] as const;
 export type TreeName = typeof TREE_NAMES[number];
 /** One of those, or an index by its id. */
 export type TreeId = TreeName | number;
@@ -49,6 +49,7 @@ export const EMPTY_MANIFEST: Manifest = {
   flushed: 0,
   rows: [],
   marks: [],
+  state: [],
   logStart: { position: 0, offset: 0, bytes: 0 },
   packed: 0,
   repacks: 0,
@@ -119,4 +120,4 @@ export function replacedRuns(before: Manifest, after: Manifest): RunRef[] {
 }
 
 /** The change that lets go of a former generation's rows. */
-export const NO_ROWS: Partial<Manifest> = { rows: [], indexes: undefined };
+export const NO_ROWS: Partial<Manifest> = { rows: [], state: [], indexes: undefined };

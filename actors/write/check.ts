@@ -9,6 +9,7 @@ import { RowCondition } from "../../storage/query/row_condition.ts";
 import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
 import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
 import { show } from "../../storage/schema/untrusted.ts";
+import type { Fold } from "../../storage/views/fold.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { primaryKeys } from "../router/assigners.ts";
@@ -34,6 +35,8 @@ export interface WriteRequest {
   readonly lenient?: boolean;
   /** The state whose column names the rows have. Their values go to those columns, whatever they are called by now. */
   readonly namedBy?: TableState;
+  /** Makes it a write to a view, in place of `op`. */
+  readonly fold?: Fold;
   /** The call, if it has been checked and packed already. */
   readonly packed?: Call;
   readonly signal?: AbortSignal;
@@ -107,6 +110,14 @@ export function markKey(idempotencyKey: unknown): ByteString | undefined {
   throw tooLarge(`Cannot write: the idempotency key passes ${IDEMPOTENCY_KEY_BYTES_MAX} bytes. Use a shorter one.`);
 }
 
+/** Its job's record fixes its rows, so a repeat need not be compared. */
+function checkFold(state: TableState, groups: Rows, request: WriteRequest): Call {
+  const { fold, guard } = request;
+  const rows = bindRows(state.metadata, "key", groups);
+  const mark = request.mark === undefined ? undefined : callMark(request, new Fingerprint());
+  return { state, op: "upsert", fold, rows, keys: primaryKeys(state.codecs, rows), mark, guard };
+}
+
 /** Checks a whole call against one state of its table. */
 export function checkCall(state: TableState, input: Rows, request: WriteRequest): Call {
   const { namedBy } = request;
@@ -114,6 +125,7 @@ export function checkCall(state: TableState, input: Rows, request: WriteRequest)
     if (namedBy.keys.space !== state.keys.space) throw noSuchTable(state.metadata.name);
     return carriedOver(checkCall(namedBy, input, request), state);
   }
+  if (request.fold) return checkFold(state, input, request);
   const operation = checkRequest(state, request);
   const { op, clear, condition, returning } = operation;
   checkReturnedRows(operation, input.length);

@@ -24,7 +24,7 @@ interface HeldShare {
 
 /** Whether the call's rows may go to any bucket, so that a second routing could choose others than the first. */
 function isSpread({ state, mark }: Call): boolean {
-  return state.metadata.bucketKey.length === 0 && mark === undefined;
+  return !state.keyed && state.metadata.bucketKey.length === 0 && mark === undefined;
 }
 
 /** Rows that are routed again keep their buckets. In another, a later call's rows may have landed already. */

@@ -29,6 +29,7 @@ export function largeCallBytes({ tuning }: Context): number {
 
 /** Like `checkCall`, but a call that would take too much memory as cells is packed. */
 function checkOrPack(table: OpenTable, state: TableState, input: Rows, request: WriteRequest): Call {
+  if (request.fold) return checkCall(state, input, request);
   const { sliceBytes } = table.context.tuning;
   const cellBytes = workingBytes(state, input.length);
   if (!request.packed && cellBytes <= 2 * sliceBytes) {

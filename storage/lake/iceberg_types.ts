@@ -4,7 +4,7 @@ import { ByteReader, ByteWriter } from "../codec/bytes.ts";
 import type { PartitionSpec } from "../schema/partition_spec.ts";
 import { icebergTransform, twosComplement } from "../schema/transforms.ts";
 import { type Cell, type ColumnType, type Integer, type Schema, toInteger, typeName } from "../schema/types.ts";
-import { fixedBytes } from "../schema/values.ts";
+import { fixedBytes, isFloat } from "../schema/values.ts";
 
 export const TYPE_NAMES = {
   boolean: "boolean",
@@ -33,10 +33,13 @@ export interface IcebergSpec {
 
 /** `primaryKey` holds indexes into the schema's columns. */
 export function icebergSchema({ id, columns }: Schema, primaryKey: readonly number[]): IcebergSchema {
+  const key = primaryKey.map((index) => columns[index]);
+  // Iceberg takes no identifier that may be null or a float, as a view's groups may.
+  const isIdentifier = key.every(({ nullable, type }) => !nullable && !isFloat(type));
   return {
     type: "struct",
     "schema-id": id,
-    "identifier-field-ids": primaryKey.map((index) => columns[index].id),
+    "identifier-field-ids": isIdentifier ? key.map(({ id }) => id) : [],
     fields: columns.map(({ id, name, nullable, type }) => ({
       id,
       name,

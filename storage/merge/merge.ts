@@ -46,8 +46,13 @@ function columnsToClear(metadata: TableMetadata, names: readonly string[]): numb
   });
 }
 
-function refusal({ primaryKey, engine, data }: TableMetadata, op: WriteOp): string | undefined {
-  if (primaryKey.length === 0) return op === "append" ? undefined : "it is a log table. Use append";
+/** Why a view takes no write. */
+export function viewRefusal({ view }: TableMetadata): string | undefined {
+  return view ? `it is a view, which follows ${show(view.sourceName)}. Write to that table` : undefined;
+}
+
+function refusal({ keyed, engine, data }: TableMetadata, op: WriteOp): string | undefined {
+  if (!keyed) return op === "append" ? undefined : "it is a log table. Use append";
   if (!KEYED_OPS.includes(op)) return "it has a primary key. Use upsert, insert, patch or delete";
   if (op === "patch" && (engine === "first_row" || engine === "versioned")) {
     return `its ${engine} engine takes whole rows. Use upsert`;
@@ -62,7 +67,7 @@ export function checkOperation(
   columns?: readonly string[],
 ): readonly number[] | undefined {
   try {
-    const reason = refusal(metadata, op);
+    const reason = viewRefusal(metadata) ?? refusal(metadata, op);
     if (reason !== undefined) throw invalid(`${reason}.`);
     if (columns === undefined) return undefined;
     if (op !== "delete") throw invalid("only a delete takes columns. Leave it out.");

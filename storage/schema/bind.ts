@@ -36,6 +36,8 @@ const OPTIONAL = 1;
 const NOT_NULL = 2;
 const IGNORED = 3;
 const FORBIDDEN = 4;
+/** It must be given, and may be null. Only a view has such a key. */
+const NULLABLE_KEY = 5;
 
 // Types whose commonest form the loop takes without a call.
 const OTHER = 0;
@@ -55,6 +57,8 @@ const SHORTCUTS: Readonly<Record<string, number>> = {
 interface Uses {
   readonly byColumn: Uint8Array;
   readonly requiredCount: number;
+  /** The columns whose use is `NULLABLE_KEY`. */
+  readonly nullableKeys: readonly number[];
 }
 
 /** All that can be worked out once for a table and an operation. */
@@ -76,12 +80,13 @@ interface BindPlan {
 
 function usesOf(rules: RowRules, op: BindOp): Uses {
   const byColumn = Uint8Array.from(rules.columns, ({ nullable }, index) => {
-    if (rules.primaryKey.includes(index)) return REQUIRED;
+    if (rules.primaryKey.includes(index)) return nullable ? NULLABLE_KEY : REQUIRED;
     if (op === "key" || op === "delete") return op === "delete" && index === rules.version ? OPTIONAL : IGNORED;
     if (index === rules.autoIncrement) return FORBIDDEN;
     return nullable ? OPTIONAL : op === "patch" ? NOT_NULL : REQUIRED;
   });
-  return { byColumn, requiredCount: byColumn.filter((use) => use === REQUIRED).length };
+  const nullableKeys = rules.primaryKey.filter((index) => byColumn[index] === NULLABLE_KEY);
+  return { byColumn, requiredCount: byColumn.filter((use) => use === REQUIRED).length, nullableKeys };
 }
 
 /** The very string that V8 holds as a property name, so that comparing the two compares pointers. */
@@ -130,6 +135,10 @@ function unknownColumn(plan: BindPlan): FreshetError {
 
 function missingValue(): FreshetError {
   return invalid("it is missing or null, and is not nullable. Send a value.");
+}
+
+function missingKey(): FreshetError {
+  return invalid("it is part of the key, and is missing. Send a value, or null for the group that has none.");
 }
 
 function namesAutoIncrement(): FreshetError {
@@ -202,9 +211,13 @@ function bindObject(plan: BindPlan, object: Record<string, unknown>, columns: Ce
       } else if (value !== null) {
         cell = plan.readers[index](value);
         if (typeof cell === "string") chars += cell.length;
-      } else if (use === OPTIONAL) cell = null;
+      } else if (use === OPTIONAL || use === NULLABLE_KEY) cell = null;
       else throw missingValue();
       columns[index][row] = cell;
+    }
+    for (const index of uses.nullableKeys) {
+      name = names[index];
+      if (!Object.hasOwn(object, name) || object[name] === undefined) throw missingKey();
     }
     if (required === uses.requiredCount) return chars;
     name = names[byColumn.findIndex((use, index) => use === REQUIRED && columns[index][row] === plan.omitted)];
@@ -273,6 +286,10 @@ function bindVector(
 ): ArrayLike<Cell | undefined> | undefined {
   const { name, type } = plan.rules.columns[index];
   let use = plan.uses.byColumn[index];
+  if (use === NULLABLE_KEY) {
+    if (vector === undefined) throw failure(plan, 0, name, missingKey());
+    use = OPTIONAL;
+  }
   if (rowUses === null && use !== FORBIDDEN) {
     if (use === IGNORED || (vector === undefined && use !== REQUIRED)) return undefined;
     if (vector !== undefined && sharesCells(vector.type, type)) {

@@ -93,6 +93,25 @@ export const definitionSchema = z.strictObject({
   indexes: indexes.optional(),
 });
 
+const expressions = z.record(z.string(), z.string("Give an expression as a string"));
+
+/** For documenting the shape of a view's definition. Only `parseViewTable` and its source's columns can check it. */
+export const viewTableSchema = z.strictObject({
+  name: tableName,
+  view: z.strictObject({
+    from: tableName,
+    where: z.record(z.string(), z.unknown()).optional(),
+    groupBy: z.union([names, expressions], 'Give a list of columns, or an object such as {"day": "day(at)"}')
+      .optional(),
+    select: expressions.optional(),
+    timeZone: z.string().optional(),
+  }),
+  buckets: bucketCount.optional(),
+  retention: duration.optional(),
+  lake: lake.optional(),
+  indexes: indexes.optional(),
+});
+
 /** For documenting the shape. Only `parseAlteration` makes every check. */
 export const alterationSchema = z.strictObject({
   addColumns: types.optional(),
@@ -133,7 +152,7 @@ function issueError(issue: z.core.$ZodIssue, input: unknown): FreshetError {
   );
 }
 
-function shaped<T>(schema: z.ZodType<T>, input: unknown): T {
+export function shaped<T>(schema: z.ZodType<T>, input: unknown): T {
   if (isPlainObject(input)) [input.indexes, input.addIndexes].filter(isPlainObject).forEach(checkIndexNames);
   refuseProtoKeys(input);
   const result = schema.safeParse(input);
@@ -272,6 +291,15 @@ function resolve(shape: Shape): ResolvedDefinition {
     ...(rollup && { rollup }),
     ...(Object.keys(indexes).length > 0 && { indexes }),
   };
+}
+
+/** A view's definition, with the columns and the key that its query gives. It may have no key column at all. */
+export function resolveViewTable(
+  { view, ...settings }: z.infer<typeof viewTableSchema>,
+  columns: Record<string, string>,
+  primaryKey: string[],
+): ResolvedDefinition {
+  return { ...resolve({ ...settings, columns, primaryKey }), view };
 }
 
 export function parseDefinition(input: unknown): ResolvedDefinition {

@@ -43,6 +43,20 @@ export interface RollupDefinition {
   readonly where?: Readonly<Record<string, unknown>>;
 }
 
+/** The aggregate that a view keeps. */
+export interface ViewDefinition {
+  /** The source: any table but one with `changelog: "wal"`. */
+  readonly from: string;
+  /** Conditions that a source row must meet. */
+  readonly where?: Readonly<Record<string, unknown>>;
+  /** The view's key: a list of columns, or an object from a name to a column or a function of one. */
+  readonly groupBy?: readonly string[] | Readonly<Record<string, string>>;
+  /** From a name to an aggregate function, such as `"sum(amount)"`. */
+  readonly select?: Readonly<Record<string, string>>;
+  /** The IANA name of the zone in which timestamps are grouped. Default: `"UTC"`. */
+  readonly timeZone?: string;
+}
+
 /** A table's shape and behaviour. */
 export interface TableDefinition {
   /** 1 to 128 of `A-Z a-z 0-9 _ -`. */
@@ -98,6 +112,8 @@ export interface ResolvedDefinition extends TableDefinition {
   readonly retention: string;
   /** Whether there is an Iceberg copy, and how far behind it may be. */
   readonly lake: false | { readonly freshness: string };
+  /** On a view: the query that its columns and its key come from. */
+  readonly view?: ViewDefinition;
 }
 
 /** A change of definition. Indexes and columns are dropped, columns renamed, and then added. The rest use the new names. */
@@ -108,7 +124,7 @@ export interface Alteration {
   readonly functions?: Readonly<Record<string, AggregateFunction>>;
   /** Old name to new name. */
   readonly renameColumns?: Readonly<Record<string, string>>;
-  /** Columns that no key, index, spec in use, version or rollup depends on. */
+  /** Columns that no key, index, spec in use, version, view or rollup depends on. */
   readonly dropColumns?: readonly string[];
   /** Name to columns. Each is built under live writes, and `describe().building` names it until then. */
   readonly addIndexes?: Readonly<Record<string, readonly string[]>>;

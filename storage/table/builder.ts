@@ -43,7 +43,7 @@ function userOf(data: MetadataData, id: number): string | undefined {
   if (versions.some(({ versionId }) => versionId === id)) return "the versioned engine";
   if (data.rollup?.select.some(({ columnId }) => columnId === id)) return "this table's rollup";
   const dependent = data.dependents.find(({ columnIds }) => columnIds.includes(id));
-  return dependent && `the rollup ${show(dependent.name)}`;
+  return dependent && `the ${dependent.isView ? "view" : "rollup"} ${show(dependent.name)}`;
 }
 
 function renamedFields(spec: PartitionSpec, newNames: ReadonlyMap<number, string>): PartitionSpec {
@@ -238,12 +238,13 @@ export class MetadataBuilder {
   }
 
   /** Replaces the dependent with the same id, if there is one. */
-  addDependent({ id, name, columnIds }: Dependent): this {
+  addDependent(dependent: Dependent): this {
+    const { id, name, columnIds } = dependent;
     if (!columnIds.every((columnId) => this.#columns.some((column) => column.id === columnId))) {
-      throw invalid(`Cannot create the rollup ${show(name)}: a column that it reads was just dropped. Select another.`);
+      throw invalid(`Cannot create ${show(name)}: a column that it reads was just dropped. Select another.`);
     }
     this.removeDependent(id);
-    return this.#set({ dependents: [...this.#data.dependents, { id, name, columnIds: [...columnIds] }] });
+    return this.#set({ dependents: [...this.#data.dependents, structuredClone(dependent)] });
   }
 
   removeDependent(id: string): this {
@@ -265,6 +266,9 @@ export function alterMetadata(
   context: { now: number; specsWithData: ReadonlySet<number> },
 ): TableMetadata {
   try {
+    if (base.view && (Object.keys(change.addColumns ?? {}).length > 0 || change.dropColumns?.length)) {
+      throw invalid("it is a view, whose columns are those of its query. Make another view with the columns you want.");
+    }
     const builder = new MetadataBuilder(base).dropIndexes(change.dropIndexes);
     for (const { name } of distinctColumns(base.columns, change.dropColumns ?? [], "dropColumns")) {
       builder.dropColumn(name);
@@ -282,7 +286,7 @@ export function alterMetadata(
     }
     builder.addIndexes(change.addIndexes);
     if (change.partitionBy !== undefined) {
-      if (base.primaryKey.length > 0) {
+      if (base.keyed) {
         throw invalid(
           "a new partitionBy would move a primary-key table's keys. Load its rows into a new table instead.",
         );

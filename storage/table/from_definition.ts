@@ -7,7 +7,7 @@ import { show } from "../schema/untrusted.ts";
 import { parseType } from "../schema/values.ts";
 import { checkFunction, checkKind, columnNamed, distinctColumns, misuse, partitionFields } from "./column_rules.ts";
 import { settledAt, withIndexes } from "./index_rules.ts";
-import { FIELD_ID_MIN, type MergeData, type MetadataData } from "./metadata_data.ts";
+import { FIELD_ID_MIN, type MergeData, type MetadataData, type ViewData } from "./metadata_data.ts";
 import { resolveRollup, type RollupSource } from "./rollup_select.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
 
@@ -51,8 +51,10 @@ function mergeOf(merge: MergeDefinition, parts: Parts): MergeData {
   return { engine: "groups", groups };
 }
 
-function primaryKeyOf(names: readonly string[], parts: Parts): number[] {
+/** A view is keyed by its groups, which may be floats or null. */
+function primaryKeyOf(names: readonly string[], parts: Parts, isOfView: boolean): number[] {
   return names.map((name) => {
+    if (isOfView) return parts.take(name, "primaryKey").id;
     const column = parts.take(name, "primaryKey", KEY_KINDS);
     if (column.nullable) throw misuse("primaryKey", column, "is nullable. Take the ? off its type");
     return column.id;
@@ -67,16 +69,23 @@ function bucketKeyOf(names: readonly string[], columns: readonly Column[], prima
   });
 }
 
-/** The result shares objects with `definition` and `source`. */
-export function fromDefinition(definition: ResolvedDefinition, source?: RollupSource): MetadataData {
+interface AsView {
+  readonly view: ViewData;
+  /** In the order of its query. An object would list the names that look like numbers first. */
+  readonly columnNames: readonly string[];
+}
+
+/** The result shares objects with its arguments. `source` is a rollup's. */
+export function fromDefinition(definition: ResolvedDefinition, source?: RollupSource, asView?: AsView): MetadataData {
+  const view = asView?.view;
   const { autoIncrement, rowKind, rollup, postpone, deletes = "allow", updateBefore } = definition;
-  const columns = Object.entries(definition.columns).map(([name, type], index) => ({
+  const columns = (asView?.columnNames ?? Object.keys(definition.columns)).map((name, index) => ({
     id: index + 1,
     name,
-    ...parseType(type),
+    ...parseType(definition.columns[name]),
   }));
   const parts = new Parts(columns);
-  const primaryKeyIds = primaryKeyOf(definition.primaryKey ?? [], parts);
+  const primaryKeyIds = primaryKeyOf(definition.primaryKey ?? [], parts, view !== undefined);
   const autoIncrementId = autoIncrement === undefined
     ? null
     : parts.take(autoIncrement, "autoIncrement", ["int32", "int64"]).id;
@@ -110,6 +119,7 @@ export function fromDefinition(definition: ResolvedDefinition, source?: RollupSo
     retention: definition.retention,
     lake: definition.lake,
     rollup: rollup && source ? resolveRollup(rollup, source, { columns, autoIncrementId, rowKindId }) : null,
+    ...(view && { view }),
     dependents: [],
   };
   const indexing = withIndexes(data, definition.indexes ?? {}, "indexes");

@@ -4,15 +4,15 @@ import { INDEXES_MAX } from "../limits.ts";
 import { ORDERED_KINDS } from "../schema/types.ts";
 import { show, showAll } from "../schema/untrusted.ts";
 import { checkKind, distinctColumns } from "./column_rules.ts";
-import { currentColumns, type Indexing, type MetadataData } from "./metadata_data.ts";
+import { currentColumns, type Indexing, isKeyed, type MetadataData } from "./metadata_data.ts";
 
 const NO_INDEXING: Indexing = { version: 0, settled: 0, indexes: [] };
 
-function checkIndexable({ primaryKeyIds, changelog }: MetadataData, field: string): void {
-  if (primaryKeyIds.length === 0) {
+function checkIndexable(data: MetadataData, field: string): void {
+  if (!isKeyed(data)) {
     throw invalid(`${field} is for primary-key tables, and this is a log. Leave it out.`, { field });
   }
-  if (changelog === "wal") {
+  if (data.changelog === "wal") {
     const why = 'a table with changelog: "wal" writes without reading the row that an index would have to take out';
     throw invalid(`${field} cannot be used: ${why}. Use a table with changelog: "full".`, { field });
   }

@@ -34,24 +34,49 @@ export type Selection =
   | { readonly columnId: number; readonly constant: number }
   | { readonly columnId: number; readonly sourceColumnId: number; readonly transform: Transform };
 
-export interface RollupData {
+/** What a view or a rollup reads. */
+export interface SourceLink {
   /** The source table's id. */
   readonly sourceId: string;
   readonly sourceName: string;
-  /** The source columns that `select` and `where` read. */
+  /** The source columns that it reads. */
   readonly sourceColumnIds: readonly number[];
-  /** The same columns, under the names that they had when the rollup was made. */
+  /** The same columns, under the names that they had when it was made. */
   readonly sourceColumns: readonly Column[];
-  readonly select: readonly Selection[];
   /** By the names in `sourceColumns`. */
   readonly where?: Readonly<Record<string, unknown>>;
 }
 
-/** A rollup that reads this table. */
+export interface RollupData extends SourceLink {
+  readonly select: readonly Selection[];
+}
+
+/** An entry of a view's `groupBy` or `select`. */
+export interface ViewExpression {
+  /** `identity` for a plain column. */
+  readonly function: string;
+  /** The width of `truncate` or the share of `quantile`, as a numeral. */
+  readonly argument?: string;
+  /** Absent for `count()`. */
+  readonly sourceColumnId?: number;
+}
+
+/** The view's columns are those of `groupBy` and then those of `select`, for as long as it exists. */
+export interface ViewData extends SourceLink {
+  readonly groupBy: readonly ViewExpression[];
+  readonly select: readonly ViewExpression[];
+  /** Absent for UTC. */
+  readonly timeZone?: string;
+  /** Whether the source is a log, which loses rows only a partition at a time. */
+  readonly isOfLog: boolean;
+}
+
+/** A view or a rollup that reads this table. */
 export interface Dependent {
-  /** The rollup table's id. */
+  /** Its table's id. */
   readonly id: string;
   readonly name: string;
+  readonly isView?: true;
   /** The columns of this table that it reads. */
   readonly columnIds: readonly number[];
 }
@@ -108,10 +133,16 @@ export interface MetadataData {
   readonly retention: string;
   readonly lake: ResolvedDefinition["lake"];
   readonly rollup: RollupData | null;
-  /** The rollups that read this table. */
+  readonly view?: ViewData;
+  /** The views and rollups that read this table. */
   readonly dependents: readonly Dependent[];
   /** Absent until the table has had an index. */
   readonly indexing?: Indexing;
+}
+
+/** A view with no `groupBy` is a primary-key table whose key has no columns. */
+export function isKeyed({ primaryKeyIds, view }: MetadataData): boolean {
+  return primaryKeyIds.length > 0 || view !== undefined;
 }
 
 export function currentColumns(data: MetadataData): readonly Column[] {

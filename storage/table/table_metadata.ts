@@ -7,8 +7,19 @@ import type { Column, Schema } from "../schema/types.ts";
 import { during, show } from "../schema/untrusted.ts";
 import { parseDuration } from "../schema/values.ts";
 import { fromDefinition } from "./from_definition.ts";
-import { deepFreeze, type IndexData, type MergeData, type MetadataData, type RollupData } from "./metadata_data.ts";
+import {
+  deepFreeze,
+  type IndexData,
+  isKeyed,
+  type MergeData,
+  type MetadataData,
+  type RollupData,
+  type SourceLink,
+  type ViewData,
+} from "./metadata_data.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
+
+type MetadataMaker = (sourceColumns: readonly Column[] | undefined) => MetadataData;
 
 /** `data` is what is stored, with the settings that are read as they are. The other fields are worked out from it. */
 export class TableMetadata implements RowRules {
@@ -24,8 +35,11 @@ export class TableMetadata implements RowRules {
   readonly specs: readonly PartitionSpec[];
   readonly defaultSpec: PartitionSpec;
 
+  /** Whether it is a primary-key table. */
+  readonly keyed: boolean;
+
   // Indexes into `columns`, and -1 for none.
-  /** Empty on a log table. */
+  /** Empty on a log table, and on a view with no `groupBy`. */
   readonly primaryKey: readonly number[];
   /** Empty if rows are spread by the assigner. */
   readonly bucketKey: readonly number[];
@@ -40,6 +54,9 @@ export class TableMetadata implements RowRules {
   readonly retentionMs: number;
   readonly lake: { readonly freshnessMs: number } | null;
   readonly rollup: RollupData | null;
+  readonly view: ViewData | null;
+  /** The one of those two that it has. */
+  readonly source: SourceLink | null;
   readonly indexes: readonly IndexData[];
   /** 0 until the table has had an index. */
   readonly indexVersion: number;
@@ -61,6 +78,7 @@ export class TableMetadata implements RowRules {
 
     const { merge } = data;
     const indexOf = (columnId: number | null): number => columnId === null ? -1 : this.indexOfId(columnId);
+    this.keyed = isKeyed(data);
     this.primaryKey = data.primaryKeyIds.map(indexOf);
     this.bucketKey = data.bucketKeyIds.map(indexOf);
     this.autoIncrement = indexOf(data.autoIncrementId);
@@ -71,6 +89,8 @@ export class TableMetadata implements RowRules {
     this.retentionMs = parseDuration(data.retention);
     this.lake = data.lake ? { freshnessMs: parseDuration(data.lake.freshness) } : null;
     this.rollup = data.rollup;
+    this.view = data.view ?? null;
+    this.source = this.rollup ?? this.view;
     this.indexes = data.indexing?.indexes ?? [];
     this.indexVersion = data.indexing?.version ?? 0;
     this.hasUnsettledIndexes = (data.indexing?.settled ?? 0) < this.indexVersion;
@@ -81,8 +101,8 @@ export class TableMetadata implements RowRules {
   static create(definition: ResolvedDefinition, source?: { id: string; metadata: TableMetadata }): TableMetadata {
     try {
       const from = source?.metadata;
-      if (definition.rollup && from && from.primaryKey.length > 0 && from.engine !== "first_row") {
-        const mend = "Use a log table or a first_row table.";
+      if (definition.rollup && from?.keyed && from.engine !== "first_row") {
+        const mend = "Use a log table or a first_row table, or make a view.";
         throw invalid(`rollup.from names ${show(from.name)}, whose rows can change. ${mend}`);
       }
       const data = fromDefinition(definition, source && { id: source.id, columns: source.metadata.columns });
@@ -104,20 +124,25 @@ export class TableMetadata implements RowRules {
     return this.data;
   }
 
-  /** A fresh copy. A rollup is told in the present names of `source`'s columns, or else in those it was made with. */
+  /** A fresh copy. A view or a rollup is told in the present names of `source`'s columns, or else in those it was made with. */
   definition(source?: TableMetadata): ResolvedDefinition {
     return toDefinition(this.data, source?.columns);
   }
 
   /** Whether the table was created with this definition, or has it now, as `definition()` with or without `source`. */
   matches(definition: ResolvedDefinition, source?: TableMetadata): boolean {
-    return this.#matches(definition, this.rollup?.sourceColumns) ||
-      (source !== undefined && this.#matches(definition, source.columns));
+    return this.isMadeBy((columns) => fromDefinition(definition, columns && { id: "", columns }), source);
   }
 
-  #matches(definition: ResolvedDefinition, sourceColumns: readonly Column[] | undefined): boolean {
+  /** Like `matches`, for a function that makes a new table's metadata from its source's columns. */
+  isMadeBy(make: MetadataMaker, source?: TableMetadata): boolean {
+    return this.#isMadeBy(make, this.source?.sourceColumns) ||
+      (source !== undefined && this.#isMadeBy(make, source.columns));
+  }
+
+  #isMadeBy(make: MetadataMaker, sourceColumns: readonly Column[] | undefined): boolean {
     try {
-      const { created } = fromDefinition(definition, sourceColumns && { id: "", columns: sourceColumns });
+      const { created } = make(sourceColumns);
       return created === this.data.created || created === fingerprint(toDefinition(this.data, sourceColumns));
     } catch (error) {
       if (error instanceof FreshetError) return false;

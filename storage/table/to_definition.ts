@@ -1,10 +1,24 @@
 // Metadata back into the definition that users read, and what makes two definitions the same.
-import type { MergeDefinition, ResolvedDefinition, RollupDefinition } from "../schema/definition_types.ts";
+import type {
+  MergeDefinition,
+  ResolvedDefinition,
+  RollupDefinition,
+  ViewDefinition,
+} from "../schema/definition_types.ts";
 import { formatExpression } from "../schema/transforms.ts";
 import { type Column, typeName } from "../schema/types.ts";
 import { isPlainObject } from "../schema/untrusted.ts";
 import { parseDuration } from "../schema/values.ts";
-import { currentColumns, type MergeData, type MetadataData, type RollupData } from "./metadata_data.ts";
+import {
+  currentColumns,
+  isKeyed,
+  type MergeData,
+  type MetadataData,
+  type RollupData,
+  type SourceLink,
+  type ViewData,
+  type ViewExpression,
+} from "./metadata_data.ts";
 
 type NameOf = (columnId: number) => string;
 
@@ -30,6 +44,36 @@ function mergeDefinition(merge: MergeData, nameOf: NameOf): MergeDefinition {
   }
 }
 
+/** The `where` field, if there is a condition. */
+function whereOf({ where = {}, sourceColumns }: SourceLink, sourceNameOf: NameOf): Pick<ViewDefinition, "where"> {
+  const conditions = sourceColumns.filter(({ name }) => Object.hasOwn(where, name))
+    .map(({ id, name }) => [sourceNameOf(id), where[name]]);
+  return conditions.length > 0 ? { where: Object.fromEntries(conditions) } : {};
+}
+
+function viewDefinition(
+  view: ViewData,
+  columns: readonly Column[],
+  sourceColumns = view.sourceColumns,
+): ViewDefinition {
+  const sourceNameOf = namer(sourceColumns);
+  const textOf = ({ function: name, argument, sourceColumnId }: ViewExpression): string => {
+    const column = sourceColumnId === undefined ? "" : sourceNameOf(sourceColumnId);
+    return name === "identity" ? column : `${name}(${argument === undefined ? "" : `${argument}, `}${column})`;
+  };
+  const entries = [...view.groupBy, ...view.select].map((expression, at) => [columns[at].name, textOf(expression)]);
+  const groupBy = entries.slice(0, view.groupBy.length);
+  const select = entries.slice(view.groupBy.length);
+  const isList = groupBy.every(([name, text]) => name === text);
+  return {
+    from: view.sourceName,
+    ...whereOf(view, sourceNameOf),
+    ...(groupBy.length > 0 && { groupBy: isList ? groupBy.map(([name]) => name) : Object.fromEntries(groupBy) }),
+    ...(select.length > 0 && { select: Object.fromEntries(select) }),
+    ...(view.timeZone !== undefined && { timeZone: view.timeZone }),
+  };
+}
+
 function rollupDefinition(rollup: RollupData, nameOf: NameOf, sourceColumns = rollup.sourceColumns): RollupDefinition {
   const sourceNameOf = namer(sourceColumns);
   const select = rollup.select.map((selection) => [
@@ -38,20 +82,14 @@ function rollupDefinition(rollup: RollupData, nameOf: NameOf, sourceColumns = ro
       ? selection.constant
       : formatExpression(selection.transform, sourceNameOf(selection.sourceColumnId), rollup.sourceColumns),
   ]);
-  const where = rollup.sourceColumns.filter(({ name }) => Object.hasOwn(rollup.where ?? {}, name))
-    .map(({ id, name }) => [sourceNameOf(id), rollup.where![name]]);
-  return {
-    from: rollup.sourceName,
-    select: Object.fromEntries(select),
-    ...(where.length > 0 && { where: Object.fromEntries(where) }),
-  };
+  return { from: rollup.sourceName, select: Object.fromEntries(select), ...whereOf(rollup, sourceNameOf) };
 }
 
-/** A rollup is told in the names of `sourceColumns`, by default those that it was made with. The result is a copy. */
+/** A view or a rollup is told in the names of `sourceColumns`, by default those it was made with. It gives a copy. */
 export function toDefinition(data: MetadataData, sourceColumns?: readonly Column[]): ResolvedDefinition {
   const columns = currentColumns(data);
   const nameOf = namer(columns);
-  const keyed = data.primaryKeyIds.length > 0;
+  const keyed = isKeyed(data);
   const { fields } = data.specs.find(({ specId }) => specId === data.defaultSpecId)!;
   const { deletes, updateBefore } = data;
   const indexes = (data.indexing?.indexes ?? []).map(({ name, columnIds }) => [name, columnIds.map(nameOf)]);
@@ -73,6 +111,7 @@ export function toDefinition(data: MetadataData, sourceColumns?: readonly Column
     retention: data.retention,
     lake: data.lake,
     ...(data.rollup && { rollup: rollupDefinition(data.rollup, nameOf, sourceColumns) }),
+    ...(data.view && { view: viewDefinition(data.view, columns, sourceColumns) }),
     ...(indexes.length > 0 && { indexes: Object.fromEntries(indexes) }),
   });
 }

@@ -6,7 +6,7 @@ import { type GroupReader, SelectState, type StateForm } from "./functions.ts";
 import { groupFunction } from "./group_functions.ts";
 import { GroupNumbers } from "./groups.ts";
 import { StateFootprint } from "./memory.ts";
-import type { AggregateQuery } from "./query.ts";
+import type { AggregateQuery, GroupedQuery } from "./query.ts";
 
 /** Rows times the result's columns in one step. A step takes a millisecond or so, and the state grows by a few MiB. */
 const STEP_CELLS = 16_384;
@@ -17,22 +17,22 @@ function mapCells(cells: ArrayLike<Cell>, start: number, end: number, apply: (ce
   return mapped;
 }
 
-export class Aggregation {
+export class Aggregation<Query extends GroupedQuery = AggregateQuery> {
   /** One for each of the query's `columns`. That of a sum throws `invalid` if the sum overflows. */
   readonly readers: readonly GroupReader[];
+  readonly state: SelectState;
   readonly #footprint = new StateFootprint();
   readonly #groups: GroupNumbers;
   readonly #groupFunctions: readonly ReturnType<typeof groupFunction>[];
-  readonly #state: SelectState;
 
-  constructor(readonly query: AggregateQuery, form: StateForm) {
+  constructor(readonly query: Query, form: StateForm) {
     const { groupBy, select, offsetAt } = query;
     this.#groups = new GroupNumbers(groupBy.length, this.#footprint);
     this.#groupFunctions = groupBy.map(({ expression }) => groupFunction(expression, offsetAt));
-    this.#state = new SelectState(select.map(({ expression }) => expression), form, this.#footprint);
-    this.#state.grow(this.#groups.count);
+    this.state = new SelectState(select.map(({ expression }) => expression), form, this.#footprint);
+    this.state.grow(this.#groups.count);
     const groupReaders = groupBy.map((_, column): GroupReader => (group) => this.#groups.cell(group, column));
-    this.readers = [...groupReaders, ...this.#state.readers];
+    this.readers = [...groupReaders, ...this.state.readers];
   }
 
   /** About how much memory it takes. */
@@ -47,7 +47,7 @@ export class Aggregation {
 
   /** Whether the group is in the result. That of a query with no `groupBy` always is. */
   isLive(group: number): boolean {
-    return this.#state.rowCounts.of(group) > 0 || this.query.groupBy.length === 0;
+    return this.state.rowCounts.of(group) > 0 || this.query.groupBy.length === 0;
   }
 
   /**
@@ -60,8 +60,8 @@ export class Aggregation {
     const stepRows = Math.ceil(STEP_CELLS / columns.length);
     for (let start = 0; start < batch.length; start += stepRows) {
       const groups = this.#groupsOf(cellsOf, start, Math.min(batch.length, start + stepRows));
-      this.#state.grow(this.#groups.count);
-      this.#state.add({ start, groups, weight }, cellsOf);
+      this.state.grow(this.#groups.count);
+      this.state.add({ start, groups, weight }, cellsOf);
       yield;
     }
   }

@@ -1,7 +1,7 @@
 // Reads the expressions of `groupBy` and `select`, and says of what type each one's result is.
 // A column's name may hold any characters, so an argument is whatever lies between the outer parentheses.
 import { invalid } from "../../errors.ts";
-import { DECIMAL_PRECISION_MAX, scaleNumeral } from "../../schema/numbers.ts";
+import { DECIMAL_PRECISION_MAX, formatDecimal, scaleNumeral } from "../../schema/numbers.ts";
 import {
   type Column,
   type ColumnType,
@@ -80,15 +80,26 @@ function parseTruncate(argument: string, columns: readonly Column[]): GroupExpre
   return { function: "truncate", source: sourceOf("truncate", name, columns), width };
 }
 
+/** Undefined unless the numeral is from 0 to 1, and has few enough decimals. */
+export function shareOf(numeral: string): bigint | undefined {
+  const share = scaleNumeral(numeral, SHARE_DIGITS);
+  return share?.exact && share.value >= 0 && share.value <= SHARE_WHOLE ? BigInt(share.value) : undefined;
+}
+
+/** The shortest numeral of a share. */
+export function shareNumeral(share: bigint): string {
+  return formatDecimal(share, SHARE_DIGITS).replace(/\.?0+$/, "");
+}
+
 function parseQuantile(argument: string, columns: readonly Column[]): SelectExpression {
   const [, numeral = "", name] = NUMBER_THEN_COLUMN.exec(argument) ?? [];
-  const share = scaleNumeral(numeral.trim(), SHARE_DIGITS);
-  if (share === undefined || !share.exact || share.value < 0 || share.value > SHARE_WHOLE) {
+  const share = shareOf(numeral.trim());
+  if (share === undefined) {
     throw invalid(
       `it needs a number from 0 to 1, of up to ${SHARE_DIGITS} decimals, and a column, as in quantile(0.95, col).`,
     );
   }
-  return { function: "quantile", source: sourceOf("quantile", name, columns), share: BigInt(share.value) };
+  return { function: "quantile", source: sourceOf("quantile", name, columns), share };
 }
 
 /** A column's exact name wins over a call that is spelt the same. */

@@ -62,8 +62,21 @@ function roundingError(a: number, b: number, sum: number): number {
   return (a - (sum - partOfB)) + (b - partOfB);
 }
 
-function emptySum(): ExactFloatSum {
+export function emptySum(): ExactFloatSum {
   return { units: 0n, nans: 0, positiveInfinities: 0, negativeInfinities: 0 };
+}
+
+export function isZeroSum({ units, nans, positiveInfinities, negativeInfinities }: ExactFloatSum): boolean {
+  return units === 0n && nans === 0 && positiveInfinities === 0 && negativeInfinities === 0;
+}
+
+export function addFloatSums(sum: ExactFloatSum, other: ExactFloatSum, weight: Weight): ExactFloatSum {
+  return {
+    units: weight === 1 ? sum.units + other.units : sum.units - other.units,
+    nans: sum.nans + weight * other.nans,
+    positiveInfinities: sum.positiveInfinities + weight * other.positiveInfinities,
+    negativeInfinities: sum.negativeInfinities + weight * other.negativeInfinities,
+  };
 }
 
 export class FloatSums implements ColumnAccumulator {

@@ -40,7 +40,8 @@ export interface ResultOrder {
   readonly descending: boolean;
 }
 
-export interface AggregateQuery {
+/** What decides the groups and their values. A view has no more than this. */
+export interface GroupedQuery {
   readonly groupBy: readonly ResultColumn<GroupExpression>[];
   readonly select: readonly ResultColumn<SelectExpression>[];
   /** Those of `groupBy`, then those of `select`. */
@@ -48,6 +49,9 @@ export interface AggregateQuery {
   /** The table's columns that it reads, each once. `count()` reads none. */
   readonly sources: readonly Column[];
   readonly offsetAt: OffsetAt;
+}
+
+export interface AggregateQuery extends GroupedQuery {
   /** What was asked for, then the rest of `groupBy`. No two groups are equal in it. */
   readonly order: readonly ResultOrder[];
   readonly limit: number;

@@ -1,0 +1,49 @@
+// Brings a view or a rollup level for a `fresh` read. When it is level already, showing that takes one round trip.
+import { FreshetError } from "../../storage/errors.ts";
+import { Budget } from "../budget.ts";
+import type { Lake } from "../lake/port.ts";
+import { FEEDER_JOB } from "../metadata/job_records.ts";
+import { STALE_STATE, withTableState } from "../metadata/staleness.ts";
+import { ifTableExists } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { OpenTable } from "../router/router.ts";
+import { lastStamp } from "../router/wakeups.ts";
+import type { Feeder } from "./feeder.ts";
+import type { FeederRecord } from "./progress.ts";
+import { Rollup } from "./rollup.ts";
+import { ViewFeeder } from "./view.ts";
+
+/** Undefined for a table that is neither a view nor a rollup. */
+export function feederOf(table: OpenTable, state: TableState, lake: () => Promise<Lake>): Feeder | undefined {
+  if (state.metadata.view) return new ViewFeeder(table, state, lake);
+  return state.metadata.rollup ? new Rollup(table, state, lake) : undefined;
+}
+
+/** A view that lacks a group's row gives no answer, as its aggregate would not. */
+export function throwIfFaulty(record: FeederRecord | undefined): void {
+  if (record?.fault) throw new FreshetError(record.fault.code, record.fault.message);
+}
+
+/** Resolves once the table has all that was acknowledged before the call. Any other table has that already. */
+export function catchUp(table: OpenTable, lake: () => Promise<Lake>, signal: AbortSignal): Promise<void> {
+  const { actor, context: { host, store } } = table;
+  return withTableState(actor, async (state) => {
+    signal.throwIfAborted();
+    const feeder = feederOf(table, state, lake);
+    const source = state.metadata.source && table.router.table(state.metadata.source.sourceName);
+    const known = source && await ifTableExists(source.actor.state());
+    if (!feeder || !known) return await actor.refresh() === state ? undefined : STALE_STATE;
+    if (known.metadata.source) await catchUp(source, lake, signal);
+
+    const keys = [actor.key, source.actor.key, state.keys.named("job", FEEDER_JOB)];
+    const [through, [current, sourceCurrent, record]] = await Promise.all([lastStamp(known), store.getMany(keys)]);
+    // A layout change adds to the feed when it is finished, which may be only now.
+    const isCurrent = (await actor.observe(current)).keys.space === state.keys.space &&
+      known.hasSameLayoutAs(await source.actor.observe(sourceCurrent));
+    if (!isCurrent) return STALE_STATE;
+    feeder.observe(record);
+    if (!feeder.isLevel(through)) await feeder.run(new Budget(host, Infinity, signal), through);
+    signal.throwIfAborted();
+    throwIfFaulty(feeder.record);
+  });
+}

@@ -1,0 +1,186 @@
+// From a stretch of a source's changes to what they add to each group of a view. A change is its row before, taken out,
+// and its row after, added, so what a batch does and undoes never reaches the view's buckets.
+//
+// The result depends only on the changes, and not on how they were paged: whoever finishes a batch that another began
+// must make the same deltas in the same order.
+import type { ByteString } from "../byte_string.ts";
+import { KeyCodec } from "../codec/sort_keys.ts";
+import { PRIMARY_KEY_BYTES_MAX } from "../limits.ts";
+import type { Weight } from "../query/aggregate/accumulator.ts";
+import { Aggregation } from "../query/aggregate/aggregation.ts";
+import { isZeroSum } from "../query/aggregate/float_sums.ts";
+import type { SelectState } from "../query/aggregate/functions.ts";
+import type { GroupedQuery } from "../query/aggregate/query.ts";
+import type { Batch } from "../schema/batch.ts";
+import type { Cell, Integer } from "../schema/types.ts";
+import { cellBytes } from "../schema/values.ts";
+import type { ValueTally, ViewPlan } from "./plan.ts";
+import { distinctInOrder, type GroupDelta, ROWS } from "./totals.ts";
+import type { CountedValues } from "./value_nodes.ts";
+
+/** What a group takes as a delta, besides what it takes while it is aggregated. */
+const DELTA_BYTES = 400;
+/** Of each text of a group that is too large for a key. Sixteen of these fit in one. */
+const UNFIT_CHARS_KEPT = 64;
+const NO_SUMS = { integers: [], floats: [] } as const;
+
+export interface Deltas {
+  readonly deltas: readonly GroupDelta[];
+  /** For each column of `groupBy`, the cell of each delta's group. */
+  readonly keyColumns: readonly Cell[][];
+  /** How many values they have together. */
+  readonly valueCount: number;
+}
+
+interface KeyedDelta {
+  readonly key: ByteString;
+  readonly cells: readonly Cell[];
+  readonly delta: GroupDelta;
+}
+
+function valuesReader(state: SelectState, tally: ValueTally): (group: number) => CountedValues | undefined {
+  const { kind, source, form } = tally;
+  if (kind === "ends") {
+    const [least, greatest] = [state.extreme(source, -1), state.extreme(source, 1)];
+    return (group) => {
+      if (least(group) === null) return undefined;
+      const values = distinctInOrder([least(group), greatest(group)], form);
+      return { values, counts: values.map(() => 1) };
+    };
+  }
+  const valueCounts = kind === "bins" ? state.bins(source) : state.values(source);
+  return (group) => {
+    const counts = valueCounts.of(group);
+    if (counts.size === 0) return undefined;
+    const values = [...counts.keys()].sort(form.compare);
+    return { values, counts: values.map((value) => counts.get(value)!) };
+  };
+}
+
+/** The changes of one partition. */
+class PartitionChanges {
+  readonly aggregation: Aggregation<GroupedQuery>;
+  readonly deltaOf: (group: number) => GroupDelta;
+
+  constructor(plan: ViewPlan, partition: ByteString | undefined) {
+    this.aggregation = new Aggregation(plan.query, plan.isOfLog ? "add_only" : "reversible");
+    const { state } = this.aggregation;
+    const integers: ((group: number) => Integer)[] = [
+      state.count(undefined),
+      () => 0,
+      ...plan.integers.map(({ kind, source }) => kind === "count" ? state.count(source) : state.integerSum(source)),
+    ];
+    const floats = plan.floatSums.map((source) => state.floatSums(source));
+    const values = plan.tallies.map((tally) => valuesReader(state, tally));
+    this.deltaOf = (group) => ({
+      partition,
+      integers: integers.map((read) => read(group)),
+      floats: floats.map((sums) => sums.exact(group)),
+      values: values.map((read) => read(group)),
+      isPartial: false,
+    });
+  }
+}
+
+function changesNothing({ integers, floats, values }: GroupDelta): boolean {
+  return integers.every((integer) => integer === 0) && floats.every(isZeroSum) && values.every((some) => !some);
+}
+
+function valueCountOf({ values }: GroupDelta): number {
+  return values.reduce((sum, some) => sum + (some?.values.length ?? 0), 0);
+}
+
+/** The delta as several, each with that many values at most. The last has its sums. */
+function split(delta: GroupDelta, valuesMax: number): GroupDelta[] {
+  if (valueCountOf(delta) <= valuesMax) return [delta];
+  const pieces: GroupDelta[] = [];
+  delta.values.forEach((all, tally) => {
+    for (let start = 0; all && start < all.values.length; start += valuesMax) {
+      const end = start + valuesMax;
+      const some = { values: all.values.slice(start, end), counts: all.counts.slice(start, end) };
+      const values = delta.values.map((_, other) => other === tally ? some : undefined);
+      pieces.push({ ...delta, ...NO_SUMS, values, isPartial: true });
+    }
+  });
+  return [...pieces, { ...delta, values: [] }];
+}
+
+export class DeltaBuilder {
+  readonly #partitions = new Map<ByteString | undefined, PartitionChanges>();
+
+  constructor(private readonly plan: ViewPlan) {}
+
+  /** About how much memory it takes, and will take to finish. */
+  get bytes(): number {
+    let bytes = 0;
+    for (const { aggregation } of this.#partitions.values()) {
+      bytes += aggregation.bytes + aggregation.groupCount * DELTA_BYTES;
+    }
+    return bytes;
+  }
+
+  /** Adds or takes out those `rows` of the batch that pass the view's filter. It has the plan's `sources`. */
+  add(partition: ByteString | undefined, batch: Batch, rows: readonly number[], weight: Weight): void {
+    const { filter, query: { sources } } = this.plan;
+    let passing = rows;
+    for (const id of filter.columnIds) {
+      const { cells } = batch.vectors[sources.findIndex((source) => source.id === id)];
+      const test = filter.test(id);
+      passing = passing.filter((row) => test(cells[row]));
+    }
+    if (passing.length === 0) return;
+    if (!this.#partitions.has(partition)) this.#partitions.set(partition, new PartitionChanges(this.plan, partition));
+    const { aggregation } = this.#partitions.get(partition)!;
+    for (const _step of aggregation.add(passing.length === batch.length ? batch : batch.pick(passing), weight));
+  }
+
+  /** In the order of their groups, and then of their partitions. None has more than `valuesMax` values. */
+  finish(valuesMax: number): Deltas {
+    const all = this.#keyedDeltas().sort((a, b) => a.key < b.key ? -1 : a.key > b.key ? 1 : 0);
+    const deltas: GroupDelta[] = [];
+    const keyColumns = this.plan.query.groupBy.map((): Cell[] => []);
+    let valueCount = 0;
+    all.forEach(({ key, cells, delta }, at) => {
+      const isPartial = all[at + 1]?.key === key;
+      valueCount += valueCountOf(delta);
+      for (const piece of split(isPartial ? { ...delta, isPartial } : delta, valuesMax)) {
+        deltas.push(piece);
+        cells.forEach((cell, column) => keyColumns[column].push(cell));
+      }
+    });
+    return { deltas, keyColumns, valueCount };
+  }
+
+  /** In the order of their partitions. */
+  #keyedDeltas(): KeyedDelta[] {
+    const { groupBy } = this.plan.query;
+    const codec = new KeyCodec(groupBy);
+    const found: KeyedDelta[] = [];
+    for (const partition of [...this.#partitions.keys()].sort()) {
+      const { aggregation, deltaOf } = this.#partitions.get(partition)!;
+      for (let group = 0; group < aggregation.groupCount; group++) {
+        const delta = deltaOf(group);
+        if (changesNothing(delta)) continue;
+        const cells = groupBy.map((_, column) => aggregation.readers[column](group));
+        const key = codec.encode(cells);
+        found.push(this.#fits(key, cells) ? { key, cells, delta } : unfit(key, cells, delta));
+      }
+    }
+    return found;
+  }
+
+  #fits(key: ByteString, cells: readonly Cell[]): boolean {
+    if (key.length <= PRIMARY_KEY_BYTES_MAX / 2) return true;
+    const sizes = this.plan.query.groupBy.map(({ type }, column) => cellBytes(type, cells[column]));
+    return sizes.reduce((sum, size) => sum + size, 0) <= PRIMARY_KEY_BYTES_MAX;
+  }
+}
+
+/** For a group that no key can hold: its rows are counted in the group that has the start of each of its texts. */
+function unfit(key: ByteString, cells: readonly Cell[], delta: GroupDelta): KeyedDelta {
+  return {
+    key,
+    cells: cells.map((cell) => typeof cell === "string" ? cell.slice(0, UNFIT_CHARS_KEPT).toWellFormed() : cell),
+    delta: { ...delta, ...NO_SUMS, integers: [0, delta.integers[ROWS]], values: [] },
+  };
+}

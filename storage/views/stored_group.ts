@@ -1,0 +1,143 @@
+// One group of a view while a write changes it: its totals, its partitions' totals, and the nodes that have been read.
+import type { ByteString } from "../byte_string.ts";
+import { ByteReader, Scratch } from "../codec/bytes.ts";
+import { TOMBSTONE } from "../codec/rows.ts";
+import { corrupt, tooLarge } from "../errors.ts";
+import { PRIMARY_KEY_BYTES_MAX } from "../limits.ts";
+import type { Pairs } from "../runs/block.ts";
+import type { Cell } from "../schema/types.ts";
+import type { ViewPlan } from "./plan.ts";
+import type { StateLoader } from "./state_loader.ts";
+import { HELD_PREFIX, nodeKey, totalsPrefix } from "./state_keys.ts";
+import { GroupTotals, ROWS, UNFIT_ROWS } from "./totals.ts";
+import { readNode, type ValueForm, type ValueNode, writeNode } from "./value_nodes.ts";
+import type { NodeStore } from "./value_tree.ts";
+
+/** A record's first byte. A group's own goes on with the next id for a node, and both kinds then with their totals. */
+const [PUBLISHED, HELD] = [1, 2];
+const HELD_VALUE: ByteString = "\x01";
+
+const scratch = new Scratch();
+
+/** Whether a stored record has totals. That of an emptied group which is held back has only its first byte. */
+export function hasTotals(record: ByteString): boolean {
+  return record.length > 1;
+}
+
+interface NodeSlot {
+  /** Undefined until it has been loaded, and null once it has been removed. */
+  node: ValueNode | null | undefined;
+  form: ValueForm;
+  isStored: boolean;
+  isChanged: boolean;
+}
+
+export class StoredGroup implements NodeStore {
+  /** It is there once the loader has loaded. */
+  whole!: GroupTotals;
+  /** Whether its row may not be what its totals give. */
+  isHeld = false;
+  #wasHeld = false;
+  #record: ByteString = TOMBSTONE;
+  #nextNode = 0;
+  #parts: Map<ByteString, GroupTotals> | undefined;
+  #nodes: Map<number, NodeSlot> | undefined;
+
+  constructor(
+    readonly key: ByteString,
+    private readonly plan: ViewPlan,
+    private readonly loader: StateLoader,
+    readonly entriesMax: number,
+  ) {
+    loader.want(totalsPrefix(undefined) + key, (record) => {
+      const reader = hasTotals(record) ? new ByteReader(record, 1) : undefined;
+      this.#record = record;
+      this.#wasHeld = record.charCodeAt(0) === HELD;
+      this.#nextNode = reader?.count() ?? 0;
+      this.whole = new GroupTotals(plan, this, reader);
+    });
+  }
+
+  /** Has the loader read the totals that a partition gave it. */
+  wantPart(partition: ByteString | undefined): void {
+    if (partition === undefined || this.#parts?.has(partition)) return;
+    const parts = this.#parts ??= new Map();
+    parts.set(partition, new GroupTotals(this.plan, this));
+    this.loader.want(totalsPrefix(partition) + this.key, (record) => {
+      if (hasTotals(record)) parts.set(partition, new GroupTotals(this.plan, this, new ByteReader(record, 1)));
+    });
+  }
+
+  /** The totals that a partition's rows count in: its own first, if it has fields, and then the whole group's. */
+  totalsOf(partition: ByteString | undefined): GroupTotals[] {
+    return partition === undefined ? [this.whole] : [this.#parts!.get(partition)!, this.whole];
+  }
+
+  /**
+   * The cells of its `select`, null if it has no row, or undefined if a node has yet to be loaded. It throws if no row
+   * could hold them.
+   */
+  selected(): Cell[] | null | undefined {
+    const { whole, plan } = this;
+    if (whole.integers[UNFIT_ROWS] !== 0) {
+      const mend = "Change or delete those rows, or make a view that groups by truncate() of the column.";
+      throw tooLarge(`Cannot keep a group whose key has over ${PRIMARY_KEY_BYTES_MAX} bytes. ${mend}`);
+    }
+    if (whole.integers[ROWS] === 0 && plan.query.groupBy.length > 0) return null;
+    const cells = plan.readers.map((read) => read(whole));
+    return cells.includes(undefined) ? undefined : cells as Cell[];
+  }
+
+  node(id: number, form: ValueForm): ValueNode | undefined {
+    const known = this.#nodes?.get(id);
+    if (known) return known.node!;
+    const slot: NodeSlot = { node: undefined, form, isStored: true, isChanged: false };
+    (this.#nodes ??= new Map()).set(id, slot);
+    this.loader.want(nodeKey(this.key, id), (value) => {
+      if (value === TOMBSTONE) throw corrupt("a node of a view's state is missing");
+      slot.node = readNode(new ByteReader(value), form);
+    });
+  }
+
+  put(node: ValueNode, form: ValueForm, id: number = this.#nextNode++): number {
+    const nodes = this.#nodes ??= new Map<number, NodeSlot>();
+    nodes.set(id, { node, form, isStored: nodes.get(id)?.isStored ?? false, isChanged: true });
+    return id;
+  }
+
+  remove(id: number): void {
+    const slot = this.#nodes!.get(id)!;
+    slot.node = null;
+    slot.isChanged = slot.isStored;
+  }
+
+  /** Adds the pairs that store what has changed. */
+  addPuts({ keys, values }: Pairs): void {
+    const put = (key: ByteString, value: ByteString): void => {
+      keys.push(key);
+      values.push(value);
+    };
+    const record = this.#encodeRecord();
+    if (record !== this.#record) put(totalsPrefix(undefined) + this.key, record);
+    if (this.isHeld !== this.#wasHeld) put(HELD_PREFIX + this.key, this.isHeld ? HELD_VALUE : TOMBSTONE);
+    for (const [partition, part] of this.#parts ?? []) {
+      const out = scratch.take().byte(PUBLISHED);
+      part.write(out);
+      put(totalsPrefix(partition) + this.key, part.isEmpty ? TOMBSTONE : out.toByteString());
+    }
+    for (const [id, { node, form, isChanged }] of this.#nodes ?? []) {
+      if (!isChanged) continue;
+      const out = scratch.take();
+      if (node) writeNode(out, node, form);
+      put(nodeKey(this.key, id), out.toByteString());
+    }
+  }
+
+  #encodeRecord(): ByteString {
+    const { whole: { isEmpty }, isHeld } = this;
+    if (isEmpty && !isHeld) return TOMBSTONE;
+    const out = scratch.take().byte(isHeld ? HELD : PUBLISHED);
+    if (!isEmpty) this.whole.write(out.count(this.#nextNode));
+    return out.toByteString();
+  }
+}
