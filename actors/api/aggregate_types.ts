@@ -3,6 +3,7 @@
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { Choose } from "./refusal_types.ts";
 import type { ReadValue, WhereOf } from "./row_types.ts";
+import type { ReadOptions } from "./types.ts";
 
 /** A list of columns, or by the name that it has in the result, a column or a function of one such as `"day(at)"`. */
 export type GroupBy = readonly string[] | Readonly<Record<string, string>>;
@@ -15,7 +16,7 @@ export interface AggregateOptions<
   D extends TableDefinition = TableDefinition,
   G extends GroupBy | undefined = GroupBy,
   S extends Select | undefined = Select,
-> {
+> extends ReadOptions {
   /** Conditions that a row must meet to be counted. */
   where?: WhereOf<D>;
   /** Columns, or `minute`, `hour`, `day`, `week`, `month`, `year` or `truncate` of one. Default: one group of all. */
@@ -28,8 +29,6 @@ export interface AggregateOptions<
   orderBy?: NoInfer<readonly (ResultName<G, S> | readonly [name: ResultName<G, S>, direction: "asc" | "desc"])[]>;
   /** The most rows to return. Default: all. */
   limit?: number;
-  /** Rejects the call with the signal's reason. */
-  signal?: AbortSignal;
 }
 
 /**

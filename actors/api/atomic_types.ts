@@ -4,6 +4,7 @@ import type { OutcomeOf } from "./outcome_types.ts";
 import type { Captured, IfKeyed, IfLog } from "./refusal_types.ts";
 import type { ColumnOf, KeyOf, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
 import type { Table, WriteOptions } from "./types.ts";
+import type { View } from "./view_types.ts";
 
 /** What one step of an atomic commit did, where the compiler does not know which step it was. */
 export interface StepResult {
@@ -51,7 +52,7 @@ export interface Atomic<Results = StepResult[]> {
   /** Holds if each key has a row that meets `where`, or with null, if none has a row. */
   check<D extends TableDefinition, Earlier>(
     this: Atomic<Earlier>,
-    table: Table<D> | string,
+    table: Table<D> | View<D> | string,
     keys: IfKeyed<D, never, RowsIn<KeyOf<D>>>,
     where: WhereOf<D> | null,
   ): Atomic<WithStep<Earlier>>;

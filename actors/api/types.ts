@@ -11,8 +11,9 @@ import type { Checked } from "./definition_check_types.ts";
 import type { OutcomeOf } from "./outcome_types.ts";
 import type { Captured, Choose, IfKeyed, IfLog } from "./refusal_types.ts";
 import type { ColumnOf, KeyOf, OrderBy, PatchOf, RowOf, RowsIn, WhereOf, WriteOf } from "./row_types.ts";
+import type { View, ViewArgument, ViewOptions, ViewTableOf } from "./view_types.ts";
 
-export type { AggregateOptions, AggregateRow, GroupBy, Select };
+export type { AggregateOptions, AggregateRow, GroupBy, Select, View, ViewOptions };
 export type * from "./atomic_types.ts";
 export type { Change, ChangePage, ChangesOptions, NarrowedChange, PartitionName, TokenRequest };
 
@@ -38,8 +39,17 @@ export interface WriteResult {
   duplicate: boolean;
 }
 
+/** Options of every read. A lookup and `stats` heed `signal` only with `fresh`. */
+export interface ReadOptions extends Abortable {
+  /**
+   * On a view or a rollup, first takes in all that was acknowledged before the call, which may take as long as building
+   * it does. It overrides `staleMs`, and does nothing on other tables. Default: false.
+   */
+  fresh?: boolean;
+}
+
 /** Options of `get` and `getMany`. */
-export interface LookupOptions {
+export interface LookupOptions extends ReadOptions {
   /**
    * An answer that was proved fresh less than this long ago will do, and then costs no call to KV. The instance's own
    * writes are always seen. Default: 0.
@@ -52,7 +62,7 @@ export interface ScanOptions<
   D extends TableDefinition = TableDefinition,
   C extends string = ColumnOf<D>,
   Ordered extends string = ColumnOf<D>,
-> extends Abortable {
+> extends ReadOptions {
   /** The columns to read. Default: all. */
   columns?: readonly C[];
   /** Conditions that must all hold. */
@@ -134,7 +144,17 @@ export interface Description {
     warnings?: string[];
   };
   /** On a rollup: how far it is behind its source, the rows that could not merge, and why it cannot go on. */
-  rollup?: { lag: Lag; skipped: number; error?: string };
+  rollup?: {
+    lag: Lag;
+    skipped: number;
+    /** The source's changes that took rows away, which a rollup cannot take out. Absent while there are none. */
+    ignored?: { deletes: number; resets: number };
+    error?: string;
+  };
+  /** On a view: how far it is behind its source, and why it cannot become level. */
+  view?: { lag: Lag; error?: string };
+  /** The names of the views and rollups that read this table, if there are any. */
+  dependents?: string[];
   /** Named consumers, if there are any. `active`: a worker holds the lease. `expired`: its cursor is. */
   consumers?: { name: string; cursor: string; active: boolean; lag: Lag; expired?: true }[];
 }
@@ -263,6 +283,18 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   >(
     options: AggregateOptions<D, G, S> & AsGiven<G, S>,
   ): Promise<AggregateRow<D, G, S>[]>;
+  /** Stores an aggregate and keeps it up to date, or finds it there with the same definition. It is built afterwards. */
+  createView<
+    const G extends GroupBy | undefined = readonly [],
+    const S extends Select | undefined = Record<never, string>,
+    Named extends string = never,
+  >(options: ViewArgument<D, G, S, Named>): Promise<View<ViewTableOf<D, G, S>>>;
+  /** A handle on the view that `createView` makes of these options. It does no I/O, and uses only their `name`. */
+  view<
+    const G extends GroupBy | undefined = readonly [],
+    const S extends Select | undefined = Record<never, string>,
+    Named extends string = never,
+  >(options: ViewArgument<D, G, S, Named>): View<ViewTableOf<D, G, S>>;
   // `Narrows` is true in every call. An implementation sees a type parameter, so it may yield any `ChangePage`.
   /** Reads pages of changes. The first page always comes, even if it is empty. */
   changes<C extends ColumnOf<D> = ColumnOf<D>, Narrows = true>(
@@ -270,10 +302,13 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   ): AsyncIterable<Choose<Narrows, NarrowedPage<Pick<RowOf<D>, C>>, ChangePage<Pick<RowOf<D>, C>>>>;
   /** Forgets a named consumer and its place. */
   dropConsumer(name: string): Promise<void>;
-  /** The definition, the partition specs, and how far the lake, a rollup and consumers are behind. */
+  /** The definition, the partition specs, and how far the lake, a view, a rollup and consumers are behind. */
   describe(): Promise<Description>;
   /** Rows and bytes, in all and by bucket. */
   stats(): Promise<Stats>;
+  // A signature of its own, so that the first still serves as a callback that is passed anything.
+  /** The same, with options. */
+  stats(options?: ReadOptions): Promise<Stats>;
   /** Changes the definition, with no rewrite of rows. */
   alter(change: Alteration): Promise<Description>;
   /** Lists the partitions. */
@@ -296,7 +331,7 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   rescale<Fits = never>(
     options: IfKeyed<D, Fits, { buckets: number; where?: Record<string, unknown> } & Abortable>,
   ): Promise<Partition[]>;
-  /** Runs flush, compaction, index builds, retention, rollup and tiering. `done` says whether they are up to date. */
+  /** Runs flush, compaction, index builds, retention, views, rollups and tiering. `done`: they are up to date. */
   maintain(options?: MaintainOptions): Promise<{ done: boolean }>;
 }
 

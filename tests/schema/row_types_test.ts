@@ -1,13 +1,14 @@
 import { assert } from "../support/assert.ts";
 
-const FIXTURES = ["row_types", "definitions", "calls", "atomic", "aggregates", "queries", "released"];
+const FIXTURES = ["row_types", "definitions", "calls", "atomic", "aggregates", "queries", "views", "released"];
 
-/** A table of 200 columns and a commit of 50 steps, which must stay within the compiler's limits on recursion. */
+/** A table of 200 columns, a view of them and a commit of 50 steps, within the compiler's limits on recursion. */
 function largeProgram(): string {
   const types = ["string?", "decimal(38,30)?", "timestamp?"];
   const columns = Object.fromEntries(
     Array.from({ length: 200 }, (_, index) => [`c${index}`, index === 0 ? "int32" : types[index % types.length]]),
   );
+  const select = Object.fromEntries(Object.keys(columns).slice(4).map((name) => [name, `max(${name})`]));
   const steps = Array.from(
     { length: 50 },
     (_, index) => `.patch(wide, { c0: ${index} }, { if: { c0: 1 }, returning: true })`,
@@ -22,6 +23,8 @@ function largeProgram(): string {
     });
     const result = await db.atomic()${steps.join("")}.commit();
     if (result.ok) result.results[49].returned[0]?.c199 satisfies string | null | undefined;
+    const view = await wide.createView({ name: "view", groupBy: ["c3"], select: ${JSON.stringify(select)} });
+    (await view.get({ c3: null }))?.c199 satisfies string | null | undefined;
   `;
 }
 
