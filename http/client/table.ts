@@ -9,6 +9,7 @@ import type { Source, SourceOptions } from "../../storage/formats/source_types.t
 import { randomId } from "../../storage/host.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
+import { viewTableDefinition } from "../../storage/schema/view_definition.ts";
 import { deepFreeze } from "../../storage/table/metadata_data.ts";
 import { fromWireError, type WireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
@@ -17,6 +18,7 @@ import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { remoteAggregate } from "./aggregate.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
 import { askingForOutcome, type OutcomeOptions } from "./conditions.ts";
+import { askingFresh } from "./fresh.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader, withReturnedRead } from "./rows.ts";
 import { type Ask, clientHost, link, type Transport } from "./transport.ts";
 import { uploadOf } from "./uploads.ts";
@@ -68,7 +70,7 @@ export function maintainAsk(path: string, options: api.MaintainOptions): Ask {
 }
 
 /** The methods left out have generic row types, which `connect` lays over these. */
-export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes"> {
+export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate" | "createView" | "view" | "changes"> {
   readonly #transport: Transport;
 
   constructor(transport: Transport, readonly name: string) {
@@ -160,11 +162,23 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
 
   async explain(options: api.ScanOptions = {}): Promise<api.Explanation> {
     checkOptionNames("explain", options);
-    return await this.#transport.json({ ...this.#scanAsk(options, MEDIA_TYPES.json, "/explain"), extraMs: 0 });
+    const ask = { ...this.#scanAsk(options, MEDIA_TYPES.json, "/explain"), extraMs: 0 };
+    return await this.#transport.json(askingFresh(ask, options));
   }
 
   async aggregate(options: api.AggregateOptions): Promise<RemoteRow[]> {
     return await remoteAggregate(this.#transport, this.#path("/aggregate"), options);
+  }
+
+  async createView(options: api.ViewOptions): Promise<RemoteTable> {
+    const definition = viewTableDefinition(this.name, options);
+    const view = this.view(options);
+    await this.#transport.json(typedAsk("PUT", view.#path(), definition, "always"));
+    return view;
+  }
+
+  view(options: api.ViewOptions): RemoteTable {
+    return new RemoteTable(this.#transport, options?.name);
   }
 
   async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage> {
@@ -176,7 +190,7 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
     // A wrong URL should fail. Once the server has answered, a follower outlasts its absence.
     let answered = false;
     const read = async ({ from, waitMs = 0, signal }: { from?: string; waitMs?: number } & api.Abortable) => {
-      const page = await this.#transport.json<Typed<{ changes: api.Change[]; cursor: string; caughtUp: boolean }>>({
+      const ask: Ask = {
         method: "GET",
         path: this.#path("/changes"),
         query: { from, columns: columns && JSON.stringify(columns), limit, wait: waitMs / 1000, typed: true },
@@ -184,7 +198,10 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
         persistent: follow && answered,
         extraMs: waitMs,
         signal: signal ?? ended.signal,
-      });
+      };
+      const page = await this.#transport.json<Typed<Omit<api.ChangePage, "ack">>>(
+        answered ? ask : askingFresh(ask, options),
+      );
       answered = true;
       const readRow = rowReader(page.columns);
       for (const { before, after } of page.changes) [before, after].forEach((row) => readRow(row));
@@ -215,8 +232,9 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
     return this.#get("");
   }
 
-  stats(): Promise<api.Stats> {
-    return this.#get("/stats");
+  async stats(options?: api.ReadOptions): Promise<api.Stats> {
+    const ask: Ask = { method: "GET", path: this.#path("/stats"), repeat: "always" };
+    return await this.#transport.json(askingFresh(ask, options));
   }
 
   async alter(change: Alteration): Promise<api.Description> {
@@ -342,7 +360,8 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
       insert,
       staleMs: staleMsIn(options) || undefined,
     };
-    const { columns, rows } = await this.#post<Typed<{ rows: (RemoteRow | null)[] }>>("/lookup", body);
+    const ask = askingFresh(typedAsk("POST", this.#path("/lookup"), body, "always"), options);
+    const { columns, rows } = await this.#transport.json<Typed<{ rows: (RemoteRow | null)[] }>>(ask);
     return rows.map(rowReader(columns));
   }
 
@@ -355,7 +374,7 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
     };
     const ask = typedAsk("POST", this.#path(suffix), { columns, where, limit, after, ...order }, "always");
     // A filter may pass over a whole table before it finds a row to send.
-    return { ...ask, headers: { accept }, extraMs: Infinity, signal };
+    return askingFresh({ ...ask, headers: { accept }, extraMs: Infinity, signal }, options);
   }
 
   async #fileAsk(

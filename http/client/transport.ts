@@ -14,7 +14,7 @@ export interface ConnectOptions {
   fetch?: (request: Request) => Response | Promise<Response>;
   /** How often a call is sent again, with growing pauses, when that is safe. Default: 8, over about 5 seconds. */
   retries?: number;
-  /** How long an ordinary call waits for its reply. Files, backups and upkeep have no limit. Default: 60,000. */
+  /** How long a call waits for its reply. Files, backups, upkeep and fresh reads have no limit. Default: 60,000. */
   timeoutMs?: number;
 }
 

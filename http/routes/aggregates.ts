@@ -1,10 +1,10 @@
 // Aggregates, as JSON. The engine checks the query, so that a caller is told the same here as when it is embedded.
 import type { AggregateResult } from "../../actors/read/aggregate.ts";
-import { invalid } from "../../storage/errors.ts";
 import { jsonRows } from "../../storage/formats/write.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, JSON_HEADERS, type RouteCall } from "../api.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { catchUp, freshField, freshQuery, whileCallerWaits } from "./fresh.ts";
 import { int64Form, OPEN_OBJECT, replyOpening, TABLE_PATH } from "./params.ts";
 import { rowShape } from "./shapes.ts";
 import { streamed } from "./stored_rows.ts";
@@ -30,6 +30,7 @@ const body = z.strictObject({
     items: { anyOf: [TEXT, { ...TEXTS, minItems: 2, maxItems: 2 }] },
   }),
   limit: described("The most rows to send.", { type: "integer", minimum: 1 }),
+  fresh: freshField,
 });
 
 /** The reply's text. Each batch is let go as it is written. */
@@ -55,17 +56,12 @@ export function addAggregateRoute(api: Api): void {
     id: "aggregate",
     summary: "Group rows, and give counts, sums and the like for each group",
     need: ["read"],
-    query: { int64: int64Form },
+    query: { int64: int64Form, ...freshQuery },
     body,
     reply: { [MEDIA_TYPES.json]: z.object({ rows: z.array(rowShape) }) },
   }, async (call) => {
-    const query = await call.json(body);
-    const { signal } = call.request;
-    try {
-      return reply(call, await call.table.aggregateBatches({ ...query, signal }));
-    } catch (error) {
-      // That is no failure of the server's, and must not be logged as one.
-      throw signal.aborted ? invalid("Cannot finish the aggregate: its caller has left.") : error;
-    }
+    const { fresh, ...query } = await call.json(body);
+    if (fresh || call.query.fresh) await catchUp(call);
+    return reply(call, await whileCallerWaits(call, (signal) => call.table.aggregateBatches({ ...query, signal })));
   });
 }

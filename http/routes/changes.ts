@@ -10,6 +10,7 @@ import { FollowerTokens } from "../follower_tokens.ts";
 import { pageJson } from "../page_text.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
+import { catchUp, freshQuery } from "./fresh.ts";
 import { columnList, int64Form, TABLE_PATH, wholeNumber } from "./params.ts";
 import { changePageShape } from "./shapes.ts";
 
@@ -29,6 +30,7 @@ const feedQuery = {
   wait: z.string().regex(/^\d{1,9}(\.\d+)?$/, "give seconds").transform(Number).optional()
     .describe(`Seconds to wait for a change, of which at most ${WAIT_SECONDS_MAX} count. Default: 0.`),
   int64: int64Form,
+  ...freshQuery,
 };
 type FeedCall = CallWith<typeof feedQuery>;
 
@@ -153,8 +155,11 @@ export function addChangeRoutes(api: Api): void {
       headers: { "Last-Event-ID": "For server-sent events: a cursor, which wins over from." },
       reply: { [MEDIA_TYPES.json]: changePageShape, [EVENT_STREAM]: null },
     },
-    (call) =>
-      call.accepted([MEDIA_TYPES.json, EVENT_STREAM]) === EVENT_STREAM ? follow(call, tokens) : poll(call, tokens),
+    async (call) => {
+      if (call.query.fresh) await catchUp(call);
+      const isStream = call.accepted([MEDIA_TYPES.json, EVENT_STREAM]) === EVENT_STREAM;
+      return isStream ? follow(call, tokens) : poll(call, tokens);
+    },
   );
   addConsumerRoutes(api);
 }

@@ -8,6 +8,7 @@ import { z } from "../../storage/schema/zod.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { started } from "../wire/streams.ts";
+import { catchUp, freshField, freshQuery } from "./fresh.ts";
 import {
   columnList,
   columnTypes,
@@ -23,7 +24,8 @@ import { rowShape } from "./shapes.ts";
 
 type ReplyChunks = AsyncGenerator<Uint8Array | string>;
 
-const outputQuery = {
+const scanQuery = {
+  ...freshQuery,
   int64: int64Form,
   escapeFormulas: z.stringbool().optional().describe("CSV: false leaves text that looks like a formula as it is."),
 };
@@ -51,12 +53,13 @@ async function* typedLines(call: RouteCall, scan: Scan, lines: AsyncIterable<Uin
   }
 }
 
-async function answerScan(call: CallWith<typeof outputQuery>, options: ScanOptions): Promise<Response> {
+async function answerScan(call: CallWith<typeof scanQuery>, { fresh, ...options }: ScanOptions): Promise<Response> {
   const type = call.accepted(OFFERS);
   if (type === undefined) {
     const message = `Cannot send rows as ${call.header("accept")}. Accept one of ${OFFERS.join(", ")}.`;
     throw new FreshetError("unsupported_format", message);
   }
+  if (fresh || call.query.fresh) await catchUp(call);
   const scan = await call.table.openScan(options);
   // The first batch is read before the status is sent, so that most failures still get their own.
   const batches = await started(scan.batches[Symbol.asyncIterator]());
@@ -93,7 +96,7 @@ export function addScanRoutes(api: Api): void {
       reverse: z.stringbool().optional().describe("true gives the rows in the opposite order."),
       limit: wholeNumber.optional().describe("The most rows to send. With it, a JSON reply has next."),
       after,
-      ...outputQuery,
+      ...scanQuery,
     },
     reply,
   }, (call) => {
@@ -109,12 +112,13 @@ export function addScanRoutes(api: Api): void {
     reverse: z.boolean().optional(),
     limit: z.int().optional(),
     after: after.nullable(),
+    fresh: freshField,
   });
   api.route("post", `${TABLE_PATH}/scan`, {
     id: "scan",
     summary: "Scan rows, with conditions too long for a URL",
     need: ["read"],
-    query: outputQuery,
+    query: scanQuery,
     body,
     reply,
   }, async (call) => answerScan(call, await call.json(body) as ScanOptions));
@@ -123,10 +127,15 @@ export function addScanRoutes(api: Api): void {
     id: "explain",
     summary: "Say how a scan would be read",
     need: ["read"],
+    query: freshQuery,
     body,
     reply: z.object({
       index: z.string().nullable().describe("The index that it reads, or null for none."),
       sorts: z.boolean().describe("Whether its rows must be sorted in memory."),
     }),
-  }, async (call) => json(await call.table.explain(await call.json(body) as ScanOptions)));
+  }, async (call) => {
+    const { fresh, ...options } = await call.json(body);
+    if (fresh || call.query.fresh) await catchUp(call);
+    return json(await call.table.explain(options as ScanOptions));
+  });
 }

@@ -1,16 +1,36 @@
 // Routes for tables as wholes: their definitions, partitions and upkeep.
-import type { Partition } from "../../actors/api/types.ts";
+import type { Description, Partition } from "../../actors/api/types.ts";
 import { invalid } from "../../storage/errors.ts";
-import { alterationSchema, definitionSchema } from "../../storage/schema/definition.ts";
+import { alterationSchema, definitionSchema, viewTableSchema } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { may } from "../access.ts";
+import { type Grant, may } from "../access.ts";
 import { type Api, json, noContent, type RouteCall } from "../api.ts";
+import { catchUp, freshQuery } from "./fresh.ts";
 import { partitionWriter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
 import { descriptionShape, doneShape, partitionsShape, statsShape, tableNamesShape } from "./shapes.ts";
 
+/** For the OpenAPI document. It is one object and no union, so that a generated client keeps the type that it had. */
+const tableOrView = z.object({
+  ...definitionSchema.shape,
+  name: z.string().optional(),
+  columns: definitionSchema.shape.columns.optional().describe("Name to type. Needed unless there is a view."),
+  view: viewTableSchema.shape.view.optional()
+    .describe("Makes it a view. Beside it give only indexes, buckets, retention and lake."),
+});
+
 async function partitionsReply(call: RouteCall, partitions: Partition[]): Promise<Response> {
   return json({ partitions: partitions.map(await partitionWriter(call)) });
+}
+
+function mayKnowOf(grant: Grant, table: string): boolean {
+  return may(grant, "read", table) || may(grant, "write", table);
+}
+
+/** A token learns of a table's views and rollups only if it could list them. */
+function shownTo(grant: Grant, { dependents = [], ...description }: Description): Description {
+  const known = dependents.filter((name) => mayKnowOf(grant, name));
+  return known.length > 0 ? { ...description, dependents: known } : description;
 }
 
 export function addTableRoutes(api: Api): void {
@@ -23,14 +43,15 @@ export function addTableRoutes(api: Api): void {
     reply: tableNamesShape,
   }, async ({ grant }) => {
     const names = await db.listTables();
-    return json({ tables: names.filter((name) => may(grant, "read", name) || may(grant, "write", name)) });
+    return json({ tables: names.filter((name) => mayKnowOf(grant, name)) });
   });
 
   api.route("put", TABLE_PATH, {
     id: "createTable",
-    summary: "Create a table, or find it there with the same definition",
+    summary: "Create a table or a view, or find it there with the same definition",
+    // A view or a rollup shows its source to whoever may read it, so a scoped token must never make one.
     need: "admin",
-    body: z.object({ ...definitionSchema.shape, name: z.string().optional() }),
+    body: tableOrView,
     reply: descriptionShape,
     statuses: [200, 201],
   }, async (call) => {
@@ -47,8 +68,12 @@ export function addTableRoutes(api: Api): void {
     id: "describeTable",
     summary: "Describe a table",
     need: ["read"],
+    query: freshQuery,
     reply: descriptionShape,
-  }, async ({ table }) => json(await table.describe()));
+  }, async (call) => {
+    if (call.query.fresh) await catchUp(call);
+    return json(shownTo(call.grant, await call.table.describe()));
+  });
 
   api.route("patch", TABLE_PATH, {
     id: "alterTable",
@@ -67,8 +92,10 @@ export function addTableRoutes(api: Api): void {
     id: "tableStats",
     summary: "Count rows and bytes, in all and by bucket",
     need: ["read"],
+    query: freshQuery,
     reply: statsShape,
   }, async (call) => {
+    if (call.query.fresh) await catchUp(call);
     const stats = await call.table.stats();
     const write = await partitionWriter(call);
     const buckets = stats.buckets.map((bucket) => ({ ...bucket, partition: write(bucket.partition) }));
@@ -79,8 +106,12 @@ export function addTableRoutes(api: Api): void {
     id: "listPartitions",
     summary: "List the partitions",
     need: ["read"],
+    query: freshQuery,
     reply: partitionsShape,
-  }, async (call) => partitionsReply(call, await call.table.partitions()));
+  }, async (call) => {
+    if (call.query.fresh) await catchUp(call);
+    return partitionsReply(call, await call.table.partitions());
+  });
 
   api.route("delete", `${TABLE_PATH}/partitions`, {
     id: "dropPartitions",

@@ -25,7 +25,7 @@ Deno.test("an aggregate is sent as {rows}, with long numbers exact, to those who
   equal([await statusWith(["log"], ["write"]), await statusWith(["users"], ["read"])], [403, 403]);
   const { paths } = (await s.call("GET", "/openapi.json")).body;
   const { schema } = paths["/v1/tables/{table}/aggregate"].post.requestBody.content["application/json"];
-  equal(Object.keys(schema.properties), ["where", "groupBy", "select", "timeZone", "orderBy", "limit"]);
+  equal(Object.keys(schema.properties), ["where", "groupBy", "select", "timeZone", "orderBy", "limit", "fresh"]);
   equal([schema.required, schema.properties.limit.type], [undefined, "integer"]);
 });
 

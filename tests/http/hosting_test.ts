@@ -41,7 +41,7 @@ Deno.test("an unknown parameter or field is refused, with the names that the rou
   assert.match(inQuery.body.error.message, /"idempotencykey" is unknown\. It takes .*idempotencyKey/);
   assert.match(
     inBody.body.error.message,
-    /"filter" is unknown\. It takes columns, where, orderBy, reverse, limit, after\./,
+    /"filter" is unknown\. It takes columns, where, orderBy, reverse, limit, after, fresh\./,
   );
   equal([inQuery.code, inBody.code, (await s.db.table("log").stats()).rows], ["invalid", "invalid", 0]);
 });

@@ -70,6 +70,25 @@ const claim = () =>
     },
   }));
 const claims = [await claim(), await claim()];
+const viewPath = { table: "sizes" };
+const view = await ok(api.PUT("/v1/tables/{table}", {
+  params: { path: viewPath },
+  body: {
+    view: {
+      from: "stock",
+      where: { count: { gt: 1 } },
+      groupBy: { tens: "truncate(10, count)" },
+      select: { n: "count()" },
+    },
+    indexes: { byN: ["n"] },
+  },
+}));
+const groups = await ok(api.GET("/v1/tables/{table}/rows", { params: { path: viewPath, query: { fresh: true } } }));
+const group = await ok(api.POST("/v1/tables/{table}/lookup", {
+  params: { path: viewPath },
+  body: { keys: [{ tens: 0 }], fresh: true },
+}));
+const source = await ok(api.GET("/v1/tables/{table}", { params: { path } }));
 const { error } = await api.POST("/v1/tables/{table}/lookup", { params: { path }, body: { keys: [{ sku: 1 }] } });
 
 // @ts-expect-error: a lookup needs its keys.
@@ -78,6 +97,8 @@ void (() => api.POST("/v1/tables/{table}/lookup", { params: { path }, body: {} }
 void (() => api.POST("/v1/tables/{table}/rows", { params: { path, query: { op: "merge" } }, body: [] }));
 // @ts-expect-error: an order is a list.
 void (() => api.POST("/v1/tables/{table}/explain", { params: { path }, body: { orderBy: "count" } }));
+// @ts-expect-error: a view needs its source.
+void (() => api.PUT("/v1/tables/{table}", { params: { path }, body: { view: { groupBy: ["sku"] } } }));
 // @ts-expect-error: a step needs its rows.
 void (() => api.POST("/v1/atomic", { body: { steps: [{ table: "stock", op: "insert" }] } }));
 
@@ -93,5 +114,6 @@ console.log(JSON.stringify({
   buckets: rescaled.partitions[0].buckets,
   guarded: [guarded.unchanged, guarded.returned?.map((row) => row?.count)],
   claims: claims.map((result) => result.ok ? result.results[1].returned?.[0]?.count : [result.step, result.row]),
+  view: [typeof view.view?.lag.changes, groups.rows, group.rows, source.dependents],
   refusal: error?.error.code,
 }));

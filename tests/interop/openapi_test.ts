@@ -32,6 +32,7 @@ Deno.test("a program typed by openapi-typescript compiles and runs", async () =>
     buckets: 2,
     guarded: [[0], [1, 4]],
     claims: [2, [0, 0]],
+    view: ["number", [{ tens: 0, n: 2 }], [{ tens: 0, n: 2 }], ["sizes"]],
     refusal: "invalid",
   });
 });
