@@ -1,4 +1,5 @@
 // Tables, numbers and durations as people read them.
+import type { Lag } from "../../actors/api/types.ts";
 import { jsonText, oneLine } from "./terminal.ts";
 
 const CELL_WIDTH_MAX = 60;
@@ -58,6 +59,16 @@ export function duration(ms: number): string {
   if (seconds < 60) return `${seconds}s`;
   const minutes = Math.floor(seconds / 60);
   return minutes < 60 ? `${minutes}m ${seconds % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+export function isBehind({ changes, more }: Lag): boolean {
+  return changes > 0 || more === true;
+}
+
+export function lagText(lag: Lag): string {
+  return isBehind(lag)
+    ? `${lag.more ? "at least " : ""}${counted(lag.changes, "change")}, ${duration(lag.ms)}`
+    : "none";
 }
 
 /** `name=value` for each entry. */

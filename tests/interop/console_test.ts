@@ -187,3 +187,26 @@ Deno.test("the console's scripts pass the type checker", async () => {
   box.write("deno.json", JSON.stringify({ compilerOptions: { checkJs: true, strict: true, lib }, lock: false }));
   await box.run([Deno.execPath(), "check", "-c", "deno.json", join(ROOT, "http/console/page/app.js")]);
 });
+
+test("a view shows its source, its lag and its error, and rows with a null key or none", async () => {
+  await using opened = await openConsole();
+  const { page, db, card, server } = opened;
+  const columns = { id: "int32", region: "string?", n: "int64" };
+  const orders = await db.createTable({ name: "orders", columns, primaryKey: ["id"] });
+  await orders.upsert({ id: 1, n: 7 });
+  await orders.createView({ name: "regions", groupBy: ["region"], select: { sum: "sum(n)" } });
+  await orders.createView({ name: "total", select: { sum: "sum(n)" } });
+  await db.maintain();
+
+  await page.goto(`${server.url}/#/regions/rows`);
+  await page.getByRole("row", { name: "null 7" }).waitFor();
+  await page.goto(`${server.url}/#/total/rows`);
+  await page.getByRole("row", { name: "7", exact: true }).waitFor();
+  await page.getByRole("link", { name: "Overview" }).click();
+  await page.getByText("view of orders", { exact: true }).waitFor();
+  await card("Lag").locator(".reader", { hasText: "View" }).getByText("up to date").waitFor();
+  await card("Schema").getByText("Changes are kept").waitFor();
+
+  await orders.upsert({ id: 2, n: 2n ** 63n - 1n });
+  await card("Lag").getByRole("alert").getByText("sum").waitFor();
+});

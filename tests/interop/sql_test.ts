@@ -202,3 +202,14 @@ Deno.test("however a query ends, it leaves no half of a file, and no temporary f
   assert.ok(performance.now() - interruptedAt < 2500, "DuckDB is interrupted, not waited for");
   assert.deepEqual(box.scratchFolders(), []);
 });
+
+Deno.test("--fresh brings the views that a query reads level", async () => {
+  await using box = new SqlSandbox();
+  await using db = await box.open();
+  await addShop(db);
+  await (await db.table("web-orders").createView({ name: "notes", groupBy: ["note"], select: { n: "count()" } }))
+    .maintain();
+  await db.table("web-orders").append({ id: 3, total: 1 });
+  assert.deepEqual(await box.rows("FROM notes"), [{ note: null, n: 3 }]);
+  assert.equal(await box.freshet(["sql", "SELECT n FROM notes", "--fresh"]), "n\n4\n");
+});

@@ -28,7 +28,7 @@ export const rescale: Command = {
 export const maintain: Command = {
   name: "maintain",
   operands: ["[table]"],
-  summary: "Bring flush, compaction, retention, indexes, rollups and the lake up to date",
+  summary: "Bring flush, compaction, retention, indexes, views, rollups and the lake up to date",
   about: "A running server does this by itself. With no table it maintains them all.",
   flags: { budget: { value: "TIME", help: "start no new work after this long, such as 30s" } },
   examples: ["freshet maintain", "freshet maintain events --budget 5m"],

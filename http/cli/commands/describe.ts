@@ -2,33 +2,62 @@
 import type { Description, Lag, Stats } from "../../../actors/api/types.ts";
 import type { ResolvedDefinition } from "../../../storage/schema/definition_types.ts";
 import type { Command } from "../command.ts";
-import { aligned, count, counted, duration, fieldsText, size } from "../layout.ts";
+import { aligned, count, counted, fieldsText, isBehind, lagText, size } from "../layout.ts";
 import { openTarget } from "../target.ts";
 import { jsonText, oneLine, print, remark, report } from "../terminal.ts";
 
 const PARTITIONS_SHOWN_MAX = 20;
 
-function kindOf({ primaryKey, rollup }: ResolvedDefinition): string {
-  return rollup ? "rollup" : primaryKey?.length ? "primary key" : "log";
+function kindOf({ primaryKey, rollup, view }: ResolvedDefinition): string {
+  if (view) return "view";
+  if (rollup) return "rollup";
+  return primaryKey ? "primary key" : "log";
+}
+
+/** A table in the list. A view or a rollup also has its source, its lag and any error. */
+interface Listing {
+  name: string;
+  kind: string;
+  rows: number;
+  bytes: number;
+  source?: string;
+  lag?: Lag;
+  error?: string;
+}
+
+function listingOf({ definition, view, rollup }: Description, { rows, bytes }: Stats): Listing {
+  const listing = { name: definition.name, kind: kindOf(definition), rows, bytes };
+  const progress = view ?? rollup;
+  if (progress === undefined) return listing;
+  return { ...listing, source: (definition.view ?? definition.rollup)?.from, lag: progress.lag, error: progress.error };
+}
+
+function listingLines(listings: readonly Listing[]): string[] {
+  const hasSources = listings.some(({ source }) => source !== undefined);
+  const headings = ["TABLE", "KIND", "ROWS", "SIZE", ...hasSources ? ["SOURCE", "LAG"] : ["", ""]];
+  const lines = listings.map(({ name, kind, rows, bytes, source = "", lag }) => {
+    return [oneLine(name), kind, count(rows), size(bytes), oneLine(source), lag ? lagText(lag) : ""];
+  });
+  const errors = listings.flatMap(({ name, error }) => error === undefined ? [] : [oneLine(`${name}: ${error}`)]);
+  return [...aligned([headings, ...lines], [false, false, true, true]), ...errors.length > 0 ? ["", ...errors] : []];
 }
 
 export const tables: Command = {
   name: "tables",
   operands: [],
-  summary: "List the tables, with their rows and sizes",
+  summary: "List the tables and views, with their rows and sizes",
   flags: {},
   examples: ["freshet tables", "freshet tables --url https://tables.example.com --json | jq -r .name"],
   async run(args) {
     await using db = await openTarget(args);
-    const found = [];
+    const found: Listing[] = [];
     for (const name of await db.listTables()) {
-      const [{ definition }, { rows, bytes }] = await Promise.all([db.table(name).describe(), db.table(name).stats()]);
-      found.push({ name, kind: kindOf(definition), rows, bytes });
+      const [description, stats] = await Promise.all([db.table(name).describe(), db.table(name).stats()]);
+      found.push(listingOf(description, stats));
     }
     if (args.has("json")) return await print(found.map(jsonText));
     if (found.length === 0) return remark("There are no tables yet. Make one with freshet create or freshet import.");
-    const lines = found.map(({ name, kind, rows, bytes }) => [oneLine(name), kind, count(rows), size(bytes)]);
-    await print(aligned([["TABLE", "KIND", "ROWS", "SIZE"], ...lines], [false, false, true, true]));
+    await print(listingLines(found));
   },
 };
 
@@ -45,13 +74,15 @@ export const describe: Command = {
     const stats = await table.stats();
     const { definition } = description;
     const totals = `${counted(stats.rows, "row")}, ${size(stats.bytes)}`;
+    const what = definition.view ? `view of ${definition.view.from}` : `${kindOf(definition)} table`;
     const sections = [
-      [`${definition.name}: ${kindOf(definition)} table, ${totals}`],
+      [`${definition.name}: ${what}, ${totals}`],
       columnLines(definition),
       indexLines(description),
       settingLines(definition),
       partitionLines(stats),
       lagLines(description),
+      description.dependents ? [`Views and rollups: ${oneLine(description.dependents.join(", "))}`] : [],
       (description.lake?.warnings ?? []).map((warning) => `Warning: ${oneLine(warning)}`),
     ];
     const text = sections.filter((lines) => lines.length > 0).map((lines) => lines.join("\n")).join("\n\n");
@@ -97,15 +128,18 @@ function partitionLines({ buckets }: Stats): string[] {
   ];
 }
 
-function lagLines({ lake, rollup, consumers = [] }: Description): string[] {
-  const behind = ({ changes, ms, more }: Lag): string =>
-    changes > 0 || more ? `${more ? "at least " : ""}${counted(changes, "change")}, ${duration(ms)}` : "none";
+function rollupState({ skipped, ignored, error }: NonNullable<Description["rollup"]>): string {
+  const state = error ?? `${counted(skipped, "row")} skipped`;
+  if (ignored === undefined) return state;
+  return `${state}; ${counted(ignored.deletes, "delete")} and ${counted(ignored.resets, "reset")} ignored`;
+}
+
+function lagLines({ lake, view, rollup, consumers = [] }: Description): string[] {
   const lines = consumers.map(({ name, active, lag, expired }) => {
-    return [`consumer ${name}`, behind(lag), expired ? "expired" : active ? "running" : "stopped"];
+    return [`consumer ${name}`, lagText(lag), expired ? "expired" : active ? "running" : "stopped"];
   });
-  if (rollup) {
-    lines.unshift(["rollup", behind(rollup.lag), rollup.error ?? `${counted(rollup.skipped, "row")} skipped`]);
-  }
-  if (lake) lines.unshift(["lake", behind(lake.lag), lake.error ?? lake.metadataLocation ?? "not tiered yet"]);
+  if (rollup) lines.unshift(["rollup", lagText(rollup.lag), rollupState(rollup)]);
+  if (view) lines.unshift(["view", lagText(view.lag), view.error ?? (isBehind(view.lag) ? "behind" : "level")]);
+  if (lake) lines.unshift(["lake", lagText(lake.lag), lake.error ?? lake.metadataLocation ?? "not tiered yet"]);
   return lines.length === 0 ? [] : aligned([["READER", "LAG", "STATE"], ...lines.map((cells) => cells.map(oneLine))]);
 }

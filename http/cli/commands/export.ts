@@ -9,6 +9,7 @@ import { aligned, shortText } from "../layout.ts";
 import { formatOf, KEEP_FORMULAS_FLAG, type Output, remarkOnMoreRows, SCREEN_ROWS, writeOutput } from "../output.ts";
 import { openTarget, targetOf } from "../target.ts";
 import { oneLine, print } from "../terminal.ts";
+import { FRESH_FLAG, remarkIfBehind } from "../views.ts";
 
 const FORMATS = ["csv", "ndjson", "json", "arrow", "table"] as const;
 
@@ -28,6 +29,7 @@ export const exportRows: Command = {
     "order-by": { value: "A,B:desc", help: "in this order; one that no key or index gives needs a --limit" },
     "reverse": { help: "in the opposite order" },
     "limit": { value: "N", help: `at most this many rows (default all, or ${SCREEN_ROWS} for a table)` },
+    "fresh": FRESH_FLAG,
     "keep-formulas": KEEP_FORMULAS_FLAG,
   },
   examples: [
@@ -41,7 +43,9 @@ export const exportRows: Command = {
     const target = targetOf(args);
     if ("kv" in target) await checkDistinct(file, target.kv);
     await using db = await openTarget(args);
-    const types = new Map(Object.entries((await db.table(name).describe()).definition.columns));
+    const description = await db.table(name).describe();
+    remarkIfBehind(args, description);
+    const types = new Map(Object.entries(description.definition.columns));
     const where = whereOf(args, (column) => types.get(column) ?? "");
     const scan = {
       columns: args.list("columns"),
@@ -49,6 +53,7 @@ export const exportRows: Command = {
       orderBy: orderOf(args),
       reverse: args.has("reverse") || undefined,
       limit: args.count("limit"),
+      fresh: args.has("fresh") || undefined,
       signal,
     };
     if (format === "table") return await printTable(db.table(name), scan, types);

@@ -2,7 +2,7 @@
 import type { Database, ImportOptions, ImportProgress, ImportResult } from "../../../actors/api/types.ts";
 import { conflict, FreshetError, hasCode, invalid } from "../../../storage/errors.ts";
 import type { Rejection } from "../../../storage/formats/source_types.ts";
-import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
+import type { ResolvedDefinition, TableDefinition } from "../../../storage/schema/definition_types.ts";
 import { UsageError } from "../../flags.ts";
 import { type Arguments, type Command, quoted, withFlags } from "../command.ts";
 import { openImportFile, RejectsFile } from "../import_file.ts";
@@ -57,6 +57,9 @@ export const importRows: Command = {
     // A database that is not there yet is made only once there is a sound table to put in it.
     await using found = await isAbsent(targetOf(args)) ? null : await openTarget(args, { fills: !dry });
     const existing = found && await definitionIn(found, name);
+    if (existing?.view) {
+      throw invalid(`Cannot import into ${name}: it is a view. Import into its source, ${existing.view.from}.`);
+    }
     if (existing) checkUnchanged(args, existing);
     const definition = existing ?? await inferDefinition(args, file.path, options);
     using rejects = args.has("rejects") ? await RejectsFile.open(args.text("rejects")!, file.path, key) : null;
@@ -93,7 +96,7 @@ function readingOptions(args: Arguments): ImportOptions {
   };
 }
 
-async function definitionIn(db: Database, name: string): Promise<TableDefinition | null> {
+async function definitionIn(db: Database, name: string): Promise<ResolvedDefinition | null> {
   try {
     return (await db.table(name).describe()).definition;
   } catch (error) {

@@ -19,6 +19,7 @@ export const sql: Command = {
     "format": { value: "FORMAT", help: "csv, ndjson, json or table" },
     "limit": { value: "N", help: `print at most this many rows (default all, or ${SCREEN_ROWS} for a table)` },
     "memory": { value: "SIZE", help: `what DuckDB may use before it spills to disk (default ${MEMORY_DEFAULT})` },
+    "fresh": { help: "first bring the views and rollups that it reads level with their sources" },
     "keep-formulas": KEEP_FORMULAS_FLAG,
   },
   examples: [
@@ -41,7 +42,7 @@ export const sql: Command = {
     const { runQuery } = await import("../sql/query.ts");
     const { printResult } = await import("../sql/print.ts");
     using workspace = await Workspace.open(memory, signal);
-    const result = await runQuery(workspace, db, text);
+    const result = await runQuery(workspace, db, text, { fresh: args.has("fresh") });
     await printResult(args, result, { file, format, limit });
   },
 };

@@ -4,6 +4,7 @@ import type { Command } from "../command.ts";
 import { fieldsText, wordOf } from "../layout.ts";
 import { openTarget } from "../target.ts";
 import { jsonText, oneLine, print, remark } from "../terminal.ts";
+import { FRESH_FLAG } from "../views.ts";
 
 const PAGE_CHANGES = 1000;
 
@@ -27,6 +28,7 @@ export const tail: Command = {
     "consumer": { value: "NAME", help: "go on from where this name stopped, and store its place after each page" },
     "limit": { value: "N", help: "stop after this many changes" },
     "no-follow": { help: "stop once caught up; --from then defaults to earliest" },
+    "fresh": FRESH_FLAG,
   },
   examples: ["freshet tail orders", "freshet tail orders --from snapshot --consumer mailer --json | ./mail"],
   async run(args, signal) {
@@ -42,6 +44,7 @@ export const tail: Command = {
       limit: Math.min(left, PAGE_CHANGES),
       consumer,
       follow,
+      fresh: args.has("fresh"),
       signal,
     });
     for await (const page of pages) {

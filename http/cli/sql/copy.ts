@@ -1,6 +1,6 @@
 // Copies a table's current rows into temporary Parquet files, a batch at a time, for DuckDB to read.
 import { join } from "node:path";
-import type { Table } from "../../../actors/api/types.ts";
+import type { ReadOptions, ScanOptions, Table } from "../../../actors/api/types.ts";
 import type { Scan, ScanRequest } from "../../../actors/read/scan.ts";
 import { FreshetError } from "../../../storage/errors.ts";
 import { fromArrow } from "../../../storage/formats/read.ts";
@@ -20,13 +20,13 @@ export function copiedName({ id }: Column): string {
   return `c${id}`;
 }
 
-async function* batchesOf(table: Table, columns: string[], signal: AbortSignal): AsyncGenerator<Batch> {
+async function* batchesOf(table: Table, options: ScanOptions): AsyncGenerator<Batch> {
   const embedded = table as { openScan?(request: ScanRequest): Promise<Scan> };
   if (embedded.openScan) {
-    const scan = await embedded.openScan({ columns, signal });
+    const scan = await embedded.openScan(options);
     yield* scan.batches;
   } else {
-    for await (const batch of table.scanArrow({ columns, signal })) yield await fromArrow(batch);
+    for await (const batch of table.scanArrow(options)) yield await fromArrow(batch);
   }
 }
 
@@ -37,7 +37,12 @@ function checkTypes(table: Table, columns: readonly Column[], { vectors }: Batch
 }
 
 /** Returns the files, in the order of the scan. There is one even for no rows. */
-export async function copyRows(table: Table, columns: readonly Column[], workspace: Workspace): Promise<string[]> {
+export async function copyRows(
+  table: Table,
+  columns: readonly Column[],
+  workspace: Workspace,
+  reading: ReadOptions,
+): Promise<string[]> {
   const fileColumns = columns.map((column) => ({ ...column, name: copiedName(column), nullable: true }));
   const newBuilder = (): ParquetBuilder => new ParquetBuilder(fileColumns, () => Promise.resolve());
   const files: string[] = [];
@@ -49,7 +54,8 @@ export async function copyRows(table: Table, columns: readonly Column[], workspa
   };
 
   let builder = newBuilder();
-  for await (const batch of batchesOf(table, columns.map(({ name }) => name), workspace.signal)) {
+  const options = { ...reading, columns: columns.map(({ name }) => name), signal: workspace.signal };
+  for await (const batch of batchesOf(table, options)) {
     checkTypes(table, columns, batch);
     await builder.add(batch.vectors.map(({ cells }) => cells), batch.length);
     collectIfWorthwhile();

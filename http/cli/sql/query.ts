@@ -3,7 +3,7 @@
 // DuckDB alone reads the SQL. It is asked to prepare the query, and each table that it says is missing is declared,
 // empty, until none is. Its plan then says which columns to copy in. Its own `getTableNames` is of no use here: that
 // binds against made-up columns, and so finds no table at all in `a JOIN b USING (id)`.
-import type { Database } from "../../../actors/api/types.ts";
+import type { Database, ReadOptions } from "../../../actors/api/types.ts";
 import { invalid } from "../../../storage/errors.ts";
 import type { DuckConnection, DuckResult, DuckStatement } from "./duckdb_types.ts";
 import { explained, missingTable } from "./failures.ts";
@@ -38,10 +38,10 @@ async function copyNeededRows({ connection }: Workspace, tables: SqlTables, quer
   if (plan === undefined || plan.listsTables) await tables.declareAll();
 }
 
-async function start(workspace: Workspace, db: Database, query: string): Promise<DuckResult> {
+async function start(workspace: Workspace, db: Database, query: string, reading: ReadOptions): Promise<DuckResult> {
   const { connection, signal } = workspace;
   await checkSyntax(connection, query);
-  const tables = await SqlTables.open(workspace, db, query);
+  const tables = await SqlTables.open(workspace, db, query, reading);
   const statement = await prepareWithTables(connection, tables, query);
   const hasParameters = statement.parameterCount > 0;
   statement.destroySync();
@@ -52,9 +52,14 @@ async function start(workspace: Workspace, db: Database, query: string): Promise
   return await connection.stream(query);
 }
 
-export async function runQuery(workspace: Workspace, db: Database, query: string): Promise<QueryResult> {
+export async function runQuery(
+  workspace: Workspace,
+  db: Database,
+  query: string,
+  reading: ReadOptions,
+): Promise<QueryResult> {
   try {
-    return readResult(workspace, await start(workspace, db, query));
+    return readResult(workspace, await start(workspace, db, query, reading));
   } catch (error) {
     throw explained(error);
   }

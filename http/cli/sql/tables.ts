@@ -1,6 +1,6 @@
 // Freshet's tables as DuckDB sees them. One is first declared, as an empty table, so that a query can be planned. If
 // the query reads it, it is then filled: a view of a copy of its rows takes its place, and nothing can write to a view.
-import type { Database } from "../../../actors/api/types.ts";
+import type { Database, ReadOptions } from "../../../actors/api/types.ts";
 import { hasCode } from "../../../storage/errors.ts";
 import { cheapestColumn } from "../../../storage/query/projection.ts";
 import { type Column, type ColumnType, type TypeKind, typeName } from "../../../storage/schema/types.ts";
@@ -56,11 +56,12 @@ export class SqlTables {
     private readonly db: Database,
     private readonly query: string,
     private readonly names: readonly string[],
+    private readonly reading: ReadOptions,
   ) {}
 
-  static async open(workspace: Workspace, db: Database, query: string): Promise<SqlTables> {
+  static async open(workspace: Workspace, db: Database, query: string, reading: ReadOptions): Promise<SqlTables> {
     const names = await db.listTables();
-    const tables = new SqlTables(workspace, db, query, names);
+    const tables = new SqlTables(workspace, db, query, names, reading);
     for (const name of names) {
       if (BUILT_IN_NAME.test(name) && mentions(folded(query), folded(name))) await tables.declare(name);
     }
@@ -114,7 +115,7 @@ export class SqlTables {
   /** Copies in the columns at those positions, or all. The others stay, as nulls, so that the query means the same. */
   async fill(table: SqlTable, positions?: ReadonlySet<number>): Promise<void> {
     const copied = positions === undefined ? table.columns : columnsAt(table, positions);
-    const files = await copyRows(this.db.table(table.name), copied, this.workspace);
+    const files = await copyRows(this.db.table(table.name), copied, this.workspace, this.reading);
     const fields = table.columns.map((column) => {
       const value = copied.includes(column) ? copiedName(column) : "NULL";
       return `CAST(${value} AS ${sqlType(column.type)}) AS ${identifier(column.sqlName)}`;

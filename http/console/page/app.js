@@ -71,7 +71,7 @@ function askForToken() {
 async function tablePage(name, tabId, signal) {
   /** @type {Description} */
   const description = await get([name], {}, signal);
-  const { primaryKey, merge, rollup, lake } = description.definition;
+  const { primaryKey, merge, view, rollup, lake } = description.definition;
   const current = TABS.find((tab) => tab.id === tabId) ?? TABS[0];
   const tabs = TABS.map((tab) =>
     h("a", { href: `#/${name}/${tab.id}`, "aria-current": tab === current && "page" }, tab.title)
@@ -83,8 +83,8 @@ async function tablePage(name, tabId, signal) {
       "header",
       {},
       h("h1", {}, name),
-      badge(primaryKey?.length ? "primary key" : "log", "accent"),
-      merge && badge(merge.engine),
+      badge(view ? `view of ${view.from}` : primaryKey ? "primary key" : "log", "accent"),
+      merge && !view && badge(merge.engine),
       rollup && badge(`rollup of ${rollup.from}`),
       lake && badge("Iceberg"),
     ),

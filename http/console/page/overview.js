@@ -70,12 +70,14 @@ function tile(title, figure, note) {
 }
 
 /** @param {Description} description */
-function readersOf({ definition, lake, rollup, consumers = [] }) {
+function readersOf({ definition, lake, view, rollup, consumers = [] }) {
   const through = lake?.completeThrough?.slice(0, 19).replace("T", " ");
   const lines = [
     lake && reader("Lake", through ? `complete through ${through} UTC` : "not tiered yet", lake.lag),
     lake?.error && problem(lake.error),
     ...lake?.warnings?.map((warning) => h("p", { class: "faint" }, warning)) ?? [],
+    view && reader("View", `of ${definition.view?.from}`, view.lag),
+    view?.error && problem(view.error),
     rollup && reader("Rollup", `of ${definition.rollup?.from}, ${counted(rollup.skipped, "row")} skipped`, rollup.lag),
     rollup?.error && problem(rollup.error),
     ...consumers.flatMap(({ name, active, lag, expired }) => [
@@ -112,7 +114,7 @@ function schemaOf({ definition }) {
   );
   const settings = [
     definition.partitionBy.length > 0 && `Partitioned by ${definition.partitionBy.join(", ")}.`,
-    `${definition.primaryKey?.length ? "Changes" : "Rows"} are kept ${
+    `${definition.primaryKey ? "Changes" : "Rows"} are kept ${
       definition.retention === "forever" ? "" : "for "
     }${definition.retention}.`,
   ];
