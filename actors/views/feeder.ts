@@ -126,7 +126,9 @@ export abstract class Feeder {
   isLevel(through?: Stamp): boolean {
     const { record } = this;
     if (!record || record.heldThrough !== undefined) return false;
-    return this.#hasCaughtUp || (through !== undefined && hasPassed(record.from, through));
+    if (this.#hasCaughtUp) return true;
+    // An error may be left from a failure that has passed, and only a step takes it away.
+    return through !== undefined && record.error === undefined && hasPassed(record.from, through);
   }
 
   /**
