@@ -8,6 +8,7 @@
 // build or of an overwrite, and an overwrite that leaves a group as it was makes no change.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
+import { assert } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import { jsonWriter } from "../../storage/schema/values.ts";
@@ -16,7 +17,7 @@ import { HELD_PREFIX, totalsPrefix } from "../../storage/views/state_keys.ts";
 import { hasTotals } from "../../storage/views/stored_group.ts";
 import type { Budget } from "../budget.ts";
 import type { Cursor } from "../feed/cursor.ts";
-import { changesIn, type FeedPage, type ResetSegment } from "../feed/page.ts";
+import { changesIn, type FeedPage } from "../feed/page.ts";
 import { fewer, isOversize, isPartlyOversize } from "../jobs/pieces.ts";
 import { toBatch } from "../read/columns.ts";
 import { write } from "../write/write.ts";
@@ -72,8 +73,11 @@ export class ViewFeeder extends Feeder {
   /** One step of taking out the partition that is reset just after `cursor`. */
   async #drain(job: FeederJob, cursor: string): Promise<void> {
     const { record: { error: _error, walked = "", ...record } } = job;
-    const page = await this.read(cursor, 1);
-    const reset = page.segments[0] as ResetSegment;
+    let page = await this.read(cursor, 1);
+    // Commits with no changes may come before the reset, and so small a page lists only a few.
+    while (page.segments.length === 0 && !page.caughtUp) page = await this.read(page.cursor, 1);
+    const [reset] = page.segments;
+    assert(reset?.kind === "reset", "a view's source has lost the reset that it was about to take out");
     const partition = partitionOfTotals(reset.partition);
     const walk = { prefix: totalsPrefix(partition), from: atob(walked), isWanted: hasTotals };
     const groups = await groupsWithState(this.target, walk, this.#walkedGroupsMax);
