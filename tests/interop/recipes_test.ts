@@ -18,7 +18,53 @@ for path in pathlib.Path(sys.prefix).glob("lib/*/site-packages/duckdb_extension_
 const shuffled = <T>(items: T[]) =>
   items.map((item) => ({ item, rank: Math.random() })).sort((a, b) => a.rank - b.rank).map(({ item }) => item);
 
-Deno.test("metering: after crashes and resends, the counters equal DuckDB's sums", async () => {
+function meteredEvent(n: number) {
+  return {
+    id: `event-${n}`,
+    customer: `customer-${String(n % 13).padStart(2, "0")}`,
+    user: `user-${n % 47}`,
+    at: new Date(Date.UTC(2025, 2, 1) + n * 200_000).toISOString(),
+    bytes: n * 37 % 1000,
+    ms: n * 7919 % 3000,
+  };
+}
+
+type MeteredEvent = ReturnType<typeof meteredEvent> & { revision?: number; billable?: boolean };
+
+/** Later revisions of the events. Those of one event are in rising order. */
+function correctionsOf(events: MeteredEvent[]): MeteredEvent[] {
+  const revise = (revision: number, applies: (event: MeteredEvent, n: number) => boolean, change: object) =>
+    events.filter(applies).map((event) => ({ ...event, ...change, revision }));
+  return [
+    ...revise(2, ({ ms }) => ms > 2700, { ms: 5, bytes: 1 }),
+    ...revise(3, (_, n) => n % 17 === 0, { customer: "customer-13", bytes: 5000 }),
+    ...revise(4, (_, n) => n % 29 === 0, { at: "2025-02-28T23:59:59.000Z" }),
+    ...revise(5, ({ customer, user }) => customer === "customer-05" || user === "user-3", { billable: false }),
+  ];
+}
+
+/** What the recipe's scripts should print of March, given every revision in rising order. */
+function meteringTruth(revisions: MeteredEvent[]) {
+  const latest = new Map(revisions.map((event) => [event.id, event])).values();
+  const billed = [...latest].filter(({ billable = true, at }) => billable && at.startsWith("2025-03"));
+  const usageBy = (keyOf: (event: MeteredEvent) => string) =>
+    [...Map.groupBy(billed, keyOf)].sort(([a], [b]) => a < b ? -1 : 1).map(([key, events]) => ({
+      key,
+      calls: events.length,
+      bytes: events.reduce((sum, { bytes }) => sum + bytes, 0),
+      users: new Set(events.map(({ user }) => user)).size,
+      p95: events.map(({ ms }) => ms).sort((a, b) => a - b)[Math.ceil(0.95 * events.length) - 1],
+    }));
+  const days = usageBy(({ customer, at }) => `${customer},${at.slice(0, 10)}`);
+  const top = usageBy(({ customer }) => customer).sort((a, b) => b.bytes - a.bytes).slice(0, 10);
+  return {
+    bill: days.map(({ key, calls, bytes, users }) => `${key},${calls},${bytes},${users}\n`).join(""),
+    p95s: days.map(({ p95 }) => p95),
+    top: top.map(({ key, bytes, users }) => `${key},${bytes},${users}\n`).join(""),
+  };
+}
+
+Deno.test("metering: after crashes, resends and corrections, the views equal DuckDB's bill", async () => {
   await using box = new Sandbox();
   let { server, url } = await box.serve();
   saveNamed(box, blocksOf("docs/recipes/metering.md"), url);
@@ -28,13 +74,10 @@ Deno.test("metering: after crashes and resends, the counters equal DuckDB's sums
   };
   let edge = await startEdge();
 
-  const events = Array.from({ length: 2000 }, (_, n) => ({
-    id: `event-${n}`,
-    customer: `customer-${n % 7}`,
-    at: new Date(Date.UTC(2025, 2, 1) + n * 200_000).toISOString(),
-    bytes: n * 37 % 1000,
-  }));
-  const queue = shuffled([...events, ...events.slice(0, 600)]);
+  const events = Array.from({ length: 1600 }, (_, n) => meteredEvent(n));
+  const revisions = [...events, ...correctionsOf(events)];
+  // A correction may come before its event, and a resend of the event after the correction.
+  const queue = shuffled([...revisions, ...shuffled(revisions).slice(0, 600)]);
   let unanswered = 0;
   const send = async (event: object) => {
     const response = await fetch(edge.url, { method: "POST", body: JSON.stringify(event) }).catch(() => null);
@@ -51,7 +94,7 @@ Deno.test("metering: after crashes and resends, the counters equal DuckDB's sums
       await edge.process.kill();
       edge = await startEdge();
     } else {
-      // The kill lands somewhere in a pass of tiering and rolling up.
+      // The kill lands somewhere in a pass of tiering, while the views follow.
       const upkeep = fetch(`${url}/v1/maintain`, { method: "POST" }).then((response) => response.text()).catch(
         () => {},
       );
@@ -63,11 +106,16 @@ Deno.test("metering: after crashes and resends, the counters equal DuckDB's sums
   await sending;
   assert.ok(unanswered > 0);
 
-  const truth = [...Map.groupBy(events, ({ customer, at }) => `${customer},${at.slice(0, 10)}`)]
-    .map(([key, its]) => `${key},${its.length},${its.reduce((sum, { bytes }) => sum + bytes, 0)}\n`).sort().join("");
+  const truth = meteringTruth(revisions);
+  const usage = await box.run(script("usage.ts"));
+  const lastField = /,([^,\n]+)$/gm;
+  assert.equal(usage.replace(lastField, ""), truth.bill);
+  for (const [line, [, p95]] of [...usage.matchAll(lastField)].entries()) {
+    assert.ok(Math.abs(Number(p95) / truth.p95s[line] - 1) <= 0.01, `p95 is ${p95}, and not ${truth.p95s[line]}`);
+  }
+  assert.equal(await box.run(script("top.ts")), truth.top);
   await box.freshet(`maintain --url ${url}`);
-  assert.equal(await box.run(script("counters.ts")), truth);
-  assert.equal(await python(OFFLINE_DUCKDB + box.read("bill.py"), [], { HOME: box.folder }), truth);
+  assert.equal(await python(OFFLINE_DUCKDB + box.read("bill.py"), [], { HOME: box.folder }), truth.bill);
 });
 
 Deno.test("profiles: shuffled patches converge, and a worker that is killed mails each change once", async () => {
@@ -176,12 +224,14 @@ const times = <T>(count: number, make: (n: number) => T) => Array.from({ length:
 const counted = (answers: string[]) =>
   Object.fromEntries([...Map.groupBy(answers, (answer) => answer)].map(([answer, all]) => [answer, all.length]));
 
-Deno.test("orders: the code type-checks", async () => {
-  await using box = new Sandbox();
-  const blocks = blocksOf("docs/recipes/orders.md");
-  saveNamed(box, blocks);
-  await box.run([Deno.execPath(), "check", "-c", join(ROOT, "deno.json"), ...blocks.map(({ name }) => name!)]);
-});
+for (const recipe of ["metering", "orders"]) {
+  Deno.test(`${recipe}: the code type-checks`, async () => {
+    await using box = new Sandbox();
+    const blocks = blocksOf(`docs/recipes/${recipe}.md`).filter(({ language }) => language === "ts");
+    saveNamed(box, blocks);
+    await box.run([Deno.execPath(), "check", "-c", join(ROOT, "deno.json"), ...blocks.map(({ name }) => name!)]);
+  });
+}
 
 Deno.test("orders: racing callers and their retries on two instances keep every rule", async (t) => {
   await using box = new Sandbox();
