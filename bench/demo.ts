@@ -1,4 +1,5 @@
-// `deno task demo`: 3,000,000 real flights into a log table, the latest of each route into a primary-key table.
+// `deno task demo`: 3,000,000 real flights into a log table, the latest of each route into a primary-key table,
+// and a view of those that follows a correction.
 import { type Database, defineTable, type ImportOptions, open, type Table } from "../mod.ts";
 import { FLIGHT_COLUMNS, FLIGHT_COUNT, flightsPath } from "./flights.ts";
 import { peakMb } from "./harness/memory.ts";
@@ -17,7 +18,15 @@ const ROUTES = defineTable({
   merge: { engine: "versioned", column: "date" },
 });
 
+const AIRPORTS = {
+  name: "airports",
+  groupBy: ["origin"],
+  select: { routes: "count()", meanDelay: "avg(delay)", worstDelay: "max(delay)" },
+  indexes: { byRoutes: ["routes"] },
+} as const;
+
 type Routes = Table<typeof ROUTES>;
+type Airport = { origin: string; routes: bigint; meanDelay: number | null; worstDelay: bigint | null };
 
 function rate(rows: number, seconds: number): string {
   return `${formatNumber(rows / seconds)} rows/s`;
@@ -29,6 +38,12 @@ function summary(rows: number, seconds: number): string {
 
 function describe(flight: { date: string; delay: bigint } | null): string {
   return flight ? `${flight.date.slice(0, 16).replace("T", " ")}, delayed ${flight.delay} min` : "none";
+}
+
+function describeAirport(airport: Airport | null): string {
+  if (!airport) return "none";
+  const { origin, routes, meanDelay, worstDelay } = airport;
+  return `${origin}: ${routes} routes, delayed ${meanDelay?.toFixed(1)} min on average and ${worstDelay} at worst`;
 }
 
 /** A terminal gets a bar that is redrawn at each percent; a pipe gets a line at each quarter. */
@@ -92,6 +107,29 @@ async function followRoute(routes: Routes): Promise<void> {
   }
 }
 
+async function showBusiest(routes: Routes): Promise<void> {
+  const airports = await routes.createView(AIRPORTS);
+  for await (const airport of airports.scan({ orderBy: ["routes"], reverse: true, limit: 3, fresh: true })) {
+    console.log(`  ${describeAirport(airport)}`);
+  }
+}
+
+/** Corrects the flight that holds an airport's maximum, and then deletes the one that holds it next. */
+async function takeOutWorst(routes: Routes): Promise<void> {
+  const { origin } = ROUTE;
+  const show = async (when: string): Promise<void> => {
+    const airport = await routes.view(AIRPORTS).get({ origin }, { fresh: true });
+    console.log(`  ${describeAirport(airport)} (${when})`);
+  };
+  const worst = await routes.page({ where: { origin }, orderBy: ["delay"], reverse: true, limit: 2 });
+  const [first, second] = worst.rows;
+  await show("now");
+  await routes.upsert({ ...first, delay: 0n });
+  await show(`the flight to ${first.destination} was on time after all`);
+  await routes.delete({ origin, destination: second.destination });
+  await show(`the route to ${second.destination} is deleted`);
+}
+
 console.log("Finding the flights (npm's vega-datasets, downloaded once)\n");
 const path = await flightsPath();
 await Deno.mkdir(FOLDER, { recursive: true });
@@ -118,6 +156,12 @@ await Deno.mkdir(FOLDER);
 
   console.log("Following its changes while three made-up flights arrive, one of them out of date");
   await followRoute(routes);
+
+  console.log("\nMaking a view of those latest flights by airport, and reading the three with the most routes");
+  await showBusiest(routes);
+
+  console.log(`\nTaking the worst delays from ${ROUTE.origin} out of it`);
+  await takeOutWorst(routes);
 }
 console.log(`\nPeak memory: ${Math.round(peakMb())} MB`);
 console.log(`To browse the tables: deno task run --kv ${FOLDER}/freshet.db`);
