@@ -1,5 +1,6 @@
 import { assert } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
+import { viewTuningFor } from "./random_views.ts";
 import { chooser, definitionOf, KINDS, scenario } from "./scenarios.ts";
 import { CACHES, SLICES_BYTES, TwinDatabase } from "./twin_database.ts";
 
@@ -7,7 +8,7 @@ const seed = Number(Deno.env.get("FRESHET_MODEL_SEED") ?? 1);
 const numRuns = Number(Deno.env.get("FRESHET_MODEL_RUNS") ?? 12);
 
 for (const [index, kind] of KINDS.entries()) {
-  Deno.test(`a ${kind} table agrees with the model on rows and changes`, async () => {
+  Deno.test(`a ${kind} table agrees with the model on rows, changes and views`, async () => {
     let fileHits = 0;
     const outcomes = new Set<string>();
     const met = new Set<string>();
@@ -15,9 +16,16 @@ for (const [index, kind] of KINDS.entries()) {
       using kv = await Deno.openKv(":memory:");
       const choose = chooser(tables[0].toReversed());
       const definitions = [kind, choose(KINDS)].map((kind, at) => definitionOf(`t${at}`, kind, chooser(tables[at])));
-      const database = new TwinDatabase(kv, definitions, choose(CACHES), choose(SLICES_BYTES));
+      const database = new TwinDatabase(
+        kv,
+        definitions,
+        choose(CACHES),
+        choose(SLICES_BYTES),
+        () => viewTuningFor(choose),
+      );
       try {
         await database.start();
+        await database.tables[0].createView(chooser(tables[1].toReversed()));
         for (const { name, table, picks, rows } of steps) {
           await (name in database ? database : database.tables[table])[name](chooser(picks), rows.map(chooser));
         }
@@ -37,5 +45,6 @@ for (const [index, kind] of KINDS.entries()) {
     assert(kind === "log" || fileHits > 0, "no run used the cache's file");
     assert(outcomes.has("made in two tables") && outcomes.has("unmet"), `commits were only ${[...outcomes]}`);
     assert(met.has("a sort") && (kind === "log" || met.has("an index")), `scans met only ${[...met]}`);
+    assert(met.has("a view"), "no view had rows to compare");
   });
 }

@@ -11,11 +11,12 @@ export interface Query {
   readonly reverse?: boolean;
 }
 
-/** Null is lowest, and text goes by its UTF-8. */
+/** Null is lowest, NaN is above every number, and text goes by its UTF-8. */
 function compareValues(type: string, first: unknown, second: unknown): number {
   if (first === null || second === null) return Number(first !== null) - Number(second !== null);
   if (type.startsWith("string")) return Buffer.compare(Buffer.from(first), Buffer.from(second));
   if (type.startsWith("decimal")) return Number(first) - Number(second);
+  if ([first, second].includes(NaN)) return Number(Number.isNaN(first)) - Number(Number.isNaN(second));
   return Number(first > second) - Number(first < second);
 }
 

@@ -22,6 +22,9 @@ const STEP_WEIGHTS = {
   dropPartitions: 1,
   rescale: 1,
   load: 1,
+  createView: 3,
+  readView: 3,
+  rescaleView: 1,
 };
 
 export type StepName = keyof typeof STEP_WEIGHTS;

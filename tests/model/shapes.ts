@@ -76,7 +76,10 @@ export function partitionOf({ partitionBy = [] }: TableDefinition, row: Row): Ro
   );
 }
 
-/** JSON, but for bigints. */
+/** JSON, but for bigints, NaN and the infinities. */
 export function show(value: unknown): string {
-  return JSON.stringify(value, (_, part) => typeof part === "bigint" ? `${part}n` : part);
+  return JSON.stringify(value, (_, part) => {
+    if (typeof part === "bigint") return `${part}n`;
+    return typeof part === "number" && !Number.isFinite(part) ? String(part) : part;
+  });
 }

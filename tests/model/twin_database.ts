@@ -1,6 +1,7 @@
 // Two tables in one engine and in the model, and the steps that concern both: atomic commits, repeats, backups and reopening.
 import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import { openWith } from "../../actors/api/open.ts";
+import type { Tuning } from "../../actors/context.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { assert } from "../support/assert.ts";
 import { MemoryFile } from "../support/memory_file.ts";
@@ -44,6 +45,8 @@ export class TwinDatabase {
     definitions: readonly TableDefinition[],
     private readonly cache: typeof CACHES[number],
     private readonly sliceBytes: number,
+    /** Gives each instance its sizes for views. */
+    private readonly viewTuning: () => Partial<Tuning>,
   ) {
     this.tables = definitions.map((definition) => new Twins(() => this.#db, this.#repeats, definition));
   }
@@ -61,7 +64,7 @@ export class TwinDatabase {
   async reopen(): Promise<void> {
     await this.close();
     const { memoryBytes, fileBytes } = this.cache;
-    const tuning = { ...TINY, cacheBytes: memoryBytes, sliceBytes: this.sliceBytes };
+    const tuning = { ...TINY, ...this.viewTuning(), cacheBytes: memoryBytes, sliceBytes: this.sliceBytes };
     const injected = { local: true, tuning, cacheFile: () => new MemoryFile() };
     this.#db = await openWith({ kv: this.kv, upkeep: false, cacheBytes: fileBytes }, injected);
   }
@@ -70,12 +73,14 @@ export class TwinDatabase {
     for (const table of this.tables) await table.compare();
   }
 
-  /** A restored copy has the rows and the indexes, and finishes the builds that were under way. */
+  /** A restored copy has the rows, the indexes and the views, and finishes the builds that were under way. */
   async backUp(): Promise<void> {
     using kv = await Deno.openKv(":memory:");
-    await using copy = await openWith({ kv, upkeep: false, cacheBytes: 0 }, { local: true, tuning: TINY });
+    const tuning = { ...TINY, ...this.viewTuning() };
+    await using copy = await openWith({ kv, upkeep: false, cacheBytes: 0 }, { local: true, tuning });
     await copy.restore(this.#db.backup());
-    for (const { model } of this.tables) {
+    for (const { model, views } of this.tables) {
+      await views.compare(copy);
       const { name, indexes = {} } = model.definition;
       const table = copy.table(name);
       assert.deepEqual(sorted(await Array.fromAsync(table.scan())), sorted(model.rows()));

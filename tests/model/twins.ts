@@ -3,7 +3,7 @@ import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import type { Change, Table } from "../../actors/api/types.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import type { Alteration, TableDefinition } from "../../storage/schema/definition_types.ts";
-import { assert } from "../support/assert.ts";
+import { assert, failure } from "../support/assert.ts";
 import { answerToStep, type Step, type Turn } from "./conditions.ts";
 import { checkDense, readFeed, Replica } from "./feed_rules.ts";
 import { type Logged, ModelTable, type StepRow } from "./model_table.ts";
@@ -24,6 +24,7 @@ import {
   valueOf,
   VALUES,
 } from "./shapes.ts";
+import { TwinViews } from "./twin_views.ts";
 
 const IDS = [0, 1, 2, 3, 4, 5, -1];
 const INDEX_NAMES = ["a", "b", "c", "d"];
@@ -59,6 +60,7 @@ export class Twins {
   readonly model: ModelTable;
   /** The ways in which it has been read, and the states that its indexes were met in. */
   readonly met = new Set<string>();
+  readonly views: TwinViews;
   readonly #keyed: boolean;
   readonly #ids = new Set<unknown>();
   #cursor = "earliest";
@@ -71,6 +73,7 @@ export class Twins {
     definition: TableDefinition,
   ) {
     this.model = new ModelTable(definition);
+    this.views = new TwinViews(db, this.model, this.met);
     this.#keyed = definition.primaryKey !== undefined;
   }
 
@@ -80,7 +83,8 @@ export class Twins {
 
   async maintain(): Promise<void> {
     this.#relaid ||= this.model.definition.buckets === "postpone";
-    assert.deepEqual(await this.#table.maintain(), { done: true });
+    const { done } = await this.#table.maintain();
+    assert.ok(done || this.views.isStuck, "upkeep is not done");
     assert.deepEqual((await this.#table.describe()).building ?? [], []);
   }
 
@@ -247,9 +251,15 @@ export class Twins {
 
   /** Both must take the change, or both refuse it. */
   async #alter(change: Alteration): Promise<void> {
+    if (change.dropColumns?.some((name) => this.views.uses(name))) {
+      return void await failure("invalid", () => this.#table.alter(change));
+    }
     const refusal = await refusalOf(this.#table.alter(change));
     if (refusal) assert.throws(() => this.model.alter(change), Refusal, `refused: ${refusal.message}`);
-    else this.model.alter(change);
+    else {
+      this.model.alter(change);
+      this.views.renameColumns(change.renameColumns ?? {});
+    }
     const { definition } = await this.#table.describe();
     assert.deepEqual(definition.indexes ?? {}, this.model.definition.indexes ?? {});
   }
@@ -331,8 +341,21 @@ export class Twins {
     await this.follow(refusal ? [] : writes);
   }
 
-  /** Compares everything: the rows, the count, the indexes, the whole history and a snapshot. */
+  createView(choose: Choose): Promise<void> {
+    return this.views.create(choose);
+  }
+
+  readView(choose: Choose): Promise<void> {
+    return this.views.read(choose);
+  }
+
+  rescaleView(choose: Choose): Promise<void> {
+    return this.views.rescale(choose);
+  }
+
+  /** Compares everything: the views, the rows, the count, the indexes, the whole history and a snapshot. */
   async compare(): Promise<void> {
+    await this.views.compare();
     const rows = sorted(this.model.rows());
     assert.deepEqual(sorted(await Array.fromAsync(this.#table.scan())), rows);
     assert.equal((await this.#table.stats()).rows, rows.length);
