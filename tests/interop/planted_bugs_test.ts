@@ -11,6 +11,7 @@ import { Routes } from "../../actors/router/routes.ts";
 import { Wakeups } from "../../actors/router/wakeups.ts";
 import { BucketDraft } from "../../actors/tablet/bucket_draft.ts";
 import { Tablet } from "../../actors/tablet/tablet.ts";
+import { Feeder } from "../../actors/views/feeder.ts";
 import { MetHold } from "../../actors/wal/holds.ts";
 import { type Manifest, runsOf } from "../../actors/wal/manifest.ts";
 import { WalShard } from "../../actors/wal/wal_shard.ts";
@@ -21,6 +22,8 @@ import { Store } from "../../storage/kv/store.ts";
 import { WriteNotes } from "../../storage/kv/write_notes.ts";
 import { Order } from "../../storage/query/order.ts";
 import { Indexer } from "../../storage/runs/index_keys.ts";
+import { DeltaBuilder } from "../../storage/views/deltas.ts";
+import { ValueTree } from "../../storage/views/value_tree.ts";
 import { isKind } from "../engine/tap.ts";
 import { NO_FAULTS } from "../sim/instance.ts";
 import { simulate, type SimulateOptions } from "../sim/simulate.ts";
@@ -314,4 +317,73 @@ Deno.test("the simulation catches a rescale that catches up on the rows and not 
       },
     WRONG_INDEX,
     { ...INDEXED, firstSeed: 12 },
+  ));
+
+const WRONG_VIEW = /the view \w+ is not its query|a view has counted/;
+const VIEWS = { setup: { views: true } };
+
+Deno.test("the simulation catches a view that misses a retraction", () =>
+  catches(
+    DeltaBuilder.prototype,
+    "add",
+    (add) =>
+      function (this: DeltaBuilder, partition, batch, rows, weight) {
+        return add.call(this, partition, batch, weight < 0 ? rows.slice(0, -1) : rows, weight);
+      },
+    WRONG_VIEW,
+    VIEWS,
+  ));
+
+Deno.test("the simulation catches a view that keeps a value which its group has lost", () =>
+  catches(
+    ValueTree.prototype,
+    "add",
+    (add) =>
+      function (this: ValueTree, { values, counts }) {
+        // A drain goes on until its partition's trees are empty, so only a change that also adds is spoiled.
+        const isUpdate = counts.some((count) => count > 0);
+        const isKept = (_: unknown, at: number) => !isUpdate || counts[at] > 0;
+        return add.call(this, { values: values.filter(isKept), counts: counts.filter(isKept) });
+      },
+    WRONG_VIEW,
+    VIEWS,
+  ));
+
+Deno.test("the simulation catches a view that does not take out a partition which is reset", () =>
+  catches(
+    Bucket.prototype,
+    "viewWithState",
+    (viewWithState) =>
+      function (this: Bucket, head, ranges, stateRanges) {
+        return viewWithState.call(this, head, ranges, stateRanges.filter(({ start }) => !start.startsWith("p")));
+      },
+    WRONG_VIEW,
+    VIEWS,
+  ));
+
+Deno.test("the simulation catches a view that applies an open batch again", () =>
+  catches(
+    Feeder.prototype,
+    "start",
+    (start) =>
+      async function (this: Feeder) {
+        const { record, guard } = await start.call(this);
+        // Under another number, the batch finds none of its marks.
+        const isOpen = record.deltaValues !== undefined;
+        return { record: isOpen ? { ...record, batch: record.batch + 1 } : record, guard };
+      },
+    WRONG_VIEW,
+    VIEWS,
+  ));
+
+Deno.test("the simulation catches a fresh read that takes a view for level once it is built", () =>
+  catches(
+    Feeder.prototype,
+    "isLevel",
+    (isLevel) =>
+      function (this: Feeder, through) {
+        return isLevel.call(this, through && "");
+      },
+    /is not its query: a fresh read has/,
+    VIEWS,
   ));

@@ -108,6 +108,48 @@ Deno.test("the invariants hold on tables with indexes, until each of their rare 
   assert.deepEqual([...missing], []);
 });
 
+const VIEW_SEEDS = 50;
+
+const MUST_HAPPEN_TO_VIEWS = [
+  ...[
+    "a batch of several pieces",
+    "a batch that another instance takes over",
+    "a build of several batches",
+    "a build that another instance takes over",
+    "a build from the lake",
+    "an overwrite of several batches",
+    "a drain of several steps",
+    "publishing in several steps",
+    "a value tree of three levels",
+    "a value tree loses a node",
+    "a merge of state",
+    "a rescale in mid-batch",
+    "a backup in mid-batch",
+    "a group that cannot be stored",
+    "a fresh read is refused",
+    "recovers when its rows are mended",
+    "a fresh read amid writes",
+    "a fresh read of a quiet table",
+    "of a view",
+    "with a lake",
+  ].map((path) => `view: ${path}`),
+  ...["createView", "rescaleView", "interruptView", "maintainView"].flatMap((
+    call,
+  ) => [`${call}: ok`, `${call}: unknown`]),
+  ...["get", "getMany", "scan", "page", "aggregate", "changes", "mirror"].map((way) => `fresh-${way}: ok`),
+  ...["renameInView", "dropView", "feedOfView", "emptyViews"].map((call) => `${call}: ok`),
+  ...["rescale", "load", "dropPartitions", "repartition", "swapNames", "restore"].map((call) => `${call}: ok`),
+];
+
+Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds and until each rare path has been taken`, async () => {
+  const missing = new Set(MUST_HAPPEN_TO_VIEWS);
+  for (let seed = 1; seed <= VIEW_SEEDS || (missing.size > 0 && seed <= SEEDS); seed++) {
+    const { counts } = await simulate(seed, { atomic: seed % 10 === 0, setup: { views: true } });
+    for (const what of Object.keys(counts)) missing.delete(what);
+  }
+  assert.deepEqual([...missing], []);
+});
+
 const ATOMIC_SEEDS = 130;
 
 const MUST_HAPPEN_TO_COMMITS = [

@@ -22,6 +22,8 @@ export interface Setup {
   readonly tiered: boolean;
   /** Whether the primary-key tables have indexes, or get them in mid-run. */
   readonly indexed: boolean;
+  /** Whether the tables have views. */
+  readonly views?: boolean;
 }
 
 /** When a call ran, in ticks. It has no end while it may still take effect. */

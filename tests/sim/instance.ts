@@ -57,6 +57,8 @@ export interface Place {
   readonly skewMs: number;
   /** With none, its instances have no cache file. */
   readonly disk?: Disk;
+  /** What its instances set otherwise than the rest. */
+  readonly tuning?: Partial<Tuning>;
 }
 
 export class Instance {
@@ -81,7 +83,8 @@ export class Instance {
     readonly place: Place,
     private readonly random: Random,
   ) {
-    const { clock, local, upkeep, tuning } = world;
+    const { clock, local, upkeep } = world;
+    const tuning = { ...world.tuning, ...place.tuning };
     ({ promise: this.death, resolve: this.#die } = Promise.withResolvers<void>());
     const engineRandom = random.fork();
     const host: Host = {

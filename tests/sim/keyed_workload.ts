@@ -27,6 +27,9 @@ import { isLinearizable, type KeyEvent, type KeyRead } from "./linearize.ts";
 import { OrderedReads } from "./ordered_reads.ts";
 import { inModelNames, SPARE_COLUMNS } from "./schema_changes.ts";
 import { DAY_MS, type Draft, type Sent } from "./sent.ts";
+import { isHazard, VIEWED_COLUMNS } from "./views/columns.ts";
+import type { ViewSource } from "./views/source.ts";
+import { Views } from "./views/views.ts";
 import { type DraftOptions, IDS, type Steps, tagOf, Workload } from "./workload.ts";
 
 const KEYS: Row[] = REGIONS.flatMap((region) => IDS.map((id) => ({ region, id })));
@@ -36,16 +39,40 @@ const BURST_WRITES = 14;
 const POSTPONED = { buckets: "postpone", postpone: { targetRows: 2, maxBuckets: 4 } } as const;
 const INDEXES = [["v"], ["note", "w"], ["n", "id"], ["w", "region", "v"], ["tag"], ["pad"], ["id"]];
 
+const MIRROR = {
+  where: {},
+  groupBy: { region: { column: "region" }, id: { column: "id" } },
+  select: {
+    tag: { function: "max", column: "tag" },
+    v: { function: "min", column: "v" },
+    copies: { function: "count" },
+  },
+};
+
+function mirroredRows(groups: readonly Row[]): Row[] {
+  return groups.map(({ copies, ...row }) => {
+    assert.equal(copies, 1n, `a view has counted ${show(row)} ${copies} times`);
+    return row;
+  });
+}
+
 function definitionFor({ random, setup }: Cluster): TableDefinition {
   const engine = random.choose([...ENGINES, "aggregate"] as const);
   const ids = random.chance(0.15);
   return {
     name: "keyed",
-    columns: { ...KEY_COLUMNS, tag: "string", pad: "string?", ...VALUE_COLUMNS, ...ids && { seq: "int64" } },
+    columns: {
+      ...KEY_COLUMNS,
+      tag: "string",
+      pad: "string?",
+      ...VALUE_COLUMNS,
+      ...setup.views && VIEWED_COLUMNS,
+      ...ids && { seq: "int64" },
+    },
     primaryKey: ["region", "id"],
     partitionBy: random.choose([[], ...PARTITIONINGS]),
     merge: mergeOf(engine, { n: "sum", v: "max", w: "first_value", note: "listagg" }),
-    changelog: setup.indexed ? "full" : random.choose(["full", "wal"]),
+    changelog: setup.indexed || setup.views ? "full" : random.choose(["full", "wal"]),
     ...setup.indexed && firstIndexes(random, INDEXES),
     retention: random.chance(0.25) ? "2s" : "forever",
     ...setup.tiered && { lake: { freshness: random.choose(["1s", "1m"]) } },
@@ -55,7 +82,8 @@ function definitionFor({ random, setup }: Cluster): TableDefinition {
 }
 
 export class KeyedWorkload extends Workload {
-  readonly #isCrowded = this.cluster.setup.indexed && !this.definition.partitionBy!.includes("truncate(4, id)");
+  readonly #isCrowded = (this.cluster.setup.indexed || this.cluster.setup.views) &&
+    !this.definition.partitionBy!.includes("truncate(4, id)");
   readonly #keys = this.#isCrowded ? [...KEYS, ...CROWD] : KEYS;
   readonly #reads = new Map<string, KeyEvent[]>(this.#keys.map((key) => [keyOf(key), []]));
   readonly #followers = [0, 1].map(() => new Follower(this, (span, rows) => this.#saw(span, this.#keys, rows)));
@@ -65,10 +93,51 @@ export class KeyedWorkload extends Workload {
   constructor(cluster: Cluster) {
     super(cluster, definitionFor(cluster));
     this.relaid = this.definition.buckets === "postpone";
+    if (cluster.setup.views) this.views = new Views(cluster, this.#asViewSource());
+  }
+
+  #asViewSource(): ViewSource {
+    const columns = { ...this.definition.columns, x0: SPARE_COLUMNS.x0 };
+    return {
+      name: this.name,
+      columns,
+      groupable: Object.keys(columns).filter((name) => name !== "pad" && name !== "note"),
+      hasHazards: this.hasHazards,
+      hasWholeFeed: true,
+      mirror: { query: MIRROR, toRows: mirroredRows, saw: (span, rows) => this.#sawMirrored(span, rows) },
+      disturbances: [
+        () => this.#rescale(),
+        () => this.#bulk(),
+        () => this.#bulk(),
+        () => this.#backUp(),
+        () => this.schema.alter(),
+      ],
+      write: () => this.writers.write(),
+      withNames: (action) => this.schema.withNames(action),
+      inModelNames,
+      replica: () => this.replica(),
+      mend: (rows) =>
+        this.writers.write({ op: "delete", rows: rows.filter(isHazard).map(({ region, id }) => ({ region, id })) }),
+      empty: async (db) =>
+        void await this.table(db).delete(await Array.fromAsync(this.table(db).scan({ columns: ["region", "id"] }))),
+    };
+  }
+
+  /** A view's batch may end between two rows that one call has for a key. */
+  #sawMirrored(span: Span, rows: Row[]): void {
+    const mayBeHalfway = (row: Row): boolean => {
+      const sent = this.sent.get(tagOf(row))!;
+      const wasUnderWay = sent.span.end > span.start || sent.repeats.length > 0;
+      return wasUnderWay && sent.rows.filter((other) => keyOf(other) === keyOf(row)).length > 1;
+    };
+    const halfway = rows.filter(mayBeHalfway).map(keyOf);
+    this.#saw(span, this.#keys.filter((key) => !halfway.includes(keyOf(key))), rows);
   }
 
   override async create(): Promise<void> {
     await super.create();
+    if (this.views) await this.schema.addKeptColumn();
+    await this.views?.start();
     if (!this.#isCrowded) return;
     await this.writers.write({ op: "upsert", rows: this.#keys.map((key) => ({ ...this.#row("upsert"), ...key })) });
   }
@@ -339,6 +408,7 @@ export class KeyedWorkload extends Workload {
   }
 
   async audit(): Promise<void> {
+    await this.views?.audit();
     await this.#scan({});
     for (const follower of this.#followers) await follower.read(Infinity);
     const feed = await this.lastFeed(!this.trimmed);

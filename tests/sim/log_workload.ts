@@ -1,18 +1,21 @@
 // Clients of a log table. The audit works out, for each read, the rows that it had to have and those it could not.
-import type { Change } from "../../actors/api/types.ts";
+import type { Change, Database } from "../../actors/api/types.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { Replica } from "../model/feed_rules.ts";
 import { rowOrder } from "../model/queries.ts";
-import type { Row } from "../model/rules.ts";
+import { type Row, wholeRow } from "../model/rules.ts";
 import { KEY_COLUMNS, keyOf, PARTITIONINGS, REGIONS, show } from "../model/shapes.ts";
 import { assert } from "../support/assert.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { Follower, replicaOf } from "./follower.ts";
 import { auditLake } from "./lake.ts";
-import { MOVING_COLUMNS, MovingColumns, movingValues } from "./moving_columns.ts";
+import { isMoving, MOVING_COLUMNS, MovingColumns, movingValues } from "./moving_columns.ts";
 import { Rollup, type RollupSource } from "./rollup.ts";
 import { agrees, inModelNames } from "./schema_changes.ts";
 import { doubled, type Draft, type Sent } from "./sent.ts";
+import { VIEWED_COLUMNS } from "./views/columns.ts";
+import type { ViewSource } from "./views/source.ts";
+import { Views } from "./views/views.ts";
 import { type DraftOptions, type Steps, tagOf, Workload } from "./workload.ts";
 
 /** What clients drop. Besides that, only retention takes rows away. */
@@ -29,11 +32,25 @@ interface Read {
   readonly snapshot: boolean;
   /** Whether it reads KV alone, and not the lake. */
   readonly hot?: boolean;
+  /** When the view that it was of was made. Retention has taken nothing out of it since. */
+  readonly viewCreated?: Span;
 }
 
 const BY_REGION = PARTITIONINGS.filter((fields) => fields.includes("region"));
 const RETENTION_MS = 3000;
 const N_MAX = 1e6;
+
+const MIRROR = {
+  where: {},
+  groupBy: { tag: { column: "tag" }, ma: { column: "ma" }, mb: { column: "mb" } },
+  select: { copies: { function: "count" } },
+};
+
+/** The model knows the first two moving columns by the names that they had at first. */
+function withFirstNames(row: Row): Row {
+  const [ma, mb] = movingValues(row);
+  return { ...Object.fromEntries(Object.entries(row).filter(([name]) => !isMoving(name))), ma, mb };
+}
 
 function passes(row: Row, { region, n }: Where): boolean {
   if (region !== undefined && row.region !== region) return false;
@@ -43,7 +60,14 @@ function passes(row: Row, { region, n }: Where): boolean {
 function definitionFor({ random, setup }: Cluster, drops: Drops): TableDefinition {
   return {
     name: "log",
-    columns: { ...KEY_COLUMNS, tag: "string", n: "int64", pad: "string?", ...MOVING_COLUMNS },
+    columns: {
+      ...KEY_COLUMNS,
+      tag: "string",
+      n: "int64",
+      pad: "string?",
+      ...MOVING_COLUMNS,
+      ...setup.views && VIEWED_COLUMNS,
+    },
     partitionBy: random.choose(drops === "partitions" ? BY_REGION : PARTITIONINGS),
     buckets: random.int(1, 3),
     retention: random.chance(setup.tiered ? 0.75 : 0.2) ? `${RETENTION_MS / 1000}s` : "forever",
@@ -65,11 +89,59 @@ export class LogWorkload extends Workload implements RollupSource {
   readonly #rollup: Rollup | undefined;
 
   constructor(cluster: Cluster) {
-    const drops = cluster.random.choose<Drops>(["nothing", "nothing", "nothing", "partitions", "the table"]);
+    // A table that has views or a rollup cannot be dropped.
+    const last = cluster.setup.views ? "partitions" : "the table";
+    const drops = cluster.random.choose<Drops>(["nothing", "nothing", "nothing", "partitions", last]);
     super(cluster, definitionFor(cluster, drops));
     this.#dropped = drops;
-    // A table that has a rollup cannot be dropped.
     if (drops !== "the table" && cluster.random.chance(0.7)) this.#rollup = new Rollup(cluster, this);
+    if (cluster.setup.views) this.views = new Views(cluster, this.#asViewSource());
+  }
+
+  #asViewSource(): ViewSource {
+    const { turn0: _, ...columns } = this.definition.columns;
+    const dropsPartitions = this.#dropped === "partitions";
+    const drops = dropsPartitions ? [() => this.#dropPartitions(), () => this.#dropPartitions()] : [];
+    return {
+      name: this.name,
+      columns,
+      groupable: Object.keys(columns).filter((name) => name !== "pad"),
+      hasHazards: this.hasHazards,
+      hasWholeFeed: !this.trimmed && !this.forgets,
+      losesRows: this.trimmed && !this.definition.lake,
+      mirror: {
+        query: MIRROR,
+        toRows: (groups) => groups.flatMap((group) => this.#mirroredRows(columns, group)),
+        saw: (span, rows, viewCreated) => this.#reads.push({ span, where: {}, rows, snapshot: false, viewCreated }),
+      },
+      disturbances: [
+        () => this.#repartition(),
+        () => this.#backUp(),
+        () => this.moving.alter(),
+        () => this.maintain(),
+        ...drops,
+      ],
+      write: () => this.writers.write(),
+      withNames: (action) => this.moving.withNames(([ma, mb]) => action({ ma, mb })),
+      inModelNames: withFirstNames,
+      replica: () => this.replica(),
+      ...dropsPartitions && {
+        mend: async () => {
+          for (const region of REGIONS) await this.#dropPartitions(region);
+        },
+        empty: async (db: Database) => void await this.table(db).dropPartitions({ region: { in: REGIONS } }),
+      },
+    };
+  }
+
+  #mirroredRows(columns: TableDefinition["columns"], { tag, ma, mb, copies }: Row): Row[] {
+    const written = this.sent.get(tag as string)!.rows.find((row) => row.tag === tag)!;
+    return new Array(Number(copies)).fill({ ...wholeRow({ ...this.definition, columns }, written), ma, mb });
+  }
+
+  override async create(): Promise<void> {
+    await super.create();
+    await this.views?.start();
   }
 
   override get forgets(): boolean {
@@ -104,7 +176,7 @@ export class LogWorkload extends Workload implements RollupSource {
 
   draft(options: DraftOptions = {}): Draft {
     const { random } = this;
-    const moves = this.#rollup !== undefined && random.chance(0.6);
+    const moves = (this.#rollup ?? this.views) !== undefined && random.chance(0.6);
     const row = (): Row => {
       const row = this.tagged({ ...this.key(), n: BigInt(random.int(1, N_MAX)) }, options);
       return moves ? { ...row, ma: `${row.tag}.ma`, mb: `${row.tag}.mb` } : row;
@@ -129,9 +201,10 @@ export class LogWorkload extends Workload implements RollupSource {
     return this.moving.between(namedAt, quietAt).map((names) => row[names[place]] ?? null);
   }
 
-  mayHaveLost({ span }: Sent, row: Row, read: Span, hot = false): boolean {
+  mayHaveLost({ span }: Sent, row: Row, read: Span, hot = false, viewCreated?: Span): boolean {
     const trims = this.trimmed && (hot || !this.definition.lake);
-    if (trims && this.cluster.msBetween(span.start, read.end) >= RETENTION_MS) return true;
+    const { end } = viewCreated ?? read;
+    if (trims && span.start < end && this.cluster.msBetween(span.start, end) >= RETENTION_MS) return true;
     return this.#dropsOf(row).some((drop) => drop.end > span.start && drop.start < read.end);
   }
 
@@ -167,8 +240,8 @@ export class LogWorkload extends Workload implements RollupSource {
     await this.cluster.call(`repartition ${partitionBy}`, (db) => this.table(db).alter({ partitionBy }), this.excuses);
   }
 
-  async #dropPartitions(): Promise<void> {
-    const [span, region] = [this.cluster.begin(), this.random.choose(REGIONS)];
+  async #dropPartitions(region = this.random.choose(REGIONS)): Promise<void> {
+    const span = this.cluster.begin();
     this.#drops.push({ span, region });
     this.relaid = true;
     const answer = await this.cluster.call(
@@ -188,7 +261,9 @@ export class LogWorkload extends Workload implements RollupSource {
   }
 
   async audit(): Promise<void> {
+    await this.views?.audit();
     if (this.definition.lake) await auditLake(this.cluster, this.name);
+    await this.views?.auditNewView();
     await this.#scan(this.#someRange());
     await this.#scan({});
     const { rows } = this.#reads.at(-1)!;
@@ -226,7 +301,7 @@ export class LogWorkload extends Workload implements RollupSource {
     }
   }
 
-  #checkRead({ span: read, where, rows, snapshot, hot }: Read): void {
+  #checkRead({ span: read, where, rows, snapshot, hot, viewCreated }: Read): void {
     const found = new Map(rows.map((row) => [tagOf(row), row]));
     const by = `the read @${read.start}`;
     assert.deepEqual(doubled(rows.map(tagOf), this.sent), [], `${by} has a row twice`);
@@ -240,7 +315,7 @@ export class LogWorkload extends Workload implements RollupSource {
         const placed = movingValues(found.get(tag)!).every((value, at) => this.valuesAt(tag, at).includes(value));
         const right = placed && agrees(found.get(tag)!, inModelNames(row));
         assert.ok(right, `${by} has ${show(found.get(tag))} for ${show(row)}`);
-      } else if (wanted && !this.mayHaveLost(sent, row, read, hot)) {
+      } else if (wanted && !this.mayHaveLost(sent, row, read, hot, viewCreated)) {
         assert.ok(span.outcome !== "done" || span.end > read.start, `${by} lacks ${tag}, which was acknowledged`);
         const torn = sent.rows.some((other) => keyOf(other) === keyOf(row) && found.has(tagOf(other)));
         assert.ok(!(torn && snapshot && this.definition.bucketKey), `${by} has part of the share that ${tag} is in`);

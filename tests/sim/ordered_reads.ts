@@ -32,7 +32,8 @@ export class OrderedReads {
   /** Pages or counts. It gives what it had read by the time that a call failed. */
   async read(): Promise<PartialRead[]> {
     const { random, random: { choose } } = this.cluster;
-    const { seq: _, ...columns } = this.definition.columns;
+    // There are no operands to draw for these two.
+    const { seq: _, at: __, ...columns } = this.definition.columns;
     const indexed = await this.#someIndexed();
     const query = queryFor(columns, indexed, choose);
     if (query.orderBy) return await this.#pages(query, query.orderBy);

@@ -1,17 +1,17 @@
-// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--trace]
+// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--views] [--trace]
 import { simulate } from "./simulate.ts";
 
-const [first, last = first] = Deno.args.filter((arg) => !["--atomic", "--indexed", "--trace"].includes(arg)).map(
-  Number,
-);
+const FLAGS = ["--atomic", "--indexed", "--views", "--trace"];
+
+const [first, last = first] = Deno.args.filter((arg) => !FLAGS.includes(arg)).map(Number);
 if (!Number.isInteger(first) || !Number.isInteger(last)) {
-  console.error("Usage: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--trace]");
+  console.error(`Usage: deno run -A tests/sim/run.ts FIRST [LAST] [${FLAGS.join("] [")}]`);
   Deno.exit(2);
 }
 
 const print = Deno.args.includes("--trace") ? console.log : undefined;
 const atomic = Deno.args.includes("--atomic");
-const setup = Deno.args.includes("--indexed") ? { indexed: true } : {};
+const setup = { views: Deno.args.includes("--views"), ...Deno.args.includes("--indexed") && { indexed: true } };
 const totals: Record<string, number> = {};
 const failed: number[] = [];
 const started = performance.now();

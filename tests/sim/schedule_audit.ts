@@ -1,7 +1,7 @@
 // Upkeep looks only at tables that are on its schedule. So all work that is stored must be on it, and no other.
 import { parseCursor } from "../../actors/feed/cursor.ts";
 import { boundsOf } from "../../actors/metadata/bounds.ts";
-import { ROLLUP_JOB } from "../../actors/metadata/job_records.ts";
+import { FEEDER_JOB } from "../../actors/metadata/job_records.ts";
 import { RECEIPT_MS } from "../../actors/metadata/receipts.ts";
 import type { TableState } from "../../actors/metadata/table_state.ts";
 import { commitTime, decodeFeedCommit } from "../../actors/wal/feed_item.ts";
@@ -21,10 +21,10 @@ const RECHECK_MS = 180_000;
 const PATIENCE_MS = 1_800_000;
 const IDLE_READS_MAX = 3;
 
-/** Whether a rollup has changes of `source` to apply. */
-function isBehind(cluster: Cluster, source: TableState, rollup: TableState): boolean {
+/** Whether a view or a rollup has changes of `source` to apply. */
+function isBehind(cluster: Cluster, source: TableState, dependent: TableState): boolean {
   const stored = cluster.data.all();
-  const recordKey = String(rollup.keys.named("job", ROLLUP_JOB));
+  const recordKey = String(dependent.keys.named("job", FEEDER_JOB));
   const record = stored.find(({ key }) => String(key) === recordKey);
   const cursor = parseCursor(record && decodeRecord(record.value).from);
   if (!cursor || cursor.snapshot) return true;
@@ -76,7 +76,7 @@ export async function checkScheduled(cluster: Cluster): Promise<void> {
     return [0, 1].map((at) => Math.min(...times.map((pair) => pair[at])));
   };
   for (const state of states) {
-    const { name, lake, rollup } = state.metadata;
+    const { name, lake, source: link } = state.metadata;
     const [visitAt, deadline] = visitsOf(name);
     const hasWriteNote = schedule.some(({ key, value }) =>
       key[2] === "written" && key[3] === name && decodeRecord(value) >= 0
@@ -92,10 +92,10 @@ export async function checkScheduled(cluster: Cluster): Promise<void> {
       const waitMs = PATIENCE_MS + QUIET_MS + (lake?.freshnessMs ?? 0);
       assert.ok(deadline <= dueAt + waitMs, `${name} has ${what}, which ticks leave for too long`);
     }
-    const source = rollup && states.find(({ metadata }) => metadata.name === rollup.sourceName);
+    const source = link && states.find(({ metadata }) => metadata.name === link.sourceName);
     if (!source || !isBehind(cluster, source, state)) continue;
-    // A visit to either table runs the rollup.
-    const [rollsUpAt] = visitsOf(name, rollup.sourceName);
+    // A visit to either table runs the view or the rollup.
+    const [rollsUpAt] = visitsOf(name, link.sourceName);
     assert.ok(rollsUpAt <= now + lateMs, `${name} is behind its source, and is not on the schedule for it`);
   }
 }

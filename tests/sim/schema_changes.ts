@@ -26,7 +26,7 @@ export function agrees(read: Row | null, model: Row | null): boolean {
   for (const name in read) {
     if (isMoving(name)) continue;
     const value = model[isSpare(name) ? name.slice(0, 2) : name];
-    if (value !== undefined && value !== read[name]) return false;
+    if (value !== undefined && !Object.is(value, read[name])) return false;
   }
   return true;
 }
@@ -42,7 +42,9 @@ export class SchemaChanges {
     { span: { start: 0, end: 0, outcome: "done" }, spare: [] },
   ];
   readonly #unused = Object.keys(SPARE_COLUMNS);
-  #turn: Promise<void> = Promise.resolve();
+  /** The model's name of a spare column that is renamed, and never dropped. */
+  #kept: string | undefined;
+  #turn: Promise<unknown> = Promise.resolve();
 
   /** With `indexes`, each spare column comes and goes together with an index on it. */
   constructor(private readonly cluster: Cluster, private readonly table: string, private readonly indexes = false) {}
@@ -72,9 +74,21 @@ export class SchemaChanges {
   }
 
   /** Changes take turns, so that the audit knows their order. */
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    this.#turn = this.#turn.then(change);
-    return this.#turn;
+  #inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const turn = this.#turn.then(change);
+    this.#turn = turn;
+    return turn;
+  }
+
+  /** Adds the first spare column for good, so that views can use it. */
+  async addKeptColumn(): Promise<void> {
+    await this.alter();
+    [this.#kept] = this.spare;
+  }
+
+  /** Runs `action` while the names stand still. It is given each spare column's, by the model's name for it. */
+  withNames<T>(action: (names: Record<string, string>) => Promise<T>): Promise<T> {
+    return this.#inTurn(() => action(Object.fromEntries(this.spare.map((name) => [name.slice(0, 2), name]))));
   }
 
   /** `recreate` drops the table and makes it again, with no spare column. */
@@ -94,17 +108,18 @@ export class SchemaChanges {
   async #alter(): Promise<void> {
     const { cluster, spare } = this;
     if (spare.length + this.#unused.length === 0) return;
+    const dropped = spare.find((name) => name.slice(0, 2) !== this.#kept);
     let change: Alteration;
     let next: string[];
     if (this.#unused.length > 0 && (spare.length === 0 || cluster.random.chance(0.3))) {
       const name = this.#unused.shift()!;
       [change, next] = [{ addColumns: { [name]: "string?" } }, [...spare, name]];
       if (this.indexes) change = { ...change, addIndexes: { [name]: [name] } };
-    } else if (cluster.random.chance(0.5)) {
+    } else if (!dropped || cluster.random.chance(0.5)) {
       [change, next] = [{ renameColumns: { [spare[0]]: spare[0] + "r" } }, spare.with(0, spare[0] + "r")];
     } else {
-      [change, next] = [{ dropColumns: [spare[0]] }, spare.slice(1)];
-      if (this.indexes) change = { ...change, dropIndexes: [spare[0].slice(0, 2)] };
+      [change, next] = [{ dropColumns: [dropped] }, spare.filter((name) => name !== dropped)];
+      if (this.indexes) change = { ...change, dropIndexes: [dropped.slice(0, 2)] };
     }
     const span = cluster.begin();
     this.#versions.push({ span, spare: next });

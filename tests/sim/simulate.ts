@@ -1,5 +1,6 @@
 // One seeded run: clients work on a table through a faulty cluster; then the faults stop, and everything is audited.
 import { readSource } from "../../storage/formats/read.ts";
+import { viewTuningFor } from "../model/random_views.ts";
 import { AtomicWorkload } from "./atomic/workload.ts";
 import type { Disk } from "./cache_file.ts";
 import { Cluster, LONG_GRACE_MS, type Setup } from "./cluster.ts";
@@ -12,6 +13,7 @@ import { Random } from "./random.ts";
 import { checkScheduled } from "./schedule_audit.ts";
 import { DAY_MS } from "./sent.ts";
 import { auditStorage } from "./storage_audit.ts";
+import { countViewPaths } from "./views/coverage.ts";
 import type { Clients, Steps } from "./workload.ts";
 
 // The reader of rows and the lake are loaded on first use, which takes real time. That must not happen in the middle of a run.
@@ -94,6 +96,15 @@ function setupFor(random: Random, faultScale: number): Setup {
   };
 }
 
+/** Instances need not agree on the sizes of a view's batches, pieces and nodes. */
+function withViewTuning(setup: Setup, random: Random): Setup {
+  const tuning = { ...viewTuningFor(random.choose), ...setup.tuning };
+  const places = setup.places.map((place) =>
+    random.chance(0.3) ? { ...place, tuning: viewTuningFor(random.choose) } : place
+  );
+  return { ...setup, tuning, places };
+}
+
 function workloadOnOneTable(cluster: Cluster): Clients {
   const isKeyed = cluster.setup.indexed || cluster.random.chance(0.45);
   return isKeyed ? new KeyedWorkload(cluster) : new LogWorkload(cluster);
@@ -117,11 +128,13 @@ async function runClients({ cluster: { clock, random } }: Clients, all: Steps): 
 /** Rejects with what it found, if the engine broke a promise. */
 export async function simulate(seed: number, { atomic, print, watch, setup }: SimulateOptions = {}): Promise<Report> {
   const random = new Random(seed);
-  const cluster = new Cluster({ ...setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1), ...setup }, random, print);
+  const picked = { ...setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1), ...setup };
+  const cluster = new Cluster(picked.views ? withViewTuning(picked, random) : picked, random, print);
   const workload = atomic ? new AtomicWorkload(cluster) : workloadOnOneTable(cluster);
   const { clock } = cluster;
   cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));
-  using _counting = countIndexPaths(cluster);
+  using _indexPaths = countIndexPaths(cluster);
+  using _viewPaths = picked.views ? countViewPaths(cluster) : undefined;
   watch?.(cluster);
   try {
     await clock.run(async () => {
@@ -137,7 +150,8 @@ export async function simulate(seed: number, { atomic, print, watch, setup }: Si
       await auditStorage(workload);
     });
   } catch (cause) {
-    const flags = `${atomic ? " --atomic" : ""}${setup?.indexed ? " --indexed" : ""}`;
+    const given = { atomic, indexed: setup?.indexed, views: setup?.views };
+    const flags = Object.keys(given).filter((flag) => given[flag]).map((flag) => ` --${flag}`).join("");
     const replay = `deno run -A tests/sim/run.ts ${seed}${flags} --trace`;
     throw new Error(`Seed ${seed} failed. Replay it with: ${replay}`, { cause });
   }

@@ -14,6 +14,18 @@ Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   assert(happened.has("fault: crash") && happened.has("lookup: ok") && happened.has("pages: by an index"));
 });
 
+const VIEW_SEEDS = 8;
+
+Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds`, async () => {
+  const happened = new Set<string>();
+  for (let seed = 1001; seed <= 1000 + VIEW_SEEDS; seed++) {
+    for (const what of Object.keys((await simulate(seed, { setup: { views: true } })).counts)) happened.add(what);
+  }
+  assert(
+    happened.has("view: a batch that another instance takes over") && happened.has("view: a drain of several steps"),
+  );
+});
+
 const ATOMIC_SEEDS = 10;
 
 Deno.test(`atomic commits are serializable under faults, for ${ATOMIC_SEEDS} seeds`, async () => {
@@ -34,7 +46,7 @@ async function fingerprint(seed: number): Promise<string> {
       return commit(atomic);
     };
   };
-  const setup = { tiered: seed % 3 === 0 };
+  const setup = { tiered: seed % 3 === 0, views: seed === 6 };
   await simulate(seed, { atomic: seed === 8, watch, print: (line) => hash.update(line), setup });
   return hash.digest("hex");
 }

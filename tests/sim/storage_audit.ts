@@ -23,7 +23,8 @@ const [PARTITION, FEED, RETIRED, TRASH] = (["partition", "feed", "retired", "tra
 const LASTING = (["single", "consumer", "finishedJob", "job", "ticket", "gone"] as const).map(kindOf);
 
 const textOf = ({ value }: Stored): string => new TextDecoder().decode(value);
-const hasRuns = (manifest: Stored, tree: "rows" | "marks"): boolean => textOf(manifest).includes(`"${tree}":[{`);
+const hasRuns = (manifest: Stored, tree: "rows" | "marks" | "state"): boolean =>
+  textOf(manifest).includes(`"${tree}":[{`);
 
 async function age(cluster: Cluster, rounds: number): Promise<void> {
   for (let round = 0; round < rounds; round++) {
@@ -57,6 +58,7 @@ function garbage(entries: readonly Stored[], keepsMarks: boolean): Stored[] {
     if (kind === MANIFEST) {
       if (next?.[2] === MANIFEST && next[3] === id && next[4] === bucket) return true;
       if ((!keepsMarks && hasRuns(entry, "marks")) || (!live && hasRuns(entry, "rows"))) return true;
+      if (!live && hasRuns(entry, "state")) return true;
     }
     if ([MANIFEST, HEAD, HINT].includes(kind)) return !live && !marked.includes(id);
     return kind !== PARTITION && !LASTING.includes(kind);
@@ -85,6 +87,7 @@ async function writeOnTime(workload: Clients): Promise<void> {
   const [{ time }] = (await feedOf(workload, cursor)).changes;
   assert.ok(Date.parse(time) < EPOCH_MS + cluster.clock.now + DAY_MS, `a true clock's change is stamped ${time}`);
   await cluster.level(workload.name);
+  await workload.views?.level();
 }
 
 export async function auditStorage(workload: Clients): Promise<void> {
@@ -114,6 +117,7 @@ export async function auditStorage(workload: Clients): Promise<void> {
     await age(cluster, 3);
     await checkLevelled(workload);
   }
+  await workload.views?.auditEmptied();
   for (const name of names.toReversed()) await cluster.get("sweep", (db) => db.dropTable(name));
   await age(cluster, 1);
   assert.deepEqual(cluster.data.all().map(({ key }) => key[1]), ["catalog"], "dropped tables left keys behind");

@@ -15,6 +15,8 @@ import { auditCopiedIndexes } from "./indexes.ts";
 import type { Random } from "./random.ts";
 import { SchemaChanges, spareColumnsOf } from "./schema_changes.ts";
 import { type Draft, Sent } from "./sent.ts";
+import { viewedValues } from "./views/columns.ts";
+import type { Views } from "./views/views.ts";
 import { Writers } from "./writers.ts";
 
 export const IDS = [0, 1, 4, 5];
@@ -31,6 +33,8 @@ export interface Clients {
   readonly name: string;
   readonly definition: TableDefinition;
   readonly hasImportsInDoubt: boolean;
+  /** In a run with views. */
+  readonly views?: Views;
   table(db: Database): Table;
   create(): Promise<void>;
   /** The first is a write, which every run keeps. */
@@ -58,6 +62,7 @@ export abstract class Workload implements Clients {
   readonly name: string;
   readonly schema: SchemaChanges;
   readonly writers: Writers;
+  views?: Views;
   /** Every call that writes, in the order in which they began. */
   readonly calls: Sent[] = [];
   /** Every row that is written has a tag of its own, by which its call is found. */
@@ -70,12 +75,15 @@ export abstract class Workload implements Clients {
   protected relaid = false;
   /** Whether some rows are too large for one KV value, or for one commit. */
   readonly #large: boolean;
+  /** Whether some rows make groups that a view cannot store. */
+  protected readonly hasHazards: boolean;
   #tags = 0;
 
   constructor(readonly cluster: Cluster, readonly definition: TableDefinition) {
     this.random = cluster.random;
     this.name = definition.name;
     this.#large = this.random.chance(0.03);
+    this.hasHazards = !!cluster.setup.views && this.random.chance(0.25);
     this.schema = new SchemaChanges(cluster, this.name, cluster.setup.indexed && this.random.chance(0.5));
     this.writers = new Writers(this);
   }
@@ -100,6 +108,7 @@ export abstract class Workload implements Clients {
       [2, () => this.maintain()],
       [1.3, () => this.schema.alter()],
       [jumps.msMax > 0 ? 3 : 0, () => Promise.resolve(jumps.jump())],
+      ...this.views?.steps() ?? [],
     ];
   }
 
@@ -137,7 +146,9 @@ export abstract class Workload implements Clients {
     return { region: this.random.choose(REGIONS), id: this.random.choose(IDS) };
   }
 
-  protected tagged(row: Row, { lastingColumns }: DraftOptions = {}): Row {
+  protected tagged(row: Row, { op, lastingColumns }: DraftOptions = {}): Row {
+    // An import may be resumed after the audit has taken the hazards out.
+    if (this.views) Object.assign(row, viewedValues(this.random, this.hasHazards && !op));
     const tag = `t${this.#tags++}`;
     const spare = lastingColumns ? [] : this.schema.spare;
     if (this.#large && this.random.chance(0.08)) row.pad = noise(this.random.int(30_000, 900_000));
@@ -202,7 +213,8 @@ export abstract class Workload implements Clients {
   /** The table's rows in a backup, which makes that a read like any other. Undefined if it failed. */
   protected async backedUp(): Promise<{ span: Span; rows: Row[] } | undefined> {
     const span = this.cluster.begin();
-    const copy = await restoredCopy(this.cluster, span, this.#longReadExcuses);
+    // A backup ends if one of its tables is dropped, as views are.
+    const copy = await restoredCopy(this.cluster, span, this.views ? ["cursor_expired"] : this.#longReadExcuses);
     if (!copy || (this.excuses.length > 0 && !(await copy.listTables()).includes(this.name))) return undefined;
     const rows = await Array.fromAsync(this.table(copy).scan());
     if (!this.trimmed) {
@@ -211,6 +223,7 @@ export abstract class Workload implements Clients {
       assert.deepEqual(replayed.map(tagOf).sort(), rows.map(tagOf).sort(), "a backup's changes are not its rows");
     }
     if (this.cluster.setup.indexed) await auditCopiedIndexes(copy, this.name);
+    await this.views?.auditCopy(copy, span);
     return { span, rows };
   }
 

@@ -4,6 +4,7 @@ import type { TableDefinition } from "../../../storage/schema/definition_types.t
 import type { Step } from "../../model/conditions.ts";
 import type { Row } from "../../model/rules.ts";
 import { KEY_COLUMNS, PARTITIONINGS, REGIONS } from "../../model/shapes.ts";
+import type { Setup } from "../cluster.ts";
 import { firstIndexes, type IndexChoices } from "../indexes.ts";
 import type { Random } from "../random.ts";
 import { noise } from "../workload.ts";
@@ -24,7 +25,7 @@ export function indexChoicesOf(table: string): IndexChoices {
   return table === "rota" ? [["onCall", "id"], ["tag"], ["pad"]] : [["balance"], ["n", "balance"], ["tag"]];
 }
 
-function definitionsFor(random: Random, indexed: boolean): Record<string, TableDefinition> {
+function definitionsFor(random: Random, { indexed, views }: Setup): Record<string, TableDefinition> {
   const { choose } = random;
   const columns = { ...KEY_COLUMNS, tag: "string" };
   const keyed = (name: string): TableDefinition => ({
@@ -32,7 +33,7 @@ function definitionsFor(random: Random, indexed: boolean): Record<string, TableD
     columns,
     primaryKey: ["region", "id"],
     retention: "forever",
-    changelog: indexed ? "full" : choose(["full", "wal"]),
+    changelog: indexed || views ? "full" : choose(["full", "wal"]),
     ...indexed && firstIndexes(random, indexChoicesOf(name)),
     ...choose([
       { buckets: 1 },
@@ -74,10 +75,10 @@ export class Bank {
 
   constructor(
     private readonly random: Random,
-    indexed: boolean,
+    setup: Setup,
     private readonly spareColumns: (table: string) => readonly string[],
   ) {
-    this.definitions = definitionsFor(random, indexed);
+    this.definitions = definitionsFor(random, setup);
     this.#busy = this.#some(ACCOUNTS, random.choose([2, 4, 12]));
     this.#large = random.chance(0.1);
   }

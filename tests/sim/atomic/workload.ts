@@ -3,16 +3,19 @@ import type { Database, Table } from "../../../actors/api/types.ts";
 import { isKind } from "../../engine/tap.ts";
 import { readFeed } from "../../model/feed_rules.ts";
 import type { Row } from "../../model/rules.ts";
-import { PARTITIONINGS, show } from "../../model/shapes.ts";
+import { keyOf, PARTITIONINGS, show } from "../../model/shapes.ts";
 import { assert } from "../../support/assert.ts";
 import { restoredCopy } from "../backups.ts";
 import type { Cluster, Span } from "../cluster.ts";
+import { replicaOf } from "../follower.ts";
 import { checkNothingHeld } from "../holds.ts";
 import { alterIndexes, auditCopiedIndexes, auditIndexes } from "../indexes.ts";
 import { type Instance, NO_FAULTS } from "../instance.ts";
 import { OrderedReads } from "../ordered_reads.ts";
 import { SchemaChanges, SPARE_COLUMNS } from "../schema_changes.ts";
 import { DAY_MS } from "../sent.ts";
+import type { ViewSource } from "../views/source.ts";
+import { Views } from "../views/views.ts";
 import type { Clients, Steps } from "../workload.ts";
 import { Bank, indexChoicesOf, KEYED_TABLES, keysOf } from "./bank.ts";
 import { Calls, SCRATCH } from "./calls.ts";
@@ -26,6 +29,8 @@ const TABLES = [...KEYED_TABLES, "log"];
 export class AtomicWorkload implements Clients {
   readonly name = TABLES[0];
   readonly hasImportsInDoubt = false;
+  /** Of one of the tables. */
+  readonly views?: Views;
   readonly #schemas: Record<string, SchemaChanges>;
   readonly #bank: Bank;
   readonly #calls: Calls;
@@ -37,13 +42,39 @@ export class AtomicWorkload implements Clients {
 
   constructor(readonly cluster: Cluster) {
     this.#schemas = Object.fromEntries(TABLES.map((name) => [name, new SchemaChanges(cluster, name)]));
-    this.#bank = new Bank(cluster.random, cluster.setup.indexed, (name) => this.#schemas[name].spare);
+    this.#bank = new Bank(cluster.random, cluster.setup, (name) => this.#schemas[name].spare);
     this.#calls = new Calls(cluster, this.#schemas);
     this.#dropsScratch = cluster.random.chance(0.4);
+    if (cluster.setup.views) this.views = new Views(cluster, this.#asViewSource(cluster.random.choose(TABLES)));
     countPaths(cluster, () => {
       this.#nextHold.resolve();
       this.#nextHold = Promise.withResolvers();
     });
+  }
+
+  #asViewSource(name: string): ViewSource {
+    // A sum of `n` would overflow, and `pad` is too long for a key.
+    const { n: _, pad: __, ...columns } = this.#bank.definitions[name].columns;
+    let appended = 0;
+    return {
+      name,
+      columns,
+      groupable: Object.keys(columns),
+      hasWholeFeed: true,
+      disturbances: [
+        () => this.#rescale(),
+        () => this.#duel(),
+        () => this.#backUpAmidCommits(),
+        () => this.#dropPartition(),
+      ],
+      write: () => this.#commit(),
+      withNames: (action) => action({}),
+      inModelNames: (row) => row,
+      replica: () => replicaOf(name === "log" ? () => String(appended++) : keyOf),
+      ...name !== "log" && {
+        empty: async (db: Database) => void await db.table(name).delete([...keysOf(name), { region: "eu", id: 2 }]),
+      },
+    };
   }
 
   get definition() {
@@ -62,6 +93,7 @@ export class AtomicWorkload implements Clients {
     await cluster.get("createTable", (db) => db.createTable(SCRATCH));
     await this.#calls.send(this.#bank.opening(), true);
     cluster.faults = faults;
+    await this.views?.start();
   }
 
   steps(): Steps {
@@ -84,6 +116,7 @@ export class AtomicWorkload implements Clients {
       [0.7, () => this.#repartitionLog()],
       [this.#dropsScratch ? 1.5 : 0, () => this.#dropScratch()],
       [jumps.msMax > 0 ? 2 : 0, () => Promise.resolve(jumps.jump())],
+      ...this.views?.steps() ?? [],
     ];
   }
 
@@ -190,7 +223,7 @@ export class AtomicWorkload implements Clients {
 
   async #backUp(instance: Instance): Promise<void> {
     const span = this.cluster.begin();
-    const excuses = this.#dropsScratch ? ["cursor_expired"] : this.#longReadExcuses;
+    const excuses = this.#dropsScratch || this.views ? ["cursor_expired"] : this.#longReadExcuses;
     const copy = await restoredCopy(this.cluster, span, excuses, instance);
     if (!copy) return;
     const tags = new Set<unknown>();
@@ -204,6 +237,7 @@ export class AtomicWorkload implements Clients {
     for (const table of KEYED_TABLES) everywhere.upsert(table, keysOf(table).map((key) => ({ ...key, tag: "copy" })));
     assert.ok((await everywhere.commit()).ok);
     if (this.cluster.setup.indexed) await auditCopiedIndexes(copy, this.cluster.random.choose(KEYED_TABLES));
+    await this.views?.auditCopy(copy, span);
   }
 
   async #maintain(): Promise<void> {
@@ -257,6 +291,7 @@ export class AtomicWorkload implements Clients {
     const stored = history.flatMap(({ changes }) => [...changes.values()].flat().map(({ after }) => after?.tag));
     this.#checkBackups(new Set(stored));
     for (const table of cluster.setup.indexed ? KEYED_TABLES : []) await auditIndexes(cluster, table);
+    await this.views?.audit();
     await cluster.insist("dropTable", (db) => db.dropTable(SCRATCH.name), ["not_found"]);
   }
 
