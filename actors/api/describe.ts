@@ -19,8 +19,9 @@ import { onOneLayout } from "../metadata/staleness.ts";
 import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { measure } from "../read/contents.ts";
-import type { OpenTable } from "../router/router.ts";
-import { feederRecord, mustPublish } from "../views/progress.ts";
+import type { OpenTable, Router } from "../router/router.ts";
+import { stuckSource } from "../views/fresh.ts";
+import { type FeederRecord, feederRecord, mustPublish } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import type { Description, Lag, Partition, Stats } from "./types.ts";
 
@@ -74,6 +75,16 @@ export async function describeLake(table: OpenTable, state: TableState): Promise
   return { ...Object.fromEntries(known), lag: await lagOf(table, state, cursor) };
 }
 
+/** Why a view or a rollup cannot be level. A view also says so if that is because its source cannot. */
+async function feedingError(router: Router, state: TableState, record?: FeederRecord): Promise<string | undefined> {
+  const own = record?.error ?? record?.fault?.message;
+  const { name, view } = state.metadata;
+  if (own !== undefined || !view) return own;
+  const source = await ifTableExists(router.table(view.sourceName).actor.state());
+  if (!source?.metadata.source || await feedingError(router, source, await feederRecord(source)) === undefined) return;
+  return stuckSource(name, view.sourceName);
+}
+
 async function describeFeeding(
   { router }: OpenTable,
   state: TableState,
@@ -81,7 +92,7 @@ async function describeFeeding(
 ): Promise<Pick<Description, "view" | "rollup">> {
   const record = await feederRecord(state);
   const lag = await lagOf(router.table(source.metadata.name), source, record?.from);
-  const error = record?.error ?? record?.fault?.message;
+  const error = await feedingError(router, state, record);
   const failure = error === undefined ? {} : { error };
   if (state.metadata.rollup) {
     return {

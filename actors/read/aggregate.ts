@@ -127,7 +127,7 @@ class AggregateCall {
   }
 
   async #compute(query: AggregateQuery, scan: Scan, place: AggregatePlace): Promise<AggregateOutcome> {
-    const aggregation = new Aggregation(query, "add_only");
+    const aggregation = new Aggregation(query);
     const builder = new ResultBuilder(aggregation);
     const neededBytes = (): number => aggregation.bytes + builder.bytes;
     const runsToEnd = async (steps: Iterable<void>): Promise<boolean> => {

@@ -3,6 +3,7 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow, TOMBSTONE } from "../../storage/codec/rows.ts";
 import { FreshetError } from "../../storage/errors.ts";
+import { collectIfPressed, collectIfWorthwhile } from "../../storage/garbage.ts";
 import { Missing } from "../../storage/kv/blobs.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { type Folded, foldGroups } from "../../storage/views/fold.ts";
@@ -55,6 +56,9 @@ async function decide(trees: Trees, share: Share, time: number, tuning: Tuning):
   const [seen] = mark ? await trees.marks.lookup([mark.key]) : [];
   if (seen) return { results: [repeatResult(mark!, seen)], puts: NO_PAIRS };
 
+  // A build or an overwrite ends, and is worth a collection sooner than work that goes on for ever.
+  if (fold!.kind === "add" && !fold!.holdsRows) collectIfPressed();
+  else collectIfWorthwhile();
   const lookup = meteredLookup(trees, rows.length);
   const foldShare = { fold: fold!, rows, keys, keyColumns: columns };
   const folded = await foldGroups(metadata, foldShare, (keys) => lookup("state", keys), tuning.viewNodeValues);

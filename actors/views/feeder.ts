@@ -67,6 +67,13 @@ export interface FeedStretch {
 /** The record that each key space was last seen to have. */
 const lastSeen = new WeakMap<Blobs, FeederRecord>();
 
+/** Whether the rows had all of that commit when this was the record. */
+function shows(record: FeederRecord | undefined, commit: Stamp | undefined): boolean {
+  // An error may be left from a failure that has passed, and only a step takes it away.
+  if (!record || commit === undefined || record.error !== undefined) return false;
+  return record.heldThrough === undefined && hasPassed(record.from, commit);
+}
+
 export abstract class Feeder {
   protected readonly source: OpenTable;
   /** The record as this feeder last saw it. */
@@ -125,10 +132,7 @@ export abstract class Feeder {
   /** Whether its rows have all that its source had when it was made, or all up to a commit of that time. */
   isLevel(through?: Stamp): boolean {
     const { record } = this;
-    if (!record || record.heldThrough !== undefined) return false;
-    if (this.#hasCaughtUp) return true;
-    // An error may be left from a failure that has passed, and only a step takes it away.
-    return through !== undefined && record.error === undefined && hasPassed(record.from, through);
+    return shows(record, through) || (this.#hasCaughtUp && record!.heldThrough === undefined);
   }
 
   /**
@@ -139,7 +143,8 @@ export abstract class Feeder {
     do {
       await this.target.tasks.feeding.run(async () => {
         // The turns before this one may have done all that it wants.
-        if (through !== undefined) this.record = lastSeen.get(this.state.blobs);
+        const seen = lastSeen.get(this.state.blobs);
+        if (shows(seen, through)) this.record = seen;
         if (!this.isLevel(through)) await this.#stepOrRecordFailure(budget);
       });
     } while (!this.isLevel(through) && !budget.spent);

@@ -1,5 +1,5 @@
 // Brings a view or a rollup level for a `fresh` read. When it is level already, showing that takes one round trip.
-import { FreshetError } from "../../storage/errors.ts";
+import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { Budget } from "../budget.ts";
 import type { Lake } from "../lake/port.ts";
 import { FEEDER_JOB } from "../metadata/job_records.ts";
@@ -24,6 +24,16 @@ export function throwIfFaulty(record: FeederRecord | undefined): void {
   if (record?.fault) throw new FreshetError(record.fault.code, record.fault.message);
 }
 
+/** The source's own error may quote its rows, which a reader of `table` need have no right to. */
+function throwForSource(table: OpenTable, source: OpenTable, error: unknown): never {
+  if (!hasCode(error, "invalid") && !hasCode(error, "too_large")) throw error;
+  throw new FreshetError(error.code, stuckSource(table.name, source.name));
+}
+
+export function stuckSource(name: string, source: string): string {
+  return `Cannot bring ${name} up to date, since its source ${source} is not. Describe ${source} to see why.`;
+}
+
 /** Resolves once the table has all that was acknowledged before the call. Any other table has that already. */
 export function catchUp(table: OpenTable, lake: () => Promise<Lake>, signal: AbortSignal): Promise<void> {
   const { actor, context: { host, store } } = table;
@@ -33,7 +43,9 @@ export function catchUp(table: OpenTable, lake: () => Promise<Lake>, signal: Abo
     const source = state.metadata.source && table.router.table(state.metadata.source.sourceName);
     const known = source && await ifTableExists(source.actor.state());
     if (!feeder || !known) return await actor.refresh() === state ? undefined : STALE_STATE;
-    if (known.metadata.source) await catchUp(source, lake, signal);
+    if (known.metadata.source) {
+      await catchUp(source, lake, signal).catch((error) => throwForSource(table, source, error));
+    }
 
     const keys = [actor.key, source.actor.key, state.keys.named("job", FEEDER_JOB)];
     const [through, [current, sourceCurrent, record]] = await Promise.all([lastStamp(known), store.getMany(keys)]);

@@ -1,8 +1,8 @@
 // A view's batch: its source's changes, aggregated into a delta for each group that they touch.
 import type { ByteString } from "../../storage/byte_string.ts";
+import { collectIfPressed } from "../../storage/garbage.ts";
 import type { Reservation } from "../../storage/room.ts";
 import { MIB } from "../../storage/limits.ts";
-import { Pacer } from "../../storage/pacer.ts";
 import { DeltaBuilder } from "../../storage/views/deltas.ts";
 import { ViewPlan } from "../../storage/views/plan.ts";
 import type { Context } from "../context.ts";
@@ -26,13 +26,11 @@ export function partitionOfTotals({ key, cells }: FeedPartition): ByteString | u
 
 export class ViewDraft implements BatchDraft {
   readonly #builder: DeltaBuilder;
-  readonly #pacer: Pacer;
   #room: Reservation | undefined;
   #changes = 0;
 
   constructor(private readonly context: Context, private readonly state: TableState) {
     this.#builder = new DeltaBuilder(ViewPlan.of(state.metadata));
-    this.#pacer = new Pacer(context.host);
   }
 
   /** How many changes the next page may have. */
@@ -47,7 +45,7 @@ export class ViewDraft implements BatchDraft {
     this.#changes += changesIn(page);
     if (page.caughtUp || this.#changes < SMALL_BATCH_CHANGES) return;
     this.#room ??= await this.context.rooms.viewBatches.enter(1);
-    await this.#pacer.pause();
+    collectIfPressed();
   }
 
   finish({ deltaValues, heldThrough, fault, to }: FeederRecord): ReadyBatch {

@@ -10,16 +10,20 @@ import type { Weight } from "../query/aggregate/accumulator.ts";
 import { Aggregation } from "../query/aggregate/aggregation.ts";
 import { isZeroSum } from "../query/aggregate/float_sums.ts";
 import type { SelectState } from "../query/aggregate/functions.ts";
+import { binner } from "../query/aggregate/quantiles.ts";
 import type { GroupedQuery } from "../query/aggregate/query.ts";
 import type { Batch } from "../schema/batch.ts";
 import type { Cell, Integer } from "../schema/types.ts";
 import { cellBytes } from "../schema/values.ts";
 import type { ValueTally, ViewPlan } from "./plan.ts";
 import { distinctInOrder, type GroupDelta, ROWS } from "./totals.ts";
+import { ValueChanges } from "./value_changes.ts";
 import type { CountedValues } from "./value_nodes.ts";
 
-/** What a group takes as a delta, besides what it takes while it is aggregated. */
-const DELTA_BYTES = 400;
+/** What a group takes as a delta, besides what it takes while it is aggregated; and more for each of some totals. */
+const DELTA_BYTES = 500;
+const FLOAT_SUM_BYTES = 200;
+const TALLY_BYTES = 350;
 /** Of each text of a group that is too large for a key. Sixteen of these fit in one. */
 const UNFIT_CHARS_KEPT = 64;
 const NO_SUMS = { integers: [], floats: [] } as const;
@@ -48,13 +52,9 @@ function valuesReader(state: SelectState, tally: ValueTally): (group: number) =>
       return { values, counts: values.map(() => 1) };
     };
   }
-  const valueCounts = kind === "bins" ? state.bins(source) : state.values(source);
-  return (group) => {
-    const counts = valueCounts.of(group);
-    if (counts.size === 0) return undefined;
-    const values = [...counts.keys()].sort(form.compare);
-    return { values, counts: values.map((value) => counts.get(value)!) };
-  };
+  const binOf = kind === "bins" ? binner(source.type) : undefined;
+  const changes = state.accumulator(kind, source, (footprint) => new ValueChanges(footprint, form, binOf));
+  return (group) => changes.of(group);
 }
 
 /** The changes of one partition. */
@@ -63,7 +63,8 @@ class PartitionChanges {
   readonly deltaOf: (group: number) => GroupDelta;
 
   constructor(plan: ViewPlan, partition: ByteString | undefined) {
-    this.aggregation = new Aggregation(plan.query, plan.isOfLog ? "add_only" : "reversible");
+    // It keeps only the state that is asked for here.
+    this.aggregation = new Aggregation({ ...plan.query, select: [] });
     const { state } = this.aggregation;
     const integers: ((group: number) => Integer)[] = [
       state.count(undefined),
@@ -112,9 +113,11 @@ export class DeltaBuilder {
 
   /** About how much memory it takes, and will take to finish. */
   get bytes(): number {
+    const { floatSums, tallies } = this.plan;
+    const deltaBytes = DELTA_BYTES + floatSums.length * FLOAT_SUM_BYTES + tallies.length * TALLY_BYTES;
     let bytes = 0;
     for (const { aggregation } of this.#partitions.values()) {
-      bytes += aggregation.bytes + aggregation.groupCount * DELTA_BYTES;
+      bytes += aggregation.bytes + aggregation.groupCount * deltaBytes;
     }
     return bytes;
   }

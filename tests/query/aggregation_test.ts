@@ -1,53 +1,12 @@
-// The aggregate functions, against a naive reference and against each other's form.
-import { Aggregation } from "../../storage/query/aggregate/aggregation.ts";
+// The aggregate functions, against a naive reference.
 import { binOf } from "../../storage/query/aggregate/quantiles.ts";
-import { parseQuery } from "../../storage/query/aggregate/query.ts";
-import { ResultBuilder } from "../../storage/query/aggregate/result.ts";
-import { Batch } from "../../storage/schema/batch.ts";
-import { check, tables } from "../storage/arbitraries.ts";
+import { check } from "../storage/arbitraries.ts";
 import { assert, bug } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
 import { naiveCompare, naiveGroups, naiveSelect, Near } from "./naive_aggregate.ts";
+import { OVERFLOW, run, scenarios } from "./scenarios.ts";
 
-const OVERFLOW = "overflow";
 const column = (id, name, kind) => ({ id, name, type: { kind }, nullable: true });
-
-/** Makes each of the changes, which are a weight and rows, and gives the result as rows of cells. */
-function run(options, columns, form, ...changes) {
-  const query = parseQuery(options, columns);
-  const aggregation = new Aggregation(query, form);
-  for (const [weight, rows] of changes) {
-    const vectors = query.sources.map((source) => ({ ...source, cells: rows.map((row) => row[source.id - 1]) }));
-    Array.from(aggregation.add(new Batch(rows.length, vectors), weight));
-  }
-  const builder = new ResultBuilder(aggregation);
-  try {
-    Array.from(builder.build());
-  } catch (error) {
-    if (error.code === "invalid" && /overflows/.test(error.message)) return OVERFLOW;
-    throw error;
-  }
-  return builder.batches.flatMap(({ length, vectors }) =>
-    Array.from({ length }, (_, row) => vectors.map(({ cells }) => cells[row]))
-  );
-}
-
-/** A table in which cells repeat, its columns to group by, and every function that one of its columns has. */
-const scenarios = fc.tuple(tables(4, 8), fc.array(fc.array(fc.nat(7), { minLength: 4, maxLength: 4 }), { size: "+1" }))
-  .chain(([{ columns, rows: drawn }, picks]) => {
-    const rows = picks.map((pick) => columns.map((_, index) => drawn[pick[index] % drawn.length][index]));
-    const indexes = [...columns.keys()];
-    return fc.tuple(fc.shuffledSubarray(indexes), fc.constantFrom(...indexes), fc.nat(100), fc.nat(rows.length))
-      .map(([grouped, selected, percent, cut]) => {
-        const { name, type } = columns[selected];
-        const numeric = /int|float|decimal/.test(type.kind) ? ["sum", "avg", "quantile"] : [];
-        const names = ["count", "countDistinct", "min", "max", ...numeric];
-        const call = (called) => `${called}(${called === "quantile" ? `${percent / 100}, ` : ""}${name})`;
-        const select = { rows: "count()", ...Object.fromEntries(names.map((called) => [called, call(called)])) };
-        const options = { groupBy: grouped.map((index) => columns[index].name), select };
-        return { columns, rows, options, grouped, selected, names, percent, cut };
-      });
-  });
 
 function expected({ columns, rows, grouped, selected, names, percent }) {
   try {
@@ -63,7 +22,7 @@ function expected({ columns, rows, grouped, selected, names, percent }) {
 
 Deno.test("every function of every type gives what the naive reference does", () =>
   check(scenarios, (scenario) => {
-    const actual = run(scenario.options, scenario.columns, "add_only", [1, scenario.rows]);
+    const actual = run(scenario.options, scenario.columns, [1, scenario.rows]);
     const right = expected(scenario);
     if (right === OVERFLOW || actual === OVERFLOW) return assert.equal(actual, right);
     const settled = right.map((cells, row) =>
@@ -72,19 +31,10 @@ Deno.test("every function of every type gives what the naive reference does", ()
     assert.deepEqual(actual, settled);
   }, 400));
 
-Deno.test("taking rows out, even before they were added, leaves exactly what never adding them gives", () =>
-  check(scenarios, ({ columns, rows, options, cut }) => {
-    const [kept, gone] = [rows.slice(0, cut), rows.slice(cut)];
-    const right = run(options, columns, "add_only", [1, kept]);
-    assert.deepEqual(run(options, columns, "reversible", [1, rows.toReversed()], [-1, gone]), right);
-    assert.deepEqual(run(options, columns, "reversible", [-1, gone], [1, gone], [1, kept]), right);
-    assert.deepEqual(run(options, columns, "reversible", [-1, gone], [1, rows]), right);
-  }, 400));
-
 Deno.test("a float sum is the exact sum rounded once, in any order", async () => {
   const sum = (...changes) => {
     const asRows = changes.map(([weight, values]) => [weight, values.map((value) => [value])]);
-    return run({ select: { sum: "sum(x)" } }, [column(1, "x", "float64")], "reversible", ...asRows)[0][0];
+    return run({ select: { sum: "sum(x)" } }, [column(1, "x", "float64")], ...asRows)[0][0];
   };
   assert.equal(sum([1, [0.1, 1e20, 0.2, 1e-30]], [-1, [1e20, 0.1, 0.2]]), 1e-30);
   assert.equal(sum([1, [NaN, 2, Infinity]], [-1, [NaN, Infinity]]), 2);
@@ -110,7 +60,7 @@ Deno.test("a bin is within 1/128 of its value, and bins keep the order of values
 Deno.test("a quantile's rank is ceil(p·n) exactly", () => {
   const rows = Array.from({ length: 100 }, (_, index) => [index + 1]);
   const select = Object.fromEntries(rows.map(([percent]) => [`p${percent}`, `quantile(${percent / 100}, x)`]));
-  assert.deepEqual(run({ select }, [column(1, "x", "int32")], "add_only", [1, rows]), [rows.flat()]);
+  assert.deepEqual(run({ select }, [column(1, "x", "int32")], [1, rows]), [rows.flat()]);
 });
 
 Deno.test("many groups are numbered, sorted and cut off as a few are", () => {
@@ -121,16 +71,16 @@ Deno.test("many groups are numbered, sorted and cut off as a few are", () => {
     ...key,
     naiveSelect("max", rows.map((row) => row[2])),
   ]);
-  assert.deepEqual(run(options, columns, "add_only", [1, rows]), right);
+  assert.deepEqual(run(options, columns, [1, rows]), right);
   right.sort((left, other) => naiveCompare(other[2], left[2]));
   for (const limit of [3, 5000, 2 ** 40]) {
     const ordered = { ...options, orderBy: [["top", "desc"]], limit };
-    assert.deepEqual(run(ordered, columns, "add_only", [1, rows]), right.slice(0, limit));
+    assert.deepEqual(run(ordered, columns, [1, rows]), right.slice(0, limit));
   }
 });
 
-Deno.test("the form that only adds refuses to take a maximum out", () =>
-  bug(/taken out/, () => run({ select: { top: "max(x)" } }, [column(1, "x", "int32")], "add_only", [-1, [[1]]])));
+Deno.test("an aggregate refuses to take a maximum out", () =>
+  bug(/taken out/, () => run({ select: { top: "max(x)" } }, [column(1, "x", "int32")], [-1, [[1]]])));
 
 Deno.test("cells that V8 hashes alike are told apart, and never key a map", () => {
   const kinds = [
@@ -148,11 +98,11 @@ Deno.test("cells that V8 hashes alike are told apart, and never key a map", () =
     for (const [type, cellOf] of kinds) {
       const columns = [{ id: 1, name: "c", type, nullable: true }];
       const rowsOf = (...numbers) => numbers.map((n) => [cellOf(n)]);
-      const changes = [[1, rowsOf(0, 1, 2, 2, 2, 3)], [-1, rowsOf(2, 3)]];
-      const groups = run({ groupBy: ["c"], select: { n: "count()" } }, columns, "reversible", ...changes);
+      const changes = [[1, rowsOf(0, 1, 2, 2)]];
+      const groups = run({ groupBy: ["c"], select: { n: "count()" } }, columns, ...changes);
       assert.deepEqual(groups, [[cellOf(0), 1], [cellOf(1), 1], [cellOf(2), 2]]);
       const select = { kinds: "countDistinct(c)", top: "max(c)" };
-      assert.deepEqual(run({ select }, columns, "reversible", ...changes), [[3, cellOf(2)]]);
+      assert.deepEqual(run({ select }, columns, ...changes), [[3, cellOf(2)]]);
     }
   } finally {
     Map.prototype.set = set;

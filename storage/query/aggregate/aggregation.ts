@@ -1,8 +1,9 @@
-// A query's groups and their state. Batches of rows are added or taken out, and its cells can be read at any time.
+// A query's groups and their state. Batches of rows are added, and its cells can be read at any time. A view also takes
+// rows out, of counts, sums and lists of its own.
 import type { Batch } from "../../schema/batch.ts";
 import type { Cell, Column } from "../../schema/types.ts";
 import type { Weight } from "./accumulator.ts";
-import { type GroupReader, SelectState, type StateForm } from "./functions.ts";
+import { type GroupReader, SelectState } from "./functions.ts";
 import { groupFunction } from "./group_functions.ts";
 import { GroupNumbers } from "./groups.ts";
 import { StateFootprint } from "./memory.ts";
@@ -25,11 +26,11 @@ export class Aggregation<Query extends GroupedQuery = AggregateQuery> {
   readonly #groups: GroupNumbers;
   readonly #groupFunctions: readonly ReturnType<typeof groupFunction>[];
 
-  constructor(readonly query: Query, form: StateForm) {
+  constructor(readonly query: Query) {
     const { groupBy, select, offsetAt } = query;
     this.#groups = new GroupNumbers(groupBy.length, this.#footprint);
     this.#groupFunctions = groupBy.map(({ expression }) => groupFunction(expression, offsetAt));
-    this.state = new SelectState(select.map(({ expression }) => expression), form, this.#footprint);
+    this.state = new SelectState(select.map(({ expression }) => expression), this.#footprint);
     this.state.grow(this.#groups.count);
     const groupReaders = groupBy.map((_, column): GroupReader => (group) => this.#groups.cell(group, column));
     this.readers = [...groupReaders, ...this.state.readers];
@@ -40,14 +41,9 @@ export class Aggregation<Query extends GroupedQuery = AggregateQuery> {
     return this.#footprint.bytes;
   }
 
-  /** Groups are numbered from 0 up to this. One keeps its number when its last row is taken out. */
+  /** Groups are numbered from 0 up to this. A query with no `groupBy` has one, even with no rows. */
   get groupCount(): number {
     return this.#groups.count;
-  }
-
-  /** Whether the group is in the result. That of a query with no `groupBy` always is. */
-  isLive(group: number): boolean {
-    return this.state.rowCounts.of(group) > 0 || this.query.groupBy.length === 0;
   }
 
   /**

@@ -57,11 +57,6 @@ export class CellMap {
     else entry.value = value;
   }
 
-  delete(cell: Cell): void {
-    if (needsStandIn(cell)) this.#byStandIn?.delete(standInOf(cell));
-    else this.#byCell.delete(cell);
-  }
-
   /** In no order. */
   keys(): Iterable<Cell> {
     if (this.#byStandIn === undefined) return this.#byCell.keys();

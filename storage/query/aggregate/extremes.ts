@@ -1,4 +1,4 @@
-// Each group's least or greatest value, for rows that are only ever added. `ValueCounts` can take them out too.
+// Each group's least or greatest value, for rows that are only ever added.
 import { assert } from "../../errors.ts";
 import type { Cell } from "../../schema/types.ts";
 import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";

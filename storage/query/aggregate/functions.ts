@@ -13,9 +13,6 @@ import { binner, quantileOf } from "./quantiles.ts";
 import { type FunctionStates, readerOf } from "./readers.ts";
 import { ValueCounts } from "./value_counts.ts";
 
-/** Both give the same results. Only `reversible` can take rows out, and for that it keeps more for `min` and `max`. */
-export type StateForm = "add_only" | "reversible";
-
 /** A group's cell in one column of the result. */
 export type GroupReader = (group: number) => Cell;
 
@@ -28,7 +25,6 @@ export class SelectState implements FunctionStates<number> {
 
   constructor(
     expressions: readonly SelectExpression[],
-    private readonly form: StateForm,
     private readonly footprint: StateFootprint,
   ) {
     this.rowCounts = new Counts(footprint);
@@ -46,17 +42,19 @@ export class SelectState implements FunctionStates<number> {
   }
 
   count(source: Column | undefined): (group: number) => number {
-    const counts = source?.nullable ? this.#shared("counts", source, () => new Counts(this.footprint)) : this.rowCounts;
+    const counts = source?.nullable
+      ? this.accumulator("counts", source, (footprint) => new Counts(footprint))
+      : this.rowCounts;
     return (group) => counts.of(group);
   }
 
   distinctCount(source: Column): (group: number) => number {
-    const values = this.values(source);
+    const values = this.accumulator("values", source, (footprint) => new ValueCounts(footprint));
     return (group) => values.of(group).size;
   }
 
   integerSum(source: Column): (group: number) => Integer {
-    const sums = this.#shared("integer sums", source, () => new IntegerSums(this.footprint));
+    const sums = this.accumulator("integer sums", source, (footprint) => new IntegerSums(footprint));
     return (group) => sums.of(group);
   }
 
@@ -67,35 +65,23 @@ export class SelectState implements FunctionStates<number> {
 
   extreme(source: Column, sign: 1 | -1): GroupReader {
     const compare = compareCells(source.type);
-    if (this.form === "reversible") {
-      const values = this.values(source);
-      return (group) => values.extreme(group, compare, sign);
-    }
-    const extremes = this.#shared(`extreme ${sign}`, source, () => new Extremes(this.footprint, compare, sign));
+    const extremes = this.accumulator(`extreme ${sign}`, source, (footprint) => new Extremes(footprint, compare, sign));
     return (group) => extremes.of(group);
   }
 
   quantile(source: Column, share: bigint): GroupReader {
-    const bins = this.bins(source);
+    const bins = this.accumulator("bins", source, (footprint) => new ValueCounts(footprint, binner(source.type)));
     return (group) => quantileOf(bins.of(group), share);
   }
 
-  values(source: Column): ValueCounts {
-    return this.#shared("values", source, () => new ValueCounts(this.footprint));
-  }
-
-  bins(source: Column): ValueCounts {
-    return this.#shared("bins", source, () => new ValueCounts(this.footprint, binner(source.type)));
-  }
-
   floatSums(source: Column): FloatSums {
-    return this.#shared("float sums", source, () => new FloatSums(this.footprint));
+    return this.accumulator("float sums", source, (footprint) => new FloatSums(footprint));
   }
 
   /** The column's one accumulator of that kind. */
-  #shared<A extends ColumnAccumulator>(kind: string, source: Column, make: () => A): A {
+  accumulator<A extends ColumnAccumulator>(kind: string, source: Column, make: (footprint: StateFootprint) => A): A {
     const key = `${kind} of ${source.id}`;
-    if (!this.#accumulators.has(key)) this.#accumulators.set(key, { source, accumulator: make() });
+    if (!this.#accumulators.has(key)) this.#accumulators.set(key, { source, accumulator: make(this.footprint) });
     return this.#accumulators.get(key)!.accumulator as A;
   }
 }

@@ -30,15 +30,6 @@ function compareGroups(order: readonly OrderColumn[], a: number, b: number): num
   return 0;
 }
 
-function liveGroups(aggregation: Aggregation): Int32Array {
-  const groups = new Int32Array(aggregation.groupCount);
-  let count = 0;
-  for (let group = 0; group < groups.length; group++) {
-    if (aggregation.isLive(group)) groups[count++] = group;
-  }
-  return groups.subarray(0, count);
-}
-
 export class ResultBuilder {
   readonly batches: Batch[] = [];
   /** About how much memory it holds besides the aggregation. */
@@ -63,7 +54,8 @@ export class ResultBuilder {
     this.bytes = groupCount * SORT_BYTES_PER_GROUP;
     const order: OrderColumn[] = [];
     for (const entry of query.order) order.push(yield* this.#orderColumn(entry));
-    return yield* firstInOrder(liveGroups(this.aggregation), (a, b) => compareGroups(order, a, b), query.limit);
+    const groups = new Int32Array(groupCount).map((_, group) => group);
+    return yield* firstInOrder(groups, (a, b) => compareGroups(order, a, b), query.limit);
   }
 
   *#orderColumn({ column, descending }: ResultOrder): Generator<void, OrderColumn> {

@@ -1,5 +1,6 @@
-// How often each group has each value. That gives a distinct count, a minimum and a maximum that survive taking a
-// value out, and with values rounded to their bins, quantiles.
+// How often each group has each value, for rows that are only ever added. That gives a distinct count, and with values
+// rounded to their bins, quantiles.
+import { assert } from "../../errors.ts";
 import type { Cell } from "../../schema/types.ts";
 import type { ColumnAccumulator, GroupedRows } from "./accumulator.ts";
 import { cellEntryBytes, CellMap, EMPTY_CELL_MAP_BYTES, type ReadonlyCellMap } from "./cell_map.ts";
@@ -21,6 +22,7 @@ export class ValueCounts implements ColumnAccumulator {
   }
 
   add({ start, groups, weight }: GroupedRows, cells: ArrayLike<Cell>): void {
+    assert(weight === 1, "a value was taken out of a plain count of values");
     const { binOf, footprint } = this;
     for (let index = 0; index < groups.length; index++) {
       const cell = cells[start + index];
@@ -29,12 +31,9 @@ export class ValueCounts implements ColumnAccumulator {
       const counts = this.#groups[groups[index]] ?? this.#begin(groups[index]);
       const count = counts.get(value);
       if (count === undefined) {
-        counts.set(keptCell(value), weight);
+        counts.set(keptCell(value), 1);
         footprint.bytes += cellEntryBytes(value);
-      } else if (count + weight === 0) {
-        counts.delete(value);
-        footprint.bytes -= cellEntryBytes(value);
-      } else counts.set(value, count + weight);
+      } else counts.set(value, count + 1);
     }
   }
 
@@ -45,17 +44,8 @@ export class ValueCounts implements ColumnAccumulator {
     return counts;
   }
 
-  /** In no order. No count is 0, and one is negative if its value was taken out more often than it was added. */
+  /** In no order. */
   of(group: number): ReadonlyCellMap {
     return this.#groups[group] ?? NO_VALUES;
-  }
-
-  /** `sign` is 1 for the greatest value, and -1 for the least. Null if the group has none. */
-  extreme(group: number, compare: (a: Cell, b: Cell) => number, sign: 1 | -1): Cell {
-    let extreme: Cell = null;
-    for (const value of this.of(group).keys()) {
-      if (extreme === null || sign * compare(value, extreme) > 0) extreme = value;
-    }
-    return extreme;
   }
 }

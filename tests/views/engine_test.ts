@@ -1,0 +1,194 @@
+// Views on a real Deno KV: what their work costs, when it runs, and what a reader sees meanwhile.
+import { reads, waves, writes } from "../engine/tap.ts";
+import { DAY, range, test, until } from "../engine/world.ts";
+import { assert, failure } from "../support/assert.ts";
+import { changesOf, scan } from "../support/site.ts";
+
+const ORDERS = { columns: { id: "int32", g: "string?", n: "int64" }, primaryKey: ["id"] };
+const QUERY = { groupBy: ["g"], select: { rows: "count()", total: "sum(n)", most: "max(n)" } };
+const TINY = { viewBatchChanges: 7, viewPieceValues: 4, viewNodeValues: 4 };
+
+const orders = (count, groups = 3) => range(count).map((id) => ({ id, g: `g${id % groups}`, n: id }));
+const fresh = (view) => Array.fromAsync(view.scan({ fresh: true }));
+
+test("a fresh read of a level view takes one more round trip, and commits nothing", async (world) => {
+  const { table, tap } = await world.create(ORDERS);
+  await table.upsert(orders(10));
+  const view = await table.createView({ name: "v", ...QUERY });
+  await view.get({ g: "g0" }, { fresh: true });
+  const plain = await tap.during(() => view.get({ g: "g0" }));
+  const calls = await tap.during(() => view.get({ g: "g0" }, { fresh: true }));
+  assert.deepEqual([waves(calls), calls.filter(writes("job")).length], [waves(plain) + 1, 0]);
+});
+
+test("fresh reads that come together share one batch", async (world) => {
+  const { table, tap } = await world.create(ORDERS);
+  const view = await table.createView({ name: "v", ...QUERY });
+  await fresh(view);
+  await table.upsert(orders(10));
+  const calls = await tap.during(async () => {
+    const found = await Promise.all(range(50).map(() => view.get({ g: "g0" }, { fresh: true })));
+    assert(found.every((row) => row.rows === 4n));
+  });
+  assert.equal(calls.filter(writes("job")).length, 2);
+  // Each reads the record once, and only the first goes on to do the work.
+  assert(calls.filter(reads("job")).length < 55);
+});
+
+test("a fresh read has another instance's writes, through a rollup and a view of a view", async (world) => {
+  const writer = await world.create({ columns: ORDERS.columns });
+  await writer.db.createTable({
+    name: "r",
+    columns: { id: "int32", n: "int64" },
+    primaryKey: ["id"],
+    merge: { engine: "aggregate", functions: { n: "sum" } },
+    rollup: { from: "t", select: { id: "id", n: "n" } },
+  });
+  const sizes = await writer.db.table("r").createView({ name: "sizes", groupBy: ["n"], select: { ids: "count()" } });
+  await sizes.createView({ name: "top", select: { most: "max(n)" } });
+  const top = (await world.open()).db.table("top");
+  assert.deepEqual(await top.get({}, { fresh: true, staleMs: DAY }), { most: null });
+  await writer.table.append([{ id: 1, n: 4 }, { id: 1, n: 5 }]);
+  assert.deepEqual(await top.get({}, { fresh: true, staleMs: DAY }), { most: 9n });
+});
+
+test("a writer brings its views level with no timer", async (world) => {
+  const { table } = await world.create(ORDERS, { upkeep: true });
+  const view = await table.createView({ name: "v", ...QUERY });
+  await view.createView({ name: "top", select: { most: "max(total)" } });
+  const reader = await world.open();
+  const timers = [];
+  const { host } = table.engine.context;
+  host.timer = (ms) => (timers.push(ms), () => {});
+  await table.upsert({ id: 1, g: "a", n: 7 });
+  let top;
+  await until(() => {
+    reader.db.table("top").get({}).then((row) => top = row, () => {});
+    return top?.most === 7n;
+  });
+  assert(!timers.includes(0));
+});
+
+test("a pass brings a view level, and then has nothing more to do for it", async (world) => {
+  const { table, db, tap } = await world.create(ORDERS, TINY);
+  await table.upsert(orders(40, 11));
+  const view = await table.createView({ name: "v", ...QUERY });
+  assert.deepEqual(await db.runCron(), { done: true });
+  assert.deepEqual(await scan(view), await table.aggregate(QUERY));
+  await world.age({ db });
+  assert.equal((await tap.during(() => db.runCron())).filter((call) => call.type === "commit").length, 0);
+});
+
+test("a build shows its progress as lag, and no row until all are right", async (world) => {
+  const { table } = await world.create(ORDERS, TINY);
+  await table.upsert(orders(40));
+  const view = await table.createView({ name: "v", ...QUERY });
+  const lags = [];
+  do lags.push((await view.describe()).view.lag.changes); while (
+    !(await (await world.open(TINY)).db.table("v").maintain({ budgetMs: 0 })).done
+  );
+  assert.deepEqual([...new Set(lags)].slice(0, 6), [40, 33, 26, 19, 12, 5]);
+  const changes = await changesOf(view);
+  assert.deepEqual(
+    changes.map(({ op, after }) => [op, after]),
+    (await table.aggregate(QUERY)).map((row) => ["insert", row]),
+  );
+});
+
+test("an overwrite changes only the groups that it changes, however many batches it takes", async (world) => {
+  const { table } = await world.create(ORDERS, TINY);
+  await table.upsert(orders(40, 5));
+  const view = await table.createView({ name: "v", ...QUERY });
+  await fresh(view);
+  const before = (await changesOf(view)).length;
+  const reloaded = orders(40, 5).filter(({ g }) => g !== "g4").map((row) => row.id === 0 ? { ...row, n: 1 } : row);
+  await table.load(reloaded, { mode: "overwrite" });
+  assert.deepEqual(await fresh(view), await table.aggregate(QUERY));
+  const changes = (await changesOf(view)).slice(before);
+  assert.deepEqual(changes.map(({ op, before }) => [op, before.g]).sort(), [["delete", "g4"], ["update", "g0"]]);
+});
+
+test("a log's retention takes nothing out, and its dropped partition takes out the trimmed rows too", async (world) => {
+  const instance = await world.create({ columns: ORDERS.columns, partitionBy: ["truncate(10, id)"], retention: "1d" });
+  const { table } = instance;
+  const view = await table.createView({ name: "v", select: QUERY.select });
+  await table.append(orders(20));
+  await world.age(instance);
+  assert.deepEqual([await scan(table), await fresh(view)], [[], [{ rows: 20n, total: 190n, most: 19n }]]);
+  await table.dropPartitions({ id_trunc_10: 10 });
+  assert.deepEqual(await fresh(view), [{ rows: 10n, total: 45n, most: 9n }]);
+});
+
+for (
+  const [cause, code, bad, pattern] of [
+    ["a sum that overflows", "invalid", { g: "g0", n: 2n ** 63n - 1n }, /group \{"g":"g0"\}.*overflows int64/],
+    ["a group too large for a key", "too_large", { g: "x".repeat(5000), n: 1 }, /over 4096 bytes/],
+  ]
+) {
+  test(`${cause} is told, stops nothing else, and ends when its row goes`, async (world) => {
+    const { table, db } = await world.create(ORDERS);
+    await table.upsert(orders(6));
+    const view = await table.createView({ name: "v", ...QUERY });
+    await fresh(view);
+    await table.upsert([{ id: 100, ...bad }, { id: 101, g: "g1", n: 50 }]);
+    assert.deepEqual(await db.maintain(), { done: true });
+    assert.match((await view.describe()).view.error, pattern);
+    assert.match((await failure(code, () => fresh(view))).message, pattern);
+    assert.match((await failure(code, () => view.maintain())).message, pattern);
+    assert.deepEqual((await scan(view)).map(({ rows }) => rows), [2n, 3n, 2n]);
+    await view.rescale({ buckets: 3 });
+    await table.delete({ id: 100 });
+    assert.deepEqual(await fresh(view), await table.aggregate(QUERY));
+    assert.deepEqual((await view.describe()).view, { lag: { changes: 0, ms: 0 } });
+  });
+}
+
+test("a batch that meets more stored state than one write may is written in smaller pieces", async (world) => {
+  const { table } = await world.create({ columns: { id: "int32", g: "int32", text: "string" }, primaryKey: ["id"] });
+  const query = { groupBy: ["g"], select: { most: "max(text)", rows: "count()" } };
+  const view = await table.createView({ name: "v", ...query });
+  for (const g of range(10)) {
+    await table.upsert({ id: g, g, text: String(g).repeat(1 << 20) });
+    await view.get({ g }, { fresh: true });
+  }
+  await table.upsert(range(10).map((g) => ({ id: 10 + g, g, text: "" })));
+  assert.deepEqual((await fresh(view)).map(({ rows }) => rows), range(10).map(() => 2n));
+  await table.load([{ id: 0, g: 0, text: "only" }], { mode: "overwrite" });
+  assert.deepEqual(await fresh(view), [{ g: 0, most: "only", rows: 1n }]);
+});
+
+test("a view's storage levels off under updates, and goes with its rows", async (world) => {
+  const instance = await world.create(ORDERS);
+  const { table } = instance;
+  const view = await table.createView({ name: "v", ...QUERY });
+  const sizes = [];
+  for (const round of range(6)) {
+    await table.upsert(orders(2000).map((row) => ({ ...row, n: row.n + 10_000 * round })));
+    await world.age(instance);
+    sizes.push(await world.storedBytes());
+  }
+  assert(Math.max(...sizes.slice(3)) <= 1.2 * Math.max(...sizes.slice(0, 3)), String(sizes));
+  await table.delete(orders(2000));
+  await world.age(instance);
+  assert.deepEqual(await scan(view), []);
+  assert(await world.storedBytes() < sizes[0] / 4);
+});
+
+test("a rollup counts the deletes of its own rows and the resets that it does not take back", async (world) => {
+  const { table, db } = await world.create({ ...ORDERS, merge: { engine: "first_row" } });
+  const rollup = await db.createTable({
+    name: "r",
+    columns: { all: "int32", n: "int64" },
+    primaryKey: ["all"],
+    merge: { engine: "aggregate", functions: { n: "sum" } },
+    rollup: { from: "t", select: { all: 0, n: "n" }, where: { g: { ne: "g1" } } },
+  });
+  await table.upsert(orders(6));
+  await rollup.maintain();
+  assert.deepEqual((await rollup.describe()).rollup, { lag: { changes: 0, ms: 0 }, skipped: 0 });
+  await table.delete([{ id: 0 }, { id: 1 }, { id: 2 }]);
+  await rollup.maintain();
+  await table.load([{ id: 9, g: "g0", n: 100 }], { mode: "overwrite" });
+  assert.deepEqual(await fresh(rollup), [{ all: 0, n: 110n }]);
+  assert.deepEqual((await rollup.describe()).rollup.ignored, { deletes: 2, resets: 1 });
+});
