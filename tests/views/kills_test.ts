@@ -3,7 +3,7 @@ import { range } from "../engine/world.ts";
 import { assert } from "../support/assert.ts";
 import { scan, Site } from "../support/site.ts";
 
-const TINY = { viewBatchChanges: 9, viewPieceValues: 8, viewNodeValues: 4 };
+const TINY = { viewBatchChanges: 9, viewPieceValues: 4, viewNodeValues: 4 };
 /** Whoever takes over has other settings, and must still finish the open batch as it was begun. */
 const OTHER = { viewBatchChanges: 50, viewPieceValues: 3, viewNodeValues: 6 };
 const QUERY = { groupBy: ["g"], select: { rows: "count()", most: "max(n)", kinds: "countDistinct(n)", sum: "sum(x)" } };
