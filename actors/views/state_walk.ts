@@ -1,6 +1,7 @@
 // Finds the groups that have one kind of key in a view's state. It merges the buckets, so that a walk can go on from
 // where it stopped whatever their number is by then.
 import type { ByteString } from "../../storage/byte_string.ts";
+import { TOMBSTONE } from "../../storage/codec/rows.ts";
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { filterPairs, mergeSorted } from "../../storage/runs/merge.ts";
 import { keysUnder } from "../../storage/views/state_keys.ts";
@@ -18,13 +19,11 @@ export interface StateWalk {
   readonly prefix: ByteString;
   /** The first group to look at. */
   readonly from: ByteString;
-  /** It is given tombstones too. */
-  readonly isWanted: (value: ByteString) => boolean;
 }
 
 /** The primary keys of the first groups, that many at most, in order. It sees every write that came before the call. */
 export function groupsWithState(view: OpenTable, walk: StateWalk, limit: number): Promise<ByteString[]> {
-  const { prefix, from, isWanted } = walk;
+  const { prefix, from } = walk;
   return onOneLayout(view.actor, async (state) => {
     const [partition] = await livePartitions(state);
     const buckets = shardsOf(partition.live).map((shard) => view.bucket(state, partition, shard));
@@ -34,7 +33,7 @@ export function groupsWithState(view: OpenTable, walk: StateWalk, limit: number)
       return readPairs(buckets[at], state, Math.ceil(CHUNKS_AHEAD / buckets.length));
     });
     const groups: ByteString[] = [];
-    for await (const { keys } of filterPairs(mergeSorted(sources), isWanted)) {
+    for await (const { keys } of filterPairs(mergeSorted(sources), (value) => value !== TOMBSTONE)) {
       for (const key of keys.slice(0, limit - groups.length)) groups.push(key.slice(prefix.length));
       if (groups.length === limit) break;
     }

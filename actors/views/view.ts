@@ -7,14 +7,12 @@
 // Rows are held back through the opening snapshot, and from a reset to the end of its commit. So nobody sees a part of a
 // build or of an overwrite, and an overwrite that leaves a group as it was makes no change.
 import type { ByteString } from "../../storage/byte_string.ts";
-import { isRow } from "../../storage/codec/rows.ts";
 import { assert } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import { jsonWriter } from "../../storage/schema/values.ts";
 import type { Fold } from "../../storage/views/fold.ts";
 import { HELD_PREFIX, totalsPrefix } from "../../storage/views/state_keys.ts";
-import { hasTotals } from "../../storage/views/stored_group.ts";
 import type { Budget } from "../budget.ts";
 import type { Cursor } from "../feed/cursor.ts";
 import { changesIn, type FeedPage } from "../feed/page.ts";
@@ -79,7 +77,7 @@ export class ViewFeeder extends Feeder {
     const [reset] = page.segments;
     assert(reset?.kind === "reset", "a view's source has lost the reset that it was about to take out");
     const partition = partitionOfTotals(reset.partition);
-    const walk = { prefix: totalsPrefix(partition), from: atob(walked), isWanted: hasTotals };
+    const walk = { prefix: totalsPrefix(partition), from: atob(walked) };
     const groups = await groupsWithState(this.target, walk, this.#walkedGroupsMax);
     if (groups.length === 0) {
       await this.store(job, { ...record, from: page.cursor, heldThrough: reset.stamp });
@@ -99,7 +97,7 @@ export class ViewFeeder extends Feeder {
     const { record: { error: _error, walked, ...record } } = job;
     const groupsMax = this.#walkedGroupsMax;
     const isGrouped = this.state.metadata.primaryKey.length > 0;
-    const walk = { prefix: HELD_PREFIX, from: atob(walked ?? ""), isWanted: isRow };
+    const walk = { prefix: HELD_PREFIX, from: atob(walked ?? "") };
     const groups = isGrouped ? await groupsWithState(this.target, walk, groupsMax) : [ONLY_GROUP];
     const done = await this.#foldFirst(job.guard, groups, { kind: "publish" });
     const fault = (walked === undefined ? undefined : record.fault) ?? done.fault;

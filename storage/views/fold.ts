@@ -84,7 +84,14 @@ class BucketFold {
     if (fold.kind === "drain") await this.#drain(groups, fold.partition, fold.valuesMax);
     const published = await this.#publish();
     const state: Pairs = { keys: [], values: [] };
-    for (const { group } of this.#touched.values()) group.addPuts(state);
+    const put = (key: ByteString, value: ByteString): void => {
+      state.keys.push(key);
+      state.values.push(value);
+    };
+    for (const { group } of this.#touched.values()) {
+      group.putHeld(put);
+      if (fold.kind !== "publish") group.putTotals(put);
+    }
     return { state, ...published };
   }
 

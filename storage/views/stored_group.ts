@@ -4,7 +4,6 @@ import { ByteReader, Scratch } from "../codec/bytes.ts";
 import { TOMBSTONE } from "../codec/rows.ts";
 import { corrupt, tooLarge } from "../errors.ts";
 import { PRIMARY_KEY_BYTES_MAX } from "../limits.ts";
-import type { Pairs } from "../runs/block.ts";
 import type { Cell } from "../schema/types.ts";
 import type { ViewPlan } from "./plan.ts";
 import type { StateLoader } from "./state_loader.ts";
@@ -13,15 +12,25 @@ import { GroupTotals, ROWS, UNFIT_ROWS } from "./totals.ts";
 import { readNode, type ValueForm, type ValueNode, writeNode } from "./value_nodes.ts";
 import type { NodeStore } from "./value_tree.ts";
 
-/** A record's first byte. A group's own goes on with the next id for a node, and both kinds then with their totals. */
-const [PUBLISHED, HELD] = [1, 2];
+/** A record's first byte, since a value that starts with 0 is taken for a tombstone. */
+const RECORD = 1;
 const HELD_VALUE: ByteString = "\x01";
 
 const scratch = new Scratch();
 
-/** Whether a stored record has totals. That of an emptied group which is held back has only its first byte. */
-export function hasTotals(record: ByteString): boolean {
-  return record.length > 1;
+type PairSink = (key: ByteString, value: ByteString) => void;
+
+/** A whole group's record has the next id for a node before its totals. */
+function encodeRecord(totals: GroupTotals, nextNode?: number): ByteString {
+  if (totals.isEmpty) return TOMBSTONE;
+  const out = scratch.take().byte(RECORD);
+  if (nextNode !== undefined) out.count(nextNode);
+  totals.write(out);
+  return out.toByteString();
+}
+
+function readerOf(record: ByteString): ByteReader | undefined {
+  return record === TOMBSTONE ? undefined : new ByteReader(record, 1);
 }
 
 interface NodeSlot {
@@ -38,9 +47,8 @@ export class StoredGroup implements NodeStore {
   /** Whether its row may not be what its totals give. */
   isHeld = false;
   #wasHeld = false;
-  #record: ByteString = TOMBSTONE;
   #nextNode = 0;
-  #parts: Map<ByteString, GroupTotals> | undefined;
+  #parts: Map<ByteString, GroupTotals | undefined> | undefined;
   #nodes: Map<number, NodeSlot> | undefined;
 
   constructor(
@@ -50,21 +58,20 @@ export class StoredGroup implements NodeStore {
     readonly entriesMax: number,
   ) {
     loader.want(totalsPrefix(undefined) + key, (record) => {
-      const reader = hasTotals(record) ? new ByteReader(record, 1) : undefined;
-      this.#record = record;
-      this.#wasHeld = record.charCodeAt(0) === HELD;
+      const reader = readerOf(record);
       this.#nextNode = reader?.count() ?? 0;
       this.whole = new GroupTotals(plan, this, reader);
     });
+    loader.want(HELD_PREFIX + key, (value) => this.#wasHeld = value !== TOMBSTONE);
   }
 
   /** Has the loader read the totals that a partition gave it. */
   wantPart(partition: ByteString | undefined): void {
     if (partition === undefined || this.#parts?.has(partition)) return;
     const parts = this.#parts ??= new Map();
-    parts.set(partition, new GroupTotals(this.plan, this));
+    parts.set(partition, undefined);
     this.loader.want(totalsPrefix(partition) + this.key, (record) => {
-      if (hasTotals(record)) parts.set(partition, new GroupTotals(this.plan, this, new ByteReader(record, 1)));
+      parts.set(partition, new GroupTotals(this.plan, this, readerOf(record)));
     });
   }
 
@@ -111,33 +118,20 @@ export class StoredGroup implements NodeStore {
     slot.isChanged = slot.isStored;
   }
 
-  /** Adds the pairs that store what has changed. */
-  addPuts({ keys, values }: Pairs): void {
-    const put = (key: ByteString, value: ByteString): void => {
-      keys.push(key);
-      values.push(value);
-    };
-    const record = this.#encodeRecord();
-    if (record !== this.#record) put(totalsPrefix(undefined) + this.key, record);
+  /** Gives the pair that says whether it is held back, if that has changed. */
+  putHeld(put: PairSink): void {
     if (this.isHeld !== this.#wasHeld) put(HELD_PREFIX + this.key, this.isHeld ? HELD_VALUE : TOMBSTONE);
-    for (const [partition, part] of this.#parts ?? []) {
-      const out = scratch.take().byte(PUBLISHED);
-      part.write(out);
-      put(totalsPrefix(partition) + this.key, part.isEmpty ? TOMBSTONE : out.toByteString());
-    }
+  }
+
+  /** Gives the pairs of its totals, and of the nodes that have changed. */
+  putTotals(put: PairSink): void {
+    put(totalsPrefix(undefined) + this.key, encodeRecord(this.whole, this.#nextNode));
+    for (const [partition, part] of this.#parts ?? []) put(totalsPrefix(partition) + this.key, encodeRecord(part!));
     for (const [id, { node, form, isChanged }] of this.#nodes ?? []) {
       if (!isChanged) continue;
       const out = scratch.take();
       if (node) writeNode(out, node, form);
       put(nodeKey(this.key, id), out.toByteString());
     }
-  }
-
-  #encodeRecord(): ByteString {
-    const { whole: { isEmpty }, isHeld } = this;
-    if (isEmpty && !isHeld) return TOMBSTONE;
-    const out = scratch.take().byte(isHeld ? HELD : PUBLISHED);
-    if (!isEmpty) this.whole.write(out.count(this.#nextNode));
-    return out.toByteString();
   }
 }

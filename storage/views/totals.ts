@@ -30,12 +30,17 @@ export interface GroupDelta extends Sums {
   readonly isPartial: boolean;
 }
 
+/** The units of a sum of values above 2^-30 end in at least this many hex zeros, which need not be printed to be counted. */
+const USUAL_ZERO_DIGITS = 248;
+
 /** A sum's units have hundreds of zeros at their end, which are only counted. */
 function writeFloatSum(out: ByteWriter, sum: ExactFloatSum): void {
-  const digits = (sum.units < 0n ? -sum.units : sum.units).toString(16);
+  const magnitude = sum.units < 0n ? -sum.units : sum.units;
+  const skipped = BigInt.asUintN(4 * USUAL_ZERO_DIGITS, magnitude) === 0n ? USUAL_ZERO_DIGITS : 0;
+  const digits = (magnitude >> BigInt(4 * skipped)).toString(16);
   let end = digits.length;
   while (end > 1 && digits[end - 1] === "0") end--;
-  out.byte(Number(sum.units < 0n)).sized(digits.slice(0, end)).count(digits.length - end);
+  out.byte(Number(sum.units < 0n)).sized(digits.slice(0, end)).count(digits.length - end + skipped);
   out.integer(sum.nans).integer(sum.positiveInfinities).integer(sum.negativeInfinities);
 }
 

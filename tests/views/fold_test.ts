@@ -66,7 +66,7 @@ Deno.test("taking the greatest value out of a large group reads and writes one n
   for (let most = 99_999; most > 99_700; most--) {
     view.cost = { read: 0, written: 0, waves: 0 };
     await view.apply([[-1, [[most]]]]);
-    assert.deepEqual(view.cost, { read: 3, written: 3, waves: 3 });
+    assert.deepEqual(view.cost, { read: 4, written: 3, waves: 3 });
     assert.deepEqual(await view.rows(), [[most - 1]]);
   }
 });

@@ -9,7 +9,6 @@ import { DeltaBuilder } from "../../storage/views/deltas.ts";
 import { foldGroups } from "../../storage/views/fold.ts";
 import { ViewPlan } from "../../storage/views/plan.ts";
 import { HELD_PREFIX, totalsPrefix } from "../../storage/views/state_keys.ts";
-import { hasTotals } from "../../storage/views/stored_group.ts";
 import { OVERFLOW } from "../query/scenarios.ts";
 
 const indexesOf = (list) => [...list.keys()];
@@ -51,21 +50,20 @@ export class MemoryView {
   }
 
   async drain(partition, valuesMax): Promise<void> {
-    for (let groups; (groups = this.#groups(totalsPrefix(partition), hasTotals)).length > 0;) {
+    for (let groups; (groups = this.#groups(totalsPrefix(partition))).length > 0;) {
       await this.#foldGroups({ kind: "drain", partition, valuesMax }, groups);
     }
   }
 
   /** Publishes what was held back, and gives the rows in the order of their groups. */
   async rows() {
-    const held = this.#codec.parts.length > 0 ? this.#groups(HELD_PREFIX, () => true) : [""];
+    const held = this.#codec.parts.length > 0 ? this.#groups(HELD_PREFIX) : [""];
     const faults = held.length > 0 ? await this.#foldGroups({ kind: "publish" }, held) : [];
     return faults.length > 0 ? OVERFLOW : [...this.#rows.keys()].sort().map((key) => this.#rows.get(key));
   }
 
-  #groups(prefix, isWanted) {
-    return [...this.state].filter(([key, value]) => key.startsWith(prefix) && isWanted(value))
-      .map(([key]) => key.slice(prefix.length));
+  #groups(prefix) {
+    return [...this.state.keys()].filter((key) => key.startsWith(prefix)).map((key) => key.slice(prefix.length));
   }
 
   #foldGroups(fold, keys) {
