@@ -21,7 +21,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import { measure } from "../read/contents.ts";
 import type { OpenTable, Router } from "../router/router.ts";
 import { stuckSource } from "../views/fresh.ts";
-import { type FeederRecord, feederRecord, mustPublish } from "../views/progress.ts";
+import { feederRecord, mustPublish } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import type { Description, Lag, Partition, Stats } from "./types.ts";
 
@@ -75,39 +75,46 @@ export async function describeLake(table: OpenTable, state: TableState): Promise
   return { ...Object.fromEntries(known), lag: await lagOf(table, state, cursor) };
 }
 
-/** Why a view or a rollup cannot be level. A view also says so if that is because its source cannot. */
-async function feedingError(router: Router, state: TableState, record?: FeederRecord): Promise<string | undefined> {
-  const own = record?.error ?? record?.fault?.message;
-  const { name, view } = state.metadata;
-  if (own !== undefined || !view) return own;
-  const source = await ifTableExists(router.table(view.sourceName).actor.state());
-  if (!source?.metadata.source || await feedingError(router, source, await feederRecord(source)) === undefined) return;
-  return stuckSource(name, view.sourceName);
+/** The table that a view or a rollup reads. */
+async function sourceOf(router: Router, { metadata: { source } }: TableState): Promise<TableState | undefined> {
+  return source ? await ifTableExists(router.table(source.sourceName).actor.refresh()) : undefined;
 }
 
+/** Where a view or a rollup stands. */
 async function describeFeeding(
-  { router }: OpenTable,
+  router: Router,
   state: TableState,
   source: TableState,
 ): Promise<Pick<Description, "view" | "rollup">> {
+  const { metadata } = state;
   const record = await feederRecord(state);
-  const lag = await lagOf(router.table(source.metadata.name), source, record?.from);
-  const error = await feedingError(router, state, record);
-  const failure = error === undefined ? {} : { error };
-  if (state.metadata.rollup) {
-    return {
-      rollup: { lag, skipped: record?.skipped ?? 0, ...(record?.ignored && { ignored: record.ignored }), ...failure },
-    };
+  let lag = await lagOf(router.table(source.metadata.name), source, record?.from);
+  let error = record?.error ?? record?.fault?.message;
+  if (metadata.rollup) {
+    const { skipped = 0, ignored } = record ?? {};
+    return { rollup: { lag, skipped, ...(ignored && { ignored }), ...(error !== undefined && { error }) } };
   }
-  // It has read every change, and has yet to give some groups their rows.
-  const isPublishing = lag.changes === 0 && record !== undefined && mustPublish(record);
-  return { view: { lag: isPublishing ? { ...lag, changes: 1, more: true } : lag, ...failure } };
+  // It may have read every change, and have yet to give some groups their rows.
+  const owesRows = record?.heldThrough !== undefined && (mustPublish(record) || metadata.primaryKey.length === 0);
+  if (lag.changes === 0 && owesRows) lag = { ...lag, changes: 1, more: true };
+  const further = await sourceOf(router, source);
+  const { view, rollup } = further ? await describeFeeding(router, source, further) : {};
+  const above = view ?? rollup;
+  if (above) lag = joinedLags(lag, above.lag);
+  if (above?.error !== undefined) error ??= stuckSource(metadata.name, source.metadata.name);
+  return { view: { lag, ...(error !== undefined && { error }) } };
+}
+
+/** A view of a view also lacks what that one does. */
+function joinedLags(own: Lag, above: Lag): Lag {
+  const lag = { changes: own.changes + above.changes, ms: Math.max(own.ms, above.ms) };
+  return own.more || above.more ? { ...lag, more: true } : lag;
 }
 
 export async function describe(table: OpenTable): Promise<Description> {
   const state = await table.actor.refresh();
   const { metadata } = state;
-  const source = metadata.source && await ifTableExists(table.router.table(metadata.source.sourceName).actor.refresh());
+  const source = await sourceOf(table.router, state);
   const description: Description = {
     definition: metadata.definition(source?.metadata),
     defaultSpecId: metadata.defaultSpec.specId,
@@ -122,7 +129,7 @@ export async function describe(table: OpenTable): Promise<Description> {
   if (metadata.lake) description.lake = await describeLake(table, state);
   const warnings = description.lake ? lakeWarnings(metadata) : [];
   if (warnings.length > 0) description.lake!.warnings = warnings;
-  if (source) Object.assign(description, await describeFeeding(table, state, source));
+  if (source) Object.assign(description, await describeFeeding(table.router, state, source));
   const { dependents } = metadata.data;
   if (dependents.length > 0) description.dependents = dependents.map(({ name }) => name);
   const consumers = await describeConsumers(table, state);

@@ -5,7 +5,7 @@ import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { backOff } from "../../storage/host.ts";
 import type { Put } from "../../storage/kv/commit.ts";
-import { encodeRecord } from "../../storage/kv/records.ts";
+import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import { Budget } from "../budget.ts";
 import type { Moment } from "../feed/as_of.ts";
 import { listConsumers } from "../feed/consumers.ts";
@@ -15,21 +15,21 @@ import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { listTables } from "../metadata/catalog.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable, Router } from "../router/router.ts";
-import type { Feeder } from "../views/feeder.ts";
-import { feederOf } from "../views/fresh.ts";
+import { type FeederRecord, isUnbuilt } from "../views/progress.ts";
+import { Rollup } from "../views/rollup.ts";
 import { alignMoments } from "./cut.ts";
 import type { Pins } from "./pins.ts";
 import { keepsChanging, readProgress, type TableProgress } from "./progress.ts";
 import { TableList } from "./table_list.ts";
 
 const ATTEMPTS_MAX = 16;
-/** It looks this often whether a view or rollup is past its snapshot, since a busy one may never be level. */
-const SNAPSHOT_SLICE_MS = 1000;
 
 export interface Capture extends Moment {
   readonly bounds: Bounds;
   /** Its jobs, receipts, consumers and lake record. */
   readonly records: readonly Put[];
+  /** Set for a view that is still being built. The copy has no earlier moment of its source, so a restore builds it anew. */
+  readonly isUnbuilt: boolean;
 }
 
 /** What the steps of one backup share. */
@@ -55,8 +55,7 @@ async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Ca
   const tables = (await listTables(router.context)).map((name) => router.table(name));
   const states = await mapConcurrently(tables, (table) => table.actor.refresh());
   for (const [at, state] of states.entries()) {
-    const feeder = feederOf(tables[at], state, lake);
-    if (feeder) await leaveSnapshot(tables[at], feeder, signal);
+    if (state.metadata.rollup) await leaveSnapshot(tables[at], new Rollup(tables[at], state, lake), signal);
   }
   await pins.hold(states);
   const bounds = await mapConcurrently(states, readBounds);
@@ -73,8 +72,11 @@ async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Ca
   if (!areLinked(aligned) || !await list.isCompleteAt(cut)) return undefined;
   return order.map((at) => {
     const { jobs, closed, ...moment } = aligned[at];
-    const records = [...jobs, ...closed].map(({ key, value }): Put => [key, value]);
-    return { ...moment, bounds: bounds[at], records: [...readers[at], ...records] };
+    // A view has one job, which is its feeder's.
+    const unbuilt = moment.state.metadata.view !== null &&
+      isUnbuilt(jobs[0] && decodeRecord<FeederRecord>(jobs[0].value));
+    const records = (unbuilt ? [] : [...jobs, ...closed]).map(({ key, value }): Put => [key, value]);
+    return { ...moment, bounds: bounds[at], records: [...readers[at], ...records], isUnbuilt: unbuilt };
   });
 }
 
@@ -95,11 +97,11 @@ function sourcesFirst(states: readonly TableState[]): number[] {
   return [...states.keys()].sort((a, b) => depth(states[a]) - depth(states[b]));
 }
 
-/** A backup has no earlier moments of a table, so a view or rollup must be done with the one that it started from. */
-async function leaveSnapshot(table: OpenTable, feeder: Feeder, signal: AbortSignal): Promise<void> {
-  while (parseCursor((await feeder.start()).record.from)!.snapshot) {
+/** A backup has no earlier moments of a table, so a rollup must be done with the one that it started from. */
+async function leaveSnapshot(table: OpenTable, rollup: Rollup, signal: AbortSignal): Promise<void> {
+  while (parseCursor((await rollup.start()).record.from)!.snapshot) {
     signal.throwIfAborted();
-    await feeder.run(new Budget(table.context.host, SNAPSHOT_SLICE_MS, signal));
+    await rollup.run(new Budget(table.context.host, 0));
   }
 }
 

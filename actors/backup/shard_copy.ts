@@ -54,6 +54,16 @@ export async function planShard(
   return { shard, head, manifest: { ...found, holder: "", logStart, indexes: indexesAsOf(state, found) } };
 }
 
+/** For an unbuilt view, which has no rows. It loses its state and its batches' marks, and keeps the log that its feed names. */
+export function withoutWork({ shard, head, manifest }: ShardPlan): ShardPlan {
+  const version = Math.max(1, manifest.version);
+  return {
+    shard,
+    head: { ...head, marked: 0 },
+    manifest: { ...manifest, version, state: [], marks: [], flushed: head.position },
+  };
+}
+
 /**
  * The table's indexes may have changed since the moment. The copy must have none that was added, whose id it will give
  * out again, and builds anew any that was dropped.

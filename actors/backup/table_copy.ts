@@ -22,7 +22,7 @@ import { decodeFeedCommit } from "../wal/feed_item.ts";
 import { NO_ROWS } from "../wal/manifest.ts";
 import type { Capture } from "./capture.ts";
 import type { Pins } from "./pins.ts";
-import { copyBlob, copyEntries, copyShard, planShard } from "./shard_copy.ts";
+import { copyBlob, copyEntries, copyShard, planShard, withoutWork } from "./shard_copy.ts";
 
 const SHARDS_A_WAVE = 64;
 
@@ -124,7 +124,7 @@ export class TableCopy {
         if (!plan) continue;
         this.#fed.delete(shardName(plan.shard));
         const manifest = withRows ? plan.manifest : { ...plan.manifest, ...NO_ROWS };
-        yield* copyShard(blobs, { ...plan, manifest });
+        yield* copyShard(blobs, this.capture.isUnbuilt ? withoutWork(plan) : { ...plan, manifest });
       }
     }
   }

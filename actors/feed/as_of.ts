@@ -58,11 +58,21 @@ export async function endAt(
   return { position, offset, head };
 }
 
+function viewName({ stamp }: Moment, bucket: BucketRef): string {
+  return `${bucket.name}@${stamp}`;
+}
+
+/** Has the next `viewAt` read the bucket's manifest again. */
+export function forgetViewAt(moment: Moment, bucket: BucketRef): void {
+  const { cache } = moment.table.context;
+  cache.release(cache.named(viewName(moment, bucket)));
+}
+
 /** The bucket's rows as of that moment. */
 export async function viewAt(moment: Moment, bucket: BucketRef): Promise<PastView> {
   const { table, state } = moment;
   const { cache } = table.context;
-  const name = `${bucket.name}@${moment.stamp}`;
+  const name = viewName(moment, bucket);
   const cached = cache.use(cache.named<PastView>(name));
   if (cached) return cached;
   const { head, position } = await endAt(moment, bucket);

@@ -6,7 +6,7 @@ import { filterPairs } from "../../storage/runs/merge.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import { parseWhere } from "../../storage/schema/filter.ts";
 import type { Column } from "../../storage/schema/types.ts";
-import { readLog, readPairs } from "../bucket/swept.ts";
+import { readLog, readPairs, Swept } from "../bucket/swept.ts";
 import { bucketTotal, generationAt, shardAt } from "../metadata/generation.ts";
 import { listPartitions } from "../metadata/partitions.ts";
 import { onOneLayout } from "../metadata/staleness.ts";
@@ -18,7 +18,7 @@ import type { ColdReader } from "../read/scan.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
-import { endAt, type Moment, viewAt } from "./as_of.ts";
+import { endAt, forgetViewAt, type Moment, viewAt } from "./as_of.ts";
 import type { Cursor } from "./cursor.ts";
 import { feedPartition, PAGE_BYTES, type RowSegment } from "./page.ts";
 
@@ -121,7 +121,22 @@ export class SnapshotPage {
     });
   }
 
+  /** All snapshots of a quiet table are of one moment, so the cached view may name runs that were swept long ago. */
   async #keyedRows(bucket: BucketRef, from: Place): Promise<Place | undefined> {
+    const { segments: { length }, room, bytesRoom } = this;
+    try {
+      return await this.#rowsInView(bucket, from);
+    } catch (error) {
+      if (!(error instanceof Swept)) throw error;
+      forgetViewAt(this.#moment, bucket);
+      this.segments.length = length;
+      this.room = room;
+      this.bytesRoom = bytesRoom;
+      return await this.#rowsInView(bucket, from);
+    }
+  }
+
+  async #rowsInView(bucket: BucketRef, from: Place): Promise<Place | undefined> {
     const view = await viewAt(this.#moment, bucket);
     const decoder = this.state.codecs.decoderOf(this.columns);
     const source = readPairs(bucket, view.rows(rangesFrom([EVERY_KEY], from.key)), CHUNKS_AHEAD);

@@ -87,6 +87,8 @@ export async function createTable(tables: Tables, definition: ResolvedDefinition
       const { indexes } = existing.metadata.definition();
       const mend = matches(existing.metadata, { ...definition, indexes } as typeof definition, source?.metadata)
         ? "Only its indexes differ: change those with alter's addIndexes and dropIndexes."
+        : existing.metadata.view
+        ? "A view's query cannot be altered: drop it first, or choose another name. For its settings, use alter or rescale."
         : "Alter it, drop it first, or choose another name.";
       throw conflict("definition_differs", `Cannot create ${name}: it exists with another definition. ${mend}`);
     }

@@ -13,7 +13,6 @@ import { lakeProgress } from "../lake/progress.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { type OpenTable, Router } from "../router/router.ts";
 import { feederOf, throwIfFaulty } from "../views/fresh.ts";
-import { feederRecord } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
 import { settleIndexes } from "./indexing.ts";
@@ -157,11 +156,10 @@ export class Upkeep {
   async maintain(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
     const failures: unknown[] = [];
     await this.#note(table);
-    const done = await this.#visit(table, budget, force, (error) => failures.push(error));
+    const hasFedSources = await this.#feedSources(table, budget).catch((error) => void failures.push(error));
+    const done = await this.#visit(table, budget, force, (error) => failures.push(error)) && hasFedSources === true;
     await this.#note(table);
     if (failures.length > 0) throw failures[0];
-    const state = await table.actor.state();
-    if (done && state.metadata.view) throwIfFaulty(await feederRecord(state));
     return done;
   }
 
@@ -225,7 +223,19 @@ export class Upkeep {
   }
 
   async #feed(target: OpenTable, budget: Budget): Promise<boolean> {
-    return await feederOf(target, await target.actor.state(), this.options.lake)?.run(budget) ?? true;
+    const feeder = feederOf(target, await target.actor.state(), this.options.lake);
+    if (!feeder) return true;
+    const isLevel = await feeder.run(budget);
+    if (isLevel) throwIfFaulty(feeder.record);
+    return isLevel;
+  }
+
+  /** Feeds the views and rollups that a view reads, the furthest first. Returns whether all are level. */
+  async #feedSources(table: OpenTable, budget: Budget): Promise<boolean> {
+    const { view } = (await table.actor.state()).metadata;
+    if (!view) return true;
+    const source = this.router.table(view.sourceName);
+    return await this.#feedSources(source, budget) && await this.#feed(source, budget);
   }
 
   /** Whether the lake is further behind than the table's `freshness` allows. */

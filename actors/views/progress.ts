@@ -41,6 +41,11 @@ export function hasPassed(cursor: string, stamp: Stamp): boolean {
   return !isBehind(parsed, { table: parsed.table, stamp });
 }
 
+/** Whether a view has yet to read its opening snapshot to the end. If so, it has never had a row. */
+export function isUnbuilt(record: FeederRecord | undefined): boolean {
+  return record === undefined || parseCursor(record.from)!.snapshot !== undefined;
+}
+
 /** Whether a view has rows that are held back and could be published. Its source's feed does not show that work. */
 export function mustPublish({ from, heldThrough }: FeederRecord): boolean {
   return heldThrough !== undefined && hasPassed(from, heldThrough);

@@ -12,7 +12,7 @@ import { toBatch } from "../read/columns.ts";
 import { allRows } from "../router/paths.ts";
 import { Op } from "../tablet/changelog.ts";
 import type { BatchDraft, ReadyBatch } from "./feeder.ts";
-import { type FeederRecord, hasPassed } from "./progress.ts";
+import { type FeederRecord, hasPassed, isUnbuilt } from "./progress.ts";
 
 /** A batch of no more changes takes no room, so that a view which is level does not wait behind one that is built. */
 export const SMALL_BATCH_CHANGES = 1000;
@@ -48,10 +48,11 @@ export class ViewDraft implements BatchDraft {
     collectIfPressed();
   }
 
-  finish({ deltaValues, heldThrough, fault, to }: FeederRecord): ReadyBatch {
+  finish(record: FeederRecord): ReadyBatch {
+    const { deltaValues, heldThrough, fault, to } = record;
     const { state, state: { metadata }, context: { tuning } } = this;
     const { deltas, keyColumns, valueCount } = this.#builder.finish(deltaValues!);
-    const holdsRows = heldThrough !== undefined && !hasPassed(to!, heldThrough);
+    const holdsRows = isUnbuilt(record) || (heldThrough !== undefined && !hasPassed(to!, heldThrough));
     return {
       rows: toBatch(metadata.columns.slice(0, keyColumns.length), deltas.length, keyColumns),
       request: (piece) => ({

@@ -19,8 +19,6 @@ import {
 } from "./metadata_data.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
 
-type MetadataMaker = (sourceColumns: readonly Column[] | undefined) => MetadataData;
-
 /** `data` is what is stored, with the settings that are read as they are. The other fields are worked out from it. */
 export class TableMetadata implements RowRules {
   /** By id, with gaps where specs were removed. */
@@ -131,18 +129,13 @@ export class TableMetadata implements RowRules {
 
   /** Whether the table was created with this definition, or has it now, as `definition()` with or without `source`. */
   matches(definition: ResolvedDefinition, source?: TableMetadata): boolean {
-    return this.isMadeBy((columns) => fromDefinition(definition, columns && { id: "", columns }), source);
+    return this.#matches(definition, this.rollup?.sourceColumns) ||
+      (source !== undefined && this.#matches(definition, source.columns));
   }
 
-  /** Like `matches`, for a function that makes a new table's metadata from its source's columns. */
-  isMadeBy(make: MetadataMaker, source?: TableMetadata): boolean {
-    return this.#isMadeBy(make, this.source?.sourceColumns) ||
-      (source !== undefined && this.#isMadeBy(make, source.columns));
-  }
-
-  #isMadeBy(make: MetadataMaker, sourceColumns: readonly Column[] | undefined): boolean {
+  #matches(definition: ResolvedDefinition, sourceColumns: readonly Column[] | undefined): boolean {
     try {
-      const { created } = make(sourceColumns);
+      const { created } = fromDefinition(definition, sourceColumns && { id: "", columns: sourceColumns });
       return created === this.data.created || created === fingerprint(toDefinition(this.data, sourceColumns));
     } catch (error) {
       if (error instanceof FreshetError) return false;

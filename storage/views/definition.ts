@@ -1,6 +1,6 @@
 // A new view's metadata. Its query is checked against the source once, gives the view its columns and its key, and is
 // then kept by column id.
-import { invalid } from "../errors.ts";
+import { FreshetError, invalid } from "../errors.ts";
 import { type GroupExpression, type SelectExpression, shareNumeral } from "../query/aggregate/expressions.ts";
 import { parseQuery } from "../query/aggregate/query.ts";
 import { resolveViewTable, shaped, viewTableSchema } from "../schema/definition.ts";
@@ -11,7 +11,7 @@ import type { z } from "../schema/zod.ts";
 import { fromDefinition } from "../table/from_definition.ts";
 import type { MetadataData, ViewData, ViewExpression } from "../table/metadata_data.ts";
 import { TableMetadata } from "../table/table_metadata.ts";
-import { toDefinition } from "../table/to_definition.ts";
+import { fingerprint, toDefinition } from "../table/to_definition.ts";
 
 /** The fields of a view's `describe().definition` that follow from its query. They may be given, if they agree. */
 const DERIVED_FIELDS = [
@@ -108,8 +108,25 @@ export function viewMetadata(
   }
 }
 
-/** Whether `existing` was created with that definition, or has it now. `source` is the table that it reads. */
+/** Undefined if the definition makes no view of those columns. */
+function tryMetadataOf(table: ViewTable, columns: readonly Column[]): MetadataData | undefined {
+  try {
+    return metadataOf(table, { id: "", columns, isLog: false });
+  } catch (error) {
+    if (!(error instanceof FreshetError)) throw error;
+  }
+}
+
+/**
+ * Whether `existing` was created with that definition, or has it now. Its names mean the columns that `source` has by
+ * them. Only if that lacks one do they mean what they did when the view was made, as for a program from before a rename.
+ */
 export function isSameView(existing: TableMetadata, table: ViewTable, source: TableMetadata | undefined): boolean {
-  return existing.view !== null &&
-    existing.isMadeBy((columns = []) => metadataOf(table, { id: "", columns, isLog: false }), source);
+  if (!existing.view) return false;
+  const { sourceColumns } = existing.view;
+  const data = tryMetadataOf(table, source?.columns ?? []) ?? tryMetadataOf(table, sourceColumns);
+  if (!data?.view!.sourceColumnIds.every((id) => existing.view!.sourceColumnIds.includes(id))) return false;
+  return [existing.data.created, fingerprint(toDefinition(existing.data))].includes(
+    fingerprint(toDefinition(data!, sourceColumns)),
+  );
 }

@@ -87,7 +87,8 @@ export class StoredGroup implements NodeStore {
   selected(): Cell[] | null | undefined {
     const { whole, plan } = this;
     if (whole.integers[UNFIT_ROWS] !== 0) {
-      const mend = "Change or delete those rows, or make a view that groups by truncate() of the column.";
+      const removal = plan.isOfLog ? "Drop those rows' partition" : "Change or delete those rows";
+      const mend = `${removal}, or make a view that groups by truncate() of the column.`;
       throw tooLarge(`Cannot keep a group whose key has over ${PRIMARY_KEY_BYTES_MAX} bytes. ${mend}`);
     }
     if (whole.integers[ROWS] === 0 && plan.query.groupBy.length > 0) return null;

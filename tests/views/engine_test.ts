@@ -1,8 +1,10 @@
 // Views on a real Deno KV: what their work costs, when it runs, and what a reader sees meanwhile.
+import { Budget } from "../../actors/budget.ts";
+import { feederOf } from "../../actors/views/fresh.ts";
 import { reads, waves, writes } from "../engine/tap.ts";
 import { DAY, range, test, until } from "../engine/world.ts";
 import { assert, failure } from "../support/assert.ts";
-import { changesOf, scan } from "../support/site.ts";
+import { changesOf, scan, Site } from "../support/site.ts";
 
 const ORDERS = { columns: { id: "int32", g: "string?", n: "int64" }, primaryKey: ["id"] };
 const QUERY = { groupBy: ["g"], select: { rows: "count()", total: "sum(n)", most: "max(n)" } };
@@ -126,12 +128,14 @@ for (
   ]
 ) {
   test(`${cause} is told, stops nothing else, and ends when its row goes`, async (world) => {
-    const { table, db } = await world.create(ORDERS);
+    const errors = [];
+    const { table, db } = await world.create(ORDERS, { onError: (error) => errors.push(error.message) });
     await table.upsert(orders(6));
     const view = await table.createView({ name: "v", ...QUERY });
     await fresh(view);
     await table.upsert([{ id: 100, ...bad }, { id: 101, g: "g1", n: 50 }]);
-    assert.deepEqual(await db.maintain(), { done: true });
+    assert.deepEqual(await db.maintain(), { done: false });
+    assert.match(errors[0], pattern);
     assert.match((await view.describe()).view.error, pattern);
     assert.match((await failure(code, () => fresh(view))).message, pattern);
     assert.match((await failure(code, () => view.maintain())).message, pattern);
@@ -140,6 +144,7 @@ for (
     await table.delete({ id: 100 });
     assert.deepEqual(await fresh(view), await table.aggregate(QUERY));
     assert.deepEqual((await view.describe()).view, { lag: { changes: 0, ms: 0 } });
+    assert.deepEqual(await db.maintain(), { done: true });
   });
 }
 
@@ -191,4 +196,58 @@ test("a rollup counts the deletes of its own rows and the resets that it does no
   await table.load([{ id: 9, g: "g0", n: 100 }], { mode: "overwrite" });
   assert.deepEqual(await fresh(rollup), [{ all: 0, n: 110n }]);
   assert.deepEqual((await rollup.describe()).rollup.ignored, { deletes: 2, resets: 1 });
+});
+
+test("the lag and the maintain() of a view of a view take in those above it", async (world) => {
+  const { table } = await world.create(ORDERS);
+  const view = await table.createView({ name: "v", ...QUERY });
+  const top = await view.createView({ name: "top", select: { groups: "count()" } });
+  assert.deepEqual([(await top.describe()).view.lag.changes, await top.get({})], [1, null]);
+  await fresh(top);
+  await table.upsert(orders(5));
+  assert.equal((await top.describe()).view.lag.changes, 5);
+  assert.deepEqual([await top.maintain(), await top.get({})], [{ done: true }, { groups: 3n }]);
+  await table.upsert({ id: 9, g: "g1", n: 2n ** 63n - 1n });
+  await failure("invalid", () => top.maintain());
+});
+
+test("declaring a view again goes by the columns that its names mean", async (world) => {
+  const { table } = await world.create(ORDERS);
+  const declare = (column) =>
+    table.createView({ name: "v", select: { total: `sum(${column})` }, where: { [column]: { gt: 0 } } });
+  const view = await declare("n");
+  await table.alter({ renameColumns: { n: "amount" } });
+  await view.rescale({ buckets: 2 });
+  await declare("n");
+  await declare("amount");
+  await table.alter({ addColumns: { n: "int64?" } });
+  assert.match((await failure("conflict", () => declare("n"))).message, /query cannot be altered/);
+  await declare("amount");
+});
+
+test("a backup does not wait for a build, and its copy is built after a restore", async (world) => {
+  const { table, db } = await world.create(ORDERS, TINY);
+  await table.upsert(orders(40));
+  const view = await table.createView({ name: "v", ...QUERY, indexes: { byTotal: ["total"] } });
+  const top = await view.createView({ name: "top", select: { most: "max(total)" } });
+  const feeder = async (name) =>
+    feederOf(db.engine.router.table(name), await db.engine.router.table(name).actor.refresh());
+  for (const step of range(5)) {
+    await (await feeder("v")).run(new Budget(world.host, 0));
+    if (step === 2) await view.rescale({ buckets: 2 });
+  }
+  await (await feeder("top")).run(new Budget(world.host));
+  const lagBefore = (await view.describe()).view.lag.changes;
+  assert(lagBefore > 0 && lagBefore < 40);
+
+  const site = new Site();
+  const copy = await site.open(TINY);
+  await copy.restore(db.backup());
+  assert.equal((await view.describe()).view.lag.changes, lagBefore);
+  await copy.table("t").delete({ id: 39 });
+  await table.delete({ id: 39 });
+  await site.age();
+  const ordered = (table) => Array.fromAsync(table.scan({ orderBy: ["total"], fresh: true }));
+  assert.deepEqual(await ordered(copy.table("v")), await ordered(view));
+  assert.deepEqual(await fresh(copy.table("top")), await fresh(top));
 });

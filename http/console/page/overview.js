@@ -70,31 +70,41 @@ function tile(title, figure, note) {
 }
 
 /** @param {Description} description */
-function readersOf({ definition, lake, view, rollup, consumers = [] }) {
+function readersOf({ definition, lake, view, rollup, consumers = [], dependents = [] }) {
   const through = lake?.completeThrough?.slice(0, 19).replace("T", " ");
   const lines = [
     lake && reader("Lake", through ? `complete through ${through} UTC` : "not tiered yet", lake.lag),
     lake?.error && problem(lake.error),
     ...lake?.warnings?.map((warning) => h("p", { class: "faint" }, warning)) ?? [],
-    view && reader("View", `of ${definition.view?.from}`, view.lag),
+    view && reader("View", `of ${definition.view?.from}`, view.lag, view.error),
     view?.error && problem(view.error),
-    rollup && reader("Rollup", `of ${definition.rollup?.from}, ${counted(rollup.skipped, "row")} skipped`, rollup.lag),
+    rollup &&
+    reader(
+      "Rollup",
+      `of ${definition.rollup?.from}, ${counted(rollup.skipped, "row")} skipped`,
+      rollup.lag,
+      rollup.error,
+    ),
     rollup?.error && problem(rollup.error),
     ...consumers.flatMap(({ name, active, lag, expired }) => [
       reader(name, active ? "consumer, running" : "consumer, stopped", lag),
       expired && problem("Its cursor has expired. Drop the consumer to start it again."),
     ]),
+    dependents.length > 0 && h("p", { class: "faint" }, `It is the source of ${dependents.join(", ")}.`),
   ];
-  return lines.some(Boolean) ? lines : h("p", { class: "faint" }, "This table has no lake, rollup or named consumer.");
+  if (lines.some(Boolean)) return lines;
+  return h("p", { class: "faint" }, "This table has no lake, view, rollup or named consumer.");
 }
 
 /**
  * @param {string} name
  * @param {string} note
  * @param {Lag} lag
+ * @param {string} [error]
  */
-function reader(name, note, lag) {
-  const state = lag.changes === 0 && !lag.more ? badge("up to date", "good") : badge(
+function reader(name, note, lag, error) {
+  const level = error === undefined ? badge("up to date", "good") : badge("failing", "warn");
+  const state = lag.changes === 0 && !lag.more ? level : badge(
     `${lag.more ? "at least " : ""}${counted(lag.changes, "change")} · ${age(lag.ms)}`,
     lag.ms > 120_000 ? "warn" : "accent",
   );
