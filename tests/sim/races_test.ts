@@ -386,3 +386,22 @@ Deno.test("a creation that is sent again after its table was dropped and swept m
   await other.maintain();
   assert.deepEqual(await Array.fromAsync(other.table(counters).scan()), ones);
 });
+
+Deno.test("a quiet table can be read from a new snapshot after the runs of an earlier one were swept", async () => {
+  const data = new MemoryKv(10);
+  const tuning = { flushEntries: 1, blockBytes: 100 };
+  await using writer = await openWith({ kv: kvOver(data, direct), upkeep: false, graceMs: 0 }, {
+    local: false,
+    tuning,
+  });
+  await using reader = await openOn(data);
+  const table = await writer.createTable(counters);
+  // More blocks than a scan leaves in the cache.
+  const many = Array.from({ length: 500 }, (_, id) => ({ id, count: 1 }));
+  for (let round = 0; round < 12; round++) await table.upsert(many);
+  const snapshot = async () =>
+    (await readFeed(reader.table("counters"), { from: "snapshot" })).changes.map(({ after }) => after);
+  const rows = await snapshot();
+  for (let pass = 0; pass < 2; pass++) await table.maintain();
+  assert.deepEqual(await snapshot(), rows);
+});
