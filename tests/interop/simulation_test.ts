@@ -136,8 +136,8 @@ const MUST_HAPPEN_TO_VIEWS = [
   ...["createView", "rescaleView", "interruptView", "maintainView"].flatMap((
     call,
   ) => [`${call}: ok`, `${call}: unknown`]),
-  ...["get", "getMany", "scan", "page", "aggregate", "changes", "mirror"].map((way) => `fresh-${way}: ok`),
-  ...["renameInView", "dropView", "feedOfView", "emptyViews"].map((call) => `${call}: ok`),
+  ...["get", "getMany", "scan", "page", "aggregate", "changes", "mirror", "rollup"].map((way) => `fresh-${way}: ok`),
+  ...["renameInView", "dropView", "feedOfView", "readLevelViews", "emptyViews"].map((call) => `${call}: ok`),
   ...["rescale", "load", "dropPartitions", "repartition", "swapNames", "restore"].map((call) => `${call}: ok`),
 ];
 

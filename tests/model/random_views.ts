@@ -44,7 +44,7 @@ function numbered(prefix: string, terms: readonly Term[]): Record<string, Term> 
 /** It has up to two groups, of the columns in `groupable`, and up to seven functions. */
 export function viewQueryFor(columns: Columns, choose: Choose, groupable = Object.keys(columns)): ViewQuery {
   const groups = Array.from(
-    { length: choose([1, 1, 1, 2, 0]) },
+    { length: groupable.length > 0 ? choose([1, 1, 1, 2, 0]) : 0 },
     () => groupTermFor(columns, choose(groupable), choose),
   );
   const selected = Array.from(

@@ -66,8 +66,9 @@ export async function checkView(
   assert.equal(outcome === undefined, isStuck, `the view ${view.name} cannot store a group, and was read fresh`);
   const rows = outcome ?? await Array.fromAsync(view.scan());
   checkGroups(view.name, query, groups, rows);
-  const { error } = (await view.describe()).view;
+  const { error, lag } = (await view.describe()).view;
   assert.equal(error !== undefined, isStuck, `the view ${view.name} has the error ${error}`);
+  assert.deepEqual(lag, { changes: 0, ms: 0 }, `the view ${view.name} is level, and lags`);
   return rows;
 }
 

@@ -183,13 +183,13 @@ export class Cluster implements World {
     throw new Error(`${what} never got an answer`);
   }
 
-  /** Does all of a table's upkeep, in a calm. A pass may lose a race to another instance's, but not every time. */
-  async level(table: string): Promise<void> {
+  /** Does all of a table's upkeep, or the database's, in a calm. A pass may lose a race to another instance's, but not every time. */
+  async level(table?: string): Promise<void> {
     for (let pass = 0; pass < 10; pass++) {
-      const { done } = await this.get(`level ${table}`, (db) => db.table(table).maintain());
+      const { done } = await this.get(`level ${table ?? ""}`, (db) => (table ? db.table(table) : db).maintain());
       if (done) return;
     }
-    assert.fail(`the upkeep of ${table} is never done`);
+    assert.fail(`the upkeep of ${table ?? "the database"} is never done`);
   }
 
   /** The value of a call that has no reason to be refused. */

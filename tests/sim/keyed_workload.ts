@@ -109,10 +109,10 @@ export class KeyedWorkload extends Workload {
         () => this.#rescale(),
         () => this.#bulk(),
         () => this.#bulk(),
-        () => this.#backUp(),
         () => this.schema.alter(),
       ],
       write: () => this.writers.write(),
+      backUp: (instance) => this.#backUp(instance),
       withNames: (action) => this.schema.withNames(action),
       inModelNames,
       replica: () => this.replica(),
@@ -309,8 +309,8 @@ export class KeyedWorkload extends Workload {
     );
   }
 
-  async #backUp(): Promise<void> {
-    const read = await this.backedUp();
+  async #backUp(instance?: Instance): Promise<void> {
+    const read = await this.backedUp(instance);
     if (read) this.#saw(read.span, this.#keys, read.rows);
   }
 

@@ -8,6 +8,7 @@ import { KEY_COLUMNS, keyOf, PARTITIONINGS, REGIONS, show } from "../model/shape
 import { assert } from "../support/assert.ts";
 import type { Cluster, Span } from "./cluster.ts";
 import { Follower, replicaOf } from "./follower.ts";
+import type { Instance } from "./instance.ts";
 import { auditLake } from "./lake.ts";
 import { isMoving, MOVING_COLUMNS, MovingColumns, movingValues } from "./moving_columns.ts";
 import { Rollup, type RollupSource } from "./rollup.ts";
@@ -116,12 +117,12 @@ export class LogWorkload extends Workload implements RollupSource {
       },
       disturbances: [
         () => this.#repartition(),
-        () => this.#backUp(),
         () => this.moving.alter(),
         () => this.maintain(),
         ...drops,
       ],
       write: () => this.writers.write(),
+      backUp: (instance) => this.#backUp(instance),
       withNames: (action) => this.moving.withNames(([ma, mb]) => action({ ma, mb })),
       inModelNames: withFirstNames,
       replica: () => this.replica(),
@@ -230,8 +231,8 @@ export class LogWorkload extends Workload implements RollupSource {
     if (read) this.#reads.push({ ...read, where, snapshot: !limit });
   }
 
-  async #backUp(): Promise<void> {
-    const read = await this.backedUp();
+  async #backUp(instance?: Instance): Promise<void> {
+    const read = await this.backedUp(instance);
     if (read) this.#reads.push({ ...read, where: {}, snapshot: true });
   }
 

@@ -65,24 +65,30 @@ export class Rollup {
     return this.source.sent.get(tag)!.rows.find((row) => row.tag === tag)!;
   }
 
-  /** Once its upkeep is done, it has each row that was acknowledged before, once. Returns its rows. */
+  /** Once its upkeep is done, or read fresh, it has each row that was acknowledged before, once. Returns its rows. */
   async #read(): Promise<Row[] | undefined> {
     const { cluster, source } = this;
     const created = await this.create();
     const start = cluster.tick();
-    const level = await cluster.call("maintainRollup", (db) => db.table("totals").maintain());
-    const scan = (db: Database) => Array.fromAsync(db.table("totals").scan());
-    const answer = await cluster.call("scanRollup", scan, cluster.hasty ? ["cursor_expired"] : []);
+    const fresh = !!cluster.setup.views && cluster.random.chance(0.5);
+    const upkeep = fresh ? undefined : await cluster.call("maintainRollup", (db) => db.table("totals").maintain());
+    const isLevel = !upkeep || (upkeep.ok && upkeep.value.done);
+    const scan = (db: Database) => Array.fromAsync(db.table("totals").scan({ fresh }));
+    const answer = await cluster.call(
+      fresh ? "fresh-rollup" : "scanRollup",
+      scan,
+      cluster.hasty ? ["cursor_expired"] : [],
+    );
     if (!answer.ok) return undefined;
     for (const row of answer.value) this.#checkRow(row);
     const merged = answer.value.flatMap(({ tags }) => listed(tags));
     assert.deepEqual(doubled(merged, source.sent), [], "the rollup has a row twice");
-    for (const [tag, sent] of level.ok && level.value.done ? source.sent : []) {
+    for (const [tag, sent] of isLevel ? source.sent : []) {
       const row = this.#sourceRow(tag);
       const acknowledged = sent.span.outcome === "done" && sent.span.end < start;
       const missed = sent.span.start < created.end && source.mayHaveLost(sent, row, created);
       if (!acknowledged || missed || row.id === 5) continue;
-      assert.ok(merged.includes(tag), `the rollup lacks ${tag} after its upkeep (@${start})`);
+      assert.ok(merged.includes(tag), `the rollup lacks ${tag}, and should be level (@${start})`);
     }
     return answer.value;
   }

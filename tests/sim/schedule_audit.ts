@@ -21,13 +21,14 @@ const RECHECK_MS = 180_000;
 const PATIENCE_MS = 1_800_000;
 const IDLE_READS_MAX = 3;
 
-/** Whether a view or a rollup has changes of `source` to apply. */
+/** Whether a view or a rollup has changes of `source` to apply, or rows to publish. */
 function isBehind(cluster: Cluster, source: TableState, dependent: TableState): boolean {
   const stored = cluster.data.all();
   const recordKey = String(dependent.keys.named("job", FEEDER_JOB));
   const record = stored.find(({ key }) => String(key) === recordKey);
-  const cursor = parseCursor(record && decodeRecord(record.value).from);
-  if (!cursor || cursor.snapshot) return true;
+  const { from, heldThrough } = record ? decodeRecord(record.value) : {};
+  const cursor = parseCursor(from);
+  if (!cursor || cursor.snapshot || heldThrough !== undefined) return true;
   const feed = String(source.keys.all("feed"));
   const isUnread = (stamp: string): boolean =>
     stamp > cursor.stamp || (stamp === cursor.stamp && cursor.read !== undefined);

@@ -12,6 +12,7 @@ import type { Cluster, Span } from "./cluster.ts";
 import { Consumer } from "./consumer.ts";
 import { Import } from "./imports.ts";
 import { auditCopiedIndexes } from "./indexes.ts";
+import type { Instance } from "./instance.ts";
 import type { Random } from "./random.ts";
 import { SchemaChanges, spareColumnsOf } from "./schema_changes.ts";
 import { type Draft, Sent } from "./sent.ts";
@@ -211,10 +212,15 @@ export abstract class Workload implements Clients {
   }
 
   /** The table's rows in a backup, which makes that a read like any other. Undefined if it failed. */
-  protected async backedUp(): Promise<{ span: Span; rows: Row[] } | undefined> {
+  protected async backedUp(instance?: Instance): Promise<{ span: Span; rows: Row[] } | undefined> {
     const span = this.cluster.begin();
     // A backup ends if one of its tables is dropped, as views are.
-    const copy = await restoredCopy(this.cluster, span, this.views ? ["cursor_expired"] : this.#longReadExcuses);
+    const copy = await restoredCopy(
+      this.cluster,
+      span,
+      this.views ? ["cursor_expired"] : this.#longReadExcuses,
+      instance,
+    );
     if (!copy || (this.excuses.length > 0 && !(await copy.listTables()).includes(this.name))) return undefined;
     const rows = await Array.fromAsync(this.table(copy).scan());
     if (!this.trimmed) {

@@ -68,6 +68,7 @@ export class AtomicWorkload implements Clients {
         () => this.#dropPartition(),
       ],
       write: () => this.#commit(),
+      backUp: (instance) => this.#backUp(instance),
       withNames: (action) => action({}),
       inModelNames: (row) => row,
       replica: () => replicaOf(name === "log" ? () => String(appended++) : keyOf),
@@ -221,7 +222,7 @@ export class AtomicWorkload implements Clients {
     });
   }
 
-  async #backUp(instance: Instance): Promise<void> {
+  async #backUp(instance?: Instance): Promise<void> {
     const span = this.cluster.begin();
     const excuses = this.#dropsScratch || this.views ? ["cursor_expired"] : this.#longReadExcuses;
     const copy = await restoredCopy(this.cluster, span, excuses, instance);

@@ -4,6 +4,7 @@ import type { Replica } from "../../model/feed_rules.ts";
 import type { Row } from "../../model/rules.ts";
 import type { Columns, ViewQuery } from "../../model/views.ts";
 import type { Span } from "../cluster.ts";
+import type { Instance } from "../instance.ts";
 
 /** A view with a group for each row. A fresh read of it is a read of the table, which the workload audits as any other. */
 export interface Mirror {
@@ -29,6 +30,8 @@ export interface ViewSource {
   /** What may happen to the table while a view is at work on it. */
   readonly disturbances: (() => Promise<void>)[];
   write(): Promise<void>;
+  /** Takes a backup, and has the views audit the copy. */
+  backUp(instance?: Instance): Promise<void>;
   /** Runs `action` while the columns' names stand still. It is given those that are not the model's. */
   withNames<T>(action: (names: Record<string, string>) => Promise<T>): Promise<T>;
   inModelNames(row: Row): Row;

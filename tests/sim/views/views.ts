@@ -3,7 +3,7 @@ import type { Database } from "../../../actors/api/types.ts";
 import { checkIndexes } from "../../model/query_checks.ts";
 import { viewQueryFor } from "../../model/random_views.ts";
 import type { Row } from "../../model/rules.ts";
-import { checkView, checkViewFeed } from "../../model/view_checks.ts";
+import { checkGroups, checkView, checkViewFeed } from "../../model/view_checks.ts";
 import { areStorable, type ViewQuery } from "../../model/views.ts";
 import { assert } from "../../support/assert.ts";
 import type { Cluster, Span } from "../cluster.ts";
@@ -84,6 +84,7 @@ export class Views {
       [3, onSome((view) => this.source.write().then(() => this.#read(view)))],
       [2, onSome((view) => this.#race(view))],
       [2.5, onSome((view) => this.#interrupt(view))],
+      [0.8, onSome((view) => this.#backUpAmidBatches(view))],
       [1.2, onSome((view) => view.rescale())],
       [0.7, onSome((view) => view.rename())],
       [0.7, onSome((view) => view.alterIndexes())],
@@ -125,7 +126,31 @@ export class Views {
   }
 
   #disturb(view: View): Promise<void> {
-    return this.cluster.random.choose([...this.source.disturbances, () => view.rescale()])();
+    const { cluster, source } = this;
+    return cluster.random.choose([...source.disturbances, () => source.backUp(), () => view.rescale()])();
+  }
+
+  /** The view takes batches, and drains and publishes, while a slow instance fixes the moments of a backup. */
+  #backUpAmidBatches(view: View): Promise<void> {
+    const { cluster, source } = this;
+    return cluster.withSlowInstance((slow, roundTripMs) => {
+      const feed = async (change: () => Promise<void>): Promise<void> => {
+        await cluster.clock.sleep(20 * roundTripMs * cluster.random.next());
+        await change();
+        await this.#levelOrDie(view, cluster.pickBesides(slow));
+      };
+      const changes = [source.write, source.write, cluster.random.choose(source.disturbances)];
+      return Promise.all([source.backUp(slow), ...changes.map(feed)]);
+    });
+  }
+
+  /** Has the instance make the view level. Most often it is killed on the way. */
+  async #levelOrDie(view: View, instance: Instance): Promise<void> {
+    const { cluster } = this;
+    if (cluster.faults !== NO_FAULTS) instance.commitsLeft = cluster.random.int(1, COMMITS_MAX);
+    const level = (db: Database) => db.table(view.name).page({ fresh: true, limit: 1 });
+    await cluster.call(`interruptView ${view.name}`, level, view.excuses, instance);
+    instance.commitsLeft = Infinity;
   }
 
   /** A slow instance applies a batch, and meanwhile the others take it over, go on to later ones, and change the tables. */
@@ -142,13 +167,8 @@ export class Views {
 
   /** An instance is killed in the middle of a batch or a build, and the tables change before another takes over. */
   async #interrupt(view: View): Promise<void> {
-    const { cluster } = this;
     await this.source.write();
-    const instance = cluster.pick();
-    if (cluster.faults !== NO_FAULTS) instance.commitsLeft = cluster.random.int(1, COMMITS_MAX);
-    const level = (db: Database) => db.table(view.name).page({ fresh: true, limit: 1 });
-    await cluster.call(`interruptView ${view.name}`, level, view.excuses, instance);
-    instance.commitsLeft = Infinity;
+    await this.#levelOrDie(view, this.cluster.pick());
     await this.#disturb(view);
   }
 
@@ -189,6 +209,7 @@ export class Views {
   async audit(): Promise<void> {
     const { cluster, source } = this;
     for (const view of this.#lasting) await view.create();
+    if (!source.hasHazards && cluster.random.chance(0.5)) await this.#auditUpkeep();
     if (this.#mirror) await this.#readMirror(this.#mirror);
     const { rows, stuck } = await this.#compareLasting();
     if (stuck.length > 0 && source.mend) {
@@ -200,6 +221,17 @@ export class Views {
       this.#lasting = this.#lasting.filter((view) => !stuck.includes(view));
     }
     for (const view of this.#lasting) await this.#auditAsTable(view);
+  }
+
+  /** Once upkeep says that it is done, the views are level with no fresh read. A wrong clock may upset the schedule. */
+  async #auditUpkeep(): Promise<void> {
+    const { cluster, cluster: { jumps } } = this;
+    await (jumps.aheadMs + jumps.behindMs > 0 ? this.level() : cluster.level());
+    await cluster.get("readLevelViews", async (db) => {
+      const found = await Promise.all(this.#lasting.map(({ name }) => Array.fromAsync(db.table(name).scan())));
+      const rows = await this.#countedRows(db);
+      this.#lasting.forEach((view, at) => checkGroups(view.name, view.query, view.groupsOf(rows)!, found[at]));
+    });
   }
 
   async #auditAsTable({ name, query, settings }: View): Promise<void> {
