@@ -74,6 +74,10 @@ export function collectIfPressed(): void {
   least.bytes = Math.min(least.bytes, usedBytes);
   least.heapBytes = Math.min(least.heapBytes, heapUsed);
   const worthwhileBytes = Math.max(GARBAGE_BYTES_MIN, least.heapBytes * PRESSED_GARBAGE_SHARE_MIN);
-  if (rss > PRESSED_RESIDENT_BYTES_MIN && usedBytes - least.bytes > worthwhileBytes) collectNow();
+  if (rss > PRESSED_RESIDENT_BYTES_MIN && usedBytes - least.bytes > worthwhileBytes) {
+    collectNow();
+    // Having just been looked at, the witness outlives this collection, and would not show it.
+    least = { ...least, bytes: liveBytes, heapBytes: liveHeapBytes };
+  }
   least.lookedAt = performance.now();
 }

@@ -3,7 +3,7 @@ import { parseDefinition } from "../../storage/schema/definition.ts";
 import { isViewTable } from "../../storage/schema/view_definition.ts";
 import { parseViewTable } from "../../storage/views/definition.ts";
 import { createTable } from "../metadata/catalog.ts";
-import { feederOf } from "../views/fresh.ts";
+import { feederOf } from "../views/feeders.ts";
 import type { Engine } from "./engine.ts";
 
 /** Takes a definition that nothing has checked, and says whether the table is new. */

@@ -21,7 +21,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import { measure } from "../read/contents.ts";
 import type { OpenTable, Router } from "../router/router.ts";
 import { stuckSource } from "../views/fresh.ts";
-import { feederRecord, mustPublish } from "../views/progress.ts";
+import { feederRecord, mustPublish, owesRows } from "../views/progress.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import type { Description, Lag, Partition, Stats } from "./types.ts";
 
@@ -95,8 +95,8 @@ async function describeFeeding(
     return { rollup: { lag, skipped, ...(ignored && { ignored }), ...(error !== undefined && { error }) } };
   }
   // It may have read every change, and have yet to give some groups their rows.
-  const owesRows = record?.heldThrough !== undefined && (mustPublish(record) || metadata.primaryKey.length === 0);
-  if (lag.changes === 0 && owesRows) lag = { ...lag, changes: 1, more: true };
+  const isPublishing = record && owesRows(record) && (mustPublish(record) || metadata.primaryKey.length === 0);
+  if (lag.changes === 0 && isPublishing) lag = { ...lag, changes: 1, more: true };
   const further = await sourceOf(router, source);
   const { view, rollup } = further ? await describeFeeding(router, source, further) : {};
   const above = view ?? rollup;

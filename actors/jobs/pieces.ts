@@ -22,8 +22,9 @@ export function isOversize(error: unknown): boolean {
   return error instanceof FreshetError && error.code === "too_large" && error.details.row === undefined;
 }
 
-/** Whether that was so in some buckets, while others took their shares. */
-export function isPartlyOversize(error: unknown): boolean {
+/** Whether that was so in some buckets at least. Others may have taken their shares. */
+export function isOversizeSomewhere(error: unknown): boolean {
+  if (isOversize(error)) return true;
   const cause = error instanceof FreshetError ? error.details.cause : undefined;
   return cause?.code === "too_large" && cause.details.row === undefined;
 }

@@ -26,6 +26,7 @@ export function checkBulkWritable(state: TableState, action: string): void {
   checkKeyed(state, action);
 }
 
+/** Refuses a log. */
 export function checkKeyed({ keyed, metadata }: TableState, action: string): void {
   if (!keyed) throw invalid(`Cannot ${action} ${metadata.name}: it is a log table, and this needs a primary key.`);
 }

@@ -18,16 +18,23 @@ import type { Applied, Share } from "./share.ts";
 import type { Values } from "./tree.ts";
 import type { Trees } from "./trees.ts";
 
-/** Looks up keys, and stops as `too_large` once all its lookups together have given too much, from buffers too. */
-function meteredLookup(
-  trees: Trees,
-  rows: number,
-): (tree: keyof Trees, keys: readonly ByteString[]) => Promise<Values> {
-  const meter = new LoadMeter(rows);
+/** A write that could be made in smaller ones may read what several calls may together. */
+const MANY_CALLS = 2;
+
+type TreeLookup = (tree: keyof Trees, keys: readonly ByteString[]) => Promise<Values>;
+
+/** Whether no smaller write could do the same work. It is then let read all that it needs. */
+function isSmallest({ call: { keys, fold } }: Share): boolean {
+  return keys.length === 1 && (fold!.kind !== "drain" || fold!.valuesMax === 1);
+}
+
+/** It stops as `too_large` once all its lookups together have given too much, from buffers too. */
+function meteredLookup(trees: Trees, share: Share): TreeLookup {
+  const meter = isSmallest(share) ? undefined : new LoadMeter(MANY_CALLS);
   return async (tree, keys) => {
-    const onBytes = meter.lookup();
+    const onBytes = meter?.lookup();
     const values = await trees[tree].lookup(keys, onBytes);
-    onBytes(values.reduce((sum, value) => sum + (value?.length ?? 0), 0));
+    onBytes?.(values.reduce((sum, value) => sum + (value?.length ?? 0), 0));
     return values;
   };
 }
@@ -59,7 +66,7 @@ async function decide(trees: Trees, share: Share, time: number, tuning: Tuning):
   // A build or an overwrite ends, and is worth a collection sooner than work that goes on for ever.
   if (fold!.kind === "add" && !fold!.holdsRows) collectIfPressed();
   else collectIfWorthwhile();
-  const lookup = meteredLookup(trees, rows.length);
+  const lookup = meteredLookup(trees, share);
   const foldShare = { fold: fold!, rows, keys, keyColumns: columns };
   const folded = await foldGroups(metadata, foldShare, (keys) => lookup("state", keys), tuning.viewNodeValues);
   const changelog = changesOf(share, folded.rows, await lookup("rows", folded.rows.map(({ row }) => keys[row])));

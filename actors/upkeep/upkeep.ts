@@ -12,7 +12,8 @@ import type { Lake } from "../lake/port.ts";
 import { lakeProgress } from "../lake/progress.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { type OpenTable, Router } from "../router/router.ts";
-import { feederOf, throwIfFaulty } from "../views/fresh.ts";
+import { feed } from "../views/feeders.ts";
+import { throwIfFaulty } from "../views/fresh.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
 import { settleIndexes } from "./indexing.ts";
@@ -127,8 +128,7 @@ export class Upkeep {
   async #followAndRest(view: OpenTable): Promise<void> {
     const { host } = this.context;
     const began = host.now();
-    const feeder = feederOf(view, await view.actor.state(), this.options.lake);
-    await feeder?.run(this.#budget());
+    const feeder = await feed(view, this.options.lake, this.#budget());
     if (!feeder || feeder.changesRead < BUSY_VIEW_CHANGES) return;
     await sleep(host, Math.min(VIEW_REST_MS_MAX, VIEW_REST_FACTOR * (host.now() - began)), this.#background.closing);
   }
@@ -223,11 +223,10 @@ export class Upkeep {
   }
 
   async #feed(target: OpenTable, budget: Budget): Promise<boolean> {
-    const feeder = feederOf(target, await target.actor.state(), this.options.lake);
-    if (!feeder) return true;
-    const isLevel = await feeder.run(budget);
-    if (isLevel) throwIfFaulty(feeder.record);
-    return isLevel;
+    const feeder = await feed(target, this.options.lake, budget);
+    if (feeder && !feeder.isLevel()) return false;
+    throwIfFaulty(feeder?.record);
+    return true;
   }
 
   /** Feeds the views and rollups that a view reads, the furthest first. Returns whether all are level. */

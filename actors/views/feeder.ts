@@ -18,7 +18,7 @@ import { changesIn, type FeedPage, pageLimit } from "../feed/page.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
 import { Tail } from "../feed/tail.ts";
 import { applyTrimming } from "../feed/trimming.ts";
-import { inPieces, isOversize, isPartlyOversize, type PieceWriter, stepBatch, writeSome } from "../jobs/pieces.ts";
+import { inPieces, isOversizeSomewhere, type PieceWriter, stepBatch, writeSome } from "../jobs/pieces.ts";
 import type { Lake } from "../lake/port.ts";
 import { readBounds } from "../metadata/bounds.ts";
 import { FEEDER_JOB } from "../metadata/job_records.ts";
@@ -27,7 +27,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { ColdRequest, ColdRows } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { WriteRequest } from "../write/check.ts";
-import { type FeederRecord, hasPassed } from "./progress.ts";
+import { type FeederRecord, hasPassed, owesRows } from "./progress.ts";
 
 export const PAGE_CHANGES_MAX = 10_000;
 const ERROR_LENGTH_MAX = 2000;
@@ -71,7 +71,7 @@ const lastSeen = new WeakMap<Blobs, FeederRecord>();
 function shows(record: FeederRecord | undefined, commit: Stamp | undefined): boolean {
   // An error may be left from a failure that has passed, and only a step takes it away.
   if (!record || commit === undefined || record.error !== undefined) return false;
-  return record.heldThrough === undefined && hasPassed(record.from, commit);
+  return !owesRows(record) && hasPassed(record.from, commit);
 }
 
 export abstract class Feeder {
@@ -96,8 +96,8 @@ export abstract class Feeder {
 
   protected abstract newDraft(): BatchDraft;
 
-  /** Reads the next batch into `draft`. Undefined if it took a step of other work that must come first. */
-  protected abstract gather(job: FeederJob, draft: BatchDraft, budget: Budget): Promise<FeedStretch | undefined>;
+  /** Reads the next batch into `draft`. It may take a step of other work instead, which must come first. */
+  protected abstract gather(job: FeederJob, draft: BatchDraft, budget: Budget): Promise<FeedStretch | "other work">;
 
   /** Fixes the moment from which it counts, unless that has been done. */
   async start(): Promise<FeederJob> {
@@ -132,7 +132,7 @@ export abstract class Feeder {
   /** Whether its rows have all that its source had when it was made, or all up to a commit of that time. */
   isLevel(through?: Stamp): boolean {
     const { record } = this;
-    return shows(record, through) || (this.#hasCaughtUp && record!.heldThrough === undefined);
+    return shows(record, through) || (this.#hasCaughtUp && !owesRows(record!));
   }
 
   /**
@@ -202,7 +202,7 @@ export abstract class Feeder {
       return;
     }
     const stretch = await this.gather(job, draft, budget);
-    if (!stretch) return;
+    if (stretch === "other work") return;
     const { count, to, caughtUp, opening } = stretch;
     this.changesRead += count;
     if (to === record.from && record.error === undefined) {
@@ -238,7 +238,7 @@ export abstract class Feeder {
     const { rows } = batch;
     const writePiece: PieceWriter = (piece, { mark, guard }) =>
       writeSome(target, rows, piece, { ...batch.request(piece), mark, guard }).catch((error) => {
-        if (piece.length > 1 && (isOversize(error) || isPartlyOversize(error))) return undefined;
+        if (piece.length > 1 && isOversizeSomewhere(error)) return undefined;
         throw error;
       });
     // Whoever goes on must read the changes again, so it writes for as long as it has read, whatever its budget.

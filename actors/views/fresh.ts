@@ -5,19 +5,10 @@ import type { Lake } from "../lake/port.ts";
 import { FEEDER_JOB } from "../metadata/job_records.ts";
 import { STALE_STATE, withTableState } from "../metadata/staleness.ts";
 import { ifTableExists } from "../metadata/table_actor.ts";
-import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
-import type { Feeder } from "./feeder.ts";
+import { feederOf } from "./feeders.ts";
 import type { FeederRecord } from "./progress.ts";
-import { Rollup } from "./rollup.ts";
-import { ViewFeeder } from "./view.ts";
-
-/** Undefined for a table that is neither a view nor a rollup. */
-export function feederOf(table: OpenTable, state: TableState, lake: () => Promise<Lake>): Feeder | undefined {
-  if (state.metadata.view) return new ViewFeeder(table, state, lake);
-  return state.metadata.rollup ? new Rollup(table, state, lake) : undefined;
-}
 
 /** A view that lacks a group's row gives no answer, as its aggregate would not. */
 export function throwIfFaulty(record: FeederRecord | undefined): void {

@@ -21,14 +21,16 @@ export interface FeederRecord extends JobRecord {
   readonly skipped: number;
   readonly ignored?: { readonly deletes: number; readonly resets: number };
 
-  /** Of a view's open batch: the most values in one of its deltas. */
-  readonly deltaValues?: number;
+  /** Of a view's open batch: how much the values of one of its deltas may weigh. */
+  readonly deltaWeight?: number;
   /** A view's rows are held back until it has read this commit whole, and then published before anything else. */
   readonly heldThrough?: Stamp;
-  /** The group, in base64, from which a view's drain or its publishing goes on. */
+  /** Set while a view drains or publishes: the group, in base64, from which that walk goes on. */
   readonly walked?: string;
   /** Why one of a view's groups has no right row. */
   readonly fault?: { readonly code: ErrorCode; readonly message: string };
+  /** A batch may have changed that, so it must be looked into before anything else. */
+  readonly checksFault?: true;
 }
 
 export async function feederRecord({ blobs, keys }: TableState): Promise<FeederRecord | undefined> {
@@ -46,9 +48,14 @@ export function isUnbuilt(record: FeederRecord | undefined): boolean {
   return record === undefined || parseCursor(record.from)!.snapshot !== undefined;
 }
 
-/** Whether a view has rows that are held back and could be published. Its source's feed does not show that work. */
-export function mustPublish({ from, heldThrough }: FeederRecord): boolean {
-  return heldThrough !== undefined && hasPassed(from, heldThrough);
+/** Whether a view has groups whose rows it has yet to publish, or to find that it cannot. */
+export function owesRows({ heldThrough, checksFault }: FeederRecord): boolean {
+  return heldThrough !== undefined || checksFault === true;
+}
+
+/** Whether it could do so now. Its source's feed does not show that work. */
+export function mustPublish({ from, heldThrough, checksFault }: FeederRecord): boolean {
+  return heldThrough === undefined ? checksFault === true : hasPassed(from, heldThrough);
 }
 
 /** The records of the table's views and rollups, or undefined for one that has not started. */

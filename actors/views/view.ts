@@ -9,36 +9,35 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { assert } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
-import type { Cell } from "../../storage/schema/types.ts";
 import { jsonWriter } from "../../storage/schema/values.ts";
 import type { Fold } from "../../storage/views/fold.ts";
+import { ViewPlan } from "../../storage/views/plan.ts";
 import { HELD_PREFIX, totalsPrefix } from "../../storage/views/state_keys.ts";
 import type { Budget } from "../budget.ts";
 import type { Cursor } from "../feed/cursor.ts";
-import { changesIn, type FeedPage } from "../feed/page.ts";
-import { fewer, isOversize, isPartlyOversize } from "../jobs/pieces.ts";
+import { changesIn } from "../feed/page.ts";
+import { fewer, isOversizeSomewhere } from "../jobs/pieces.ts";
 import { toBatch } from "../read/columns.ts";
+import type { Written } from "../write/tally.ts";
 import { write } from "../write/write.ts";
 import { Feeder, type FeederJob, type FeedStretch } from "./feeder.ts";
 import { type FeederRecord, mustPublish } from "./progress.ts";
 import { groupsWithState } from "./state_walk.ts";
 import { partitionOfTotals, ViewDraft } from "./view_draft.ts";
 
-/** A larger delta is split, so that a piece of a batch can end inside a large group. */
-const DELTA_VALUES_MAX = 128;
-/** A step of a walk has one group for this many of a piece's values. */
-const VALUES_A_WALKED_GROUP = 4;
+/** A delta whose values weigh more is split, so that a piece of a batch can end inside a large group. */
+const DELTA_WEIGHT_MAX = 128;
+/** A drain does not know how large its groups are, so its steps start small. */
+const DRAINED_GROUPS_FIRST = 64;
 const GROUP_CHARS_SHOWN = 200;
 /** The key of the one group of a view with no `groupBy`, which has a row even if it has no state. */
 const ONLY_GROUP: ByteString = "";
 
-/** How many changes come before the page's first reset, if it has one. */
-function changesBeforeReset({ segments }: FeedPage): number | undefined {
-  const reset = segments.findIndex(({ kind }) => kind === "reset");
-  return reset < 0 ? undefined : changesIn({ segments: segments.slice(0, reset) });
-}
-
 export class ViewFeeder extends Feeder {
+  /** The groups of its last step of a drain, and the most values that one has been able to take. */
+  #drained: readonly ByteString[] = [];
+  #drainedValuesMax = this.target.context.tuning.viewPieceValues;
+
   protected override firstRecord({ stamp }: Cursor): Pick<FeederRecord, "skipped" | "heldThrough"> {
     return { skipped: 0, heldThrough: stamp };
   }
@@ -47,17 +46,26 @@ export class ViewFeeder extends Feeder {
     return new ViewDraft(this.target.context, this.state);
   }
 
-  protected override async gather(job: FeederJob, draft: ViewDraft, budget: Budget): Promise<FeedStretch | undefined> {
-    if (mustPublish(job.record)) return await this.#publish(job).then(() => undefined);
-    const opening = { deltaValues: Math.min(DELTA_VALUES_MAX, this.target.context.tuning.viewPieceValues) };
+  protected override async gather(
+    job: FeederJob,
+    draft: ViewDraft,
+    budget: Budget,
+  ): Promise<FeedStretch | "other work"> {
+    if (mustPublish(job.record)) {
+      await this.#publish(job);
+      return "other work";
+    }
+    const opening = { deltaWeight: Math.min(DELTA_WEIGHT_MAX, this.target.context.tuning.viewPieceValues) };
     let stretch: FeedStretch = { count: 0, to: job.record.from, caughtUp: false, opening };
     do {
       let page = await this.read(stretch.to, draft.wanted);
-      const beforeReset = changesBeforeReset(page);
-      if (beforeReset === 0) {
-        return stretch.count > 0 ? stretch : await this.#drain(job, stretch.to).then(() => undefined);
+      if (page.segments[0]?.kind === "reset") {
+        if (stretch.count > 0) return stretch;
+        await this.#drain(job, stretch.to);
+        return "other work";
       }
-      if (beforeReset !== undefined) page = await this.read(stretch.to, beforeReset);
+      const taken = draft.takesOf(page);
+      if (taken < changesIn(page)) page = await this.read(stretch.to, taken);
       await draft.add(page);
       stretch = { ...stretch, count: stretch.count + changesIn(page), to: page.cursor, caughtUp: page.caughtUp };
     } while (!stretch.caughtUp && draft.wanted > 0 && !budget.spent);
@@ -65,74 +73,97 @@ export class ViewFeeder extends Feeder {
   }
 
   get #walkedGroupsMax(): number {
-    return Math.ceil(this.target.context.tuning.viewPieceValues / VALUES_A_WALKED_GROUP);
+    return Math.ceil(this.target.context.tuning.viewPieceValues / ViewPlan.of(this.state.metadata).groupWeight);
   }
 
   /** One step of taking out the partition that is reset just after `cursor`. */
   async #drain(job: FeederJob, cursor: string): Promise<void> {
-    const { record: { error: _error, walked = "", ...record } } = job;
+    const { record: { error: _error, walked, ...record } } = job;
     let page = await this.read(cursor, 1);
     // Commits with no changes may come before the reset, and so small a page lists only a few.
     while (page.segments.length === 0 && !page.caughtUp) page = await this.read(page.cursor, 1);
     const [reset] = page.segments;
     assert(reset?.kind === "reset", "a view's source has lost the reset that it was about to take out");
     const partition = partitionOfTotals(reset.partition);
-    const walk = { prefix: totalsPrefix(partition), from: atob(walked) };
-    const groups = await groupsWithState(this.target, walk, this.#walkedGroupsMax);
-    if (groups.length === 0) {
+    const walk = { prefix: totalsPrefix(partition), from: atob(walked ?? "") };
+    const found = await groupsWithState(this.target, walk, this.#walkedGroupsMax);
+    if (found.length === 0) {
       await this.store(job, { ...record, from: page.cursor, heldThrough: reset.stamp });
       return;
     }
-    await this.#foldFirst(job.guard, groups, {
-      kind: "drain",
-      partition,
-      valuesMax: this.target.context.tuning.viewPieceValues,
-    });
-    // Any of them may have more left.
-    await this.store(job, { ...record, walked: btoa(groups[0]) });
+    // The record changes before the state does, since that is how a backup tells that the view has read further.
+    const first = btoa(found[0]);
+    const walking = first === walked ? job : await this.store(job, { ...record, walked: first });
+    if (!walking) return;
+    const finished = this.#drained.filter((group) => group < found[0]).length;
+    this.#drained = found.slice(0, Math.max(DRAINED_GROUPS_FIRST, 2 * finished));
+    await this.#drainSome(walking.guard, partition);
   }
 
-  /** One step of publishing. A group that no row can hold stays held back, and the first of those is the fault. */
+  async #drainSome(guard: Check, partition: ByteString | undefined): Promise<void> {
+    const valuesMax = this.#drainedValuesMax;
+    try {
+      await this.#fold(guard, this.#drained, { kind: "drain", partition, valuesMax });
+    } catch (error) {
+      if (!isOversizeSomewhere(error) || (valuesMax === 1 && this.#drained.length === 1)) throw error;
+      this.#drainedValuesMax = fewer(valuesMax);
+      this.#drained = this.#drained.slice(0, fewer(this.#drained.length));
+      await this.#drainSome(guard, partition);
+    }
+  }
+
+  /**
+   * One step of publishing. A group that no row can hold stays held back, and the first of those is the fault. If no others
+   * were held back, finding that one is all that there is to do.
+   */
   async #publish(job: FeederJob): Promise<void> {
     const { record: { error: _error, walked, ...record } } = job;
-    const groupsMax = this.#walkedGroupsMax;
+    const seeksFault = record.heldThrough === undefined;
+    const groupsMax = seeksFault ? 1 : this.#walkedGroupsMax;
     const isGrouped = this.state.metadata.primaryKey.length > 0;
     const walk = { prefix: HELD_PREFIX, from: atob(walked ?? "") };
     const groups = isGrouped ? await groupsWithState(this.target, walk, groupsMax) : [ONLY_GROUP];
-    const done = await this.#foldFirst(job.guard, groups, { kind: "publish" });
+    const done = await this.#publishFirst(job.guard, groups);
     const fault = (walked === undefined ? undefined : record.fault) ?? done.fault;
-    const isFinished = !isGrouped || (done.count === groups.length && groups.length < groupsMax);
-    const next = isFinished ? { heldThrough: undefined } : { walked: btoa(groups[done.count - 1] + "\0") };
+    const isAtEnd = !isGrouped || (done.count === groups.length && groups.length < groupsMax);
+    const next = isAtEnd || (seeksFault && fault)
+      ? { heldThrough: undefined, checksFault: undefined }
+      : { walked: btoa(groups[done.count - 1] + "\0") };
     await this.store(job, { ...record, fault, ...next });
   }
 
-  /** Writes to as many of the first groups as one write can take, and says how many that was. */
-  async #foldFirst(
+  /** Publishes as many of the first groups as one write can take, and says how many that was. */
+  async #publishFirst(
     guard: Check,
     groups: readonly ByteString[],
-    fold: Fold,
   ): Promise<{ count: number; fault?: FeederRecord["fault"] }> {
     if (groups.length === 0) return { count: 0 };
+    try {
+      const { skipped } = await this.#fold(guard, groups, { kind: "publish" });
+      const [first] = skipped.toSorted((a, b) => a.row - b.row);
+      const fault = first && { code: first.error.code, message: this.#inGroup(groups[first.row], first.error.message) };
+      return { count: groups.length, fault };
+    } catch (error) {
+      if (groups.length === 1 || !isOversizeSomewhere(error)) throw error;
+      return await this.#publishFirst(guard, groups.slice(0, fewer(groups.length)));
+    }
+  }
+
+  #fold(guard: Check, groups: readonly ByteString[], fold: Fold): Promise<Written> {
     const { metadata, codecs } = this.state;
     const columns = metadata.primaryKey.map((index) => metadata.columns[index]);
     const keys = groups.map((group) => codecs.primaryKey.decode(group));
     const rows = toBatch(columns, keys.length, columns.map((_, column) => keys.map((cells) => cells[column])));
-    try {
-      const { skipped } = await write(this.target, rows, { fold, guard, namedBy: this.state });
-      const [first] = skipped.toSorted((a, b) => a.row - b.row);
-      const fault = first && { code: first.error.code, message: this.#inGroup(keys[first.row], first.error.message) };
-      return { count: groups.length, fault };
-    } catch (error) {
-      if (groups.length === 1 || !(isOversize(error) || isPartlyOversize(error))) throw error;
-      return await this.#foldFirst(guard, groups.slice(0, fewer(groups.length)), fold);
-    }
+    return write(this.target, rows, { fold, guard, namedBy: this.state });
   }
 
-  #inGroup(key: readonly Cell[], message: string): string {
-    const { name, columns } = this.state.metadata;
-    const group = Object.fromEntries(key.map((cell, at) => [columns[at].name, jsonWriter(columns[at].type)(cell)]));
-    return `The view ${name} has no right row for the group ${
-      JSON.stringify(group).slice(0, GROUP_CHARS_SHOWN)
-    }. ${message}`;
+  #inGroup(key: ByteString, message: string): string {
+    const { metadata: { name, columns }, codecs } = this.state;
+    const entries = codecs.primaryKey.decode(key).map((
+      cell,
+      at,
+    ) => [columns[at].name, jsonWriter(columns[at].type)(cell)]);
+    const group = JSON.stringify(Object.fromEntries(entries)).slice(0, GROUP_CHARS_SHOWN);
+    return `The view ${name} has no right row for the group ${group}. ${message}`;
   }
 }

@@ -1,6 +1,7 @@
 // A view's batch: its source's changes, aggregated into a delta for each group that they touch.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { collectIfPressed } from "../../storage/garbage.ts";
+import { sleep } from "../../storage/host.ts";
 import type { Reservation } from "../../storage/room.ts";
 import { MIB } from "../../storage/limits.ts";
 import { DeltaBuilder } from "../../storage/views/deltas.ts";
@@ -15,9 +16,12 @@ import type { BatchDraft, ReadyBatch } from "./feeder.ts";
 import { type FeederRecord, hasPassed, isUnbuilt } from "./progress.ts";
 
 /** A batch of no more changes takes no room, so that a view which is level does not wait behind one that is built. */
-export const SMALL_BATCH_CHANGES = 1000;
-/** It takes no further page once its groups and values have this much. */
+const SMALL_BATCH_CHANGES = 1000;
+/** About what its groups and values may take. */
 const BATCH_BYTES_MAX = 32 * MIB;
+/** It is full once there is no room for a page of this many changes. */
+const PAGE_CHANGES_MIN = 100;
+const BUSY_MS_MAX = 20;
 
 /** A partition with no fields has no totals of its own: it is its table's only one, or else can never be dropped. */
 export function partitionOfTotals({ key, cells }: FeedPartition): ByteString | undefined {
@@ -33,11 +37,25 @@ export class ViewDraft implements BatchDraft {
     this.#builder = new DeltaBuilder(ViewPlan.of(state.metadata));
   }
 
-  /** How many changes the next page may have. */
+  /** How many changes the next page may have. Each may bring two new groups. */
   get wanted(): number {
+    const fitting = Math.floor((BATCH_BYTES_MAX - this.#builder.bytes) / (2 * this.#builder.groupBytes));
+    if (fitting < PAGE_CHANGES_MIN) return 0;
     const left = this.context.tuning.viewBatchChanges - this.#changes;
-    if (this.#builder.bytes >= BATCH_BYTES_MAX) return 0;
-    return this.#room ? left : Math.min(left, SMALL_BATCH_CHANGES);
+    return Math.min(fitting, left, this.#room ? Infinity : SMALL_BATCH_CHANGES);
+  }
+
+  /** How many of the page's changes it can take: those before a reset, and of as many partitions as it has room for. */
+  takesOf({ segments }: FeedPage): number {
+    const builder = this.#builder;
+    const partitionsMax = Math.max(1, (BATCH_BYTES_MAX - builder.bytes) / builder.partitionBytes);
+    const added = new Set<ByteString | undefined>();
+    const end = segments.findIndex((segment) => {
+      const partition = partitionOfTotals(segment.partition);
+      if (!builder.has(partition)) added.add(partition);
+      return segment.kind === "reset" || added.size > partitionsMax;
+    });
+    return changesIn({ segments: end < 0 ? segments : segments.slice(0, end) });
   }
 
   async add(page: FeedPage): Promise<void> {
@@ -48,10 +66,10 @@ export class ViewDraft implements BatchDraft {
     collectIfPressed();
   }
 
-  finish(record: FeederRecord): ReadyBatch {
-    const { deltaValues, heldThrough, fault, to } = record;
+  async finish(record: FeederRecord): Promise<ReadyBatch> {
+    const { deltaWeight, heldThrough, fault, to } = record;
     const { state, state: { metadata }, context: { tuning } } = this;
-    const { deltas, keyColumns, valueCount } = this.#builder.finish(deltaValues!);
+    const { deltas, keyColumns, weight } = await this.#inSteps(this.#builder.finish(deltaWeight!));
     const holdsRows = isUnbuilt(record) || (heldThrough !== undefined && !hasPassed(to!, heldThrough));
     return {
       rows: toBatch(metadata.columns.slice(0, keyColumns.length), deltas.length, keyColumns),
@@ -59,17 +77,28 @@ export class ViewDraft implements BatchDraft {
         fold: { kind: "add", deltas: piece.map((row) => deltas[row]), holdsRows },
         namedBy: state,
       }),
-      pieceRows: Math.ceil(deltas.length * tuning.viewPieceValues / (deltas.length + valueCount)),
-      // Publishing finds out which groups still have no right row.
+      pieceRows: Math.ceil(deltas.length * tuning.viewPieceValues / weight),
       closing: (faults) => {
-        const mayHaveFaults = faults > 0 || (fault !== undefined && deltas.length > 0);
-        return { skipped: 0, fault, heldThrough: heldThrough ?? (mayHaveFaults ? "" : undefined) };
+        const mayChangeFault = faults > 0 || (fault !== undefined && deltas.length > 0);
+        return { skipped: 0, heldThrough, fault, checksFault: mayChangeFault || undefined };
       },
     };
   }
 
   [Symbol.dispose](): void {
     this.#room?.[Symbol.dispose]();
+  }
+
+  /** Lets the event loop turn now and then. A small batch needs no timer for that. */
+  async #inSteps<T>(steps: Generator<void, T>): Promise<T> {
+    const { host } = this.context;
+    for (let since = host.now();;) {
+      const step = steps.next();
+      if (step.done) return step.value;
+      if (!this.#room || host.now() - since < BUSY_MS_MAX) continue;
+      await sleep(host, 0);
+      since = host.now();
+    }
   }
 
   #addRows({ partition, length, ops, before, after }: RowSegment): void {

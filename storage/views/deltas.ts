@@ -3,6 +3,7 @@
 //
 // The result depends only on the changes, and not on how they were paged: whoever finishes a batch that another began
 // must make the same deltas in the same order.
+import { createHash } from "node:crypto";
 import type { ByteString } from "../byte_string.ts";
 import { KeyCodec } from "../codec/sort_keys.ts";
 import { PRIMARY_KEY_BYTES_MAX } from "../limits.ts";
@@ -24,6 +25,14 @@ import type { CountedValues } from "./value_nodes.ts";
 const DELTA_BYTES = 500;
 const FLOAT_SUM_BYTES = 200;
 const TALLY_BYTES = 350;
+/** What each partition of a batch takes with no rows, and more for each unit of the plan's `groupWeight`. */
+const PARTITION_BYTES = 20_000;
+const PARTITION_BYTES_BY_WEIGHT = 3000;
+/** A text counts as one more value for each of this many characters, since its nodes hold fewer. */
+const CHARS_A_VALUE = 32;
+const HASH_CHARS = 64;
+/** `finish` yields after this many groups. */
+const STEP_GROUPS = 256;
 /** Of each text of a group that is too large for a key. Sixteen of these fit in one. */
 const UNFIT_CHARS_KEPT = 64;
 const NO_SUMS = { integers: [], floats: [] } as const;
@@ -32,14 +41,19 @@ export interface Deltas {
   readonly deltas: readonly GroupDelta[];
   /** For each column of `groupBy`, the cell of each delta's group. */
   readonly keyColumns: readonly Cell[][];
-  /** How many values they have together. */
-  readonly valueCount: number;
+  /** About what it takes to write them, as so many values. */
+  readonly weight: number;
 }
 
 interface KeyedDelta {
   readonly key: ByteString;
   readonly cells: readonly Cell[];
   readonly delta: GroupDelta;
+}
+
+/** A text that is shorter than a hash is never taken for one. */
+function identityOf(cell: Cell): Cell {
+  return typeof cell === "string" && cell.length >= HASH_CHARS ? createHash("sha256").update(cell).digest("hex") : cell;
 }
 
 function valuesReader(state: SelectState, tally: ValueTally): (group: number) => CountedValues | undefined {
@@ -52,8 +66,8 @@ function valuesReader(state: SelectState, tally: ValueTally): (group: number) =>
       return { values, counts: values.map(() => 1) };
     };
   }
-  const binOf = kind === "bins" ? binner(source.type) : undefined;
-  const changes = state.accumulator(kind, source, (footprint) => new ValueChanges(footprint, form, binOf));
+  const standIn = kind === "bins" ? binner(source.type) : kind === "identities" ? identityOf : undefined;
+  const changes = state.accumulator(kind, source, (footprint) => new ValueChanges(footprint, form, standIn));
   return (group) => changes.of(group);
 }
 
@@ -87,17 +101,25 @@ function changesNothing({ integers, floats, values }: GroupDelta): boolean {
   return integers.every((integer) => integer === 0) && floats.every(isZeroSum) && values.every((some) => !some);
 }
 
-function valueCountOf({ values }: GroupDelta): number {
-  return values.reduce((sum, some) => sum + (some?.values.length ?? 0), 0);
+function weightOf(value: Cell): number {
+  return typeof value === "string" ? 1 + Math.floor(value.length / CHARS_A_VALUE) : 1;
 }
 
-/** The delta as several, each with that many values at most. The last has its sums. */
-function split(delta: GroupDelta, valuesMax: number): GroupDelta[] {
-  if (valueCountOf(delta) <= valuesMax) return [delta];
+function valuesWeight({ values }: GroupDelta): number {
+  let weight = 0;
+  for (const some of values) for (const value of some?.values ?? []) weight += weightOf(value);
+  return weight;
+}
+
+/** The delta as several, each with one value or with values of that weight at most. The last has its sums. */
+function split(delta: GroupDelta, weightMax: number): GroupDelta[] {
   const pieces: GroupDelta[] = [];
   delta.values.forEach((all, tally) => {
-    for (let start = 0; all && start < all.values.length; start += valuesMax) {
-      const end = start + valuesMax;
+    for (let start = 0, end = 0; all && start < all.values.length; start = end) {
+      let weight = weightOf(all.values[end++]);
+      while (end < all.values.length && weight + weightOf(all.values[end]) <= weightMax) {
+        weight += weightOf(all.values[end++]);
+      }
       const some = { values: all.values.slice(start, end), counts: all.counts.slice(start, end) };
       const values = delta.values.map((_, other) => other === tally ? some : undefined);
       pieces.push({ ...delta, ...NO_SUMS, values, isPartial: true });
@@ -109,17 +131,26 @@ function split(delta: GroupDelta, valuesMax: number): GroupDelta[] {
 export class DeltaBuilder {
   readonly #partitions = new Map<ByteString | undefined, PartitionChanges>();
 
-  constructor(private readonly plan: ViewPlan) {}
+  /** About how much memory each further group takes, and each further partition, if `finish` is counted too. */
+  readonly groupBytes: number;
+  readonly partitionBytes: number;
+
+  constructor(private readonly plan: ViewPlan) {
+    this.groupBytes = DELTA_BYTES + plan.floatSums.length * FLOAT_SUM_BYTES + plan.tallies.length * TALLY_BYTES;
+    this.partitionBytes = PARTITION_BYTES + plan.groupWeight * PARTITION_BYTES_BY_WEIGHT;
+  }
 
   /** About how much memory it takes, and will take to finish. */
   get bytes(): number {
-    const { floatSums, tallies } = this.plan;
-    const deltaBytes = DELTA_BYTES + floatSums.length * FLOAT_SUM_BYTES + tallies.length * TALLY_BYTES;
     let bytes = 0;
     for (const { aggregation } of this.#partitions.values()) {
-      bytes += aggregation.bytes + aggregation.groupCount * deltaBytes;
+      bytes += this.partitionBytes + aggregation.bytes + aggregation.groupCount * this.groupBytes;
     }
     return bytes;
+  }
+
+  has(partition: ByteString | undefined): boolean {
+    return this.#partitions.has(partition);
   }
 
   /** Adds or takes out those `rows` of the batch that pass the view's filter. It has the plan's `sources`. */
@@ -137,31 +168,36 @@ export class DeltaBuilder {
     for (const _step of aggregation.add(passing.length === batch.length ? batch : batch.pick(passing), weight));
   }
 
-  /** In the order of their groups, and then of their partitions. None has more than `valuesMax` values. */
-  finish(valuesMax: number): Deltas {
-    const all = this.#keyedDeltas().sort((a, b) => a.key < b.key ? -1 : a.key > b.key ? 1 : 0);
+  /**
+   * Gives the deltas in the order of their groups, and then of their partitions. One whose values weigh more than
+   * `weightMax` is split. It yields after each step, for the caller to pause.
+   */
+  *finish(weightMax: number): Generator<void, Deltas> {
+    const all = (yield* this.#keyedDeltas()).sort((a, b) => a.key < b.key ? -1 : a.key > b.key ? 1 : 0);
     const deltas: GroupDelta[] = [];
     const keyColumns = this.plan.query.groupBy.map((): Cell[] => []);
-    let valueCount = 0;
-    all.forEach(({ key, cells, delta }, at) => {
-      const isPartial = all[at + 1]?.key === key;
-      valueCount += valueCountOf(delta);
-      for (const piece of split(isPartial ? { ...delta, isPartial } : delta, valuesMax)) {
+    let weight = all.length * this.plan.groupWeight;
+    for (const [at, { key, cells, delta: whole }] of all.entries()) {
+      const delta = all[at + 1]?.key === key ? { ...whole, isPartial: true } : whole;
+      const ofValues = valuesWeight(delta);
+      weight += ofValues;
+      for (const piece of ofValues > weightMax ? split(delta, weightMax) : [delta]) {
         deltas.push(piece);
         cells.forEach((cell, column) => keyColumns[column].push(cell));
       }
-    });
-    return { deltas, keyColumns, valueCount };
+    }
+    return { deltas, keyColumns, weight };
   }
 
   /** In the order of their partitions. */
-  #keyedDeltas(): KeyedDelta[] {
+  *#keyedDeltas(): Generator<void, KeyedDelta[]> {
     const { groupBy } = this.plan.query;
     const codec = new KeyCodec(groupBy);
     const found: KeyedDelta[] = [];
     for (const partition of [...this.#partitions.keys()].sort()) {
       const { aggregation, deltaOf } = this.#partitions.get(partition)!;
       for (let group = 0; group < aggregation.groupCount; group++) {
+        if (group % STEP_GROUPS === 0) yield;
         const delta = deltaOf(group);
         if (changesNothing(delta)) continue;
         const cells = groupBy.map((_, column) => aggregation.readers[column](group));

@@ -123,9 +123,13 @@ class BucketFold {
 
   /** A partition's sums go last, so that its record is there for as long as it has anything left. */
   async #drain(groups: readonly StoredGroup[], partition: ByteString | undefined, valuesMax: number): Promise<void> {
+    const { rows, keys } = this.share;
     const takings: { trees: ValueTree[]; count: number; found?: CountedValues }[] = [];
-    let left = valuesMax;
+    let left = Math.ceil(valuesMax * rows.length / keys.length);
+    const reached: StoredGroup[] = [];
     for (const group of groups) {
+      if (left === 0) break;
+      reached.push(group);
       group.isHeld = true;
       const all = group.totalsOf(partition);
       all[0].trees.forEach(({ distinctCount }, tally) => {
@@ -134,6 +138,7 @@ class BucketFold {
         left -= count;
       });
     }
+    for (const { key } of groups.slice(reached.length)) this.#touched.delete(key);
     await this.#loader.loadFor(takings, (taking) => {
       taking.found = taking.trees[0].leading(taking.count);
       return taking.found !== undefined;
@@ -142,7 +147,7 @@ class BucketFold {
       const change = { values: found!.values, counts: found!.counts.map((count) => -count) };
       return trees.map((tree) => ({ tree, change }));
     }));
-    for (const group of groups) {
+    for (const group of reached) {
       const all = group.totalsOf(partition);
       if (all[0].hasValues) continue;
       const sums = { integers: [...all[0].integers], floats: [...all[0].floats] };

@@ -22,16 +22,16 @@ export interface IntegerTotal {
 /** A count for each of some values, in order. */
 export interface ValueTally {
   /**
-   * `values` are a column's own, and `bins` their quantile bins. `ends` are the least and the greatest of each partition
+   * `values` are a column's own, `bins` their quantile bins, and `identities` the values with long texts hashed. `ends` are the least and the greatest of each partition
    * of a log, which is enough for `min` and `max` where rows leave only a partition at a time.
    */
-  readonly kind: "values" | "bins" | "ends";
+  readonly kind: "values" | "bins" | "identities" | "ends";
   readonly source: Column;
   readonly form: ValueForm;
 }
 
 /** Among a group's integers, those of `ViewPlan.integers` start here. */
-export const FIRST_INTEGER: number = UNFIT_ROWS + 1;
+const FIRST_INTEGER = UNFIT_ROWS + 1;
 
 function expressionOf(stored: ViewExpression, sources: readonly Column[]): GroupExpression | SelectExpression {
   const source = sources.find(({ id }) => id === stored.sourceColumnId);
@@ -87,13 +87,18 @@ export class ViewPlan implements FunctionStates<GroupTotals> {
     return plans.get(metadata)!;
   }
 
+  /** What a write spends on a group besides its values, as so many values. */
+  get groupWeight(): number {
+    return 2 + this.floatSums.length + this.tallies.length + (this.integers.length >> 2);
+  }
+
   count(source: Column | undefined): (totals: GroupTotals) => number {
     const place = source?.nullable ? this.#integer("count", source) : ROWS;
     return ({ integers }) => integers[place] as number;
   }
 
   distinctCount(source: Column): (totals: GroupTotals) => number {
-    const place = this.#tally("values", source);
+    const place = this.#tally(this.#selects(source, "min", "max") ? "values" : "identities", source);
     return ({ trees }) => trees[place].distinctCount;
   }
 
@@ -108,10 +113,7 @@ export class ViewPlan implements FunctionStates<GroupTotals> {
   }
 
   extreme(source: Column, sign: 1 | -1): (totals: GroupTotals) => Cell {
-    const hasAllValues = !this.isOfLog ||
-      this.query.select.some(({ expression }) =>
-        expression.function === "countDistinct" && expression.source === source
-      );
+    const hasAllValues = !this.isOfLog || this.#selects(source, "countDistinct");
     const place = this.#tally(hasAllValues ? "values" : "ends", source);
     return ({ trees }) => sign === 1 ? trees[place].greatest : trees[place].least;
   }
@@ -122,6 +124,12 @@ export class ViewPlan implements FunctionStates<GroupTotals> {
       const { count } = trees[place];
       return count === 0 ? null : trees[place].atRank(rankOf(share, count)) as Cell;
     };
+  }
+
+  #selects(source: Column, ...names: SelectExpression["function"][]): boolean {
+    return this.query.select.some(({ expression }) =>
+      expression.source === source && names.includes(expression.function)
+    );
   }
 
   #integer(kind: IntegerTotal["kind"], source: Column): number {

@@ -7,8 +7,8 @@
 import type { ByteString } from "../byte_string.ts";
 import { type KeyRange, pastPrefix } from "../codec/sort_keys.ts";
 
-export const GROUPS_PREFIX: ByteString = "g";
 export const HELD_PREFIX: ByteString = "h";
+const GROUPS = "g";
 const PARTS = "p";
 const NODES = "n";
 /** A key's kind, and the two bytes of a length. */
@@ -20,7 +20,7 @@ function withLength(kind: string, text: ByteString): ByteString {
 
 /** What the keys of the totals from that partition start with. Those from one with no fields are the groups' own. */
 export function totalsPrefix(partition: ByteString | undefined): ByteString {
-  return partition === undefined ? GROUPS_PREFIX : withLength(PARTS, partition);
+  return partition === undefined ? GROUPS : withLength(PARTS, partition);
 }
 
 export function nodeKey(group: ByteString, id: number): ByteString {

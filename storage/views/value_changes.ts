@@ -60,11 +60,11 @@ export class ValueChanges implements ColumnAccumulator {
   readonly #removed: GroupedValues;
   #groupCount = 0;
 
-  /** With `binOf`, it lists what that makes of each value. */
+  /** With `standIn`, it lists what that makes of each value. */
   constructor(
     footprint: StateFootprint,
     private readonly form: ValueForm,
-    private readonly binOf?: (cell: Cell) => Cell,
+    private readonly standIn?: (cell: Cell) => Cell,
   ) {
     this.#added = new GroupedValues(footprint);
     this.#removed = new GroupedValues(footprint);
@@ -75,12 +75,12 @@ export class ValueChanges implements ColumnAccumulator {
   }
 
   add({ start, groups, weight }: GroupedRows, cells: ArrayLike<Cell>): void {
-    const { binOf } = this;
+    const { standIn } = this;
     const list = weight === 1 ? this.#added : this.#removed;
     list.reserve(groups.length);
     for (let index = 0; index < groups.length; index++) {
       const cell = cells[start + index];
-      if (cell !== null) list.push(groups[index], binOf === undefined ? cell : binOf(cell));
+      if (cell !== null) list.push(groups[index], standIn === undefined ? cell : standIn(cell));
     }
   }
 

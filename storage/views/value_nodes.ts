@@ -48,6 +48,10 @@ export function noValues(): CountedValues {
   return { values: [], counts: [] };
 }
 
+export function noChildren(): InnerNode {
+  return { values: [], counts: [], highs: [], children: [] };
+}
+
 export function writeNode(out: ByteWriter, node: ValueNode, { write }: ValueForm): void {
   const { values, counts } = node;
   out.byte(node.children ? INNER : LEAF).count(values.length);
@@ -62,7 +66,7 @@ export function writeNode(out: ByteWriter, node: ValueNode, { write }: ValueForm
 
 export function readNode(reader: ByteReader, { read }: ValueForm): ValueNode {
   const isInner = reader.byte() === INNER;
-  const node: ValueNode = isInner ? { values: [], counts: [], highs: [], children: [] } : noValues();
+  const node = (isInner ? noChildren() : noValues()) as ValueNode;
   for (let left = reader.count(); left > 0; left--) {
     node.values.push(read(reader));
     node.counts.push(reader.count());

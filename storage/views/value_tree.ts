@@ -8,7 +8,14 @@
 // A node is split when it is too large, and removed when it is empty. Nodes are not joined, so each has one value at least.
 import { FreshetError } from "../errors.ts";
 import type { Cell } from "../schema/types.ts";
-import { type CountedValues, type InnerNode, noValues, type ValueForm, type ValueNode } from "./value_nodes.ts";
+import {
+  type CountedValues,
+  type InnerNode,
+  noChildren,
+  noValues,
+  type ValueForm,
+  type ValueNode,
+} from "./value_nodes.ts";
 
 export interface NodeStore {
   /** The most entries that a node has. It is at least 4. */
@@ -55,10 +62,6 @@ function addEntry(parent: InnerNode, low: Cell, count: number, high: Cell, child
   parent.counts.push(count);
   parent.highs.push(high);
   parent.children.push(child);
-}
-
-function noChildren(): InnerNode {
-  return { values: [], counts: [], highs: [], children: [] };
 }
 
 export class ValueTree {

@@ -369,7 +369,7 @@ Deno.test("the simulation catches a view that applies an open batch again", () =
       async function (this: Feeder) {
         const { record, guard } = await start.call(this);
         // Under another number, the batch finds none of its marks.
-        const isOpen = record.deltaValues !== undefined;
+        const isOpen = record.deltaWeight !== undefined;
         return { record: isOpen ? { ...record, batch: record.batch + 1 } : record, guard };
       },
     WRONG_VIEW,

@@ -26,9 +26,9 @@ function isBehind(cluster: Cluster, source: TableState, dependent: TableState): 
   const stored = cluster.data.all();
   const recordKey = String(dependent.keys.named("job", FEEDER_JOB));
   const record = stored.find(({ key }) => String(key) === recordKey);
-  const { from, heldThrough } = record ? decodeRecord(record.value) : {};
+  const { from, heldThrough, checksFault } = record ? decodeRecord(record.value) : {};
   const cursor = parseCursor(from);
-  if (!cursor || cursor.snapshot || heldThrough !== undefined) return true;
+  if (!cursor || cursor.snapshot || heldThrough !== undefined || checksFault) return true;
   const feed = String(source.keys.all("feed"));
   const isUnread = (stamp: string): boolean =>
     stamp > cursor.stamp || (stamp === cursor.stamp && cursor.read !== undefined);

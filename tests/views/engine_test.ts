@@ -1,17 +1,13 @@
 // Views on a real Deno KV: what their work costs, when it runs, and what a reader sees meanwhile.
-import { Budget } from "../../actors/budget.ts";
-import { feederOf } from "../../actors/views/fresh.ts";
 import { reads, waves, writes } from "../engine/tap.ts";
-import { DAY, range, test, until } from "../engine/world.ts";
+import { DAY, range, test } from "../engine/world.ts";
 import { assert, failure } from "../support/assert.ts";
-import { changesOf, scan, Site } from "../support/site.ts";
+import { changesOf, scan } from "../support/site.ts";
+import { fresh, ORDERS, orders, QUERY, TINY } from "./support.ts";
 
-const ORDERS = { columns: { id: "int32", g: "string?", n: "int64" }, primaryKey: ["id"] };
-const QUERY = { groupBy: ["g"], select: { rows: "count()", total: "sum(n)", most: "max(n)" } };
-const TINY = { viewBatchChanges: 7, viewPieceValues: 4, viewNodeValues: 4 };
-
-const orders = (count, groups = 3) => range(count).map((id) => ({ id, g: `g${id % groups}`, n: id }));
-const fresh = (view) => Array.fromAsync(view.scan({ fresh: true }));
+async function eventually(condition): Promise<void> {
+  for (let tries = 0; !await condition(); tries++) assert(tries < 5000, `this never came true: ${condition}`);
+}
 
 test("a fresh read of a level view takes one more round trip, and commits nothing", async (world) => {
   const { table, tap } = await world.create(ORDERS);
@@ -63,11 +59,7 @@ test("a writer brings its views level with no timer", async (world) => {
   const { host } = table.engine.context;
   host.timer = (ms) => (timers.push(ms), () => {});
   await table.upsert({ id: 1, g: "a", n: 7 });
-  let top;
-  await until(() => {
-    reader.db.table("top").get({}).then((row) => top = row, () => {});
-    return top?.most === 7n;
-  });
+  await eventually(async () => (await reader.db.table("top").get({}))?.most === 7n);
   assert(!timers.includes(0));
 });
 
@@ -148,20 +140,6 @@ for (
   });
 }
 
-test("a batch that meets more stored state than one write may is written in smaller pieces", async (world) => {
-  const { table } = await world.create({ columns: { id: "int32", g: "int32", text: "string" }, primaryKey: ["id"] });
-  const query = { groupBy: ["g"], select: { most: "max(text)", rows: "count()" } };
-  const view = await table.createView({ name: "v", ...query });
-  for (const g of range(10)) {
-    await table.upsert({ id: g, g, text: String(g).repeat(1 << 20) });
-    await view.get({ g }, { fresh: true });
-  }
-  await table.upsert(range(10).map((g) => ({ id: 10 + g, g, text: "" })));
-  assert.deepEqual((await fresh(view)).map(({ rows }) => rows), range(10).map(() => 2n));
-  await table.load([{ id: 0, g: 0, text: "only" }], { mode: "overwrite" });
-  assert.deepEqual(await fresh(view), [{ g: 0, most: "only", rows: 1n }]);
-});
-
 test("a view's storage levels off under updates, and goes with its rows", async (world) => {
   const instance = await world.create(ORDERS);
   const { table } = instance;
@@ -225,29 +203,37 @@ test("declaring a view again goes by the columns that its names mean", async (wo
   await declare("amount");
 });
 
-test("a backup does not wait for a build, and its copy is built after a restore", async (world) => {
-  const { table, db } = await world.create(ORDERS, TINY);
-  await table.upsert(orders(40));
-  const view = await table.createView({ name: "v", ...QUERY, indexes: { byTotal: ["total"] } });
-  const top = await view.createView({ name: "top", select: { most: "max(total)" } });
-  const feeder = async (name) =>
-    feederOf(db.engine.router.table(name), await db.engine.router.table(name).actor.refresh());
-  for (const step of range(5)) {
-    await (await feeder("v")).run(new Budget(world.host, 0));
-    if (step === 2) await view.rescale({ buckets: 2 });
+test("a writer feeds a view whose name it knew as another table's", async (world) => {
+  const { table, db } = await world.create(ORDERS, { upkeep: true });
+  const other = await world.open();
+  await db.createTable({ name: "v", columns: { id: "int32" } });
+  for (const id of [1, 2]) {
+    await other.db.dropTable("v");
+    const view = await other.table.createView({ name: "v", select: { most: "max(id)" } });
+    await table.upsert({ id, n: 0 });
+    await eventually(async () => (await view.get({}))?.most === id);
   }
-  await (await feeder("top")).run(new Budget(world.host));
-  const lagBefore = (await view.describe()).view.lag.changes;
-  assert(lagBefore > 0 && lagBefore < 40);
+});
 
-  const site = new Site();
-  const copy = await site.open(TINY);
-  await copy.restore(db.backup());
-  assert.equal((await view.describe()).view.lag.changes, lagBefore);
-  await copy.table("t").delete({ id: 39 });
-  await table.delete({ id: 39 });
-  await site.age();
-  const ordered = (table) => Array.fromAsync(table.scan({ orderBy: ["total"], fresh: true }));
-  assert.deepEqual(await ordered(copy.table("v")), await ordered(view));
-  assert.deepEqual(await fresh(copy.table("top")), await fresh(top));
+test("a drain writes each group about once, and one bad group costs a batch one more look", async (world) => {
+  const definition = {
+    ...ORDERS,
+    primaryKey: ["p", "id"],
+    columns: { p: "int32", ...ORDERS.columns },
+    partitionBy: ["p"],
+  };
+  const { table, tap } = await world.create(definition, { viewPieceValues: 1024 });
+  const view = await table.createView({ name: "v", ...QUERY });
+  await table.upsert(orders(12_000, 300).map((row) => ({ ...row, p: 0 })));
+  await fresh(view);
+  const built = (await view.stats()).bytes;
+  await table.dropPartitions({ p: 0 });
+  assert.deepEqual(await fresh(view), []);
+  assert((await view.stats()).bytes < 2 * built);
+
+  await table.upsert(range(2000).map((id) => ({ p: 1, id, g: String(id).padEnd(5000, "x"), n: 0 })));
+  await failure("too_large", () => fresh(view));
+  await table.upsert({ p: 1, id: -1, g: "good", n: 0 });
+  const calls = await tap.during(() => failure("too_large", () => fresh(view)));
+  assert.equal(calls.filter(writes("job")).length, 3);
 });

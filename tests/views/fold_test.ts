@@ -5,7 +5,7 @@ import { assert, failure } from "../support/assert.ts";
 import * as fc from "../support/fast_check.ts";
 import { MemoryView } from "./memory_view.ts";
 
-const TINY = { nodeValues: 4, deltaValues: 3 };
+const TINY = { nodeValues: 4, deltaWeight: 3 };
 const column = (id, name, kind) => ({ id, name, type: { kind }, nullable: true });
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 
@@ -45,7 +45,7 @@ Deno.test("a deep value tree follows random changes, with long texts too", () =>
   const select = { least: "min(n)", most: "max(text)", kinds: "countDistinct(text)", median: "quantile(0.5, n)" };
   const step = fc.tuple(fc.array(fc.nat(300), { maxLength: 120 }), fc.nat(300), fc.nat(300), fc.constantFrom("a", "b"));
   return check(fc.array(step, { minLength: 4, maxLength: 10 }), async (steps) => {
-    const view = new MemoryView(columns, { select }, { nodeValues: 4, deltaValues: 16 });
+    const view = new MemoryView(columns, { select }, { nodeValues: 4, deltaWeight: 16 });
     const held = { a: [], b: [] };
     for (const [numbers, low, high, partition] of steps) {
       const added = numbers.map((n) => [n, String(n).repeat(n % 50 === 0 ? 700 : 1)]);
@@ -61,7 +61,7 @@ Deno.test("a deep value tree follows random changes, with long texts too", () =>
 
 Deno.test("taking the greatest value out of a large group reads and writes one node of each level", async () => {
   const columns = [column(1, "n", "int32")];
-  const view = new MemoryView(columns, { select: { most: "max(n)" } }, { nodeValues: 128, deltaValues: 128 });
+  const view = new MemoryView(columns, { select: { most: "max(n)" } }, { nodeValues: 128, deltaWeight: 128 });
   await view.apply([[1, range(100_000).map((n) => [n])]]);
   for (let most = 99_999; most > 99_700; most--) {
     view.cost = { read: 0, written: 0, waves: 0 };

@@ -22,7 +22,7 @@ export class MemoryView {
   readonly #codec;
 
   /** Rows are arrays of cells, and `columns` have the ids 1, 2 and so on. */
-  constructor(columns, query, readonly settings: { isOfLog?: boolean; nodeValues: number; deltaValues: number }) {
+  constructor(columns, query, readonly settings: { isOfLog?: boolean; nodeValues: number; deltaWeight: number }) {
     const types = columns.map(({ name, type, nullable }) => [name, typeName(type) + (nullable ? "?" : "")]);
     const keyed = settings.isOfLog ? {} : { primaryKey: ["key"] };
     const definition = { name: "source", columns: { ...Object.fromEntries(types), key: "int32" }, ...keyed };
@@ -42,7 +42,10 @@ export class MemoryView {
       const vectors = plan.query.sources.map((source) => ({ ...source, cells: rows.map((row) => row[source.id - 1]) }));
       builder.add(partition, new Batch(rows.length, vectors), indexesOf(rows), weight);
     }
-    const { deltas, keyColumns } = builder.finish(this.settings.deltaValues);
+    const steps = builder.finish(this.settings.deltaWeight);
+    let step = steps.next();
+    while (!step.done) step = steps.next();
+    const { deltas, keyColumns } = step.value;
     const keys = this.#codec.encodeColumns(keyColumns, deltas.length);
     for (const left = indexesOf(deltas); left.length > 0;) {
       await this.#fold({ kind: "add", deltas, holdsRows: false }, left.splice(0, pieceRows), keys, keyColumns);

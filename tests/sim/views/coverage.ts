@@ -12,10 +12,10 @@ import type { Cluster } from "../cluster.ts";
 
 const taken = (paths: Record<string, unknown>): string[] => Object.keys(paths).filter((path) => paths[path]);
 
-/** Of one job. Only a view's has `deltaValues` or `walked`. */
+/** Of one job. Only a view's has `deltaWeight` or `walked`. */
 function pathsBetweenRecords(before: FeederRecord, after: FeederRecord): string[] {
   const { snapshot, cold } = parseCursor(after.from)!;
-  const opens = after.deltaValues !== undefined && after.batch > before.batch;
+  const opens = after.deltaWeight !== undefined && after.batch > before.batch;
   const walksOn = before.walked !== undefined && after.walked !== undefined;
   return taken({
     "a batch of several pieces": opens && after.pieces,
