@@ -319,7 +319,7 @@ Deno.test("the simulation catches a rescale that catches up on the rows and not 
     { ...INDEXED, firstSeed: 12 },
   ));
 
-const WRONG_VIEW = /the view \w+ is not its query|a view has counted/;
+const WRONG_VIEW = /the view \w+ is not its query/;
 const VIEWS = { setup: { views: true } };
 
 Deno.test("the simulation catches a view that misses a retraction", () =>
@@ -372,8 +372,8 @@ Deno.test("the simulation catches a view that applies an open batch again", () =
         const isOpen = record.deltaWeight !== undefined;
         return { record: isOpen ? { ...record, batch: record.batch + 1 } : record, guard };
       },
-    WRONG_VIEW,
-    VIEWS,
+    /is not its query|has a row twice/,
+    { ...VIEWS, firstSeed: 13 },
   ));
 
 Deno.test("the simulation catches a fresh read that takes a view for level once it is built", () =>
