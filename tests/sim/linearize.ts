@@ -36,6 +36,12 @@ function effectOf(definition: TableDefinition, slot: Slot, writes: readonly Writ
   return { slot, changes };
 }
 
+/** Two tries of one call, both in doubt. Once both have begun, it makes no difference which takes effect. */
+function areAlike(first: KeyEvent, second: KeyEvent): boolean {
+  if ("read" in first || "read" in second || first.writes !== second.writes) return false;
+  return first.span.outcome === "unknown" && second.span.outcome === "unknown";
+}
+
 /** A call whose outcome is unknown takes effect once or never. Without a `feed`, any changes will do. */
 export function isLinearizable(
   definition: TableDefinition,
@@ -46,11 +52,12 @@ export function isLinearizable(
   // A versioned delete is forgotten with the retention.
   const forgets = definition.retention !== "forever";
   const deadEnds = new Set<string>();
+  const isInDoubt = (index: number) => events[index].span.outcome === "unknown";
   const shown = (change: ModelChange, at: number): boolean =>
     !feed ||
     (change.op === feed[at]?.op && agrees(feed[at].before, change.before) && agrees(feed[at].after, change.after));
 
-  function search(left: readonly number[], slot: Slot, at: number): boolean {
+  function search(left: readonly number[], slot: Slot, at: number, doubtsLeft: number): boolean {
     const horizon = Math.min(...left.map((index) => events[index].span.end));
     if (horizon === Infinity && (!feed || at === feed.length)) return true;
     const isLeft = (span: Span) => span.outcome === "done" && left.some((index) => events[index].span === span);
@@ -60,20 +67,28 @@ export function isLinearizable(
     const read = ready.find((index) =>
       "read" in events[index] && mayHaveSeen(events[index].read, slot.row, events[index].covers)
     );
-    if (read !== undefined) return search(without(read), slot, at);
+    if (read !== undefined) return search(without(read), slot, at, doubtsLeft);
     const state = `${left} ${at} ${show(slot)}`;
     if (deadEnds.has(state)) return false;
     deadEnds.add(state);
-    if (forgets && !slot.row && slot.deletedAt !== undefined && search(left, EMPTY, at)) return true;
+    if (forgets && !slot.row && slot.deletedAt !== undefined && search(left, EMPTY, at, doubtsLeft)) return true;
     return ready.some((index) => {
       const event = events[index];
       if ("read" in event) return false;
+      if (isInDoubt(index) && doubtsLeft === 0) return false;
+      if (ready.some((other) => other < index && areAlike(events[other], event))) return false;
       const { slot: next, changes } = effectOf(definition, slot, event.writes, event.reset);
-      if (event.span.outcome === "unknown" && next.row === slot.row && next.deletedAt === slot.deletedAt) return false;
+      if (isInDoubt(index) && next.row === slot.row && next.deletedAt === slot.deletedAt) return false;
       return changes.every((change, step) => shown(change, at + step)) &&
-        search(without(index), next, at + changes.length);
+        search(without(index), next, at + changes.length, doubtsLeft - Number(isInDoubt(index)));
     });
   }
 
-  return search(events.map((_, index) => index), EMPTY, 0);
+  // Calls in doubt have too many orders to try blindly, and most often few of them took effect.
+  const all = [...events.keys()];
+  for (let doubts = 0; doubts <= all.filter(isInDoubt).length; doubts++) {
+    deadEnds.clear();
+    if (search(all, EMPTY, 0, doubts)) return true;
+  }
+  return false;
 }
