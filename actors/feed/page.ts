@@ -66,6 +66,8 @@ export interface RowSegment extends Shard {
   readonly length: number;
   /** Null in a primary-key table's opening snapshot. */
   readonly firstOffset: number | null;
+  /** About what its changes take in the log. Absent in an opening snapshot. */
+  readonly storedBytes?: number;
   /** Of its feed item. Empty in an opening snapshot. */
   readonly tag: string;
   /** In an opening snapshot: its name, and how many of the bucket's rows came before these. */

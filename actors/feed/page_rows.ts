@@ -117,6 +117,7 @@ async function toSegments(
       bucket: item.bucket,
       length: to - from,
       firstOffset: item.offset + start,
+      storedBytes: entry.storedBytes * (to - from) / entry.columns.length,
       tag: item.tag,
       time: item.time,
       ops,

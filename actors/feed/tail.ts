@@ -230,6 +230,7 @@ export class Tail {
       this.#entries?.held.close();
       this.#entries = { held: new TailEntries(this.table.context.cache, state), space, forgotten };
     }
+    this.#entries.held.holdsStored = state.metadata.hasSeveralViews;
     return this.#entries.held;
   }
 }

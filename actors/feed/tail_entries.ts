@@ -10,7 +10,10 @@ import type { EntryItem } from "../wal/feed_item.ts";
 import { readEntries } from "../wal/log_reader.ts";
 import { entryMemoryBytes } from "./page_rows.ts";
 
-const HELD_BYTES_MAX = 16 << 20;
+/** Of decoded entries, and as much again of stored ones. */
+export const HELD_BYTES_MAX = 16 << 20;
+/** What a stored entry takes besides its body. */
+const STORED_ENTRY_BYTES = 1500;
 
 interface WantedEntry extends PromiseWithResolvers<WalEntry> {
   readonly item: EntryItem;
@@ -35,31 +38,84 @@ function toStretches(wanted: readonly WantedEntry[]): WantedEntry[][] {
   return stretches;
 }
 
+/** Values in the cache, each under one name or more, within a share of it. The oldest go first. */
+class HeldValues<T> {
+  /** The oldest comes first. The items of a repacked entry share its slot. */
+  readonly #held = new Map<string, Slot<T>>();
+  /** Those that count towards `#bytes`. */
+  readonly #slots = new Set<Slot<T>>();
+  #bytes = 0;
+
+  constructor(private readonly cache: Cache) {}
+
+  get(name: string): T | undefined {
+    return this.cache.use(this.#held.get(name));
+  }
+
+  hold(names: readonly string[], value: T, bytes: number): void {
+    for (const name of names) this.#release(name);
+    for (const oldest of this.#held.keys()) {
+      if (this.#bytes + bytes <= Math.min(HELD_BYTES_MAX, this.cache.bytesMax / 4)) break;
+      this.#release(oldest);
+    }
+    const slot = this.cache.hold(value, bytes);
+    for (const name of names) this.#held.set(name, slot);
+    this.#slots.add(slot);
+    this.#bytes += slot.bytes;
+  }
+
+  clear(): void {
+    for (const name of this.#held.keys()) this.#release(name);
+  }
+
+  #release(name: string): void {
+    const slot = this.#held.get(name);
+    this.#held.delete(name);
+    if (!slot || !this.#slots.delete(slot)) return;
+    this.#bytes -= slot.bytes;
+    this.cache.release(slot);
+  }
+}
+
 /** Of one key space. */
 export class TailEntries {
-  /** The oldest comes first. The items of a repacked entry share its slot. */
-  readonly #held = new Map<string, Slot<WalEntry>>();
-  /** Those that count towards `#heldBytes`. */
-  readonly #slots = new Set<Slot<WalEntry>>();
+  /**
+   * Whether it also holds entries as they are stored, which is several times as many. Views take turns at batches that
+   * are too large to hold decoded, and each then decodes them again without reading them again.
+   */
+  holdsStored = false;
+  readonly #decoded: HeldValues<WalEntry>;
+  readonly #stored: HeldValues<{ readonly names: readonly string[]; readonly entry: WalEntry }>;
   readonly #loading = new Map<string, Promise<WalEntry>>();
   #unsent: WantedEntry[] = [];
-  #heldBytes = 0;
   #isClosed = false;
 
-  constructor(private readonly cache: Cache, private readonly state: TableState) {}
+  constructor(cache: Cache, private readonly state: TableState) {
+    this.#decoded = new HeldValues(cache);
+    this.#stored = new HeldValues(cache);
+  }
 
   /** The entry of each item. A failure may be that of an entry which somebody else asked for. */
   get(items: readonly EntryItem[]): Promise<WalEntry[]> {
     return Promise.all(items.map((item) => {
       const name = nameOf(item);
-      return this.cache.use(this.#held.get(name)) ?? this.#loading.get(name) ?? this.#load(name, item);
+      return this.#decoded.get(name) ?? this.#fromStored(name) ?? this.#loading.get(name) ?? this.#load(name, item);
     }));
   }
 
   /** Lets go of all. Reads that are under way still get their entries. */
   close(): void {
     this.#isClosed = true;
-    for (const name of this.#held.keys()) this.#release(name);
+    this.#decoded.clear();
+    this.#stored.clear();
+  }
+
+  #fromStored(name: string): WalEntry | undefined {
+    const stored = this.holdsStored ? this.#stored.get(name) : undefined;
+    if (!stored) return undefined;
+    const entry = stored.entry.undecoded();
+    this.#decoded.hold(stored.names, entry, entryMemoryBytes(entry));
+    return entry;
   }
 
   #load(name: string, item: EntryItem): Promise<WalEntry> {
@@ -105,23 +161,9 @@ export class TailEntries {
   }
 
   #hold(names: readonly string[], entry: WalEntry): void {
-    const bytes = entryMemoryBytes(entry);
-    for (const name of names) this.#release(name);
-    for (const oldest of this.#held.keys()) {
-      if (this.#heldBytes + bytes <= Math.min(HELD_BYTES_MAX, this.cache.bytesMax / 4)) break;
-      this.#release(oldest);
+    this.#decoded.hold(names, entry, entryMemoryBytes(entry));
+    if (this.holdsStored) {
+      this.#stored.hold(names, { names, entry: entry.undecoded() }, entry.storedBytes + STORED_ENTRY_BYTES);
     }
-    const slot = this.cache.hold(entry, bytes);
-    for (const name of names) this.#held.set(name, slot);
-    this.#slots.add(slot);
-    this.#heldBytes += slot.bytes;
-  }
-
-  #release(name: string): void {
-    const slot = this.#held.get(name);
-    this.#held.delete(name);
-    if (!slot || !this.#slots.delete(slot)) return;
-    this.#heldBytes -= slot.bytes;
-    this.cache.release(slot);
   }
 }

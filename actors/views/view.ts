@@ -43,7 +43,7 @@ export class ViewFeeder extends Feeder {
   }
 
   protected override newDraft(): ViewDraft {
-    return new ViewDraft(this.target.context, this.state);
+    return new ViewDraft(this.target.context, this.state, this.source.actor.cached?.metadata.hasSeveralViews ?? false);
   }
 
   protected override async gather(

@@ -55,6 +55,7 @@ export class TableMetadata implements RowRules {
   readonly view: ViewData | null;
   /** The one of those two that it has. */
   readonly source: SourceLink | null;
+  readonly hasSeveralViews: boolean;
   readonly indexes: readonly IndexData[];
   /** 0 until the table has had an index. */
   readonly indexVersion: number;
@@ -89,6 +90,7 @@ export class TableMetadata implements RowRules {
     this.rollup = data.rollup;
     this.view = data.view ?? null;
     this.source = this.rollup ?? this.view;
+    this.hasSeveralViews = data.dependents.filter(({ isView }) => isView).length > 1;
     this.indexes = data.indexing?.indexes ?? [];
     this.indexVersion = data.indexing?.version ?? 0;
     this.hasUnsettledIndexes = (data.indexing?.settled ?? 0) < this.indexVersion;
