@@ -23,6 +23,8 @@ export interface Tuning {
   /** A bucket is flushed when its buffer has this many bytes, or this many entries. That bounds a cold start. */
   readonly flushBytes: number;
   readonly flushEntries: number;
+  /** Whether a writer flushes a bucket that crowds the others. Where nothing runs in the background, nobody else will. */
+  readonly writersFlush: boolean;
   /** A log entry holds about this much before compression. A larger commit makes several. */
   readonly entryBytes: number;
   /** A call that would take over twice this much memory is packed, and worked on in slices of this size. */
@@ -61,6 +63,7 @@ export function defaultTuning(memoryBytes: number, local = false): Tuning {
     aggregatesBytes: Math.min(memoryBytes * 3 / 4, 768 * MIB),
     flushBytes: (local ? 8 : 4) * MIB,
     flushEntries: local ? 1024 : 256,
+    writersFlush: false,
     compressBytes: (local ? 16 : 2) * KIB,
     entryBytes: MIB,
     sliceBytes: 6 * MIB,

@@ -87,7 +87,7 @@ export async function openWith(options: OpenOptions, injected: Injected): Promis
   const { kv, local, close } = await openKv(options.kv, host);
   const defaults = defaultTuning(options.memoryBytes ?? MEMORY_BYTES_DEFAULT, injected.local ?? local);
   const { graceMs = defaults.graceMs, timeoutMs = defaults.timeoutMs, upkeep = true } = options;
-  const tuning = { ...defaults, graceMs, timeoutMs, ...injected.tuning };
+  const tuning = { ...defaults, graceMs, timeoutMs, writersFlush: !upkeep, ...injected.tuning };
   const store = new Store(kv, host, { local: injected.local ?? local, timeoutMs: tuning.timeoutMs });
   const isFile = local && typeof options.kv === "string" && options.kv !== ":memory:";
   const kvFolder = isFile ? dirname(options.kv as string) : undefined;

@@ -39,6 +39,7 @@ export class Appender {
     readonly wal: WalShard,
     readonly tablet: Tablet,
     readonly upkeep: BucketUpkeep,
+    private readonly isCrowding: () => boolean,
     private readonly onCommitted: (proof: HeadProof | undefined) => void,
   ) {}
 
@@ -68,7 +69,9 @@ export class Appender {
 
   /** Flushes and merges, if the buffers are far too full to take more, or the manifest is. */
   makeRoom(table: TableActor): Promise<void> | undefined {
-    const isOverdue = this.tablet.fullness >= OVERDUE_FACTOR || this.upkeep.hasTooManyIndexRuns;
+    // Buckets that are evicted unflushed would push each other out, and replay their logs for every write.
+    const isOverdue = this.tablet.fullness >= OVERDUE_FACTOR || this.upkeep.hasTooManyIndexRuns ||
+      (this.context.tuning.writersFlush && this.isCrowding());
     return isOverdue ? this.upkeep.relieve(table) : undefined;
   }
 

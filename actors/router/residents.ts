@@ -102,6 +102,7 @@ export class Residents {
       },
       touched: () => this.#touched(resident),
       committed: () => this.#committed(ref, resident),
+      isCrowding: () => this.isCrowding(resident.bucket!),
       table: () => this.tableNamed(ref.tableName),
     };
     resident.bucket = new Bucket(this.context, ref, keeper);

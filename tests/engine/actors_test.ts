@@ -99,6 +99,15 @@ test("a bucket that is flushing is not evicted, and one that has been takes no m
   assert.deepEqual(await instance.scan(), rows(3));
 });
 
+test("with no upkeep, a writer flushes buckets that outgrow memory together, and replays nothing", async (world) => {
+  const instance = await world.create({ ...KEYED, buckets: 4 }, { bucketsBytes: 1 << 20 });
+  const written = range(60).map((nth) => rows(200, 200 * nth, "x".repeat(200)));
+  for (const some of written) await instance.table.upsert(some);
+  assert.equal(instance.counters.evictions, 0);
+  assert(instance.counters.flushes > 0);
+  assert.deepEqual(await instance.table.aggregate({ select: { rows: "count()" } }), [{ rows: 12_000n }]);
+});
+
 test("a flush whose epoch is taken gives way, and does not claim it back", async (world) => {
   const first = await world.create(KEYED);
   await first.table.upsert(rows(3));
