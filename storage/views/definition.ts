@@ -123,10 +123,10 @@ function tryMetadataOf(table: ViewTable, columns: readonly Column[]): MetadataDa
  */
 export function isSameView(existing: TableMetadata, table: ViewTable, source: TableMetadata | undefined): boolean {
   if (!existing.view) return false;
-  const { sourceColumns } = existing.view;
+  const { sourceColumns, sourceColumnIds } = existing.view;
   const data = tryMetadataOf(table, source?.columns ?? []) ?? tryMetadataOf(table, sourceColumns);
-  if (!data?.view!.sourceColumnIds.every((id) => existing.view!.sourceColumnIds.includes(id))) return false;
+  if (!data?.view?.sourceColumnIds.every((id) => sourceColumnIds.includes(id))) return false;
   return [existing.data.created, fingerprint(toDefinition(existing.data))].includes(
-    fingerprint(toDefinition(data!, sourceColumns)),
+    fingerprint(toDefinition(data, sourceColumns)),
   );
 }

@@ -33,6 +33,27 @@ test("fresh reads that come together share one batch", async (world) => {
   assert(calls.filter(reads("job")).length < 55);
 });
 
+test("the views of one source read its changes once, though they are too many to hold decoded", async (world) => {
+  const writer = await world.create({ ...ORDERS, columns: { ...ORDERS.columns, note: "string" }, buckets: 1 });
+  const names = ["a", "b", "c"];
+  for (const name of names) await fresh(await writer.table.createView({ name, ...QUERY }));
+  const written = orders(4000).map((order) => ({ ...order, note: `${order.id}${"x".repeat(200)}` }));
+  for (const nth of range(20)) await writer.table.upsert(written.slice(200 * nth, 200 * (nth + 1)));
+  const { space } = (await writer.bucket()).blobs.keys;
+
+  const { db, tap } = await world.open({ cacheBytes: 2 << 20 });
+  const entryBytes = [];
+  for (const name of names) {
+    const calls = await tap.during(async () =>
+      assert.deepEqual(await fresh(db.table(name)), await writer.table.aggregate(QUERY))
+    );
+    const ofSource = calls.filter((call) => reads("entry")(call) && call.keys[0][1] === space);
+    entryBytes.push(ofSource.reduce((sum, { bytes }) => sum + bytes, 0));
+  }
+  assert(entryBytes[0] > 0);
+  assert.deepEqual(entryBytes.slice(1), [0, 0]);
+});
+
 test("a fresh read has another instance's writes, through a rollup and a view of a view", async (world) => {
   const writer = await world.create({ columns: ORDERS.columns });
   await writer.db.createTable({
