@@ -85,14 +85,14 @@ async function describeFeeding(
   router: Router,
   state: TableState,
   source: TableState,
-): Promise<Pick<Description, "view" | "rollup">> {
+): Promise<Pick<Description, "view" | "rollup" | "ignored">> {
   const { metadata } = state;
   const record = await feederRecord(state);
   let lag = await lagOf(router.table(source.metadata.name), source, record?.from);
   let error = record?.error ?? record?.fault?.message;
   if (metadata.rollup) {
     const { skipped = 0, ignored } = record ?? {};
-    return { rollup: { lag, skipped, ...(ignored && { ignored }), ...(error !== undefined && { error }) } };
+    return { rollup: { lag, skipped, ...(error !== undefined && { error }) }, ...(ignored && { ignored }) };
   }
   // It may have read every change, and have yet to give some groups their rows.
   const isPublishing = record && owesRows(record) && (mustPublish(record) || metadata.primaryKey.length === 0);

@@ -144,13 +144,9 @@ export interface Description {
     warnings?: string[];
   };
   /** On a rollup: how far it is behind its source, the rows that could not merge, and why it cannot go on. */
-  rollup?: {
-    lag: Lag;
-    skipped: number;
-    /** The source's changes that took rows away, which a rollup cannot take out. Absent while there are none. */
-    ignored?: { deletes: number; resets: number };
-    error?: string;
-  };
+  rollup?: { lag: Lag; skipped: number; error?: string };
+  /** On a rollup: the source's changes that took rows away, which it cannot take out. Absent while there are none. */
+  ignored?: { deletes: number; resets: number };
   /** On a view: how far it is behind its source, and why it cannot become level. */
   view?: { lag: Lag; error?: string };
   /** The names of the views and rollups that read this table, if there are any. */

@@ -30,13 +30,9 @@ export const descriptionShape = z.object({
     error: z.string().optional(),
     warnings: z.array(z.string()).optional().describe("What in the definition some Iceberg readers refuse."),
   }).optional(),
-  rollup: z.object({
-    lag,
-    skipped: count,
-    ignored: z.object({ deletes: count, resets: count }).optional()
-      .describe("The source's changes that took rows away, which a rollup cannot take out."),
-    error: z.string().optional(),
-  }).optional(),
+  rollup: z.object({ lag, skipped: count, error: z.string().optional() }).optional(),
+  ignored: z.object({ deletes: count, resets: count }).optional()
+    .describe("On a rollup: the source's changes that took rows away, which it cannot take out."),
   view: z.object({ lag, error: z.string().optional().describe("Why it cannot become level.") }).optional(),
   dependents: z.array(z.string()).optional().describe("The table's views and rollups that the token names."),
   consumers: z.array(

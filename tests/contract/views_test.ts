@@ -247,10 +247,10 @@ contract("describe gives a view's query and lag, a source's dependents, and what
 
   await db.maintain();
   equal((await counts.describe()).view, { lag: { changes: 0, ms: 0 } });
-  equal("ignored" in (await rolled.describe()).rollup, false);
+  equal("ignored" in await rolled.describe(), false);
   await table.delete({ id: 1 });
   equal([await rowsOf(counts, FRESH), (await rowsOf(rolled, FRESH)).length], [[{ x: 1, n: 1n }], 2]);
-  equal((await rolled.describe()).rollup.ignored, { deletes: 1, resets: 0 });
+  equal((await rolled.describe()).ignored, { deletes: 1, resets: 0 });
 });
 
 contract("the same view can be made again, and its source keeps what it uses", async (db) => {

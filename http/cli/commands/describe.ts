@@ -128,17 +128,17 @@ function partitionLines({ buckets }: Stats): string[] {
   ];
 }
 
-function rollupState({ skipped, ignored, error }: NonNullable<Description["rollup"]>): string {
+function rollupState({ skipped, error }: NonNullable<Description["rollup"]>, ignored: Description["ignored"]): string {
   const state = error ?? `${counted(skipped, "row")} skipped`;
   if (ignored === undefined) return state;
   return `${state}; ${counted(ignored.deletes, "delete")} and ${counted(ignored.resets, "reset")} ignored`;
 }
 
-function lagLines({ lake, view, rollup, consumers = [] }: Description): string[] {
+function lagLines({ lake, view, rollup, ignored, consumers = [] }: Description): string[] {
   const lines = consumers.map(({ name, active, lag, expired }) => {
     return [`consumer ${name}`, lagText(lag), expired ? "expired" : active ? "running" : "stopped"];
   });
-  if (rollup) lines.unshift(["rollup", lagText(rollup.lag), rollupState(rollup)]);
+  if (rollup) lines.unshift(["rollup", lagText(rollup.lag), rollupState(rollup, ignored)]);
   if (view) lines.unshift(["view", lagText(view.lag), view.error ?? (isBehind(view.lag) ? "behind" : "level")]);
   if (lake) lines.unshift(["lake", lagText(lake.lag), lake.error ?? lake.metadataLocation ?? "not tiered yet"]);
   return lines.length === 0 ? [] : aligned([["READER", "LAG", "STATE"], ...lines.map((cells) => cells.map(oneLine))]);
