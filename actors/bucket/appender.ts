@@ -39,7 +39,7 @@ export class Appender {
     readonly wal: WalShard,
     readonly tablet: Tablet,
     readonly upkeep: BucketUpkeep,
-    private readonly isCrowding: () => boolean,
+    private readonly mustFlush: () => boolean,
     private readonly onCommitted: (proof: HeadProof | undefined) => void,
   ) {}
 
@@ -69,9 +69,7 @@ export class Appender {
 
   /** Flushes and merges, if the buffers are far too full to take more, or the manifest is. */
   makeRoom(table: TableActor): Promise<void> | undefined {
-    // Buckets that are evicted unflushed would push each other out, and replay their logs for every write.
-    const isOverdue = this.tablet.fullness >= OVERDUE_FACTOR || this.upkeep.hasTooManyIndexRuns ||
-      (this.context.tuning.writersFlush && this.isCrowding());
+    const isOverdue = this.tablet.fullness >= OVERDUE_FACTOR || this.upkeep.hasTooManyIndexRuns || this.mustFlush();
     return isOverdue ? this.upkeep.relieve(table) : undefined;
   }
 

@@ -125,8 +125,8 @@ export interface BucketKeeper {
   touched(): void;
   /** A batch of its own has landed. */
   committed(): void;
-  /** Whether memory is short, and it has a large part of it. */
-  isCrowding(): boolean;
+  /** Whether it must flush before it appends, since memory is short and nobody else will. */
+  mustFlush(): boolean;
   /** The actor of the table that has its table's name now. */
   table(): TableActor;
 }
@@ -151,7 +151,7 @@ export class Bucket implements BucketMessages {
     this.#wal = new WalShard(context, address);
     this.#tablet = new Tablet(context, address, (hadHead) => this.#wal.newestManifest(hadHead));
     this.#upkeep = new BucketUpkeep(context, address, this.#wal, this.#tablet, keeper.table);
-    this.#appender = new Appender(context, this.#wal, this.#tablet, this.#upkeep, keeper.isCrowding, (proof) => {
+    this.#appender = new Appender(context, this.#wal, this.#tablet, this.#upkeep, keeper.mustFlush, (proof) => {
       // A commit checks all that a lookup's proof reads.
       this.#proof = proof;
       keeper.committed();

@@ -26,6 +26,7 @@ interface Resident {
   bucket: Bucket | undefined;
   bytes: number;
   used: boolean;
+  hasCommitted: boolean;
 }
 
 /** A bucket's address, and the way to its actor. */
@@ -95,20 +96,29 @@ export class Residents {
     const found = this.#byName.get(name);
     if (found) return found;
     this.#makeRoom();
-    const resident: Resident = { bucket: undefined, bytes: BUCKET_BYTES, used: true };
+    const resident: Resident = { bucket: undefined, bytes: BUCKET_BYTES, used: true, hasCommitted: false };
     const keeper: BucketKeeper = {
       used: () => {
         resident.used = true;
       },
       touched: () => this.#touched(resident),
       committed: () => this.#committed(ref, resident),
-      isCrowding: () => this.isCrowding(resident.bucket!),
+      mustFlush: () => this.#mustFlush(resident),
       table: () => this.tableNamed(ref.tableName),
     };
     resident.bucket = new Bucket(this.context, ref, keeper);
     this.#byName.set(name, resident);
     this.#bytes += BUCKET_BYTES;
     return resident;
+  }
+
+  /**
+   * Buckets that do not fit would push each other out, and replay their logs for every write. Until one has come back
+   * from an eviction, those that go may well be idle ones, which costs less than a flush.
+   */
+  #mustFlush({ bucket, hasCommitted }: Resident): boolean {
+    const { writersFlush, bucketsBytes } = this.context.tuning;
+    return writersFlush && (bucket!.memoryBytes > bucketsBytes / 2 || (!hasCommitted && this.isCrowding(bucket!)));
   }
 
   #touched(resident: Resident): void {
@@ -120,6 +130,7 @@ export class Residents {
   }
 
   #committed(ref: BucketRef, resident: Resident): void {
+    resident.hasCommitted = true;
     this.#touched(resident);
     this.onCommitted(ref);
   }

@@ -99,13 +99,23 @@ test("a bucket that is flushing is not evicted, and one that has been takes no m
   assert.deepEqual(await instance.scan(), rows(3));
 });
 
-test("with no upkeep, a writer flushes buckets that outgrow memory together, and replays nothing", async (world) => {
-  const instance = await world.create({ ...KEYED, buckets: 4 }, { bucketsBytes: 1 << 20 });
-  const written = range(60).map((nth) => rows(200, 200 * nth, "x".repeat(200)));
-  for (const some of written) await instance.table.upsert(some);
-  assert.equal(instance.counters.evictions, 0);
-  assert(instance.counters.flushes > 0);
-  assert.deepEqual(await instance.table.aggregate({ select: { rows: "count()" } }), [{ rows: 12_000n }]);
+for (const buckets of [1, 4]) {
+  test(`with no upkeep, a writer flushes buffers that outgrow memory (buckets: ${buckets}), and seldom replays them`, async (world) => {
+    const instance = await world.create({ ...KEYED, buckets }, { bucketsBytes: 1 << 20 });
+    const written = range(60).map((nth) => rows(200, 200 * nth, "x".repeat(200)));
+    for (const some of written) await instance.table.upsert(some);
+    assert(instance.counters.evictions < 20, `${instance.counters.evictions} evictions`);
+    assert.deepEqual(await instance.table.aggregate({ select: { rows: "count()" } }), [{ rows: 12_000n }]);
+  });
+}
+
+test("with no upkeep, idle buckets do not make a busy one flush", async (world) => {
+  const instance = await world.create(KEYED, { bucketsBytes: 2 << 20 });
+  await instance.db.define({ name: "idle", ...KEYED, buckets: 32 });
+  await instance.db.table("idle").upsert(rows(4000, 0, "x".repeat(200)));
+  for (const nth of range(20)) await instance.table.upsert(rows(100, 100 * nth, "x".repeat(200)));
+  assert(instance.db.engine.router.residents.isCrowding((await instance.bucket()).actor));
+  assert.equal(instance.counters.flushes, 0);
 });
 
 test("a flush whose epoch is taken gives way, and does not claim it back", async (world) => {
