@@ -21,16 +21,18 @@ import {
 } from "./page.ts";
 import type { ItemRows, PagePlan } from "./page_plan.ts";
 
-/** What a cached entry takes besides its rows. */
-const ENTRY_BYTES = 4000;
+/** What a cached entry takes besides its rows, and each of its columns besides its cells. */
+const ENTRY_BYTES = 2000;
+const COLUMN_BYTES = 250;
 
 /** Gives the entries of one shard's items, in order, as an array that is the caller's own. */
 export type EntrySource = (items: readonly EntryItem[]) => Promise<WalEntry[]>;
 
 export function entryMemoryBytes({ columns, storedBytes }: WalEntry): number {
+  const width = columns.layouts().length;
   // A null is stored in a bit, and takes eight bytes once its column is decoded.
-  const cellBytes = 8 * columns.length * columns.layouts().length;
-  return storedBytes + Math.max(3 * columns.plainBytes, cellBytes) + ENTRY_BYTES;
+  const cellBytes = 8 * columns.length * width;
+  return storedBytes + Math.max(3 * columns.plainBytes, cellBytes) + ENTRY_BYTES + COLUMN_BYTES * width;
 }
 
 /** The whole entry is decoded, however few of its rows are wanted. */

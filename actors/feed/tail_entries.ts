@@ -5,18 +5,26 @@ import { shardName } from "../../storage/kv/keys.ts";
 import type { Found, KvEntry } from "../../storage/kv/store.ts";
 import type { Cache, Slot } from "../../storage/runs/cache.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import type { WalEntry } from "../wal/entry.ts";
+import { WalEntry } from "../wal/entry.ts";
 import type { EntryItem } from "../wal/feed_item.ts";
 import { readEntries } from "../wal/log_reader.ts";
 import { entryMemoryBytes } from "./page_rows.ts";
 
-/** Of decoded entries, and as much again of stored ones. */
-export const HELD_BYTES_MAX = 16 << 20;
+const HELD_BYTES_MAX = 16 << 20;
 /** What a stored entry takes besides its body. */
-const STORED_ENTRY_BYTES = 1500;
+const STORED_ENTRY_BYTES = 1000;
+
+interface StoredEntry extends Pick<WalEntry, "extent" | "body" | "blob"> {
+  readonly names: readonly string[];
+}
 
 interface WantedEntry extends PromiseWithResolvers<WalEntry> {
   readonly item: EntryItem;
+}
+
+/** How much a tail holds of decoded entries, and again of stored ones. */
+export function heldBytesMax(cache: Cache): number {
+  return Math.min(HELD_BYTES_MAX, cache.bytesMax / 4);
 }
 
 /** The tag tells an entry from another at its position, in a table that was put back to an earlier state. */
@@ -55,7 +63,7 @@ class HeldValues<T> {
   hold(names: readonly string[], value: T, bytes: number): void {
     for (const name of names) this.#release(name);
     for (const oldest of this.#held.keys()) {
-      if (this.#bytes + bytes <= Math.min(HELD_BYTES_MAX, this.cache.bytesMax / 4)) break;
+      if (this.#bytes + bytes <= heldBytesMax(this.cache)) break;
       this.#release(oldest);
     }
     const slot = this.cache.hold(value, bytes);
@@ -85,7 +93,7 @@ export class TailEntries {
    */
   holdsStored = false;
   readonly #decoded: HeldValues<WalEntry>;
-  readonly #stored: HeldValues<{ readonly names: readonly string[]; readonly entry: WalEntry }>;
+  readonly #stored: HeldValues<StoredEntry>;
   readonly #loading = new Map<string, Promise<WalEntry>>();
   #unsent: WantedEntry[] = [];
   #isClosed = false;
@@ -113,7 +121,7 @@ export class TailEntries {
   #fromStored(name: string): WalEntry | undefined {
     const stored = this.holdsStored ? this.#stored.get(name) : undefined;
     if (!stored) return undefined;
-    const entry = stored.entry.undecoded();
+    const entry = new WalEntry(stored.extent, stored.body, stored.blob);
     this.#decoded.hold(stored.names, entry, entryMemoryBytes(entry));
     return entry;
   }
@@ -162,8 +170,7 @@ export class TailEntries {
 
   #hold(names: readonly string[], entry: WalEntry): void {
     this.#decoded.hold(names, entry, entryMemoryBytes(entry));
-    if (this.holdsStored) {
-      this.#stored.hold(names, { names, entry: entry.undecoded() }, entry.storedBytes + STORED_ENTRY_BYTES);
-    }
+    const { extent, body, blob } = entry;
+    if (this.holdsStored) this.#stored.hold(names, { names, extent, body, blob }, body.length + STORED_ENTRY_BYTES);
   }
 }

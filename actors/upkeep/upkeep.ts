@@ -13,7 +13,7 @@ import { lakeProgress } from "../lake/progress.ts";
 import type { BucketRef } from "../router/residents.ts";
 import { type OpenTable, Router } from "../router/router.ts";
 import { feed } from "../views/feeders.ts";
-import { throwIfFaulty } from "../views/fresh.ts";
+import { errorForSource, throwIfFaulty } from "../views/fresh.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
 import { settleIndexes } from "./indexing.ts";
@@ -156,8 +156,9 @@ export class Upkeep {
   async maintain(table: OpenTable, budget: Budget, force: boolean): Promise<boolean> {
     const failures: unknown[] = [];
     await this.#note(table);
-    const hasFedSources = await this.#feedSources(table, budget).catch((error) => void failures.push(error));
-    const done = await this.#visit(table, budget, force, (error) => failures.push(error)) && hasFedSources === true;
+    const onStuck = (error: unknown): void => void failures.push(error);
+    const hasFedSources = await this.#feedSources(table, budget, onStuck);
+    const done = await this.#visit(table, budget, force, onStuck) && hasFedSources;
     await this.#note(table);
     if (failures.length > 0) throw failures[0];
     return done;
@@ -230,11 +231,16 @@ export class Upkeep {
   }
 
   /** Feeds the views and rollups that a view reads, the furthest first. Returns whether all are level. */
-  async #feedSources(table: OpenTable, budget: Budget): Promise<boolean> {
-    const { view } = (await table.actor.state()).metadata;
+  async #feedSources(table: OpenTable, budget: Budget, onStuck: (error: unknown) => void): Promise<boolean> {
+    const { view } = (await table.actor.refresh()).metadata;
     if (!view) return true;
     const source = this.router.table(view.sourceName);
-    return await this.#feedSources(source, budget) && await this.#feed(source, budget);
+    const onSourceStuck = (error: unknown): false => {
+      onStuck(errorForSource(table, source, error));
+      return false;
+    };
+    const areFurtherLevel = await this.#feedSources(source, budget, onSourceStuck);
+    return await this.#feed(source, budget).catch(onSourceStuck) && areFurtherLevel;
   }
 
   /** Whether the lake is further behind than the table's `freshness` allows. */

@@ -16,9 +16,9 @@ export function throwIfFaulty(record: FeederRecord | undefined): void {
 }
 
 /** The source's own error may quote its rows, which a reader of `table` need have no right to. */
-function throwForSource(table: OpenTable, source: OpenTable, error: unknown): never {
-  if (!hasCode(error, "invalid") && !hasCode(error, "too_large")) throw error;
-  throw new FreshetError(error.code, stuckSource(table.name, source.name));
+export function errorForSource(table: OpenTable, source: OpenTable, error: unknown): unknown {
+  if (!hasCode(error, "invalid") && !hasCode(error, "too_large")) return error;
+  return new FreshetError(error.code, stuckSource(table.name, source.name));
 }
 
 export function stuckSource(name: string, source: string): string {
@@ -34,8 +34,9 @@ export function catchUp(table: OpenTable, lake: () => Promise<Lake>, signal: Abo
     const source = state.metadata.source && table.router.table(state.metadata.source.sourceName);
     const known = source && await ifTableExists(source.actor.state());
     if (!feeder || !known) return await actor.refresh() === state ? undefined : STALE_STATE;
-    if (known.metadata.source) {
-      await catchUp(source, lake, signal).catch((error) => throwForSource(table, source, error));
+    // Cached states of tables that have been replaced may name each other in a ring.
+    if (known.metadata.source && known.current.id === state.metadata.source.sourceId) {
+      await catchUp(source, lake, signal).catch((error) => Promise.reject(errorForSource(table, source, error)));
     }
 
     const keys = [actor.key, source.actor.key, state.keys.named("job", FEEDER_JOB)];

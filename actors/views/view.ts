@@ -34,8 +34,9 @@ const GROUP_CHARS_SHOWN = 200;
 const ONLY_GROUP: ByteString = "";
 
 export class ViewFeeder extends Feeder {
-  /** The groups of its last step of a drain, and the most values that one has been able to take. */
+  /** The groups of its last step of a drain, and how much the next may take. Those limits fall and rise again. */
   #drained: readonly ByteString[] = [];
+  #drainedGroupsMax = DRAINED_GROUPS_FIRST;
   #drainedValuesMax = this.target.context.tuning.viewPieceValues;
 
   protected override firstRecord({ stamp }: Cursor): Pick<FeederRecord, "skipped" | "heldThrough"> {
@@ -96,7 +97,7 @@ export class ViewFeeder extends Feeder {
     const walking = first === walked ? job : await this.store(job, { ...record, walked: first });
     if (!walking) return;
     const finished = this.#drained.filter((group) => group < found[0]).length;
-    this.#drained = found.slice(0, Math.max(DRAINED_GROUPS_FIRST, 2 * finished));
+    this.#drained = found.slice(0, Math.max(this.#drainedGroupsMax, 2 * finished));
     await this.#drainSome(walking.guard, partition);
   }
 
@@ -104,6 +105,8 @@ export class ViewFeeder extends Feeder {
     const valuesMax = this.#drainedValuesMax;
     try {
       await this.#fold(guard, this.#drained, { kind: "drain", partition, valuesMax });
+      this.#drainedValuesMax = Math.min(2 * valuesMax, this.target.context.tuning.viewPieceValues);
+      this.#drainedGroupsMax = Math.min(2 * this.#drained.length, DRAINED_GROUPS_FIRST);
     } catch (error) {
       if (!isOversizeSomewhere(error) || (valuesMax === 1 && this.#drained.length === 1)) throw error;
       this.#drainedValuesMax = fewer(valuesMax);

@@ -8,7 +8,7 @@ import { DeltaBuilder } from "../../storage/views/deltas.ts";
 import { ViewPlan } from "../../storage/views/plan.ts";
 import type { Context } from "../context.ts";
 import { changesIn, type FeedPage, type FeedPartition, type RowSegment } from "../feed/page.ts";
-import { HELD_BYTES_MAX } from "../feed/tail_entries.ts";
+import { heldBytesMax } from "../feed/tail_entries.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { toBatch } from "../read/columns.ts";
 import { allRows } from "../router/paths.ts";
@@ -23,7 +23,7 @@ const BATCH_BYTES_MAX = 32 * MIB;
 /** It is full once there is no room for a page of this many changes. */
 const PAGE_CHANGES_MIN = 100;
 /** The views of one source take turns, and so stay within about two batches of each other. The tail must hold those. */
-const SHARED_STORED_BYTES_MAX = HELD_BYTES_MAX / 3;
+const BATCHES_IN_TAIL = 3;
 const BUSY_MS_MAX = 20;
 
 /** A partition with no fields has no totals of its own: it is its table's only one, or else can never be dropped. */
@@ -48,7 +48,8 @@ export class ViewDraft implements BatchDraft {
   /** How many changes the next page may have. Each may bring two new groups. */
   get wanted(): number {
     const fitting = Math.floor((BATCH_BYTES_MAX - this.#builder.bytes) / (2 * this.#builder.groupBytes));
-    if (fitting < PAGE_CHANGES_MIN || (this.sharesSource && this.#storedBytes >= SHARED_STORED_BYTES_MAX)) return 0;
+    const hasItsShare = this.sharesSource && this.#storedBytes >= heldBytesMax(this.context.cache) / BATCHES_IN_TAIL;
+    if (fitting < PAGE_CHANGES_MIN || hasItsShare) return 0;
     const left = this.context.tuning.viewBatchChanges - this.#changes;
     return Math.min(fitting, left, this.#room ? Infinity : SMALL_BATCH_CHANGES);
   }

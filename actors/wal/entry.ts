@@ -112,7 +112,7 @@ export class WalEntry {
   readonly #readNotes: () => Uint8Array;
   #notes: Note[] | undefined;
 
-  constructor(private readonly extent: EntryExtent, private readonly body: Uint8Array, readonly blob?: BlobRef) {
+  constructor(readonly extent: EntryExtent, readonly body: Uint8Array, readonly blob?: BlobRef) {
     this.firstPosition = extent.firstPosition;
     this.endPosition = extent.firstPosition + extent.positions;
     this.firstOffset = extent.firstOffset;
@@ -122,11 +122,6 @@ export class WalEntry {
     this.noteBytes = plainBytes;
     this.#readNotes = () => decompress(method, body.subarray(reader.at, reader.at + storedBytes), plainBytes);
     this.columns = new ColumnReader(body.subarray(reader.at + storedBytes));
-  }
-
-  /** The same entry, with none of what has been decoded from this one. */
-  undecoded(): WalEntry {
-    return new WalEntry(this.extent, this.body, this.blob);
   }
 
   get notes(): readonly Note[] {

@@ -10,7 +10,7 @@ import { type Filter, parseWhere } from "../schema/filter.ts";
 import type { Cell, Column, Integer } from "../schema/types.ts";
 import type { ViewData, ViewExpression } from "../table/metadata_data.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
-import { type GroupTotals, ROWS, UNFIT_ROWS } from "./totals.ts";
+import { FIRST_INTEGER, type GroupTotals, ROWS } from "./totals.ts";
 import { type ValueForm, valueFormOf } from "./value_nodes.ts";
 
 /** A whole number that rows add to: a column's count of values, or their sum. */
@@ -22,16 +22,14 @@ export interface IntegerTotal {
 /** A count for each of some values, in order. */
 export interface ValueTally {
   /**
-   * `values` are a column's own, `bins` their quantile bins, and `identities` the values with long texts hashed. `ends` are the least and the greatest of each partition
-   * of a log, which is enough for `min` and `max` where rows leave only a partition at a time.
+   * `values` are a column's own, `bins` their quantile bins, and `identities` the values with long texts hashed.
+   * `ends` are the least and the greatest of each partition of a log, which is enough for `min` and `max` where rows
+   * leave only a partition at a time.
    */
   readonly kind: "values" | "bins" | "identities" | "ends";
   readonly source: Column;
   readonly form: ValueForm;
 }
-
-/** Among a group's integers, those of `ViewPlan.integers` start here. */
-const FIRST_INTEGER = UNFIT_ROWS + 1;
 
 function expressionOf(stored: ViewExpression, sources: readonly Column[]): GroupExpression | SelectExpression {
   const source = sources.find(({ id }) => id === stored.sourceColumnId);

@@ -13,6 +13,8 @@ import { lacksValue, type NodeStore, ValueTree } from "./value_tree.ts";
 export const ROWS = 0;
 /** Rows whose group is too large for a key. They are only counted, in a group that has the start of theirs. */
 export const UNFIT_ROWS = 1;
+/** Those of `ViewPlan.integers` start here. */
+export const FIRST_INTEGER = 2;
 
 /** The totals that are numbers. An empty list stands for all zeros. */
 export interface Sums {
@@ -71,7 +73,7 @@ export class GroupTotals implements Sums {
   /** With no `reader`, it is of no rows. */
   constructor(private readonly plan: ViewPlan, store: NodeStore, reader?: ByteReader) {
     this.integers = [];
-    for (let left = UNFIT_ROWS + 1 + plan.integers.length; left > 0; left--) this.integers.push(reader?.integer() ?? 0);
+    for (let left = FIRST_INTEGER + plan.integers.length; left > 0; left--) this.integers.push(reader?.integer() ?? 0);
     this.floats = plan.floatSums.map(() => reader ? readFloatSum(reader) : emptySum());
     this.trees = plan.tallies.map(({ kind, form }, tally) => {
       if (kind === "ends") this.#ends[tally] = reader?.list(() => form.read(reader)) ?? [];

@@ -71,6 +71,44 @@ test("a fresh read has another instance's writes, through a rollup and a view of
   assert.deepEqual(await top.get({}, { fresh: true, staleMs: DAY }), { most: 9n });
 });
 
+test("a view and its source that change places are read and maintained by an instance that knew them", async (world) => {
+  const [writer, first, second] = [await world.create(ORDERS), await world.open(), await world.open()];
+  await writer.table.createView({ name: "v", ...QUERY });
+  for (const { db } of [first, second]) await db.table("v").get({ g: "g0" });
+  for (const name of ["v", "t"]) await writer.db.dropTable(name);
+  const source = await writer.db.createTable({ name: "v", ...ORDERS });
+  await source.createView({ name: "t", ...QUERY });
+  await source.upsert(orders(10));
+  assert.deepEqual(await fresh(first.table), await source.aggregate(QUERY));
+  assert.deepEqual(await second.table.maintain(), { done: true });
+});
+
+test("maintain feeds every view on the way down, past one that lacks a group", async (world) => {
+  const { table } = await world.create(ORDERS);
+  const view = await table.createView({ name: "v", ...QUERY });
+  const middle = await view.createView({ name: "middle", groupBy: ["g"], select: { n: "count()" } });
+  const top = await middle.createView({ name: "top", select: { n: "count()" } });
+  await table.upsert([{ id: 1, g: "over", n: 2n ** 63n - 1n }, { id: 2, g: "over", n: 5 }, { id: 3, g: "ok", n: 1 }]);
+  const { message } = await failure("invalid", () => top.maintain());
+  assert.deepEqual([message, await top.get({})], [(await top.describe()).view.error, { n: 1n }]);
+});
+
+test("a drain that has met large groups takes large steps again", async (world) => {
+  const { table, counters } = await world.create({
+    columns: { id: "int32", day: "int32", g: "int32", text: "string" },
+    primaryKey: ["day", "id"],
+    partitionBy: ["day"],
+  });
+  const view = await table.createView({ name: "v", groupBy: ["g"], select: { last: "max(text)" } });
+  await table.upsert(range(250).map((id) => ({ id, day: 1, g: id >> 1, text: id + "x".repeat(140_000) })));
+  await table.upsert(range(500, 1000).map((id) => ({ id, day: 1, g: 1000, text: `${id}` })));
+  await fresh(view);
+  await table.dropPartitions({ day: 1 });
+  const before = counters.batchesCommitted;
+  assert.deepEqual(await fresh(view), []);
+  assert(counters.batchesCommitted - before < 50, `${counters.batchesCommitted - before} commits`);
+});
+
 test("a writer brings its views level with no timer", async (world) => {
   const { table } = await world.create(ORDERS, { upkeep: true });
   const view = await table.createView({ name: "v", ...QUERY });
@@ -194,7 +232,7 @@ test("a rollup counts the deletes of its own rows and the resets that it does no
   await rollup.maintain();
   await table.load([{ id: 9, g: "g0", n: 100 }], { mode: "overwrite" });
   assert.deepEqual(await fresh(rollup), [{ all: 0, n: 110n }]);
-  assert.deepEqual((await rollup.describe()).rollup.ignored, { deletes: 2, resets: 1 });
+  assert.deepEqual((await rollup.describe()).ignored, { deletes: 2, resets: 1 });
 });
 
 test("the lag and the maintain() of a view of a view take in those above it", async (world) => {
