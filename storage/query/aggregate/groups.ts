@@ -8,12 +8,14 @@ import { keptCell, SLOT_BYTES, type StateFootprint } from "./memory.ts";
 
 /** Up to this length, hashing a string here is quicker than the map's call into the runtime to do so. */
 const SHORT_LENGTH_MAX = 24;
-const RECENT_SLOT_BITS = 12;
+const RECENT_SLOTS_FIRST = 2 ** 12;
+const RECENT_SLOTS_MAX = 2 ** 16;
 
-function recentSlotOf(text: string): number {
+/** `slots` is a power of two. */
+function recentSlotOf(text: string, slots: number): number {
   let hash = 0;
   for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x9e3779b1);
-  return hash >>> (32 - RECENT_SLOT_BITS);
+  return hash >>> (Math.clz32(slots) + 1);
 }
 
 /** Numbers the distinct cells of one column. As in a filter, NaN equals itself, and -0 equals 0. */
@@ -35,8 +37,11 @@ class CellNumbers {
   }
 
   #numberOfShort(text: string): number {
-    if (this.#recent.length === 0) this.#recent = this.footprint.grown(this.#recent, 2 ** RECENT_SLOT_BITS);
-    const slot = recentSlotOf(text);
+    const slots = this.#recent.length;
+    if (slots <= 2 * this.cells.length && slots < RECENT_SLOTS_MAX) {
+      this.#recent = this.footprint.grown(this.#recent, Math.max(RECENT_SLOTS_FIRST, 4 * slots));
+    }
+    const slot = recentSlotOf(text, this.#recent.length);
     if (this.cells[this.#recent[slot]] !== text) this.#recent[slot] = this.#numberOf(text);
     return this.#recent[slot];
   }
