@@ -64,4 +64,6 @@ Deno.test("on a server: a view with no key, its error, its source's dependents, 
   assert.match(rollup, /^rollup +none +0 rows skipped; 1 delete and 0 resets ignored$/m);
   assert.match(imported, /it is a view\. Import into its source, t\./);
   assert.match(stray, /--select is for a view/);
+  assert.match(await box.freshet("maintain"), /more to do.*\n.*cannot go on: freshet tables /);
+  assert.ok((await box.freshet("tables")).includes(`total: ${error}`));
 });

@@ -25,6 +25,9 @@ export const rescale: Command = {
   },
 };
 
+const MORE_TO_DO = "There is more to do. Run it again.\n" +
+  "If it never ends, a view, a rollup or a lake cannot go on: freshet tables or freshet describe says why.";
+
 export const maintain: Command = {
   name: "maintain",
   operands: ["[table]"],
@@ -38,7 +41,6 @@ export const maintain: Command = {
     await using db = await openTarget(args);
     const options = { budgetMs: Number.isFinite(budgetMs) ? budgetMs : undefined, signal };
     const result = await (name === undefined ? db : db.table(name)).maintain(options);
-    const text = result.done ? `${name ?? "Every table"} is up to date.` : "There is more to do. Run it again.";
-    await report(args, result, text);
+    await report(args, result, result.done ? `${name ?? "Every table"} is up to date.` : MORE_TO_DO);
   },
 };
