@@ -101,7 +101,8 @@ async function describeFeeding(
   const { view, rollup } = further ? await describeFeeding(router, source, further) : {};
   const above = view ?? rollup;
   if (above) lag = joinedLags(lag, above.lag);
-  if (above?.error !== undefined) error ??= stuckSource(metadata.name, source.metadata.name);
+  // The source comes first, as it does for a fresh read.
+  if (above?.error !== undefined) error = stuckSource(metadata.name, source.metadata.name);
   return { view: { lag, ...(error !== undefined && { error }) } };
 }
 

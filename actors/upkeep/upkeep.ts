@@ -239,7 +239,7 @@ export class Upkeep {
       onStuck(errorForSource(table, source, error));
       return false;
     };
-    const areFurtherLevel = await this.#feedSources(source, budget, onSourceStuck);
+    const areFurtherLevel = await this.#feedSources(source, budget, onSourceStuck).catch(onSourceStuck);
     return await this.#feed(source, budget).catch(onSourceStuck) && areFurtherLevel;
   }
 

@@ -36,7 +36,12 @@ export function catchUp(table: OpenTable, lake: () => Promise<Lake>, signal: Abo
     if (!feeder || !known) return await actor.refresh() === state ? undefined : STALE_STATE;
     // Cached states of tables that have been replaced may name each other in a ring.
     if (known.metadata.source && known.current.id === state.metadata.source.sourceId) {
-      await catchUp(source, lake, signal).catch((error) => Promise.reject(errorForSource(table, source, error)));
+      try {
+        await catchUp(source, lake, signal);
+      } catch (error) {
+        if (hasCode(error, "not_found") && await actor.refresh() !== state) return STALE_STATE;
+        throw errorForSource(table, source, error);
+      }
     }
 
     const keys = [actor.key, source.actor.key, state.keys.named("job", FEEDER_JOB)];

@@ -106,11 +106,12 @@ export class ViewFeeder extends Feeder {
     try {
       await this.#fold(guard, this.#drained, { kind: "drain", partition, valuesMax });
       this.#drainedValuesMax = Math.min(2 * valuesMax, this.target.context.tuning.viewPieceValues);
-      this.#drainedGroupsMax = Math.min(2 * this.#drained.length, DRAINED_GROUPS_FIRST);
+      this.#drainedGroupsMax = Math.min(2 * this.#drainedGroupsMax, DRAINED_GROUPS_FIRST);
     } catch (error) {
       if (!isOversizeSomewhere(error) || (valuesMax === 1 && this.#drained.length === 1)) throw error;
       this.#drainedValuesMax = fewer(valuesMax);
       this.#drained = this.#drained.slice(0, fewer(this.#drained.length));
+      this.#drainedGroupsMax = this.#drained.length;
       await this.#drainSome(guard, partition);
     }
   }

@@ -83,6 +83,44 @@ test("a view and its source that change places are read and maintained by an ins
   assert.deepEqual(await second.table.maintain(), { done: true });
 });
 
+test("a fresh read follows a view that was made again over another source, and names one that is gone", async (world) => {
+  const [writer, first, second] = [await world.create(ORDERS), await world.open(), await world.open()];
+  const createChain = async (name) =>
+    (await writer.table.createView({ name, ...QUERY })).createView({ name: "top", select: { n: "sum(rows)" } });
+  await createChain("old");
+  for (const { db } of [first, second]) await fresh(db.table("top"));
+  for (const name of ["top", "old"]) await writer.db.dropTable(name);
+  assert.match((await failure("not_found", () => fresh(first.db.table("top")))).message, /"top"/);
+  await createChain("new");
+  await writer.table.upsert(orders(10));
+  assert.deepEqual(await second.db.table("top").get({}, { fresh: true }), { n: 10n });
+});
+
+test("maintain does a view's own chores though its source cannot be read", async (world) => {
+  const { table, tap, counters } = await world.create(ORDERS, { onError() {} });
+  const view = await table.createView({ name: "v", ...QUERY });
+  await table.upsert(orders(10));
+  await fresh(view);
+  const readsSource = (call) => call.keys.some(([, kind, name]) => kind === "table" && name === "t");
+  for (const _ of range(200)) tap.fail(readsSource);
+  const before = counters.flushes;
+  await failure("unavailable", () => view.maintain());
+  assert.equal(counters.flushes - before, 1);
+});
+
+test("a view that lacks a group, as its source does, gives one error wherever it is asked", async (world) => {
+  const { table } = await world.create(ORDERS, { onError() {} });
+  const view = await table.createView({ name: "v", ...QUERY });
+  const top = await view.createView({ name: "top", select: { sum: "sum(total)" } });
+  await table.upsert(["over", "over", "a", "b"].map((g, id) => ({ id, g, n: 2n ** 63n - 1n })));
+  const failures = [await failure("invalid", () => top.maintain()), await failure("invalid", () => fresh(top))];
+  for (const { message } of failures) assert.equal((await top.describe()).view.error, message);
+  await table.delete({ id: 0 });
+  const { message } = await failure("invalid", () => fresh(top));
+  assert.match(message, /top has no right row/);
+  assert.equal((await top.describe()).view.error, message);
+});
+
 test("maintain feeds every view on the way down, past one that lacks a group", async (world) => {
   const { table } = await world.create(ORDERS);
   const view = await table.createView({ name: "v", ...QUERY });
@@ -106,7 +144,23 @@ test("a drain that has met large groups takes large steps again", async (world) 
   await table.dropPartitions({ day: 1 });
   const before = counters.batchesCommitted;
   assert.deepEqual(await fresh(view), []);
-  assert(counters.batchesCommitted - before < 50, `${counters.batchesCommitted - before} commits`);
+  assert(counters.batchesCommitted - before < 25, `${counters.batchesCommitted - before} commits`);
+});
+
+test("a small partition's drain does not slow the next one's", async (world) => {
+  const { table, counters } = await world.create({
+    columns: { id: "int32", day: "int32" },
+    primaryKey: ["day", "id"],
+    partitionBy: ["day"],
+  });
+  const view = await table.createView({ name: "v", groupBy: ["id"], select: { n: "count()" } });
+  await table.upsert(range(10).flatMap((day) => range(day % 2 ? 60 : 1).map((id) => ({ id, day }))));
+  await fresh(view);
+  await table.dropPartitions({ day: { gte: 0 } });
+  const before = counters.batchesCommitted;
+  assert.deepEqual(await fresh(view), []);
+  // One for each partition, and one to publish.
+  assert.equal(counters.batchesCommitted - before, 11);
 });
 
 test("a writer brings its views level with no timer", async (world) => {
