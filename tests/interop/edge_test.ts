@@ -1,6 +1,7 @@
 // The server as Deno Deploy would run it, as far as that can be done here: DENO_DEPLOY set, no arguments, a remote KV
 // behind Deno.openKv(), and no disk to write to.
 import { connect } from "../../http/client/mod.ts";
+import { open } from "../../mod.ts";
 import { COUNTERS_TABLE } from "../http/crash_drill.ts";
 import { startServer, tempFolder } from "../http/processes.ts";
 import { equal, eventsOf, eventually } from "../http/support.ts";
@@ -41,6 +42,26 @@ Deno.test("on the edge, instances share the attached KV, and cron does the upkee
       (second.stdout + second.stderr).includes(secret)
     ),
   );
+});
+
+Deno.test("on the edge, a view is brought level by its writer, by a fresh read and by cron", async () => {
+  await using folder = await tempFolder();
+  await using denokv = await startDenokv();
+  await using server = await startInstance(denokv, folder.path);
+  const table = await connect(server.url, { token }).createTable(COUNTERS_TABLE);
+  const view = await table.createView({ name: "top", select: { most: "max(id)" } });
+  const shows = (most) => async () => (await view.get({}))?.most === most;
+  await table.upsert([1, 2, 3].map((id) => ({ id, total: 1 })));
+  await eventually(shows(3));
+
+  // This writer feeds no view, like one that dies after its commit.
+  using kv = await denokv.openKv();
+  await using other = await open({ kv, upkeep: false });
+  await other.table("counters").delete({ id: 3 });
+  equal(await view.get({}, { fresh: true }), { most: 2 });
+  await other.table("counters").delete({ id: 2 });
+  await eventually(shows(1), 130_000);
+  await eventually(() => server.log().some(({ event }) => event === "upkeep"));
 });
 
 for (const signal of ["SIGINT", "SIGTERM"]) {
