@@ -99,6 +99,7 @@ export class Counters {
   evictions = 0;
   evictionVisits = 0;
   upkeepFailures = 0;
+  followersWoken = 0;
 }
 
 export interface Context {

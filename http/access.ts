@@ -1,6 +1,7 @@
 // Who is calling, and what they may do.
 import { isSameSecret, type Right, type Scope, TOKEN_PREFIX, type Tokens } from "../actors/metadata/tokens.ts";
 import { FreshetError } from "../storage/errors.ts";
+import type { WriteOp } from "../storage/schema/batch.ts";
 
 /** What a route asks of its caller. Rights are on the table in its path, or with none there, on every table. */
 export type Need = "nothing" | "token" | "admin" | readonly Right[];
@@ -11,8 +12,28 @@ export type Grant = "admin" | Scope;
 const SHOWN_CHARS_MAX = 128;
 const BEARER = /^bearer +(\S+)$/i;
 
+/** Each right, and the rights that together give it too. */
+const IMPLIED_BY: Readonly<Record<Right, readonly Right[]>> = {
+  read: ["consume"],
+  write: ["write"],
+  insert: ["write"],
+  consume: ["read", "write"],
+};
+const VERBS: Readonly<Record<Right, string>> = { read: "read", write: "write", insert: "write", consume: "consume" };
+
+export function names(grant: Grant, table: string): boolean {
+  return grant === "admin" || grant.tables.includes(table) || grant.tables.includes("*");
+}
+
 export function may(grant: Grant, right: Right, table: string): boolean {
-  return grant === "admin" || grant.can.includes(right) && (grant.tables.includes(table) || grant.tables.includes("*"));
+  if (grant === "admin") return true;
+  const has = (one: Right): boolean => grant.can.includes(one);
+  return names(grant, table) && (has(right) || IMPLIED_BY[right].every(has));
+}
+
+/** What a write of that kind needs. */
+export function rightFor(op: WriteOp): Right {
+  return op === "append" || op === "insert" ? "insert" : "write";
 }
 
 /** Throws `forbidden` unless `grant` meets `need`. */
@@ -22,7 +43,10 @@ export function demand(grant: Grant, need: Need, table = "*"): void {
   for (const right of need) {
     if (may(grant, right, table)) continue;
     const what = table === "*" ? "every table" : `table ${JSON.stringify(table.slice(0, SHOWN_CHARS_MAX))}`;
-    throw new FreshetError("forbidden", `Cannot ${right} ${what} with this token. Use one that can ${right} it.`);
+    throw new FreshetError(
+      "forbidden",
+      `Cannot ${VERBS[right]} ${what} with this token. Use one that can ${VERBS[right]} it.`,
+    );
   }
 }
 
@@ -52,7 +76,7 @@ export class Authenticator {
 
   async #scopeOf(token: string, inUrl: boolean): Promise<Scope> {
     const scope = await this.#tokens.verify(token);
-    if (inUrl && (scope === null || scope.can.includes("write"))) {
+    if (inUrl && (scope === null || scope.can.some((right) => right !== "read"))) {
       throw unauthorized("access_token is not a live read-only token. Send others in the Authorization header");
     }
     if (scope === null) throw unauthorized("its token is unknown, expired or revoked. Get a new one");

@@ -1,16 +1,19 @@
 // How a route is declared. One declaration gives its access check, its validation, its metrics and its OpenAPI entry.
 // Not `OpenAPIHono.openapi`: measured, it adds 20-45% to an upsert's CPU, reads bodies unbounded and rounds int64s.
 import type { EmbeddedDatabase } from "../actors/api/database.ts";
+import type { ServedTable } from "../actors/api/served_table.ts";
 import type { EmbeddedTable } from "../actors/api/table.ts";
 import { invalid } from "../storage/errors.ts";
 import { parseJson } from "../storage/formats/json/parse.ts";
 import { z } from "../storage/schema/zod.ts";
 import { type Authenticator, demand, type Grant, type Need } from "./access.ts";
-import { type Bodies, checkJsonExpansion, type Holder } from "./bodies.ts";
+import { type Bodies, type BodyLimit, checkJsonExpansion, type Holder } from "./bodies.ts";
 import { accepts, type Context, Hono } from "./hono.ts";
+import type { FollowerTokens } from "./follower_tokens.ts";
 import { failureFields, type Log } from "./log.ts";
 import { RouteCounts } from "./metrics.ts";
 import type { DeclaredRoute, RouteDocs } from "./openapi.ts";
+import { Reach } from "./reach.ts";
 import type { Uploads } from "./uploads.ts";
 import type { Waits } from "./waits.ts";
 import { fromWireError, STATUS_OF_CODE, toWireError, type WireError } from "./wire/errors.ts";
@@ -27,9 +30,10 @@ export interface Exchange extends Holder {
   table: string | undefined;
 }
 
+/** The database is not among them. A route gets that only through its caller's `Reach`. */
 interface Services {
-  readonly db: EmbeddedDatabase;
   readonly authenticator: Authenticator;
+  readonly followerTokens: FollowerTokens;
   readonly bodies: Bodies;
   readonly uploads: Uploads;
   readonly waits: Waits;
@@ -89,6 +93,7 @@ export class RouteCall<Q = unknown> {
     readonly services: Services,
     readonly context: Context<Env>,
     readonly grant: Grant,
+    readonly reach: Reach,
     readonly query: Q & Query<typeof COMMON_QUERY>,
   ) {}
 
@@ -96,11 +101,14 @@ export class RouteCall<Q = unknown> {
     return this.context.req.raw;
   }
 
-  /** The table in the path. */
-  get table(): EmbeddedTable {
-    const table = this.services.db.table(this.param("table"));
-    const { callId } = this;
-    return callId === undefined ? table : table.forCall(callId);
+  /** The table in the path, as the caller may see it. */
+  get table(): ServedTable {
+    return this.reach.table(this.param("table"), this.callId);
+  }
+
+  /** The table in the path, with all its rows. Throws `forbidden` for a row token. */
+  get wholeTable(): EmbeddedTable {
+    return this.reach.wholeTable(this.param("table"), this.callId);
   }
 
   /** What a client's attempts of one call share. */
@@ -136,8 +144,8 @@ export class RouteCall<Q = unknown> {
   }
 
   /** The body, as JSON whatever its Content-Type says. */
-  async json<T>(schema: z.ZodType<T>): Promise<T> {
-    const bytes = await this.services.bodies.read(this.request, this.context.env);
+  async json<T>(schema: z.ZodType<T>, limit?: BodyLimit): Promise<T> {
+    const bytes = await this.services.bodies.read(this.request, this.context.env, limit);
     checkJsonExpansion(bytes);
     return check(schema, this.parse(decodeUtf8(bytes)), "body");
   }
@@ -171,9 +179,12 @@ export class Api {
   readonly app: Hono<Env> = new Hono<Env>();
   readonly counts: RouteCounts[] = [];
   readonly routes: DeclaredRoute[] = [];
+  readonly #db: EmbeddedDatabase;
 
   /** `basePath` comes before every path. It is empty, or like `/db`. */
-  constructor(readonly services: Services, readonly basePath: string) {}
+  constructor(db: EmbeddedDatabase, readonly services: Services, readonly basePath: string) {
+    this.#db = db;
+  }
 
   /** Adds a route of the documented API. */
   route<Q extends z.ZodRawShape = Record<never, never>>(
@@ -185,10 +196,10 @@ export class Api {
     this.routes.push({ ...docs, method, path });
     const schema = z.strictObject({ ...docs.query, ...COMMON_QUERY }) as z.ZodType as z.ZodType<CallWith<Q>["query"]>;
     const noQuery = schema.safeParse({}).data;
-    this.mount(method, path, docs.need, (context, grant) => {
+    this.mount(method, path, docs.need, (context, grant, reach) => {
       const { url } = context.req.raw;
       const query = url.includes("?") ? check(schema, queryOf(url), "query") : noQuery ?? check(schema, {}, "query");
-      return answer(new RouteCall(this.services, context, grant, query));
+      return answer(new RouteCall(this.services, context, grant, reach, query));
     });
   }
 
@@ -197,13 +208,13 @@ export class Api {
     method: string,
     path: string,
     need: Need,
-    answer: (context: Context<Env>, grant: Grant) => Response | Promise<Response>,
+    answer: (context: Context<Env>, grant: Grant, reach: Reach) => Response | Promise<Response>,
   ): void {
     const counts = this.countsFor(method.toUpperCase(), path);
     const namesTable = path.includes("{table}");
     const admit = (context: Context<Env>, grant: Grant): Response | Promise<Response> => {
       demand(grant, need, context.env.table);
-      return answer(context, grant);
+      return answer(context, grant, new Reach(this.#db, grant));
     };
     const pattern = this.basePath + path.replaceAll(/{(\w+)}/g, ":$1");
     this.app.on(method, pattern, (context): Response | Promise<Response> => {

@@ -15,9 +15,9 @@ const CHUNK_BYTES = 16 << 10;
 const encoder = new TextEncoder();
 
 /** A message, as chunks that are copied from `json` one at a time. A short one is a single chunk. */
-export function* dataEvent(id: string, json: Uint8Array): Generator<Uint8Array> {
+export function* dataEvent(id: string | undefined, json: Uint8Array): Generator<Uint8Array> {
   for (let at = 0; at < json.length; at += CHUNK_BYTES) {
-    const opening = at === 0 ? `id: ${id}\ndata: ` : "";
+    const opening = at === 0 ? `${id === undefined ? "" : `id: ${id}\n`}data: ` : "";
     const ending = at + CHUNK_BYTES >= json.length ? "\n\n" : "";
     yield concat([encoder.encode(opening), json.subarray(at, at + CHUNK_BYTES), encoder.encode(ending)]);
   }
@@ -37,7 +37,7 @@ export function errorEvent(error: WireError): string {
 /** A stream that only says `error`, if the request was for one and would otherwise never come back. */
 export function interruptedStream({ method, url, headers }: Request, error: WireError): Response | undefined {
   const follows = method === "GET" && headers.get("accept") === EVENT_STREAM &&
-    new URL(url).pathname.endsWith("/changes");
+    /\/(changes|watch)$/.test(new URL(url).pathname);
   if (!follows || !willPass(error)) return undefined;
   // Every EventSource sends this header. Other followers can read a 429, and back off by it.
   if (error.code === "overloaded" && headers.get("cache-control") !== "no-cache") return undefined;

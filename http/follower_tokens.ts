@@ -7,13 +7,16 @@
 import { changesIn, type FeedPage } from "../actors/feed/page.ts";
 import type { Authenticator } from "./access.ts";
 
+/** What is about to be sent: a page, rows that have no cursor, or only a sign of life. */
+export type Sending = Pick<FeedPage, "segments" | "cursor"> | "rows" | "nothing";
+
 /** Forgetting a check costs only another. */
 const TOKENS_MAX = 10_000;
 
 interface TokenCheck {
   readonly number: number;
   /** Of the page that it was made for. */
-  readonly cursor: string;
+  readonly cursor: string | undefined;
   readonly outcome: Promise<unknown>;
 }
 
@@ -35,21 +38,22 @@ export class FollowerTokens {
     return this.#checksBegun;
   }
 
-  /** Throws `unauthorized` unless the token may be sent `page`. `began` is `now` from before the wait for it. */
-  async check(request: Request, page: FeedPage, began: number): Promise<void> {
+  /** Throws `unauthorized` unless the token may be sent it. `began` is `now` from before the wait for it. */
+  async check(request: Request, sending: Sending, began: number): Promise<void> {
     const credentials = credentialsOf(request);
     const pageRead = this.now;
     // Followers that were woken together all note the moment before the first of them asks.
     await Promise.resolve();
     const latest = this.#latest.get(credentials);
-    const tellsNoMore = changesIn(page) === 0 || latest?.cursor === page.cursor;
-    const begin = (): Promise<unknown> => this.#begin(credentials, request, page.cursor);
+    const page = typeof sending === "string" ? undefined : sending;
+    const tellsNoMore = page ? changesIn(page) === 0 || latest?.cursor === page.cursor : sending === "nothing";
+    const begin = (): Promise<unknown> => this.#begin(credentials, request, page?.cursor);
     // Another's check that failed may have met a fault that has passed.
     if (latest && latest.number > (tellsNoMore ? began : pageRead)) await latest.outcome.catch(begin);
     else await begin();
   }
 
-  #begin(credentials: string, request: Request, cursor: string): Promise<unknown> {
+  #begin(credentials: string, request: Request, cursor: string | undefined): Promise<unknown> {
     const outcome = Promise.resolve(this.authenticator.identify(request));
     this.#latest.delete(credentials);
     this.#latest.set(credentials, { number: ++this.#checksBegun, cursor, outcome });

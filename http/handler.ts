@@ -9,6 +9,7 @@ import { Authenticator } from "./access.ts";
 import { Api, type Exchange, json } from "./api.ts";
 import { Bodies } from "./bodies.ts";
 import { interruptedStream } from "./event_stream.ts";
+import { FollowerTokens } from "./follower_tokens.ts";
 import { catalogError, isForCatalog } from "./iceberg.ts";
 import { failureFields, type LogEntry, logErrorsToConsole } from "./log.ts";
 import { Origins } from "./origins.ts";
@@ -17,11 +18,15 @@ import { addAggregateRoute } from "./routes/aggregates.ts";
 import { addAtomicRoute } from "./routes/atomic.ts";
 import { addBulkRoutes } from "./routes/bulk.ts";
 import { addChangeRoutes } from "./routes/changes.ts";
+import { addConsumerRoutes } from "./routes/consumers.ts";
 import { addFileRoutes } from "./routes/files.ts";
+import { addGroupRoutes } from "./routes/groups.ts";
 import { addLookupRoute } from "./routes/lookup.ts";
 import { addScanRoutes } from "./routes/scans.ts";
 import { addServiceRoutes, noRoute } from "./routes/service.ts";
+import { addSharedPollRoute } from "./routes/shared_poll.ts";
 import { addTableRoutes } from "./routes/tables.ts";
+import { addWatchRoute } from "./routes/watch.ts";
 import { addWriteRoute } from "./routes/writes.ts";
 import { Uploads } from "./uploads.ts";
 import { Waits } from "./waits.ts";
@@ -75,6 +80,10 @@ const ROUTES = [
   addScanRoutes,
   addAggregateRoute,
   addChangeRoutes,
+  addSharedPollRoute,
+  addWatchRoute,
+  addConsumerRoutes,
+  addGroupRoutes,
   addFileRoutes,
   addBulkRoutes,
   addAdminRoutes,
@@ -142,10 +151,11 @@ export function createHandler(db: Database, options: HandlerOptions = {}): Handl
   const { cors = [], loopbackOnly = false, log = logErrorsToConsole, signal } = options;
   const origins = new Origins({ cors: [cors].flat(), open: token === undefined, loopbackOnly });
   const authenticator = new Authenticator(token, db.tokens);
+  const followerTokens = new FollowerTokens(authenticator);
   const bodies = new Bodies(options.bodyBudgetBytes ?? 128 * MIB);
   const uploads = new Uploads(options.uploadsMax ?? 64);
   const waits = new Waits(options.followersMax ?? 10_000, signal);
-  const api = new Api({ db, authenticator, bodies, uploads, waits, log }, basePathOf(options));
+  const api = new Api(db, { authenticator, followerTokens, bodies, uploads, waits, log }, basePathOf(options));
   for (const add of ROUTES) add(api);
   const { app } = api;
   // Hono would answer a failure itself. It goes on to the one `catch` below.

@@ -8,7 +8,7 @@ import { type Context, Hono } from "./hono.ts";
 import type { WireError } from "./wire/errors.ts";
 
 /** `method` is as it was sent. Routes see a HEAD as a GET. */
-type CatalogEnv = { Bindings: { grant: Grant; method: string } };
+type CatalogEnv = { Bindings: { db: EmbeddedDatabase; grant: Grant; method: string } };
 
 export const ICEBERG = "/iceberg";
 const NAMESPACE = "default";
@@ -74,7 +74,7 @@ function isTiered({ engine }: EmbeddedDatabase, name: string): Promise<boolean> 
 }
 
 /** The routes under `prefix`. The caller has authenticated the request, and answers for what is thrown. */
-export function icebergRoutes(db: EmbeddedDatabase, prefix: string): Hono<CatalogEnv> {
+export function icebergRoutes(prefix: string): Hono<CatalogEnv> {
   const app = new Hono<CatalogEnv>().basePath(prefix);
   app.onError((error) => Promise.reject(error));
   app.get("/v1/config", (c) => c.json({ defaults: {}, overrides: {}, endpoints: ENDPOINTS }));
@@ -82,6 +82,7 @@ export function icebergRoutes(db: EmbeddedDatabase, prefix: string): Hono<Catalo
   app.get("/v1/namespaces/:namespace", inNamespace, (c) => found(c, { namespace: [NAMESPACE], properties: {} }));
 
   app.get("/v1/namespaces/:namespace/tables", inNamespace, async (c) => {
+    const { db } = c.env;
     const identifiers: { namespace: string[]; name: string }[] = [];
     for (const name of await db.listTables()) {
       if (!may(c.env.grant, "read", name)) continue;
@@ -100,7 +101,7 @@ export function icebergRoutes(db: EmbeddedDatabase, prefix: string): Hono<Catalo
     if (!may(c.env.grant, "read", name)) {
       return refusal(403, "ForbiddenException", `This token may not read ${quoted}. Use one that may.`);
     }
-    const { engine } = db;
+    const { db, db: { engine } } = c.env;
     const table = await isTiered(db, name) &&
       await engine.call(async () => (await engine.lake()).metadata(engine.router.table(name)));
     if (table) return found(c, { "metadata-location": table.location, "metadata": table.json, "config": {} });

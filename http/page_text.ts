@@ -3,15 +3,15 @@
 import { toChanges } from "../actors/feed/changes.ts";
 import type { FeedPage } from "../actors/feed/page.ts";
 import { jsonRows } from "../storage/formats/write.ts";
-import type { RouteCall } from "./api.ts";
+import { JSON_HEADERS, type RouteCall } from "./api.ts";
 import { partitionWriter, replyOpening } from "./routes/params.ts";
 
 const encoder = new TextEncoder();
-const written = new WeakMap<FeedPage, Map<string, Promise<Uint8Array<ArrayBuffer>>>>();
+const written = new WeakMap<FeedPage, Map<string, Uint8Array<ArrayBuffer>>>();
 
 /** Rows come as JSON text, so the page is put together as text too. */
-async function pageText(call: RouteCall, page: FeedPage): Promise<string> {
-  const writePartition = await partitionWriter(call);
+function pageText(call: RouteCall, page: FeedPage): string {
+  const writePartition = partitionWriter(call, page.state.metadata);
   const changes = toChanges(page, (batch) => jsonRows(batch, call.query.int64 === "string")).map((change) => {
     const { id, op, before, after, partition, bucket, offset, time, snapshot } = change;
     const place = `"partition":${JSON.stringify(writePartition(partition))},"bucket":${bucket},"offset":${offset}`;
@@ -23,10 +23,15 @@ async function pageText(call: RouteCall, page: FeedPage): Promise<string> {
 }
 
 /** The bytes are shared, so hand on only copies of them. */
-export function pageJson(call: RouteCall, page: FeedPage): Promise<Uint8Array<ArrayBuffer>> {
+export function pageJson(call: RouteCall, page: FeedPage): Uint8Array<ArrayBuffer> {
   if (!written.has(page)) written.set(page, new Map());
   const forms = written.get(page)!;
   const form = `${call.query.int64} ${call.query.typed}`;
-  if (!forms.has(form)) forms.set(form, pageText(call, page).then((text) => encoder.encode(text)));
+  if (!forms.has(form)) forms.set(form, encoder.encode(pageText(call, page)));
   return forms.get(form)!;
+}
+
+/** A JSON reply of text and of what `pageJson` gave. */
+export function joinedReply(parts: readonly (string | Uint8Array<ArrayBuffer>)[]): Response {
+  return new Response(new Blob([...parts]), { headers: JSON_HEADERS });
 }

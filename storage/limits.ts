@@ -21,6 +21,9 @@ export const COLUMNS_MAX = 1000;
 export const INDEXES_MAX = 16;
 /** The highest `limit` of a scan that must sort in memory. */
 export const SORTED_ROWS_MAX = 10_000;
+/** The result of a `watch`. */
+export const WATCHED_ROWS_MAX = SORTED_ROWS_MAX;
+export const WATCHED_BYTES_MAX = 32 * MIB;
 export const JSON_DEPTH_MAX = 100;
 export const PARTITION_BUCKETS_MAX = 4096;
 export const TABLE_BUCKETS_MAX = 100_000;

@@ -2,6 +2,7 @@
 import { checkTableName } from "../../storage/schema/definition.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { dropTable, listTables } from "../metadata/catalog.ts";
+import type { RowScope } from "../metadata/row_scope.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
 import { Tokens } from "../metadata/tokens.ts";
 import { commitAtomically, type Committed } from "../write/atomic/commit.ts";
@@ -16,18 +17,22 @@ import { toAtomicResult } from "./results.ts";
 import { EmbeddedTable, toInput } from "./table.ts";
 import type { Abortable, Atomic, Database, MaintainOptions, Table, TokenRequest, WriteOptions } from "./types.ts";
 
-function toPendingStep({ table, op, rows: sent, if: condition, columns, returning }: SentStep): PendingStep {
+/** Gives a row token's scope in a table, or throws. */
+type ScopeOf = (table: string) => RowScope;
+
+function toPendingStep(step: SentStep, scope: RowScope | undefined): PendingStep {
+  const { table, op, rows: sent, if: condition, columns, returning } = step;
   const rows = toInput(sent);
   // The commit may be refused before it comes to wait for them.
   if (rows instanceof Promise) rows.catch(() => {});
-  return { table, op, rows, condition, columns, returning };
+  return { table, op, rows, condition, columns, returning, scope };
 }
 
 export class EmbeddedDatabase implements Database {
   readonly tokens: Tokens;
 
   constructor(readonly engine: Engine) {
-    this.tokens = new Tokens(engine.context.store);
+    this.tokens = new Tokens(engine.context.store, (name) => this.#actor(name).refresh());
   }
 
   readonly #actor = (name: string): TableActor => this.engine.router.table(name).actor;
@@ -61,8 +66,13 @@ export class EmbeddedDatabase implements Database {
    * An atomic commit for a request, whose returned rows are as they are stored. A client's attempts of one call share a
    * `callId`.
    */
-  commitSteps(sent: readonly SentStep[], options: WriteOptions, callId?: string): Promise<Committed> {
-    return this.#commit(sent, options, callId, false);
+  commitSteps(
+    sent: readonly SentStep[],
+    options: WriteOptions,
+    callId?: string,
+    scopeOf?: ScopeOf,
+  ): Promise<Committed> {
+    return this.#commit(sent, options, callId, false, scopeOf);
   }
 
   #commit(
@@ -70,11 +80,15 @@ export class EmbeddedDatabase implements Database {
     { idempotencyKey, signal }: WriteOptions,
     callId: string | undefined,
     inOrder: boolean,
+    scopeOf?: ScopeOf,
   ): Promise<Committed> {
     const { engine, engine: { router, committer } } = this;
     return engine.call(() => {
-      const request = { mark: markKey(idempotencyKey), callId, signal, inOrder };
-      return commitAtomically(router, committer, sent.map(toPendingStep), request);
+      const steps = sent.map((step) => toPendingStep(step, scopeOf?.(step.table)));
+      const key = markKey(idempotencyKey);
+      // A commit has one mark in all its tables.
+      const mark = steps[0]?.scope?.ownMark(key) ?? key;
+      return commitAtomically(router, committer, steps, { mark, callId, signal, inOrder });
     }, signal);
   }
 

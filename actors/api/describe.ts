@@ -6,6 +6,7 @@ import { isLeased, listConsumers } from "../feed/consumers.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";
 import { isOvertaken } from "../feed/cursor_checks.ts";
 import { readFeed } from "../feed/feed.ts";
+import { earliestOf, listGroups } from "../feed/groups/record.ts";
 import { type Unread, unread } from "../feed/lag.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
 import { seekTime } from "../feed/start.ts";
@@ -15,6 +16,7 @@ import { type LivePartition, livePartitions } from "../layout/rescale.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { shardsOf } from "../metadata/generation.ts";
 import { partitionName } from "../metadata/partitions.ts";
+import type { RowScope } from "../metadata/row_scope.ts";
 import { onOneLayout } from "../metadata/staleness.ts";
 import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -51,18 +53,37 @@ async function hasExpired(table: OpenTable, cursor: Cursor, bounds: Bounds): Pro
   }
 }
 
+/** Of a consumer or a group whose place is `stored`. */
+async function standingAt(
+  table: OpenTable,
+  state: TableState,
+  stored: Cursor,
+  bounds: Bounds,
+): Promise<{ lag: Lag; expired?: true }> {
+  const expired = await hasExpired(table, stored, bounds);
+  const waits = stored.notBefore !== undefined && !expired;
+  const cursor = waits ? await seekTime(table, state, stored, stored.notBefore!) : stored;
+  const lag = toLag(table, await unread(table, state, cursor));
+  return expired ? { lag: { ...lag, more: true }, expired } : { lag };
+}
+
 async function describeConsumers(table: OpenTable, state: TableState): Promise<NonNullable<Description["consumers"]>> {
   const records = await listConsumers(state);
   if (records.length === 0) return [];
   const bounds = await readBounds(state);
   return mapConcurrently(records, async (record) => {
-    const stored = parseCursor(record.cursor)!;
-    const expired = await hasExpired(table, stored, bounds);
-    const waits = stored.notBefore !== undefined && !expired;
-    const cursor = waits ? await seekTime(table, state, stored, stored.notBefore!) : stored;
-    const lag = toLag(table, await unread(table, state, cursor));
-    const shown = { name: record.name, cursor: record.cursor, active: isLeased(table.context.host, record), lag };
-    return expired ? { ...shown, lag: { ...lag, more: true }, expired } : shown;
+    const shown = { name: record.name, cursor: record.cursor, active: isLeased(table.context.host, record) };
+    return { ...shown, ...await standingAt(table, state, parseCursor(record.cursor)!, bounds) };
+  });
+}
+
+async function describeGroups(table: OpenTable, state: TableState): Promise<NonNullable<Description["groups"]>> {
+  const records = await listGroups(state);
+  if (records.length === 0) return [];
+  const bounds = await readBounds(state);
+  return mapConcurrently(records, async ({ name, workers, slots }) => {
+    const shown = { name, workers: workers.filter((worker) => isLeased(table.context.host, worker)).length };
+    return { ...shown, ...await standingAt(table, state, earliestOf(slots).cursor, bounds) };
   });
 }
 
@@ -112,10 +133,8 @@ function joinedLags(own: Lag, above: Lag): Lag {
   return own.more || above.more ? { ...lag, more: true } : lag;
 }
 
-export async function describe(table: OpenTable): Promise<Description> {
-  const state = await table.actor.refresh();
-  const { metadata } = state;
-  const source = await sourceOf(table.router, state);
+/** What the metadata alone says. */
+function shapeOf({ metadata }: TableState, source: TableState | undefined): Description {
   const description: Description = {
     definition: metadata.definition(source?.metadata),
     defaultSpecId: metadata.defaultSpec.specId,
@@ -127,14 +146,30 @@ export async function describe(table: OpenTable): Promise<Description> {
   if (metadata.indexes.length > 0) {
     description.building = metadata.indexes.filter(({ building }) => building).map(({ name }) => name);
   }
+  const { dependents } = metadata.data;
+  if (dependents.length > 0) description.dependents = dependents.map(({ name }) => name);
+  return description;
+}
+
+/** For a row token: lags and errors would tell of other rows. */
+export async function describeShape(table: OpenTable, scope: RowScope): Promise<Description> {
+  const state = await table.actor.refresh();
+  scope.filterUnder(state);
+  return shapeOf(state, await sourceOf(table.router, state));
+}
+
+export async function describe(table: OpenTable): Promise<Description> {
+  const state = await table.actor.refresh();
+  const { metadata } = state;
+  const source = await sourceOf(table.router, state);
+  const description = shapeOf(state, source);
   if (metadata.lake) description.lake = await describeLake(table, state);
   const warnings = description.lake ? lakeWarnings(metadata) : [];
   if (warnings.length > 0) description.lake!.warnings = warnings;
   if (source) Object.assign(description, await describeFeeding(table.router, state, source));
-  const { dependents } = metadata.data;
-  if (dependents.length > 0) description.dependents = dependents.map(({ name }) => name);
-  const consumers = await describeConsumers(table, state);
+  const [consumers, groups] = await Promise.all([describeConsumers(table, state), describeGroups(table, state)]);
   if (consumers.length > 0) description.consumers = consumers;
+  if (groups.length > 0) description.groups = groups;
   return description;
 }
 

@@ -43,6 +43,7 @@ export async function metrics(engine: Engine): Promise<Metric[]> {
   return [
     counter("rows_written", "Rows in acknowledged writes.", counters.rowsWritten),
     counter("rows_read", "Rows looked up, scanned or followed.", counters.rowsRead),
+    counter("filtered_wakings", "Times that a filtered follower was woken with a page.", counters.followersWoken),
     counter("commits", "Batches that buckets committed.", counters.batchesCommitted),
     counter("commit_seconds", "Time that those commits took.", counters.commitMs / 1000),
     counter("conflicts", "Batches that lost a race and were decided again.", counters.conflicts),

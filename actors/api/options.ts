@@ -2,7 +2,9 @@
 // A name that some other call takes is let through, since programs pass one bag of options to several calls.
 import { invalid } from "../../storage/errors.ts";
 import type { SourceOptions } from "../../storage/formats/source_types.ts";
+import { copyOf } from "../../storage/schema/copy.ts";
 import type { BulkRequest } from "../bulk/plan.ts";
+import type { WatchQuery } from "../feed/watch/plan.ts";
 import type * as api from "./types.ts";
 
 const SHOWN_CHARS_MAX = 80;
@@ -59,11 +61,23 @@ const OPTIONS_OF_CALL = {
   changes: namesOf<api.ChangesOptions>({
     from: true,
     columns: true,
+    where: true,
     follow: true,
     limit: true,
     consumer: true,
     leaseMs: true,
     fresh: true,
+    ...ABORTABLE,
+  }),
+  watch: SCAN_NAMES.filter((name) => name !== "after"),
+  consume: namesOf<api.ConsumeOptions>({
+    group: true,
+    where: true,
+    from: true,
+    attempts: true,
+    deadLetter: true,
+    concurrency: true,
+    leaseMs: true,
     ...ABORTABLE,
   }),
   import: namesOf<api.ImportOptions>({ op: true, onProgress: true, onReject: true, ...READING, ...WRITE }),
@@ -74,7 +88,7 @@ const OPTIONS_OF_CALL = {
   restore: namesOf<api.Abortable>(ABORTABLE),
   // These two go on to refuse every name that is not their own.
   planBulk: namesOf<BulkRequest>({ mode: true, statistics: true, buckets: true }),
-  createToken: namesOf<api.TokenRequest>({ tables: true, can: true, expiresIn: true }),
+  createToken: namesOf<api.TokenRequest>({ tables: true, can: true, where: true, expiresIn: true }),
 } as const;
 
 /** A call that passed over one of these would write what it was told not to, or answer another question. */
@@ -112,6 +126,12 @@ export function staleMsIn(options: api.LookupOptions | undefined): number {
   throw invalid(`Cannot look up with staleMs ${shown}: use a number of milliseconds, 0 or more.`, {
     option: "staleMs",
   });
+}
+
+export function watchQueryIn(options: api.WatchOptions): WatchQuery {
+  checkOptionNames("watch", options);
+  const { columns, where, orderBy, reverse, limit } = options;
+  return copyOf({ columns, where, orderBy, reverse, limit });
 }
 
 export function freshIn(options: { readonly fresh?: unknown } | undefined): boolean {

@@ -1,5 +1,6 @@
 // The embedded Table. It converts between users' values and the engine's, and leaves the work to the layers below.
-import { invalid, inWholeCall } from "../../storage/errors.ts";
+import { checkedSignal } from "../../storage/abort_signal.ts";
+import { invalid } from "../../storage/errors.ts";
 import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import { fromArrow } from "../../storage/formats/read.ts";
 import { isArrow } from "../../storage/formats/source.ts";
@@ -9,7 +10,6 @@ import { copyOf } from "../../storage/schema/copy.ts";
 import { checkTableName, parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { toRows } from "../../storage/schema/rows.ts";
-import type { Column } from "../../storage/schema/types.ts";
 import { viewTableDefinition } from "../../storage/schema/view_definition.ts";
 import { commitBulk } from "../bulk/committer.ts";
 import { load } from "../bulk/load.ts";
@@ -21,29 +21,37 @@ import { PlanWriter } from "../bulk/writer.ts";
 import { toChanges } from "../feed/changes.ts";
 import { Consumers } from "../feed/consumers.ts";
 import { followChanges } from "../feed/follow.ts";
-import { type FeedPage, pageLimit } from "../feed/page.ts";
-import { resolveFrom } from "../feed/start.ts";
-import { awaitFeed, type AwaitOptions } from "../feed/waiting.ts";
+import { Groups } from "../feed/groups/groups.ts";
+import type { DeadLetter, GroupPort, SlotsRequest, SyncReply, SyncRequest } from "../feed/groups/protocol.ts";
+import type { StoredSlotsPage } from "../feed/groups/slots_page.ts";
+import { type ChangeHandler, consumeChanges } from "../feed/groups/worker.ts";
+import type { FeedPage } from "../feed/page.ts";
+import { type ChangesRequest, readChanges } from "../feed/reading.ts";
+import { rowsOf, watchEvents } from "../feed/watch/watch.ts";
 import { importRows } from "../jobs/import.ts";
 import { dropPartitions, livePartitions, rescale } from "../layout/rescale.ts";
 import { alterTable } from "../metadata/catalog.ts";
+import type { RowScope } from "../metadata/row_scope.ts";
 import { onOneLayout, withTableState } from "../metadata/staleness.ts";
+import type { TableState } from "../metadata/table_state.ts";
 import { aggregate, type AggregateRequest, type AggregateResult, resultRows } from "../read/aggregate.ts";
 import { type FoundRows, lookup } from "../read/lookup.ts";
 import { type ColdRequest, explainScan, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
+import { lookupOrInsert, lookupWithin } from "../read/scoped_lookup.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
 import type { OpenTable } from "../router/router.ts";
 import { catchUp } from "../views/fresh.ts";
 import type { StepWritten } from "../write/atomic/commit.ts";
 import { markKey } from "../write/check.ts";
 import { ChunkedRows } from "../write/large_call.ts";
-import { pickRows } from "../write/sift.ts";
 import { write, writeChunks } from "../write/write.ts";
+import { keepDeadLetter } from "./dead_letters.ts";
 import { define } from "./define.ts";
-import { describe, stats, toPartitions } from "./describe.ts";
+import { describe, describeShape, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
-import { checkOptionNames, freshIn, staleMsIn } from "./options.ts";
+import { checkOptionNames, freshIn, staleMsIn, watchQueryIn } from "./options.ts";
 import { withRowsDecoded } from "./results.ts";
+import { watchPortOf } from "./served_table.ts";
 import type * as api from "./types.ts";
 
 type Row = Record<string, unknown>;
@@ -61,6 +69,8 @@ export interface StoredWriteResult extends StepWritten {
 
 type Freshly<Request> = Request & { readonly fresh?: boolean; readonly signal?: AbortSignal };
 
+export type LookupRequest = Freshly<api.LookupOptions & { insert?: boolean }>;
+
 const PAGE_ROWS_DEFAULT = 1000;
 
 /** One row, an array of rows, or Arrow data. */
@@ -69,25 +79,20 @@ export function toInput(rows: unknown): Rows | Promise<Rows> {
   return isArrow(rows) ? fromArrow(rows) : [rows];
 }
 
-async function lookupOrInsert(table: OpenTable, keys: Rows, staleMs: number): Promise<FoundRows> {
-  const found = await lookup(table, keys, staleMs);
-  const missing = found.values.flatMap((value, index) => value === undefined ? [index] : []);
-  if (missing.length === 0) return found;
-  found.meter[Symbol.dispose]();
-  // A key that exists need not be a whole row, so only the missing ones are checked as rows.
-  await write(table, pickRows(keys, missing), { op: "insert" }).catch((error) => {
-    throw inWholeCall(error, (row) => missing[row]);
-  });
-  return lookup(table, keys);
-}
-
-/** Its rows are untyped. The types that users see come from `Table`, and are checked here as values. */
+/**
+ * Its rows are untyped. The types that users see come from `Table`, and are checked here as values. Only `ScopedTable`
+ * passes a `scope`, and never to a method of `Table`, which a program may hand any further argument.
+ */
 export class EmbeddedTable
-  implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes" | "createView" | "view"> {
+  implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes" | "watch" | "consume" | "createView" | "view"> {
   constructor(private readonly engine: Engine, readonly name: string, private readonly callId?: string) {}
 
   get consumers(): Consumers {
-    return new Consumers(() => this.#open);
+    return this.consumersOf(undefined);
+  }
+
+  consumersOf(scope: RowScope | undefined): Consumers {
+    return new Consumers(() => this.#open, scope);
   }
 
   static isOf(engine: Engine, table: unknown): boolean {
@@ -140,9 +145,9 @@ export class EmbeddedTable
     return new EmbeddedTable(this.engine, options.name);
   }
 
-  /** Gives `action` the columns. If it is refused and they were stale, it runs again with fresh ones. */
-  withColumns<T>(action: (columns: readonly Column[]) => Promise<T>): Promise<T> {
-    return this.engine.call(() => withTableState(this.#open.actor, ({ metadata }) => action(metadata.columns)));
+  /** Gives `action` the cached state. If it is refused and that was stale, it runs again with a fresh one. */
+  withState<T>(action: (state: TableState) => T | Promise<T>): Promise<T> {
+    return this.engine.call(() => withTableState(this.#open.actor, action));
   }
 
   write(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
@@ -151,13 +156,18 @@ export class EmbeddedTable
   }
 
   /** Like `write`, but the rows that it returns are as they are stored. */
-  writeStored(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<StoredWriteResult> {
+  writeStored(
+    op: WriteOp | undefined,
+    rows: unknown,
+    options?: AnyWriteOptions,
+    scope?: RowScope,
+  ): Promise<StoredWriteResult> {
     const { idempotencyKey, signal, columns, returning } = options ?? {};
     const condition = copyOf(options?.if);
     return this.engine.call(async () => {
       if (op) checkOptionNames(op, options);
-      const mark = markKey(idempotencyKey);
-      const request = { op, columns, condition, returning, signal, mark, callId: this.callId };
+      const mark = scope ? scope.ownMark(markKey(idempotencyKey)) : markKey(idempotencyKey);
+      const request = { op, columns, condition, returning, signal, mark, callId: this.callId, scope };
       const { rows: sent, changed, duplicate, unchanged, returned } = await (rows instanceof ChunkedRows
         ? writeChunks(this.#open, rows, request)
         : write(this.#open, toInput(rows), request));
@@ -190,16 +200,14 @@ export class EmbeddedTable
   }
 
   /** The stored rows of `keys`. With `insert`, it first inserts those that are missing. */
-  lookup(
-    keys: Rows,
-    options: Freshly<api.LookupOptions & { insert?: boolean }> = {},
-  ): Promise<FoundRows> {
-    const { insert = false, staleMs = 0, fresh } = options;
+  lookup(keys: Rows, options: LookupRequest = {}, scope?: RowScope): Promise<FoundRows> {
+    const staleMs = options.fresh ? 0 : options.staleMs ?? 0;
     return this.#reading(options, () => {
       if (!Array.isArray(keys) && !(keys instanceof Batch)) {
         throw invalid("Cannot look up keys: pass an array of them.");
       }
-      return (insert ? lookupOrInsert : lookup)(this.#open, keys, fresh ? 0 : staleMs);
+      if (options.insert) return lookupOrInsert(this.#open, keys, staleMs, scope);
+      return scope ? lookupWithin(this.#open, keys, staleMs, scope) : lookup(this.#open, keys, staleMs);
     });
   }
 
@@ -243,19 +251,21 @@ export class EmbeddedTable
     return { rows: (await Array.fromAsync(scan.batches)).flatMap(toRows), next: scan.next() };
   }
 
-  explain(options: Freshly<ScanRequest> = {}): Promise<api.Explanation> {
-    return this.#reading(options, () => {
-      checkOptionNames("explain", options);
-      return explainScan(this.#open, options);
-    });
+  async explain(options: Freshly<ScanRequest> = {}): Promise<api.Explanation> {
+    checkOptionNames("explain", options);
+    return await this.explainScan(options);
+  }
+
+  explainScan(request: Freshly<ScanRequest>): Promise<api.Explanation> {
+    return this.#reading(request, () => explainScan(this.#open, request));
   }
 
   /** Like `aggregate`, but by column. The result holds memory until it is disposed of. */
-  aggregateBatches(options: Freshly<AggregateRequest>): Promise<AggregateResult> {
+  aggregateBatches(options: Freshly<AggregateRequest>, scope?: RowScope): Promise<AggregateResult> {
     return this.#reading(options, () => {
       checkOptionNames("aggregate", options);
       return aggregate(this.#open, options, {
-        openScan: (request) => this.openScan(request, true),
+        openScan: (request) => this.openScan({ ...request, scope }, true),
         closing: this.engine.closing,
       });
     });
@@ -265,22 +275,20 @@ export class EmbeddedTable
     return await resultRows(await this.aggregateBatches(options));
   }
 
-  readChanges(request: Freshly<AwaitOptions & { from?: string }> = {}): Promise<FeedPage> {
-    return this.#reading(request, async () => {
-      const table = this.#open;
+  readChanges(request: Freshly<ChangesRequest> = {}): Promise<FeedPage> {
+    return this.#reading(request, () => {
       const signal = request.waitMs ? this.engine.orClosing(request.signal) : request.signal;
-      const from = await resolveFrom(table, request.from);
-      const limit = pageLimit(request.limit, request.columns?.length ?? table.actor.cached?.metadata.columns.length);
-      return awaitFeed(table, from, { ...request, limit, signal });
+      return readChanges(this.#open, { ...request, signal });
     });
   }
 
   async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage<Row>> {
     checkOptionNames("changes", options);
     const { columns, limit } = options;
+    const where = copyOf(options.where);
     let fresh = freshIn(options);
     const read = async (request: { from?: string; waitMs: number; signal?: AbortSignal }) => {
-      const page = await this.readChanges({ ...request, columns, limit, fresh });
+      const page = await this.readChanges({ ...request, columns, where, limit, fresh });
       fresh = false;
       return { changes: toChanges(page, toRows), cursor: page.cursor, caughtUp: page.caughtUp };
     };
@@ -288,8 +296,63 @@ export class EmbeddedTable
     yield* followChanges(port, { ...options, signal: this.engine.orClosing(options.signal) });
   }
 
+  async *watch(options: api.WatchOptions = {}): AsyncGenerator<Row[]> {
+    const query = watchQueryIn(options);
+    if (this.engine.closing.aborted) throw this.engine.closing.reason;
+    const signal = this.engine.orClosing(checkedSignal(options.signal));
+    if (freshIn(options)) await this.catchUp(signal).catch((error) => signal.aborted || Promise.reject(error));
+    yield* rowsOf(watchEvents(watchPortOf(this, this.engine.context.host, signal), query, signal));
+  }
+
   dropConsumer(name: string): Promise<void> {
-    return this.engine.call(() => this.consumers.drop(name));
+    return this.forgetConsumer(name, undefined);
+  }
+
+  forgetConsumer(name: string, scope: RowScope | undefined): Promise<void> {
+    return this.engine.call(() => this.consumersOf(scope).drop(name));
+  }
+
+  async consume(options: api.ConsumeOptions, handler: ChangeHandler): Promise<void> {
+    checkOptionNames("consume", options);
+    const { engine } = this;
+    if (engine.closing.aborted) throw engine.closing.reason;
+    const portOf = (group: string): GroupPort => ({
+      sync: (request) => this.syncGroup(group, request),
+      read: async (request) => {
+        const { page, ...outcome } = await this.readGroup(group, request);
+        return { ...outcome, changes: toChanges(page, toRows), cursor: page.cursor };
+      },
+      deadLetter: (table, letter) => this.keepDeadLetter(group, table, letter),
+    });
+    const signal = engine.orClosing(checkedSignal(options?.signal));
+    await consumeChanges(portOf, engine.context.host, options, handler, signal)
+      .catch((error) => error === engine.closing.reason || Promise.reject(error));
+  }
+
+  syncGroup(name: string, request: SyncRequest, scope?: RowScope): Promise<SyncReply> {
+    return this.engine.call(() => new Groups(() => this.#open, scope).sync(name, request));
+  }
+
+  readGroup(name: string, request: SlotsRequest, scope?: RowScope): Promise<StoredSlotsPage> {
+    const signal = this.engine.orClosing(request.signal);
+    return this.engine.call(() => new Groups(() => this.#open, scope).read(name, { ...request, signal }));
+  }
+
+  keepDeadLetter(group: string, table: string, letter: DeadLetter | undefined): Promise<void> {
+    return this.engine.call(() => keepDeadLetter(this.engine, { table: this.name, group }, table, letter));
+  }
+
+  dropGroup(name: string): Promise<void> {
+    return this.forgetGroup(name, undefined);
+  }
+
+  forgetGroup(name: string, scope: RowScope | undefined): Promise<void> {
+    return this.engine.call(() => new Groups(() => this.#open, scope).drop(name));
+  }
+
+  /** The part of the description that tells of no rows. */
+  describeShape(scope: RowScope): Promise<api.Description> {
+    return this.engine.call(() => describeShape(this.#open, scope));
   }
 
   describe(): Promise<api.Description> {

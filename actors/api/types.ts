@@ -3,7 +3,15 @@ import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import type { Alteration, ResolvedDefinition, TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
-import type { Change, ChangePage, ChangesOptions, NarrowedChange, NarrowedPage, PartitionName } from "../feed/types.ts";
+import type {
+  Change,
+  ChangePage,
+  ChangesOptions,
+  ConsumeOptions,
+  NarrowedChange,
+  NarrowedPage,
+  PartitionName,
+} from "../feed/types.ts";
 import type { TokenRequest } from "../metadata/tokens.ts";
 import type { AggregateOptions, AggregateRow, AsGiven, GroupBy, Select } from "./aggregate_types.ts";
 import type { Atomic, StepOptions } from "./atomic_types.ts";
@@ -15,7 +23,7 @@ import type { View, ViewArgument, ViewOptions, ViewTableOf } from "./view_types.
 
 export type { AggregateOptions, AggregateRow, GroupBy, Select, View, ViewOptions };
 export type * from "./atomic_types.ts";
-export type { Change, ChangePage, ChangesOptions, NarrowedChange, PartitionName, TokenRequest };
+export type { Change, ChangePage, ChangesOptions, ConsumeOptions, NarrowedChange, PartitionName, TokenRequest };
 
 /** Lets a caller give up. A write that was already sent may still be stored. */
 export interface Abortable {
@@ -91,6 +99,13 @@ type ScanArgument<D extends TableDefinition, C extends string, Named extends str
   // The second branch is never taken. It is there to infer from.
   & ([Named] extends [unknown] ? unknown : { orderBy?: OrderBy<Named> });
 
+/** Options of `watch`: a scan's, with a `limit` of at most 10,000. When `signal` aborts, it ends quietly. */
+export type WatchOptions<
+  D extends TableDefinition = TableDefinition,
+  C extends string = ColumnOf<D>,
+  Ordered extends string = ColumnOf<D>,
+> = Omit<ScanOptions<D, C, Ordered>, "after">;
+
 /** How a scan would be read. */
 export interface Explanation {
   /** The index that it reads, or null for none. */
@@ -153,6 +168,8 @@ export interface Description {
   dependents?: string[];
   /** Named consumers, if there are any. `active`: a worker holds the lease. `expired`: its cursor is. */
   consumers?: { name: string; cursor: string; active: boolean; lag: Lag; expired?: true }[];
+  /** Consumer groups, if there are any: how many workers are alive, and the lag of the share that is furthest behind. */
+  groups?: { name: string; workers: number; lag: Lag; expired?: true }[];
 }
 
 /** What a table holds in KV. */
@@ -294,11 +311,19 @@ export interface Table<D extends TableDefinition = TableDefinition> {
   // `Narrows` is true in every call. An implementation sees a type parameter, so it may yield any `ChangePage`.
   /** Reads pages of changes. The first page always comes, even if it is empty. */
   changes<C extends ColumnOf<D> = ColumnOf<D>, Narrows = true>(
-    options?: ChangesOptions<C>,
+    options?: ChangesOptions<C, WhereOf<D>>,
   ): AsyncIterable<Choose<Narrows, NarrowedPage<Pick<RowOf<D>, C>>, ChangePage<Pick<RowOf<D>, C>>>>;
+  /** Yields the scan's whole result, at once and again whenever it differs. It may skip states in between. */
+  watch<C extends ColumnOf<D> = ColumnOf<D>, Named extends string = never>(
+    options?: ScanArgument<D, C, Named> & { after?: never },
+  ): AsyncIterable<Pick<RowOf<D>, C>[]>;
+  /** Works in a group that shares the changes: each at least once, and each key's in order. Runs until `signal` aborts. */
+  consume(options: ConsumeOptions<WhereOf<D>>, handler: (change: NarrowedChange<RowOf<D>>) => unknown): Promise<void>;
+  /** Forgets a group and its place. */
+  dropGroup(name: string): Promise<void>;
   /** Forgets a named consumer and its place. */
   dropConsumer(name: string): Promise<void>;
-  /** The definition, the partition specs, and how far the lake, a view, a rollup and consumers are behind. */
+  /** The definition, the partition specs, and how far the lake, a view, a rollup, consumers and groups are behind. */
   describe(): Promise<Description>;
   /** Rows and bytes, in all and by bucket. */
   stats(): Promise<Stats>;

@@ -10,6 +10,7 @@ import { Budget } from "../budget.ts";
 import type { Moment } from "../feed/as_of.ts";
 import { listConsumers } from "../feed/consumers.ts";
 import { parseCursor } from "../feed/cursor.ts";
+import { encodeGroup, listGroups, withWorkers } from "../feed/groups/record.ts";
 import type { Lake } from "../lake/port.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { listTables } from "../metadata/catalog.ts";
@@ -26,7 +27,7 @@ const ATTEMPTS_MAX = 16;
 
 export interface Capture extends Moment {
   readonly bounds: Bounds;
-  /** Its jobs, receipts, consumers and lake record. */
+  /** Its jobs, receipts, consumers, groups and lake record. */
   readonly records: readonly Put[];
   /** Set for a view that is still being built. The copy has no earlier moment of its source, so a restore builds it anew. */
   readonly isUnbuilt: boolean;
@@ -105,7 +106,7 @@ async function leaveSnapshot(table: OpenTable, rollup: Rollup, signal: AbortSign
   }
 }
 
-/** Consumers, with their leases released, and the lake's record. */
+/** Consumers and groups, with their leases released, and the lake's record. */
 async function readerRecords(state: TableState): Promise<Put[]> {
   const { keys, blobs } = state;
   const lake = await blobs.store.get(keys.single("lake"));
@@ -113,5 +114,9 @@ async function readerRecords(state: TableState): Promise<Put[]> {
     keys.named("consumer", name),
     encodeRecord({ ...record, until: 0 }),
   ]);
-  return lake.value ? [...consumers, [lake.key, lake.value]] : consumers;
+  const groups = (await listGroups(state)).map((group): Put => [
+    keys.named("group", group.name),
+    encodeGroup(withWorkers(group, [])),
+  ]);
+  return [...consumers, ...groups, ...lake.value ? [[lake.key, lake.value] as const] : []];
 }

@@ -7,6 +7,7 @@ import type { Check } from "../../storage/kv/commit.ts";
 import { unavailable } from "../../storage/kv/failures.ts";
 import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import { show } from "../../storage/schema/untrusted.ts";
+import { type RowScope, SCOPED_NAME } from "../metadata/row_scope.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { type Cursor, encodeCursor, isBehind, parseCursor } from "./cursor.ts";
@@ -38,7 +39,10 @@ type ConsumerEdit = (
 const lastWritten = new WeakMap<TableState, Map<string, { readonly record: ConsumerRecord; readonly check: Check }>>();
 
 /** A lease that a clock far ahead took would outlive its worker by that much. */
-export function isLeased(host: Host, { until, leaseMs = LEASE_MS_MAX }: ConsumerRecord): boolean {
+export function isLeased(
+  host: Host,
+  { until, leaseMs = LEASE_MS_MAX }: Pick<ConsumerRecord, "until" | "leaseMs">,
+): boolean {
   return until > host.now() && !isFarAhead(host, until - leaseMs);
 }
 
@@ -47,13 +51,19 @@ export async function listConsumers({ blobs, keys }: TableState): Promise<(Consu
   return entries.map(({ key, value }) => ({ ...decodeRecord<ConsumerRecord>(value), name: key.at(-1) as string }));
 }
 
-function checkText(what: string, text: unknown): void {
+export function checkText(what: string, text: unknown): void {
   if (typeof text === "string" && text !== "" && text.length <= 128 && text.isWellFormed()) return;
   throw invalid(`Cannot use ${show(text)} as ${what}: use 1 to 128 characters.`);
 }
 
+/** A consumer's or a group's name as it is stored. Without a scope, that of a row token's own will do too. */
+export function storedName(what: string, name: string, scope: RowScope | undefined): string {
+  checkText(what, scope || typeof name !== "string" ? name : name.replace(SCOPED_NAME, "") || name);
+  return scope ? scope.own(name) : name;
+}
+
 export class Consumers {
-  constructor(private readonly table: () => OpenTable) {}
+  constructor(private readonly table: () => OpenTable, private readonly scope?: RowScope) {}
 
   /** Takes the lease, and returns the stored cursor. A new name starts at `from`. */
   async acquire(
@@ -99,6 +109,10 @@ export class Consumers {
     if (!found) throw new FreshetError("not_found", `There is no consumer ${show(name)}. describe() lists them.`);
   }
 
+  #storedName(name: string): string {
+    return storedName("a consumer's name", name, this.scope);
+  }
+
   async #own(state: TableState, text: string): Promise<Cursor> {
     const cursor = parseCursor(text);
     if (cursor?.table !== state.current.id) {
@@ -111,11 +125,12 @@ export class Consumers {
 
   /** Every edit is safe to make twice, so a refusal needs no explaining. */
   async #update(name: string, edit: ConsumerEdit): Promise<ConsumerRecord | undefined> {
-    checkText("a consumer's name", name);
+    const storedAs = this.#storedName(name);
     const { actor, context: { store, host } } = this.table();
     for (let attempt = 0;; attempt++) {
       const state = await actor.refresh();
-      const entry = await store.get(state.keys.named("consumer", name));
+      this.scope?.filterUnder(state);
+      const entry = await store.get(state.keys.named("consumer", storedAs));
       const stored = recordOf<ConsumerRecord>(entry);
       let record: ConsumerRecord | undefined;
       try {
@@ -125,7 +140,7 @@ export class Consumers {
         if ((await actor.refresh()).keys.space === state.keys.space) throw error;
         continue;
       }
-      if (record === stored || await this.#store(name, state, entry, record)) return record;
+      if (record === stored || await this.#store(storedAs, state, entry, record)) return record;
       await backOff(host, attempt);
     }
   }
@@ -133,11 +148,12 @@ export class Consumers {
   /** Like `#update`, but it first tries the record that this instance last wrote, which takes no read. */
   async #updateHeld(name: string, edit: ConsumerEdit): Promise<void> {
     const { actor: { cached: state }, context: { host } } = this.table();
-    const last = state && lastWritten.get(state)?.get(name);
+    const storedAs = this.#storedName(name);
+    const last = state && lastWritten.get(state)?.get(storedAs);
     if (last) {
       // Only a commit proves that record current, so an edit that refuses or changes nothing is made again below.
       const record = await Promise.try(() => edit(last.record, state, host)).catch(() => last.record);
-      if (record !== last.record && await this.#store(name, state, last.check, record)) return;
+      if (record !== last.record && await this.#store(storedAs, state, last.check, record)) return;
     }
     await this.#update(name, edit);
   }
@@ -166,7 +182,7 @@ function held(name: string, stored: ConsumerRecord | undefined, holder: string):
   return stored;
 }
 
-function lease(host: Host, leaseMs: unknown = LEASE_MS_DEFAULT): { until: number; leaseMs: number } {
+export function lease(host: Host, leaseMs: unknown = LEASE_MS_DEFAULT): { until: number; leaseMs: number } {
   if (typeof leaseMs === "number" && leaseMs >= 1 && leaseMs <= LEASE_MS_MAX) {
     return { until: host.now() + leaseMs, leaseMs };
   }

@@ -44,7 +44,7 @@ export async function readFeed(table: OpenTable, from: Cursor, options: FeedOpti
     const start = await seekTime(table, state, from, from.notBefore);
     if (start.notBefore === undefined) return readCommits(table, state, start, options);
     const columns = columnsOf(state, options);
-    return { segments: [], columns, cursor: encodeCursor(start), caughtUp: true };
+    return { state, segments: [], columns, cursor: encodeCursor(start), caughtUp: true };
   }
   if (from.snapshot) return readSnapshot(table, state, from, options);
   return readCommits(table, state, from, options).catch(async (error) => {
@@ -63,7 +63,7 @@ async function readSnapshot(
   const { limit = CHANGES_DEFAULT } = options;
   const from = options.forUser ? (await verify(table, state, given)).cursor : given;
   const columns = columnsOf(state, options);
-  const page = new SnapshotPage(table, state, from, columns, limit, options.cold);
+  const page = new SnapshotPage(table, state, from, columns, limit, options.cold, options.filter?.under(state));
   // The size of its rows is not known before they are read.
   const bytes = options.forUser ? Math.min(PAGE_BYTES, limit * SNAPSHOT_ROW_BYTES) : 0;
   const place = await inPageRoom(table.context, bytes, () => page.fill());
@@ -73,7 +73,7 @@ async function readSnapshot(
   const cursor = place ? { ...from, generation, snapshot: { ...from.snapshot!, place } } : after;
   const caughtUp = !place && (await state.blobs.store.range(unreadSpan(state, after), 1)).length === 0 &&
     state.hasSameLayoutAs((await recheck(table, state)).state);
-  return { segments: page.segments, columns, cursor: encodeCursor(cursor), caughtUp };
+  return { state, segments: page.segments, columns, cursor: encodeCursor(cursor), caughtUp };
 }
 
 async function readCommits(table: OpenTable, known: TableState, from: Cursor, options: FeedOptions): Promise<FeedPage> {

@@ -3,7 +3,7 @@ import { hasCode, invalid } from "../../storage/errors.ts";
 import { type Host, randomId } from "../../storage/host.ts";
 import type { ChangePage, ChangesOptions } from "./types.ts";
 
-const WAIT_MS = 25_000;
+export const WAIT_MS = 25_000;
 /**
  * The wait of a follower that is behind. It nearly always has changes to read, so it does not wait at all, but only a
  * read that may wait counts as a follower's and shares all that the others have read.
@@ -85,7 +85,9 @@ export async function* followChanges<R>(port: FeedPort<R>, options: ChangesOptio
         await port.consumers.ack(lease.name, lease.holder, cursor);
       };
       const page = Object.defineProperty({ changes, cursor, caughtUp }, "ack", { value: ack }) as ChangePage<R>;
-      if (first || changes.length > 0 || (caughtUp && !wasCaughtUp)) yield page;
+      // A reader that stores its place must hear that it has passed other rows' changes, or retention would overtake it.
+      const hasPassedOthers = cursor !== from && (options.where !== undefined || lease !== undefined);
+      if (first || changes.length > 0 || (caughtUp && !wasCaughtUp) || hasPassedOthers) yield page;
       if (caughtUp && !follow) return;
       from = cursor;
       wasCaughtUp = caughtUp;

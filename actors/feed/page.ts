@@ -1,5 +1,4 @@
 // Changes as the engine hands them around: by column, a stretch of one bucket at a time, in pages of a bounded size.
-import type { ByteString } from "../../storage/byte_string.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import type { Shard, Stamp } from "../../storage/kv/keys.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
@@ -7,6 +6,8 @@ import type { Cell, Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { partitionCells, type PartitionId, partitionName } from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import type { FeedFilter } from "./filter.ts";
 
 export const CHANGES_DEFAULT = 1000;
 /** About how many bytes of rows a page holds at most. */
@@ -29,6 +30,8 @@ export interface PageOptions {
    * stored with it, so they cannot meet another copy of it.
    */
   readonly forUser?: boolean;
+  /** In place of `columns`. The page has its columns, and still has changes that do not match: `matches.ts` drops those. */
+  readonly filter?: FeedFilter;
 }
 
 /** The most changes in a page for a user, who asked for `limit`. A limit that is not valid is left to be refused. */
@@ -44,30 +47,39 @@ export async function inPageRoom<T>(context: Context, bytes: number, build: () =
   return await build();
 }
 
-export interface FeedPartition {
-  readonly key: ByteString;
+export interface FeedPartition extends PartitionId {
   readonly specId: number;
   readonly cells: readonly Cell[];
   readonly values: Record<string, unknown>;
 }
 
-export interface ResetSegment {
+/** Where a segment starts in the feed. */
+interface SegmentStart {
+  /** Of its commit, or of the opening snapshot. */
+  readonly stamp: Stamp;
+  /** How many of the commit's changes come before it. */
+  readonly passed: number;
+}
+
+export interface ResetSegment extends SegmentStart {
   readonly kind: "reset";
   readonly partition: FeedPartition;
   readonly id: string;
-  /** Of its commit. */
-  readonly stamp: Stamp;
   readonly time: number;
 }
 
-export interface RowSegment extends Shard {
+export interface RowSegment extends Shard, SegmentStart {
   readonly kind: "rows";
   readonly partition: FeedPartition;
   readonly length: number;
+  /** If changes have been left out: for each that remains, its distance from the segment's start. */
+  readonly steps?: readonly number[];
   /** Null in a primary-key table's opening snapshot. */
   readonly firstOffset: number | null;
   /** About what its changes take in the log. Absent in an opening snapshot. */
   readonly storedBytes?: number;
+  /** The same, before compression. */
+  readonly plainBytes?: number;
   /** Of its feed item. Empty in an opening snapshot. */
   readonly tag: string;
   /** In an opening snapshot: its name, and how many of the bucket's rows came before these. */
@@ -81,12 +93,23 @@ export interface RowSegment extends Shard {
   readonly after: Batch;
 }
 
+export type Segment = ResetSegment | RowSegment;
+
 /** Several readers may be given the same page, so none may change any part of it. */
 export interface FeedPage {
-  readonly segments: readonly (ResetSegment | RowSegment)[];
+  /** What it was read under. */
+  readonly state: TableState;
+  readonly segments: readonly Segment[];
   readonly columns: readonly Column[];
   readonly cursor: string;
   readonly caughtUp: boolean;
+  /** Set for a row token, to which ids and offsets would tell of other rows. It gives what is shown for an id. */
+  readonly aliasOf?: (id: string) => string;
+}
+
+/** About how many bytes a row takes. */
+export function rowBytes({ vectors }: Batch, row: number): number {
+  return vectors.reduce((sum, { cells }) => sum + (typeof cells[row] === "string" ? cells[row].length : 8), 0);
 }
 
 export function changesIn({ segments }: Pick<FeedPage, "segments">): number {
@@ -95,5 +118,11 @@ export function changesIn({ segments }: Pick<FeedPage, "segments">): number {
 
 export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPartition {
   const { specId, values } = partitionName(metadata, id);
-  return { key: id.key, specId, values, cells: partitionCells(metadata.specEverById(specId)!, id.key) };
+  return {
+    key: id.key,
+    label: id.label,
+    specId,
+    values,
+    cells: partitionCells(metadata.specEverById(specId)!, id.key),
+  };
 }

@@ -30,6 +30,8 @@ export interface ItemRows {
   readonly id: string;
   /** Of its commit. */
   readonly stamp: Stamp;
+  /** How many of the commit's changes come before the item. */
+  readonly passed: number;
   readonly start: number;
   readonly end: number;
 }
@@ -50,7 +52,9 @@ export function keysToList({ limit = CHANGES_DEFAULT }: PageOptions): number {
   return Math.min(limit + 1, COMMITS_MAX) + 1;
 }
 
-export function columnsOf({ metadata }: TableState, { columns, columnIds }: PageOptions): readonly Column[] {
+export function columnsOf(state: TableState, { columns, columnIds, filter }: PageOptions): readonly Column[] {
+  if (filter) return filter.under(state).columns;
+  const { metadata } = state;
   return columnIds ? metadata.columns.filter(({ id }) => columnIds.includes(id)) : chooseColumns(metadata, columns);
 }
 
@@ -94,7 +98,8 @@ function select(
       const rowBytes = item.kind === "entry" && count > 0 ? item.plainBytes / count : 0;
       const taken = Math.min(count - start, limit, bytes <= 0 ? 0 : Math.ceil(bytes / rowBytes));
       if (taken > 0) {
-        parts.push({ item, id: `${stamp}.${index}${item.tag && `.${item.tag}`}`, stamp, start, end: start + taken });
+        const id = `${stamp}.${index}${item.tag && `.${item.tag}`}`;
+        parts.push({ item, id, stamp, passed, start, end: start + taken });
       }
       limit -= taken;
       bytes -= taken * rowBytes;

@@ -50,7 +50,7 @@ export async function fillPage(
   try {
     const bytes = forUser ? parts.reduce((sum, part) => sum + partBytes(part), 0) : 0;
     const segments = await inPageRoom(table.context, bytes, () => toSegments(table, plan, entriesOf));
-    return { segments, columns, cursor, caughtUp };
+    return { state, segments, columns, cursor, caughtUp };
   } catch (error) {
     if (error instanceof Missing) checkKept(from, (await recheck(table, state)).bounds);
     throw error;
@@ -99,11 +99,11 @@ async function toSegments(
   );
   const partitions = new Map<string, FeedPartition>();
   const decoder = state.codecs.decoderOf(columns);
-  return parts.flatMap(({ item, id, stamp, start, end }): FeedPage["segments"] => {
+  return parts.flatMap(({ item, id, stamp, passed, start, end }): FeedPage["segments"] => {
     const { key } = item.partition;
     const partition = partitions.get(key) ??
       partitions.set(key, feedPartition(state.metadata, item.partition)).get(key)!;
-    if (item.kind === "reset") return [{ kind: "reset", partition, id, stamp, time: item.time }];
+    if (item.kind === "reset") return [{ kind: "reset", partition, id, stamp, passed, time: item.time }];
     const left = entries.get(shardName(item))!;
     while (left.length > 0 && left[0].endPosition <= item.position) left.shift();
     const [entry] = left;
@@ -114,12 +114,15 @@ async function toSegments(
     table.context.counters.rowsRead += to - from;
     return [{
       kind: "rows",
+      stamp,
+      passed: passed + start,
       partition,
       generation: item.generation,
       bucket: item.bucket,
       length: to - from,
       firstOffset: item.offset + start,
       storedBytes: entry.storedBytes * (to - from) / entry.columns.length,
+      plainBytes: entry.columns.plainBytes * (to - from) / entry.columns.length,
       tag: item.tag,
       time: item.time,
       ops,

@@ -1,26 +1,26 @@
 // An opening snapshot: every bucket as of one feed key, read a page at a time from a place that a cursor holds.
 import { isRow } from "../../storage/codec/rows.ts";
-import { EVERY_KEY, rangesFrom } from "../../storage/codec/sort_keys.ts";
+import { rangesFrom } from "../../storage/codec/sort_keys.ts";
 import { expired, invalid } from "../../storage/errors.ts";
 import { filterPairs } from "../../storage/runs/merge.ts";
-import type { Batch } from "../../storage/schema/batch.ts";
-import { parseWhere } from "../../storage/schema/filter.ts";
+import { type Filter, parseWhere } from "../../storage/schema/filter.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import { readLog, readPairs, Swept } from "../bucket/swept.ts";
-import { bucketTotal, generationAt, shardAt } from "../metadata/generation.ts";
-import { listPartitions } from "../metadata/partitions.ts";
+import { generationAt, shardAt } from "../metadata/generation.ts";
+import { listPartitions, partitionRanges } from "../metadata/partitions.ts";
 import { onOneLayout } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { decodeRows, entryRows } from "../read/columns.ts";
 import { headsAt } from "../read/long_read.ts";
 import { FIRST_PLACE, type Place } from "../read/page_token.ts";
 import type { ColdReader } from "../read/scan.ts";
+import { bucketsOf, keyRangesOf, mayMatch } from "../read/scan_parts.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
 import { endAt, forgetViewAt, type Moment, viewAt } from "./as_of.ts";
 import type { Cursor } from "./cursor.ts";
-import { feedPartition, PAGE_BYTES, type RowSegment } from "./page.ts";
+import { feedPartition, PAGE_BYTES, rowBytes, type RowSegment } from "./page.ts";
 
 /** A whole key might not fit in a cursor, so it holds this much of one, and a count of the rows that share that. */
 const CURSOR_KEY_BYTES = 200;
@@ -38,11 +38,6 @@ export async function snapshotCursor(table: OpenTable): Promise<Cursor> {
   return { table: state.current.id, stamp, snapshot: { layout, time: table.context.host.now(), place: FIRST_PLACE } };
 }
 
-/** About how many bytes a row takes. */
-function rowBytes({ vectors }: Batch, row: number): number {
-  return vectors.reduce((sum, { cells }) => sum + (typeof cells[row] === "string" ? cells[row].length : 8), 0);
-}
-
 function otherBuckets(): Error {
   return expired("the snapshot's buckets were swept, or are those of another copy of the table");
 }
@@ -57,8 +52,13 @@ export class SnapshotPage {
   readonly #moment: Moment;
   readonly #snapshot: NonNullable<Cursor["snapshot"]>;
   readonly #cold: ColdReader | undefined;
+  readonly #wanted: { readonly state: TableState; readonly filter: Filter };
+  readonly #name: string;
 
-  /** `state` must be at least as new as the snapshot. */
+  /**
+   * `state` must be at least as new as the snapshot. It passes over the partitions, buckets and keys in which no row can
+   * match `only`, and does not count their rows, so that its rows' ids must be other than those of a whole snapshot.
+   */
   constructor(
     private readonly table: OpenTable,
     private readonly state: TableState,
@@ -66,11 +66,14 @@ export class SnapshotPage {
     private readonly columns: readonly Column[],
     limit: number,
     cold?: ColdReader,
+    only?: { readonly filter: Filter; readonly digest: string },
   ) {
     if (cursor.cold && !cold) throw invalid("Cannot read changes from that cursor: it is a view's or a rollup's own.");
     this.#cold = cursor.cold && cold;
     this.#snapshot = cursor.snapshot!;
     this.#moment = { table, state, stamp: cursor.stamp, layout: this.#snapshot.layout };
+    this.#wanted = { state, filter: only?.filter ?? parseWhere(undefined, columns) };
+    this.#name = `${cursor.stamp}-${Math.floor(this.#snapshot.time).toString(36)}${only ? `-${only.digest}` : ""}`;
     this.room = limit;
     this.generation = cursor.generation;
   }
@@ -84,13 +87,16 @@ export class SnapshotPage {
     const { table, state } = this;
     const { place, layout } = this.#snapshot;
     if (layout > state.current.layout) throw otherBuckets();
-    for await (const partition of listPartitions(state, [{ start: place.partition }])) {
+    const ranges = rangesFrom(partitionRanges(state.metadata.specs, this.#wanted.filter), place.partition);
+    for await (const partition of listPartitions(state, ranges)) {
+      if (!mayMatch(this.#wanted, partition)) continue;
       const generation = await generationAt(state, partition, layout);
       const isNamed = partition.key === place.partition && this.generation !== undefined;
       if (isNamed && generation?.id !== this.generation) throw otherBuckets();
       this.generation = generation?.id;
       const start = partition.key === place.partition ? place : { ...FIRST_PLACE, partition: partition.key };
-      for (let index = start.bucket; generation && index < bucketTotal(generation.buckets); index++) {
+      if (!generation) continue;
+      for (const index of bucketsOf(this.#wanted, generation).filter((index) => index >= start.bucket)) {
         const bucket = table.bucket(state, partition, shardAt(generation, index));
         const from = index === start.bucket ? start : { ...FIRST_PLACE, partition: partition.key, bucket: index };
         const stop = await (state.keyed ? this.#keyedRows(bucket, from) : this.#logRows(bucket, from));
@@ -107,13 +113,15 @@ export class SnapshotPage {
     this.bytesRoom -= bytes;
     this.segments.push({
       kind: "rows",
+      stamp: this.#moment.stamp,
+      passed: 0,
       partition: feedPartition(this.state.metadata, bucket.partition),
       generation: bucket.shard.generation,
       bucket: bucket.shard.bucket,
       length,
       firstOffset: this.state.keyed ? null : row,
       tag: "",
-      snapshot: { name: `${this.#moment.stamp}-${Math.floor(this.#snapshot.time).toString(36)}`, row },
+      snapshot: { name: this.#name, row },
       time: this.#snapshot.time,
       ops: null,
       before: null,
@@ -139,7 +147,7 @@ export class SnapshotPage {
   async #rowsInView(bucket: BucketRef, from: Place): Promise<Place | undefined> {
     const view = await viewAt(this.#moment, bucket);
     const decoder = this.state.codecs.decoderOf(this.columns);
-    const source = readPairs(bucket, view.rows(rangesFrom([EVERY_KEY], from.key)), CHUNKS_AHEAD);
+    const source = readPairs(bucket, view.rows(rangesFrom(keyRangesOf(this.#wanted), from.key)), CHUNKS_AHEAD);
     let { row, skip: toSkip } = from;
     // The last prefix met, and how many rows so far have had it.
     let [key, skip] = [from.key, 0];

@@ -22,7 +22,7 @@ import { type Sending, TailReading } from "./tail_reading.ts";
 import { FeedWindow } from "./window.ts";
 
 /** Followers are away between two pages, so the tail outlasts its last visitor by this long. */
-const LINGER_MS = 5000;
+export const LINGER_MS = 5000;
 /** A reading waits no longer for the one before it, whose call a remote KV may have lost. */
 const TURN_MS_MAX = 500;
 /** What a reading takes besides its window. */

@@ -21,7 +21,7 @@ export interface Change<R = Record<string, unknown>> {
   partition: PartitionName;
   /** Null for a reset. */
   bucket: number | null;
-  /** From 0 in its bucket. Null for a reset and for a snapshot row. */
+  /** From 0 in its bucket. Null for a reset, for a snapshot row, and through a row token. */
   offset: number | null;
   /** The commit time, as a timestamp. */
   time: string;
@@ -69,7 +69,7 @@ export interface ChangePage<R = Record<string, unknown>> {
 }
 
 /** Options of a change feed. */
-export interface ChangesOptions<C extends string = string> {
+export interface ChangesOptions<C extends string = string, Where = Record<never, never>> {
   /** On a view or a rollup: first takes in all that its source had acknowledged before the call. */
   fresh?: boolean;
   /** Rejects the call with the signal's reason. */
@@ -78,6 +78,11 @@ export interface ChangesOptions<C extends string = string> {
   from?: string;
   /** The columns to read. Default: all. */
   columns?: readonly C[];
+  /**
+   * Gives the feed of the rows that match. An update that brings a row in is an `insert`, and one that takes it out is a
+   * `delete`. On a `wal` table it may name only key columns.
+   */
+  where?: Where;
   /** Waits for more instead of ending when caught up; ends quietly when `signal` aborts. Default: false. */
   follow?: boolean;
   /** The most changes in a page. Default: 1,000. */
@@ -86,4 +91,24 @@ export interface ChangesOptions<C extends string = string> {
   consumer?: string;
   /** How long the consumer's lease outlives a worker that died. Default: 30,000. */
   leaseMs?: number;
+}
+
+/** Options of `consume`. */
+export interface ConsumeOptions<Where = Record<never, never>> {
+  /** Workers that give the same name share the changes. */
+  group: string;
+  /** As for `changes`. All of a group's workers must give the same. */
+  where?: Where;
+  /** Where a new group starts, as for `changes`. Default: `"snapshot"`. */
+  from?: string;
+  /** How often a change is tried, with pauses that double from 100 ms. Default: 5. */
+  attempts?: number;
+  /** The log table that takes a change which has failed that often. It is made if need be. Without it, `consume` rejects. */
+  deadLetter?: string;
+  /** How many changes, all of different keys, this worker handles at once. Default: 1. */
+  concurrency?: number;
+  /** How long a dead worker keeps its share. Default: 10,000. */
+  leaseMs?: number;
+  /** Stops the worker, once the changes under way have been handled. */
+  signal?: AbortSignal;
 }

@@ -18,7 +18,7 @@ import { Tail, type TailVisit } from "./tail.ts";
 import type { TailReading } from "./tail_reading.ts";
 
 /** Polls look only for commits. This often, a sleeper has the table's record read too, to see that it is still there. */
-const RECHECK_MS = 30_000;
+export const RECHECK_MS = 30_000;
 
 export interface AwaitOptions extends PageOptions {
   readonly waitMs?: number;
@@ -46,16 +46,29 @@ export async function awaitFeed(table: OpenTable, from: Cursor, given: AwaitOpti
   const tail = Tail.open(table);
   using visit = tail.visit();
   using _presence = tail.crowd.join(from);
+  using wait = startWait(table, waitMs, signal);
+  return await new WaitingRead(table, tail, visit, options, wait.ended).run(from);
+}
+
+/** `ended` aborts after `waitMs`, or when `signal` does. */
+export function startWait(table: OpenTable, waitMs: number, signal?: AbortSignal): Disposable & { ended: AbortSignal } {
   const ended = new AbortController();
   const end = (): void => ended.abort();
   const cancel = table.context.host.timer(waitMs, end);
   signal?.addEventListener("abort", end);
-  try {
-    return await new WaitingRead(table, tail, visit, options, ended.signal).run(from);
-  } finally {
-    cancel();
-    signal?.removeEventListener("abort", end);
-  }
+  return {
+    ended: ended.signal,
+    [Symbol.dispose](): void {
+      cancel();
+      signal?.removeEventListener("abort", end);
+    },
+  };
+}
+
+/** How long a follower may sleep before it must look again, if no commit comes. */
+export function sleepMs({ context: { host } }: OpenTable, cursor: Cursor, ageMs = 0): number {
+  const untilStartMs = (cursor.notBefore ?? Infinity) - host.now();
+  return Math.max(1, Math.min(RECHECK_MS - ageMs, untilStartMs));
 }
 
 async function readNow(table: OpenTable, from: Cursor, options: AwaitOptions): Promise<FeedPage> {
@@ -92,9 +105,7 @@ class WaitingRead {
       const state = table.actor.cached;
       if (!isEnd || !state) continue;
       options.onIdle?.(page);
-      const untilStartMs = (cursor.notBefore ?? Infinity) - table.context.host.now();
-      const ms = Math.max(1, Math.min(RECHECK_MS - ageMs, untilStartMs));
-      await table.wakeups.wait(state, cursor.stamp, wakings, ms, ended);
+      await table.wakeups.wait(state, cursor.stamp, wakings, sleepMs(table, cursor, ageMs), ended);
     }
   }
 
@@ -133,7 +144,7 @@ class WaitingRead {
     const isFresh = this.visit.isFresh(reading.sent);
     if (plan.caughtUp && plan.parts.length === 0) {
       if (!isFresh && this.ended.aborted) return undefined;
-      const page = { segments: [], columns: plan.columns, cursor: plan.cursor, caughtUp: isFresh };
+      const page = { state: plan.state, segments: [], columns: plan.columns, cursor: plan.cursor, caughtUp: isFresh };
       return { page, isEnd: true, ageMs };
     }
     if (!isFresh) return plan.caughtUp ? undefined : "backlog";

@@ -12,7 +12,7 @@ export const STALE_STATE: unique symbol = Symbol("stale state");
 
 /** None of these leaves anything stored. */
 function mayBeFromStaleState(error: unknown): boolean {
-  return hasCode(error, "invalid") || hasCode(error, "too_large") || hasCode(error, "cursor_expired");
+  return (["invalid", "too_large", "cursor_expired", "forbidden"] as const).some((code) => hasCode(error, code));
 }
 
 /** Throws `error`, unless it may have come of `state`, and the table has another layout now. */

@@ -1,33 +1,54 @@
 // Scoped bearer tokens. KV holds only a hash of each, and is asked every time, so a revocation holds everywhere at once.
 import { createHash } from "node:crypto";
-import { FreshetError, invalid } from "../../storage/errors.ts";
-import { randomId } from "../../storage/host.ts";
+import { FreshetError, hasCode, invalid, tooLarge } from "../../storage/errors.ts";
+import { backOff, randomId } from "../../storage/host.ts";
 import { GatheredGets } from "../../storage/kv/gathered_gets.ts";
 import { keys, under } from "../../storage/kv/keys.ts";
-import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
+import { decodeRecord, encodeRecord, recordOf } from "../../storage/kv/records.ts";
 import type { Store } from "../../storage/kv/store.ts";
+import { KIB } from "../../storage/limits.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
+import { copyOf } from "../../storage/schema/copy.ts";
+import { whereAsJson } from "../../storage/schema/filter.ts";
+import { isPlainObject, show } from "../../storage/schema/untrusted.ts";
 import { parseDuration } from "../../storage/schema/values.ts";
+import { bindScope, type StoredScope } from "./row_scope.ts";
+import type { TableState } from "./table_state.ts";
 
 /** What a token may do. */
 export interface TokenRequest {
   /** Table names, or `["*"]` for all. */
   tables: readonly string[];
-  /** What it may do with them. */
-  can: readonly ("read" | "write")[];
+  /** What it may do with them. `"insert"` is only `append` and `insert`; `"consume"` is reading, consumers and groups. */
+  can: readonly ("read" | "write" | "insert" | "consume")[];
+  /** Makes it a row token, which sees each table as if it held only the rows that match. The tables must exist. */
+  where?: Readonly<Record<string, unknown>>;
   /** A duration such as `"12h"`, or seconds. Default: it never expires. */
   expiresIn?: string | number;
 }
 
-export type Right = "read" | "write";
+export const RIGHTS = ["read", "write", "insert", "consume"] as const;
+export type Right = typeof RIGHTS[number];
 
 export interface Scope {
   /** Table names, or `"*"` for all. */
   tables: readonly string[];
   can: readonly Right[];
+  /** Set for a row token: one for each of its tables. */
+  rows?: readonly StoredScope[];
 }
 
+export interface ListedToken extends Omit<Scope, "rows"> {
+  id: string;
+  where?: Record<string, unknown>;
+  expiresAt: string | null;
+}
+
+/** A row token's `tables` is empty here. Release 0.1 knows nothing of `rows`, and so lets it use no table. */
 interface TokenRecord extends Scope {
   id: string;
+  /** As JSON, by the names that its columns had. It is only shown. */
+  where?: Record<string, unknown>;
   hash: string;
   /** Milliseconds since 1970, or null for never. */
   expiresAt: number | null;
@@ -42,6 +63,7 @@ const TOKEN = /^freshet_([0-9a-z]{9}[\w-]{12})[\w-]{36}$/;
 const TABLE = /^(\*|[\w-]{1,128})$/;
 /** With the longest names, the record still fits one KV value. */
 const TABLES_MAX = 400;
+const RECORD_BYTES_MAX = 60 * KIB;
 const LIFETIME_MS_MAX = 100 * 365 * 86_400_000;
 /** More than one, so that expired tokens go faster than new ones come. */
 const SWEPT_PER_CREATE = 4;
@@ -64,17 +86,25 @@ function refusal(mend: string): FreshetError {
 }
 
 function checkScope(request: TokenRequest): Scope {
-  const { tables, can, expiresIn: _, ...unknown } = request ?? {};
+  const { tables, can, where, expiresIn: _, ...unknown } = request ?? {};
   const [field] = Object.keys(unknown);
-  if (field !== undefined) throw refusal(`${JSON.stringify(field)} is unknown. Use tables, can and expiresIn`);
+  if (field !== undefined) throw refusal(`${JSON.stringify(field)} is unknown. Use tables, can, where and expiresIn`);
   const isName = (name: unknown): boolean => typeof name === "string" && TABLE.test(name);
   if (!Array.isArray(tables) || tables.length === 0 || tables.length > TABLES_MAX || !tables.every(isName)) {
     throw refusal(`tables must list 1 to ${TABLES_MAX} table names, or be ["*"]`);
   }
-  if (!Array.isArray(can) || can.length === 0 || !can.every((right) => right === "read" || right === "write")) {
-    throw refusal(`can must list "read", "write" or both`);
+  if (!Array.isArray(can) || can.length === 0 || !can.every((right) => RIGHTS.includes(right))) {
+    throw refusal(`can must list one or more of "read", "write", "insert" and "consume"`);
   }
+  if (where !== undefined && (!isPlainObject(where) || Object.keys(where).length === 0)) {
+    throw refusal(`where is ${show(where)}. Give one or more conditions, such as {"tenant": "acme"}, or leave it out`);
+  }
+  if (where !== undefined && tables.includes("*")) throw refusal(`a token with a where must name its tables, not "*"`);
   return { tables: [...new Set(tables)], can: [...new Set(can)] };
+}
+
+function scopeOf({ tables, can, rows }: TokenRecord): Scope {
+  return rows ? { tables: rows.map(({ table }) => table), can, rows } : { tables, can };
 }
 
 function lifetimeMs(expiresIn: unknown): number {
@@ -89,7 +119,7 @@ function lifetimeMs(expiresIn: unknown): number {
 export class Tokens {
   readonly #gets: GatheredGets;
 
-  constructor(private readonly store: Store) {
+  constructor(private readonly store: Store, private readonly stateOf: (table: string) => Promise<TableState>) {
     this.#gets = new GatheredGets(store);
   }
 
@@ -99,12 +129,50 @@ export class Tokens {
     const expiresAt = end === Infinity ? null : end;
     const id = (expiresAt?.toString(36).padStart(EXPIRY_LETTERS, "0") ?? NEVER) + randomId(this.store.host);
     const token = TOKEN_PREFIX + id + randomId(this.store.host) + randomId(this.store.host) + randomId(this.store.host);
-    const record: TokenRecord = { id, hash: hashOf(token), expiresAt, ...scope };
+    const bound = request.where && await this.#bind(scope.tables, copyOf(request.where));
+    const record = encodeRecord({ id, hash: hashOf(token), expiresAt, ...scope, ...bound } satisfies TokenRecord);
+    if (record.length > RECORD_BYTES_MAX) {
+      const why = `its where, once for each table, passes ${RECORD_BYTES_MAX / KIB} KiB. List fewer values or tables`;
+      throw tooLarge(`Cannot create the token: ${why}.`);
+    }
     const oldest = await this.store.range(under(keys.tokens()), SWEPT_PER_CREATE);
     const deletes = oldest.filter(({ value }) => this.#isExpired(decodeRecord(value))).map(({ key }) => key);
     // Unchecked, so that a commit that is sent twice does the same twice.
-    await this.store.tryCommit("create the token", { sets: [[keys.token(id), encodeRecord(record)]], deletes });
+    await this.store.tryCommit("create the token", { sets: [[keys.token(id), record]], deletes });
     return { id, token };
+  }
+
+  async #bind(tables: readonly string[], where: unknown): Promise<Pick<TokenRecord, "tables" | "where" | "rows">> {
+    const states = await mapConcurrently(tables, this.stateOf);
+    const secret = await this.#secret();
+    const rows = states.map((state) => {
+      try {
+        return bindScope(state, where, secret);
+      } catch (error) {
+        if (!hasCode(error, "invalid")) throw error;
+        const table = state.metadata.name;
+        throw invalid(`Cannot create the token for table ${show(table)}. ${error.message}`, {
+          ...error.details,
+          table,
+        });
+      }
+    });
+    return { tables: [], where: whereAsJson(where, states[0].metadata.columns), rows };
+  }
+
+  /** The first row token makes it. */
+  async #secret(): Promise<string> {
+    const { store, store: { host } } = this;
+    for (let attempt = 0;; attempt++) {
+      const entry = await store.get(keys.secret());
+      const stored = recordOf<string>(entry);
+      if (stored) return stored;
+      const secret = randomId(host) + randomId(host) + randomId(host) + randomId(host);
+      if (await store.tryCommit("create the token", { checks: [entry], sets: [[entry.key, encodeRecord(secret)]] })) {
+        return secret;
+      }
+      await backOff(host, attempt);
+    }
   }
 
   async revoke(id: string): Promise<void> {
@@ -122,17 +190,18 @@ export class Tokens {
     const { value } = await this.#gets.get(keys.token(id));
     if (value === null) return null;
     const record = decodeRecord<TokenRecord>(value);
-    return isSameSecret(hashOf(token), record.hash) && !this.#isExpired(record) ? record : null;
+    return isSameSecret(hashOf(token), record.hash) && !this.#isExpired(record) ? scopeOf(record) : null;
   }
 
   /** The live tokens, soonest to expire first. */
-  async list(): Promise<(Scope & { id: string; expiresAt: string | null })[]> {
+  async list(): Promise<ListedToken[]> {
     const live = [];
     for await (const { value } of this.store.list(keys.tokens())) {
       const record = decodeRecord<TokenRecord>(value);
       if (this.#isExpired(record)) continue;
-      const { id, tables, can, expiresAt } = record;
-      live.push({ id, tables, can, expiresAt: expiresAt === null ? null : new Date(expiresAt).toISOString() });
+      const { id, can, where } = record;
+      const expiresAt = record.expiresAt === null ? null : new Date(record.expiresAt).toISOString();
+      live.push({ id, tables: scopeOf(record).tables, can, ...where && { where }, expiresAt });
     }
     return live;
   }

@@ -11,7 +11,14 @@ import { decodeHead, plainBytesOf } from "../wal/head.ts";
 import { decodeRows } from "./columns.ts";
 import { headsAt, recheck } from "./long_read.ts";
 import { countFitting, type ReadAhead, untilFailure, type WaveLimit } from "./read_ahead.ts";
-import { type OpenPart, rangesLeft, type ScannedRows, type ScanPart, type ScanPlan } from "./scan_parts.ts";
+import {
+  keyRangesOf,
+  type OpenPart,
+  rangesLeft,
+  type ScannedRows,
+  type ScanPart,
+  type ScanPlan,
+} from "./scan_parts.ts";
 import { readUnordered } from "./unordered_rows.ts";
 
 /** Opens the first of `parts`, and as many of the next as have buffers that fit `limit`. */
@@ -60,11 +67,12 @@ async function buffersOf(
 }
 
 async function snapshotsOf(
-  { state: { metadata: { primaryKey, columns }, codecs }, filter, reverse }: ScanPlan,
+  plan: ScanPlan,
   { buckets, from, isResumed }: ScanPart,
   heads: ReadonlyMap<BucketRef, KvEntry>,
 ): Promise<TreeSnapshot[]> {
-  const matching = codecs.primaryKey.ranges(primaryKey.map((at) => filter.range(columns[at].id)));
+  const { reverse } = plan;
+  const matching = keyRangesOf(plan);
   const ranges = reverse && !isResumed ? matching : rangesLeft(matching, from.key, reverse);
   const views = await Promise.all(buckets.map((bucket) => bucket.actor.view(heads.get(bucket)!, ranges)));
   return views.map(({ rows }) => rows);

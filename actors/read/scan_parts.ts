@@ -156,9 +156,13 @@ export class PartQueue {
   }
 }
 
-function mayMatch({ state, filter }: ScanPlan, { key }: PartitionId): boolean {
-  const spec = state.metadata.specById(specIdOf(key))!;
+/** False only if no row of the partition can match. */
+export function mayMatch(
+  { state, filter }: Pick<ScanPlan, "state" | "filter">,
+  { key }: Pick<PartitionId, "key">,
+): boolean {
   if (filter.columnIds.length === 0) return true;
+  const spec = state.metadata.specEverById(specIdOf(key))!;
   return partitionCells(spec, key).every((cell, index) => {
     const range = fieldRange(filter, spec.fields[index]);
     if (!range) return true;
@@ -168,7 +172,7 @@ function mayMatch({ state, filter }: ScanPlan, { key }: PartitionId): boolean {
 }
 
 /** The indexes of the buckets that may hold matching rows. */
-export function bucketsOf({ state, filter }: ScanPlan, { buckets }: Generation): number[] {
+export function bucketsOf({ state, filter }: Pick<ScanPlan, "state" | "filter">, { buckets }: Generation): number[] {
   const { metadata: { bucketKey, columns }, codecs } = state;
   const total = bucketTotal(buckets);
   let keys: Cell[][] = [[]];
@@ -180,4 +184,9 @@ export function bucketsOf({ state, filter }: ScanPlan, { buckets }: Generation):
   }
   if (bucketKey.length === 0) return allRows(total);
   return [...new Set(keys.map((cells) => hashBucket(codecs.bucketKey.encode(cells), total)))].sort((a, b) => a - b);
+}
+
+/** The primary keys that matching rows may have. */
+export function keyRangesOf({ state: { metadata, codecs }, filter }: Pick<ScanPlan, "state" | "filter">): KeyRange[] {
+  return codecs.primaryKey.ranges(metadata.primaryKey.map((at) => filter.range(metadata.columns[at].id)));
 }

@@ -8,6 +8,7 @@ import type { TableIndex } from "../../storage/runs/index_keys.ts";
 import { parseWhere } from "../../storage/schema/filter.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { show, showAll } from "../../storage/schema/untrusted.ts";
+import type { RowScope } from "../metadata/row_scope.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { cellsIn, entriesIn, ofAnotherScan, type OrderToken } from "./order_token.ts";
@@ -23,6 +24,8 @@ export interface ScanRequest {
   readonly reverse?: boolean;
   readonly limit?: number;
   readonly after?: string;
+  /** A row token's. */
+  readonly scope?: RowScope;
   readonly signal?: AbortSignal;
 }
 
@@ -60,8 +63,9 @@ export function planScan(
 ): PlannedScan[] {
   const { metadata, keyed, codecs: { indexer } } = state;
   const { reverse = false, limit = Infinity, signal } = request;
+  const inScope = request.scope?.filterUnder(state);
   const shown = chooseColumns(metadata, request.columns);
-  const filter = parseWhere(request.where, metadata.columns);
+  const filter = parseWhere(request.where, metadata.columns).and(inScope);
   const asked = parseOrderBy(request.orderBy, metadata.columns);
   const isImplied = asked.length === 0;
   const orderToken = token && "cells" in token ? token : undefined;

@@ -109,10 +109,12 @@ export class RowDraft {
     }
   }
 
-  #check({ call: { keys, condition, state }, rows }: Share, stored: Values, first: number): void {
+  #check({ call: { keys, condition, visible, state }, rows }: Share, stored: Values, first: number): void {
     rows.forEach((row, index) => {
       const value = this.puts.latest(keys[row]) ?? stored[first + index];
-      const holds = isRow(value) ? condition?.holdsFor(state.codecs.decoder.decode(value)) : !condition;
+      const cells = isRow(value) ? state.codecs.decoder.decode(value) : undefined;
+      const isThere = cells !== undefined && (visible?.holdsFor(cells) ?? true);
+      const holds = isThere ? condition?.holdsFor(cells) : !condition;
       if (!holds) throw new Unmet(row);
     });
   }

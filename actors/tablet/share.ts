@@ -26,6 +26,8 @@ export interface Call {
   readonly clear?: readonly number[];
   /** What a stored row must meet to be written. For a `check` that has none, the keys must be absent. */
   readonly condition?: RowCondition;
+  /** For a row token's `check`: a stored row that does not meet this counts as absent. */
+  readonly visible?: RowCondition;
   /** Set if the call asks for the stored rows. */
   readonly returning?: ReturnedMeter;
   /** For a step of an atomic commit: a condition or an insert that does not hold fails the share. */

@@ -10,6 +10,7 @@ import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
 import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import type { Fold } from "../../storage/views/fold.ts";
+import type { RowScope } from "../metadata/row_scope.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { primaryKeys } from "../router/assigners.ts";
@@ -39,6 +40,8 @@ export interface WriteRequest {
   readonly fold?: Fold;
   /** The call, if it has been checked and packed already. */
   readonly packed?: Call;
+  /** A row token's. Every row must be in it. */
+  readonly scope?: RowScope;
   readonly signal?: AbortSignal;
 }
 
@@ -51,8 +54,10 @@ export function defaultOp({ keyed }: TableState): WriteOp {
   return keyed ? "upsert" : "append";
 }
 
-export function checkRows({ metadata }: TableState, op: WriteOp, input: Rows): BoundRows {
+export function checkRows(state: TableState, op: WriteOp, input: Rows, scope?: RowScope): BoundRows {
+  const { metadata } = state;
   const rows = bindRows(metadata, op, input);
+  scope?.checkRows(state, rows);
   checkRowKinds(metadata, op, rows);
   return rows;
 }
@@ -60,6 +65,7 @@ export function checkRows({ metadata }: TableState, op: WriteOp, input: Rows): B
 /** Checks all of a call but its rows. */
 export function checkRequest(state: TableState, request: WriteRequest): Operation {
   const { metadata } = state;
+  request.scope?.checkWritable(state);
   const op = request.op ?? defaultOp(state);
   const clear = checkOperation(metadata, op, request.columns);
   if (request.condition === undefined && request.returning === undefined) return { op, clear };
@@ -129,7 +135,7 @@ export function checkCall(state: TableState, input: Rows, request: WriteRequest)
   const operation = checkRequest(state, request);
   const { op, clear, condition, returning } = operation;
   checkReturnedRows(operation, input.length);
-  const rows = checkRows(state, op, input);
+  const rows = checkRows(state, op, input, request.scope);
   let mark: CallMark | undefined;
   if (request.mark !== undefined) {
     const print = printOperation(new Fingerprint(), { state, op, clear, condition });

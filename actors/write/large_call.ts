@@ -41,7 +41,7 @@ class Packer {
     checkReturnedRows(this.call, this.#rows.length + rows.length);
     for (const slice of rowSlices(state, rows, sliceBytes)) {
       try {
-        this.#rows.add(checkRows(state, this.#op, slice));
+        this.#rows.add(checkRows(state, this.#op, slice, this.request.scope));
       } catch (error) {
         throw inWholeCall(error, (row) => this.#rows.length + row);
       }

@@ -1,6 +1,8 @@
 // Turns what is typed at a shell into keys, filters and orders. What does not fit is left for the table to refuse.
+import type { WhereOf } from "../../actors/api/row_types.ts";
 import type { ScanOptions, Table } from "../../actors/api/types.ts";
 import { parseJson } from "../../storage/formats/json/parse.ts";
+import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { UsageError } from "../flags.ts";
 import { type Arguments, quoted } from "./command.ts";
 import { jsonText } from "./terminal.ts";
@@ -71,4 +73,11 @@ export async function partitionWhereOf(args: Arguments, table: Table): Promise<R
     const kinds = known.map(({ values }) => typeof values[field]);
     return kinds.includes("boolean") ? "boolean" : kinds.includes("number") ? "number" : "string";
   });
+}
+
+/** As `whereOf`, by the types of the table's columns. */
+export async function rowWhereOf(args: Arguments, table: Table): Promise<WhereOf<TableDefinition> | undefined> {
+  if (!args.has("where")) return undefined;
+  const { columns } = (await table.describe()).definition;
+  return whereOf(args, (name) => Object.hasOwn(columns, name) ? columns[name] : "string") as WhereOf<TableDefinition>;
 }

@@ -5,8 +5,8 @@ import type { WriteOptions } from "../../actors/api/types.ts";
 import { atStep } from "../../storage/errors.ts";
 import { ATOMIC_BODY_BYTES_MAX, commitTooLarge } from "../wire/limits.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
+import { idempotent } from "./asks.ts";
 import { arrowBytes, isArrow, plainRows, withReturnedRead } from "./rows.ts";
-import { idempotent } from "./table.ts";
 import type { Ask, Transport } from "./transport.ts";
 
 /** How deep a step lies in the body. */

@@ -10,7 +10,7 @@ export interface OutcomeOptions {
 }
 
 /** Many proxies refuse a request line of over 8 KiB, which must hold the table, the columns and a key as well. */
-const URL_CONDITION_LENGTH_MAX = 2048;
+export const URL_CONDITION_LENGTH_MAX = 2048;
 
 const encoder = new TextEncoder();
 

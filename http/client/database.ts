@@ -5,8 +5,9 @@ import type { Abortable, Atomic, Database, MaintainOptions, Table, TokenRequest 
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { BYTES_TYPE } from "../wire/media_types.ts";
 import { chunksOf, streamOf } from "../wire/streams.ts";
+import { maintainAsk, pathPart, tablePath, typedAsk } from "./asks.ts";
 import { commitSteps } from "./atomic.ts";
-import { maintainAsk, pathPart, RemoteTable, tablePath, typedAsk } from "./table.ts";
+import { RemoteTable } from "./table.ts";
 import { type Ask, type ConnectOptions, Transport } from "./transport.ts";
 
 // Node 20 and some browsers lack the symbol. This is the one that Node and TypeScript fall back on.

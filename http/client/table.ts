@@ -2,8 +2,7 @@
 import { checkOptionNames, staleMsIn } from "../../actors/api/options.ts";
 import type * as api from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
-import { followChanges } from "../../actors/feed/follow.ts";
-import { invalid } from "../../storage/errors.ts";
+import type { ChangeHandler } from "../../actors/feed/groups/worker.ts";
 import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { randomId } from "../../storage/host.ts";
@@ -16,11 +15,13 @@ import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { remoteAggregate } from "./aggregate.ts";
+import { idempotent, maintainAsk, tablePath, typedAsk } from "./asks.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
 import { askingForOutcome, type OutcomeOptions } from "./conditions.ts";
 import { askingFresh } from "./fresh.ts";
+import { consumerPath, groupPath, remoteChanges, remoteConsume, remoteWatch } from "./live.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader, withReturnedRead } from "./rows.ts";
-import { type Ask, clientHost, link, type Transport } from "./transport.ts";
+import { type Ask, clientHost, type Transport } from "./transport.ts";
 import { uploadOf } from "./uploads.ts";
 
 type Typed<T> = T & { columns: Record<string, string> };
@@ -33,44 +34,10 @@ interface ImportLine {
 }
 
 const PAGE_ROWS = 1000;
-/** What a header carries unchanged. */
-const HEADER_SAFE = /^[!-~]([ -~]*[!-~])?$/;
-
-/** A name as one part of a path. URLs have no way to spell "." or "..". */
-export function pathPart(what: string, name: unknown): string {
-  if (typeof name === "string" && !/^\.{0,2}$/.test(name) && name.isWellFormed()) return encodeURIComponent(name);
-  throw invalid(`Cannot use ${JSON.stringify(name)} as ${what}. Use 1 to 128 of A-Z a-z 0-9 _ -.`);
-}
-
-export function tablePath(name: string): string {
-  return `/v1/tables/${pathPart("a table's name", name)}`;
-}
-
-/** A request whose body is `value` as typed JSON. */
-export function typedAsk(method: Ask["method"], path: string, value: unknown, repeat: Ask["repeat"]): Ask {
-  return { method, path, query: { typed: true }, body: toTypedJson(value), repeat };
-}
-
-/** `ask` with an idempotency key and a call id, which make it safe to repeat. */
-export function idempotent(ask: Ask, idempotencyKey = randomId(clientHost) + randomId(clientHost)): Ask {
-  if (typeof idempotencyKey !== "string" || !idempotencyKey.isWellFormed()) {
-    throw invalid("Cannot use that idempotency key. Give a string with no lone surrogate.");
-  }
-  const carrier = HEADER_SAFE.test(idempotencyKey)
-    ? { headers: { ...ask.headers, "idempotency-key": idempotencyKey } }
-    : { query: { ...ask.query, idempotencyKey } };
-  return { ...ask, ...carrier, idempotencyKey, callId: randomId(clientHost) };
-}
-
-export function maintainAsk(path: string, options: api.MaintainOptions): Ask {
-  checkOptionNames("maintain", options);
-  const { budgetMs, signal } = options;
-  const query = { budgetMs: budgetMs === undefined || budgetMs === Infinity ? undefined : Math.ceil(budgetMs) };
-  return { method: "POST", path, query, repeat: "always", extraMs: Infinity, signal };
-}
 
 /** The methods left out have generic row types, which `connect` lays over these. */
-export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate" | "createView" | "view" | "changes"> {
+export class RemoteTable
+  implements Omit<api.Table, "scan" | "page" | "aggregate" | "createView" | "view" | "changes" | "watch" | "consume"> {
   readonly #transport: Transport;
 
   constructor(transport: Transport, readonly name: string) {
@@ -181,51 +148,24 @@ export class RemoteTable implements Omit<api.Table, "scan" | "page" | "aggregate
     return new RemoteTable(this.#transport, options?.name);
   }
 
-  async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage> {
-    checkOptionNames("changes", options);
-    const { columns, limit, follow } = options;
-    // Not `AbortSignal.any`, which browsers have had only since 2024.
-    const ended = new AbortController();
-    const unlinks = [link(options.signal, ended), link(this.#transport.closing, ended)];
-    // A wrong URL should fail. Once the server has answered, a follower outlasts its absence.
-    let answered = false;
-    const read = async ({ from, waitMs = 0, signal }: { from?: string; waitMs?: number } & api.Abortable) => {
-      const ask: Ask = {
-        method: "GET",
-        path: this.#path("/changes"),
-        query: { from, columns: columns && JSON.stringify(columns), limit, wait: waitMs / 1000, typed: true },
-        repeat: "always",
-        persistent: follow && answered,
-        extraMs: waitMs,
-        signal: signal ?? ended.signal,
-      };
-      const page = await this.#transport.json<Typed<Omit<api.ChangePage, "ack">>>(
-        answered ? ask : askingFresh(ask, options),
-      );
-      answered = true;
-      const readRow = rowReader(page.columns);
-      for (const { before, after } of page.changes) [before, after].forEach((row) => readRow(row));
-      return { changes: page.changes, cursor: page.cursor, caughtUp: page.caughtUp };
-    };
-    const consumer = <T>(name: string, verb: string, body: object): Promise<T> =>
-      this.#post(`/consumers/${pathPart("a consumer's name", name)}/${verb}`, body);
-    const consumers = {
-      acquire: (name: string, request: object) => consumer<{ cursor: string }>(name, "acquire", request),
-      renew: (name: string, holder: string, leaseMs?: number) => consumer<void>(name, "renew", { holder, leaseMs }),
-      ack: (name: string, holder: string, cursor: string) => consumer<void>(name, "ack", { holder, cursor }),
-      release: (name: string, holder: string) => consumer<void>(name, "release", { holder }),
-    };
-    try {
-      this.#transport.closing.throwIfAborted();
-      yield* followChanges({ read, consumers, host: clientHost }, { ...options, signal: ended.signal });
-    } finally {
-      for (const unlink of unlinks) unlink();
-    }
+  changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage> {
+    return remoteChanges(this.#transport, this.name, options);
+  }
+
+  watch(options: api.WatchOptions = {}): AsyncGenerator<RemoteRow[]> {
+    return remoteWatch(this.#transport, this, options);
+  }
+
+  consume(options: api.ConsumeOptions, handler: ChangeHandler): Promise<void> {
+    return remoteConsume(this.#transport, this.name, options, handler);
   }
 
   async dropConsumer(name: string): Promise<void> {
-    const path = this.#path(`/consumers/${pathPart("a consumer's name", name)}`);
-    await this.#transport.json({ method: "DELETE", path, repeat: "if_refused" });
+    await this.#transport.json({ method: "DELETE", path: consumerPath(this.name, name), repeat: "if_refused" });
+  }
+
+  async dropGroup(name: string): Promise<void> {
+    await this.#transport.json({ method: "DELETE", path: groupPath(this.name, name), repeat: "if_refused" });
   }
 
   describe(): Promise<api.Description> {

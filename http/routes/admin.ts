@@ -1,12 +1,14 @@
 // Routes for the database as a whole: backups and tokens.
+import { RIGHTS } from "../../actors/metadata/tokens.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, json, noContent } from "../api.ts";
 import { BYTES_TYPE } from "../wire/media_types.ts";
 import { chunksOf, started, streamOf } from "../wire/streams.ts";
+import { untouchedObject } from "./params.ts";
 import { tableNamesShape } from "./shapes.ts";
 
 export function addAdminRoutes(api: Api): void {
-  const { db, uploads } = api.services;
+  const { uploads } = api.services;
 
   api.route("get", "/v1/backup", {
     id: "backup",
@@ -14,7 +16,7 @@ export function addAdminRoutes(api: Api): void {
     need: "admin",
     reply: { [BYTES_TYPE]: null },
   }, async (call) => {
-    const chunks = await started(chunksOf(db.backup()));
+    const chunks = await started(chunksOf(call.reach.whole.backup()));
     const body = call.stream(chunks, () => void chunks.return!());
     return new Response(body, { headers: { "content-type": BYTES_TYPE } });
   });
@@ -27,12 +29,13 @@ export function addAdminRoutes(api: Api): void {
     reply: tableNamesShape,
   }, async (call) => {
     using upload = uploads.enter(call.request);
-    return json(await db.restore(streamOf(upload.chunks)));
+    return json(await call.reach.whole.restore(streamOf(upload.chunks)));
   });
 
   const scope = {
     tables: z.array(z.string()).describe('Table names, or ["*"] for all.'),
-    can: z.array(z.enum(["read", "write"])),
+    can: z.array(z.enum(RIGHTS)),
+    where: untouchedObject.optional().describe("Makes it a row token, which sees only the rows that match."),
   };
   const request = z.strictObject({
     ...scope,
@@ -46,18 +49,18 @@ export function addAdminRoutes(api: Api): void {
     body: request,
     reply: z.object({ id: z.string(), token: z.string() }),
     statuses: [201],
-  }, async (call) => json(await db.tokens.create(await call.json(request)), 201));
+  }, async (call) => json(await call.reach.whole.tokens.create(await call.json(request)), 201));
 
   api.route("get", "/v1/tokens", {
     id: "listTokens",
     summary: "List the live tokens, without their secrets",
     need: "admin",
     reply: z.object({ tokens: z.array(z.object({ id: z.string(), ...scope, expiresAt: z.string().nullable() })) }),
-  }, async () => json({ tokens: await db.tokens.list() }));
+  }, async ({ reach }) => json({ tokens: await reach.whole.tokens.list() }));
 
   api.route("delete", "/v1/tokens/{id}", {
     id: "revokeToken",
     summary: "Revoke a token",
     need: "admin",
-  }, (call) => db.tokens.revoke(call.param("id")).then(noContent));
+  }, (call) => call.reach.whole.tokens.revoke(call.param("id")).then(noContent));
 }

@@ -3,7 +3,7 @@ import type { SentStep } from "../../actors/api/atomic.ts";
 import type { Right } from "../../actors/metadata/tokens.ts";
 import type { Committed } from "../../actors/write/atomic/commit.ts";
 import { atStep } from "../../storage/errors.ts";
-import { demand, type Grant } from "../access.ts";
+import { demand, type Grant, rightFor } from "../access.ts";
 import { type Api, json, type RouteCall } from "../api.ts";
 import { commitShape, withSteps } from "./atomic_body.ts";
 import { outcomeParts, outcomeReply } from "./outcomes.ts";
@@ -14,7 +14,8 @@ import { idempotencyKeyOf, KEY_HEADER, keyQuery } from "./writes.ts";
 /** `if` and `returning` tell of stored rows. That an `insert` did not hold tells no more than a plain one's `changed`. */
 function rightsFor(step: SentStep): Right[] {
   if (step.op === "check") return ["read"];
-  return step.if !== undefined || step.returning ? ["write", "read"] : ["write"];
+  const right = rightFor(step.op);
+  return step.if !== undefined || step.returning ? [right, "read"] : [right];
 }
 
 function demandEvery(grant: Grant, steps: readonly SentStep[]): void {
@@ -39,18 +40,18 @@ export function addAtomicRoute(api: Api): void {
     summary: "Check and write rows of several tables, all or nothing",
     need: "token",
     needText:
-      "Needs a token that covers every step: read for a check, write for a write, and both for if or returning.",
+      "Needs a token that covers every step: read for a check, insert or write for a write, and read too for if or returning.",
     query: { ...keyQuery, int64: int64Form },
     headers: KEY_HEADER,
     body: commitShape,
     reply: atomicResultShape,
   }, async (call) => {
-    const { callId, grant, services: { db } } = call;
+    const { callId, grant, reach } = call;
     const options = { idempotencyKey: idempotencyKeyOf(call) };
     const committed = await withSteps(
       call,
       (steps) => demandEvery(grant, steps),
-      (steps) => db.commitSteps(steps, options, callId),
+      (steps) => reach.commitSteps(steps, options, callId),
     );
     return commitReply(call, committed);
   });

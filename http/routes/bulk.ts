@@ -13,7 +13,7 @@ import { ROWS_BODY, sourceQuery, withRows } from "./writes.ts";
 
 /** A writer lives for one request, since the next might reach another instance. */
 async function runWriter(call: RouteCall): Promise<BulkMessage> {
-  const { table } = call;
+  const table = call.wholeTable;
   using upload = call.services.uploads.enter(call.request);
   let writer: BulkWriter | undefined;
   for await (const lines of linesOf(upload.chunks)) {
@@ -38,7 +38,10 @@ export function addBulkRoutes(api: Api): void {
     query: sourceQuery,
     body: ROWS_BODY,
     reply: z.object({ statistics: z.array(anyObject) }),
-  }, async (call) => json({ statistics: await withRows(call, (rows) => call.table.bulkStatistics(rows)) }));
+  }, async (call) => {
+    const table = call.wholeTable;
+    return json({ statistics: await withRows(call, (rows) => table.bulkStatistics(rows)) });
+  });
 
   api.route("post", `${path}/plan`, {
     id: "planBulk",
@@ -50,7 +53,7 @@ export function addBulkRoutes(api: Api): void {
       buckets: z.int().optional(),
     }),
     reply: anyObject,
-  }, async (call) => json(await call.table.planBulk(await call.json(untouchedObject) as unknown as BulkRequest)));
+  }, async (call) => json(await call.wholeTable.planBulk(await call.json(untouchedObject) as unknown as BulkRequest)));
 
   api.route("post", `${path}/write`, {
     id: "writeBulk",
@@ -69,6 +72,6 @@ export function addBulkRoutes(api: Api): void {
     reply: bulkResultShape,
   }, async (call) => {
     const { plan, messages } = await call.json(commit) as unknown as { plan: BulkPlan; messages: BulkMessage[] };
-    return json(await call.table.commitBulk(plan, messages));
+    return json(await call.wholeTable.commitBulk(plan, messages));
   });
 }

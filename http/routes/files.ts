@@ -9,6 +9,7 @@ import type { Source, SourceOptions } from "../../storage/formats/source_types.t
 import { MIB } from "../../storage/limits.ts";
 import { type Batch, ExactNumber } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
+import { may } from "../access.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { toWireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
@@ -17,7 +18,16 @@ import { streamOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import { TABLE_PATH, wholeNumber } from "./params.ts";
 import { bulkResultShape, importResultShape } from "./shapes.ts";
-import { idempotencyKeyOf, KEY_HEADER, keyQuery, ROWS_BODY, sourceOptions, sourceQuery, writeOp } from "./writes.ts";
+import {
+  idempotencyKeyOf,
+  insertingOp,
+  KEY_HEADER,
+  keyQuery,
+  ROWS_BODY,
+  sourceOptions,
+  sourceQuery,
+  writeOp,
+} from "./writes.ts";
 
 /** Past this much that the caller has not read, an import waits for it. */
 const UNREAD_BYTES_MAX = MIB;
@@ -75,7 +85,7 @@ function fileOf(call: FileCall): SentFile {
 
 /** Runs an import while its progress, its rejected rows and at last its outcome go out, one JSON object a line. */
 function reportedImport(call: FileCall, op: ImportOptions["op"], skipRejected: boolean): Response {
-  const { table } = call;
+  const table = call.wholeTable;
   using entered = new DisposableStack();
   const file = entered.use(fileOf(call));
   // When the server stops, the reply ends with no outcome, which tells the caller to resume.
@@ -129,7 +139,8 @@ export function addFileRoutes(api: Api): void {
   api.route("post", `${TABLE_PATH}/import`, {
     id: "importFile",
     summary: "Feed a file of any size through ordinary writes",
-    need: ["write"],
+    need: ["insert"],
+    needText: "Needs a token that can write, or for append and insert, insert.",
     query: {
       op: writeOp,
       skipRejected: z.stringbool().optional().describe("Goes on past rows that cannot be stored, and counts them."),
@@ -139,13 +150,15 @@ export function addFileRoutes(api: Api): void {
     body,
     reply: { [MEDIA_TYPES.json]: importResultShape, [MEDIA_TYPES.ndjson]: null },
   }, async (call) => {
-    const { op, skipRejected = false } = call.query;
+    const table = call.wholeTable;
+    const { skipRejected = false } = call.query;
+    const op = may(call.grant, "write", table.name) ? call.query.op : await insertingOp(call);
     if (call.accepted([MEDIA_TYPES.json, MEDIA_TYPES.ndjson]) === MEDIA_TYPES.ndjson) {
       return reportedImport(call, op, skipRejected);
     }
     using file = fileOf(call);
     const onReject = skipRejected ? () => {} : undefined;
-    return json(await call.table.import(file.source, { ...file.options, op, onReject }));
+    return json(await table.import(file.source, { ...file.options, op, onReject }));
   });
 
   api.route("post", `${TABLE_PATH}/load`, {
@@ -163,7 +176,8 @@ export function addFileRoutes(api: Api): void {
   }, async (call) => {
     const { mode, buckets } = call.query;
     if (mode === "overwrite" || buckets !== undefined) call.demand("admin");
+    const table = call.wholeTable;
     using file = fileOf(call);
-    return json(await call.table.load(file.source, { ...file.options, mode, buckets }));
+    return json(await table.load(file.source, { ...file.options, mode, buckets }));
   });
 }

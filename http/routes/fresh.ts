@@ -1,4 +1,5 @@
 // `fresh`, which every route that reads a table takes.
+import type { ServedTable } from "../../actors/api/served_table.ts";
 import { invalid } from "../../storage/errors.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { RouteCall } from "../api.ts";
@@ -19,7 +20,8 @@ export async function whileCallerWaits<T>(call: RouteCall, work: (signal: AbortS
   }
 }
 
-/** Brings the table level, if it is a view or a rollup. */
-export function catchUp(call: RouteCall): Promise<void> {
-  return whileCallerWaits(call, (signal) => call.table.catchUp(signal));
+/** Brings the table level, if it is a view or a rollup. That may take long enough for a token to lapse. */
+export async function catchUp(call: RouteCall, table: ServedTable = call.table): Promise<void> {
+  await whileCallerWaits(call, (signal) => table.catchUp(signal));
+  if (call.grant !== "admin") await call.services.authenticator.identify(call.request);
 }

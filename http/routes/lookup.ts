@@ -24,7 +24,7 @@ export function addLookupRoute(api: Api): void {
     reply: z.object({ rows: z.array(z.union([rowShape, z.null()])) }),
   }, async (call) => {
     const { keys, insert, staleMs, fresh: freshInBody } = await call.json(lookup);
-    if (insert) call.demand(["write"]);
+    if (insert) call.demand(["insert"]);
     const fresh = call.query.fresh || freshInBody;
     if (fresh) await catchUp(call);
     const found = await call.table.lookup(keys as unknown[], { insert, staleMs: fresh ? 0 : staleMs });

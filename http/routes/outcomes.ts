@@ -22,8 +22,7 @@ export function outcomeReply(call: RouteCall, parts: readonly ReplyPart[]): Resp
   for (const part of parts) {
     if (typeof part !== "string") { for (const value of part.values) bytes += value?.length ?? 0; }
   }
-  const room = call.services.db.engine.context.rooms.lookups;
-  return storedRowsReply(call, parts, holdIn(room, bytes));
+  return storedRowsReply(call, parts, holdIn(call.reach.repliesRoom, bytes));
 }
 
 function holdIn(room: Room, bytes: number): RowsHold {

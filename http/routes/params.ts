@@ -2,6 +2,7 @@
 import type { PartitionName } from "../../actors/api/types.ts";
 import { type Column, typeName } from "../../storage/schema/types.ts";
 import { z } from "../../storage/schema/zod.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { RouteCall } from "../api.ts";
 
 export const TABLE_PATH = "/v1/tables/{table}";
@@ -23,6 +24,14 @@ export const columnList = z.string().transform((text, issues) =>
     ? jsonParameter(z.array(z.string()), text, issues, "give a,b or a JSON array of names")
     : text.split(",")
 ).optional().describe("Column names, as a,b or a JSON array.");
+
+export const whereParameter = z.string().optional().describe('Conditions as JSON, such as {"delay": {"gte": 60}}.');
+
+/** Typed JSON can spell undefined, which must be refused and not taken for no condition. */
+export function whereIn(call: RouteCall<{ where?: string }>): unknown {
+  const { where } = call.query;
+  return where === undefined ? undefined : call.parse(where) ?? null;
+}
 
 export const orderByShape = z.array(
   z.union([z.string(), z.tuple([z.string(), z.enum(["asc", "desc"])])], 'give a name, or [name, "asc" | "desc"]'),
@@ -58,10 +67,12 @@ export function replyOpening(call: RouteCall, columns: readonly Pick<Column, "na
   return call.query.typed ? `{"columns":${columnTypes(columns)},` : "{";
 }
 
-/** Applies `?int64=string` to partitions' values. Call it after they were read, so that their specs are known. */
-export async function partitionWriter(call: RouteCall): Promise<<P extends PartitionName>(partition: P) => P> {
+/** Applies `?int64=string` to partitions' values. */
+export function partitionWriter(
+  call: RouteCall,
+  metadata: TableMetadata,
+): <P extends PartitionName>(partition: P) => P {
   if (call.query.int64 !== "string") return (partition) => partition;
-  const { metadata } = await call.services.db.engine.router.table(call.table.name).actor.state();
   return (partition) => {
     const values = { ...partition.values };
     for (const { name, type } of metadata.specEverById(partition.specId)?.fields ?? []) {

@@ -18,6 +18,8 @@ import {
   replyOpening,
   TABLE_PATH,
   untouchedObject,
+  whereIn,
+  whereParameter,
   wholeNumber,
 } from "./params.ts";
 import { rowShape } from "./shapes.ts";
@@ -91,7 +93,7 @@ export function addScanRoutes(api: Api): void {
     need: ["read"],
     query: {
       columns: columnList,
-      where: z.string().optional().describe('Conditions as JSON, such as {"delay": {"gte": 60}}.'),
+      where: whereParameter,
       orderBy: orderByList,
       reverse: z.stringbool().optional().describe("true gives the rows in the opposite order."),
       limit: wholeNumber.optional().describe("The most rows to send. With it, a JSON reply has next."),
@@ -100,9 +102,8 @@ export function addScanRoutes(api: Api): void {
     },
     reply,
   }, (call) => {
-    const { columns, where, orderBy, reverse, limit, after } = call.query;
-    const conditions = where === undefined ? undefined : call.parse(where) as ScanOptions["where"];
-    return answerScan(call, { columns, where: conditions, orderBy, reverse, limit, after });
+    const { columns, orderBy, reverse, limit, after } = call.query;
+    return answerScan(call, { columns, where: whereIn(call) as ScanOptions["where"], orderBy, reverse, limit, after });
   });
 
   const body = z.strictObject({

@@ -17,7 +17,7 @@ export function noRoute({ req }: Context, basePath: string): FreshetError {
 }
 
 export function addServiceRoutes(api: Api): void {
-  const { db, bodies, uploads, waits } = api.services;
+  const { bodies, uploads, waits } = api.services;
   const { basePath } = api;
 
   api.route("get", "/healthz", {
@@ -32,9 +32,9 @@ export function addServiceRoutes(api: Api): void {
     summary: "This instance's metrics, for Prometheus",
     need: ["read"],
     reply: { "text/plain": null },
-  }, async () => {
+  }, async ({ reach }) => {
     const text = prometheusText([
-      ...await db.metrics(),
+      ...await reach.whole.metrics(),
       ...requestMetrics(api.counts),
       gauge("freshet_http_followers", "Long polls, event streams and reporting imports that are open.", waits.count),
       gauge("freshet_http_uploads", "Imports, loads, restores and bulk writers under way.", uploads.count),
@@ -63,6 +63,11 @@ export function addServiceRoutes(api: Api): void {
     });
   }
 
-  const catalog = icebergRoutes(db, basePath + ICEBERG);
-  api.mount("all", `${ICEBERG}/*`, "token", ({ req, env }, grant) => catalog.fetch(req.raw, { ...env, grant }));
+  const catalog = icebergRoutes(basePath + ICEBERG);
+  api.mount(
+    "all",
+    `${ICEBERG}/*`,
+    "token",
+    ({ req, env }, grant, reach) => catalog.fetch(req.raw, { ...env, grant, db: reach.whole }),
+  );
 }

@@ -38,6 +38,7 @@ export const descriptionShape = z.object({
   consumers: z.array(
     z.object({ name: z.string(), cursor: z.string(), active: z.boolean(), lag, expired: z.literal(true).optional() }),
   ).optional(),
+  groups: z.array(z.object({ name: z.string(), workers: count, lag, expired: z.literal(true).optional() })).optional(),
 }).meta({ id: "Description" });
 
 const sizes = { rows: count, bytes: count, changes: count };

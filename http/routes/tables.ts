@@ -4,7 +4,7 @@ import { invalid } from "../../storage/errors.ts";
 import { alterationSchema, definitionSchema, viewTableSchema } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { z } from "../../storage/schema/zod.ts";
-import { type Grant, may } from "../access.ts";
+import { type Grant, names } from "../access.ts";
 import { type Api, json, noContent, type RouteCall } from "../api.ts";
 import { catchUp, freshQuery } from "./fresh.ts";
 import { partitionWriter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
@@ -19,32 +19,28 @@ const tableOrView = z.object({
     .describe("Makes it a view. Beside it give only indexes, buckets, retention and lake."),
 });
 
-async function partitionsReply(call: RouteCall, partitions: Partition[]): Promise<Response> {
-  return json({ partitions: partitions.map(await partitionWriter(call)) });
+/** Call it after the partitions were read, so that their specs are known. */
+function partitionWriterOf(call: RouteCall): Promise<ReturnType<typeof partitionWriter>> {
+  return call.table.withState(({ metadata }) => partitionWriter(call, metadata));
 }
 
-function mayKnowOf(grant: Grant, table: string): boolean {
-  return may(grant, "read", table) || may(grant, "write", table);
+async function partitionsReply(call: RouteCall, partitions: Partition[]): Promise<Response> {
+  return json({ partitions: partitions.map(await partitionWriterOf(call)) });
 }
 
 /** A token learns of a table's views and rollups only if it could list them. */
 function shownTo(grant: Grant, { dependents = [], ...description }: Description): Description {
-  const known = dependents.filter((name) => mayKnowOf(grant, name));
+  const known = dependents.filter((name) => names(grant, name));
   return known.length > 0 ? { ...description, dependents: known } : description;
 }
 
 export function addTableRoutes(api: Api): void {
-  const { db } = api.services;
-
   api.route("get", "/v1/tables", {
     id: "listTables",
     summary: "List the tables that the token names",
     need: "token",
     reply: tableNamesShape,
-  }, async ({ grant }) => {
-    const names = await db.listTables();
-    return json({ tables: names.filter((name) => mayKnowOf(grant, name)) });
-  });
+  }, async ({ reach }) => json({ tables: await reach.listTables() }));
 
   api.route("put", TABLE_PATH, {
     id: "createTable",
@@ -60,7 +56,7 @@ export function addTableRoutes(api: Api): void {
     if (definition.name !== undefined && definition.name !== name) {
       throw invalid(`Cannot create table ${JSON.stringify(name)}: its definition has another name. Leave that out.`);
     }
-    const { created } = await db.define({ ...definition, name });
+    const { created } = await call.reach.whole.define({ ...definition, name });
     return json(await call.table.describe(), created ? 201 : 200);
   });
 
@@ -81,10 +77,10 @@ export function addTableRoutes(api: Api): void {
     need: "admin",
     body: alterationSchema,
     reply: descriptionShape,
-  }, async (call) => json(await call.table.alter(await call.json(untouchedObject) as Alteration)));
+  }, async (call) => json(await call.wholeTable.alter(await call.json(untouchedObject) as Alteration)));
 
   api.route("delete", TABLE_PATH, { id: "dropTable", summary: "Drop a table", need: "admin" }, async (call) => {
-    await db.dropTable(call.param("table"));
+    await call.reach.whole.dropTable(call.param("table"));
     return noContent();
   });
 
@@ -95,9 +91,10 @@ export function addTableRoutes(api: Api): void {
     query: freshQuery,
     reply: statsShape,
   }, async (call) => {
+    const table = call.wholeTable;
     if (call.query.fresh) await catchUp(call);
-    const stats = await call.table.stats();
-    const write = await partitionWriter(call);
+    const stats = await table.stats();
+    const write = await partitionWriterOf(call);
     const buckets = stats.buckets.map((bucket) => ({ ...bucket, partition: write(bucket.partition) }));
     return json({ ...stats, buckets });
   });
@@ -109,8 +106,9 @@ export function addTableRoutes(api: Api): void {
     query: freshQuery,
     reply: partitionsShape,
   }, async (call) => {
+    const table = call.wholeTable;
     if (call.query.fresh) await catchUp(call);
-    return partitionsReply(call, await call.table.partitions());
+    return partitionsReply(call, await table.partitions());
   });
 
   api.route("delete", `${TABLE_PATH}/partitions`, {
@@ -123,7 +121,7 @@ export function addTableRoutes(api: Api): void {
     reply: partitionsShape,
   }, async (call) => {
     const where = call.parse(call.query.where) as Record<string, unknown>;
-    return partitionsReply(call, await call.table.dropPartitions(where));
+    return partitionsReply(call, await call.wholeTable.dropPartitions(where));
   });
 
   const rescale = z.strictObject({ buckets: z.int(), where: untouchedObject.optional() });
@@ -133,7 +131,7 @@ export function addTableRoutes(api: Api): void {
     need: "admin",
     body: rescale,
     reply: partitionsShape,
-  }, async (call) => partitionsReply(call, await call.table.rescale(await call.json(rescale))));
+  }, async (call) => partitionsReply(call, await call.wholeTable.rescale(await call.json(rescale))));
 
   const budgetMs = wholeNumber.optional().describe("Starts no new work after this long. Default: runs until done.");
   const upkeep = { need: "admin", query: { budgetMs }, reply: doneShape } as const;
@@ -141,11 +139,11 @@ export function addTableRoutes(api: Api): void {
     id: "maintainTable",
     summary: "Bring a table's upkeep up to date",
     ...upkeep,
-  }, async ({ table, query }) => json(await table.maintain({ budgetMs: query.budgetMs })));
+  }, async ({ wholeTable, query }) => json(await wholeTable.maintain({ budgetMs: query.budgetMs })));
 
   api.route("post", "/v1/maintain", {
     id: "maintain",
     summary: "Maintain every table, and sweep dropped ones",
     ...upkeep,
-  }, async ({ query }) => json(await db.maintain({ budgetMs: query.budgetMs })));
+  }, async ({ reach, query }) => json(await reach.whole.maintain({ budgetMs: query.budgetMs })));
 }

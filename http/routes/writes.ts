@@ -1,6 +1,7 @@
 // The route that writes rows, and how any route reads the rows in its body: at once if they are few, and otherwise when
 // there is room for them.
 import type { StepWritten } from "../../actors/write/atomic/commit.ts";
+import { defaultOp } from "../../actors/write/check.ts";
 import { ChunkedRows } from "../../actors/write/large_call.ts";
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import { invalid, tooLarge } from "../../storage/errors.ts";
@@ -17,10 +18,11 @@ import {
 } from "../../storage/formats/read.ts";
 import type { SourceOptions } from "../../storage/formats/source_types.ts";
 import { BODY_BYTES_MAX, COLUMNS_MAX, MIB } from "../../storage/limits.ts";
-import type { Rows } from "../../storage/schema/batch.ts";
+import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import { during } from "../../storage/schema/untrusted.ts";
 import { z } from "../../storage/schema/zod.ts";
+import { may, rightFor } from "../access.ts";
 import type { Decode } from "../admission.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { bodyTooLarge, checkJsonExpansion, SMALL_BYTES_MAX } from "../bodies.ts";
@@ -168,7 +170,7 @@ export async function withRows<T>(call: RowsCall, action: Action<T>, rest?: Uint
     isTyped ? typedChunks(call, bytes) : readBodyChunks(bytes, format, columns, options, limits);
   const actOn = (chunks: readonly Chunk[]): Promise<T> =>
     action(joinChunks(chunks)).catch((error) => Promise.reject(new BodyLines(chunks).locate(error)));
-  const done = await call.table.withColumns(async (columns) => {
+  const done = await call.table.withState(async ({ metadata: { columns } }) => {
     if (quick && isFew(quick.length, columns.length)) return { result: await action(quick) };
     if (isSmallText && !quick) {
       const chunks = await Array.fromAsync(decoder(columns)(sent));
@@ -210,12 +212,21 @@ async function readCondition(call: CallWith<typeof outcomeQuery>): Promise<{ con
   return { condition: parse(decodeUtf8(head)), rest: sent.subarray(ifBytes) };
 }
 
+/** For a token that may only insert. It names the op, so that a table which is replaced meanwhile cannot change that. */
+export async function insertingOp(call: CallWith<{ op: typeof writeOp }>): Promise<WriteOp> {
+  return await call.table.withState((state) => {
+    const op = call.query.op ?? defaultOp(state);
+    call.demand([rightFor(op)]);
+    return op;
+  });
+}
+
 export function addWriteRoute(api: Api): void {
   api.route("post", `${TABLE_PATH}/rows`, {
     id: "writeRows",
     summary: "Append, upsert, insert, patch or delete rows",
-    need: ["write"],
-    needText: "Needs a token that can write, and with if or returning, read too.",
+    need: ["insert"],
+    needText: "Needs a token that can write, or for append and insert, insert. With if or returning it must read too.",
     query: { op: writeOp, columns: columnList, ...outcomeQuery, ...keyQuery, ...sourceQuery },
     headers: KEY_HEADER,
     body: ROWS_BODY,
@@ -223,7 +234,8 @@ export function addWriteRoute(api: Api): void {
   }, async (call) => {
     const { table, query } = call;
     const options = { idempotencyKey: idempotencyKeyOf(call), columns: query.columns };
-    const { op, returning } = query;
+    const { returning } = query;
+    const op = may(call.grant, "write", table.name) ? query.op : await insertingOp(call);
     const hasCondition = query.if !== undefined || query.ifBytes !== undefined;
     if (!hasCondition && !returning) return json(await withRows(call, (rows) => table.write(op, rows, options)));
     call.demand(["read"]);

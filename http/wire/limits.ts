@@ -9,3 +9,6 @@ export function commitTooLarge(): FreshetError {
   const limits = `${ATOMIC_BYTES_MAX / MIB} MiB of rows, or ${ATOMIC_BODY_BYTES_MAX / MIB} MiB of JSON,`;
   return tooLarge(`Cannot commit more than ${limits} at once. Split the commit, or use plain writes.`);
 }
+
+/** In one shared poll. */
+export const SHARED_FEEDS_MAX = 100;

@@ -43,6 +43,8 @@ export const keys = {
   /** The records of atomic commits that hold buckets. */
   holds: (): Key => [ROOT, "hold"],
   hold: (id: string): Key => [ROOT, "hold", id],
+  /** What the keys that seal row tokens' cursors are derived from. */
+  secret: (): Key => [ROOT, "secret"],
   tokens: (): Key => [ROOT, "token"],
   token: (id: string): Key => [ROOT, "token", id],
 };
@@ -131,7 +133,7 @@ export class TableKeys {
   }
 
   /** A record that is found by a name. */
-  named(kind: "receipt" | "job" | "finishedJob" | "consumer" | "pin" | "stage" | "gone", name: string): Key {
+  named(kind: "receipt" | "job" | "finishedJob" | "consumer" | "group" | "pin" | "stage" | "gone", name: string): Key {
     return [...this.all(kind), name];
   }
 
@@ -160,6 +162,7 @@ const KINDS = {
   ticket: "q",
   retired: "r",
   stage: "s",
+  group: "u",
   trash: "x",
   zone: "z",
 } as const;

@@ -1,8 +1,8 @@
 // An order of rows. Null is lowest, and a table's rows never tie: the primary key, or a log's own order, comes last.
 import { invalid } from "../errors.ts";
+import { compareCells } from "../schema/compare.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
 import { show, showAll } from "../schema/untrusted.ts";
-import { compareCells } from "../schema/values.ts";
 
 export interface OrderEntry<C = Column> {
   readonly column: C;

@@ -146,6 +146,10 @@ function rangeOf(operands: Operands, type: ColumnType, test: Test, compare: Comp
     bounds.filter((bound) => bound !== undefined).sort(compare);
   const min = sorted(operands.gte, inside(operands.gt, 1, type), operands.prefix).at(-1);
   const max = sorted(operands.lte, inside(operands.lt, -1, type), pastStrings(operands.prefix)).at(0);
+  return rangeBetween(min, max, test, compare);
+}
+
+function rangeBetween(min: Cell | undefined, max: Cell | undefined, test: Test, compare: Compare): Range | undefined {
   if (min === undefined) return max === undefined ? undefined : { max };
   if (max === undefined) return { min };
   return compare(min, max) >= 0 ? rangeOfValues([min].filter(test), compare) : { min, max };
@@ -157,4 +161,22 @@ export function parseCondition(condition: unknown, type: ColumnType, read: (valu
   const compare = compareCells(type);
   const test = testOf(operands, compare);
   return { test, compare, range: rangeOf(operands, type, test, compare) };
+}
+
+function bothRanges(first: Range, second: Range, test: Test, compare: Compare): Range {
+  const listed = first.values ?? second.values;
+  if (listed?.[0] === null) return { values: listed.filter(test) };
+  if (listed) return rangeOfValues(listed.filter(test), compare);
+  const min = [first.min, second.min].filter((bound) => bound !== undefined).sort(compare).at(-1);
+  const max = [first.max, second.max].filter((bound) => bound !== undefined).sort(compare).at(0);
+  return rangeBetween(min, max, test, compare)!;
+}
+
+/** Of one column. */
+export function bothConditions(first: Condition, second: Condition): Condition {
+  const { compare } = first;
+  const test: Test = (cell) => first.test(cell) && second.test(cell);
+  const ranges = [first.range, second.range].filter((range) => range !== undefined);
+  const range = ranges.length > 0 ? bothRanges(ranges[0], ranges.at(-1)!, test, compare) : undefined;
+  return { test, compare, range };
 }

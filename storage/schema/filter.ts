@@ -1,6 +1,7 @@
 // A checked `where`, and what it says about partitions and blocks that have not been read.
 import { invalid } from "../errors.ts";
 import {
+  bothConditions,
   type Condition,
   type Operands,
   parseCondition,
@@ -29,6 +30,17 @@ export class Filter {
 
   constructor(private readonly conditions: ReadonlyMap<number, Condition>) {
     this.columnIds = [...conditions.keys()];
+  }
+
+  /** Matches the rows that both do. */
+  and(other: Filter | undefined): Filter {
+    if (!other) return this;
+    const conditions = new Map(this.conditions);
+    for (const [id, condition] of other.conditions) {
+      const own = conditions.get(id);
+      conditions.set(id, own ? bothConditions(own, condition) : condition);
+    }
+    return new Filter(conditions);
   }
 
   /** The exact test of that column's cells, null included. */

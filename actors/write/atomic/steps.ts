@@ -9,6 +9,7 @@ import { bindRows } from "../../../storage/schema/bind.ts";
 import { checkTableName } from "../../../storage/schema/definition.ts";
 import { show } from "../../../storage/schema/untrusted.ts";
 import { cellBytes } from "../../../storage/schema/values.ts";
+import type { RowScope } from "../../metadata/row_scope.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import { primaryKeys } from "../../router/assigners.ts";
 import { type CallMark, Fingerprint } from "../../tablet/marks.ts";
@@ -25,6 +26,7 @@ export interface Step {
   readonly condition?: unknown;
   readonly columns?: readonly string[];
   readonly returning?: unknown;
+  readonly scope?: RowScope;
 }
 
 /** A step whose rows may be yet to come. */
@@ -87,15 +89,16 @@ export function withRows(steps: readonly PendingStep[]): readonly Step[] | Promi
   }));
 }
 
-function checkOfKeys(state: TableState, { rows: keys, condition, columns, returning }: Step): Call {
+function checkOfKeys(state: TableState, { rows: keys, condition, columns, returning, scope }: Step): Call {
   const { keyed, metadata, codecs } = state;
+  const visible = scope?.conditionUnder(state);
   const refusal = (why: string): Error => invalid(`Cannot check rows of table ${show(metadata.name)}: ${why}.`);
   if (!keyed) throw refusal("it is a log table, which has no rows by key");
   if (condition === undefined) throw refusal("give a condition, {} for any stored row, or null for none");
   if (columns !== undefined || returning) throw refusal("a check takes neither columns nor returning");
   const parsed = condition === null ? undefined : RowCondition.parse(condition, metadata.columns);
   const rows = bindRows(metadata, "key", keys);
-  return { state, op: "check", rows, keys: primaryKeys(codecs, rows), condition: parsed, mustHold: true };
+  return { state, op: "check", rows, keys: primaryKeys(codecs, rows), condition: parsed, visible, mustHold: true };
 }
 
 function checkStep(state: TableState, step: Step, meter: ReturnedMeter): Call {
@@ -103,7 +106,7 @@ function checkStep(state: TableState, step: Step, meter: ReturnedMeter): Call {
   const operation = checkRequest(state, { ...step, op: step.op });
   checkReturnedRows(operation, step.rows.length);
   const { op, clear, condition } = operation;
-  const rows = checkRows(state, op, step.rows);
+  const rows = checkRows(state, op, step.rows, step.scope);
   const returning = operation.returning && meter;
   return { state, op, rows, keys: primaryKeys(state.codecs, rows), clear, condition, returning, mustHold: true };
 }

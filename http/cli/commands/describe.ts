@@ -134,10 +134,13 @@ function rollupState({ skipped, error }: NonNullable<Description["rollup"]>, ign
   return `${state}; ${counted(ignored.deletes, "delete")} and ${counted(ignored.resets, "reset")} ignored`;
 }
 
-function lagLines({ lake, view, rollup, ignored, consumers = [] }: Description): string[] {
+function lagLines({ lake, view, rollup, ignored, consumers = [], groups = [] }: Description): string[] {
   const lines = consumers.map(({ name, active, lag, expired }) => {
     return [`consumer ${name}`, lagText(lag), expired ? "expired" : active ? "running" : "stopped"];
   });
+  for (const { name, workers, lag, expired } of groups) {
+    lines.push([`group ${name}`, lagText(lag), expired ? "expired" : counted(workers, "worker")]);
+  }
   if (rollup) lines.unshift(["rollup", lagText(rollup.lag), rollupState(rollup, ignored)]);
   if (view) lines.unshift(["view", lagText(view.lag), view.error ?? (isBehind(view.lag) ? "behind" : "level")]);
   if (lake) lines.unshift(["lake", lagText(lake.lag), lake.error ?? lake.metadataLocation ?? "not tiered yet"]);

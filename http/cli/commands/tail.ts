@@ -1,6 +1,7 @@
 // `tail`: a table's changes as they happen.
 import type { Change } from "../../../actors/api/types.ts";
 import type { Command } from "../command.ts";
+import { rowWhereOf } from "../conditions.ts";
 import { fieldsText, wordOf } from "../layout.ts";
 import { openTarget } from "../target.ts";
 import { jsonText, oneLine, print, remark } from "../terminal.ts";
@@ -25,6 +26,7 @@ export const tail: Command = {
   flags: {
     "from": { value: "PLACE", help: "latest (the default), earliest, snapshot, an ISO time or a cursor" },
     "columns": { value: "A,B", help: "only these columns" },
+    "where": { value: "TEST", help: "only rows that match, such as status=paid or 'total>=100'; repeatable" },
     "consumer": { value: "NAME", help: "go on from where this name stopped, and store its place after each page" },
     "limit": { value: "N", help: "stop after this many changes" },
     "no-follow": { help: "stop once caught up; --from then defaults to earliest" },
@@ -38,9 +40,11 @@ export const tail: Command = {
     let left = args.count("limit") ?? Infinity;
     let greet = follow && Deno.stderr.isTerminal();
     await using db = await openTarget(args);
-    const pages = db.table(name).changes({
+    const table = db.table(name);
+    const pages = table.changes({
       from: args.text("from") ?? (follow ? "latest" : "earliest"),
       columns: args.list("columns"),
+      where: await rowWhereOf(args, table),
       limit: Math.min(left, PAGE_CHANGES),
       consumer,
       follow,

@@ -1,0 +1,210 @@
+// What one worker has read and not yet handled, and how far each of its slots has come. It does no I/O, and uses nothing
+// of Deno.
+//
+// Changes are handed out in the order of the feed, passing over those whose key has an earlier one under way or waiting
+// to be tried again. A slot's place moves only past changes that are done with all before them.
+import type { Change } from "../types.ts";
+import {
+  type SlotCursor,
+  slotOf,
+  type SlotPlace,
+  type SlotsPage,
+  type SyncReply,
+  type SyncRequest,
+} from "./protocol.ts";
+
+/** It reads more once fewer than this many changes could be started. */
+const READY_MIN = 100;
+/** A slot with this many, behind a change that keeps failing, is not read further. The other slots are. */
+const SLOT_TASKS_MAX = 2000;
+
+export interface Task {
+  readonly change: Change;
+  readonly keyHash: number;
+  readonly slot: OwnedSlot;
+  failures: number;
+  isDone: boolean;
+}
+
+interface OwnedSlot {
+  /** As far as it has been handled. */
+  place: SlotPlace;
+  /** As far as it has been read. */
+  readTo: string;
+  /** Whether its first page is yet to come, in which an earlier owner has handled some changes. */
+  isResuming: boolean;
+  /** Its tasks in order, and after those of each page, that page's cursor. */
+  readonly queue: (Task | string)[];
+  running: number;
+  isLeaving: boolean;
+}
+
+export class Backlog {
+  readonly #slots = new Map<number, OwnedSlot>();
+  /** In the order of the feed, from when they are read until they are done. */
+  readonly #tasks = new Set<Task>();
+  /** By key hash: the task that is under way, or is waiting to be tried again. */
+  readonly #started = new Map<number, Task>();
+  /** Those among them that have failed: before their pause is over, and after. */
+  readonly #paused = new Set<Task>();
+  readonly #retries = new Set<Task>();
+  #share = 0;
+  /** Whether there is progress that no sync has been sent with. */
+  hasNews = false;
+
+  get isIdle(): boolean {
+    return this.#tasks.size === 0;
+  }
+
+  get wantsMore(): boolean {
+    return this.#readyCount() < READY_MIN;
+  }
+
+  get lacksSlots(): boolean {
+    return this.#slots.size < this.#share;
+  }
+
+  /** Whether it has slots to give up, and no handler is at work in one of them. */
+  get canRelease(): boolean {
+    const leaving = [...this.#slots.values()].filter(({ isLeaving }) => isLeaving);
+    return leaving.some(({ running }) => running === 0);
+  }
+
+  /** For a sync. */
+  progress(): NonNullable<SyncRequest["progress"]> {
+    this.hasNews = false;
+    return [...this.#slots.values()].map(({ place, isLeaving, running }) =>
+      isLeaving && running === 0 ? { ...place, release: true } : place
+    );
+  }
+
+  /** Takes in a sync's reply, and returns whether it has gained slots. */
+  own({ slots, share }: SyncReply): boolean {
+    this.#share = share;
+    const grants = new Map(slots.map(({ slot, grant }) => [slot, grant]));
+    for (const [number, slot] of this.#slots) if (grants.get(number) !== slot.place.grant) this.#forget(slot);
+    const gained = slots.filter(({ slot }) => !this.#slots.has(slot));
+    for (const place of gained) {
+      const isResuming = place.through !== undefined;
+      this.#slots.set(place.slot, { place, readTo: place.cursor, isResuming, queue: [], running: 0, isLeaving: false });
+    }
+    // A slot that has begun to leave never stays after all: a sync that releases it may be on its way.
+    const staying = [...this.#slots.values()].filter(({ isLeaving }) => !isLeaving);
+    for (const slot of staying.sort((a, b) => b.running - a.running).slice(share)) slot.isLeaving = true;
+    return gained.length > 0;
+  }
+
+  /** The slots to read for now, if any. */
+  wanted(): (SlotCursor & { readonly grant: string })[] {
+    if (!this.wantsMore) return [];
+    const open = [...this.#slots.values()].filter(({ isLeaving, queue }) =>
+      !isLeaving && queue.length < SLOT_TASKS_MAX && !queue.some(isReset)
+    );
+    // Only a page that starts at a slot's own cursor is sure to have the change that it has been handled through.
+    const resuming = open.find(({ isResuming }) => isResuming);
+    return open.filter(({ readTo }) => !resuming || readTo === resuming.readTo)
+      .map(({ place: { slot, grant }, readTo }) => ({ slot, grant, cursor: readTo }));
+  }
+
+  isAllOf(asked: readonly SlotCursor[]): boolean {
+    return asked.length === [...this.#slots.values()].filter(({ isLeaving }) => !isLeaving).length;
+  }
+
+  /** Takes in the page that was read for `asked`. */
+  add(asked: ReturnType<Backlog["wanted"]>, { changes, keyHashes, slots, cursor }: SlotsPage): void {
+    const stillOwned = asked.filter(({ slot, grant }) => this.#slots.get(slot)?.place.grant === grant);
+    const moved = new Map(
+      stillOwned.filter(({ slot }) => slots.includes(slot)).map(({ slot }) => [slot, this.#slots.get(slot)!]),
+    );
+    const handledThrough = new Map<OwnedSlot, number>();
+    for (const slot of moved.values()) {
+      if (slot.isResuming) handledThrough.set(slot, changes.findIndex(({ id }) => id === slot.place.through));
+      slot.isResuming = false;
+    }
+    changes.forEach((change, index) => {
+      const slot = moved.get(slotOf(keyHashes[index]));
+      if (!slot || index <= (handledThrough.get(slot) ?? -1)) return;
+      const task = { change, keyHash: keyHashes[index], slot, failures: 0, isDone: false };
+      slot.queue.push(task);
+      this.#tasks.add(task);
+    });
+    for (const slot of moved.values()) {
+      if (slot.readTo === cursor) continue;
+      slot.readTo = cursor;
+      if (typeof slot.queue.at(-1) === "string") slot.queue.pop();
+      slot.queue.push(cursor);
+      this.#advance(slot);
+    }
+  }
+
+  /** The next task to run, if any can be. Give it back to `finish` or `pause`. */
+  start(): Task | undefined {
+    for (const task of this.#tasks) {
+      if (!this.#isReady(task)) continue;
+      this.#retries.delete(task);
+      this.#started.set(task.keyHash, task);
+      task.slot.running++;
+      return task;
+    }
+  }
+
+  finish(task: Task): void {
+    task.slot.running--;
+    task.isDone = true;
+    this.#tasks.delete(task);
+    this.#started.delete(task.keyHash);
+    this.#advance(task.slot);
+  }
+
+  /** It has failed, and keeps its key's later changes waiting. */
+  pause(task: Task): void {
+    task.slot.running--;
+    if (!this.#tasks.has(task)) this.#started.delete(task.keyHash);
+    else this.#paused.add(task);
+  }
+
+  /** Lets a paused task start again. */
+  retry(task: Task): void {
+    if (this.#paused.delete(task)) this.#retries.add(task);
+  }
+
+  #isReady(task: Task): boolean {
+    return !task.slot.isLeaving && (!this.#started.has(task.keyHash) || this.#retries.has(task));
+  }
+
+  /** It counts no further than it needs to. A key's later changes count while its first is under way. */
+  #readyCount(): number {
+    let count = 0;
+    for (const task of this.#tasks) {
+      const first = this.#started.get(task.keyHash);
+      if (!task.slot.isLeaving && !(first && first.failures > 0) && ++count >= READY_MIN) break;
+    }
+    return count;
+  }
+
+  #advance(slot: OwnedSlot): void {
+    const { queue } = slot;
+    while (typeof queue[0] === "string" || queue[0]?.isDone) {
+      const next = queue.shift()!;
+      const { place } = slot;
+      slot.place = typeof next === "string"
+        ? { slot: place.slot, grant: place.grant, cursor: next }
+        : { ...place, through: next.change.id };
+      this.hasNews = true;
+    }
+  }
+
+  /** A handler that is at work in it still keeps its key from starting again, should the slot come back. */
+  #forget(slot: OwnedSlot): void {
+    this.#slots.delete(slot.place.slot);
+    for (const task of slot.queue.splice(0)) {
+      if (typeof task === "string") continue;
+      this.#tasks.delete(task);
+      if (this.#paused.delete(task) || this.#retries.delete(task)) this.#started.delete(task.keyHash);
+    }
+  }
+}
+
+function isReset(entry: Task | string): boolean {
+  return typeof entry !== "string" && entry.change.op === "reset";
+}

@@ -1,0 +1,86 @@
+// What a group's workers and the engine say to each other. It uses nothing of Deno.
+//
+// A change's _key hash_ puts it in one of a fixed number of _slots_. The group's record has a cursor and an owner for
+// each slot. A worker reads the feed for its own slots, and now and then _syncs_: it renews its lease, stores how far
+// its slots have come, gives up those that it has too many of, and takes free ones.
+import type { Change } from "../types.ts";
+
+export const SLOTS = 64;
+/** A reset has no key. It goes to this slot, once every slot has come to it, and no slot passes it before then. */
+export const RESET_SLOT = 0;
+
+/** A sync leaves a lease as it is if no more than this share of it has run. */
+export const LEASE_SLACK = 1 / 5;
+
+export function slotOf(keyHash: number): number {
+  return keyHash % SLOTS;
+}
+
+export interface SlotCursor {
+  readonly slot: number;
+  readonly cursor: string;
+}
+
+export interface SlotPlace extends SlotCursor {
+  /** New each time that the slot is taken. Progress counts only under the present one. */
+  readonly grant: string;
+  /** The id of the last change after `cursor` that has been handled, with all the slot's before it. */
+  readonly through?: string;
+}
+
+export interface SyncRequest {
+  /** Unique to the worker. */
+  readonly worker: string;
+  /** All of a group's workers must give the same. */
+  readonly where?: unknown;
+  /** Where a new group starts. */
+  readonly from?: string;
+  readonly leaseMs?: number;
+  readonly progress?: readonly (SlotPlace & { readonly release?: boolean })[];
+  /** Gives up all its slots, and its place in the group. */
+  readonly leave?: boolean;
+}
+
+export interface SyncReply {
+  /** All that the worker owns now. */
+  readonly slots: readonly SlotPlace[];
+  /** How many it should own. */
+  readonly share: number;
+  readonly workers: number;
+}
+
+export interface SlotsRequest {
+  readonly slots: readonly SlotCursor[];
+  readonly where?: unknown;
+  readonly waitMs?: number;
+  readonly signal?: AbortSignal;
+}
+
+/** What a read gives besides its changes and its cursor. */
+export interface SlotsOutcome {
+  /** Of each change. */
+  readonly keyHashes: readonly number[];
+  /** The slots that are at the page's cursor now. The others were further on already. */
+  readonly slots: readonly number[];
+  /** Set if they have come to a reset, and can go on only when other slots have stored their places. */
+  readonly isHeld: boolean;
+}
+
+export interface SlotsPage extends SlotsOutcome {
+  readonly changes: readonly Change[];
+  readonly cursor: string;
+}
+
+/** A change that its handler has failed on too often. */
+export interface DeadLetter {
+  readonly change: Pick<Change, "id" | "op" | "before" | "after" | "partition" | "time">;
+  readonly error: string;
+  readonly attempts: number;
+}
+
+export interface GroupPort {
+  sync(request: SyncRequest): Promise<SyncReply>;
+  read(request: SlotsRequest): Promise<SlotsPage>;
+  /** Makes the log table if need be, and adds the letter, if there is one. */
+  deadLetter(table: string, letter?: DeadLetter): Promise<unknown>;
+}

@@ -1,0 +1,98 @@
+// Reads the changes of some of a group's slots. It reads once, from the slot that is furthest behind, and leaves out what
+// each of the others has had. So slots that came from different workers soon have one cursor again.
+import { murmur3 } from "../../../storage/schema/murmur3.ts";
+import { FIRST_PLACE } from "../../read/page_token.ts";
+import type { OpenTable } from "../../router/router.ts";
+import { idAt } from "../changes.ts";
+import { type Cursor, encodeCursor, isBehind, parseCursor } from "../cursor.ts";
+import { hasAfter, opAt, pickChanges } from "../filter.ts";
+import type { FeedPage, RowSegment, Segment } from "../page.ts";
+import { RESET_SLOT, type SlotCursor, slotOf, type SlotsOutcome } from "./protocol.ts";
+import { decodeGroup } from "./record.ts";
+
+export interface StoredSlotsPage extends SlotsOutcome {
+  readonly page: FeedPage;
+}
+
+/** A cursor just before a row of a segment. One inside a snapshot will do only for comparing. */
+function cursorBefore({ state }: FeedPage, segment: Segment, row = 0): Cursor {
+  const place = { table: state.current.id, stamp: segment.stamp };
+  if (segment.kind === "reset") return { ...place, read: segment.passed + row };
+  const step = segment.steps?.[row] ?? row;
+  if (!segment.snapshot) return { ...place, read: segment.passed + step };
+  // The provisional bucket's number is negative, and it is its partition's first.
+  const inBucket = { bucket: Math.max(0, segment.bucket), row: segment.snapshot.row + step };
+  const at = { ...FIRST_PLACE, partition: segment.partition.key, ...inBucket };
+  return { ...place, snapshot: { layout: 0, time: 0, place: at } };
+}
+
+/** By the primary key, or a log's bucket key. A log with neither has no order to keep, and goes by the change's id. */
+function keyHasher(page: FeedPage, segment: RowSegment): (row: number) => number {
+  const { keyed, metadata, codecs } = page.state;
+  const [indexes, codec] = keyed ? [metadata.primaryKey, codecs.primaryKey] : [metadata.bucketKey, codecs.bucketKey];
+  if (!keyed && indexes.length === 0) return (row) => murmur3(idAt(page, segment, row)) >>> 0;
+  return (row) => {
+    const { vectors } = hasAfter(opAt(segment, row)) ? segment.after : segment.before!;
+    return murmur3(codec.encode(indexes.map((index) => vectors[index].cells[row]))) >>> 0;
+  };
+}
+
+/** Of `segments`, which end at `end`, the rows that the slots have yet to have. */
+function forSlots(
+  page: FeedPage,
+  segments: readonly Segment[],
+  end: string,
+  cursors: ReadonlyMap<number, Cursor>,
+): StoredSlotsPage {
+  const picked: Segment[] = [];
+  const keyHashes: number[] = [];
+  for (const segment of segments) {
+    if (segment.kind === "reset") continue;
+    const hashOf = keyHasher(page, segment);
+    const rows: number[] = [];
+    for (let row = 0; row < segment.length; row++) {
+      const hash = hashOf(row);
+      const cursor = cursors.get(slotOf(hash));
+      if (!cursor || isBehind(cursorBefore(page, segment, row), cursor)) continue;
+      rows.push(row);
+      keyHashes.push(hash);
+    }
+    const match = { segment, rows, ops: rows.map((row) => opAt(segment, row)) };
+    if (rows.length > 0) picked.push(pickChanges(match, page.columns, page.columns));
+  }
+  const reached = parseCursor(end)!;
+  const slots = [...cursors].filter(([, cursor]) => !isBehind(reached, cursor)).map(([slot]) => slot);
+  return { page: { ...page, segments: picked, cursor: end }, keyHashes, slots, isHeld: false };
+}
+
+/** `page` has all columns, and was read from the earliest of the slots' cursors. `name` is the group's, as stored. */
+export async function slotsPage(
+  table: OpenTable,
+  name: string,
+  page: FeedPage,
+  slots: readonly SlotCursor[],
+): Promise<StoredSlotsPage> {
+  const { segments, state } = page;
+  const cursors = new Map(slots.map(({ slot, cursor }) => [slot, parseCursor(cursor)!]));
+  if (!segments.some(({ kind }) => kind === "reset")) return forSlots(page, segments, page.cursor, cursors);
+
+  const { value } = await table.context.store.get(state.keys.named("group", name));
+  // The group has been dropped, which the worker's next sync finds.
+  if (!value) return { page: { ...page, segments: [] }, keyHashes: [], slots: [], isHeld: true };
+  const stored = decodeGroup(value).slots.map(({ cursor }) => parseCursor(cursor)!);
+  const isUnhandled = (segment: Segment): boolean =>
+    segment.kind === "reset" && isBehind(stored[RESET_SLOT], cursorBefore(page, segment, 1));
+  const first = segments.findIndex(isUnhandled);
+  if (first < 0) return forSlots(page, segments, page.cursor, cursors);
+
+  const barrier = cursorBefore(page, segments[first]);
+  const own = cursors.get(RESET_SLOT);
+  if (!own || isBehind(barrier, own) || stored.some((cursor) => isBehind(cursor, barrier))) {
+    return { ...forSlots(page, segments.slice(0, first), encodeCursor(barrier), cursors), isHeld: true };
+  }
+  const end = segments.findIndex(({ kind }, index) => index > first && kind !== "reset");
+  const resets = segments.slice(first, end < 0 ? undefined : end);
+  const cursor = encodeCursor(cursorBefore(page, resets.at(-1)!, 1));
+  const keyHashes = resets.map(() => RESET_SLOT);
+  return { page: { ...page, segments: resets, cursor }, keyHashes, slots: [RESET_SLOT], isHeld: true };
+}

@@ -1,0 +1,28 @@
+// A row token's cursors and page tokens. A plain one may hold another row's key, and a forged one could count the rows
+// between two keys, so the token is given only sealed ones.
+import { isSealed } from "../../storage/codec/sealing.ts";
+import { expired, invalid } from "../../storage/errors.ts";
+import type { RowScope } from "../metadata/row_scope.ts";
+import { parseCursor } from "./cursor.ts";
+
+function opened({ sealer }: RowScope, sealed: string, mend?: string): string {
+  const text = sealer.open(sealed);
+  if (text !== undefined) return text;
+  throw expired("that place was not given to a token with this where, for this table", mend);
+}
+
+/** A `from` as the feed takes it. A plain cursor will do if it only names the end of a commit. */
+export function openCursor<T extends string | undefined>(scope: RowScope, from: T): T | string {
+  if (isSealed(from)) return opened(scope, from);
+  const plain = parseCursor(from);
+  if (!plain || (!plain.snapshot && plain.read === undefined)) return from;
+  throw invalid(
+    "Cannot read from that cursor with a row token: it ends inside a snapshot or a commit. Use one that this token was given.",
+  );
+}
+
+export function openPageToken(scope: RowScope, after: string | null | undefined): string | undefined {
+  if (after === undefined || after === null) return undefined;
+  if (isSealed(after)) return opened(scope, after, "Start the scan again.");
+  throw invalid("Cannot scan after that page with a row token. Pass a `next` that this token was given, unchanged.");
+}

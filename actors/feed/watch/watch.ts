@@ -1,0 +1,165 @@
+// The loop behind `watch()`, for the embedded engine, the HTTP client and event streams alike. It uses nothing of Deno.
+//
+// It notes the end of the feed, scans, and then follows the feed from there. Where it can, it applies the changes to the
+// scan's rows and shows them only at the end of the feed, so each result is the table as of one commit. Elsewhere a change
+// takes a new scan. A new scan starts after all that has been shown, so no result is older than the one before.
+import { hasCode } from "../../../storage/errors.ts";
+import { type Host, isWithin, sleep } from "../../../storage/host.ts";
+import { WATCHED_BYTES_MAX, WATCHED_ROWS_MAX } from "../../../storage/limits.ts";
+import type { ResolvedDefinition } from "../../../storage/schema/definition_types.ts";
+import type { Column } from "../../../storage/schema/types.ts";
+import type { Change } from "../types.ts";
+import { checkWatchLimit, planWatch, schemaText, type WatchPlan, type WatchQuery } from "./plan.ts";
+import { type Row, shownOf, type ShownRow, tooManyBytes, tooManyRows, WatchedResult } from "./result.ts";
+
+/** Shorter than the idle limits of common proxies, since an event stream's heartbeats come from it. */
+const WAIT_MS = 15_000;
+/** A watch that is further behind than this scans again. */
+const BEHIND_PAGES_MAX = 20;
+/** How often a log is scanned for rows that retention has taken. */
+const TRIMMED_MS = 60_000;
+/** Between two scans it rests as long as the last one took, within these bounds. */
+const REST_MS_MIN = 10;
+const REST_MS_MAX = 5000;
+
+export interface WatchedPage {
+  readonly changes: readonly Change[];
+  readonly cursor: string;
+  readonly caughtUp: boolean;
+  /** Of the columns that were read, by name. */
+  readonly types: Readonly<Record<string, string>>;
+}
+
+export interface WatchPort {
+  definition(): Promise<ResolvedDefinition>;
+  explain(query: WatchQuery): Promise<{ index: string | null }>;
+  page(query: WatchQuery): Promise<{ rows: Row[]; next: string | null }>;
+  read(request: WatchPlan["feed"] & { from: string; waitMs: number }): Promise<WatchedPage>;
+  /** Asked after a failure. It may pause, and gives whether to start again. */
+  outlasts?(error: unknown): Promise<boolean>;
+  readonly host: Host;
+}
+
+/** A result, or a sign of life from a wait that brought none. */
+export type WatchEvent = { readonly columns: readonly Column[]; readonly rows: Row[] } | "waiting";
+
+type Look = { readonly plan: WatchPlan; readonly rows: readonly ShownRow[] } | "waiting";
+
+/** The looks that come of one scan. It ends when another scan is needed. */
+class Pass {
+  #cursor = "latest";
+  #plan!: WatchPlan;
+  /** Its plan, if the next pass may use that too. */
+  sound: WatchPlan | undefined;
+  scanMs = 0;
+
+  constructor(
+    private readonly port: WatchPort,
+    private readonly query: WatchQuery,
+    private readonly known?: WatchPlan,
+  ) {}
+
+  async *looks(): AsyncGenerator<Look> {
+    const { port, query, port: { host } } = this;
+    const start = host.now();
+    const plan = this.#plan = this.known ?? await this.#newPlan();
+    if (!await this.#read(0)) return;
+    const { rows, next } = await port.page(plan.scan);
+    if (next !== null && query.limit === undefined) throw tooManyRows();
+    this.scanMs = Math.abs(host.now() - start);
+    if (plan.result) return yield* this.#applying(new WatchedResult(plan.result, rows, next !== null));
+
+    const shown = plan.shown.map(({ name }) => name);
+    const current = rows.map((row) => shownOf(row, shown));
+    // A scan that met an altered table has other names, which the next read shows.
+    if (rows.length === 0 || shown.every((name) => Object.hasOwn(rows[0], name))) yield { plan, rows: current };
+    while ((await this.#read(WAIT_MS))?.changes.length === 0) {
+      if (plan.isTrimmed && !isWithin(host, TRIMMED_MS, start)) return;
+      yield "waiting";
+    }
+  }
+
+  async #newPlan(): Promise<WatchPlan> {
+    const { index } = await this.port.explain(this.query);
+    return planWatch(await this.port.definition(), this.query, index);
+  }
+
+  async *#applying(result: WatchedResult): AsyncGenerator<Look> {
+    let [waitMs, pagesBehind, hasShown, hasChanged] = [0, 0, false, true];
+    for (;;) {
+      const page = await this.#read(waitMs);
+      if (!page || page.changes.some(({ op }) => op === "reset")) return;
+      result.apply(page.changes);
+      hasChanged ||= page.changes.length > 0;
+      waitMs = page.caughtUp ? WAIT_MS : 0;
+      pagesBehind = page.caughtUp ? 0 : pagesBehind + 1;
+      if ((hasShown && pagesBehind > BEHIND_PAGES_MAX) || result.size > 2 * WATCHED_ROWS_MAX) return;
+      if (!page.caughtUp) continue;
+      const rows = hasChanged ? result.rows() : "waiting";
+      if (!rows) return;
+      yield rows === "waiting" ? rows : { plan: this.#plan, rows };
+      hasShown = true;
+      hasChanged = false;
+    }
+  }
+
+  /** Undefined if the table has been altered, or the cursor has expired. */
+  async #read(waitMs: number): Promise<WatchedPage | undefined> {
+    this.sound = undefined;
+    try {
+      const page = await this.port.read({ ...this.#plan.feed, from: this.#cursor, waitMs });
+      this.#cursor = page.cursor;
+      if (schemaText(page.types) !== this.#plan.schema) return undefined;
+      this.sound = this.#plan;
+      return page;
+    } catch (error) {
+      // A key or an index's column that was renamed is `invalid` here. If the caller named it, the next pass fails.
+      const mayBeAltered = this.known !== undefined || this.#cursor !== "latest";
+      if (hasCode(error, "cursor_expired") || (hasCode(error, "invalid") && mayBeAltered)) return undefined;
+      throw error;
+    }
+  }
+}
+
+function isSame(look: Exclude<Look, "waiting">, last: Exclude<Look, "waiting">): boolean {
+  const { rows, plan } = look;
+  if (rows.length !== last.rows.length || !rows.every(({ text }, at) => text === last.rows[at].text)) return false;
+  const names = ({ shown }: WatchPlan): string => JSON.stringify(shown.map(({ name }) => name));
+  return rows.length === 0 || names(plan) === names(last.plan);
+}
+
+/** It ends quietly when `signal` aborts. The port's calls must heed that signal. */
+export async function* watchEvents(
+  port: WatchPort,
+  query: WatchQuery,
+  signal: AbortSignal,
+): AsyncGenerator<WatchEvent> {
+  checkWatchLimit(query.limit);
+  let last: Exclude<Look, "waiting"> | undefined;
+  let plan: WatchPlan | undefined;
+  while (!signal.aborted) {
+    const pass: Pass = new Pass(port, query, plan);
+    try {
+      for await (const look of pass.looks()) {
+        if (signal.aborted) return;
+        if (look === "waiting" || (last && isSame(look, last))) {
+          yield "waiting";
+          continue;
+        }
+        if (look.rows.reduce((sum, { text }) => sum + text.length, 0) > WATCHED_BYTES_MAX) throw tooManyBytes();
+        last = look;
+        yield { columns: look.plan.shown, rows: look.rows.map(({ values }) => ({ ...values })) };
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      // A scan is `cursor_expired` if its table was replaced under it.
+      if (!hasCode(error, "cursor_expired") && !(last && await port.outlasts?.(error))) throw error;
+    }
+    plan = pass.sound;
+    await sleep(port.host, Math.min(REST_MS_MAX, Math.max(REST_MS_MIN, pass.scanMs)), signal);
+  }
+}
+
+export async function* rowsOf(events: AsyncIterable<WatchEvent>): AsyncGenerator<Row[]> {
+  for await (const event of events) if (event !== "waiting") yield event.rows;
+}
