@@ -8,7 +8,7 @@ import { changesIn, type FeedPage } from "../actors/feed/page.ts";
 import type { Authenticator } from "./access.ts";
 
 /** What is about to be sent: a page, rows that have no cursor, or only a sign of life. */
-export type Sending = Pick<FeedPage, "segments" | "cursor"> | "rows" | "nothing";
+export type Outgoing = Pick<FeedPage, "segments" | "cursor"> | "rows" | "nothing";
 
 /** Forgetting a check costs only another. */
 const TOKENS_MAX = 10_000;
@@ -39,14 +39,14 @@ export class FollowerTokens {
   }
 
   /** Throws `unauthorized` unless the token may be sent it. `began` is `now` from before the wait for it. */
-  async check(request: Request, sending: Sending, began: number): Promise<void> {
+  async check(request: Request, outgoing: Outgoing, began: number): Promise<void> {
     const credentials = credentialsOf(request);
     const pageRead = this.now;
     // Followers that were woken together all note the moment before the first of them asks.
     await Promise.resolve();
     const latest = this.#latest.get(credentials);
-    const page = typeof sending === "string" ? undefined : sending;
-    const tellsNoMore = page ? changesIn(page) === 0 || latest?.cursor === page.cursor : sending === "nothing";
+    const page = typeof outgoing === "string" ? undefined : outgoing;
+    const tellsNoMore = page ? changesIn(page) === 0 || latest?.cursor === page.cursor : outgoing === "nothing";
     const begin = (): Promise<unknown> => this.#begin(credentials, request, page?.cursor);
     // Another's check that failed may have met a fault that has passed.
     if (latest && latest.number > (tellsNoMore ? began : pageRead)) await latest.outcome.catch(begin);

@@ -7,7 +7,7 @@ import { typeName } from "../../storage/schema/types.ts";
 import { toChanges } from "../feed/changes.ts";
 import type { Consumers } from "../feed/consumers.ts";
 import { rowBytes } from "../feed/page.ts";
-import { type Row, tooManyBytes } from "../feed/watch/result.ts";
+import { tooManyBytes, type WatchedRow } from "../feed/watch/result.ts";
 import type { WatchPort } from "../feed/watch/watch.ts";
 import type { EmbeddedTable } from "./table.ts";
 
@@ -39,9 +39,9 @@ export function watchPortOf(table: ServedTable, host: Host, signal: AbortSignal)
     // `explain` comes first, and has read the table's record.
     definition: (): Promise<ResolvedDefinition> => table.withState(({ metadata }) => metadata.definition()),
     explain: (query) => table.explain({ ...query, signal }),
-    async page(query): Promise<{ rows: Row[]; next: string | null }> {
+    async page(query): Promise<{ rows: WatchedRow[]; next: string | null }> {
       const scan = await table.openScan({ ...query, signal });
-      const rows: Row[] = [];
+      const rows: WatchedRow[] = [];
       let bytes = 0;
       for await (const batch of scan.batches) {
         for (let row = 0; row < batch.length; row++) bytes += rowBytes(batch, row);

@@ -21,7 +21,7 @@ import { PlanWriter } from "../bulk/writer.ts";
 import { toChanges } from "../feed/changes.ts";
 import { Consumers } from "../feed/consumers.ts";
 import { followChanges } from "../feed/follow.ts";
-import { Groups } from "../feed/groups/groups.ts";
+import { ConsumerGroups } from "../feed/groups/groups.ts";
 import type { DeadLetter, GroupPort, SlotsRequest, SyncReply, SyncRequest } from "../feed/groups/protocol.ts";
 import type { StoredSlotsPage } from "../feed/groups/slots_page.ts";
 import { type ChangeHandler, consumeChanges } from "../feed/groups/worker.ts";
@@ -330,12 +330,12 @@ export class EmbeddedTable
   }
 
   syncGroup(name: string, request: SyncRequest, scope?: RowScope): Promise<SyncReply> {
-    return this.engine.call(() => new Groups(() => this.#open, scope).sync(name, request));
+    return this.engine.call(() => new ConsumerGroups(() => this.#open, scope).sync(name, request));
   }
 
   readGroup(name: string, request: SlotsRequest, scope?: RowScope): Promise<StoredSlotsPage> {
     const signal = this.engine.orClosing(request.signal);
-    return this.engine.call(() => new Groups(() => this.#open, scope).read(name, { ...request, signal }));
+    return this.engine.call(() => new ConsumerGroups(() => this.#open, scope).read(name, { ...request, signal }));
   }
 
   keepDeadLetter(group: string, table: string, letter: DeadLetter | undefined): Promise<void> {
@@ -347,7 +347,7 @@ export class EmbeddedTable
   }
 
   forgetGroup(name: string, scope: RowScope | undefined): Promise<void> {
-    return this.engine.call(() => new Groups(() => this.#open, scope).drop(name));
+    return this.engine.call(() => new ConsumerGroups(() => this.#open, scope).drop(name));
   }
 
   /** The part of the description that tells of no rows. */

@@ -35,9 +35,9 @@ type FeedCall = CallWith<typeof feedQuery>;
 type Read = (from: string | undefined, waiting?: Waiting) => Promise<FeedPage>;
 
 function readerOf(call: FeedCall): Read {
-  const { table, query: { columns, limit } } = call;
+  const { columns, limit } = call.query;
   const where = whereIn(call);
-  return (from, waiting) => table.readChanges({ from, columns, where, limit, ...waiting });
+  return (from, waiting) => call.table.readChanges({ from, columns, where, limit, ...waiting });
 }
 
 async function poll(call: FeedCall, read: Read): Promise<Response> {

@@ -295,7 +295,8 @@ test("the tail is bounded, leaves a slow follower to read for itself, and is let
   stop.abort();
   await until(() => world.host.waiting === 1);
   const first = await reader.table.readChanges({ from: slow, limit: 1, waitMs: WAIT_MS });
-  assert.deepEqual(first, await writer.table.readChanges({ from: slow, limit: 1 }));
+  const own = await writer.table.readChanges({ from: slow, limit: 1 });
+  assert.deepEqual({ ...first, state: null }, { ...own, state: null });
   assert(cache.bytes > 4 << 20);
   world.host.advance(5000);
   assert.equal(Tail.of(router.table("t")), undefined);

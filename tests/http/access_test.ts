@@ -11,6 +11,7 @@ const NEEDS = {
   "GET /openapi.json": "nothing",
   "GET /v1/tables": "any",
   "POST /v1/atomic": "any",
+  "POST /v1/changes": "any",
   "GET /metrics": "read all",
   ...Object.fromEntries([
     ...[
@@ -18,6 +19,7 @@ const NEEDS = {
       `GET ${T}/stats`,
       `GET ${T}/rows`,
       `GET ${T}/changes`,
+      `GET ${T}/watch`,
       `GET ${T}/partitions`,
       `POST ${T}/scan`,
       `POST ${T}/explain`,
@@ -28,6 +30,8 @@ const NEEDS = {
     ...["rows", "import", "load", "bulk/statistics", "bulk/write"].map((rest) => [`POST ${T}/${rest}`, "write"]),
     ...["acquire", "renew", "ack", "release"].map((verb) => [`POST ${T}/consumers/{name}/${verb}`, "both"]),
     [`DELETE ${T}/consumers/{name}`, "both"],
+    ...["sync", "read", "dead-letters"].map((verb) => [`POST ${T}/groups/{name}/${verb}`, "both"]),
+    [`DELETE ${T}/groups/{name}`, "both"],
   ]),
 };
 
@@ -54,7 +58,8 @@ Deno.test("every route refuses a caller with no token, or the wrong scope", asyn
       equal([route, (await s.call(method, path, { token })).status], [route, need === "nothing" ? 200 : 401]);
     }
     for (const { token, meets } of callers) {
-      const { status } = await s.call(method, path, { token });
+      const { status, body } = await s.send(method, path, { token });
+      await body?.cancel();
       equal([route, meets, status === 403], [route, meets, !["nothing", "any", ...meets].includes(need)]);
       assert(status !== 401 && status < 500, `${route}: ${status}`);
     }

@@ -42,14 +42,18 @@ Deno.test("every route that reads a table takes fresh, from a token that may onl
       return body ? [inQuery, { method, path, body: { ...body, fresh: true } }] : [inQuery];
     })
   );
-  equal(requests.length, 13);
+  equal(requests.length, 14);
   const counted = async () => Number((await s.db.table("names").get({ name: null }))?.n ?? 0);
+  const statusOf = async (method, path, body) => {
+    const response = await s.send(method, path, { token, body });
+    await response.body.cancel();
+    return response.status;
+  };
   for (const [id, { method, path, body }] of requests.entries()) {
     await s.db.table("users").upsert({ id });
-    await s.call(method, path.replace("true", "false"), { token, body: body && { ...body, fresh: false } });
+    await statusOf(method, path.replace("true", "false"), body && { ...body, fresh: false });
     equal([path, await counted()], [path, id]);
-    const { status } = await s.call(method, path, { token, body });
-    equal([path, status, await counted()], [path, 200, id + 1]);
+    equal([path, await statusOf(method, path, body), await counted()], [path, 200, id + 1]);
   }
   equal((await s.call("GET", `${V}/rows?fresh=soon`)).code, "invalid");
   equal((await s.call("POST", `${V}/scan`, { body: { fresh: "true" } })).code, "invalid");

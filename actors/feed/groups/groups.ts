@@ -26,7 +26,7 @@ import {
 } from "./record.ts";
 import { slotsPage, type StoredSlotsPage } from "./slots_page.ts";
 
-export class Groups {
+export class ConsumerGroups {
   constructor(private readonly table: () => OpenTable, private readonly scope?: RowScope) {}
 
   async sync(name: string, request: SyncRequest): Promise<SyncReply> {

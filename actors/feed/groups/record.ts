@@ -11,13 +11,13 @@ import { LEASE_SLACK, SLOTS, type SyncReply, type SyncRequest } from "./protocol
 /** Those past the number of slots only stand by. */
 const WORKERS_MAX = 128;
 
-interface Worker {
+interface Member {
   readonly id: string;
   readonly until: number;
   readonly leaseMs: number;
 }
 
-interface Slot {
+interface GroupSlot {
   readonly cursor: string;
   readonly through?: string;
   readonly owner?: string;
@@ -28,12 +28,12 @@ export interface GroupRecord {
   /** The digest of its `where`. */
   readonly where: string;
   /** In the order in which they joined. */
-  readonly workers: readonly Worker[];
-  readonly slots: readonly Slot[];
+  readonly workers: readonly Member[];
+  readonly slots: readonly GroupSlot[];
 }
 
 /** Slots that differ only in `through` are stored once, since most have the same cursor and owner. */
-interface StoredGroup extends Omit<GroupRecord, "slots"> {
+interface PackedGroup extends Omit<GroupRecord, "slots"> {
   readonly kinds: readonly { readonly cursor: number; readonly owner?: number; readonly grant?: string }[];
   readonly cursors: readonly string[];
   readonly slots: readonly (readonly [kind: number, through?: string])[];
@@ -46,18 +46,18 @@ function indexIn(known: Map<string, number>, text: string): number {
 
 export function encodeGroup({ where, workers, slots }: GroupRecord): Uint8Array {
   const [cursors, kinds] = [new Map<string, number>(), new Map<string, number>()];
-  const stored = slots.map(({ cursor, through, owner, grant }): StoredGroup["slots"][number] => {
+  const stored = slots.map(({ cursor, through, owner, grant }): PackedGroup["slots"][number] => {
     const worker = owner === undefined ? undefined : workers.findIndex(({ id }) => id === owner);
     const kind = indexIn(kinds, JSON.stringify({ cursor: indexIn(cursors, cursor), owner: worker, grant }));
     return through === undefined ? [kind] : [kind, through];
   });
   const lists = { cursors: [...cursors.keys()], kinds: [...kinds.keys()].map((kind) => JSON.parse(kind)) };
-  return encodeRecord({ where, workers, ...lists, slots: stored } satisfies StoredGroup);
+  return encodeRecord({ where, workers, ...lists, slots: stored } satisfies PackedGroup);
 }
 
 export function decodeGroup(value: Uint8Array): GroupRecord {
-  const { where, workers, cursors, kinds, slots } = decodeRecord<StoredGroup>(value);
-  const slotOf = ([kind, through]: StoredGroup["slots"][number]): Slot => {
+  const { where, workers, cursors, kinds, slots } = decodeRecord<PackedGroup>(value);
+  const slotOf = ([kind, through]: PackedGroup["slots"][number]): GroupSlot => {
     const { cursor, owner, grant } = kinds[kind];
     return { cursor: cursors[cursor], through, owner: owner === undefined ? undefined : workers[owner].id, grant };
   };
@@ -82,12 +82,12 @@ export function earliestOf(slots: readonly { readonly cursor: string }[]): { tex
 }
 
 /** The record with only those workers, and the others' slots free. */
-export function withWorkers(record: GroupRecord, workers: readonly Worker[]): GroupRecord {
+export function withWorkers(record: GroupRecord, workers: readonly Member[]): GroupRecord {
   const slots = record.slots.map((slot) => workers.some(({ id }) => id === slot.owner) ? slot : freed(slot));
   return { ...record, workers, slots };
 }
 
-function freed({ cursor, through }: Slot): Slot {
+function freed({ cursor, through }: GroupSlot): GroupSlot {
   return { cursor, through };
 }
 
@@ -105,7 +105,7 @@ function withProgress(record: GroupRecord, { worker, progress = [] }: SyncReques
 }
 
 /** A lease that is nearly new is left as it is, so that a worker which only waits for its share makes no commit. */
-function withLease(host: Host, workers: readonly Worker[], { worker: id, leaseMs }: SyncRequest): readonly Worker[] {
+function withLease(host: Host, workers: readonly Member[], { worker: id, leaseMs }: SyncRequest): readonly Member[] {
   const renewed = { id, ...lease(host, leaseMs) };
   const known = workers.find((worker) => worker.id === id);
   if (!known) {

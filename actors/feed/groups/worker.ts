@@ -9,7 +9,7 @@ import { copyOf } from "../../../storage/schema/copy.ts";
 import { show } from "../../../storage/schema/untrusted.ts";
 import { WAIT_MS } from "../follow.ts";
 import type { Change, ConsumeOptions } from "../types.ts";
-import { Backlog, type Task } from "./backlog.ts";
+import { type Task, TaskBoard } from "./task_board.ts";
 import { type GroupPort, LEASE_SLACK, type SyncRequest } from "./protocol.ts";
 
 const ATTEMPTS_DEFAULT = 5;
@@ -64,7 +64,7 @@ class Bell {
 }
 
 class Worker {
-  readonly #backlog = new Backlog();
+  readonly #board = new TaskBoard();
   readonly #identity: Pick<SyncRequest, "worker" | "where" | "from" | "leaseMs">;
   readonly #attempts: number;
   readonly #concurrency: number;
@@ -112,7 +112,7 @@ class Worker {
     this.#bells.sync.ring();
     await syncing;
     // If it cannot leave, its lease runs out.
-    await this.port.sync({ ...this.#identity, progress: this.#backlog.progress(), leave: true }).catch(() => {});
+    await this.port.sync({ ...this.#identity, progress: this.#board.progress(), leave: true }).catch(() => {});
     if (this.#failure) throw this.#failure.error;
   }
 
@@ -140,10 +140,10 @@ class Worker {
 
   async #sync(): Promise<void> {
     const sentAt = this.host.now();
-    const reply = await this.port.sync({ ...this.#identity, progress: this.#backlog.progress() });
+    const reply = await this.port.sync({ ...this.#identity, progress: this.#board.progress() });
     this.#syncedAt = sentAt;
     this.#workers = reply.workers;
-    if (this.#backlog.own(reply)) this.#bells.gained.ring();
+    if (this.#board.own(reply)) this.#bells.gained.ring();
     this.#proceed();
   }
 
@@ -159,7 +159,7 @@ class Worker {
   async #untilSyncIsDue(): Promise<void> {
     const { host } = this;
     const since = host.now();
-    while (!this.#isDrained && !this.#backlog.canRelease) {
+    while (!this.#isDrained && !this.#board.canRelease) {
       const leftMs = this.#syncGapMs() - Math.abs(host.now() - since);
       if (leftMs <= 0) return;
       const rung = this.#bells.sync.next;
@@ -169,7 +169,7 @@ class Worker {
   }
 
   #syncGapMs(): number {
-    const { hasNews, lacksSlots, isIdle } = this.#backlog;
+    const { hasNews, lacksSlots, isIdle } = this.#board;
     const renewalMs = this.#leaseMs / 4;
     if (lacksSlots || this.#isHeld) return Math.min(renewalMs, ASK_MS * this.#workers);
     return hasNews || !isIdle ? Math.min(renewalMs, BUSY_SYNC_MS * this.#workers) : renewalMs;
@@ -177,22 +177,22 @@ class Worker {
 
   async #keepReading(): Promise<void> {
     while (!this.#isStopped) {
-      if (this.#backlog.wanted().length > 0) await this.#patiently(() => this.#read(this.#backlog.wanted()));
+      if (this.#board.wanted().length > 0) await this.#patiently(() => this.#read(this.#board.wanted()));
       else await sleep(this.host, WAIT_MS, this.#bells.read.next);
     }
   }
 
-  async #read(asked: ReturnType<Backlog["wanted"]>): Promise<void> {
+  async #read(asked: ReturnType<TaskBoard["wanted"]>): Promise<void> {
     if (asked.length === 0 || this.#isStopped) return;
     const signal = this.#bells.gained.next;
     const slots = asked.map(({ slot, cursor }) => ({ slot, cursor }));
     // While slots are left out, it must come back for them soon.
-    const waitMs = this.#backlog.isAllOf(asked) ? WAIT_MS : BUSY_SYNC_MS;
+    const waitMs = this.#board.isAllOf(asked) ? WAIT_MS : BUSY_SYNC_MS;
     const page = await this.port.read({ slots, where: this.#identity.where, waitMs, signal })
       .catch((error) => signal.aborted ? undefined : Promise.reject(error));
     if (!page) return;
     this.#isHeld = page.isHeld;
-    this.#backlog.add(asked, page);
+    this.#board.add(asked, page);
     this.#proceed();
     this.#bells.sync.ring();
     if (page.isHeld) await sleep(this.host, ASK_MS * this.#workers, this.#stopper.signal);
@@ -202,7 +202,7 @@ class Worker {
   #proceed(): void {
     const holdsLease = Math.abs(this.host.now() - this.#syncedAt) < this.#leaseMs * (1 - LEASE_SLACK);
     while (holdsLease && !this.#isStopped && this.#running.size < this.#concurrency) {
-      const task = this.#backlog.start();
+      const task = this.#board.start();
       if (!task) break;
       const running: Promise<void> = this.#handle(task).catch(this.#fail).then(() => {
         this.#running.delete(running);
@@ -210,8 +210,8 @@ class Worker {
       });
       this.#running.add(running);
     }
-    if (this.#backlog.wantsMore) this.#bells.read.ring();
-    if (this.#backlog.canRelease) this.#bells.sync.ring();
+    if (this.#board.wantsMore) this.#bells.read.ring();
+    if (this.#board.canRelease) this.#bells.sync.ring();
   }
 
   async #handle(task: Task): Promise<void> {
@@ -221,8 +221,8 @@ class Worker {
       if (this.#isStopped) return;
       isDone = await this.#attempt(task);
     } finally {
-      if (isDone) this.#backlog.finish(task);
-      else this.#backlog.pause(task);
+      if (isDone) this.#board.finish(task);
+      else this.#board.pause(task);
     }
   }
 
@@ -257,7 +257,7 @@ class Worker {
 
   async #retryLater(task: Task): Promise<void> {
     await sleep(this.host, Math.min(RETRY_MS_MAX, RETRY_MS_FIRST * 2 ** (task.failures - 1)), this.#stopper.signal);
-    this.#backlog.retry(task);
+    this.#board.retry(task);
     this.#proceed();
   }
 }

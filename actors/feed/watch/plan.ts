@@ -6,7 +6,7 @@ import type { ResolvedDefinition } from "../../../storage/schema/definition_type
 import { parseType } from "../../../storage/schema/parse_type.ts";
 import type { Column } from "../../../storage/schema/types.ts";
 import { isPlainObject } from "../../../storage/schema/untrusted.ts";
-import type { ResultShape, Row } from "./result.ts";
+import type { ResultShape, WatchedRow } from "./result.ts";
 
 /** Rows that are held past the limit, at least, so that a row that leaves seldom takes a scan to replace. */
 const SPARE_ROWS_MIN = 20;
@@ -61,7 +61,7 @@ export function planWatch(definition: ResolvedDefinition, query: WatchQuery, ind
   const terms = isPlainObject(where) ? Object.entries(where) : [];
   // The feed of a `wal` table cannot be filtered by other columns.
   const followed = definition.changelog === "wal" ? terms.filter(([name]) => key.includes(name)) : terms;
-  const feedWhere: Row = Object.fromEntries(followed);
+  const feedWhere: WatchedRow = Object.fromEntries(followed);
 
   const asked = parseOrderBy(query.orderBy, columns);
   const implied = index === null ? key : definition.indexes?.[index];
@@ -89,7 +89,7 @@ function following(
   definition: ResolvedDefinition,
   query: WatchQuery,
   read: readonly Column[],
-  where: Row,
+  where: WatchedRow,
 ): Pick<WatchPlan, "feed" | "schema"> {
   const names = read.map(({ name }) => name);
   const schema = schemaText(Object.fromEntries(names.map((name) => [name, definition.columns[name]])));

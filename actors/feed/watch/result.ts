@@ -8,11 +8,11 @@ import type { Order } from "../../../storage/query/order.ts";
 import type { Cell, Column } from "../../../storage/schema/types.ts";
 import type { Change } from "../types.ts";
 
-export type Row = Record<string, unknown>;
+export type WatchedRow = Record<string, unknown>;
 
 /** What a watch shows of one row, and text that is equal only for equal values. */
 export interface ShownRow {
-  readonly values: Row;
+  readonly values: WatchedRow;
   readonly text: string;
 }
 
@@ -38,7 +38,7 @@ function textOf(values: readonly unknown[]): string {
   }));
 }
 
-export function shownOf(row: Row, columns: readonly string[]): ShownRow {
+export function shownOf(row: WatchedRow, columns: readonly string[]): ShownRow {
   const values = Object.fromEntries(columns.map((name) => [name, row[name]]));
   return { values, text: textOf(columns.map((name) => row[name])) };
 }
@@ -64,7 +64,7 @@ export class WatchedResult {
   #edge: readonly Cell[] | undefined;
 
   /** `rows` are a scan's, in order. */
-  constructor(private readonly shape: ResultShape, rows: readonly Row[], isCut: boolean) {
+  constructor(private readonly shape: ResultShape, rows: readonly WatchedRow[], isCut: boolean) {
     for (const row of rows) this.#put(row);
     if (isCut) this.#edge = this.#cellsOf(rows.at(-1)!);
   }
@@ -97,17 +97,17 @@ export class WatchedResult {
     return sorted.slice(0, limit).map(([, row]) => row);
   }
 
-  #put(row: Row): void {
+  #put(row: WatchedRow): void {
     const cells = this.#cellsOf(row);
     if (this.#edge && this.shape.order.compare(cells, this.#edge) > 0) return;
     this.#byKey.set(this.#keyOf(row), { ...shownOf(row, this.shape.shown), cells });
   }
 
-  #cellsOf(row: Row): Cell[] {
+  #cellsOf(row: WatchedRow): Cell[] {
     return this.shape.order.entries.map(({ column }) => sortedCell(column, row[column.name]));
   }
 
-  #keyOf(row: Row): string {
+  #keyOf(row: WatchedRow): string {
     return textOf(this.shape.key.map((name) => row[name]));
   }
 }

@@ -10,7 +10,7 @@ import type { ResolvedDefinition } from "../../../storage/schema/definition_type
 import type { Column } from "../../../storage/schema/types.ts";
 import type { Change } from "../types.ts";
 import { checkWatchLimit, planWatch, schemaText, type WatchPlan, type WatchQuery } from "./plan.ts";
-import { type Row, shownOf, type ShownRow, tooManyBytes, tooManyRows, WatchedResult } from "./result.ts";
+import { shownOf, type ShownRow, tooManyBytes, tooManyRows, WatchedResult, type WatchedRow } from "./result.ts";
 
 /** Shorter than the idle limits of common proxies, since an event stream's heartbeats come from it. */
 const WAIT_MS = 15_000;
@@ -33,7 +33,7 @@ export interface WatchedPage {
 export interface WatchPort {
   definition(): Promise<ResolvedDefinition>;
   explain(query: WatchQuery): Promise<{ index: string | null }>;
-  page(query: WatchQuery): Promise<{ rows: Row[]; next: string | null }>;
+  page(query: WatchQuery): Promise<{ rows: WatchedRow[]; next: string | null }>;
   read(request: WatchPlan["feed"] & { from: string; waitMs: number }): Promise<WatchedPage>;
   /** Asked after a failure. It may pause, and gives whether to start again. */
   outlasts?(error: unknown): Promise<boolean>;
@@ -41,12 +41,12 @@ export interface WatchPort {
 }
 
 /** A result, or a sign of life from a wait that brought none. */
-export type WatchEvent = { readonly columns: readonly Column[]; readonly rows: Row[] } | "waiting";
+export type WatchEvent = { readonly columns: readonly Column[]; readonly rows: WatchedRow[] } | "waiting";
 
-type Look = { readonly plan: WatchPlan; readonly rows: readonly ShownRow[] } | "waiting";
+type WatchLook = { readonly plan: WatchPlan; readonly rows: readonly ShownRow[] } | "waiting";
 
 /** The looks that come of one scan. It ends when another scan is needed. */
-class Pass {
+class WatchPass {
   #cursor = "latest";
   #plan!: WatchPlan;
   /** Its plan, if the next pass may use that too. */
@@ -59,7 +59,7 @@ class Pass {
     private readonly known?: WatchPlan,
   ) {}
 
-  async *looks(): AsyncGenerator<Look> {
+  async *looks(): AsyncGenerator<WatchLook> {
     const { port, query, port: { host } } = this;
     const start = host.now();
     const plan = this.#plan = this.known ?? await this.#newPlan();
@@ -84,7 +84,7 @@ class Pass {
     return planWatch(await this.port.definition(), this.query, index);
   }
 
-  async *#applying(result: WatchedResult): AsyncGenerator<Look> {
+  async *#applying(result: WatchedResult): AsyncGenerator<WatchLook> {
     let [waitMs, pagesBehind, hasShown, hasChanged] = [0, 0, false, true];
     for (;;) {
       const page = await this.#read(waitMs);
@@ -121,7 +121,7 @@ class Pass {
   }
 }
 
-function isSame(look: Exclude<Look, "waiting">, last: Exclude<Look, "waiting">): boolean {
+function isSame(look: Exclude<WatchLook, "waiting">, last: Exclude<WatchLook, "waiting">): boolean {
   const { rows, plan } = look;
   if (rows.length !== last.rows.length || !rows.every(({ text }, at) => text === last.rows[at].text)) return false;
   const names = ({ shown }: WatchPlan): string => JSON.stringify(shown.map(({ name }) => name));
@@ -135,10 +135,10 @@ export async function* watchEvents(
   signal: AbortSignal,
 ): AsyncGenerator<WatchEvent> {
   checkWatchLimit(query.limit);
-  let last: Exclude<Look, "waiting"> | undefined;
+  let last: Exclude<WatchLook, "waiting"> | undefined;
   let plan: WatchPlan | undefined;
   while (!signal.aborted) {
-    const pass: Pass = new Pass(port, query, plan);
+    const pass: WatchPass = new WatchPass(port, query, plan);
     try {
       for await (const look of pass.looks()) {
         if (signal.aborted) return;
@@ -160,6 +160,6 @@ export async function* watchEvents(
   }
 }
 
-export async function* rowsOf(events: AsyncIterable<WatchEvent>): AsyncGenerator<Row[]> {
+export async function* rowsOf(events: AsyncIterable<WatchEvent>): AsyncGenerator<WatchedRow[]> {
   for await (const event of events) if (event !== "waiting") yield event.rows;
 }

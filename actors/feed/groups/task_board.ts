@@ -39,7 +39,7 @@ interface OwnedSlot {
   isLeaving: boolean;
 }
 
-export class Backlog {
+export class TaskBoard {
   readonly #slots = new Map<number, OwnedSlot>();
   /** In the order of the feed, from when they are read until they are done. */
   readonly #tasks = new Set<Task>();
@@ -111,7 +111,7 @@ export class Backlog {
   }
 
   /** Takes in the page that was read for `asked`. */
-  add(asked: ReturnType<Backlog["wanted"]>, { changes, keyHashes, slots, cursor }: SlotsPage): void {
+  add(asked: ReturnType<TaskBoard["wanted"]>, { changes, keyHashes, slots, cursor }: SlotsPage): void {
     const stillOwned = asked.filter(({ slot, grant }) => this.#slots.get(slot)?.place.grant === grant);
     const moved = new Map(
       stillOwned.filter(({ slot }) => slots.includes(slot)).map(({ slot }) => [slot, this.#slots.get(slot)!]),
