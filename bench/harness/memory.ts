@@ -6,6 +6,12 @@ export function peakMb(): number {
   return process.resourceUsage().maxRSS * 1024 / 1e6;
 }
 
+/** The same of another process. It needs Linux. */
+export async function peakMbOf(pid: number): Promise<number> {
+  const status = await Deno.readTextFile(`/proc/${pid}/status`);
+  return Number(/^VmHWM:\s*(\d+) kB/m.exec(status)![1]) * 1024 / 1e6;
+}
+
 /** What JavaScript holds. Garbage is left out only under `--v8-flags=--expose-gc`, which trials are given. */
 export function heldMb(): number {
   (globalThis as { gc?: () => void }).gc?.();

@@ -77,6 +77,18 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
     long: true,
     load: () => import("./view_reads.ts"),
   },
+  followers: {
+    section: "Filtered followers and groups",
+    about: "writes under 2,000 followers, each of another tenant",
+    long: true,
+    load: () => import("./followers.ts"),
+  },
+  groups: {
+    section: "Filtered followers and groups",
+    about: "three worker processes beside one",
+    long: true,
+    load: () => import("./groups.ts"),
+  },
   specs: {
     section: "Partition specs",
     about: "partition spec lookup beside a linear scan",
