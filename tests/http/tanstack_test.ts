@@ -46,19 +46,19 @@ test("a write is not confirmed by a page that was read before it", async () => {
 test("an update sends only its columns, and gives way to a later write at once", async () => {
   await using s = await site(TODOS, [{ id: 1, text: "a", note: "old" }]);
   const { collection, tap, hasShown } = await s.live();
-  let release = holdFeed(tap);
+  const release = holdFeed(tap);
   await s.table.patch({ id: 1, note: "theirs" });
   const first = collection.update(1, setText("mine"));
   await eventually(async () => await s.rows() === "1:mine:theirs");
   release();
   await stored(first);
 
-  release = holdFeed(tap);
-  const second = collection.update(1, (draft) => void delete draft.note);
-  await eventually(async () => await s.rows() === "1:mine");
-  await s.table.patch({ id: 1, text: "last" });
-  release();
-  await stored(second);
+  s.network.send = async (request) => {
+    const response = await s.handler(request);
+    if (isWrite(request)) await s.table.patch({ id: 1, text: "last" });
+    return response;
+  };
+  await stored(collection.update(1, (draft) => void delete draft.note));
   equal(collection.get(1).text, "last");
   await hasShown("1:a:old", "1:mine:old", "1:mine:theirs", "1:mine", "1:last");
 });
@@ -108,9 +108,15 @@ test("an update does not bring a deleted row back, and a second delete is no err
 
 test("a refused write rolls back and spares the next; with the server away it does not wait", async () => {
   await using s = await site(TODOS, todos("a"));
-  const { collection, hasShown } = await s.live();
+  const { collection, tap, hasShown } = await s.live();
+  // An earlier read is held, so that one later read settles both writes.
+  await pause(20);
+  const release = holdFeed(tap);
+  const caughtUp = collection.utils.catchUp();
+  await pause(10);
   const [refused, mended] = [collection.update(1, setText(5)), collection.update(1, setText("five"))];
-  await Promise.all([assert.rejects(stored(refused), { code: "invalid" }), stored(mended)]);
+  eventually(async () => await s.rows() === "1:five").then(() => setTimeout(release, 10));
+  await Promise.all([assert.rejects(stored(refused), { code: "invalid" }), stored(mended), caughtUp]);
   s.network.send = away;
   await assert.rejects(stored(collection.delete(1)), { code: "unavailable" });
   await hasShown("1:a", "1:5", "1:five", "", "1:five");
@@ -227,6 +233,21 @@ test("views sync, with null groups or none, and refuse writes", async () => {
   equal([notes.get("[null]").n, notes.get('["null"]').n, total.get("[]").n], [2n, 1n, 3n]);
   await assert.rejects(stored(total.delete("[]")), { code: "invalid", message: /view/ });
   equal(total.size, 1);
+});
+
+test("a row token's collections hold its own rows and totals", async () => {
+  const columns = { tenant: "string", id: "int32" };
+  await using s = await site({ name: "todos", columns, primaryKey: ["tenant", "id"] }, [{ tenant: "globex", id: 1 }]);
+  await s.table.createView({ name: "totals", groupBy: ["tenant"], select: { n: "count()" } });
+  const scope = { tables: ["todos", "totals"], can: ["read", "write"], where: { tenant: "acme" } };
+  const db = s.connectWith((await s.db.createToken(scope)).token);
+  const own = await s.live({ table: db.table("todos") });
+  const totals = await s.live({ table: db.table("totals") });
+  await stored(own.collection.insert([{ tenant: "acme", id: 1 }, { tenant: "acme", id: 2 }]));
+  await totals.collection.utils.catchUp();
+  equal(totals.collection.get("acme").n, 2n);
+  await own.hasShown("", "acme:1 acme:2");
+  await totals.hasShown("", "acme:2");
 });
 
 test("catchUp lets an action that writes elsewhere keep its optimistic row", async () => {

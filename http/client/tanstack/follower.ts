@@ -110,7 +110,7 @@ export class CollectionFollower {
     const earlierWaiters = this.#waiters.length;
     this.#place ??= await this.#startAgain();
     for await (
-      const page of table.changes({ ...where && { where }, from: this.#place.cursor, signal: this.#stopper.signal })
+      const page of table.changes({ where, from: this.#place.cursor, signal: this.#stopper.signal })
     ) {
       if (!this.#take(page)) return;
     }
@@ -123,7 +123,7 @@ export class CollectionFollower {
     const { signal } = this.#interrupter;
     const unlink = link(this.#stopper.signal, this.#interrupter);
     try {
-      for await (const page of table.changes({ ...where && { where }, from, follow: true, signal })) {
+      for await (const page of table.changes({ where, from, follow: true, signal })) {
         if (!this.#take(page)) return;
       }
     } finally {

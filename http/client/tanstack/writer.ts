@@ -2,7 +2,9 @@
 // earlier ones that have a row in common with it.
 import type { Database, Table } from "../../../actors/api/types.ts";
 import { FreshetError } from "../../../storage/errors.ts";
+import { sleep } from "../../../storage/host.ts";
 import type { RemoteRow } from "../rows.ts";
+import { clientHost } from "../transport.ts";
 import { isTransient } from "./follower.ts";
 import type { RowFormat } from "./row_format.ts";
 import type { CollectionKey, CollectionMutation } from "./types.ts";
@@ -57,6 +59,9 @@ export class CollectionWriter {
     try {
       await sent;
       await this.#synced();
+      // TanStack DB takes longer to roll back than to confirm. An earlier write that failed must go first, or its
+      // optimistic row would show again when this one's is dropped.
+      if (earlier.some((write) => write !== undefined)) await sleep(clientHost, 0);
     } catch (error) {
       // Some rows may have been stored, and a refusal may be over a change that is still on its way here.
       if (!isTransient(error)) await this.#synced();
