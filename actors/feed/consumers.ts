@@ -151,6 +151,7 @@ export class Consumers {
     const storedAs = this.#storedName(name);
     const last = state && lastWritten.get(state)?.get(storedAs);
     if (last) {
+      this.scope?.filterUnder(state);
       // Only a commit proves that record current, so an edit that refuses or changes nothing is made again below.
       const record = await Promise.try(() => edit(last.record, state, host)).catch(() => last.record);
       if (record !== last.record && await this.#store(storedAs, state, last.check, record)) return;

@@ -109,7 +109,10 @@ export class BoundFilter {
   /** Of `segment`, whose columns are `columns`, the changes that the reader gets. It looks only at `among`, if given. */
   match(segment: Segment, columns: readonly Column[], among?: readonly number[]): Match | undefined {
     if (segment.kind === "reset") {
-      return mayMatch(this, segment.partition) ? { segment, rows: [0], ops: [] } : undefined;
+      // A reset that a row token is not shown still ends its page. If its own `where` had a say in that, it could
+      // search for the values of another tenant's partition.
+      const filter = this.request.scope?.filterUnder(this.state) ?? this.filter;
+      return mayMatch({ state: this.state, filter }, segment.partition) ? { segment, rows: [0], ops: [] } : undefined;
     }
     const wasIn = segment.before && this.#testOf(segment.before, columns);
     const isIn = this.#testOf(segment.after, columns);

@@ -81,7 +81,8 @@ export function planScan(
   const filtered = filter.columnIds.map((id) => metadata.columns[metadata.indexOfId(id)]);
   const after = orderToken && cellsIn(orderToken, given!);
 
-  return choices.map((choice) => {
+  // Indexes that suit equally are told apart by counting their entries, which would tell a row token of other rows.
+  return (inScope ? choices.slice(0, 1) : choices).map((choice) => {
     const order = given ?? (choice.index && new Order(ascending(choice.index.columns), unique, reverse));
     const access = given ? choice : { ...choice, backward: reverse };
     const ordered = order?.entries.map(({ column }) => column).filter((column) => !PLACE_COLUMNS.includes(column));
