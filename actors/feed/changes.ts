@@ -1,46 +1,102 @@
 // Turns a page of the feed into the changes that users see. They share no object with the page, which others may have too.
+import { type Numbered, stemOf } from "../../storage/codec/sealing.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
+import type { Cell } from "../../storage/schema/types.ts";
 import { formatTimestamp } from "../../storage/schema/values.ts";
-import { Op, OP_NAMES } from "../tablet/changelog.ts";
-import type { FeedPage, RowSegment } from "./page.ts";
+import { toBatch } from "../read/columns.ts";
+import { OP_NAMES } from "../tablet/changelog.ts";
+import { batchRow, type FeedPage, hasAfter, hasBefore, opAt, type RowSegment } from "./page.ts";
 import type { Change } from "./types.ts";
 
-/** The change's offset, or in an opening snapshot, how many rows of its bucket came before it. */
-function numberAt({ snapshot, firstOffset, steps }: RowSegment, row: number): number {
-  return (snapshot?.row ?? firstOffset!) + (steps?.[row] ?? row);
+/** By a segment's rows, which all the followers that pick from it share. */
+const stems = new WeakMap<Batch, Uint8Array>();
+let lastTime = { ms: NaN, text: "" };
+
+function timeText(ms: number): string {
+  if (lastTime.ms !== ms) lastTime = { ms, text: formatTimestamp(Math.floor(ms) * 1000) };
+  return lastTime.text;
 }
 
-export function idAt({ aliasOf }: FeedPage, segment: RowSegment, row: number): string {
-  const { snapshot, generation, bucket, tag } = segment;
-  const id = `${snapshot ? `${snapshot.name}.` : ""}${generation}.${bucket}.${numberAt(segment, row)}${
-    tag && `.${tag}`
-  }`;
-  return aliasOf?.(id) ?? id;
+/** The change's offset, or in an opening snapshot, how many rows of its bucket came before it. */
+function numberAt(segment: RowSegment, nth: number): number {
+  return (segment.snapshot?.row ?? segment.firstOffset!) + batchRow(segment, nth);
+}
+
+/** What comes before and after the number in the ids of a segment's changes. */
+function idParts({ snapshot, generation, bucket, tag }: RowSegment): [string, string] {
+  return [`${snapshot ? `${snapshot.name}.` : ""}${generation}.${bucket}.`, tag && `.${tag}`];
+}
+
+/** Of each change in the page. */
+export function idsOf({ segments, sealer }: Pick<FeedPage, "segments" | "sealer">): string[] {
+  const ids: string[] = [];
+  const hidden: Numbered[] = [];
+  for (const segment of segments) {
+    if (segment.kind === "reset") {
+      if (sealer) hidden.push({ stem: stemOf(segment.id), number: 0 });
+      else ids.push(segment.id);
+    } else if (sealer) {
+      if (!stems.has(segment.after)) stems.set(segment.after, stemOf(idParts(segment).join()));
+      const stem = stems.get(segment.after)!;
+      for (let nth = 0; nth < segment.length; nth++) hidden.push({ stem, number: numberAt(segment, nth) });
+    } else {
+      const [prefix, suffix] = idParts(segment);
+      for (let nth = 0; nth < segment.length; nth++) ids.push(prefix + numberAt(segment, nth) + suffix);
+    }
+  }
+  return sealer ? sealer.aliasesOf(hidden) : ids;
+}
+
+/**
+ * The rows on one side of the page's changes that have such a row, in the page's columns. A filtered page may have a
+ * segment for each change, so they are made into one batch, and no other cell of those segments gets any further.
+ */
+function sideOf({ segments, columns }: FeedPage, side: "before" | "after"): Batch {
+  const hasSide = side === "before" ? hasBefore : hasAfter;
+  const cells = columns.map((): Cell[] => []);
+  let indexes: number[] | undefined;
+  for (const segment of segments) {
+    if (segment.kind === "reset" || !segment[side]) continue;
+    const { vectors } = segment[side];
+    indexes ??= columns.map(({ name }) => vectors.findIndex((vector) => vector.name === name));
+    for (let column = 0; column < cells.length; column++) {
+      const from = vectors[indexes[column]].cells;
+      for (let nth = 0; nth < segment.length; nth++) {
+        if (hasSide(opAt(segment, nth))) cells[column].push(from[batchRow(segment, nth)]);
+      }
+    }
+  }
+  return toBatch(columns, cells[0].length, cells);
 }
 
 export function toChanges<R>(page: FeedPage, rowsOf: (batch: Batch) => R[]): Change<R>[] {
+  if (page.segments.length === 0) return [];
   const changes: Change<R>[] = [];
-  const { aliasOf } = page;
+  const ids = idsOf(page);
+  const rowsOn = (side: "before" | "after"): Iterator<R> => {
+    const batch = sideOf(page, side);
+    return (batch.length > 0 ? rowsOf(batch) : []).values();
+  };
+  const [befores, afters] = [rowsOn("before"), rowsOn("after")];
   for (const segment of page.segments) {
     const partition = { specId: segment.partition.specId, values: { ...segment.partition.values } };
-    const time = formatTimestamp(Math.floor(segment.time) * 1000);
+    const time = timeText(segment.time);
     if (segment.kind === "reset") {
-      const id = aliasOf?.(segment.id) ?? segment.id;
+      const id = ids[changes.length];
       changes.push({ id, op: "reset", before: null, after: null, partition, bucket: null, offset: null, time });
       continue;
     }
     const { bucket, snapshot } = segment;
-    const [befores, afters] = [segment.before && rowsOf(segment.before), rowsOf(segment.after)];
-    for (let row = 0; row < segment.length; row++) {
-      const op = segment.ops?.[row] ?? Op.insert;
+    for (let nth = 0; nth < segment.length; nth++) {
+      const op = opAt(segment, nth);
       const change: Change<R> = {
-        id: idAt(page, segment, row),
+        id: ids[changes.length],
         op: OP_NAMES[op],
-        before: op === Op.update || op === Op.delete ? befores![row] : null,
-        after: op === Op.delete ? null : afters[row],
+        before: hasBefore(op) ? befores.next().value : null,
+        after: hasAfter(op) ? afters.next().value : null,
         partition,
         bucket,
-        offset: snapshot || aliasOf ? null : numberAt(segment, row),
+        offset: snapshot || page.sealer ? null : numberAt(segment, nth),
         time,
       };
       if (snapshot) change.snapshot = true;

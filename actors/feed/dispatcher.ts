@@ -7,7 +7,7 @@
 //
 // It only saves work. It serves one schema of one table, and on any failure or change of those it closes, and tells
 // each sleeper how far that one has come. The sleeper then reads for itself, and meets the failure if it lasts.
-import { collectIfWorthwhile } from "../../storage/garbage.ts";
+import { collectIfPressed } from "../../storage/garbage.ts";
 import { sleep } from "../../storage/host.ts";
 import type { Stamp } from "../../storage/kv/keys.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -29,6 +29,10 @@ const ROUND_BYTES = 3 * PAGE_BYTES;
 const REST_MS_MIN = 5;
 const REST_MS_EACH = 0.2;
 const REST_MS_MAX = 400;
+/** It also waits this long for each follower that it has answered, until most are back, so that it does not outrun them. */
+const RETURN_MS_EACH = 1;
+const RETURN_MS_MAX = 1500;
+const RETURNED_SHARE_MIN = 0.98;
 /** Sleepers are answered in groups of about this many changes, so that their copies are not all in memory at once. */
 const GROUP_CHANGES = 5000;
 
@@ -71,8 +75,10 @@ export class Dispatcher {
   /** The last round that reached the end of the feed. */
   #levelRound = 0;
   #isBehind = false;
-  #rest = { from: 0, ms: 0 };
+  /** It lasts `ms`, and up to `returnMs` while there are fewer than that many `sleepers`. */
+  #rest = { from: 0, ms: 0, returnMs: 0, sleepers: 0 };
   #isRunning = false;
+  #isResting = false;
   /** Ends the loop's present sleep. */
   #nudge: AbortController | undefined;
   #stopLingering: (() => void) | undefined;
@@ -141,6 +147,7 @@ export class Dispatcher {
     ended.addEventListener("abort", onEnded);
     signal?.addEventListener("abort", onLeft);
     if (!isIdle || ended.aborted) this.#makeDue(sleeper);
+    if (this.#sleepers.all.size === this.#rest.sleepers && this.#isResting) this.#nudge?.abort();
     if (signal?.aborted) onLeft();
     this.#start();
     return promise;
@@ -167,7 +174,7 @@ export class Dispatcher {
 
   #makeDue(sleeper: Sleeper): void {
     this.#due.add(sleeper);
-    this.#nudge?.abort();
+    if (!this.#isResting) this.#nudge?.abort();
   }
 
   /** A heartbeat needs no round of its own if one has reached the end of the feed since the sleeper joined. */
@@ -200,7 +207,7 @@ export class Dispatcher {
     const { matches, fullAt, filter: { shown } } = sleeper;
     const cursor = this.#placeOf(sleeper, fullAt ?? end);
     if (fullAt !== undefined && matches.length === 0) return cursor;
-    const segments = matches.map((match) => pickChanges(match, state.metadata.columns, shown));
+    const segments = matches.map(pickChanges);
     return { state, segments, columns: shown, cursor, caughtUp: caughtUp && fullAt === undefined };
   }
 
@@ -234,14 +241,21 @@ export class Dispatcher {
     if (!this.#isBehind && this.#due.size === 0) {
       await wakeups.wait(this.state, this.#recent.endStamp, this.wakings, RECHECK_MS, nudged());
     }
-    const restLeft = (): number => this.#rest.ms - Math.abs(host.now() - this.#rest.from);
-    while (this.#sleepers.all.size > 0 && restLeft() > 0) {
+    this.#isResting = true;
+    while (this.#sleepers.all.size > 0 && this.#restLeftMs() > 0) {
       const signal = nudged();
-      await sleep(host, restLeft(), signal);
+      await sleep(host, this.#restLeftMs(), signal);
       if (!signal.aborted) break;
     }
+    this.#isResting = false;
     this.#nudge = undefined;
     return this.#sleepers.all.size > 0;
+  }
+
+  #restLeftMs(): number {
+    const { from, ms, returnMs, sleepers } = this.#rest;
+    const restMs = this.#sleepers.all.size < sleepers ? Math.max(ms, returnMs) : ms;
+    return restMs - Math.abs(this.table.context.host.now() - from);
   }
 
   async #round(): Promise<void> {
@@ -262,9 +276,11 @@ export class Dispatcher {
     this.#isBehind = !caughtUp;
     if (caughtUp) this.#levelRound = round;
     const answered = [...this.#due].filter(({ joined }) => joined < round);
+    const sleepers = Math.floor(this.#sleepers.all.size * RETURNED_SHARE_MIN);
     await this.#answer(answered, caughtUp);
     const ms = caughtUp ? Math.min(REST_MS_MAX, REST_MS_MIN + answered.length * REST_MS_EACH) : 0;
-    this.#rest = { from: table.context.host.now(), ms };
+    const returnMs = Math.min(RETURN_MS_MAX, answered.length * RETURN_MS_EACH);
+    this.#rest = { from: table.context.host.now(), ms, returnMs, sleepers };
   }
 
   /** Returns about how much memory the page takes. */
@@ -278,11 +294,12 @@ export class Dispatcher {
   }
 
   async #answer(sleepers: readonly Sleeper[], caughtUp: boolean): Promise<void> {
+    collectIfPressed();
     let changes = 0;
     for (const sleeper of sleepers) {
       if (changes >= GROUP_CHANGES) {
         await sleep(this.table.context.host, 0);
-        collectIfWorthwhile();
+        collectIfPressed();
         changes = 0;
       }
       if (!this.#remove(sleeper)) continue;

@@ -6,7 +6,7 @@
 //   yes              no              a delete, with no row after
 import { invalid } from "../../storage/errors.ts";
 import { chooseColumns } from "../../storage/query/projection.ts";
-import { Batch } from "../../storage/schema/batch.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
 import { type Filter, parseWhere } from "../../storage/schema/filter.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { show } from "../../storage/schema/untrusted.ts";
@@ -14,7 +14,7 @@ import { type RowScope, whereDigest } from "../metadata/row_scope.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { mayMatch } from "../read/scan_parts.ts";
 import { Op } from "../tablet/changelog.ts";
-import type { RowSegment, Segment } from "./page.ts";
+import { hasAfter, hasBefore, opAt, type Segment } from "./page.ts";
 
 /** A longer `in` list would cost more to register at each wait than to test. */
 const LOOKUP_VALUES_MAX = 100;
@@ -40,34 +40,10 @@ export function countOf(matches: readonly Match[]): number {
   return matches.reduce((sum, { rows }) => sum + rows.length, 0);
 }
 
-/** Those rows of a segment, whose columns are `from`, as a segment with `columns`. */
-export function pickChanges(match: Match, from: readonly Column[], columns: readonly Column[]): Segment {
-  const { segment, rows, ops } = match;
+export function pickChanges({ segment, rows, ops }: Match): Segment {
   if (segment.kind === "reset") return segment;
-  const indexes = columns.map(({ id }) => from.findIndex((column) => column.id === id));
-  // A side that the reader must not see is blanked, so that no later step can let it out.
-  const side = (batch: Batch, isShown: (op: number) => boolean): Batch => {
-    const vectors = indexes.map((index) => {
-      const { name, type, nullable, cells } = batch.vectors[index];
-      return { name, type, nullable, cells: rows.map((row, nth) => isShown(ops[nth]) ? cells[row] : null) };
-    });
-    return new Batch(rows.length, vectors);
-  };
-  const before = ops.some(hasBefore) ? side(segment.before!, hasBefore) : null;
-  const steps = segment.steps ? rows.map((row) => segment.steps![row]) : rows;
-  return { ...segment, length: rows.length, steps, ops, before, after: side(segment.after, hasAfter) };
-}
-
-export function opAt({ ops }: RowSegment, row: number): number {
-  return ops?.[row] ?? Op.insert;
-}
-
-export function hasBefore(op: number): boolean {
-  return op === Op.update || op === Op.delete;
-}
-
-export function hasAfter(op: number): boolean {
-  return op !== Op.delete;
+  const picked = segment.picked ? rows.map((row) => segment.picked![row]) : rows;
+  return { ...segment, length: rows.length, picked, ops };
 }
 
 /** A filter under one schema of its table. */

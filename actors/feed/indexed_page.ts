@@ -1,8 +1,8 @@
 // A page of all of a table's changes, in which a filter finds its own by looking their values up.
 import type { Stamp } from "../../storage/kv/keys.ts";
 import type { Cell } from "../../storage/schema/types.ts";
-import { type BoundFilter, hasAfter, hasBefore, type Match, opAt } from "./filter.ts";
-import type { FeedPage } from "./page.ts";
+import type { BoundFilter, Match } from "./filter.ts";
+import { type FeedPage, hasAfter, hasBefore, opAt } from "./page.ts";
 
 /** A change's _number_ is its segment's index times this, plus its row. No page has as many changes. */
 export const SEGMENT_SPAN = 1 << 16;

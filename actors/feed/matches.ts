@@ -26,11 +26,11 @@ export interface MatchOptions extends PageOptions {
   readonly signal?: AbortSignal;
 }
 
-function bytesOf(segment: Segment): number {
+function bytesOf({ segment, rows }: Match): number {
   if (segment.kind === "reset") return 0;
   let bytes = 0;
   for (const batch of segment.before ? [segment.before, segment.after] : [segment.after]) {
-    for (let row = 0; row < batch.length; row++) bytes += rowBytes(batch, row);
+    for (const row of rows) bytes += rowBytes(batch, row);
   }
   return bytes;
 }
@@ -74,8 +74,8 @@ export async function readMatches(table: OpenTable, from: Cursor, options: Match
     }
     const { shown } = filter.under(state);
     for (const match of matches) {
-      segments.push(pickChanges(match, page.columns, shown));
-      bytes += bytesOf(segments.at(-1)!);
+      segments.push(pickChanges(match));
+      bytes += bytesOf(match);
       room -= match.rows.length;
     }
     found = { state, segments, columns: shown, cursor: page.cursor, caughtUp };

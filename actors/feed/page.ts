@@ -1,4 +1,5 @@
 // Changes as the engine hands them around: by column, a stretch of one bucket at a time, in pages of a bounded size.
+import type { Sealer } from "../../storage/codec/sealing.ts";
 import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import type { Shard, Stamp } from "../../storage/kv/keys.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
@@ -7,6 +8,7 @@ import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { Context } from "../context.ts";
 import { partitionCells, type PartitionId, partitionName } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { Op } from "../tablet/changelog.ts";
 import type { FeedFilter } from "./filter.ts";
 
 export const CHANGES_DEFAULT = 1000;
@@ -72,8 +74,11 @@ export interface RowSegment extends Shard, SegmentStart {
   readonly kind: "rows";
   readonly partition: FeedPartition;
   readonly length: number;
-  /** If changes have been left out: for each that remains, its distance from the segment's start. */
-  readonly steps?: readonly number[];
+  /**
+   * Set if changes have been left out: the rows of `before` and `after` that remain. Those two are then still whole, with
+   * any further columns that were read, so only `toChanges` may hand them on.
+   */
+  readonly picked?: readonly number[];
   /** Null in a primary-key table's opening snapshot. */
   readonly firstOffset: number | null;
   /** About what its changes take in the log. Absent in an opening snapshot. */
@@ -103,8 +108,25 @@ export interface FeedPage {
   readonly columns: readonly Column[];
   readonly cursor: string;
   readonly caughtUp: boolean;
-  /** Set for a row token, to which ids and offsets would tell of other rows. It gives what is shown for an id. */
-  readonly aliasOf?: (id: string) => string;
+  /** Set for a row token, to which ids and offsets would tell of other rows. */
+  readonly sealer?: Sealer;
+}
+
+/** Where the segment's `nth` change lies in its batches, which is also its distance from the segment's start. */
+export function batchRow({ picked }: RowSegment, nth: number): number {
+  return picked ? picked[nth] : nth;
+}
+
+export function opAt({ ops }: RowSegment, nth: number): number {
+  return ops?.[nth] ?? Op.insert;
+}
+
+export function hasBefore(op: number): boolean {
+  return op === Op.update || op === Op.delete;
+}
+
+export function hasAfter(op: number): boolean {
+  return op !== Op.delete;
 }
 
 /** About how many bytes a row takes. */

@@ -138,5 +138,5 @@ export async function withinScope(table: OpenTable, page: FeedPage, scope: RowSc
   for (const segment of page.segments) {
     if (segment.kind === "rows" || await isShown(table, page.state, segment, scope)) segments.push(segment);
   }
-  return { ...page, segments, aliasOf: (id) => scope.sealer.aliasOf(id) };
+  return { ...page, segments, sealer: scope.sealer };
 }

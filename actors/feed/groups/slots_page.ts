@@ -3,10 +3,10 @@
 import { murmur3 } from "../../../storage/schema/murmur3.ts";
 import { FIRST_PLACE } from "../../read/page_token.ts";
 import type { OpenTable } from "../../router/router.ts";
-import { idAt } from "../changes.ts";
+import { idsOf } from "../changes.ts";
 import { type Cursor, encodeCursor, isBehind, parseCursor } from "../cursor.ts";
-import { hasAfter, opAt, pickChanges } from "../filter.ts";
-import type { FeedPage, RowSegment, Segment } from "../page.ts";
+import { pickChanges } from "../filter.ts";
+import { batchRow, type FeedPage, hasAfter, opAt, type RowSegment, type Segment } from "../page.ts";
 import { RESET_SLOT, type SlotCursor, slotOf, type SlotsOutcome } from "./protocol.ts";
 import { decodeGroup } from "./record.ts";
 
@@ -18,7 +18,7 @@ export interface StoredSlotsPage extends SlotsOutcome {
 function cursorBefore({ state }: FeedPage, segment: Segment, row = 0): Cursor {
   const place = { table: state.current.id, stamp: segment.stamp };
   if (segment.kind === "reset") return { ...place, read: segment.passed + row };
-  const step = segment.steps?.[row] ?? row;
+  const step = batchRow(segment, row);
   if (!segment.snapshot) return { ...place, read: segment.passed + step };
   // The provisional bucket's number is negative, and it is its partition's first.
   const inBucket = { bucket: Math.max(0, segment.bucket), row: segment.snapshot.row + step };
@@ -30,10 +30,13 @@ function cursorBefore({ state }: FeedPage, segment: Segment, row = 0): Cursor {
 function keyHasher(page: FeedPage, segment: RowSegment): (row: number) => number {
   const { keyed, metadata, codecs } = page.state;
   const [indexes, codec] = keyed ? [metadata.primaryKey, codecs.primaryKey] : [metadata.bucketKey, codecs.bucketKey];
-  if (!keyed && indexes.length === 0) return (row) => murmur3(idAt(page, segment, row)) >>> 0;
+  if (!keyed && indexes.length === 0) {
+    const ids = idsOf({ segments: [segment], sealer: page.sealer });
+    return (row) => murmur3(ids[row]) >>> 0;
+  }
   return (row) => {
     const { vectors } = hasAfter(opAt(segment, row)) ? segment.after : segment.before!;
-    return murmur3(codec.encode(indexes.map((index) => vectors[index].cells[row]))) >>> 0;
+    return murmur3(codec.encode(indexes.map((index) => vectors[index].cells[batchRow(segment, row)]))) >>> 0;
   };
 }
 
@@ -58,7 +61,7 @@ function forSlots(
       keyHashes.push(hash);
     }
     const match = { segment, rows, ops: rows.map((row) => opAt(segment, row)) };
-    if (rows.length > 0) picked.push(pickChanges(match, page.columns, page.columns));
+    if (rows.length > 0) picked.push(pickChanges(match));
   }
   const reached = parseCursor(end)!;
   const slots = [...cursors].filter(([, cursor]) => !isBehind(reached, cursor)).map(([slot]) => slot);
