@@ -4,6 +4,7 @@
 // had a row in its scope. That is read from the buckets that the reset retired, once for all tokens, for as long as they
 // are kept.
 import { isRow } from "../../storage/codec/rows.ts";
+import { EVERY_KEY } from "../../storage/codec/sort_keys.ts";
 import { expired, hasCode } from "../../storage/errors.ts";
 import { filterPairs } from "../../storage/runs/merge.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
@@ -54,7 +55,7 @@ async function* rowsOf(
 ): AsyncGenerator<Batch> {
   const [head] = await headsAt(table, state, layout, [bucket]);
   if (state.keyed) {
-    const { rows } = await bucket.actor.view(head);
+    const { rows } = await bucket.actor.view(head, [EVERY_KEY]);
     const decoder = (await recheck(table, state)).state.codecs.decoderOf(columns);
     const pairs = filterPairs(readPairs(bucket, rows, CHUNKS_AHEAD), isRow);
     for await (const { values } of pairs) yield decodeRows(decoder, values);
