@@ -1,5 +1,6 @@
 // A row token's cursors and page tokens. A plain one may hold another row's key, and a forged one could count the rows
-// between two keys, so the token is given only sealed ones.
+// between two keys, so the token is given only sealed ones. The engine's errors quote a place that they cannot read, so
+// what is unsealed goes on only if it is of the right kind.
 import { isSealed } from "../../storage/codec/sealing.ts";
 import { expired, invalid } from "../../storage/errors.ts";
 import type { RowScope } from "../metadata/row_scope.ts";
@@ -13,7 +14,11 @@ function opened({ sealer }: RowScope, sealed: string, mend?: string): string {
 
 /** A `from` as the feed takes it. A plain cursor will do if it only names the end of a commit. */
 export function openCursor<T extends string | undefined>(scope: RowScope, from: T): T | string {
-  if (isSealed(from)) return opened(scope, from);
+  if (isSealed(from)) {
+    const text = opened(scope, from);
+    if (parseCursor(text)) return text;
+    throw invalid("Cannot read changes from a scan's `next`. Pass the `cursor` of a page of changes.");
+  }
   const plain = parseCursor(from);
   if (!plain || (!plain.snapshot && plain.read === undefined)) return from;
   throw invalid(
@@ -23,6 +28,7 @@ export function openCursor<T extends string | undefined>(scope: RowScope, from: 
 
 export function openPageToken(scope: RowScope, after: string | null | undefined): string | undefined {
   if (after === undefined || after === null) return undefined;
-  if (isSealed(after)) return opened(scope, after, "Start the scan again.");
+  const text = isSealed(after) ? opened(scope, after, "Start the scan again.") : undefined;
+  if (text !== undefined && !parseCursor(text)) return text;
   throw invalid("Cannot scan after that page with a row token. Pass a `next` that this token was given, unchanged.");
 }
