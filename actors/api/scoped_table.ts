@@ -39,9 +39,14 @@ export class ScopedTable implements ServedTable {
     });
   }
 
+  /** Comes before a call whose errors could otherwise name the columns of a table that has taken this one's name. */
+  #checkFits(): Promise<void> {
+    return this.withState(() => {});
+  }
+
   /** Why a view cannot become level may quote any of its groups. */
   async catchUp(signal?: AbortSignal): Promise<void> {
-    await this.withState(() => {});
+    await this.#checkFits();
     await this.#table.catchUp(signal).catch((error) => {
       if (!(error instanceof FreshetError) || signal?.aborted || error.code === "not_found") throw error;
       const mend = "Try again, or have the admin describe it to see why.";
@@ -78,8 +83,9 @@ export class ScopedTable implements ServedTable {
     return await this.#table.explainScan(this.#scanRequest(request));
   }
 
-  aggregateBatches(request: AggregateRequest): Promise<AggregateResult> {
-    return this.#table.aggregateBatches({ ...request, fresh: false }, this.#scope);
+  async aggregateBatches(request: AggregateRequest): Promise<AggregateResult> {
+    await this.#checkFits();
+    return await this.#table.aggregateBatches({ ...request, fresh: false }, this.#scope);
   }
 
   async readChanges(request: ChangesRequest = {}): Promise<FeedPage> {

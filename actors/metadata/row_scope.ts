@@ -82,6 +82,18 @@ export class RowScope {
     return this.filterUnder(state).columnIds.every((id) => metadata.primaryKey.includes(metadata.indexOfId(id)));
   }
 
+  /** The indexes of the keys that a row in the scope could have. */
+  possibleKeys(state: TableState, keys: BoundRows): number[] {
+    const { metadata } = state;
+    const filter = this.filterUnder(state);
+    const terms = metadata.primaryKey.map((index) => ({
+      test: filter.test(metadata.columns[index].id),
+      cells: keys.columns[index],
+    }));
+    const rows = Array.from({ length: keys.length }, (_, row) => row);
+    return rows.filter((row) => terms.every(({ test, cells }) => test(cells[row] ?? null)));
+  }
+
   /** Elsewhere, a write could take over a row that has the same key and is outside the scope. */
   checkWritable(state: TableState): void {
     const { metadata } = state;
