@@ -1,5 +1,6 @@
 // What the walk asks of each route, by its id in the OpenAPI document. `ask` sends one request to that route.
 import { MEDIA_TYPES } from "../../http/wire/media_types.ts";
+import { assert } from "../support/assert.ts";
 import { EVENTS } from "./support.ts";
 import { keyOf, OTHER_ROWS, OWN_ROWS, TABLES } from "./walk_site.ts";
 
@@ -10,11 +11,18 @@ const WHERES = [undefined, NOT_MINE, { tenant: OTHER_ROW.tenant }, { note: { gte
 
 /** Asks for page after page, one row at a time, so that every place between two rows is named once. */
 async function paged(askAfter) {
-  for (let after = undefined; after !== null;) after = (await askAfter(after)).body.next;
+  for (let after = undefined; after !== null;) {
+    const { body } = await askAfter(after);
+    assert.ifError(body.error);
+    after = body.next;
+  }
 }
 
 async function followed(askFrom, from) {
-  for (let page = { cursor: from, caughtUp: false }; !page.caughtUp;) page = await askFrom(page.cursor);
+  for (let page = { cursor: from, caughtUp: false }; !page.caughtUp;) {
+    page = await askFrom(page.cursor);
+    assert.ifError(page.error);
+  }
 }
 
 function writesTo(table: string) {
