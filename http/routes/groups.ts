@@ -16,6 +16,8 @@ const slotPlace = {
   ...slotCursor,
   grant: z.string().max(128).describe("As the last sync gave it."),
   through: z.string().max(256).optional().describe("The id of the last change after the cursor that has been handled."),
+  alsoDone: z.array(z.string().max(256)).max(100).optional()
+    .describe("The ids of later changes that have been handled too, in order. Given when a slot is handed over."),
 };
 
 const syncShape = z.strictObject({
