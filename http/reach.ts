@@ -38,6 +38,11 @@ export class Reach {
     return this.#db.engine.context.host;
   }
 
+  /** For a stream, which passes one signal with each of its reads. */
+  followerSignal(signal: AbortSignal): AbortSignal {
+    return this.#db.engine.followerSignal(signal);
+  }
+
   /** For rows that wait to be sent. */
   get repliesRoom(): Room {
     return this.#db.engine.context.rooms.lookups;

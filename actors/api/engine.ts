@@ -15,6 +15,7 @@ export class Engine {
   readonly committer: Committer;
   readonly lake: () => Promise<Lake>;
   readonly #closer = new AbortController();
+  readonly #followerSignals = new WeakSet<AbortSignal>();
   #calls = 0;
   #drained: (() => void) | undefined;
   #closed: Promise<void> | undefined;
@@ -33,7 +34,18 @@ export class Engine {
 
   /** `signal`, or closing, whichever comes first. */
   orClosing(signal: AbortSignal | undefined): AbortSignal {
-    return signal ? AbortSignal.any([signal, this.closing]) : this.closing;
+    if (!signal) return this.closing;
+    return this.#followerSignals.has(signal) ? signal : AbortSignal.any([signal, this.closing]);
+  }
+
+  /**
+   * The same, for a follower that passes one signal with each of many reads. It is the follower's own, since adding a
+   * listener takes time for each that a signal has, and `orClosing` takes it as it is.
+   */
+  followerSignal(signal: AbortSignal | undefined): AbortSignal {
+    const own = AbortSignal.any(signal ? [signal, this.closing] : [this.closing]);
+    this.#followerSignals.add(own);
+    return own;
   }
 
   /** Runs a call that `close` waits for. If `signal` aborts, the caller stops waiting but the call runs on. */

@@ -293,13 +293,13 @@ export class EmbeddedTable
       return { changes: toChanges(page, toRows), cursor: page.cursor, caughtUp: page.caughtUp };
     };
     const port = { read, consumers: this.consumers, host: this.engine.context.host };
-    yield* followChanges(port, { ...options, signal: this.engine.orClosing(options.signal) });
+    yield* followChanges(port, { ...options, signal: this.engine.followerSignal(options.signal) });
   }
 
   async *watch(options: api.WatchOptions = {}): AsyncGenerator<Row[]> {
     const query = watchQueryIn(options);
     if (this.engine.closing.aborted) throw this.engine.closing.reason;
-    const signal = this.engine.orClosing(checkedSignal(options.signal));
+    const signal = this.engine.followerSignal(checkedSignal(options.signal));
     if (freshIn(options)) await this.catchUp(signal).catch((error) => signal.aborted || Promise.reject(error));
     yield* rowsOf(watchEvents(watchPortOf(this, this.engine.context.host, signal), query, signal));
   }

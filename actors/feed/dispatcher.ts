@@ -17,6 +17,7 @@ import { readFeed } from "./feed.ts";
 import { type BoundFilter, countOf, type Match, pickChanges } from "./filter.ts";
 import { IndexedPage } from "./indexed_page.ts";
 import { type FeedPage, PAGE_BYTES, pageLimit } from "./page.ts";
+import { Pace } from "./pace.ts";
 import { RecentPages } from "./recent_pages.ts";
 import { Sleepers } from "./sleepers.ts";
 import { LINGER_MS, Tail } from "./tail.ts";
@@ -25,14 +26,6 @@ import { RECHECK_MS } from "./waiting.ts";
 const PAGE_CHANGES = 10_000;
 /** A round that has read this much answers its sleepers, though it has not reached the end of the feed. */
 const ROUND_BYTES = 3 * PAGE_BYTES;
-/** After a round it rests, so that under many writes each waking brings more changes, and writers keep the thread. */
-const REST_MS_MIN = 5;
-const REST_MS_EACH = 0.2;
-const REST_MS_MAX = 400;
-/** It also waits this long for each follower that it has answered, until most are back, so that it does not outrun them. */
-const RETURN_MS_EACH = 1;
-const RETURN_MS_MAX = 1500;
-const RETURNED_SHARE_MIN = 0.98;
 /** Sleepers are answered in groups of about this many changes, so that their copies are not all in memory at once. */
 const GROUP_CHANGES = 5000;
 
@@ -75,8 +68,7 @@ export class Dispatcher {
   /** The last round that reached the end of the feed. */
   #levelRound = 0;
   #isBehind = false;
-  /** It lasts `ms`, and up to `returnMs` while there are fewer than that many `sleepers`. */
-  #rest = { from: 0, ms: 0, returnMs: 0, sleepers: 0 };
+  readonly #pace: Pace;
   #isRunning = false;
   #isResting = false;
   /** Ends the loop's present sleep. */
@@ -90,6 +82,7 @@ export class Dispatcher {
     cursor: string,
     private wakings: number,
   ) {
+    this.#pace = new Pace(table.context.host);
     this.#recent = new RecentPages(table.context.cache, cursor);
     table.router.closed.addEventListener("abort", this.#close);
   }
@@ -147,7 +140,7 @@ export class Dispatcher {
     ended.addEventListener("abort", onEnded);
     signal?.addEventListener("abort", onLeft);
     if (!isIdle || ended.aborted) this.#makeDue(sleeper);
-    if (this.#sleepers.all.size === this.#rest.sleepers && this.#isResting) this.#nudge?.abort();
+    if (this.#pace.noteSleepers(this.#sleepers.all.size) && this.#isResting) this.#nudge?.abort();
     if (signal?.aborted) onLeft();
     this.#start();
     return promise;
@@ -241,21 +234,16 @@ export class Dispatcher {
     if (!this.#isBehind && this.#due.size === 0) {
       await wakeups.wait(this.state, this.#recent.endStamp, this.wakings, RECHECK_MS, nudged());
     }
+    const restLeftMs = (): number => this.#pace.restLeftMs(wakeups.count !== this.wakings);
     this.#isResting = true;
-    while (this.#sleepers.all.size > 0 && this.#restLeftMs() > 0) {
+    while (this.#sleepers.all.size > 0 && restLeftMs() > 0) {
       const signal = nudged();
-      await sleep(host, this.#restLeftMs(), signal);
+      await sleep(host, restLeftMs(), signal);
       if (!signal.aborted) break;
     }
     this.#isResting = false;
     this.#nudge = undefined;
     return this.#sleepers.all.size > 0;
-  }
-
-  #restLeftMs(): number {
-    const { from, ms, returnMs, sleepers } = this.#rest;
-    const restMs = this.#sleepers.all.size < sleepers ? Math.max(ms, returnMs) : ms;
-    return restMs - Math.abs(this.table.context.host.now() - from);
   }
 
   async #round(): Promise<void> {
@@ -276,11 +264,9 @@ export class Dispatcher {
     this.#isBehind = !caughtUp;
     if (caughtUp) this.#levelRound = round;
     const answered = [...this.#due].filter(({ joined }) => joined < round);
-    const sleepers = Math.floor(this.#sleepers.all.size * RETURNED_SHARE_MIN);
+    this.#pace.beginAnswering(answered.length, this.#sleepers.all.size, caughtUp);
     await this.#answer(answered, caughtUp);
-    const ms = caughtUp ? Math.min(REST_MS_MAX, REST_MS_MIN + answered.length * REST_MS_EACH) : 0;
-    const returnMs = Math.min(RETURN_MS_MAX, answered.length * RETURN_MS_EACH);
-    this.#rest = { from: table.context.host.now(), ms, returnMs, sleepers };
+    this.#pace.endAnswering(this.#sleepers.all.size);
   }
 
   /** Returns about how much memory the page takes. */

@@ -36,6 +36,12 @@ export interface Match {
   readonly ops: readonly number[];
 }
 
+/** `at` is the index of its column. */
+interface CellTest {
+  readonly test: (cell: Cell) => boolean;
+  readonly at: number;
+}
+
 export function countOf(matches: readonly Match[]): number {
   return matches.reduce((sum, { rows }) => sum + rows.length, 0);
 }
@@ -55,6 +61,7 @@ export class BoundFilter {
   readonly columns: readonly Column[];
   /** A column in which every matching row has one of a few values. */
   readonly lookup: { readonly columnId: number; readonly values: readonly Cell[] } | undefined;
+  #terms: { readonly columns: readonly Column[]; readonly terms: readonly CellTest[] } | undefined;
 
   constructor(readonly state: TableState, private readonly request: FilterRequest) {
     const { metadata } = state;
@@ -90,28 +97,31 @@ export class BoundFilter {
       const filter = this.request.scope?.filterUnder(this.state) ?? this.filter;
       return mayMatch({ state: this.state, filter }, segment.partition) ? { segment, rows: [0], ops: [] } : undefined;
     }
-    const wasIn = segment.before && this.#testOf(segment.before, columns);
-    const isIn = this.#testOf(segment.after, columns);
     const rows: number[] = [];
     const ops: number[] = [];
     for (let nth = 0; nth < (among ?? segment).length; nth++) {
       const row = among?.[nth] ?? nth;
       const op = opAt(segment, row);
-      const matched = hasBefore(op) && wasIn!(row);
-      const matches = hasAfter(op) && isIn(row);
+      const matched = hasBefore(op) && this.#holds(segment.before!, row, columns);
+      const matches = hasAfter(op) && this.#holds(segment.after, row, columns);
       if (!matched && !matches) continue;
       rows.push(row);
       ops.push(op !== Op.update || matched === matches ? op : matches ? Op.insert : Op.delete);
     }
-    return rows.length > 0 ? { segment, rows, ops } : undefined;
+    // An array that has grown has room for many more, and thousands of followers may each keep a match for every commit.
+    return rows.length > 0 ? { segment, rows: rows.slice(), ops: ops.slice() } : undefined;
   }
 
-  #testOf({ vectors }: Batch, columns: readonly Column[]): (row: number) => boolean {
-    const terms = this.filter.columnIds.map((id) => ({
-      test: this.filter.test(id),
-      cells: vectors[columns.findIndex((column) => column.id === id)].cells,
-    }));
-    return (row) => terms.every(({ test, cells }) => test(cells[row]));
+  #holds({ vectors }: Batch, row: number, columns: readonly Column[]): boolean {
+    if (this.#terms?.columns !== columns) {
+      const termOf = (id: number): CellTest => ({
+        test: this.filter.test(id),
+        at: columns.findIndex((one) => one.id === id),
+      });
+      this.#terms = { columns, terms: this.filter.columnIds.map(termOf) };
+    }
+    for (const { test, at } of this.#terms.terms) if (!test(vectors[at].cells[row])) return false;
+    return true;
   }
 
   /** With no row before an upsert, nothing could tell the reader that a row has stopped matching. */

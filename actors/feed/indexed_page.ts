@@ -6,11 +6,11 @@ import { type FeedPage, hasAfter, hasBefore, opAt } from "./page.ts";
 
 /** A change's _number_ is its segment's index times this, plus its row. No page has as many changes. */
 export const SEGMENT_SPAN = 1 << 16;
-/** What a segment takes besides its rows, a cell besides its text, and a change in an index. */
+/** What a segment takes besides its rows, a cell besides its text, and a change in an index and a match. */
 const SEGMENT_BYTES = 500;
 const VECTOR_BYTES = 200;
 const CELL_BYTES = 16;
-const INDEXED_BYTES = 50;
+const INDEXED_BYTES = 200;
 
 export class IndexedPage {
   readonly #resets: number[] = [];

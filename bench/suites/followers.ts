@@ -36,7 +36,7 @@ const AFTERMATH_MS = 15;
 const OPENED_AT_ONCE = 50;
 
 const WRITES = {
-  single: { what: "one row a call", rows: 20_000, callRows: 1, callers: 1 },
+  single: { what: "one row a call", rows: 10_000, callRows: 1, callers: 1 },
   callers: { what: "64 callers of one row", rows: 200_000, callRows: 1, callers: 64 },
   batch: { what: "1,000 rows a call, of 1,000 tenants", rows: 600_000, callRows: 1000, callers: 1 },
 } as const;
@@ -45,13 +45,14 @@ const HTTP_SHARE = { single: 0.5, callers: 0.2, batch: 0.5 } as const;
 
 type Writes = keyof typeof WRITES;
 
-/** The clock runs until every follower has all its changes. */
-async function rateOf(table: Table<typeof ORDERS>, writes: Writes, orders: Order[], sent: Deliveries): Promise<number> {
+/** `rate` is to the last acknowledgement, and `lagMs` from then until every follower has all its changes. */
+async function timed(table: Table<typeof ORDERS>, writes: Writes, orders: Order[], sent: Deliveries): Promise<Figures> {
   const { callRows, callers } = WRITES[writes];
   const calls = [...inCalls(orders, callRows)];
   await sleep(SETTLE_MS);
   const write = (): Promise<void> => inParallel(callers, calls.length, (index) => table.upsert(calls[index]));
-  return orders.length / await secondsOf(() => Promise.all([write(), sent.complete]));
+  const [acked, delivered] = await Promise.all([secondsOf(write), secondsOf(() => sent.complete)]);
+  return { rate: orders.length / acked, lagMs: Math.max(0, delivered - acked) * 1000 };
 }
 
 async function embedded(input: TrialInput, writes: Writes, followers: number): Promise<Figures> {
@@ -67,7 +68,7 @@ async function embedded(input: TrialInput, writes: Writes, followers: number): P
       for await (const { changes } of { [Symbol.asyncIterator]: () => pages }) sent.take(nth, changes);
     })().catch(sent.fail);
   }
-  return { rate: await rateOf(table, writes, orders, sent) };
+  return await timed(table, writes, orders, sent);
 }
 
 /** Each follower is a stream of events with a row token of its own. */
@@ -88,7 +89,7 @@ async function served(input: TrialInput, writes: Writes, followers: number): Pro
     readPages(response, (changes) => sent.take(nth, changes)).catch(sent.fail);
   });
   try {
-    return { rate: await rateOf(table, writes, orders, sent), peakMb: await peakMbOf(server.pid) };
+    return { ...await timed(table, writes, orders, sent), peakMb: await peakMbOf(server.pid) };
   } finally {
     left.abort();
   }
@@ -150,6 +151,14 @@ function lines(median: Medians): Line[] {
     ...Object.entries(WRITES).flatMap(([writes, { what }]) => [
       beside(`${what}, ${crowd}, embedded`, `embedded-${writes}`, "rate", "rows/s"),
       beside("the same, over HTTP with row tokens", `served-${writes}`, "rate", "rows/s"),
+    ]),
+    ...Object.entries(WRITES).flatMap(([writes, { what }]) => [
+      figure(
+        `${what}: from the last write to the last follower, embedded`,
+        median(`freshet-embedded-${writes}-many`, "lagMs"),
+        "ms",
+      ),
+      figure("the same, over HTTP", median(`freshet-served-${writes}-many`, "lagMs"), "ms"),
     ]),
     figure("the highest peak of memory, embedded", peak("embedded"), "MB"),
     figure("the same, of the server", peak("served"), "MB"),

@@ -50,13 +50,13 @@ async function nextPage(
   call: FeedCall,
   read: Read,
   { cursor, caughtUp }: Pick<FeedPage, "cursor" | "caughtUp">,
-  ended: AbortSignal,
+  { ended, signal }: { ended: AbortSignal; signal: AbortSignal },
 ): Promise<FeedPage | null> {
   try {
     ended.throwIfAborted();
     const tokens = call.services.followerTokens;
     const began = tokens.now;
-    const page = await read(cursor, { waitMs: caughtUp ? HEARTBEAT_MS : BEHIND_WAIT_MS, signal: ended });
+    const page = await read(cursor, { waitMs: caughtUp ? HEARTBEAT_MS : BEHIND_WAIT_MS, signal });
     if (call.grant !== "admin") await tokens.check(call.request, page, began);
     return page;
   } catch (error) {
@@ -73,6 +73,7 @@ async function* events(
   wait: AbortController,
 ): AsyncGenerator<string | Uint8Array> {
   try {
+    const signal = call.reach.followerSignal(wait.signal);
     let wasCaughtUp = false;
     while (page !== null) {
       const { cursor, caughtUp }: FeedPage = page;
@@ -80,7 +81,7 @@ async function* events(
       const chunks = isNews ? dataEvent(cursor, pageJson(call, page)) : [`id: ${cursor}\n: waiting\n\n`];
       page = null;
       yield* chunks;
-      page = await nextPage(call, read, { cursor, caughtUp }, wait.signal);
+      page = await nextPage(call, read, { cursor, caughtUp }, { ended: wait.signal, signal });
       wasCaughtUp = caughtUp;
     }
   } catch (error) {

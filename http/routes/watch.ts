@@ -77,7 +77,7 @@ export function addWatchRoute(api: Api): void {
     if (fresh) await catchUp(call);
     const wait = enterWait(call);
     try {
-      const port = watchPortOf(call.table, call.reach.host, wait.signal);
+      const port = watchPortOf(call.table, call.reach.host, call.reach.followerSignal(wait.signal));
       // The first result is read before the status is sent, so that a mistake gets its own.
       const events = await started(watchEvents(port, query, wait.signal));
       return new Response(streamOf(messages(call, events, wait), () => wait.abort()), {

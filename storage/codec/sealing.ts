@@ -1,6 +1,7 @@
 // Hides cursors, page tokens and ids from whoever holds them. Equal texts seal alike, so that they can still be compared.
 import { Buffer } from "node:buffer";
 import { createCipheriv, createDecipheriv, createHash, createHmac } from "node:crypto";
+import { assert } from "../errors.ts";
 
 /** No token that `encodeToken` makes starts with it, and neither does a time or a name for a place. */
 const SEALED = "R";
@@ -31,7 +32,7 @@ export function isSealed(text: unknown): text is string {
 
 export class Sealer {
   #cipherKey: Buffer | undefined;
-  #aliasKey: Buffer | undefined;
+  #aliasCipher: ReturnType<typeof createCipheriv> | undefined;
   /** A follower comes back with the cursor that it was given last. */
   #last: { readonly token: string; readonly sealed: string } | undefined;
 
@@ -70,8 +71,9 @@ export class Sealer {
       blocks.set(stem, nth * BLOCK_BYTES);
       blocks.writeUIntBE(number, nth * BLOCK_BYTES + STEM_BYTES, BLOCK_BYTES - STEM_BYTES);
     });
-    const cipher = createCipheriv("aes-256-ecb", this.#aliasKey ??= this.#derived("alias"), null);
-    const hex = Buffer.concat([cipher.update(blocks), cipher.final()]).toString("hex");
+    this.#aliasCipher ??= createCipheriv("aes-256-ecb", this.#derived("alias"), null);
+    const hex = this.#aliasCipher.update(blocks).toString("hex");
+    assert(hex.length === 2 * blocks.length, "the cipher has held a block back");
     return items.map((_, nth) => hex.slice(2 * nth * BLOCK_BYTES, 2 * (nth + 1) * BLOCK_BYTES));
   }
 
