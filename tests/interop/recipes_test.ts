@@ -224,7 +224,7 @@ const times = <T>(count: number, make: (n: number) => T) => Array.from({ length:
 const counted = (answers: string[]) =>
   Object.fromEntries([...Map.groupBy(answers, (answer) => answer)].map(([answer, all]) => [answer, all.length]));
 
-for (const recipe of ["metering", "orders"]) {
+for (const recipe of ["dashboard", "metering", "orders"]) {
   Deno.test(`${recipe}: the code type-checks`, async () => {
     await using box = new Sandbox();
     const blocks = blocksOf(`docs/recipes/${recipe}.md`).filter(({ language }) => language === "ts");
