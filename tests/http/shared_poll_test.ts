@@ -219,8 +219,9 @@ Deno.test("an abort ends one follower, and the last abort or a close leaves no r
     const joiner = await client.follow("users", { signal: rest.signal });
     const sent = client.sent.length;
     if (ending === "abort") rest.abort();
-    else await client.db.close();
+    else void client.db.close();
     await Promise.all([stayer.ended, joiner.ended]);
+    assert([...client.open].every(({ signal }) => signal.aborted));
     await eventually(() => client.open.size === 0);
     await pause(10);
     equal([client.open.size, client.sent.length, await s.metric("freshet_http_followers")], [0, sent, 0]);

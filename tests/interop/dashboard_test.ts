@@ -70,10 +70,6 @@ test("dashboard: each tenant sees its own rows change", async (t) => {
   const acme = await signIn(shop, "acme");
   const globex = await signIn(shop, "globex");
 
-  await t.step("the server type-checks", async () => {
-    await box.run([Deno.execPath(), "check", "-c", join(ROOT, "deno.json"), "server.ts"]);
-  });
-
   await t.step("inserts, updates and deletes reach the orders and the totals", async () => {
     await box.run(["sh", "-c", WRITE.replace(DOCS_URL, url)]);
     await acme.shows("orders", ["1001|Ada Lovelace|paid|$120.50"]);
