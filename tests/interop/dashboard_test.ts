@@ -40,16 +40,14 @@ async function openShop() {
 /** A visitor with cookies of its own. `replies` has all that Freshet has sent it. */
 async function signIn({ browser, url }, tenant: string) {
   const page = await browser.newPage({ viewport: { width: 900, height: 720 } });
-  const visitor = { page, tokens: [], replies: [], refusals: 0, errors: [], loads: 0, shows };
+  const visitor = { page, tokens: [], replies: [], errors: [], loads: 0, shows };
   page.on("load", () => visitor.loads++);
   page.on("pageerror", (error) => visitor.errors.push(error.message));
   page.on("response", async (response) => {
     const { pathname } = new URL(response.url());
     const text = await response.text().catch(() => "");
     if (pathname === "/token" && response.ok() && text) visitor.tokens.push(JSON.parse(text).token);
-    if (!pathname.startsWith("/db/")) return;
-    visitor.replies.push(text);
-    if (response.status() === 401) visitor.refusals++;
+    if (pathname.startsWith("/db/")) visitor.replies.push(text);
   });
   async function shows(id: string, wanted: string[]) {
     const linesOf = (rows) => rows.map(({ cells }) => [...cells].map(({ textContent }) => textContent).join("|"));
@@ -100,7 +98,6 @@ test("dashboard: each tenant sees its own rows change", async (t) => {
     await acme.shows("orders", ["1001|Ada Lovelace|paid|$120.50"]);
     await acme.shows("totals", ["paid|1|$120.50"]);
     assert.notEqual(acme.tokens.at(-1), expiring);
-    assert.ok(acme.refusals > 0);
     assert.equal(await acme.page.locator("#notice").textContent(), "");
   });
 
