@@ -1,5 +1,4 @@
 // The embedded Table. It converts between users' values and the engine's, and leaves the work to the layers below.
-import { checkedSignal } from "../../storage/abort_signal.ts";
 import { invalid } from "../../storage/errors.ts";
 import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import { fromArrow } from "../../storage/formats/read.ts";
@@ -18,16 +17,13 @@ import { planBulk } from "../bulk/planner.ts";
 import { checkMessages, checkPlan } from "../bulk/shapes.ts";
 import { statisticsOf } from "../bulk/statistics.ts";
 import { PlanWriter } from "../bulk/writer.ts";
-import { toChanges } from "../feed/changes.ts";
 import { Consumers } from "../feed/consumers.ts";
-import { followChanges } from "../feed/follow.ts";
 import { ConsumerGroups } from "../feed/groups/groups.ts";
-import type { DeadLetter, GroupPort, SlotsRequest, SyncReply, SyncRequest } from "../feed/groups/protocol.ts";
+import type { DeadLetter, SlotsRequest, SyncReply, SyncRequest } from "../feed/groups/protocol.ts";
 import type { StoredSlotsPage } from "../feed/groups/slots_page.ts";
-import { type ChangeHandler, consumeChanges } from "../feed/groups/worker.ts";
+import type { ChangeHandler } from "../feed/groups/worker.ts";
 import type { FeedPage } from "../feed/page.ts";
 import { type ChangesRequest, readChanges } from "../feed/reading.ts";
-import { rowsOf, watchEvents } from "../feed/watch/watch.ts";
 import { importRows } from "../jobs/import.ts";
 import { dropPartitions, livePartitions, rescale } from "../layout/rescale.ts";
 import { alterTable } from "../metadata/catalog.ts";
@@ -49,9 +45,9 @@ import { keepDeadLetter } from "./dead_letters.ts";
 import { define } from "./define.ts";
 import { describe, describeShape, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
-import { checkOptionNames, freshIn, staleMsIn, watchQueryIn } from "./options.ts";
+import { embeddedChanges, embeddedConsume, embeddedWatch } from "./live.ts";
+import { checkOptionNames, freshIn, staleMsIn } from "./options.ts";
 import { withRowsDecoded } from "./results.ts";
-import { watchPortOf } from "./served_table.ts";
 import type * as api from "./types.ts";
 
 type Row = Record<string, unknown>;
@@ -282,26 +278,16 @@ export class EmbeddedTable
     });
   }
 
-  async *changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage<Row>> {
-    checkOptionNames("changes", options);
-    const { columns, limit } = options;
-    const where = copyOf(options.where);
-    let fresh = freshIn(options);
-    const read = async (request: { from?: string; waitMs: number; signal?: AbortSignal }) => {
-      const page = await this.readChanges({ ...request, columns, where, limit, fresh });
-      fresh = false;
-      return { changes: toChanges(page, toRows), cursor: page.cursor, caughtUp: page.caughtUp };
-    };
-    const port = { read, consumers: this.consumers, host: this.engine.context.host };
-    yield* followChanges(port, { ...options, signal: this.engine.followerSignal(options.signal) });
+  changes(options: api.ChangesOptions = {}): AsyncGenerator<api.ChangePage<Row>> {
+    return embeddedChanges(this.engine, this, options);
   }
 
-  async *watch(options: api.WatchOptions = {}): AsyncGenerator<Row[]> {
-    const query = watchQueryIn(options);
-    if (this.engine.closing.aborted) throw this.engine.closing.reason;
-    const signal = this.engine.followerSignal(checkedSignal(options.signal));
-    if (freshIn(options)) await this.catchUp(signal).catch((error) => signal.aborted || Promise.reject(error));
-    yield* rowsOf(watchEvents(watchPortOf(this, this.engine.context.host, signal), query, signal));
+  watch(options: api.WatchOptions = {}): AsyncGenerator<Row[]> {
+    return embeddedWatch(this.engine, this, options);
+  }
+
+  consume(options: api.ConsumeOptions, handler: ChangeHandler): Promise<void> {
+    return embeddedConsume(this.engine, this, options, handler);
   }
 
   dropConsumer(name: string): Promise<void> {
@@ -310,23 +296,6 @@ export class EmbeddedTable
 
   forgetConsumer(name: string, scope: RowScope | undefined): Promise<void> {
     return this.engine.call(() => this.consumersOf(scope).drop(name));
-  }
-
-  async consume(options: api.ConsumeOptions, handler: ChangeHandler): Promise<void> {
-    checkOptionNames("consume", options);
-    const { engine } = this;
-    if (engine.closing.aborted) throw engine.closing.reason;
-    const portOf = (group: string): GroupPort => ({
-      sync: (request) => this.syncGroup(group, request),
-      read: async (request) => {
-        const { page, ...outcome } = await this.readGroup(group, request);
-        return { ...outcome, changes: toChanges(page, toRows), cursor: page.cursor };
-      },
-      deadLetter: (table, letter) => this.keepDeadLetter(group, table, letter),
-    });
-    const signal = engine.orClosing(checkedSignal(options?.signal));
-    await consumeChanges(portOf, engine.context.host, options, handler, signal)
-      .catch((error) => error === engine.closing.reason || Promise.reject(error));
   }
 
   syncGroup(name: string, request: SyncRequest, scope?: RowScope): Promise<SyncReply> {

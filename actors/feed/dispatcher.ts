@@ -140,7 +140,7 @@ export class Dispatcher {
     ended.addEventListener("abort", onEnded);
     signal?.addEventListener("abort", onLeft);
     if (!isIdle || ended.aborted) this.#makeDue(sleeper);
-    if (this.#pace.noteSleepers(this.#sleepers.all.size) && this.#isResting) this.#nudge?.abort();
+    if (this.#pace.noteSleepers(this.#sleepers.all.size) && this.#isResting) this.#nudge?.abort(null);
     if (signal?.aborted) onLeft();
     this.#start();
     return promise;
@@ -167,7 +167,7 @@ export class Dispatcher {
 
   #makeDue(sleeper: Sleeper): void {
     this.#due.add(sleeper);
-    if (!this.#isResting) this.#nudge?.abort();
+    if (!this.#isResting) this.#nudge?.abort(null);
   }
 
   /** A heartbeat needs no round of its own if one has reached the end of the feed since the sleeper joined. */
@@ -186,7 +186,7 @@ export class Dispatcher {
   #remove(sleeper: Sleeper): boolean {
     this.#due.delete(sleeper);
     const wasThere = this.#sleepers.delete(sleeper);
-    if (this.#sleepers.all.size === 0) this.#nudge?.abort();
+    if (this.#sleepers.all.size === 0) this.#nudge?.abort(null);
     return wasThere;
   }
 

@@ -53,7 +53,8 @@ export async function awaitFeed(table: OpenTable, from: Cursor, given: AwaitOpti
 /** `ended` aborts after `waitMs`, or when `signal` does. */
 export function startWait(table: OpenTable, waitMs: number, signal?: AbortSignal): Disposable & { ended: AbortSignal } {
   const ended = new AbortController();
-  const end = (): void => ended.abort();
+  // With no reason given, each would make an error, stack and all.
+  const end = (): void => ended.abort(null);
   const cancel = table.context.host.timer(waitMs, end);
   signal?.addEventListener("abort", end);
   return {

@@ -18,8 +18,9 @@ export function tenantName(nth: number): string {
 }
 
 /** The tenants take turns, so a call of 1,000 rows has one row for each of 1,000 tenants. */
-export function ordersOf(count: number): Order[] {
-  return Array.from({ length: count }, (_, id) => {
+export function ordersOf(count: number, first = 0): Order[] {
+  return Array.from({ length: count }, (_, nth) => {
+    const id = first + nth;
     return { tenant: tenantName(id % TENANTS), id, item: `item ${mix(id) % 5000}`, amount: mix(id) % 10_000 / 100 };
   });
 }

@@ -26,7 +26,6 @@ import {
   tenantName,
   TENANTS,
 } from "../harness/tenants.ts";
-import { inCalls } from "../harness/workload.ts";
 
 /** Long enough for every follower to have gone to sleep. */
 const SETTLE_MS = 1000;
@@ -46,18 +45,20 @@ const HTTP_SHARE = { single: 0.5, callers: 0.2, batch: 0.5 } as const;
 type Writes = keyof typeof WRITES;
 
 /** `rate` is to the last acknowledgement, and `lagMs` from then until every follower has all its changes. */
-async function timed(table: Table<typeof ORDERS>, writes: Writes, orders: Order[], sent: Deliveries): Promise<Figures> {
+async function timed(table: Table<typeof ORDERS>, writes: Writes, rows: number, sent: Deliveries): Promise<Figures> {
   const { callRows, callers } = WRITES[writes];
-  const calls = [...inCalls(orders, callRows)];
+  // Rows are made as they are sent, so that memory is the engine's.
+  const call = (index: number): Order[] => ordersOf(Math.min(callRows, rows - index * callRows), index * callRows);
   await sleep(SETTLE_MS);
-  const write = (): Promise<void> => inParallel(callers, calls.length, (index) => table.upsert(calls[index]));
+  const write = (): Promise<void> =>
+    inParallel(callers, Math.ceil(rows / callRows), (index) => table.upsert(call(index)));
   const [acked, delivered] = await Promise.all([secondsOf(write), secondsOf(() => sent.complete)]);
-  return { rate: orders.length / acked, lagMs: Math.max(0, delivered - acked) * 1000 };
+  return { rate: rows / acked, lagMs: Math.max(0, delivered - acked) * 1000 };
 }
 
 async function embedded(input: TrialInput, writes: Writes, followers: number): Promise<Figures> {
-  const orders = ordersOf(scaled(input, WRITES[writes].rows));
-  const sent = new Deliveries(followers, orders.length);
+  const rows = scaled(input, WRITES[writes].rows);
+  const sent = new Deliveries(followers, rows);
   await using db = await openIn(input.folder);
   const table = await db.createTable(ORDERS);
   for (let nth = 0; nth < followers; nth++) {
@@ -68,13 +69,13 @@ async function embedded(input: TrialInput, writes: Writes, followers: number): P
       for await (const { changes } of { [Symbol.asyncIterator]: () => pages }) sent.take(nth, changes);
     })().catch(sent.fail);
   }
-  return await timed(table, writes, orders, sent);
+  return await timed(table, writes, rows, sent);
 }
 
 /** Each follower is a stream of events with a row token of its own. */
 async function served(input: TrialInput, writes: Writes, followers: number): Promise<Figures> {
-  const orders = ordersOf(scaled(input, WRITES[writes].rows * HTTP_SHARE[writes]));
-  const sent = new Deliveries(followers, orders.length);
+  const rows = scaled(input, WRITES[writes].rows * HTTP_SHARE[writes]);
+  const sent = new Deliveries(followers, rows);
   await using server = await startFreshet(input.folder);
   await using db = connect(server.url);
   const table = await db.createTable(ORDERS);
@@ -89,7 +90,7 @@ async function served(input: TrialInput, writes: Writes, followers: number): Pro
     readPages(response, (changes) => sent.take(nth, changes)).catch(sent.fail);
   });
   try {
-    return { ...await timed(table, writes, orders, sent), peakMb: await peakMbOf(server.pid) };
+    return { ...await timed(table, writes, rows, sent), peakMb: await peakMbOf(server.pid) };
   } finally {
     left.abort();
   }

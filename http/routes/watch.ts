@@ -1,5 +1,5 @@
 // `watch`, as server-sent events. Each message is the whole result, so a stream that connects again needs no place.
-import { watchPortOf } from "../../actors/api/served_table.ts";
+import { watchPortOf } from "../../actors/api/live.ts";
 import { type WatchEvent, watchEvents } from "../../actors/feed/watch/watch.ts";
 import { cellReader, jsonTextWriter } from "../../storage/schema/values.ts";
 import { z } from "../../storage/schema/zod.ts";
