@@ -62,10 +62,11 @@ export class ConsumerGroups {
   async read(name: string, request: SlotsRequest): Promise<StoredSlotsPage> {
     const storedAs = this.#storedName(name);
     const table = this.table();
-    const { slots, where, waitMs, signal } = request;
+    const { slots, where, limit, waitMs, signal } = request;
     if (slots.length === 0) throw invalid("Cannot read for no slots. Give those that the worker owns.");
     await withTableState(table.actor, (state) => checkSlots(state, slots));
-    const page = await readChanges(table, { from: earliestOf(slots).text, where, scope: this.scope, waitMs, signal });
+    const from = earliestOf(slots).text;
+    const page = await readChanges(table, { from, where, scope: this.scope, limit, waitMs, signal });
     return slotsPage(table, storedAs, page, slots);
   }
 

@@ -52,6 +52,8 @@ export interface SyncReply {
 export interface SlotsRequest {
   readonly slots: readonly SlotCursor[];
   readonly where?: unknown;
+  /** The most changes to look at, of all slots. */
+  readonly limit?: number;
   readonly waitMs?: number;
   readonly signal?: AbortSignal;
 }
