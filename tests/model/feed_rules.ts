@@ -10,6 +10,15 @@ export async function readFeed(table: Table, options: ChangesOptions): Promise<{
   return { changes: pages.flatMap((page) => page.changes), cursor: pages.at(-1)!.cursor };
 }
 
+/** What a feed of the rows that match makes of a change, if anything. It may leave out a reset too. */
+export function filtered(change: Change, matches: (row: Row) => boolean): Change | undefined {
+  if (change.op === "reset") return change;
+  const [before, after] = [change.before, change.after].map((row) => row && matches(row) ? row : null);
+  if (!before && !after) return undefined;
+  const op = change.op !== "update" || (before && after) ? change.op : after ? "insert" : "delete";
+  return { ...change, op, before, after };
+}
+
 /** Ids are unique, and each bucket's offsets count from 0. With `restarts` they may go back to 0. */
 export function checkDense(changes: readonly Change[], restarts: boolean): void {
   assert.equal(new Set(changes.map(({ id }) => id)).size, changes.length, "a change came twice");

@@ -24,6 +24,8 @@ export interface Setup {
   readonly indexed: boolean;
   /** Whether the tables have views. */
   readonly views?: boolean;
+  /** Whether filtered followers, watches and a consumer group read the table. Not with atomic commits. */
+  readonly live?: boolean;
 }
 
 /** When a call ran, in ticks. It has no end while it may still take effect. */

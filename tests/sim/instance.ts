@@ -74,6 +74,8 @@ export class Instance {
   commitsLeft = Infinity;
   /** How many times as long as usual its calls take. */
   slowness = 1;
+  /** When the last stall or late call that it has met is over. */
+  delayedUntil = 0;
   #stalledUntil = 0;
   readonly #die: () => void;
 
@@ -82,6 +84,7 @@ export class Instance {
     readonly name: string,
     readonly place: Place,
     private readonly random: Random,
+    timerMsMin = 1,
   ) {
     const { clock, local, upkeep } = world;
     const tuning = { ...world.tuning, ...place.tuning };
@@ -90,7 +93,7 @@ export class Instance {
     const host: Host = {
       now: () => Math.floor(EPOCH_MS + clock.now + place.skewMs + world.jumps.offsetOf(place)),
       random: () => engineRandom.next(),
-      timer: (ms, callback) => this.#wake(Math.max(1, ms), callback),
+      timer: (ms, callback) => this.#wake(Math.max(timerMsMin, ms), callback),
     };
     const kv = kvOver(
       world.data,
@@ -150,6 +153,7 @@ export class Instance {
       if (meets("error")) return fail(local && random.chance(0.7) ? "database is locked" : "KV is down");
       if (meets("stall")) this.#stalledUntil = clock.now + random.spread(100, 20_000);
       const late = !local && meets("late") ? random.spread(100, 30_000) : 0;
+      this.delayedUntil = Math.max(this.delayedUntil, this.#stalledUntil, clock.now + late);
       if (late > 0 && random.chance(0.3)) fail("the connection broke");
       const arrive = (): void => {
         let answer: T;

@@ -1,7 +1,7 @@
-// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--views] [--trace]
+// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--views] [--live] [--trace]
 import { simulate } from "./simulate.ts";
 
-const FLAGS = ["--atomic", "--indexed", "--views", "--trace"];
+const FLAGS = ["--atomic", "--indexed", "--views", "--live", "--trace"];
 
 const [first, last = first] = Deno.args.filter((arg) => !FLAGS.includes(arg)).map(Number);
 if (!Number.isInteger(first) || !Number.isInteger(last)) {
@@ -11,7 +11,11 @@ if (!Number.isInteger(first) || !Number.isInteger(last)) {
 
 const print = Deno.args.includes("--trace") ? console.log : undefined;
 const atomic = Deno.args.includes("--atomic");
-const setup = { views: Deno.args.includes("--views"), ...Deno.args.includes("--indexed") && { indexed: true } };
+const setup = {
+  views: Deno.args.includes("--views"),
+  live: Deno.args.includes("--live"),
+  ...Deno.args.includes("--indexed") && { indexed: true },
+};
 const totals: Record<string, number> = {};
 const failed: number[] = [];
 const started = performance.now();

@@ -8,6 +8,7 @@ import { countIndexPaths } from "./index_coverage.ts";
 import { type Faults, NO_FAULTS } from "./instance.ts";
 import { KeyedWorkload } from "./keyed_workload.ts";
 import { loadLakeCode } from "./lake.ts";
+import { countLivePaths } from "./live/coverage.ts";
 import { LogWorkload } from "./log_workload.ts";
 import { Random } from "./random.ts";
 import { checkScheduled } from "./schedule_audit.ts";
@@ -27,6 +28,9 @@ const STEPS = 34;
 const ATOMIC_FAULT_SCALE = 0.4;
 /** Each can expire more than the last: only leases, then the grace period, idempotency keys, and everything. */
 const JUMPS_MS = [600_000, DAY_MS / 3, 3 * DAY_MS, 365 * DAY_MS];
+/** Only in a run with no fault must a group handle each change once, so more runs with live readers have none. */
+const LIVE_CALM_CHANCE = 0.2;
+const CALM = { faults: NO_FAULTS, jumpMsMax: 0 };
 
 export interface Report {
   /** How often each fault struck, and each kind of call met each outcome. */
@@ -128,29 +132,34 @@ async function runClients({ cluster: { clock, random } }: Clients, all: Steps): 
 /** Rejects with what it found, if the engine broke a promise. */
 export async function simulate(seed: number, { atomic, print, watch, setup }: SimulateOptions = {}): Promise<Report> {
   const random = new Random(seed);
-  const picked = { ...setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1), ...setup };
+  const usual = setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1);
+  const picked = { ...usual, ...setup?.live && random.chance(LIVE_CALM_CHANCE) && CALM, ...setup };
   const cluster = new Cluster(picked.views ? withViewTuning(picked, random) : picked, random, print);
   const workload = atomic ? new AtomicWorkload(cluster) : workloadOnOneTable(cluster);
   const { clock } = cluster;
   cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));
   using _indexPaths = countIndexPaths(cluster);
   using _viewPaths = picked.views ? countViewPaths(cluster) : undefined;
+  using _livePaths = picked.live ? countLivePaths(cluster) : undefined;
   watch?.(cluster);
   try {
     await clock.run(async () => {
       await workload.create();
+      workload.live?.start();
       await runClients(workload, workload.steps());
       cluster.faults = NO_FAULTS;
       cluster.jumps.end();
+      await workload.live?.finish();
       // Half of the audits ask instances that lived through it all, and half a cold one.
       if (random.chance(0.5)) cluster.restart();
       await clock.sleep(SETTLE_MS);
       await checkScheduled(cluster);
+      await workload.live?.audit();
       await workload.audit();
       await auditStorage(workload);
     });
   } catch (cause) {
-    const given = { atomic, indexed: setup?.indexed, views: setup?.views };
+    const given = { atomic, indexed: setup?.indexed, views: setup?.views, live: setup?.live };
     const flags = Object.keys(given).filter((flag) => given[flag]).map((flag) => ` --${flag}`).join("");
     const replay = `deno run -A tests/sim/run.ts ${seed}${flags} --trace`;
     throw new Error(`Seed ${seed} failed. Replay it with: ${replay}`, { cause });

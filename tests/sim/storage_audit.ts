@@ -20,7 +20,7 @@ const AGE_MS = 8 * DAY_MS;
 const kindOf = (name: Parameters<TableKeys["all"]>[0]): unknown => new TableKeys("").all(name)[2];
 const [CHUNK, MANIFEST, HEAD, HINT] = (["chunk", "manifest", "head", "hint"] as const).map(kindOf);
 const [PARTITION, FEED, RETIRED, TRASH] = (["partition", "feed", "retired", "trash"] as const).map(kindOf);
-const LASTING = (["single", "consumer", "finishedJob", "job", "ticket", "gone"] as const).map(kindOf);
+const LASTING = (["single", "consumer", "group", "finishedJob", "job", "ticket", "gone"] as const).map(kindOf);
 
 const textOf = ({ value }: Stored): string => new TextDecoder().decode(value);
 const hasRuns = (manifest: Stored, tree: "rows" | "marks" | "state"): boolean =>

@@ -13,6 +13,7 @@ import { Consumer } from "./consumer.ts";
 import { Import } from "./imports.ts";
 import { auditCopiedIndexes } from "./indexes.ts";
 import type { Instance } from "./instance.ts";
+import { Live } from "./live/live.ts";
 import type { Random } from "./random.ts";
 import { SchemaChanges, spareColumnsOf } from "./schema_changes.ts";
 import { type Draft, Sent } from "./sent.ts";
@@ -36,6 +37,8 @@ export interface Clients {
   readonly hasImportsInDoubt: boolean;
   /** In a run with views. */
   readonly views?: Views;
+  /** In a run with live readers. */
+  readonly live?: Live;
   table(db: Database): Table;
   create(): Promise<void>;
   /** The first is a write, which every run keeps. */
@@ -64,6 +67,7 @@ export abstract class Workload implements Clients {
   readonly schema: SchemaChanges;
   readonly writers: Writers;
   views?: Views;
+  live?: Live;
   /** Every call that writes, in the order in which they began. */
   readonly calls: Sent[] = [];
   /** Every row that is written has a tag of its own, by which its call is found. */
@@ -141,6 +145,7 @@ export abstract class Workload implements Clients {
 
   async create(): Promise<void> {
     await this.cluster.get(`createTable ${this.name}`, (db) => db.createTable(this.definition));
+    if (this.cluster.setup.live) this.live = new Live(this);
   }
 
   protected key(): Row {
