@@ -1,6 +1,6 @@
 // Counts the rare paths of the dispatcher, of a watch and of a group's workers, by watching some of the engine's methods.
 import { Dispatcher } from "../../../actors/feed/dispatcher.ts";
-import { Backlog } from "../../../actors/feed/groups/backlog.ts";
+import { TaskBoard } from "../../../actors/feed/groups/task_board.ts";
 import { parseCursor } from "../../../actors/feed/cursor.ts";
 import { Sleepers } from "../../../actors/feed/sleepers.ts";
 import { WatchedResult } from "../../../actors/feed/watch/result.ts";
@@ -33,13 +33,17 @@ export function countLivePaths(cluster: Cluster): Disposable {
   observe(Sleepers.prototype, "delete", (_, { fullAt }) => ({ "dispatcher: a sleeper has no room": fullAt }));
   observe(Dispatcher.prototype, "waitFromOwn", (wait) => ({ "dispatcher: a follower comes back": wait }));
   observe(WatchedResult.prototype, "apply", (_, changes) => ({ "watch: applies changes": changes.length }));
-  observe(Backlog.prototype, "progress", (slots) => ({ "group: gives up a slot": slots.some((slot) => slot.release) }));
-  observe(Backlog.prototype, "add", (_, asked, { isHeld, cursor }) => ({
+  observe(
+    TaskBoard.prototype,
+    "progress",
+    (slots) => ({ "group: gives up a slot": slots.some((slot) => slot.release) }),
+  );
+  observe(TaskBoard.prototype, "add", (_, asked, { isHeld, cursor }) => ({
     "group: reads for slots at different places": new Set(asked.map(({ cursor }) => cursor)).size > 1,
     "group: is held at a reset": isHeld,
     "group: a page ends inside a snapshot": parseCursor(cursor)!.snapshot,
   }));
-  observe(Backlog.prototype, "own", (hasGained, { slots }) => ({
+  observe(TaskBoard.prototype, "own", (hasGained, { slots }) => ({
     "group: takes a slot in the middle of a page": hasGained && slots.some(({ through }) => through),
   }));
   return restorers;
