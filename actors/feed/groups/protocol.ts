@@ -12,6 +12,10 @@ export const RESET_SLOT = 0;
 /** A sync leaves a lease as it is if no more than this share of it has run. */
 export const LEASE_SLACK = 1 / 5;
 
+/** For one slot, and for all of them. The record is one KV value. */
+export const ALSO_DONE_MAX = 100;
+const ALSO_DONE_BYTES_MAX = 16_384;
+
 export function slotOf(keyHash: number): number {
   return keyHash % SLOTS;
 }
@@ -26,6 +30,26 @@ export interface SlotPlace extends SlotCursor {
   readonly grant: string;
   /** The id of the last change after `cursor` that has been handled, with all the slot's before it. */
   readonly through?: string;
+  /**
+   * When a slot is handed over: the ids of later changes that have been handled while one of another key had not. They are
+   * in the order of the feed, so the list, cut anywhere, never has a key's change without its earlier ones.
+   */
+  readonly alsoDone?: readonly string[];
+}
+
+/** Cuts the slots' `alsoDone` to what a group's record has room for. A change that is cut off is handled again. */
+export function withinRoom<T extends Pick<SlotPlace, "alsoDone">>(slots: readonly T[]): T[] {
+  let room = ALSO_DONE_BYTES_MAX;
+  return slots.map((slot) => {
+    if (!slot.alsoDone) return slot;
+    const alsoDone: string[] = [];
+    for (const id of slot.alsoDone.slice(0, ALSO_DONE_MAX)) {
+      room -= new TextEncoder().encode(JSON.stringify(id)).length + 1;
+      if (room < 0) break;
+      alsoDone.push(id);
+    }
+    return { ...slot, alsoDone: alsoDone.length > 0 ? alsoDone : undefined };
+  });
 }
 
 export interface SyncRequest {

@@ -6,7 +6,7 @@ import { decodeRecord, encodeRecord } from "../../../storage/kv/records.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import { isLeased, lease } from "../consumers.ts";
 import { type Cursor, isBehind, parseCursor } from "../cursor.ts";
-import { LEASE_SLACK, SLOTS, type SyncReply, type SyncRequest } from "./protocol.ts";
+import { LEASE_SLACK, SLOTS, type SyncReply, type SyncRequest, withinRoom } from "./protocol.ts";
 
 /** Those past the number of slots only stand by. */
 const WORKERS_MAX = 128;
@@ -20,6 +20,7 @@ interface Member {
 interface GroupSlot {
   readonly cursor: string;
   readonly through?: string;
+  readonly alsoDone?: readonly string[];
   readonly owner?: string;
   readonly grant?: string;
 }
@@ -32,11 +33,11 @@ export interface GroupRecord {
   readonly slots: readonly GroupSlot[];
 }
 
-/** Slots that differ only in `through` are stored once, since most have the same cursor and owner. */
+/** Slots that differ only in what they have handled are stored once, since most have the same cursor and owner. */
 interface PackedGroup extends Omit<GroupRecord, "slots"> {
   readonly kinds: readonly { readonly cursor: number; readonly owner?: number; readonly grant?: string }[];
   readonly cursors: readonly string[];
-  readonly slots: readonly (readonly [kind: number, through?: string])[];
+  readonly slots: readonly (readonly [kind: number, through?: string | null, alsoDone?: readonly string[]])[];
 }
 
 function indexIn(known: Map<string, number>, text: string): number {
@@ -46,9 +47,10 @@ function indexIn(known: Map<string, number>, text: string): number {
 
 export function encodeGroup({ where, workers, slots }: GroupRecord): Uint8Array {
   const [cursors, kinds] = [new Map<string, number>(), new Map<string, number>()];
-  const stored = slots.map(({ cursor, through, owner, grant }): PackedGroup["slots"][number] => {
+  const stored = slots.map(({ cursor, through, alsoDone, owner, grant }): PackedGroup["slots"][number] => {
     const worker = owner === undefined ? undefined : workers.findIndex(({ id }) => id === owner);
     const kind = indexIn(kinds, JSON.stringify({ cursor: indexIn(cursors, cursor), owner: worker, grant }));
+    if (alsoDone) return [kind, through ?? null, alsoDone];
     return through === undefined ? [kind] : [kind, through];
   });
   const lists = { cursors: [...cursors.keys()], kinds: [...kinds.keys()].map((kind) => JSON.parse(kind)) };
@@ -57,9 +59,10 @@ export function encodeGroup({ where, workers, slots }: GroupRecord): Uint8Array 
 
 export function decodeGroup(value: Uint8Array): GroupRecord {
   const { where, workers, cursors, kinds, slots } = decodeRecord<PackedGroup>(value);
-  const slotOf = ([kind, through]: PackedGroup["slots"][number]): GroupSlot => {
+  const slotOf = ([kind, through, alsoDone]: PackedGroup["slots"][number]): GroupSlot => {
     const { cursor, owner, grant } = kinds[kind];
-    return { cursor: cursors[cursor], through, owner: owner === undefined ? undefined : workers[owner].id, grant };
+    const place = { cursor: cursors[cursor], through: through ?? undefined, alsoDone };
+    return { ...place, owner: owner === undefined ? undefined : workers[owner].id, grant };
   };
   return { where, workers, slots: slots.map(slotOf) };
 }
@@ -87,21 +90,21 @@ export function withWorkers(record: GroupRecord, workers: readonly Member[]): Gr
   return { ...record, workers, slots };
 }
 
-function freed({ cursor, through }: GroupSlot): GroupSlot {
-  return { cursor, through };
+function freed({ cursor, through, alsoDone }: GroupSlot): GroupSlot {
+  return { cursor, through, alsoDone };
 }
 
 function withProgress(record: GroupRecord, { worker, progress = [] }: SyncRequest): GroupRecord {
   const slots = [...record.slots];
-  for (const { slot, grant, cursor, through, release } of progress) {
+  for (const { slot, grant, cursor, through, alsoDone, release } of progress) {
     const stored = slots[slot];
     if (stored.owner !== worker || stored.grant !== grant) continue;
     // A sync that was given up on may arrive after a later one.
     const isOlder = isBehind(parseCursor(cursor)!, parseCursor(stored.cursor)!);
-    const moved = isOlder ? stored : { ...stored, cursor, through };
+    const moved = isOlder ? stored : { ...stored, cursor, through, alsoDone };
     slots[slot] = release ? freed(moved) : moved;
   }
-  return { ...record, slots };
+  return { ...record, slots: withinRoom(slots) };
 }
 
 /** A lease that is nearly new is left as it is, so that a worker which only waits for its share makes no commit. */
@@ -136,8 +139,10 @@ export function synced(host: Host, stored: GroupRecord, request: SyncRequest, gr
 }
 
 export function replyTo(record: GroupRecord, worker: string): SyncReply {
-  const slots = record.slots.flatMap(({ cursor, through, owner, grant }, slot) =>
-    owner === worker ? [{ slot, grant: grant!, cursor, ...through !== undefined && { through } }] : []
+  const slots = record.slots.flatMap(({ cursor, through, alsoDone, owner, grant }, slot) =>
+    owner === worker
+      ? [{ slot, grant: grant!, cursor, ...through !== undefined && { through }, ...alsoDone && { alsoDone } }]
+      : []
   );
   return { slots, share: shareOf(record, worker), workers: record.workers.length };
 }

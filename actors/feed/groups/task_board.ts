@@ -11,6 +11,7 @@ import {
   type SlotsPage,
   type SyncReply,
   type SyncRequest,
+  withinRoom,
 } from "./protocol.ts";
 
 /** It reads more once fewer than this many changes could be started. */
@@ -33,6 +34,8 @@ interface OwnedSlot {
   readTo: string;
   /** Whether its first page is yet to come, in which an earlier owner has handled some changes. */
   isResuming: boolean;
+  /** The earlier owner's `alsoDone` that it has yet to read. */
+  readonly inherited: Set<string>;
   /** Its tasks in order, and after those of each page, that page's cursor. */
   readonly queue: (Task | string)[];
   running: number;
@@ -70,12 +73,14 @@ export class TaskBoard {
     return leaving.some(({ running }) => running === 0);
   }
 
-  /** For a sync. */
-  progress(): NonNullable<SyncRequest["progress"]> {
+  /** For a sync. The last one gives up all the slots. */
+  progress(isLast = false): NonNullable<SyncRequest["progress"]> {
     this.hasNews = false;
-    return [...this.#slots.values()].map(({ place, isLeaving, running }) =>
-      isLeaving && running === 0 ? { ...place, release: true } : place
-    );
+    return withinRoom([...this.#slots.values()].map(({ place, isLeaving, running, queue, inherited }) => {
+      if (!isLast && !(isLeaving && running === 0)) return place;
+      const done = queue.flatMap((entry) => typeof entry !== "string" && entry.isDone ? [entry.change.id] : []);
+      return { ...place, alsoDone: [...done, ...inherited], release: true };
+    }));
   }
 
   /** Takes in a sync's reply, and returns whether it has gained slots. */
@@ -84,9 +89,9 @@ export class TaskBoard {
     const grants = new Map(slots.map(({ slot, grant }) => [slot, grant]));
     for (const [number, slot] of this.#slots) if (grants.get(number) !== slot.place.grant) this.#forget(slot);
     const gained = slots.filter(({ slot }) => !this.#slots.has(slot));
-    for (const place of gained) {
-      const isResuming = place.through !== undefined;
-      this.#slots.set(place.slot, { place, readTo: place.cursor, isResuming, queue: [], running: 0, isLeaving: false });
+    for (const { alsoDone, ...place } of gained) {
+      const start = { readTo: place.cursor, isResuming: place.through !== undefined, inherited: new Set(alsoDone) };
+      this.#slots.set(place.slot, { place, ...start, queue: [], running: 0, isLeaving: false });
     }
     // A slot that has begun to leave never stays after all: a sync that releases it may be on its way.
     const staying = [...this.#slots.values()].filter(({ isLeaving }) => !isLeaving);
@@ -120,13 +125,15 @@ export class TaskBoard {
     for (const slot of moved.values()) {
       if (slot.isResuming) handledThrough.set(slot, changes.findIndex(({ id }) => id === slot.place.through));
       slot.isResuming = false;
+      // If it starts again from the cursor, it must not leave out a key's later changes.
+      if (handledThrough.get(slot) === -1) slot.inherited.clear();
     }
     changes.forEach((change, index) => {
       const slot = moved.get(slotOf(keyHashes[index]));
       if (!slot || index <= (handledThrough.get(slot) ?? -1)) return;
-      const task = { change, keyHash: keyHashes[index], slot, failures: 0, isDone: false };
+      const task = { change, keyHash: keyHashes[index], slot, failures: 0, isDone: slot.inherited.delete(change.id) };
       slot.queue.push(task);
-      this.#tasks.add(task);
+      if (!task.isDone) this.#tasks.add(task);
     });
     for (const slot of moved.values()) {
       if (slot.readTo === cursor) continue;

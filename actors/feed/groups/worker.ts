@@ -112,7 +112,7 @@ class Worker {
     this.#bells.sync.ring();
     await syncing;
     // If it cannot leave, its lease runs out.
-    await this.port.sync({ ...this.#identity, progress: this.#board.progress(), leave: true }).catch(() => {});
+    await this.port.sync({ ...this.#identity, progress: this.#board.progress(true), leave: true }).catch(() => {});
     if (this.#failure) throw this.#failure.error;
   }
 

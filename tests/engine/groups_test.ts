@@ -1,0 +1,51 @@
+// A group's workers: what they hand each other, and how they end.
+import { RESET_SLOT, slotOf, SLOTS } from "../../actors/feed/groups/protocol.ts";
+import { TaskBoard } from "../../actors/feed/groups/task_board.ts";
+import { assert } from "../support/assert.ts";
+import { KEYED, range, rows, test } from "./world.ts";
+
+test("a worker that leaves hands on what it has handled behind a change that is still to be tried again", async (world) => {
+  const { table } = await world.create(KEYED);
+  // Every slot has several keys, so some come after a failing one in theirs.
+  await table.upsert(rows(4 * SLOTS));
+  const failing = range(8);
+  const work = async (count: number, fails: number[]): Promise<number[]> => {
+    const stop = new AbortController();
+    const handled: number[] = [];
+    await table.consume({ group: "g", attempts: 100, signal: stop.signal }, ({ after: { id } }) => {
+      if (fails.includes(id)) throw new Error("not yet");
+      handled.push(id);
+      if (id === -1 || handled.length === count) stop.abort();
+    });
+    return handled;
+  };
+  await work(4 * SLOTS - failing.length, failing);
+  await table.upsert(rows(1, -1));
+  assert.deepEqual(await work(Infinity, []), [...failing, -1]);
+});
+
+test("a group's record has room for what its slots hand on, however much they have handled", async (world) => {
+  const { table } = await world.create(KEYED);
+  const { slots } = await table.syncGroup("g", { worker: "first" });
+  const ids = range(100).map((nth) => `${nth}`.padEnd(200, "é"));
+  const progress = slots.map((slot) => ({ ...slot, alsoDone: ids }));
+  await table.syncGroup("g", { worker: "first", progress, leave: true });
+  const handedOn = (await table.syncGroup("g", { worker: "second" })).slots.flatMap(({ alsoDone = [] }) => alsoDone);
+  assert(handedOn.length > 0);
+  assert.deepEqual(handedOn, ids.slice(0, handedOn.length));
+});
+
+Deno.test("a slot that has to start again from its cursor leaves out none of a key's later changes", () => {
+  const keyHash = RESET_SLOT + 1;
+  const slot = slotOf(keyHash);
+  const board = new TaskBoard();
+  board.own({ slots: [{ slot, grant: "g", cursor: "0", through: "b", alsoDone: ["c"] }], share: 1, workers: 1 });
+  const handled: string[] = [];
+  // The first page ends before the change that the slot has been handled through.
+  for (const ids of [["a"], ["b", "c"]]) {
+    const changes = ids.map((id) => ({ id, op: "update" }));
+    board.add(board.wanted(), { changes, keyHashes: ids.map(() => keyHash), slots: [slot], cursor: ids.at(-1) });
+    for (let task; (task = board.start()); board.finish(task)) handled.push(task.change.id);
+  }
+  assert.deepEqual(handled, ["a", "b", "c"]);
+});
