@@ -1,6 +1,9 @@
 // A group's workers: what they hand each other, and how they end.
 import { RESET_SLOT, slotOf, SLOTS } from "../../actors/feed/groups/protocol.ts";
 import { TaskBoard } from "../../actors/feed/groups/task_board.ts";
+import { consumeChanges } from "../../actors/feed/groups/worker.ts";
+import { FreshetError } from "../../storage/errors.ts";
+import { sleep, systemHost } from "../../storage/host.ts";
 import { assert } from "../support/assert.ts";
 import { KEYED, range, rows, test } from "./world.ts";
 
@@ -48,4 +51,23 @@ Deno.test("a slot that has to start again from its cursor leaves out none of a k
     for (let task; (task = board.start()); board.finish(task)) handled.push(task.change.id);
   }
   assert.deepEqual(handled, ["a", "b", "c"]);
+});
+
+Deno.test("a worker that is stopped in an outage does not spin on the slots that it cannot give up", async () => {
+  const stop = new AbortController();
+  const slots = range(2).map((slot) => ({ slot, grant: "g", cursor: "0" }));
+  const page = { changes: [{ id: "a", op: "insert" }], keyHashes: [0], slots: [0, 1], cursor: "1", isHeld: false };
+  let [syncs, reads] = [0, 0];
+  const port = {
+    sync() {
+      // The second sync finds that another worker has joined.
+      if (++syncs <= 2) return Promise.resolve({ slots, share: 3 - syncs, workers: syncs });
+      stop.abort();
+      return Promise.reject(syncs < 1000 ? new FreshetError("unavailable", "KV is down.") : new Error("it spins"));
+    },
+    read: ({ signal }) => reads++ === 0 ? Promise.resolve(page) : sleep(systemHost, 5000, signal),
+  };
+  const handler = () => sleep(systemHost, 5000, stop.signal).then(() => sleep(systemHost, 20));
+  await consumeChanges(() => port, systemHost, { group: "g", leaseMs: 100 }, handler, stop.signal);
+  assert(syncs < 20, `it tried ${syncs} syncs`);
 });

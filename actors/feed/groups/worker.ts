@@ -152,7 +152,9 @@ class Worker {
     for (;;) {
       await this.#untilSyncIsDue();
       if (this.#isDrained) return;
-      await this.#patiently(() => this.#sync());
+      const hasSynced = await this.#patiently(() => this.#sync().then(() => true));
+      // A stopped worker does not back off, and a slot that it has yet to release makes the next sync due at once.
+      if (!hasSynced && !this.#isDrained) await sleep(this.host, ASK_MS, this.#bells.sync.next);
     }
   }
 
