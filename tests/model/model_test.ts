@@ -45,6 +45,7 @@ for (const [index, kind] of KINDS.entries()) {
     assert(kind === "log" || fileHits > 0, "no run used the cache's file");
     assert(outcomes.has("made in two tables") && outcomes.has("unmet"), `commits were only ${[...outcomes]}`);
     assert(met.has("a sort") && (kind === "log" || met.has("an index")), `scans met only ${[...met]}`);
+    assert(met.has("a filtered change") && met.has("a watch that changed"), `live reads met only ${[...met]}`);
     assert(met.has("a view"), "no view had rows to compare");
   });
 }

@@ -8,11 +8,13 @@ export const KINDS = ["log", ...ENGINES] as const;
 
 const STEP_WEIGHTS = {
   write: 10,
-  commit: 6,
+  commit: 7,
   repeat: 2,
   lookup: 2,
   scan: 5,
   aggregate: 1,
+  filterFeed: 3,
+  watch: 3,
   maintain: 4,
   reopen: 2,
   alter: 2,

@@ -6,10 +6,11 @@ import type { Alteration, TableDefinition } from "../../storage/schema/definitio
 import { assert, failure } from "../support/assert.ts";
 import { answerToStep, type Step, type Turn } from "./conditions.ts";
 import { checkDense, readFeed, Replica } from "./feed_rules.ts";
+import { checkFilteredFeed, checkWatch } from "./live_checks.ts";
 import { type Logged, ModelTable, type StepRow } from "./model_table.ts";
 import { meets, type Query } from "./queries.ts";
 import { checkIndexes, checkOrder, sorted } from "./query_checks.ts";
-import { queryFor, someColumns } from "./random_queries.ts";
+import { queryFor, someColumns, termFor } from "./random_queries.ts";
 import type { Repeats } from "./repeats.ts";
 import { type Op, Refusal, type Row } from "./rules.ts";
 import {
@@ -247,6 +248,37 @@ export class Twins {
     const expected = [...groups].map(([value, rows]) => ({ [column]: value, count: BigInt(rows.length) }));
     const found = await this.#table.aggregate({ where, groupBy: [column], select: { count: "count()" } });
     assert.deepEqual(sorted(found), sorted(expected));
+  }
+
+  /** A step that changes the rows, or where they are. */
+  #disturb(rowPicks: Choose[]): Promise<void> {
+    const [choose] = rowPicks;
+    const step = choose(["write", "write", "write", "write", "load", "dropPartitions", "rescale"] as const);
+    return this[step](choose, rowPicks);
+  }
+
+  async filterFeed(choose: Choose, rowPicks: Choose[]): Promise<void> {
+    const { columns, changelog } = this.model.definition;
+    const keyed = [[choose(["region", "id"])], ["region", "id"]];
+    const others = [[choose(["v", "w", "n", "note"])], someColumns(columns, choose).slice(0, 2)];
+    const names = choose([...keyed, ...others, ...changelog === "wal" ? keyed : others]);
+    const where = Object.fromEntries(names.map((name) => [name, termFor(columns, name, choose)]));
+    const options = { where, limit: choose([1, 2, 3, 1000]) };
+    const changes = await checkFilteredFeed(this.#table, this.model, options, () => this.#disturb(rowPicks));
+    if (changes.some(({ op }) => op !== "reset")) this.met.add("a filtered change");
+  }
+
+  async watch(choose: Choose, rowPicks: Choose[]): Promise<void> {
+    const { where, ...order } = this.#query(choose);
+    const query = {
+      ...order,
+      where: choose([where, undefined]),
+      limit: choose([undefined, 1, 3]),
+      columns: choose([undefined, undefined, someColumns(this.model.definition.columns, choose)]),
+    };
+    const halves = [rowPicks.slice(0, 3), rowPicks.slice(3)].filter((picks) => picks.length > 0);
+    const steps = halves.map((picks) => () => this.#disturb(picks));
+    if (await checkWatch(this.#table, this.model, query, steps) > 1) this.met.add("a watch that changed");
   }
 
   /** Both must take the change, or both refuse it. */
