@@ -1,5 +1,5 @@
 // A group's workers: what they hand each other, and how they end.
-import { RESET_SLOT, slotOf, SLOTS } from "../../actors/feed/groups/protocol.ts";
+import { SLOTS } from "../../actors/feed/groups/protocol.ts";
 import { TaskBoard } from "../../actors/feed/groups/task_board.ts";
 import { consumeChanges } from "../../actors/feed/groups/worker.ts";
 import { FreshetError } from "../../storage/errors.ts";
@@ -39,15 +39,14 @@ test("a group's record has room for what its slots hand on, however much they ha
 });
 
 Deno.test("a slot that has to start again from its cursor leaves out none of a key's later changes", () => {
-  const keyHash = RESET_SLOT + 1;
-  const slot = slotOf(keyHash);
+  const slot = 1;
   const board = new TaskBoard();
   board.own({ slots: [{ slot, grant: "g", cursor: "0", through: "b", alsoDone: ["c"] }], share: 1, workers: 1 });
   const handled: string[] = [];
   // The first page ends before the change that the slot has been handled through.
   for (const ids of [["a"], ["b", "c"]]) {
     const changes = ids.map((id) => ({ id, op: "update" }));
-    board.add(board.wanted(), { changes, keyHashes: ids.map(() => keyHash), slots: [slot], cursor: ids.at(-1) });
+    board.add(board.wanted(), { changes, keyHashes: ids.map(() => slot), slots: [slot], cursor: ids.at(-1) });
     for (let task; (task = board.start()); board.finish(task)) handled.push(task.change.id);
   }
   assert.deepEqual(handled, ["a", "b", "c"]);
