@@ -150,6 +150,57 @@ Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds and u
   assert.deepEqual([...missing], []);
 });
 
+const LIVE_SEEDS = 60;
+
+const MUST_HAPPEN_TO_LIVE_READS = [
+  ...[
+    ...["eq", "in", "range", "other"].flatMap((kind) => [`a snapshot row, by ${kind}`, `a change, by ${kind}`]),
+    "an update that becomes insert",
+    "an update that becomes delete",
+    "a reset",
+    "woken in time",
+  ].map((path) => `filtered feed: ${path}`),
+  ...[
+    "finds a sleeper by its value",
+    "tests a sleeper with no such value",
+    "passes a sleeper over",
+    "a reset",
+    "a sleeper has no room",
+    "a follower comes back",
+  ].map((path) => `dispatcher: ${path}`),
+  ...["a later result, ordered", "a later result, unordered", "applies changes"].map((path) => `watch: ${path}`),
+  ...[
+    "a snapshot row",
+    "a page ends inside a snapshot",
+    "a retry that succeeds",
+    "a dead letter",
+    "a worker is killed",
+    "a dead worker's change is taken over",
+    "a change comes again",
+    "gives up a slot",
+    "hands on a change that was done out of turn",
+    "takes a slot in the middle of a page",
+    "reads for slots at different places",
+    "is held at a reset",
+    "a key's changes on two workers",
+    "a reset and another change on two workers",
+    "each change once, on several workers",
+  ].map((path) => `group: ${path}`),
+  ...["followFiltered", "watch", "work"].flatMap((call) => [`${call}: ok`, `${call}: unknown`]),
+  ...["followFiltered", "work"].map((call) => `${call}: cursor_expired`),
+  ...["load", "commitBulk", "dropPartitions", "dropTable", "rescale", "alter"].map((call) => `${call}: ok`),
+  ...["crash", "clock ahead", "clock behind"].map((fault) => `fault: ${fault}`),
+];
+
+Deno.test(`live reads keep their promises under faults, for ${LIVE_SEEDS} seeds and until each rare path has been taken`, async () => {
+  const missing = new Set(MUST_HAPPEN_TO_LIVE_READS);
+  for (let seed = 1; seed <= LIVE_SEEDS || (missing.size > 0 && seed <= SEEDS); seed++) {
+    const { counts } = await simulate(seed, { setup: { live: true } });
+    for (const what of Object.keys(counts)) missing.delete(what);
+  }
+  assert.deepEqual([...missing], []);
+});
+
 const ATOMIC_SEEDS = 130;
 
 const MUST_HAPPEN_TO_COMMITS = [

@@ -153,7 +153,7 @@ export class Instance {
       if (meets("error")) return fail(local && random.chance(0.7) ? "database is locked" : "KV is down");
       if (meets("stall")) this.#stalledUntil = clock.now + random.spread(100, 20_000);
       const late = !local && meets("late") ? random.spread(100, 30_000) : 0;
-      this.delayedUntil = Math.max(this.delayedUntil, this.#stalledUntil, clock.now + late);
+      this.delayedUntil = Math.max(this.delayedUntil, this.#stalledUntil, late > 0 ? clock.now + late : 0);
       if (late > 0 && random.chance(0.3)) fail("the connection broke");
       const arrive = (): void => {
         let answer: T;

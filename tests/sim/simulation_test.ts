@@ -26,6 +26,22 @@ Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds`, asy
   );
 });
 
+const LIVE_SEEDS = 5;
+
+Deno.test(`filtered feeds, watches and groups keep their promises under faults, for ${LIVE_SEEDS} seeds`, async () => {
+  const missing = new Set([
+    "dispatcher: finds a sleeper by its value",
+    "filtered feed: an update that becomes delete",
+    "watch: applies changes",
+    "group: a key's changes on two workers",
+    "group: a dead letter",
+  ]);
+  for (let seed = 1001; seed <= 1000 + LIVE_SEEDS; seed++) {
+    for (const what of Object.keys((await simulate(seed, { setup: { live: true } })).counts)) missing.delete(what);
+  }
+  assert.deepEqual([...missing], []);
+});
+
 const ATOMIC_SEEDS = 10;
 
 Deno.test(`atomic commits are serializable under faults, for ${ATOMIC_SEEDS} seeds`, async () => {
@@ -46,7 +62,7 @@ async function fingerprint(seed: number): Promise<string> {
       return commit(atomic);
     };
   };
-  const setup = { tiered: seed % 3 === 0, views: seed === 6 };
+  const setup = { tiered: seed % 3 === 0, views: seed === 6, live: seed === 4 };
   await simulate(seed, { atomic: seed === 8, watch, print: (line) => hash.update(line), setup });
   return hash.digest("hex");
 }

@@ -33,11 +33,10 @@ export function countLivePaths(cluster: Cluster): Disposable {
   observe(Sleepers.prototype, "delete", (_, { fullAt }) => ({ "dispatcher: a sleeper has no room": fullAt }));
   observe(Dispatcher.prototype, "waitFromOwn", (wait) => ({ "dispatcher: a follower comes back": wait }));
   observe(WatchedResult.prototype, "apply", (_, changes) => ({ "watch: applies changes": changes.length }));
-  observe(
-    TaskBoard.prototype,
-    "progress",
-    (slots) => ({ "group: gives up a slot": slots.some((slot) => slot.release) }),
-  );
+  observe(TaskBoard.prototype, "progress", (slots, isLast) => ({
+    "group: gives up a slot": !isLast && slots.some(({ release }) => release),
+    "group: hands on a change that was done out of turn": slots.some(({ alsoDone }) => alsoDone),
+  }));
   observe(TaskBoard.prototype, "add", (_, asked, { isHeld, cursor }) => ({
     "group: reads for slots at different places": new Set(asked.map(({ cursor }) => cursor)).size > 1,
     "group: is held at a reset": isHeld,
