@@ -3,6 +3,12 @@ import { Bucket } from "../../actors/bucket/bucket.ts";
 import { Publisher } from "../../actors/bucket/publisher.ts";
 import { RunMerger } from "../../actors/bucket/run_merger.ts";
 import { BucketTurn } from "../../actors/bucket/turn.ts";
+import { BoundFilter, opAt } from "../../actors/feed/filter.ts";
+import { decodeGroup, encodeGroup } from "../../actors/feed/groups/record.ts";
+import { RESET_SLOT, SLOTS } from "../../actors/feed/groups/protocol.ts";
+import { TaskBoard } from "../../actors/feed/groups/task_board.ts";
+import { Sleepers } from "../../actors/feed/sleepers.ts";
+import { WatchedResult } from "../../actors/feed/watch/result.ts";
 import { KeyedSink } from "../../actors/lake/keyed_sink.ts";
 import { RowCopy } from "../../actors/layout/row_copy.ts";
 import { OrderedCall } from "../../actors/router/call_order.ts";
@@ -10,6 +16,7 @@ import { KeyClaims } from "../../actors/router/key_claims.ts";
 import { Routes } from "../../actors/router/routes.ts";
 import { Wakeups } from "../../actors/router/wakeups.ts";
 import { BucketDraft } from "../../actors/tablet/bucket_draft.ts";
+import { Op } from "../../actors/tablet/changelog.ts";
 import { Tablet } from "../../actors/tablet/tablet.ts";
 import { Feeder } from "../../actors/views/feeder.ts";
 import { MetHold } from "../../actors/wal/holds.ts";
@@ -48,6 +55,7 @@ async function catches<T, K extends keyof T>(
     target[method] = bug(sound);
     const reason = await simulate(seed, options).then(() => "", (error) => error.cause.message);
     target[method] = sound;
+    if (finding.test(reason)) console.log("CAUGHT", seed);
     if (finding.test(reason)) return void await simulate(seed, options);
   }
   assert.fail(`${SEEDS_MAX} seeds missed the bug`);
@@ -386,4 +394,113 @@ Deno.test("the simulation catches a fresh read that takes a view for level once 
       },
     /is not its query: a fresh read has/,
     VIEWS,
+  ));
+
+const LIVE = { setup: { live: true } };
+const WRONG_FEED = /a filtered feed (has|was caught up)/;
+
+Deno.test("the simulation catches a filtered feed that says nothing when a row leaves it", () =>
+  catches(
+    BoundFilter.prototype,
+    "match",
+    (match) =>
+      function (this: BoundFilter, segment, ...others) {
+        const found = match.call(this, segment, ...others);
+        if (!found || segment.kind === "reset") return found;
+        const isKept = (_: unknown, at: number) =>
+          found.ops[at] !== Op.delete || opAt(segment, found.rows[at]) === Op.delete;
+        const rows = found.rows.filter(isKept);
+        return rows.length > 0 ? { segment, rows, ops: found.ops.filter(isKept) } : undefined;
+      },
+    WRONG_FEED,
+    { ...LIVE, firstSeed: 1 },
+  ));
+
+Deno.test("the simulation catches a filtered feed whose dispatcher skips a sleeper with several values", () =>
+  catches(
+    Sleepers.prototype,
+    "candidates",
+    (candidates) =>
+      function (this: Sleepers, page) {
+        return [...candidates.call(this, page)].filter(({ filter }) => !(filter.lookup?.values.length > 1));
+      },
+    WRONG_FEED,
+    { ...LIVE, firstSeed: 1 },
+  ));
+
+Deno.test("the simulation catches a filtered feed that sleeps through other instances' commits", () =>
+  catches(
+    Wakeups.prototype,
+    "wait",
+    (wait) =>
+      function (this: Wakeups, state, _stamp, ...rest) {
+        return wait.call(this, state, "~", ...rest);
+      },
+    /a filtered feed was not woken/,
+    { setup: { live: true, faults: NO_FAULTS }, firstSeed: 1 },
+  ));
+
+Deno.test("the simulation catches a watch that applies a page's changes in the wrong order", () =>
+  catches(
+    WatchedResult.prototype,
+    "apply",
+    (apply) =>
+      function (this: WatchedResult, changes) {
+        return apply.call(this, changes.toReversed());
+      },
+    /a watch went back/,
+    { ...LIVE, firstSeed: 1 },
+  ));
+
+Deno.test("the simulation catches a group whose slot moves past a change that has failed", () =>
+  catches(
+    TaskBoard.prototype,
+    "pause",
+    (pause) =>
+      function (this: TaskBoard, task) {
+        task.isDone = true;
+        return pause.call(this, task);
+      },
+    /a group never handled/,
+    { ...LIVE, firstSeed: 1 },
+  ));
+
+Deno.test("the simulation catches a group that runs a key's changes side by side", () =>
+  catches(
+    TaskBoard.prototype,
+    "add",
+    (add) =>
+      function (this: TaskBoard, asked, page) {
+        return add.call(this, asked, { ...page, keyHashes: page.keyHashes.map((hash, at) => hash + at * SLOTS) });
+      },
+    /a group took a key's changes out of order/,
+    { ...LIVE, firstSeed: 1 },
+  ));
+
+// Only the read that meets a reset gets the group's record by itself.
+Deno.test("the simulation catches a group that takes a reset before all its slots have come to it", () =>
+  catches(
+    Store.prototype,
+    "get",
+    (get) =>
+      async function (this: Store, key, ...others) {
+        const entry = await get.call(this, key, ...others);
+        if (!entry.value || !isKind(key, "group")) return entry;
+        const record = decodeGroup(entry.value);
+        return { ...entry, value: encodeGroup({ ...record, slots: record.slots.map(() => record.slots[RESET_SLOT]) }) };
+      },
+    /a group took a reset and another change out of order/,
+    { ...LIVE, firstSeed: 1 },
+  ));
+
+Deno.test("the simulation catches a group that forgets how far into a page a slot has come", () =>
+  catches(
+    TaskBoard.prototype,
+    "progress",
+    (progress) =>
+      function (this: TaskBoard, isLast) {
+        return progress.call(this, isLast).map((slot) => ({ ...slot, through: undefined, alsoDone: undefined }));
+      },
+    /a group handled a change twice/,
+    { setup: { live: true, faults: NO_FAULTS, jumpMsMax: 0 }, firstSeed: 1 },
   ));
