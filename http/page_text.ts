@@ -1,7 +1,7 @@
 // A page of changes as JSON. Followers that were given the same page share its text, so a write is turned into JSON once
 // for each form that is asked for, and a follower that is slow to take it holds no copy of its own.
 import { toChanges } from "../actors/feed/changes.ts";
-import type { FeedPage } from "../actors/feed/page.ts";
+import { type FeedPage, schemaNameOf } from "../actors/feed/page.ts";
 import { jsonRows } from "../storage/formats/write.ts";
 import { JSON_HEADERS, type RouteCall } from "./api.ts";
 import { partitionWriter, replyOpening } from "./routes/params.ts";
@@ -19,7 +19,8 @@ function pageText(call: RouteCall, page: FeedPage): string {
     return `{"id":${JSON.stringify(id)},"op":"${op}","before":${before},"after":${after},${place},${when}}`;
   });
   const end = `"cursor":${JSON.stringify(page.cursor)},"caughtUp":${page.caughtUp}}`;
-  return `${replyOpening(call, page.columns)}"changes":[${changes.join()}],${end}`;
+  const schema = call.query.typed ? `"schema":"${schemaNameOf(page)}",` : "";
+  return `${replyOpening(call, page.columns)}${schema}"changes":[${changes.join()}],${end}`;
 }
 
 /** The bytes are shared, so hand on only copies of them. */

@@ -6,12 +6,11 @@ import { WATCHED_BYTES_MAX } from "../../storage/limits.ts";
 import { copyOf } from "../../storage/schema/copy.ts";
 import type { ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { toRows } from "../../storage/schema/rows.ts";
-import { typeName } from "../../storage/schema/types.ts";
 import { toChanges } from "../feed/changes.ts";
 import { type FeedPort, followChanges } from "../feed/follow.ts";
 import type { GroupPort } from "../feed/groups/protocol.ts";
 import { type ChangeHandler, consumeChanges } from "../feed/groups/worker.ts";
-import { rowBytes } from "../feed/page.ts";
+import { rowBytes, schemaNameOf } from "../feed/page.ts";
 import { tooManyBytes, type WatchedRow } from "../feed/watch/result.ts";
 import { rowsOf, watchEvents, type WatchPort } from "../feed/watch/watch.ts";
 import type { Engine } from "./engine.ts";
@@ -61,8 +60,12 @@ export function watchPortOf(table: ServedTable, host: Host, signal: AbortSignal)
     },
     async read(request): ReturnType<WatchPort["read"]> {
       const page = await table.readChanges({ ...request, signal });
-      const types = Object.fromEntries(page.columns.map(({ name, type }) => [name, typeName(type)]));
-      return { changes: toChanges(page, toRows), cursor: page.cursor, caughtUp: page.caughtUp, types };
+      return {
+        changes: toChanges(page, toRows),
+        cursor: page.cursor,
+        caughtUp: page.caughtUp,
+        schema: schemaNameOf(page),
+      };
     },
   };
 }

@@ -7,7 +7,6 @@
 //
 // It only saves work. It serves one schema of one table, and on any failure or change of those it closes, and tells
 // each sleeper how far that one has come. The sleeper then reads for itself, and meets the failure if it lasts.
-import { collectIfPressed } from "../../storage/garbage.ts";
 import { sleep } from "../../storage/host.ts";
 import type { Stamp } from "../../storage/kv/keys.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -26,8 +25,6 @@ import { RECHECK_MS } from "./waiting.ts";
 const PAGE_CHANGES = 10_000;
 /** A round that has read this much answers its sleepers, though it has not reached the end of the feed. */
 const ROUND_BYTES = 3 * PAGE_BYTES;
-/** Sleepers are answered in groups of about this many changes, so that their copies are not all in memory at once. */
-const GROUP_CHANGES = 5000;
 
 export interface WaitRequest {
   readonly filter: BoundFilter;
@@ -140,7 +137,7 @@ export class Dispatcher {
     ended.addEventListener("abort", onEnded);
     signal?.addEventListener("abort", onLeft);
     if (!isIdle || ended.aborted) this.#makeDue(sleeper);
-    if (this.#pace.noteSleepers(this.#sleepers.all.size) && this.#isResting) this.#nudge?.abort(null);
+    this.#pace.noteReturn();
     if (signal?.aborted) onLeft();
     this.#start();
     return promise;
@@ -234,12 +231,11 @@ export class Dispatcher {
     if (!this.#isBehind && this.#due.size === 0) {
       await wakeups.wait(this.state, this.#recent.endStamp, this.wakings, RECHECK_MS, nudged());
     }
-    const restLeftMs = (): number => this.#pace.restLeftMs(wakeups.count !== this.wakings);
+    // One that is behind rests only for writers.
+    const rests = !this.#isBehind || wakeups.count !== this.wakings;
     this.#isResting = true;
-    while (this.#sleepers.all.size > 0 && restLeftMs() > 0) {
-      const signal = nudged();
-      await sleep(host, restLeftMs(), signal);
-      if (!signal.aborted) break;
+    if (rests && this.#sleepers.all.size > 0 && this.#pace.restLeftMs > 0) {
+      await sleep(host, this.#pace.restLeftMs, nudged());
     }
     this.#isResting = false;
     this.#nudge = undefined;
@@ -264,9 +260,7 @@ export class Dispatcher {
     this.#isBehind = !caughtUp;
     if (caughtUp) this.#levelRound = round;
     const answered = [...this.#due].filter(({ joined }) => joined < round);
-    this.#pace.beginAnswering(answered.length, this.#sleepers.all.size, caughtUp);
-    await this.#answer(answered, caughtUp);
-    this.#pace.endAnswering(this.#sleepers.all.size);
+    await this.#pace.serve(answered, (sleeper) => this.#answer(sleeper, caughtUp));
   }
 
   /** Returns about how much memory the page takes. */
@@ -279,20 +273,11 @@ export class Dispatcher {
     return page.memoryBytes;
   }
 
-  async #answer(sleepers: readonly Sleeper[], caughtUp: boolean): Promise<void> {
-    collectIfPressed();
-    let changes = 0;
-    for (const sleeper of sleepers) {
-      if (changes >= GROUP_CHANGES) {
-        await sleep(this.table.context.host, 0);
-        collectIfPressed();
-        changes = 0;
-      }
-      if (!this.#remove(sleeper)) continue;
-      this.table.context.counters.followersWoken++;
-      changes += sleeper.count;
-      sleeper.settle(this.#outcomeOf(sleeper, this.#recent.end, caughtUp));
-    }
+  #answer(sleeper: Sleeper, caughtUp: boolean): number | undefined {
+    if (!this.#remove(sleeper)) return undefined;
+    this.table.context.counters.followersWoken++;
+    sleeper.settle(this.#outcomeOf(sleeper, this.#recent.end, caughtUp));
+    return sleeper.count;
   }
 
   readonly #close = (): void => {

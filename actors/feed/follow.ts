@@ -1,4 +1,5 @@
 // The loop behind `changes()`, for the embedded engine and the HTTP client alike. It uses nothing of Deno.
+import { isSealed } from "../../storage/codec/sealed.ts";
 import { hasCode, invalid } from "../../storage/errors.ts";
 import { type Host, randomId } from "../../storage/host.ts";
 import type { ChangePage, ChangesOptions } from "./types.ts";
@@ -86,7 +87,7 @@ export async function* followChanges<R>(port: FeedPort<R>, options: ChangesOptio
       };
       const page = Object.defineProperty({ changes, cursor, caughtUp }, "ack", { value: ack }) as ChangePage<R>;
       // A reader that stores its place must hear that it has passed other rows' changes, or retention would overtake it.
-      const hasPassedOthers = cursor !== from && (options.where !== undefined || lease !== undefined);
+      const hasPassedOthers = cursor !== from && (options.where !== undefined || isSealed(cursor));
       if (first || changes.length > 0 || (caughtUp && !wasCaughtUp) || hasPassedOthers) yield page;
       if (caughtUp && !follow) return;
       from = cursor;

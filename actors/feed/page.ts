@@ -148,3 +148,8 @@ export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPar
     cells: partitionCells(metadata.specEverById(specId)!, id.key),
   };
 }
+
+/** Differs between two pages if their table has been replaced, or any of its columns added, dropped or renamed. */
+export function schemaNameOf({ state }: FeedPage): string {
+  return `${state.current.id}.${state.metadata.schema.id}`;
+}

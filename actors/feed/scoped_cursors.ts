@@ -1,7 +1,7 @@
 // A row token's cursors and page tokens. A plain one may hold another row's key, and a forged one could count the rows
 // between two keys, so the token is given only sealed ones. The engine's errors quote a place that they cannot read, so
 // what is unsealed goes on only if it is of the right kind.
-import { isSealed } from "../../storage/codec/sealing.ts";
+import { isSealed } from "../../storage/codec/sealed.ts";
 import { expired, invalid } from "../../storage/errors.ts";
 import type { RowScope } from "../metadata/row_scope.ts";
 import { parseCursor } from "./cursor.ts";

@@ -100,7 +100,7 @@ export async function* remoteWatch(
         signal,
         persistent: waitMs > 0,
       });
-      return { ...page, types: page.columns! };
+      return { ...page, schema: page.schema! };
     },
     async outlasts(error) {
       const willPass = hasCode(error, "unavailable") || hasCode(error, "overloaded");

@@ -39,6 +39,7 @@ export interface PollOptions {
 export interface SentPage {
   /** Their types, by name. */
   readonly columns?: Record<string, string>;
+  readonly schema?: string;
   readonly changes: Change[];
   readonly cursor: string;
   readonly caughtUp: boolean;

@@ -2,9 +2,8 @@
 import { Buffer } from "node:buffer";
 import { createCipheriv, createDecipheriv, createHash, createHmac } from "node:crypto";
 import { assert } from "../errors.ts";
+import { SEALED } from "./sealed.ts";
 
-/** No token that `encodeToken` makes starts with it, and neither does a time or a name for a place. */
-const SEALED = "R";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 /** An alias is one block of the cipher: a stem, and then a number. */
@@ -24,10 +23,6 @@ export function stemOf(series: string): Uint8Array {
 /** A secret of its own for each `purpose`, as base64url. */
 export function deriveKey(secret: string, purpose: string): string {
   return createHmac("sha256", secret).update(purpose).digest("base64url");
-}
-
-export function isSealed(text: unknown): text is string {
-  return typeof text === "string" && text.startsWith(SEALED);
 }
 
 export class Sealer {

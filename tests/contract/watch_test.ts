@@ -84,6 +84,11 @@ contract("a watch follows a view, and a table that is altered or rescaled", asyn
     await table.upsert({ key: 3, z: "new" });
   });
   await afterInOne(() => {});
+  await after(async () => {
+    await table.alter({ renameColumns: { x: "y", y: "x" } });
+    await table.upsert({ key: 4, x: 7 });
+  });
+  await afterInOne(() => {});
 });
 
 contract("a watch never shows a part of one commit, nor an older state", async (db) => {

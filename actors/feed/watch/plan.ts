@@ -22,8 +22,6 @@ export interface WatchQuery {
 
 export interface WatchPlan {
   readonly shown: readonly Column[];
-  /** Every column's name and type, as text, to tell when the table has been altered. */
-  readonly schema: string;
   readonly scan: WatchQuery;
   /** The feed that has every change which may alter the result. */
   readonly feed: { readonly columns: readonly string[] | undefined; readonly where: unknown };
@@ -37,11 +35,6 @@ export function checkWatchLimit(limit: unknown): void {
   if (typeof limit !== "number" || limit <= WATCHED_ROWS_MAX) return;
   const most = WATCHED_ROWS_MAX.toLocaleString("en");
   throw tooLarge(`Cannot watch with a limit of ${limit}: the most is ${most}. Follow changes() for more.`);
-}
-
-/** `types` are by column name. Whether a column is nullable does not count. */
-export function schemaText(types: Readonly<Record<string, string>>): string {
-  return JSON.stringify(Object.entries(types).map(([name, type]) => [name, type.replace("?", "")]).sort());
 }
 
 /** `index` is the one that a scan with `query` reads. */
@@ -70,7 +63,7 @@ export function planWatch(definition: ResolvedDefinition, query: WatchQuery, ind
   const isTrimmed = !isKeyed && definition.retention !== "forever";
   if (!isKeyed || !hasOrder || followed.length < terms.length) {
     const scan = { ...query, limit: limit ?? WATCHED_ROWS_MAX };
-    return { shown, isTrimmed, scan, result: undefined, ...following(definition, query, shown, feedWhere) };
+    return { shown, isTrimmed, scan, result: undefined, feed: { columns: query.columns, where: feedWhere } };
   }
 
   const entries = asked.length > 0 ? asked : named(implied!).map((column) => ({ column, descending: false }));
@@ -78,20 +71,8 @@ export function planWatch(definition: ResolvedDefinition, query: WatchQuery, ind
   const read = [...new Set([...shown, ...named(key), ...order.entries.map(({ column }) => column)])];
   const heldMax = limit ? Math.min(WATCHED_ROWS_MAX, limit + Math.max(SPARE_ROWS_MIN, limit >> 1)) : WATCHED_ROWS_MAX;
   const orderBy = entries.map(({ column, descending }) => [column.name, descending ? "desc" : "asc"]);
-  const reading = following(definition, query, read, feedWhere);
-  const scan = { columns: reading.feed.columns, where, orderBy, reverse, limit: heldMax };
+  const feed = { columns: query.columns && read.map(({ name }) => name), where: feedWhere };
+  const scan = { columns: feed.columns, where, orderBy, reverse, limit: heldMax };
   const result = { shown: shown.map(({ name }) => name), key, order, limit, heldMax };
-  return { shown, isTrimmed, scan, result, ...reading };
-}
-
-/** A watch of all columns asks the feed for all, so that it hears of one that is added. */
-function following(
-  definition: ResolvedDefinition,
-  query: WatchQuery,
-  read: readonly Column[],
-  where: WatchedRow,
-): Pick<WatchPlan, "feed" | "schema"> {
-  const names = read.map(({ name }) => name);
-  const schema = schemaText(Object.fromEntries(names.map((name) => [name, definition.columns[name]])));
-  return { feed: { columns: query.columns && names, where }, schema };
+  return { shown, isTrimmed, scan, result, feed };
 }

@@ -9,7 +9,7 @@ import { WATCHED_BYTES_MAX, WATCHED_ROWS_MAX } from "../../../storage/limits.ts"
 import type { ResolvedDefinition } from "../../../storage/schema/definition_types.ts";
 import type { Column } from "../../../storage/schema/types.ts";
 import type { Change } from "../types.ts";
-import { checkWatchLimit, planWatch, schemaText, type WatchPlan, type WatchQuery } from "./plan.ts";
+import { checkWatchLimit, planWatch, type WatchPlan, type WatchQuery } from "./plan.ts";
 import { shownOf, type ShownRow, tooManyBytes, tooManyRows, WatchedResult, type WatchedRow } from "./result.ts";
 
 /** Shorter than the idle limits of common proxies, since an event stream's heartbeats come from it. */
@@ -26,8 +26,8 @@ export interface WatchedPage {
   readonly changes: readonly Change[];
   readonly cursor: string;
   readonly caughtUp: boolean;
-  /** Of the columns that were read, by name. */
-  readonly types: Readonly<Record<string, string>>;
+  /** The same for two pages only if the table and its columns are. */
+  readonly schema: string;
 }
 
 export interface WatchPort {
@@ -47,41 +47,35 @@ type WatchLook = { readonly plan: WatchPlan; readonly rows: readonly ShownRow[] 
 
 /** The looks that come of one scan. It ends when another scan is needed. */
 class WatchPass {
-  #cursor = "latest";
-  #plan!: WatchPlan;
-  /** Its plan, if the next pass may use that too. */
-  sound: WatchPlan | undefined;
-  scanMs = 0;
+  #cursor: string;
 
+  /** `end` was read before `plan` was made, or under the same schema. */
   constructor(
     private readonly port: WatchPort,
-    private readonly query: WatchQuery,
-    private readonly known?: WatchPlan,
-  ) {}
+    private readonly plan: WatchPlan,
+    private readonly end: WatchedPage,
+    private readonly onScanned: () => void,
+  ) {
+    this.#cursor = end.cursor;
+  }
 
-  async *looks(): AsyncGenerator<WatchLook> {
-    const { port, query, port: { host } } = this;
+  async *looks(hasLimit: boolean): AsyncGenerator<WatchLook> {
+    const { port, plan, port: { host } } = this;
     const start = host.now();
-    const plan = this.#plan = this.known ?? await this.#newPlan();
-    if (!await this.#read(0)) return;
     const { rows, next } = await port.page(plan.scan);
-    if (next !== null && query.limit === undefined) throw tooManyRows();
-    this.scanMs = Math.abs(host.now() - start);
+    if (next !== null && !hasLimit) throw tooManyRows();
+    this.onScanned();
     if (plan.result) return yield* this.#applying(new WatchedResult(plan.result, rows, next !== null));
 
     const shown = plan.shown.map(({ name }) => name);
     const current = rows.map((row) => shownOf(row, shown));
-    // A scan that met an altered table has other names, which the next read shows.
-    if (rows.length === 0 || shown.every((name) => Object.hasOwn(rows[0], name))) yield { plan, rows: current };
+    // A scan that met an altered table may have other names.
+    if (rows.length > 0 && !shown.every((name) => Object.hasOwn(rows[0], name))) return;
+    yield { plan, rows: current };
     while ((await this.#read(WAIT_MS))?.changes.length === 0) {
       if (plan.isTrimmed && !isWithin(host, TRIMMED_MS, start)) return;
       yield "waiting";
     }
-  }
-
-  async #newPlan(): Promise<WatchPlan> {
-    const { index } = await this.port.explain(this.query);
-    return planWatch(await this.port.definition(), this.query, index);
   }
 
   async *#applying(result: WatchedResult): AsyncGenerator<WatchLook> {
@@ -97,28 +91,34 @@ class WatchPass {
       if (!page.caughtUp) continue;
       const rows = hasChanged ? result.rows() : "waiting";
       if (!rows) return;
-      yield rows === "waiting" ? rows : { plan: this.#plan, rows };
+      yield rows === "waiting" ? rows : { plan: this.plan, rows };
       hasShown = true;
       hasChanged = false;
     }
   }
 
-  /** Undefined if the table has been altered, or the cursor has expired. */
+  /** Undefined if the table has been altered. */
   async #read(waitMs: number): Promise<WatchedPage | undefined> {
-    this.sound = undefined;
-    try {
-      const page = await this.port.read({ ...this.#plan.feed, from: this.#cursor, waitMs });
-      this.#cursor = page.cursor;
-      if (schemaText(page.types) !== this.#plan.schema) return undefined;
-      this.sound = this.#plan;
-      return page;
-    } catch (error) {
-      // A key or an index's column that was renamed is `invalid` here. If the caller named it, the next pass fails.
-      const mayBeAltered = this.known !== undefined || this.#cursor !== "latest";
-      if (hasCode(error, "cursor_expired") || (hasCode(error, "invalid") && mayBeAltered)) return undefined;
-      throw error;
-    }
+    const page = await this.port.read({ ...this.plan.feed, from: this.#cursor, waitMs });
+    this.#cursor = page.cursor;
+    return page.schema === this.end.schema ? page : undefined;
   }
+}
+
+function readEnd(port: WatchPort): Promise<WatchedPage> {
+  return port.read({ from: "latest", columns: undefined, where: undefined, waitMs: 0 });
+}
+
+async function newPlan(port: WatchPort, query: WatchQuery): Promise<WatchPlan> {
+  const { index } = await port.explain(query);
+  return planWatch(await port.definition(), query, index);
+}
+
+/** Whether a pass that began under `schema` failed only because the table has changed. */
+async function isOvertaken(port: WatchPort, schema: string | undefined, error: unknown): Promise<boolean> {
+  if (hasCode(error, "cursor_expired")) return true;
+  // The plan names a key's or an index's columns, which may have been renamed.
+  return hasCode(error, "invalid") && schema !== undefined && (await readEnd(port)).schema !== schema;
 }
 
 function isSame(look: Exclude<WatchLook, "waiting">, last: Exclude<WatchLook, "waiting">): boolean {
@@ -136,11 +136,16 @@ export async function* watchEvents(
 ): AsyncGenerator<WatchEvent> {
   checkWatchLimit(query.limit);
   let last: Exclude<WatchLook, "waiting"> | undefined;
-  let plan: WatchPlan | undefined;
+  let known: { readonly schema: string; readonly plan: WatchPlan } | undefined;
   while (!signal.aborted) {
-    const pass: WatchPass = new WatchPass(port, query, plan);
+    const start = port.host.now();
+    let scanMs = 0;
+    let end: WatchedPage | undefined;
     try {
-      for await (const look of pass.looks()) {
+      end = await readEnd(port);
+      if (known?.schema !== end.schema) known = { schema: end.schema, plan: await newPlan(port, query) };
+      const pass = new WatchPass(port, known.plan, end, () => scanMs = Math.abs(port.host.now() - start));
+      for await (const look of pass.looks(query.limit !== undefined)) {
         if (signal.aborted) return;
         if (look === "waiting" || (last && isSame(look, last))) {
           yield "waiting";
@@ -152,11 +157,9 @@ export async function* watchEvents(
       }
     } catch (error) {
       if (signal.aborted) return;
-      // A scan is `cursor_expired` if its table was replaced under it.
-      if (!hasCode(error, "cursor_expired") && !(last && await port.outlasts?.(error))) throw error;
+      if (!await isOvertaken(port, end?.schema, error) && !(last && await port.outlasts?.(error))) throw error;
     }
-    plan = pass.sound;
-    await sleep(port.host, Math.min(REST_MS_MAX, Math.max(REST_MS_MIN, pass.scanMs)), signal);
+    await sleep(port.host, Math.min(REST_MS_MAX, Math.max(REST_MS_MIN, scanMs)), signal);
   }
 }
 
