@@ -34,8 +34,10 @@ export interface WaitRequest {
   readonly ended: AbortSignal;
   /** Aborts when the caller has left. The wait then ends at once, with a cursor. */
   readonly signal: AbortSignal | undefined;
-  /** Called once it has joined, with the cursor that it has come to if it has no matches yet. */
-  readonly onJoined: (idleAt: string | undefined) => void;
+  /** Called if it must wait for a round before anything can be said of it. */
+  readonly onPause: () => void;
+  /** Called with its cursor, once it has no match up to the end of the feed. What it throws fails the wait. */
+  readonly onIdle: (cursor: string) => void;
 }
 
 /** A page, or the cursor from which the follower must read for itself. No match lies before that. */
@@ -52,7 +54,7 @@ interface Sleeper extends WaitRequest {
   /** The cursors before the first page in which it had a match, and before the first that it had no room for. */
   quietUntil?: string;
   fullAt?: string;
-  readonly settle: (outcome: WaitOutcome) => void;
+  readonly settle: (outcome: WaitOutcome | Promise<never>) => void;
 }
 
 const dispatchers = new WeakMap<OpenTable, Dispatcher>();
@@ -60,6 +62,8 @@ const dispatchers = new WeakMap<OpenTable, Dispatcher>();
 export class Dispatcher {
   readonly #sleepers = new Sleepers<Sleeper>();
   readonly #due = new Set<Sleeper>();
+  /** Those who joined while the feed may have gone on, and are not known to be idle before the next round. */
+  readonly #unsure = new Set<Sleeper>();
   readonly #recent: RecentPages;
   #roundsBegun = 0;
   /** The last round that reached the end of the feed. */
@@ -123,20 +127,22 @@ export class Dispatcher {
     const { promise, resolve } = Promise.withResolvers<WaitOutcome>();
     const onEnded = (): void => this.#end(sleeper);
     const onLeft = (): void => this.#release(sleeper);
-    const settle = (outcome: WaitOutcome): void => {
+    const settle = (outcome: WaitOutcome | Promise<never>): void => {
       ended.removeEventListener("abort", onEnded);
       signal?.removeEventListener("abort", onLeft);
       resolve(outcome);
     };
     const sleeper: Sleeper = { ...request, after, joined: this.#roundsBegun, matches: [], count: 0, bytes: 0, settle };
     for (const page of missed) this.#offer(page, sleeper);
-    const isIdle = sleeper.quietUntil === undefined;
-    // It may throw, and nothing has been filed yet.
-    request.onJoined(isIdle ? this.#placeOf(sleeper, this.#recent.end) : undefined);
     this.#sleepers.add(sleeper);
     ended.addEventListener("abort", onEnded);
     signal?.addEventListener("abort", onLeft);
-    if (!isIdle || ended.aborted) this.#makeDue(sleeper);
+    const isDue = sleeper.quietUntil !== undefined || ended.aborted;
+    if (!isDue && (after !== "" || this.#isAtEnd)) this.#tellIdle(sleeper);
+    else {
+      request.onPause();
+      this.#callRound(isDue ? this.#due : this.#unsure, sleeper);
+    }
     this.#pace.noteReturn();
     if (signal?.aborted) onLeft();
     this.#start();
@@ -162,15 +168,28 @@ export class Dispatcher {
     }
   }
 
-  #makeDue(sleeper: Sleeper): void {
-    this.#due.add(sleeper);
+  get #isAtEnd(): boolean {
+    const { wakeups } = this.table;
+    return !this.#isBehind && wakeups.count === this.wakings && wakeups.isSeenToEndAt(this.#recent.endStamp);
+  }
+
+  #tellIdle(sleeper: Sleeper): void {
+    try {
+      sleeper.onIdle(this.#placeOf(sleeper, this.#recent.end));
+    } catch (error) {
+      if (this.#remove(sleeper)) sleeper.settle(Promise.reject(error));
+    }
+  }
+
+  #callRound(waiting: Set<Sleeper>, sleeper: Sleeper): void {
+    waiting.add(sleeper);
     if (!this.#isResting) this.#nudge?.abort(null);
   }
 
   /** A heartbeat needs no round of its own if one has reached the end of the feed since the sleeper joined. */
   #end(sleeper: Sleeper): void {
     if (!this.#sleepers.all.has(sleeper) || this.#due.has(sleeper)) return;
-    if (this.#levelRound <= sleeper.joined) return this.#makeDue(sleeper);
+    if (this.#levelRound <= sleeper.joined) return this.#callRound(this.#due, sleeper);
     this.#remove(sleeper);
     sleeper.settle(this.#outcomeOf(sleeper, this.#recent.end, true));
   }
@@ -182,6 +201,7 @@ export class Dispatcher {
 
   #remove(sleeper: Sleeper): boolean {
     this.#due.delete(sleeper);
+    this.#unsure.delete(sleeper);
     const wasThere = this.#sleepers.delete(sleeper);
     if (this.#sleepers.all.size === 0) this.#nudge?.abort(null);
     return wasThere;
@@ -228,7 +248,7 @@ export class Dispatcher {
   async #untilWanted(): Promise<boolean> {
     const { context: { host }, wakeups } = this.table;
     const nudged = (): AbortSignal => (this.#nudge = new AbortController()).signal;
-    if (!this.#isBehind && this.#due.size === 0) {
+    if (!this.#isBehind && this.#due.size + this.#unsure.size === 0) {
       await wakeups.wait(this.state, this.#recent.endStamp, this.wakings, RECHECK_MS, nudged());
     }
     // One that is behind rests only for writers.
@@ -259,6 +279,11 @@ export class Dispatcher {
     }
     this.#isBehind = !caughtUp;
     if (caughtUp) this.#levelRound = round;
+    for (const sleeper of this.#unsure) {
+      if (sleeper.joined === round) continue;
+      this.#unsure.delete(sleeper);
+      if (!this.#due.has(sleeper)) this.#tellIdle(sleeper);
+    }
     const answered = [...this.#due].filter(({ joined }) => joined < round);
     await this.#pace.serve(answered, (sleeper) => this.#answer(sleeper, caughtUp));
   }

@@ -77,11 +77,10 @@ class FilteredWait {
     cursor: string,
     join: (request: WaitRequest) => Promise<WaitOutcome> | undefined,
   ): Promise<WaitOutcome> | undefined {
-    const { ended, options: { limit = CHANGES_DEFAULT, signal, onIdle, onPause } } = this;
+    const { ended, options: { limit = CHANGES_DEFAULT, signal, onIdle, onPause = () => {} } } = this;
     const idle = (cursor: string): void =>
       onIdle?.({ state: filter.state, segments: [], columns: filter.shown, cursor, caughtUp: false });
-    const onJoined = (idleAt: string | undefined): void => idleAt === undefined ? onPause?.() : idle(idleAt);
-    return join({ filter, cursor, limit, ended, signal, onJoined })?.then((outcome) => {
+    return join({ filter, cursor, limit, ended, signal, onIdle: idle, onPause })?.then((outcome) => {
       // A poll that is cut short still tells its caller how far it has come.
       if (signal?.aborted && typeof outcome === "string") idle(outcome);
       return outcome;

@@ -220,7 +220,7 @@ export class Tail {
     this.#last = cache.hold(reading, window.memoryBytes + READING_BYTES);
     if (window.isFull) fullWindows.set(table, { space: state.keys.space, start: window.start });
     this.crowd.noteReading(window.end !== last?.window.end);
-    if (window.hasCommits) wakeups.reached(window.end);
+    wakeups.reached(window.hasCommits ? window.end : "");
     return reading;
   }
 

@@ -144,7 +144,7 @@ class WaitingRead {
     const ageMs = this.#ageOf(reading);
     const isFresh = this.visit.isFresh(reading.sent);
     if (plan.caughtUp && plan.parts.length === 0) {
-      if (!isFresh && this.ended.aborted) return undefined;
+      if (!isFresh && (this.ended.aborted || !this.table.wakeups.isSeenToEndAt(reading.window.end))) return undefined;
       const page = { state: plan.state, segments: [], columns: plan.columns, cursor: plan.cursor, caughtUp: isFresh };
       return { page, isEnd: true, ageMs };
     }

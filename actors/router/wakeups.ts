@@ -1,12 +1,14 @@
 // Lets a table's followers sleep until there may be something new. This instance's own commits wake them at once.
 // Other instances' commits are found by one poller for them all, which slows down while the table is quiet.
-import { sleep } from "../../storage/host.ts";
+import { isWithin, sleep } from "../../storage/host.ts";
 import { type Stamp, stampOf } from "../../storage/kv/keys.ts";
 import type { Context } from "../context.ts";
 import type { TableState } from "../metadata/table_state.ts";
 
 const POLL_MS_MIN = 20;
 const POLL_MS_MAX = 1000;
+/** A look at the feed is as good as a poller's for this long. */
+const LOOK_MS = 1.25 * POLL_MS_MAX;
 /** After a commit, the next poll waits about as long as it takes to serve those who were woken, within a bound. */
 const SERVE_MS_EACH = 0.1;
 const SERVE_MS_MAX = 200;
@@ -26,6 +28,9 @@ export class Wakeups {
   /** The newest sleeper's. After a restore it has another key space than those before. */
   #state: TableState | undefined;
 
+  /** When this instance last found where the feed ends, and where. */
+  #look = { time: -Infinity, stamp: "" };
+
   constructor(private readonly context: Context) {}
 
   wake(): void {
@@ -33,8 +38,17 @@ export class Wakeups {
     for (const wake of [...this.#sleepers.keys()]) wake();
   }
 
+  /**
+   * Whether the feed was lately seen to end at `stamp`. If not, a follower must look before it sleeps: its sleeps may all
+   * be too short for a poll.
+   */
+  isSeenToEndAt(stamp: Stamp): boolean {
+    return this.#look.stamp <= stamp && isWithin(this.context.host, LOOK_MS, this.#look.time);
+  }
+
   /** Wakes those who have not read through `stamp`, which the feed is known to have reached. */
   reached(stamp: Stamp): void {
+    this.#look = { time: this.context.host.now(), stamp };
     const behind = this.#behind(stamp);
     if (behind.length > 0) {
       this.#pollMs = POLL_MS_MIN + Math.min(SERVE_MS_MAX, Math.floor(behind.length * SERVE_MS_EACH));
@@ -81,8 +95,7 @@ export class Wakeups {
       // On a failure the sleepers read the feed, and report it.
       const last = await lastStamp(this.#state!).catch(() => "~");
       this.#pollMs = Math.min(POLL_MS_MAX, this.#pollMs * 1.25);
-      if (this.#behind(last).length === 0) continue;
-      this.count++;
+      if (this.#behind(last).length > 0) this.count++;
       this.reached(last);
     }
   }

@@ -1,4 +1,5 @@
 // What filtered followers ask of KV, and which of them a write wakes.
+import { connect, createHandler } from "../../mod.ts";
 import { assert } from "../support/assert.ts";
 import { reads } from "./tap.ts";
 import { KEYED, range, rows, test, until } from "./world.ts";
@@ -101,4 +102,48 @@ test("a filtered snapshot reads only the keys that may match", async (world) => 
     return calls.filter(reads("chunk")).reduce((sum, { bytes }) => sum + bytes, 0);
   };
   assert(5 * await chunksRead({ id: 7000 }) < await chunksRead({ text: "row 7000" }));
+});
+
+test("a follower whose sleeps are all cut short still finds what was written, here or elsewhere", async (world) => {
+  const { table } = await world.create(KEYED);
+  const other = await world.open();
+  for (const where of [{ id: { gte: 0 } }, undefined]) {
+    let from = "latest";
+    /** Two reads at once are a crowd. They leave as soon as they would sleep. */
+    const cutShort = async () => {
+      const cut = new AbortController();
+      const onIdle = () => cut.abort();
+      const read = () => table.readChanges({ from, where, waitMs: WAIT_MS, onIdle, signal: cut.signal });
+      const [page] = await Promise.all([read(), read()].map((reading) => reading.catch(() => undefined)));
+      from = page?.cursor ?? from;
+      return page ? countIn(page) : 0;
+    };
+    for (const writer of [table, other.table]) {
+      from = (await table.readChanges({ from })).cursor;
+      equal(await cutShort(), 0);
+      await writer.upsert(rows(1));
+      if (writer !== table) world.host.advance(1500);
+      equal(await cutShort(), 1);
+    }
+  }
+});
+
+test("a follower with a where or a row token hears that it has passed other rows", async (world) => {
+  const { db, table, counters } = await world.create(KEYED);
+  const { token } = await db.createToken({ tables: ["t"], can: ["read"], where: { id: 1 } });
+  await using client = connect("http://freshet.test", { token, fetch: createHandler(db, { token: "admin" }) });
+  for (
+    const pages of [table.changes({ where: { id: 1 }, follow: true }), client.table("t").changes({ follow: true })]
+  ) {
+    const { cursor } = (await pages.next()).value;
+    const [next, timers] = [pages.next(), world.host.waiting];
+    await until(() => world.host.waiting > timers);
+    const read = counters.rowsRead;
+    await table.upsert(rows(1, 2));
+    await until(() => counters.rowsRead > read);
+    world.host.advance(25_000);
+    const page = (await next).value;
+    equal([page.changes, page.cursor === cursor], [[], false]);
+    await pages.return();
+  }
 });
