@@ -86,6 +86,11 @@ export function hasCode(error: unknown, code: ErrorCode): error is FreshetError 
   return error instanceof FreshetError && error.code === code;
 }
 
+/** Whether the same call may succeed later. */
+export function willPass(error: unknown): boolean {
+  return hasCode(error, "unavailable") || hasCode(error, "overloaded");
+}
+
 /** The error, as one about that row of a call. */
 export function atRow(error: unknown, row: number): unknown {
   return error instanceof FreshetError ? new FreshetError(error.code, error.message, { ...error.details, row }) : error;

@@ -60,11 +60,17 @@ async function standingAt(
   stored: Cursor,
   bounds: Bounds,
 ): Promise<{ lag: Lag; expired?: true }> {
-  const expired = await hasExpired(table, stored, bounds);
-  const waits = stored.notBefore !== undefined && !expired;
-  const cursor = waits ? await seekTime(table, state, stored, stored.notBefore!) : stored;
-  const lag = toLag(table, await unread(table, state, cursor));
-  return expired ? { lag: { ...lag, more: true }, expired } : { lag };
+  try {
+    const expired = await hasExpired(table, stored, bounds);
+    const waits = stored.notBefore !== undefined && !expired;
+    const cursor = waits ? await seekTime(table, state, stored, stored.notBefore!) : stored;
+    const lag = toLag(table, await unread(table, state, cursor));
+    return expired ? { lag: { ...lag, more: true }, expired } : { lag };
+  } catch (error) {
+    // A reader stored that cursor, and a bad one must not keep the table from being described.
+    if (!hasCode(error, "cursor_expired") && !hasCode(error, "invalid")) throw error;
+    return { lag: { changes: 0, ms: 0, more: true }, expired: true };
+  }
 }
 
 async function describeConsumers(table: OpenTable, state: TableState): Promise<NonNullable<Description["consumers"]>> {

@@ -11,7 +11,7 @@ import { type FeedPort, followChanges } from "../feed/follow.ts";
 import type { GroupPort } from "../feed/groups/protocol.ts";
 import { type ChangeHandler, consumeChanges } from "../feed/groups/worker.ts";
 import { rowBytes, schemaNameOf } from "../feed/page.ts";
-import { tooManyBytes, type WatchedRow } from "../feed/watch/result.ts";
+import type { WatchedRow } from "../feed/watch/result.ts";
 import { rowsOf, watchEvents, type WatchPort } from "../feed/watch/watch.ts";
 import type { Engine } from "./engine.ts";
 import { checkOptionNames, freshIn, watchQueryIn } from "./options.ts";
@@ -46,15 +46,14 @@ export function watchPortOf(table: ServedTable, host: Host, signal: AbortSignal)
     // `explain` comes first, and has read the table's record.
     definition: (): Promise<ResolvedDefinition> => table.withState(({ metadata }) => metadata.definition()),
     explain: (query) => table.explain({ ...query, signal }),
-    async page(query): Promise<{ rows: WatchedRow[]; next: string | null }> {
+    async page(query): ReturnType<WatchPort["page"]> {
       const scan = await table.openScan({ ...query, signal });
       const rows: WatchedRow[] = [];
       let bytes = 0;
       for await (const batch of scan.batches) {
         for (let row = 0; row < batch.length; row++) bytes += rowBytes(batch, row);
-        // The scan has spare rows, past the limit.
-        if (bytes > 2 * WATCHED_BYTES_MAX) throw tooManyBytes();
         rows.push(...toRows(batch));
+        if (bytes > WATCHED_BYTES_MAX) return { rows, next: null, isHeavy: true };
       }
       return { rows, next: scan.next() };
     },

@@ -5,7 +5,7 @@ import type { BoundFilter, Match } from "./filter.ts";
 import { type FeedPage, hasAfter, hasBefore, opAt } from "./page.ts";
 
 /** A change's _number_ is its segment's index times this, plus its row. No page has as many changes. */
-export const SEGMENT_SPAN = 1 << 16;
+const SEGMENT_SPAN = 1 << 16;
 /** What a segment takes besides its rows, a cell besides its text, and a change in an index and a match. */
 const SEGMENT_BYTES = 500;
 const VECTOR_BYTES = 200;

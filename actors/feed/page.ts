@@ -149,7 +149,8 @@ export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPar
   };
 }
 
-/** Differs between two pages if their table has been replaced, or any of its columns added, dropped or renamed. */
-export function schemaNameOf({ state }: FeedPage): string {
-  return `${state.current.id}.${state.metadata.schema.id}`;
+/** Differs between two pages if their table has been replaced, or its columns or the indexes in use have changed. */
+export function schemaNameOf({ state: { current, metadata } }: FeedPage): string {
+  const inUse = metadata.indexes.filter(({ building }) => !building).length;
+  return `${current.id}.${metadata.schema.id}.${metadata.indexVersion}.${inUse}`;
 }

@@ -20,9 +20,11 @@ export function openCursor<T extends string | undefined>(scope: RowScope, from: 
     throw invalid("Cannot read changes from a scan's `next`. Pass the `cursor` of a page of changes.");
   }
   const plain = parseCursor(from);
-  if (!plain || (!plain.snapshot && plain.read === undefined)) return from;
+  if (!plain) return from;
+  const { snapshot, read, notBefore, cold, generation } = plain;
+  if ([snapshot, read, notBefore, cold, generation].every((part) => part === undefined)) return from;
   throw invalid(
-    "Cannot read from that cursor with a row token: it ends inside a snapshot or a commit. Use one that this token was given.",
+    "Cannot read from that cursor with a row token: it is not at the end of a commit. Use one that this token was given.",
   );
 }
 

@@ -11,6 +11,7 @@ import type { Batch } from "../../storage/schema/batch.ts";
 import type { Filter } from "../../storage/schema/filter.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { readLog, readPairs } from "../bucket/swept.ts";
+import { readBounds } from "../metadata/bounds.ts";
 import { retiredGenerations, shardsOf } from "../metadata/generation.ts";
 import type { RowScope } from "../metadata/row_scope.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -125,9 +126,14 @@ async function isShown(table: OpenTable, state: TableState, reset: ResetSegment,
   const filter = scope.filterUnder(state);
   const { fields } = state.metadata.specEverById(reset.partition.specId)!;
   // The partition may match, so if the scope allows one value for each field, it names nothing that the token lacks.
-  if (fields.every(({ sourceId }) => filter.range(sourceId)?.values?.length === 1)) return true;
+  const open = fields.filter(({ sourceId }) => filter.range(sourceId)?.values?.length !== 1);
+  if (open.length === 0) return true;
+  // Where it cannot be told, a day or a bucket's number gives away less than a reset that is missed would cost.
+  const namesNoValue = open.every(({ transform }) => transform.kind !== "identity" && transform.kind !== "truncate");
+  if (namesNoValue && !state.keyed && (await readBounds(state)).lost !== "") return true;
   const had = await hadMatch(table, state, reset, filter);
   if (had !== "swept") return had;
+  if (namesNoValue) return true;
   // A log has no snapshot to start again from, and its feed no longer has that partition's rows.
   if (!state.keyed) return false;
   throw expired("a partition was dropped or overwritten too long ago to tell whether it had rows of this token's");

@@ -58,9 +58,9 @@ export class RowScope {
     return `row:${this.name}:${name}`;
   }
 
-  /** No other idempotency key starts with the byte 254, which UTF-8 never has. */
+  /** No other idempotency key starts with the byte 254, which UTF-8 never has. A commit takes it to other tables too. */
   ownMark(mark: ByteString | undefined): ByteString | undefined {
-    return mark && `\xfe${this.name}${mark}`;
+    return mark && `\xfe${this.stored.space}${this.name}${mark}`;
   }
 
   /** Throws `forbidden` if the scope does not fit that state. So do all the methods that take one. */

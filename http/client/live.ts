@@ -7,7 +7,7 @@ import type { GroupPort, SlotsOutcome } from "../../actors/feed/groups/protocol.
 import { type ChangeHandler, consumeChanges } from "../../actors/feed/groups/worker.ts";
 import { rowsOf, watchEvents, type WatchPort } from "../../actors/feed/watch/watch.ts";
 import { checkedSignal } from "../../storage/abort_signal.ts";
-import { hasCode } from "../../storage/errors.ts";
+import { willPass } from "../../storage/errors.ts";
 import { sleep } from "../../storage/host.ts";
 import { copyOf } from "../../storage/schema/copy.ts";
 import { pathPart, tablePath, typedAsk } from "./asks.ts";
@@ -103,9 +103,8 @@ export async function* remoteWatch(
       return { ...page, schema: page.schema! };
     },
     async outlasts(error) {
-      const willPass = hasCode(error, "unavailable") || hasCode(error, "overloaded");
-      if (willPass) await sleep(clientHost, ABSENT_PAUSE_MS, signal);
-      return willPass;
+      if (willPass(error)) await sleep(clientHost, ABSENT_PAUSE_MS, signal);
+      return willPass(error);
     },
   };
   try {

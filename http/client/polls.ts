@@ -78,9 +78,11 @@ async function askAlone(transport: Transport, feed: Feed, options: PollOptions):
   const { waitMs, persistent, signal } = options;
   const where = feed.where === undefined ? undefined : toTypedJson(feed.where);
   if (where !== undefined && encodeURIComponent(where).length > URL_CONDITION_LENGTH_MAX) {
-    const [result] = await askForAll(transport, [feed], options);
-    if (result && "error" in result) throw fromWireError(result.error);
-    return result!;
+    for (;;) {
+      const [result] = await askForAll(transport, [feed], options);
+      if (result && "error" in result) throw fromWireError(result.error);
+      if (result) return result;
+    }
   }
   const ask: Ask = {
     method: "GET",

@@ -1,5 +1,5 @@
 // Routes for the workers of consumer groups. `actors/feed/groups/protocol.ts` says how they are used.
-import { type DeadLetter, SLOTS } from "../../actors/feed/groups/protocol.ts";
+import { ALSO_DONE_MAX, type DeadLetter, SLOTS } from "../../actors/feed/groups/protocol.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { may } from "../access.ts";
@@ -16,7 +16,7 @@ const slotPlace = {
   ...slotCursor,
   grant: z.string().max(128).describe("As the last sync gave it."),
   through: z.string().max(256).optional().describe("The id of the last change after the cursor that has been handled."),
-  alsoDone: z.array(z.string().max(256)).max(100).optional()
+  alsoDone: z.array(z.string().max(256)).max(ALSO_DONE_MAX).optional()
     .describe("The ids of later changes that have been handled too, in order. Given when a slot is handed over."),
 };
 

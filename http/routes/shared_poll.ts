@@ -1,7 +1,7 @@
 // One long poll for many feeds, so that a client which follows many things needs one connection. It is answered as soon
 // as any of them has changes. Its tables are in its body, so the caller's rights are checked for each feed.
 import { changesIn, type FeedPage } from "../../actors/feed/page.ts";
-import { hasCode } from "../../storage/errors.ts";
+import { willPass } from "../../storage/errors.ts";
 import { MIB } from "../../storage/limits.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { demand } from "../access.ts";
@@ -110,7 +110,7 @@ class FeedReads {
 
   #failureResult(error: unknown): Json {
     this.cut();
-    if (hasCode(error, "unavailable") || hasCode(error, "overloaded")) {
+    if (willPass(error)) {
       this.#passingFailure ??= error;
       return ASK_AGAIN;
     }

@@ -91,6 +91,16 @@ contract("a watch follows a view, and a table that is altered or rescaled", asyn
   await afterInOne(() => {});
 });
 
+contract("a watch's rows are the caller's to change", async (db) => {
+  const table = await db.createTable({ name: "t", columns: { id: "int32", doc: "json" }, primaryKey: ["id"] });
+  await table.upsert({ id: 0, doc: [1] });
+  const results = table.watch({ limit: 2 });
+  (await results.next()).value[0].doc.push(2);
+  await table.upsert({ id: 1, doc: [] });
+  equal((await results.next()).value, [{ id: 0, doc: [1] }, { id: 1, doc: [] }]);
+  await results.return();
+});
+
 contract("a watch never shows a part of one commit, nor an older state", async (db) => {
   const table = await keyed(db, { buckets: 4 });
   const set = (x) => db.atomic().upsert(table, range(8, (id) => ({ id, x }))).commit();

@@ -150,3 +150,18 @@ Deno.test("a revoked token's open watch, stream and poll get nothing more", asyn
   for (const events of streams) equal(await nextMessage(events), undefined);
   equal((await poll).code, "unauthorized");
 });
+
+Deno.test("a log's reset by time is shown once its rows can no longer be told", async () => {
+  const definition = { name: "t", columns: { tenant: "string", at: "date" }, partitionBy: ["year(at)"] };
+  await using api = await shared(definition, [{ tenant: "mine", at: "2020-01-01" }, {
+    tenant: "other",
+    at: "2021-01-01",
+  }]);
+  const from = await latest(api.whole);
+  await api.whole.dropPartitions({ at_year: { isNull: false } });
+  const years = async () => (await api.mine.get(`/changes?from=${from}`)).body.changes.length;
+  const [kept, { table }] = [await years(), await holder(api, { where: { at: { lt: "2030-01-01" } } })];
+  await sweep(api);
+  const [{ changes }] = await Array.fromAsync(table.changes({ from }));
+  equal([kept, changes.length], [1, 2]);
+});

@@ -89,3 +89,16 @@ Deno.test("changes have no offsets, and ids that are stable but are not the tabl
   equal(new Set([...own, ...all].map(({ id }) => id)).size, own.length + all.length);
   equal(await changesOf((await holder(api)).table), own);
 });
+
+Deno.test("a group's bad cursor is refused from a row token, and never keeps a table from being described", async () => {
+  await using api = await shared(KEYED);
+  const [{ cursor }] = await Array.fromAsync(api.whole.changes({ from: "latest" }));
+  const bad = encodeCursor({ ...parseCursor(cursor), checksum: 1, notBefore: 1 });
+  const plain = await holder(api, { where: undefined });
+  for (const [{ post }, status] of [[api.mine, 400], [plain, 200]]) {
+    const { slots } = (await post("/groups/g/sync", { worker: "w", from: "latest" })).body;
+    const progress = slots.map((slot) => ({ ...slot, cursor: bad }));
+    equal((await post("/groups/g/sync", { worker: "w", progress })).status, status);
+  }
+  equal((await api.whole.describe()).groups.map(({ expired }) => expired), [true, undefined]);
+});

@@ -43,6 +43,15 @@ export function shownOf(row: WatchedRow, columns: readonly string[]): ShownRow {
   return { values, text: textOf(columns.map((name) => row[name])) };
 }
 
+/** For the caller, who may change it. */
+export function copyOfRow({ values }: ShownRow): WatchedRow {
+  const row = { ...values };
+  for (const name in row) {
+    if (typeof row[name] === "object" && row[name] !== null) row[name] = structuredClone(row[name]);
+  }
+  return row;
+}
+
 /** A cell that sorts as the value's own does. Dates and times are text of one length, which sorts rightly as it is. */
 function sortedCell({ type }: Column, value: unknown): Cell {
   if (value instanceof Uint8Array) return Array.from(value, (byte) => String.fromCharCode(byte)).join("");

@@ -10,12 +10,22 @@ import type { ResolvedDefinition } from "../../../storage/schema/definition_type
 import type { Column } from "../../../storage/schema/types.ts";
 import type { Change } from "../types.ts";
 import { checkWatchLimit, planWatch, type WatchPlan, type WatchQuery } from "./plan.ts";
-import { shownOf, type ShownRow, tooManyBytes, tooManyRows, WatchedResult, type WatchedRow } from "./result.ts";
+import {
+  copyOfRow,
+  shownOf,
+  type ShownRow,
+  tooManyBytes,
+  tooManyRows,
+  WatchedResult,
+  type WatchedRow,
+} from "./result.ts";
 
 /** Shorter than the idle limits of common proxies, since an event stream's heartbeats come from it. */
 const WAIT_MS = 15_000;
 /** A watch that is further behind than this scans again. */
 const BEHIND_PAGES_MAX = 20;
+/** A table that overtakes this many scans in a row has some other fault. */
+const FAILURES_MAX = 20;
 /** How often a log is scanned for rows that retention has taken. */
 const TRIMMED_MS = 60_000;
 /** Between two scans it rests as long as the last one took, within these bounds. */
@@ -26,14 +36,15 @@ export interface WatchedPage {
   readonly changes: readonly Change[];
   readonly cursor: string;
   readonly caughtUp: boolean;
-  /** The same for two pages only if the table and its columns are. */
+  /** The same for two pages only if the table, its columns and its indexes are. */
   readonly schema: string;
 }
 
 export interface WatchPort {
   definition(): Promise<ResolvedDefinition>;
   explain(query: WatchQuery): Promise<{ index: string | null }>;
-  page(query: WatchQuery): Promise<{ rows: WatchedRow[]; next: string | null }>;
+  /** It may stop early, with `isHeavy`, once it has more bytes than a result may. */
+  page(query: WatchQuery): Promise<{ rows: WatchedRow[]; next: string | null; isHeavy?: true }>;
   read(request: WatchPlan["feed"] & { from: string; waitMs: number }): Promise<WatchedPage>;
   /** Asked after a failure. It may pause, and gives whether to start again. */
   outlasts?(error: unknown): Promise<boolean>;
@@ -59,13 +70,14 @@ class WatchPass {
     this.#cursor = end.cursor;
   }
 
-  async *looks(hasLimit: boolean): AsyncGenerator<WatchLook> {
+  async *looks(limit: number | undefined): AsyncGenerator<WatchLook> {
     const { port, plan, port: { host } } = this;
     const start = host.now();
-    const { rows, next } = await port.page(plan.scan);
-    if (next !== null && !hasLimit) throw tooManyRows();
+    const { rows, next, isHeavy = false } = await port.page(plan.scan);
+    if (isHeavy && rows.length < (limit ?? Infinity)) throw tooManyBytes();
+    if (next !== null && limit === undefined) throw tooManyRows();
     this.onScanned();
-    if (plan.result) return yield* this.#applying(new WatchedResult(plan.result, rows, next !== null));
+    if (plan.result) return yield* this.#applying(new WatchedResult(plan.result, rows, isHeavy || next !== null));
 
     const shown = plan.shown.map(({ name }) => name);
     const current = rows.map((row) => shownOf(row, shown));
@@ -137,6 +149,7 @@ export async function* watchEvents(
   checkWatchLimit(query.limit);
   let last: Exclude<WatchLook, "waiting"> | undefined;
   let known: { readonly schema: string; readonly plan: WatchPlan } | undefined;
+  let failures = 0;
   while (!signal.aborted) {
     const start = port.host.now();
     let scanMs = 0;
@@ -145,7 +158,8 @@ export async function* watchEvents(
       end = await readEnd(port);
       if (known?.schema !== end.schema) known = { schema: end.schema, plan: await newPlan(port, query) };
       const pass = new WatchPass(port, known.plan, end, () => scanMs = Math.abs(port.host.now() - start));
-      for await (const look of pass.looks(query.limit !== undefined)) {
+      for await (const look of pass.looks(query.limit)) {
+        failures = 0;
         if (signal.aborted) return;
         if (look === "waiting" || (last && isSame(look, last))) {
           yield "waiting";
@@ -153,11 +167,12 @@ export async function* watchEvents(
         }
         if (look.rows.reduce((sum, { text }) => sum + text.length, 0) > WATCHED_BYTES_MAX) throw tooManyBytes();
         last = look;
-        yield { columns: look.plan.shown, rows: look.rows.map(({ values }) => ({ ...values })) };
+        yield { columns: look.plan.shown, rows: look.rows.map(copyOfRow) };
       }
     } catch (error) {
       if (signal.aborted) return;
-      if (!await isOvertaken(port, end?.schema, error) && !(last && await port.outlasts?.(error))) throw error;
+      const startsAgain = ++failures <= FAILURES_MAX && await isOvertaken(port, end?.schema, error);
+      if (!startsAgain && !(last && await port.outlasts?.(error))) throw error;
     }
     await sleep(port.host, Math.min(REST_MS_MAX, Math.max(REST_MS_MIN, scanMs)), signal);
   }
