@@ -97,7 +97,11 @@ function checkScope(request: TokenRequest): Scope {
     throw refusal(`can must list one or more of "read", "write", "insert" and "consume"`);
   }
   if (where !== undefined && (!isPlainObject(where) || Object.keys(where).length === 0)) {
-    throw refusal(`where is ${show(where)}. Give one or more conditions, such as {"tenant": "acme"}, or leave it out`);
+    throw refusal(
+      `where is ${
+        isPlainObject(where) ? "empty" : show(where)
+      }. Give one or more conditions, such as {"tenant": "acme"}, or leave it out`,
+    );
   }
   if (where !== undefined && tables.includes("*")) throw refusal(`a token with a where must name its tables, not "*"`);
   return { tables: [...new Set(tables)], can: [...new Set(can)] };

@@ -106,6 +106,10 @@ export function addGroupRoutes(api: Api): void {
     needText: "Needs a token with no where that can consume, and names the dead-letter table too.",
     body: letterShape,
   }, async (call) => {
+    if (call.grant !== "admin" && call.grant.rows) {
+      const why = "their table could not be held to its where. Leave deadLetter out, or use a token with no where";
+      throw new FreshetError("forbidden", `Cannot keep dead letters with a row token: ${why}.`);
+    }
     const source = call.wholeTable;
     const { table, letter } = await call.json(letterShape);
     if (!may(call.grant, "consume", table)) {

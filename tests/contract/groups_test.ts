@@ -58,12 +58,12 @@ contract("a change that keeps failing goes to the dead letters, and only its own
     if (!after.data) return;
     tried.push([...after.data]);
     after.data.fill(0);
-    throw new RangeError("no good");
+    throw new RangeError("no good", { cause: { code: 402 } });
   });
   equal([tried, ids(handled).at(-1)], [[[1, 2], [1, 2]], 1n]);
   const [{ table: source, group, op, before, after, error, attempts }, ...more] = await rowsOf(db.table("dead"));
   equal([source, group, op, before, more], ["jobs", "g", "insert", null, []]);
-  equal([after, error, attempts], [{ id: 1, data: "AQI=" }, "RangeError: no good", 2]);
+  equal([after, error, attempts], [{ id: 1, data: "AQI=" }, 'RangeError: no good\nCaused by: {"code":402}', 2]);
 });
 
 contract("with no dead letters, consume rejects with the handler's error, and the change comes again", async (db) => {
@@ -111,4 +111,44 @@ contract("closing the database ends a worker quietly", async (db) => {
   await log.consume({ group: "g" }, () => void (closing = db.close()));
   assert(closing);
   await closing;
+});
+
+contract("a key that is stuck, or many that fail, hold up no other", async (db) => {
+  const log = await db.createTable({ name: "log", columns: { id: "int32" }, bucketKey: ["id"] });
+  await log.append(range(150, () => ({ id: 0 })));
+  const other = Promise.withResolvers();
+  let appending;
+  await take(log, { concurrency: 2 }, 151, async ({ after: { id } }) => {
+    if (id === 1) return other.resolve();
+    await (appending ??= log.append({ id: 1 }));
+    await other.promise;
+  });
+
+  await log.append(range(41, (id) => ({ id: id + 2 })));
+  let failures = 0;
+  await take(log, { attempts: 9 }, 1, async ({ after: { id } }) => {
+    if (id === 42) return;
+    await new Promise((resolve) => setTimeout(resolve, 8));
+    failures++;
+    throw { declined: id };
+  });
+  assert(failures <= 55, `${failures} attempts came first`);
+});
+
+contract("each partition's reset comes after its old rows and before its new ones, once", async (db) => {
+  const columns = { p: "int32", id: "int32", round: "int32" };
+  const table = await db.createTable({ name: "t", columns, primaryKey: ["p", "id"], partitionBy: ["p"] });
+  const rows = (round) => range(36, (id) => ({ p: id % 12, id, round }));
+  await table.upsert(rows(0));
+  await table.load(rows(1), { mode: "overwrite" });
+  const stop = new AbortController();
+  const seen = range(12, () => []);
+  const work = () =>
+    table.consume({ group: "g", from: "earliest", concurrency: 3, signal: stop.signal }, async (change) => {
+      await new Promise((resolve) => setTimeout(resolve, (change.after?.id ?? 3) % 4));
+      seen[change.partition.values.p].push(change.after?.round ?? "reset");
+      if (seen.flat().length === 84) stop.abort();
+    });
+  await Promise.all([work(), work()]);
+  equal(seen, range(12, () => [0, 0, 0, "reset", 1, 1, 1]));
 });

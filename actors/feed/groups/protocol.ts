@@ -6,7 +6,7 @@
 import type { Change } from "../types.ts";
 
 export const SLOTS = 64;
-/** A reset has no key. It goes to this slot, once every slot has come to it, and no slot passes it before then. */
+/** A reset has no key. It goes to this slot once every slot has come to its commit, and no other passes it before it is handled. */
 export const RESET_SLOT = 0;
 
 /** A sync leaves a lease as it is if no more than this share of it has run. */
@@ -88,7 +88,7 @@ export interface SlotsOutcome {
   readonly keyHashes: readonly number[];
   /** The slots that are at the page's cursor now. The others were further on already. */
   readonly slots: readonly number[];
-  /** Set if they have come to a reset, and can go on only when other slots have stored their places. */
+  /** Set if they have come to a reset, and the group can go on only as its slots store their places. */
   readonly isHeld: boolean;
 }
 

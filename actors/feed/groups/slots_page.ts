@@ -40,17 +40,25 @@ function keyHasher(page: FeedPage, segment: RowSegment): (row: number) => number
   };
 }
 
-/** Of `segments`, which end at `end`, the rows that the slots have yet to have. */
+/** Of `segments`, which end at `end`, the rows that the slots have yet to have, and the resets from `firstReset` on. */
 function forSlots(
   page: FeedPage,
   segments: readonly Segment[],
   end: string,
   cursors: ReadonlyMap<number, Cursor>,
+  firstReset?: Segment,
 ): StoredSlotsPage {
   const picked: Segment[] = [];
   const keyHashes: number[] = [];
+  let takesResets = false;
   for (const segment of segments) {
-    if (segment.kind === "reset") continue;
+    takesResets ||= segment === firstReset;
+    if (segment.kind === "reset") {
+      if (!takesResets) continue;
+      picked.push(segment);
+      keyHashes.push(RESET_SLOT);
+      continue;
+    }
     const hashOf = keyHasher(page, segment);
     const rows: number[] = [];
     for (let row = 0; row < segment.length; row++) {
@@ -88,14 +96,16 @@ export async function slotsPage(
   const first = segments.findIndex(isUnhandled);
   if (first < 0) return forSlots(page, segments, page.cursor, cursors);
 
+  // A commit's changes before a reset are of other partitions, so the reset's slot may run ahead through one commit.
+  const mayTake = ({ stamp }: Segment): boolean =>
+    stored.every((cursor, slot) => slot === RESET_SLOT || cursor.stamp >= stamp);
   const barrier = cursorBefore(page, segments[first]);
   const own = cursors.get(RESET_SLOT);
-  if (!own || isBehind(barrier, own) || stored.some((cursor) => isBehind(cursor, barrier))) {
+  if (!own || isBehind(barrier, own) || !mayTake(segments[first])) {
     return { ...forSlots(page, segments.slice(0, first), encodeCursor(barrier), cursors), isHeld: true };
   }
-  const end = segments.findIndex(({ kind }, index) => index > first && kind !== "reset");
-  const resets = segments.slice(first, end < 0 ? undefined : end);
-  const cursor = encodeCursor(cursorBefore(page, resets.at(-1)!, 1));
-  const keyHashes = resets.map(() => RESET_SLOT);
-  return { page: { ...page, segments: resets, cursor }, keyHashes, slots: [RESET_SLOT], isHeld: true };
+  const stop = segments.findIndex((segment, index) => index > first && segment.kind === "reset" && !mayTake(segment));
+  const end = stop < 0 ? page.cursor : encodeCursor(cursorBefore(page, segments[stop]));
+  const taken = stop < 0 ? segments : segments.slice(0, stop);
+  return { ...forSlots(page, taken, end, new Map([[RESET_SLOT, own]]), segments[first]), isHeld: true };
 }

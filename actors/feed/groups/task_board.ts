@@ -2,7 +2,7 @@
 // of Deno.
 //
 // Changes are handed out in the order of the feed, passing over those whose key has an earlier one under way or waiting
-// to be tried again. A slot's place moves only past changes that are done with all before them.
+// to be tried again. A reset comes after all of its slot's earlier changes, and before the later ones. A slot's place moves only past changes that are done with all before them.
 import type { Change } from "../types.ts";
 import {
   type SlotCursor,
@@ -18,11 +18,15 @@ import {
 const READY_MIN = 100;
 /** A slot with this many, behind a change that keeps failing, is not read further. The other slots are. */
 const SLOT_TASKS_MAX = 2000;
+/** While there are both, this many changes get their first try for each that is tried again. */
+const FIRST_TRIES_PER_RETRY = 3;
 
 export interface Task {
   readonly change: Change;
   readonly keyHash: number;
   readonly slot: OwnedSlot;
+  /** The last reset before it in its page and slot. */
+  readonly follows: Task | undefined;
   failures: number;
   isDone: boolean;
 }
@@ -52,6 +56,9 @@ export class TaskBoard {
   readonly #paused = new Set<Task>();
   readonly #retries = new Set<Task>();
   #share = 0;
+  #firstTries = 0;
+  /** Whether the last `start` found nothing, so that a handler is idle. */
+  #isStarved = false;
   /** Whether there is progress that no sync has been sent with. */
   hasNews = false;
 
@@ -60,7 +67,7 @@ export class TaskBoard {
   }
 
   get wantsMore(): boolean {
-    return this.#readyCount() < READY_MIN;
+    return this.#isStarved || this.#readyCount() < READY_MIN;
   }
 
   get lacksSlots(): boolean {
@@ -128,10 +135,14 @@ export class TaskBoard {
       // If it starts again from the cursor, it must not leave out a key's later changes.
       if (handledThrough.get(slot) === -1) slot.inherited.clear();
     }
+    let reset: Task | undefined;
     changes.forEach((change, index) => {
       const slot = moved.get(slotOf(keyHashes[index]));
       if (!slot || index <= (handledThrough.get(slot) ?? -1)) return;
-      const task = { change, keyHash: keyHashes[index], slot, failures: 0, isDone: slot.inherited.delete(change.id) };
+      const follows = reset?.slot === slot ? reset : undefined;
+      const isDone = slot.inherited.delete(change.id);
+      const task: Task = { change, keyHash: keyHashes[index], slot, follows, failures: 0, isDone };
+      if (isReset(task)) reset = task;
       slot.queue.push(task);
       if (!task.isDone) this.#tasks.add(task);
     });
@@ -146,13 +157,15 @@ export class TaskBoard {
 
   /** The next task to run, if any can be. Give it back to `finish` or `pause`. */
   start(): Task | undefined {
-    for (const task of this.#tasks) {
-      if (!this.#isReady(task)) continue;
-      this.#retries.delete(task);
-      this.#started.set(task.keyHash, task);
-      task.slot.running++;
-      return task;
-    }
+    const retry = firstOf(this.#retries, ({ slot }) => !slot.isLeaving);
+    const isRetrysTurn = retry !== undefined && this.#firstTries >= FIRST_TRIES_PER_RETRY;
+    const task = isRetrysTurn ? retry : firstOf(this.#tasks, (task) => this.#isReady(task)) ?? retry;
+    this.#isStarved = task === undefined;
+    if (!task) return undefined;
+    this.#firstTries = this.#retries.delete(task) ? 0 : this.#firstTries + 1;
+    this.#started.set(task.keyHash, task);
+    task.slot.running++;
+    return task;
   }
 
   finish(task: Task): void {
@@ -175,8 +188,11 @@ export class TaskBoard {
     if (this.#paused.delete(task)) this.#retries.add(task);
   }
 
+  /** For its first try. */
   #isReady(task: Task): boolean {
-    return !task.slot.isLeaving && (!this.#started.has(task.keyHash) || this.#retries.has(task));
+    const { slot, keyHash, follows } = task;
+    if (slot.isLeaving || this.#started.has(keyHash) || follows?.isDone === false) return false;
+    return !isReset(task) || slot.queue[0] === task;
   }
 
   /** It counts no further than it needs to. A key's later changes count while its first is under way. */
@@ -210,6 +226,10 @@ export class TaskBoard {
       if (this.#paused.delete(task) || this.#retries.delete(task)) this.#started.delete(task.keyHash);
     }
   }
+}
+
+function firstOf<T>(items: Iterable<T>, isWanted: (item: T) => boolean): T | undefined {
+  for (const item of items) if (isWanted(item)) return item;
 }
 
 function isReset(entry: Task | string): boolean {

@@ -3,14 +3,15 @@
 // Three things go on side by side: syncing, reading ahead, and running the handler. The worker starts a change only
 // while its lease is sure to hold, and gives a slot up only when no handler is at work in it. So a key's changes run in
 // order, one at a time, unless a worker is cut off for longer than its lease in the middle of one.
-import { hasCode, invalid } from "../../../storage/errors.ts";
-import { backOff, type Host, randomId, sleep } from "../../../storage/host.ts";
+import { invalid, willPass } from "../../../storage/errors.ts";
+import { backOff, type Host, isWithin, randomId, sleep } from "../../../storage/host.ts";
 import { copyOf } from "../../../storage/schema/copy.ts";
 import { show } from "../../../storage/schema/untrusted.ts";
 import { WAIT_MS } from "../follow.ts";
 import type { Change, ConsumeOptions } from "../types.ts";
-import { type Task, TaskBoard } from "./task_board.ts";
+import { errorText } from "./error_text.ts";
 import { type GroupPort, LEASE_SLACK, type SyncRequest } from "./protocol.ts";
+import { type Task, TaskBoard } from "./task_board.ts";
 
 const ATTEMPTS_DEFAULT = 5;
 const LEASE_MS_DEFAULT = 10_000;
@@ -19,12 +20,14 @@ const RETRY_MS_FIRST = 100;
 const RETRY_MS_MAX = 30_000;
 /** A busy worker syncs this often for each worker of the group, so that the record has about ten commits a second. */
 const BUSY_SYNC_MS = 100;
-/** How often a worker asks for the slots that it lacks, or whether it may pass a reset. */
-const ASK_MS = 40;
+/** The same while slots are changing hands. Its pauses before a reset that it may not pass grow by as much. */
+const ASK_MS = 15;
+/** Workers often start together, so for this long after one has come or gone, more are expected. */
+const SETTLING_MS = 1000;
+const HELD_MS_MAX = 500;
 const ABSENT_MS_MAX = 3000;
 /** How long handlers may run one after another before the event loop gets a turn. */
 const BUSY_MS_MAX = 50;
-const ERROR_CHARS_MAX = 4000;
 
 export type ChangeHandler = (change: Change) => unknown;
 
@@ -32,19 +35,6 @@ function wholeOption(name: string, value: unknown, least: number, otherwise: num
   if (value === undefined) return otherwise;
   if (Number.isSafeInteger(value) && value as number >= least) return value as number;
   throw invalid(`Cannot consume with ${name} ${show(value)}: use a whole number from ${least}.`, { option: name });
-}
-
-function errorText(error: unknown): string {
-  const text = error instanceof Error
-    ? `${error.name}: ${error.message}`
-    : typeof error === "string"
-    ? error
-    : show(error);
-  return text.slice(0, ERROR_CHARS_MAX).toWellFormed();
-}
-
-function willPass(error: unknown): boolean {
-  return hasCode(error, "unavailable") || hasCode(error, "overloaded");
 }
 
 /** Wakes whoever waits for something to have changed. */
@@ -77,8 +67,12 @@ class Worker {
   #failure: { readonly error: unknown } | undefined;
   #syncedAt = 0;
   #turnedAt = 0;
-  #workers = 1;
-  #isHeld = false;
+  #workers = 0;
+  #workersChangedAt = 0;
+  /** Whether other slots may be waiting for its next sync, to get past a reset. */
+  #isAwaited = false;
+  /** How many reads in a row a reset has held back. */
+  #heldReads = 0;
   #isDrained = false;
 
   constructor(
@@ -140,8 +134,10 @@ class Worker {
 
   async #sync(): Promise<void> {
     const sentAt = this.host.now();
+    if (this.#board.isIdle) this.#isAwaited = false;
     const reply = await this.port.sync({ ...this.#identity, progress: this.#board.progress() });
     this.#syncedAt = sentAt;
+    if (reply.workers !== this.#workers) this.#workersChangedAt = sentAt;
     this.#workers = reply.workers;
     if (this.#board.own(reply)) this.#bells.gained.ring();
     this.#proceed();
@@ -173,7 +169,9 @@ class Worker {
   #syncGapMs(): number {
     const { hasNews, lacksSlots, isIdle } = this.#board;
     const renewalMs = this.#leaseMs / 4;
-    if (lacksSlots || this.#isHeld) return Math.min(renewalMs, ASK_MS * this.#workers);
+    if (this.#isAwaited && hasNews && isIdle) return 0;
+    const isSettling = !isIdle && isWithin(this.host, SETTLING_MS, this.#workersChangedAt);
+    if (lacksSlots || isSettling) return Math.min(renewalMs, ASK_MS * this.#workers);
     return hasNews || !isIdle ? Math.min(renewalMs, BUSY_SYNC_MS * this.#workers) : renewalMs;
   }
 
@@ -193,11 +191,14 @@ class Worker {
     const page = await this.port.read({ slots, where: this.#identity.where, waitMs, signal })
       .catch((error) => signal.aborted ? undefined : Promise.reject(error));
     if (!page) return;
-    this.#isHeld = page.isHeld;
+    this.#isAwaited ||= page.isHeld;
     this.#board.add(asked, page);
     this.#proceed();
     this.#bells.sync.ring();
-    if (page.isHeld) await sleep(this.host, ASK_MS * this.#workers, this.#stopper.signal);
+    const hasMoved = asked.some(({ slot, cursor }) => cursor !== page.cursor && page.slots.includes(slot));
+    this.#heldReads = page.isHeld && !hasMoved ? this.#heldReads + 1 : 0;
+    const pauseMs = Math.min(HELD_MS_MAX, ASK_MS * this.#heldReads);
+    if (pauseMs > 0) await sleep(this.host, pauseMs, this.#stopper.signal);
   }
 
   /** Starts what can be started. */
@@ -213,7 +214,7 @@ class Worker {
       this.#running.add(running);
     }
     if (this.#board.wantsMore) this.#bells.read.ring();
-    if (this.#board.canRelease) this.#bells.sync.ring();
+    if (this.#board.canRelease || (this.#isAwaited && this.#board.isIdle)) this.#bells.sync.ring();
   }
 
   async #handle(task: Task): Promise<void> {
@@ -277,6 +278,9 @@ export async function consumeChanges(
   }
   if (typeof handler !== "function") {
     throw invalid("Cannot consume without a handler. Pass a function after the options.");
+  }
+  if (options.deadLetter !== undefined && typeof options.deadLetter !== "string") {
+    throw invalid(`Cannot consume with deadLetter ${show(options.deadLetter)}: give a table's name.`);
   }
   const worker = new Worker(portOf(options.group), host, options, handler);
   if (signal.aborted) return;
