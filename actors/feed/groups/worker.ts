@@ -73,6 +73,8 @@ class Worker {
   #isAwaited = false;
   /** How many reads in a row a reset has held back. */
   #heldReads = 0;
+  /** It has new slots, or is at a reset. A read that may wait would then be kept for others who are late. */
+  #isBehind = false;
   #isDrained = false;
 
   constructor(
@@ -139,7 +141,10 @@ class Worker {
     this.#syncedAt = sentAt;
     if (reply.workers !== this.#workers) this.#workersChangedAt = sentAt;
     this.#workers = reply.workers;
-    if (this.#board.own(reply)) this.#bells.gained.ring();
+    if (this.#board.own(reply)) {
+      this.#isBehind = true;
+      this.#bells.gained.ring();
+    }
     this.#proceed();
   }
 
@@ -187,10 +192,11 @@ class Worker {
     const signal = this.#bells.gained.next;
     const slots = asked.map(({ slot, cursor }) => ({ slot, cursor }));
     // While slots are left out, it must come back for them soon.
-    const waitMs = this.#board.isAllOf(asked) ? WAIT_MS : BUSY_SYNC_MS;
+    const waitMs = this.#isBehind ? 0 : this.#board.isAllOf(asked) ? WAIT_MS : BUSY_SYNC_MS;
     const page = await this.port.read({ slots, where: this.#identity.where, waitMs, signal })
       .catch((error) => signal.aborted ? undefined : Promise.reject(error));
     if (!page) return;
+    this.#isBehind = page.isHeld || signal.aborted;
     this.#isAwaited ||= page.isHeld;
     this.#board.add(asked, page);
     this.#proceed();
