@@ -3,10 +3,11 @@ import { Bucket } from "../../actors/bucket/bucket.ts";
 import { Publisher } from "../../actors/bucket/publisher.ts";
 import { RunMerger } from "../../actors/bucket/run_merger.ts";
 import { BucketTurn } from "../../actors/bucket/turn.ts";
-import { BoundFilter, opAt } from "../../actors/feed/filter.ts";
-import { decodeGroup, encodeGroup } from "../../actors/feed/groups/record.ts";
+import { BoundFilter } from "../../actors/feed/filter.ts";
 import { RESET_SLOT, SLOTS } from "../../actors/feed/groups/protocol.ts";
+import { decodeGroup, encodeGroup } from "../../actors/feed/groups/record.ts";
 import { TaskBoard } from "../../actors/feed/groups/task_board.ts";
+import { opAt } from "../../actors/feed/page.ts";
 import { Sleepers } from "../../actors/feed/sleepers.ts";
 import { WatchedResult } from "../../actors/feed/watch/result.ts";
 import { KeyedSink } from "../../actors/lake/keyed_sink.ts";
@@ -55,7 +56,6 @@ async function catches<T, K extends keyof T>(
     target[method] = bug(sound);
     const reason = await simulate(seed, options).then(() => "", (error) => error.cause.message);
     target[method] = sound;
-    if (finding.test(reason)) console.log("CAUGHT", seed);
     if (finding.test(reason)) return void await simulate(seed, options);
   }
   assert.fail(`${SEEDS_MAX} seeds missed the bug`);
@@ -185,7 +185,7 @@ Deno.test("the simulation catches a writer that ignores a hold", () =>
         return wait.call(this, { get: () => Promise.resolve({ value: null }) });
       },
     /no order of the calls explains the tables|offsets are not dense|is damaged|feed \w+ .* failed/,
-    { atomic: true, setup: { local: false, faults: NO_FAULTS, indexed: false }, firstSeed: 42 },
+    { atomic: true, setup: { local: false, faults: NO_FAULTS, indexed: false }, firstSeed: 123 },
   ));
 
 Deno.test("the simulation catches a hold that upkeep cannot find", () =>
@@ -198,7 +198,7 @@ Deno.test("the simulation catches a hold that upkeep cannot find", () =>
         return commitWide.call(this, commits.map(withoutTrash));
       },
     /a hold is not on the schedule/,
-    ATOMIC_REMOTE,
+    { ...ATOMIC_REMOTE, firstSeed: 42 },
   ));
 
 Deno.test("the simulation catches a refused commit that keeps its earlier steps", () =>
@@ -273,7 +273,7 @@ Deno.test("the simulation catches a merge that drops the tombstones of an index 
         return merge.call(this, tree, inputs, isBottom ? (value) => value !== TOMBSTONE : keep, onStep);
       },
     WRONG_INDEX,
-    { ...BUSY_BUILDS, firstSeed: 47 },
+    { ...BUSY_BUILDS, firstSeed: 261 },
   ));
 
 /** If the change only adds runs to indexes, it puts them on top. */
@@ -381,7 +381,7 @@ Deno.test("the simulation catches a view that applies an open batch again", () =
         return { record: isOpen ? { ...record, batch: record.batch + 1 } : record, guard };
       },
     /is not its query|has a row twice/,
-    { ...VIEWS, firstSeed: 13 },
+    { ...VIEWS, firstSeed: 24 },
   ));
 
 Deno.test("the simulation catches a fresh read that takes a view for level once it is built", () =>
@@ -413,7 +413,7 @@ Deno.test("the simulation catches a filtered feed that says nothing when a row l
         return rows.length > 0 ? { segment, rows, ops: found.ops.filter(isKept) } : undefined;
       },
     WRONG_FEED,
-    { ...LIVE, firstSeed: 1 },
+    { ...LIVE, firstSeed: 12 },
   ));
 
 Deno.test("the simulation catches a filtered feed whose dispatcher skips a sleeper with several values", () =>
@@ -425,7 +425,7 @@ Deno.test("the simulation catches a filtered feed whose dispatcher skips a sleep
         return [...candidates.call(this, page)].filter(({ filter }) => !(filter.lookup?.values.length > 1));
       },
     WRONG_FEED,
-    { ...LIVE, firstSeed: 1 },
+    LIVE,
   ));
 
 Deno.test("the simulation catches a filtered feed that sleeps through other instances' commits", () =>
@@ -437,7 +437,7 @@ Deno.test("the simulation catches a filtered feed that sleeps through other inst
         return wait.call(this, state, "~", ...rest);
       },
     /a filtered feed was not woken/,
-    { setup: { live: true, faults: NO_FAULTS }, firstSeed: 1 },
+    { setup: { live: true, faults: NO_FAULTS }, firstSeed: 2 },
   ));
 
 Deno.test("the simulation catches a watch that applies a page's changes in the wrong order", () =>
@@ -449,7 +449,7 @@ Deno.test("the simulation catches a watch that applies a page's changes in the w
         return apply.call(this, changes.toReversed());
       },
     /a watch went back/,
-    { ...LIVE, firstSeed: 1 },
+    { ...LIVE, firstSeed: 7 },
   ));
 
 Deno.test("the simulation catches a group whose slot moves past a change that has failed", () =>
@@ -462,7 +462,7 @@ Deno.test("the simulation catches a group whose slot moves past a change that ha
         return pause.call(this, task);
       },
     /a group never handled/,
-    { ...LIVE, firstSeed: 1 },
+    { ...LIVE, firstSeed: 7 },
   ));
 
 Deno.test("the simulation catches a group that runs a key's changes side by side", () =>
@@ -474,7 +474,7 @@ Deno.test("the simulation catches a group that runs a key's changes side by side
         return add.call(this, asked, { ...page, keyHashes: page.keyHashes.map((hash, at) => hash + at * SLOTS) });
       },
     /a group took a key's changes out of order/,
-    { ...LIVE, firstSeed: 1 },
+    LIVE,
   ));
 
 // Only the read that meets a reset gets the group's record by itself.
@@ -490,7 +490,7 @@ Deno.test("the simulation catches a group that takes a reset before all its slot
         return { ...entry, value: encodeGroup({ ...record, slots: record.slots.map(() => record.slots[RESET_SLOT]) }) };
       },
     /a group took a reset and another change out of order/,
-    { ...LIVE, firstSeed: 1 },
+    { ...LIVE, firstSeed: 7 },
   ));
 
 Deno.test("the simulation catches a group that forgets how far into a page a slot has come", () =>
@@ -502,5 +502,5 @@ Deno.test("the simulation catches a group that forgets how far into a page a slo
         return progress.call(this, isLast).map((slot) => ({ ...slot, through: undefined, alsoDone: undefined }));
       },
     /a group handled a change twice/,
-    { setup: { live: true, faults: NO_FAULTS, jumpMsMax: 0 }, firstSeed: 1 },
+    { setup: { live: true, faults: NO_FAULTS, jumpMsMax: 0 } },
   ));
