@@ -6,6 +6,8 @@ import { CACHES, SLICES_BYTES, TwinDatabase } from "./twin_database.ts";
 
 const seed = Number(Deno.env.get("FRESHET_MODEL_SEED") ?? 1);
 const numRuns = Number(Deno.env.get("FRESHET_MODEL_RUNS") ?? 12);
+/** A run ends with this many filtered feeds and watches, which take their numbers from its first steps. */
+const LIVE_READS = 2;
 
 for (const [index, kind] of KINDS.entries()) {
   Deno.test(`a ${kind} table agrees with the model on rows, changes and views`, async () => {
@@ -28,6 +30,10 @@ for (const [index, kind] of KINDS.entries()) {
         await database.tables[0].createView(chooser(tables[1].toReversed()));
         for (const { name, table, picks, rows } of steps) {
           await (name in database ? database : database.tables[table])[name](chooser(picks), rows.map(chooser));
+        }
+        for (const { picks, rows } of steps.slice(0, LIVE_READS)) {
+          await database.tables[0].filterFeed(chooser(picks), rows.map(chooser));
+          await database.tables[0].watch(chooser(picks.toReversed()), rows.toReversed().map(chooser));
         }
         await database.compare();
         await database.reopen();

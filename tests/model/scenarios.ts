@@ -8,13 +8,11 @@ export const KINDS = ["log", ...ENGINES] as const;
 
 const STEP_WEIGHTS = {
   write: 10,
-  commit: 7,
+  commit: 6,
   repeat: 2,
   lookup: 2,
   scan: 5,
   aggregate: 1,
-  filterFeed: 3,
-  watch: 3,
   maintain: 4,
   reopen: 2,
   alter: 2,

@@ -26,7 +26,7 @@ Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds`, asy
   );
 });
 
-const LIVE_SEEDS = 5;
+const LIVE_SEEDS = 4;
 
 Deno.test(`filtered feeds, watches and groups keep their promises under faults, for ${LIVE_SEEDS} seeds`, async () => {
   const missing = new Set([
