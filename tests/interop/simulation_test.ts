@@ -3,7 +3,7 @@ import { Tickets } from "../../actors/wal/tickets.ts";
 import { simulate } from "../sim/simulate.ts";
 import { assert } from "../support/assert.ts";
 
-const SEEDS = 300;
+const SEEDS = 330;
 
 /** A run in which one of these never happened would prove nothing about it. */
 const MUST_HAPPEN = [

@@ -1,7 +1,7 @@
 import { FreshetError } from "../../storage/errors.ts";
 import { assert, failure } from "../support/assert.ts";
-import { assertLevel, folderOf, hinted, HOUR, inOrder, lakeRows, range, scanned, world } from "./helpers.ts";
-import { MemoryStore } from "./memory_store.ts";
+import { assertLevel, folderOf, hinted, HOUR, inOrder, lakeRows, range, scanned, world } from "../lake/helpers.ts";
+import { MemoryStore } from "../lake/memory_store.ts";
 
 const log = { name: "t", columns: { id: "int32", value: "int32?" }, lake: true };
 const keyed = { ...log, primaryKey: ["id"] };

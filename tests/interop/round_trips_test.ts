@@ -1,7 +1,7 @@
 // What a call costs in round trips to KV, and what an instance loads, which is what matters on the edge.
 import { assert } from "../support/assert.ts";
-import { type KvCall, waves } from "./tap.ts";
-import { KEYED, LOG, range, rows, test } from "./world.ts";
+import { type KvCall, waves } from "../engine/tap.ts";
+import { KEYED, LOG, range, rows, test } from "../engine/world.ts";
 
 function types(calls: readonly KvCall[]): string[] {
   return calls.map(({ type }) => type);

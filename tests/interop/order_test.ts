@@ -2,8 +2,8 @@
 import { KIB, MIB } from "../../storage/limits.ts";
 import { Random } from "../sim/random.ts";
 import { assert, failure } from "../support/assert.ts";
-import { BY_CUSTOMER, ORDERS, paged, someOrders, sorted, TINY } from "./order_support.ts";
-import { range, test, until } from "./world.ts";
+import { BY_CUSTOMER, ORDERS, paged, someOrders, sorted, TINY } from "../engine/order_support.ts";
+import { range, test, until } from "../engine/world.ts";
 
 /** The last four are alike for as far as an index's keys reach, or for a byte less. */
 const LONG = "x".repeat(1021);

@@ -1,8 +1,8 @@
 import { openWith } from "../../actors/api/open.ts";
 import { systemHost } from "../../storage/host.ts";
 import { assert } from "../support/assert.ts";
-import { assertLevel, folderOf, hinted, lakeRows, range, seeded, world } from "./helpers.ts";
-import { MemoryStore } from "./memory_store.ts";
+import { assertLevel, folderOf, hinted, lakeRows, range, seeded, world } from "../lake/helpers.ts";
+import { MemoryStore } from "../lake/memory_store.ts";
 
 const events = { name: "events", columns: { n: "int32", region: "string?" }, lake: true };
 const accounts = { name: "accounts", columns: { id: "int32", value: "int32?" }, primaryKey: ["id"], lake: true };
