@@ -4,7 +4,7 @@
 // So it answers them a group at a time, and waits until most of a group are back. That keeps it from outrunning them,
 // and few of their pages are in memory at once. After a round it rests in proportion to how long all that took, so that
 // under many writes each waking brings more.
-import { collectIfPressed } from "../../storage/garbage.ts";
+import { collectIfWorthwhile } from "../../storage/garbage.ts";
 import { type Host, sleep } from "../../storage/host.ts";
 
 const GROUP_CHANGES = 2500;
@@ -48,7 +48,7 @@ export class Pace {
       }
       if (answered >= AWAITED_FOLLOWERS_MIN) await this.#untilBack(answered);
       if (next < followers.length) await sleep(host, 0);
-      collectIfPressed();
+      collectIfWorthwhile();
     }
     const servingMs = Math.min(Math.abs(host.now() - start), followers.length * SERVING_MS_EACH_MAX);
     this.#rest = { from: host.now(), ms: Math.min(REST_MS_MAX, REST_MS_MIN + REST_PER_SERVING * servingMs) };
