@@ -43,11 +43,19 @@ function orderEntry(text: string): string | [string, "asc" | "desc"] {
   return name === undefined ? text : [name, direction as "asc" | "desc"];
 }
 
-export const orderByList = z.string().transform((text, issues) =>
+const orderByList = z.string().transform((text, issues) =>
   text.startsWith("[")
     ? jsonParameter(orderByShape, text, issues, 'give total:desc,id or JSON such as [["total", "desc"], "id"]')
     : text.split(",").map(orderEntry)
 ).optional().describe('The order, as total:desc,id or as JSON such as [["total", "desc"], "id"].');
+
+/** Which rows a scan or a watch gives, and in what order. */
+export const rowsQuery = {
+  columns: columnList,
+  where: whereParameter,
+  orderBy: orderByList,
+  reverse: z.stringbool().optional().describe("true gives the rows in the opposite order."),
+};
 
 /** In OpenAPI. Code generators take an object that does not say what else it may hold for an empty one. */
 export const OPEN_OBJECT = { type: "object", additionalProperties: {} } as const;

@@ -10,16 +10,14 @@ import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { started } from "../wire/streams.ts";
 import { catchUp, freshField, freshQuery } from "./fresh.ts";
 import {
-  columnList,
   columnTypes,
   int64Form,
-  orderByList,
   orderByShape,
   replyOpening,
+  rowsQuery,
   TABLE_PATH,
   untouchedObject,
   whereIn,
-  whereParameter,
   wholeNumber,
 } from "./params.ts";
 import { rowShape } from "./shapes.ts";
@@ -92,10 +90,7 @@ export function addScanRoutes(api: Api): void {
     summary: "Scan rows",
     need: ["read"],
     query: {
-      columns: columnList,
-      where: whereParameter,
-      orderBy: orderByList,
-      reverse: z.stringbool().optional().describe("true gives the rows in the opposite order."),
+      ...rowsQuery,
       limit: wholeNumber.optional().describe("The most rows to send. With it, a JSON reply has next."),
       after,
       ...scanQuery,

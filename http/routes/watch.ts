@@ -2,21 +2,11 @@
 import { watchPortOf } from "../../actors/api/live.ts";
 import { type WatchEvent, watchEvents } from "../../actors/feed/watch/watch.ts";
 import { cellReader, jsonTextWriter } from "../../storage/schema/values.ts";
-import { z } from "../../storage/schema/zod.ts";
 import type { Api, RouteCall } from "../api.ts";
 import { dataEvent, errorEvent, EVENT_STREAM, EVENT_STREAM_HEADERS } from "../event_stream.ts";
 import { started, streamOf } from "../wire/streams.ts";
 import { catchUp, freshQuery } from "./fresh.ts";
-import {
-  columnList,
-  int64Form,
-  orderByList,
-  replyOpening,
-  TABLE_PATH,
-  whereIn,
-  whereParameter,
-  wholeNumber,
-} from "./params.ts";
+import { int64Form, replyOpening, rowsQuery, TABLE_PATH, whereIn, wholeNumber } from "./params.ts";
 import { enterWait } from "./polls.ts";
 
 const encoder = new TextEncoder();
@@ -62,10 +52,7 @@ export function addWatchRoute(api: Api): void {
     summary: "Follow a scan's result as server-sent events, each of which is {rows}",
     need: ["read"],
     query: {
-      columns: columnList,
-      where: whereParameter,
-      orderBy: orderByList,
-      reverse: z.stringbool().optional().describe("true gives the rows in the opposite order."),
+      ...rowsQuery,
       limit: wholeNumber.optional().describe("The most rows in a result, up to 10,000."),
       int64: int64Form,
       ...freshQuery,

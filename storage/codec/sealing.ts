@@ -9,6 +9,8 @@ const TAG_BYTES = 16;
 /** An alias is one block of the cipher: a stem, and then a number. */
 const BLOCK_BYTES = 16;
 const STEM_BYTES = 10;
+/** Deno 2.5 refuses null. */
+const NO_IV = new Uint8Array();
 
 /** One of a series of things that differ only in a number. */
 export interface Numbered {
@@ -66,7 +68,7 @@ export class Sealer {
       blocks.set(stem, nth * BLOCK_BYTES);
       blocks.writeUIntBE(number, nth * BLOCK_BYTES + STEM_BYTES, BLOCK_BYTES - STEM_BYTES);
     });
-    this.#aliasCipher ??= createCipheriv("aes-256-ecb", this.#derived("alias"), null);
+    this.#aliasCipher ??= createCipheriv("aes-256-ecb", this.#derived("alias"), NO_IV);
     const hex = this.#aliasCipher.update(blocks).toString("hex");
     assert(hex.length === 2 * blocks.length, "the cipher has held a block back");
     return items.map((_, nth) => hex.slice(2 * nth * BLOCK_BYTES, 2 * (nth + 1) * BLOCK_BYTES));

@@ -1,7 +1,7 @@
 // The main job, for whichever Deno runs this. It takes a server's URL, or with none opens a file in this folder.
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { connect, open } from "../../mod.ts";
+import { connect, createHandler, open } from "../../mod.ts";
 import { assert } from "../support/assert.ts";
 
 const [url] = Deno.args;
@@ -79,6 +79,19 @@ const data = fileURLToPath(new URL("../data", new URL(metadataLocation, "file:")
 for (const { name } of Deno.readDirSync(data)) await again.import(join(data, name));
 assert.deepEqual(await Array.fromAsync(again.scan({ where: { who: "bob" } })), [{ who: "bob", n: 4n, at }]);
 assert.equal(await count(again), 3);
+
+const { token } = await db.createToken({ tables: ["totals"], can: ["consume"], where: { who: "bob" } });
+await using bob = connect(url ?? "http://localhost", { token, fetch: url ? fetch : createHandler(db, { token: "a" }) });
+const own = bob.table("totals");
+const [{ changes, cursor }] = await Array.fromAsync(own.changes());
+assert.deepEqual(changes.map(({ after }) => after.who), ["bob"]);
+const stop = new AbortController();
+const consuming = own.consume({ group: "g", from: cursor, signal: stop.signal }, () => stop.abort());
+for await (const rows of own.watch()) {
+  if (rows[0].n === 5n) break;
+  await totals.upsert({ who: "bob", n: 1 });
+}
+await consuming;
 
 await using copy = await open({ kv: ":memory:", lake: "lake", upkeep: false });
 await copy.restore(db.backup());
