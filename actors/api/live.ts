@@ -34,7 +34,12 @@ export async function* embeddedChanges(
     async read(request) {
       const page = await table.readChanges({ ...request, columns, where, limit, fresh });
       fresh = false;
-      return { changes: toChanges(page, toRows), cursor: page.cursor, caughtUp: page.caughtUp };
+      return {
+        changes: toChanges(page, toRows),
+        cursor: page.cursor,
+        caughtUp: page.caughtUp,
+        schema: schemaNameOf(page),
+      };
     },
   };
   yield* followChanges(port, { ...options, signal: engine.followerSignal(options.signal) });

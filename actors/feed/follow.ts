@@ -20,9 +20,19 @@ export interface ConsumerPort {
 }
 
 export interface FeedPort<R> {
-  read(request: { from?: string; waitMs: number; signal?: AbortSignal }): Promise<Omit<ChangePage<R>, "ack">>;
+  read(
+    request: { from?: string; waitMs: number; signal?: AbortSignal },
+  ): Promise<Omit<ChangePage<R>, "ack"> & { schema?: string }>;
   readonly consumers: ConsumerPort;
   readonly host: Host;
+}
+
+/** A registered symbol, since a page may come from another bundle's copy of this module. */
+const SCHEMA = Symbol.for("freshet.schema");
+
+/** Differs between two pages if the table's columns or indexes do. Undefined from a server of release 0.1. */
+export function schemaOfPage(page: ChangePage): string | undefined {
+  return Reflect.get(page, SCHEMA);
 }
 
 /** A consumer's lease, renewed in the background for as long as its worker reads. */
@@ -79,13 +89,14 @@ export async function* followChanges<R>(port: FeedPort<R>, options: ChangesOptio
     for (let first = true, wasCaughtUp = false;; first = false) {
       signal?.throwIfAborted();
       const waitMs: number = first || !follow ? 0 : wasCaughtUp ? WAIT_MS : BEHIND_WAIT_MS;
-      const { changes, cursor, caughtUp } = await port.read({ from, waitMs, signal });
+      const { changes, cursor, caughtUp, schema } = await port.read({ from, waitMs, signal });
       if (lease?.lost) throw lease.lost;
       const ack = async (): Promise<void> => {
         if (!lease) throw invalid("Cannot ack a page that no consumer read. Pass `consumer` to changes().");
         await port.consumers.ack(lease.name, lease.holder, cursor);
       };
       const page = Object.defineProperty({ changes, cursor, caughtUp }, "ack", { value: ack }) as ChangePage<R>;
+      Object.defineProperty(page, SCHEMA, { value: schema });
       // A reader that stores its place must hear that it has passed other rows' changes, or retention would overtake it.
       const hasPassedOthers = cursor !== from && (options.where !== undefined || isSealed(cursor));
       if (first || changes.length > 0 || (caughtUp && !wasCaughtUp) || hasPassedOthers) yield page;

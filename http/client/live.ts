@@ -4,7 +4,7 @@ import { checkOptionNames, freshIn, watchQueryIn } from "../../actors/api/option
 import type * as api from "../../actors/api/types.ts";
 import { type FeedPort, followChanges } from "../../actors/feed/follow.ts";
 import type { GroupPort, SlotsOutcome } from "../../actors/feed/groups/protocol.ts";
-import { type ChangeHandler, consumeChanges } from "../../actors/feed/groups/worker.ts";
+import type { ChangeHandler } from "../../actors/feed/groups/worker.ts";
 import { rowsOf, watchEvents, type WatchPort } from "../../actors/feed/watch/watch.ts";
 import { checkedSignal } from "../../storage/abort_signal.ts";
 import { willPass } from "../../storage/errors.ts";
@@ -139,6 +139,8 @@ export async function remoteConsume(
   };
   const { signal, unlink } = orClosing(transport, checkedSignal(options?.signal));
   try {
+    // Few pages are workers, so this stays out of a bundle's first file.
+    const { consumeChanges } = await import("../../actors/feed/groups/worker.ts");
     await consumeChanges(portOf, clientHost, options, handler, signal);
   } catch (error) {
     if (!transport.closing.aborted || error !== transport.closing.reason) throw error;

@@ -1,5 +1,5 @@
 // Routes for the workers of consumer groups. `actors/feed/groups/protocol.ts` says how they are used.
-import { ALSO_DONE_MAX, type DeadLetter, SLOTS } from "../../actors/feed/groups/protocol.ts";
+import { ALSO_DONE_MAX, type DeadLetter, KEY_SLOTS, RESET_SLOT, SLOTS } from "../../actors/feed/groups/protocol.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { may } from "../access.ts";
@@ -93,7 +93,9 @@ export function addGroupRoutes(api: Api): void {
     body: readShape,
     reply: z.object({
       page: changePageShape,
-      keyHashes: z.array(z.int()).describe(`Of each change. Its slot is the remainder by ${SLOTS}.`),
+      keyHashes: z.array(z.int()).describe(
+        `Of each change. Its slot is the remainder by ${KEY_SLOTS}. A reset has -1, and slot ${RESET_SLOT}.`,
+      ),
       slots: z.array(z.int()).describe("Those that are at the page's cursor now."),
       isHeld: z.boolean().describe("They have come to a reset. Sync, pause, and read again."),
     }),

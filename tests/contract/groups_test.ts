@@ -1,4 +1,4 @@
-import { assert, contract, equal, keyed, numbers, range, rowsOf, sameItems } from "./harness.ts";
+import { assert, contract, equal, firstPage, keyed, numbers, range, rowsOf, sameItems } from "./harness.ts";
 
 /** Runs a worker until it has handled `count` changes, and gives those. */
 async function take(table, options, count, handle = () => {}) {
@@ -133,6 +133,17 @@ contract("a key that is stuck, or many that fail, hold up no other", async (db) 
     throw { declined: id };
   });
   assert(failures <= 55, `${failures} attempts came first`);
+});
+
+contract("a failing change among an overwrite's resets holds up no other key", async (db) => {
+  const columns = { p: "int32", id: "int32" };
+  const table = await db.createTable({ name: "t", columns, primaryKey: ["p", "id"], partitionBy: ["p"] });
+  const rows = range(300, (id) => ({ p: id % 3, id }));
+  await table.upsert(rows);
+  const { cursor: from } = await firstPage(table, { from: "latest" });
+  await table.load(rows, { mode: "overwrite" });
+  const failure = ({ after }) => after?.p === 1 && Promise.reject(new Error("no good"));
+  equal((await take(table, { from, attempts: 99 }, 203, failure)).filter(({ op }) => op === "reset").length, 3);
 });
 
 contract("each partition's reset comes after its old rows and before its new ones, once", async (db) => {

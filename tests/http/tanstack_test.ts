@@ -63,6 +63,14 @@ test("an update sends only its columns, and gives way to a later write at once",
   await hasShown("1:a:old", "1:mine:old", "1:mine:theirs", "1:mine", "1:last");
 });
 
+test("a collection starts again when two columns swap their names", async () => {
+  await using s = await site(TODOS, [{ id: 1, text: "a", note: "b" }]);
+  const { collection } = await s.live();
+  await s.table.alter({ renameColumns: { text: "note", note: "text" } });
+  await collection.utils.catchUp();
+  equal([collection.get(1).text, collection.get(1).note], ["b", "a"]);
+});
+
 test("writes to one row keep their order when the first request is slow", async () => {
   await using s = await site();
   const { collection, hasShown } = await s.live();

@@ -4,7 +4,7 @@ import { Publisher } from "../../actors/bucket/publisher.ts";
 import { RunMerger } from "../../actors/bucket/run_merger.ts";
 import { BucketTurn } from "../../actors/bucket/turn.ts";
 import { BoundFilter } from "../../actors/feed/filter.ts";
-import { RESET_SLOT, SLOTS } from "../../actors/feed/groups/protocol.ts";
+import { KEY_SLOTS, RESET_SLOT } from "../../actors/feed/groups/protocol.ts";
 import { decodeGroup, encodeGroup } from "../../actors/feed/groups/record.ts";
 import { TaskBoard } from "../../actors/feed/groups/task_board.ts";
 import { opAt } from "../../actors/feed/page.ts";
@@ -471,7 +471,10 @@ Deno.test("the simulation catches a group that runs a key's changes side by side
     "add",
     (add) =>
       function (this: TaskBoard, asked, page) {
-        return add.call(this, asked, { ...page, keyHashes: page.keyHashes.map((hash, at) => hash + at * SLOTS) });
+        return add.call(this, asked, {
+          ...page,
+          keyHashes: page.keyHashes.map((hash, at) => hash < 0 ? hash : hash + at * KEY_SLOTS),
+        });
       },
     /a group took a key's changes out of order/,
     LIVE,

@@ -5,9 +5,14 @@
 // its slots have come, gives up those that it has too many of, and takes free ones.
 import type { Change } from "../types.ts";
 
-export const SLOTS = 64;
-/** A reset has no key. It goes to this slot once every slot has come to its commit, and no other passes it before it is handled. */
-export const RESET_SLOT = 0;
+export const KEY_SLOTS = 64;
+/**
+ * A reset has no key. It goes to a slot of its own, once every other has come to its commit, and they pass it only when
+ * it has been handled.
+ */
+export const RESET_SLOT = KEY_SLOTS;
+export const RESET_HASH = -1;
+export const SLOTS = KEY_SLOTS + 1;
 
 /** A sync leaves a lease as it is if no more than this share of it has run. */
 export const LEASE_SLACK = 1 / 5;
@@ -17,7 +22,7 @@ export const ALSO_DONE_MAX = 100;
 const ALSO_DONE_BYTES_MAX = 16_384;
 
 export function slotOf(keyHash: number): number {
-  return keyHash % SLOTS;
+  return keyHash === RESET_HASH ? RESET_SLOT : keyHash % KEY_SLOTS;
 }
 
 export interface SlotCursor {

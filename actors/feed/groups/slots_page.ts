@@ -7,7 +7,7 @@ import { idsOf } from "../changes.ts";
 import { type Cursor, encodeCursor, isBehind, parseCursor } from "../cursor.ts";
 import { pickChanges } from "../filter.ts";
 import { batchRow, type FeedPage, hasAfter, opAt, type RowSegment, type Segment } from "../page.ts";
-import { RESET_SLOT, type SlotCursor, slotOf, type SlotsOutcome } from "./protocol.ts";
+import { RESET_HASH, RESET_SLOT, type SlotCursor, slotOf, type SlotsOutcome } from "./protocol.ts";
 import { decodeGroup } from "./record.ts";
 
 export interface StoredSlotsPage extends SlotsOutcome {
@@ -40,25 +40,17 @@ function keyHasher(page: FeedPage, segment: RowSegment): (row: number) => number
   };
 }
 
-/** Of `segments`, which end at `end`, the rows that the slots have yet to have, and the resets from `firstReset` on. */
+/** Of `segments`, which end at `end`, the rows that the slots have yet to have. */
 function forSlots(
   page: FeedPage,
   segments: readonly Segment[],
   end: string,
   cursors: ReadonlyMap<number, Cursor>,
-  firstReset?: Segment,
 ): StoredSlotsPage {
   const picked: Segment[] = [];
   const keyHashes: number[] = [];
-  let takesResets = false;
   for (const segment of segments) {
-    takesResets ||= segment === firstReset;
-    if (segment.kind === "reset") {
-      if (!takesResets) continue;
-      picked.push(segment);
-      keyHashes.push(RESET_SLOT);
-      continue;
-    }
+    if (segment.kind === "reset") continue;
     const hashOf = keyHasher(page, segment);
     const rows: number[] = [];
     for (let row = 0; row < segment.length; row++) {
@@ -91,12 +83,13 @@ export async function slotsPage(
   // The group has been dropped, which the worker's next sync finds.
   if (!value) return { page: { ...page, segments: [] }, keyHashes: [], slots: [], isHeld: true };
   const stored = decodeGroup(value).slots.map(({ cursor }) => parseCursor(cursor)!);
+  // A row token may be shown a reset that was hidden from it when some slots went past. It is too late for that one.
   const isUnhandled = (segment: Segment): boolean =>
-    segment.kind === "reset" && isBehind(stored[RESET_SLOT], cursorBefore(page, segment, 1));
+    segment.kind === "reset" && stored.every((cursor) => isBehind(cursor, cursorBefore(page, segment, 1)));
   const first = segments.findIndex(isUnhandled);
   if (first < 0) return forSlots(page, segments, page.cursor, cursors);
 
-  // A commit's changes before a reset are of other partitions, so the reset's slot may run ahead through one commit.
+  // A commit's changes before a reset are of other partitions, so all of a commit's resets can be taken together.
   const mayTake = ({ stamp }: Segment): boolean =>
     stored.every((cursor, slot) => slot === RESET_SLOT || cursor.stamp >= stamp);
   const barrier = cursorBefore(page, segments[first]);
@@ -106,6 +99,7 @@ export async function slotsPage(
   }
   const stop = segments.findIndex((segment, index) => index > first && segment.kind === "reset" && !mayTake(segment));
   const end = stop < 0 ? page.cursor : encodeCursor(cursorBefore(page, segments[stop]));
-  const taken = stop < 0 ? segments : segments.slice(0, stop);
-  return { ...forSlots(page, taken, end, new Map([[RESET_SLOT, own]]), segments[first]), isHeld: true };
+  const resets = segments.slice(first, stop < 0 ? undefined : stop).filter(({ kind }) => kind === "reset");
+  const keyHashes = resets.map(() => RESET_HASH);
+  return { page: { ...page, segments: resets, cursor: end }, keyHashes, slots: [RESET_SLOT], isHeld: true };
 }

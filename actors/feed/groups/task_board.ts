@@ -2,9 +2,10 @@
 // of Deno.
 //
 // Changes are handed out in the order of the feed, passing over those whose key has an earlier one under way or waiting
-// to be tried again. A reset comes after all of its slot's earlier changes, and before the later ones. A slot's place moves only past changes that are done with all before them.
+// to be tried again. A slot's place moves only past changes that are done with all before them.
 import type { Change } from "../types.ts";
 import {
+  RESET_SLOT,
   type SlotCursor,
   slotOf,
   type SlotPlace,
@@ -16,8 +17,12 @@ import {
 
 /** It reads more once fewer than this many changes could be started. */
 const READY_MIN = 100;
-/** A slot with this many, behind a change that keeps failing, is not read further. The other slots are. */
-const SLOT_TASKS_MAX = 2000;
+/** A slot with this much, behind a change that keeps failing, is not read further. The other slots are, up to a total. */
+const SLOT_BYTES_MAX = 4 << 20;
+const BYTES_MAX = 32 << 20;
+/** What a change takes besides its values, and each value besides its text. */
+const TASK_BYTES = 500;
+const VALUE_BYTES = 16;
 /** While there are both, this many changes get their first try for each that is tried again. */
 const FIRST_TRIES_PER_RETRY = 3;
 
@@ -25,8 +30,8 @@ export interface Task {
   readonly change: Change;
   readonly keyHash: number;
   readonly slot: OwnedSlot;
-  /** The last reset before it in its page and slot. */
-  readonly follows: Task | undefined;
+  /** About what it takes in memory. */
+  readonly bytes: number;
   failures: number;
   isDone: boolean;
 }
@@ -42,6 +47,8 @@ interface OwnedSlot {
   readonly inherited: Set<string>;
   /** Its tasks in order, and after those of each page, that page's cursor. */
   readonly queue: (Task | string)[];
+  /** Of the tasks in its queue. */
+  bytes: number;
   running: number;
   isLeaving: boolean;
 }
@@ -98,7 +105,7 @@ export class TaskBoard {
     const gained = slots.filter(({ slot }) => !this.#slots.has(slot));
     for (const { alsoDone, ...place } of gained) {
       const start = { readTo: place.cursor, isResuming: place.through !== undefined, inherited: new Set(alsoDone) };
-      this.#slots.set(place.slot, { place, ...start, queue: [], running: 0, isLeaving: false });
+      this.#slots.set(place.slot, { place, ...start, queue: [], bytes: 0, running: 0, isLeaving: false });
     }
     // A slot that has begun to leave never stays after all: a sync that releases it may be on its way.
     const staying = [...this.#slots.values()].filter(({ isLeaving }) => !isLeaving);
@@ -109,8 +116,11 @@ export class TaskBoard {
   /** The slots to read for now, if any. */
   wanted(): (SlotCursor & { readonly grant: string })[] {
     if (!this.wantsMore) return [];
-    const open = [...this.#slots.values()].filter(({ isLeaving, queue }) =>
-      !isLeaving && queue.length < SLOT_TASKS_MAX && !queue.some(isReset)
+    const owned = [...this.#slots.values()];
+    if (owned.reduce((sum, { bytes }) => sum + bytes, 0) >= BYTES_MAX) return [];
+    // No slot can go on while a reset is being handled, so there is nothing to read for that one.
+    const open = owned.filter(({ isLeaving, bytes, place }) =>
+      !isLeaving && (place.slot === RESET_SLOT ? bytes === 0 : bytes < SLOT_BYTES_MAX)
     );
     // Only a page that starts at a slot's own cursor is sure to have the change that it has been handled through.
     const resuming = open.find(({ isResuming }) => isResuming);
@@ -135,14 +145,12 @@ export class TaskBoard {
       // If it starts again from the cursor, it must not leave out a key's later changes.
       if (handledThrough.get(slot) === -1) slot.inherited.clear();
     }
-    let reset: Task | undefined;
     changes.forEach((change, index) => {
       const slot = moved.get(slotOf(keyHashes[index]));
       if (!slot || index <= (handledThrough.get(slot) ?? -1)) return;
-      const follows = reset?.slot === slot ? reset : undefined;
       const isDone = slot.inherited.delete(change.id);
-      const task: Task = { change, keyHash: keyHashes[index], slot, follows, failures: 0, isDone };
-      if (isReset(task)) reset = task;
+      const task: Task = { change, keyHash: keyHashes[index], slot, bytes: bytesOf(change), failures: 0, isDone };
+      slot.bytes += task.bytes;
       slot.queue.push(task);
       if (!task.isDone) this.#tasks.add(task);
     });
@@ -190,9 +198,7 @@ export class TaskBoard {
 
   /** For its first try. */
   #isReady(task: Task): boolean {
-    const { slot, keyHash, follows } = task;
-    if (slot.isLeaving || this.#started.has(keyHash) || follows?.isDone === false) return false;
-    return !isReset(task) || slot.queue[0] === task;
+    return !task.slot.isLeaving && !this.#started.has(task.keyHash);
   }
 
   /** It counts no further than it needs to. A key's later changes count while its first is under way. */
@@ -210,6 +216,7 @@ export class TaskBoard {
     while (typeof queue[0] === "string" || queue[0]?.isDone) {
       const next = queue.shift()!;
       const { place } = slot;
+      if (typeof next !== "string") slot.bytes -= next.bytes;
       slot.place = typeof next === "string"
         ? { slot: place.slot, grant: place.grant, cursor: next }
         : { ...place, through: next.change.id };
@@ -232,6 +239,12 @@ function firstOf<T>(items: Iterable<T>, isWanted: (item: T) => boolean): T | und
   for (const item of items) if (isWanted(item)) return item;
 }
 
-function isReset(entry: Task | string): boolean {
-  return typeof entry !== "string" && entry.change.op === "reset";
+function bytesOf({ before, after }: Change): number {
+  return TASK_BYTES + valueBytes(before) + valueBytes(after);
+}
+
+function valueBytes(value: unknown): number {
+  if (typeof value === "string" || value instanceof Uint8Array) return VALUE_BYTES + value.length;
+  if (typeof value !== "object" || value === null) return VALUE_BYTES;
+  return Object.values(value).reduce((sum: number, member) => sum + valueBytes(member), VALUE_BYTES);
 }

@@ -6,6 +6,7 @@
 // A write learns that it has synced by waiting for a read to the end that began after it was acknowledged. That holds
 // whatever the write did, so nothing has to find it among the changes, where it may never appear.
 import type { ChangePage, View } from "../../../actors/api/types.ts";
+import { schemaOfPage } from "../../../actors/feed/follow.ts";
 import type { FreshetError } from "../../../storage/errors.ts";
 import { sleep } from "../../../storage/host.ts";
 import type { RemoteRow } from "../rows.ts";
@@ -39,7 +40,7 @@ export class CollectionFollower {
   readonly #sink: CollectionSink<RemoteRow>;
   readonly #stopper = new AbortController();
   /** Undefined when the next read must start from a snapshot. */
-  #place: { format: RowFormat; cursor: string } | undefined;
+  #place: { format: RowFormat; cursor: string; schema?: string } | undefined;
   /** What the collection has yet to be given. Null is a delete. */
   readonly #staged = new Map<CollectionKey, RemoteRow | null>();
   /** The keys of the rows that it has been given. */
@@ -142,10 +143,16 @@ export class CollectionFollower {
   }
 
   /** Says whether reading can go on from this page. */
-  #take({ changes, cursor, caughtUp }: ChangePage): boolean {
+  #take(page: ChangePage): boolean {
+    const { changes, cursor, caughtUp } = page;
     this.#stopper.signal.throwIfAborted();
     this.#source.lastError = undefined;
-    const { format } = this.#place!;
+    const { format, schema = schemaOfPage(page) } = this.#place!;
+    // A column may have been replaced by another of its name.
+    if (schema !== schemaOfPage(page)) {
+      this.#place = undefined;
+      return false;
+    }
     for (const { op, before, after } of changes) {
       const row = after ?? before;
       if (op === "reset" || row === null || !format.fits(row)) {
@@ -154,7 +161,7 @@ export class CollectionFollower {
       }
       this.#staged.set(format.collectionKey(row), after);
     }
-    this.#place = { format, cursor };
+    this.#place = { format, cursor, schema };
     if (caughtUp) this.#publish();
     return true;
   }
