@@ -142,3 +142,13 @@ export async function extendChain(
   }
   return { landed: slot.value !== null && decodeManifest(slot.value).commit === next.commit, end: found };
 }
+
+/**
+ * For a first manifest that has just landed, in a bucket that had a head. Its commit checks only that keys are absent, as
+ * they all are once the bucket has been swept, and nothing might come back for the runs of a chain that began there.
+ */
+export async function undoIfSwept({ blobs: { store, keys }, shard }: BucketAddress): Promise<void> {
+  if ((await store.get(keys.head(shard))).value !== null) return;
+  await store.deleteKeys([keys.manifest(shard, 1), keys.hint(shard)]);
+  throw new Missing(`the head of bucket ${shardName(shard)}`);
+}

@@ -12,7 +12,7 @@ import { assert } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Missing, type Stage } from "../../storage/kv/blobs.ts";
 import type { Check, Commit, CommitOutcome } from "../../storage/kv/commit.ts";
-import { type Key, keys, shardName } from "../../storage/kv/keys.ts";
+import { type Key, shardName } from "../../storage/kv/keys.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import type { WriteNote } from "../../storage/kv/write_notes.ts";
 import type { Context } from "../context.ts";
@@ -26,7 +26,7 @@ import { MetHold } from "./holds.ts";
 import { hasLanded } from "./in_doubt.ts";
 import { entriesFrom, type Prefetched } from "./log_reader.ts";
 import { EMPTY_MANIFEST, type Manifest, type ManifestEdit } from "./manifest.ts";
-import { type ChainEnd, extendChain, findChainEnd, glimpseChainEnd } from "./manifest_chain.ts";
+import { type ChainEnd, extendChain, findChainEnd, glimpseChainEnd, undoIfSwept } from "./manifest_chain.ts";
 import { Tickets } from "./tickets.ts";
 
 export interface WalShardMessages {
@@ -370,12 +370,8 @@ export class WalShard implements WalShardMessages {
 
   async #extendChain(change: Partial<Manifest>, also: Commit): Promise<boolean> {
     const { landed, end } = await extendChain(this.address, this.context.counters, this.#chainEnd!, change, also);
+    if (landed && end.manifest.version === 1 && exists(this.#head)) await undoIfSwept(this.address);
     await this.#mailbox.step(() => this.#learnChainEnd(end));
-    // The first manifest checks only that keys are absent, as they all are in the swept space of a dropped table.
-    if (landed && end.manifest.version === 1) {
-      const { blobs, tableName } = this.address;
-      await reopenOrphan(blobs, await blobs.store.get(keys.table(tableName)));
-    }
     return landed;
   }
 

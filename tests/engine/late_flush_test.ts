@@ -1,20 +1,26 @@
 import { assert } from "../support/assert.ts";
 import { writes } from "./tap.ts";
-import { KEYED, rows, test } from "./world.ts";
+import { HOUR, KEYED, rows, test } from "./world.ts";
 
-test("a first flush that lands after its dropped table was swept is swept too", async (world) => {
-  const late = await world.create(KEYED);
-  await late.table.upsert(rows(3));
-  const bucket = await late.bucket();
-  const held = late.tap.hold(writes("manifest"));
-  const flushing = bucket.actor.flush(true);
-  await held.reached;
-  const other = await world.open();
-  await other.db.dropTable("t");
-  await world.age(other);
-  held.release();
-  await flushing;
-  assert.notDeepEqual(await world.stored("manifest"), []);
-  await world.age(other);
-  assert.deepEqual(await world.stored("manifest"), []);
-});
+const REMOVALS = {
+  "dropped table": ({ db }) => db.dropTable("t"),
+  "dropped partition": ({ table }) => table.dropPartitions({ id_bucket_1: 0 }),
+};
+
+for (const [what, remove] of Object.entries(REMOVALS)) {
+  test(`a first flush that comes after its ${what} was swept leaves nothing`, async (world) => {
+    const late = await world.create({ ...KEYED, partitionBy: ["bucket(1, id)"] });
+    await late.table.upsert(rows(3));
+    const held = late.tap.hold(writes("manifest"));
+    world.host.advance(HOUR);
+    const flushing = late.table.maintain().catch((error) => assert.equal(error.code, "not_found"));
+    await held.reached;
+    const other = await world.open();
+    await remove(other);
+    await world.age(other);
+    const chunks = await world.stored("chunk");
+    held.release();
+    await flushing;
+    assert.deepEqual([await world.stored("manifest"), await world.stored("chunk")], [[], chunks]);
+  });
+}
