@@ -21,6 +21,9 @@ interface Due {
   readonly text: string;
   readonly isReset: boolean;
   readonly isOptional: boolean;
+  /** Its commit's. A snapshot's row has none. */
+  readonly stamp: string | undefined;
+  readonly partition: string;
   /** Undefined if it has no order to keep. */
   readonly key: string | undefined;
   readonly deliveries: readonly Delivery[];
@@ -66,11 +69,12 @@ export class Deliveries {
       ...owedOf(workload, history, where).filter((entry) => entry.table === table && entry.index >= passed),
     ];
     const byText = Map.groupBy(this.#all, ({ change }) => textOf(change));
-    return owed.map(({ change, isOptional }) => {
+    return owed.map(({ change, isOptional, stamp }) => {
       const row = change.after ?? change.before;
       const key = row && definition.primaryKey ? keyOf(row) : row && definition.bucketKey ? show(row.id) : undefined;
       const text = textOf(change);
-      return { text, isReset: !row, isOptional, key, deliveries: byText.get(text) ?? [] };
+      const partition = show(change.partition ?? null);
+      return { text, isReset: !row, isOptional, stamp, partition, key, deliveries: byText.get(text) ?? [] };
     });
   }
 
@@ -92,7 +96,10 @@ export class Deliveries {
     return missed && `a group never handled ${missed.text}`;
   }
 
-  /** A change first comes once its key's earlier ones are done with. A reset is ordered with every change. */
+  /**
+   * A change first comes once its key's earlier ones are done with. A reset is ordered with every change, but for the rows
+   * that its own commit wrote to other partitions before it.
+   */
   checkOrder(letters: readonly Row[]): void {
     const { cluster } = this.workload;
     const lists = [...this.#starts.values()].map((start) => this.#dueFrom(start));
@@ -107,6 +114,8 @@ export class Deliveries {
         for (const earlier of dues.slice(0, at)) {
           const isSameKey = due.key !== undefined && due.key === earlier.key;
           if (!isSameKey && !due.isReset && !earlier.isReset) continue;
+          const isBeside = due.isReset && !earlier.isReset && due.stamp === earlier.stamp;
+          if (isBeside && due.partition !== earlier.partition) continue;
           const needed = this.#lastNeeded(earlier, letters);
           // A change of a swept partition may be gone when its worker's heir comes to read it.
           if (earlier.isOptional && !earlier.isReset && !(needed?.end < first.start)) continue;
