@@ -25,6 +25,7 @@ import { type Manifest, runsOf } from "../../actors/wal/manifest.ts";
 import { WalShard } from "../../actors/wal/wal_shard.ts";
 import { Committer } from "../../actors/write/atomic/committer.ts";
 import { TOMBSTONE } from "../../storage/codec/rows.ts";
+import { sleep } from "../../storage/host.ts";
 import { TableKeys } from "../../storage/kv/keys.ts";
 import { Store } from "../../storage/kv/store.ts";
 import { WriteNotes } from "../../storage/kv/write_notes.ts";
@@ -263,8 +264,19 @@ Deno.test("the simulation catches a page that passes over rows which tie with th
     { ...INDEXED, firstSeed: 4 },
   ));
 
-Deno.test("the simulation catches a merge that drops the tombstones of an index that is being built", () =>
-  catches(
+/** Builds pause between reading the rows and publishing their entries. That is no bug, and lets more happen meanwhile. */
+function slowBuilds(): Disposable {
+  const { pairsOf } = RunMerger.prototype;
+  RunMerger.prototype.pairsOf = async function* (this: RunMerger, ...args) {
+    yield* pairsOf.apply(this, args);
+    await sleep(this.context.host, 300);
+  };
+  return { [Symbol.dispose]: () => void (RunMerger.prototype.pairsOf = pairsOf) };
+}
+
+Deno.test("the simulation catches a merge that drops the tombstones of an index that is being built", async () => {
+  using _slow = slowBuilds();
+  await catches(
     RunMerger.prototype,
     "merge",
     (merge) =>
@@ -273,8 +285,9 @@ Deno.test("the simulation catches a merge that drops the tombstones of an index 
         return merge.call(this, tree, inputs, isBottom ? (value) => value !== TOMBSTONE : keep, onStep);
       },
     WRONG_INDEX,
-    { ...BUSY_BUILDS, firstSeed: 261 },
-  ));
+    { ...BUSY_BUILDS, firstSeed: 11 },
+  );
+});
 
 /** If the change only adds runs to indexes, it puts them on top. */
 function withNewRunsOnTop(newest: Manifest, change: Partial<Manifest> | undefined): Partial<Manifest> | undefined {
