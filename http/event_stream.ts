@@ -1,6 +1,7 @@
 // The events of a stream, and its ends. An EventSource connects again when a stream ends, but gives up for good at any status
 // but 200, and its owner closes it at a `failure` event. So an error that will pass is told in neither way.
 import { concat } from "../storage/codec/concat.ts";
+import { isPassing } from "../storage/errors.ts";
 import type { WireError } from "./wire/errors.ts";
 
 export const EVENT_STREAM = "text/event-stream";
@@ -23,14 +24,10 @@ export function* dataEvent(id: string | undefined, json: Uint8Array): Generator<
   }
 }
 
-function willPass({ code }: WireError): boolean {
-  return code === "unavailable" || code === "overloaded";
-}
-
 /** A stream's last event. */
 export function errorEvent(error: WireError): string {
   const data = `data: ${JSON.stringify({ error })}\n\n`;
-  if (!willPass(error)) return `event: failure\n${data}`;
+  if (!isPassing(error.code)) return `event: failure\n${data}`;
   return `retry: ${Math.round(RETRY_MS * (1 + Math.random()))}\nevent: interrupted\n${data}`;
 }
 
@@ -38,7 +35,7 @@ export function errorEvent(error: WireError): string {
 export function interruptedStream({ method, url, headers }: Request, error: WireError): Response | undefined {
   const follows = method === "GET" && headers.get("accept") === EVENT_STREAM &&
     /\/(changes|watch)$/.test(new URL(url).pathname);
-  if (!follows || !willPass(error)) return undefined;
+  if (!follows || !isPassing(error.code)) return undefined;
   // Every EventSource sends this header. Other followers can read a 429, and back off by it.
   if (error.code === "overloaded" && headers.get("cache-control") !== "no-cache") return undefined;
   // By the standard, an event with no id at the start of a stream clears the follower's place.

@@ -1,7 +1,7 @@
 // The HTTP API as one fetch function: screens a request, routes it, and counts and logs the reply.
 import { EmbeddedDatabase } from "../actors/api/database.ts";
 import type { Database } from "../actors/api/types.ts";
-import { FreshetError, hasCode, invalid } from "../storage/errors.ts";
+import { FreshetError, hasCode, invalid, isPassing } from "../storage/errors.ts";
 import { randomId, systemHost } from "../storage/host.ts";
 import { MIB } from "../storage/limits.ts";
 import { show } from "../storage/schema/untrusted.ts";
@@ -115,7 +115,7 @@ function stopping(): FreshetError {
 
 function errorResponse(error: WireError, forCatalog: boolean): Response {
   const response = forCatalog ? catalogError(error) : json({ error }, STATUS_OF_CODE[error.code]);
-  if (error.code === "overloaded" || error.code === "unavailable") response.headers.set("retry-after", "1");
+  if (isPassing(error.code)) response.headers.set("retry-after", "1");
   if (error.code === "unauthorized") response.headers.set("www-authenticate", "Bearer");
   return response;
 }

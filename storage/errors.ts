@@ -86,9 +86,14 @@ export function hasCode(error: unknown, code: ErrorCode): error is FreshetError 
   return error instanceof FreshetError && error.code === code;
 }
 
+/** Whether a call that failed with that code may succeed later. */
+export function isPassing(code: ErrorCode | undefined): boolean {
+  return code === "unavailable" || code === "overloaded";
+}
+
 /** Whether the same call may succeed later. */
 export function willPass(error: unknown): boolean {
-  return hasCode(error, "unavailable") || hasCode(error, "overloaded");
+  return error instanceof FreshetError && isPassing(error.code);
 }
 
 /** The error, as one about that row of a call. */

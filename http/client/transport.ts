@@ -1,5 +1,5 @@
 // Sends requests, turns failures into FreshetErrors, and repeats what is safe to repeat.
-import { type ErrorCode, FreshetError, invalid } from "../../storage/errors.ts";
+import { type ErrorCode, FreshetError, invalid, isPassing } from "../../storage/errors.ts";
 import { type Host, sleep, systemHost } from "../../storage/host.ts";
 import { fromWireError, type WireError } from "../wire/errors.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
@@ -94,7 +94,7 @@ function mayRepeat(error: unknown, { repeat }: Ask): boolean {
   if (!(error instanceof FreshetError) || repeat === "never") return false;
   if (repeat === "if_refused") return error.code === "overloaded";
   const code = error.code === "partial" ? error.details.cause?.code : error.code;
-  return code === "overloaded" || code === "unavailable";
+  return isPassing(code);
 }
 
 /** A retry's refusal says nothing of the attempts before it, so it must not be read as "nothing was stored". */

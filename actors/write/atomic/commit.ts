@@ -1,6 +1,6 @@
 // An atomic commit from start to end: check its steps, wait for room, find their buckets, and queue it. Nothing of it is
 // stored until all of it is, so if one of its tables changes meanwhile it simply starts again.
-import { atStep, FreshetError, hasCode } from "../../../storage/errors.ts";
+import { atStep, FreshetError, hasCode, isPassing } from "../../../storage/errors.ts";
 import { MIB } from "../../../storage/limits.ts";
 import { allOf } from "../../../storage/map_concurrently.ts";
 import type { Reservation } from "../../../storage/room.ts";
@@ -193,7 +193,7 @@ class AtomicCall {
 
 /** An instance refreshes before it refuses. If it cannot, it fails with the reason for that. */
 async function isRefusalOfStaleTables(error: unknown, tables: CommitTables): Promise<boolean> {
-  if (!(error instanceof FreshetError) || hasCode(error, "unavailable") || hasCode(error, "overloaded")) return false;
+  if (!(error instanceof FreshetError) || isPassing(error.code)) return false;
   const changes = await allOf(
     [...tables.values()].map(async ({ table, state }) => await table.actor.refresh() !== state),
   );

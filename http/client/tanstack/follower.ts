@@ -7,7 +7,7 @@
 // whatever the write did, so nothing has to find it among the changes, where it may never appear.
 import type { ChangePage, View } from "../../../actors/api/types.ts";
 import { schemaOfPage } from "../../../actors/feed/follow.ts";
-import type { FreshetError } from "../../../storage/errors.ts";
+import { type FreshetError, isPassing } from "../../../storage/errors.ts";
 import { sleep } from "../../../storage/host.ts";
 import type { RemoteRow } from "../rows.ts";
 import { clientHost, link } from "../transport.ts";
@@ -32,7 +32,7 @@ function codeOf(error: unknown): FreshetError["code"] | undefined {
 
 /** Whether the server is away or busy. */
 export function isTransient(error: unknown): boolean {
-  return codeOf(error) === "unavailable" || codeOf(error) === "overloaded";
+  return isPassing(codeOf(error));
 }
 
 export class CollectionFollower {
