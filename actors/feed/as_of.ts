@@ -26,7 +26,10 @@ interface Successors {
 
 const SUCCESSORS_BYTES = 256 << 10;
 
-async function successor({ table, state, stamp }: Moment, shard: Shard): Promise<EntryItem | undefined> {
+async function successor(
+  { table, state, stamp }: Omit<Moment, "layout">,
+  shard: Shard,
+): Promise<EntryItem | undefined> {
   const { cache } = table.context;
   const name = `${state.keys.space}@${stamp}`;
   const known = cache.use(cache.named<Successors>(name)) ??
@@ -42,6 +45,14 @@ async function successor({ table, state, stamp }: Moment, shard: Shard): Promise
     if (known.first.has(wanted)) break;
   }
   return known.first.get(wanted);
+}
+
+/**
+ * The offset of a shard's first change after that commit, or Infinity if it has had none. So ask after reading its rows.
+ * The feed must not have been swept past the commit.
+ */
+export async function offsetAfter(moment: Omit<Moment, "layout">, shard: Shard): Promise<number> {
+  return (await successor(moment, shard))?.offset ?? Infinity;
 }
 
 /** Where a bucket's log ended at that moment, and its head now. */

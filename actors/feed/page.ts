@@ -68,6 +68,8 @@ export interface ResetSegment extends SegmentStart {
   readonly partition: FeedPartition;
   readonly id: string;
   readonly time: number;
+  /** Set if the partition had expired. Views and the lake keep the rows of one that is `archived`. */
+  readonly expiry?: "expired" | "archived";
 }
 
 export interface RowSegment extends Shard, SegmentStart {
@@ -91,8 +93,10 @@ export interface RowSegment extends Shard, SegmentStart {
   readonly snapshot?: { readonly name: string; readonly row: number };
   /** Of their commit, or of the opening snapshot. */
   readonly time: number;
-  /** Null if they are all inserts. */
+  /** Null if they are all inserts. An expiry is a `delete` here. */
   readonly ops: readonly number[] | null;
+  /** Set if any is an expiry: the op that the log has for each row of `before`. */
+  readonly storedOps?: readonly number[];
   /** Null if no change has a row before it. Otherwise, like `after`, it has nulls where a change has none. */
   readonly before: Batch | null;
   readonly after: Batch;

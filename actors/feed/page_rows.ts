@@ -6,7 +6,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import { decodeRows, entryRows } from "../read/columns.ts";
 import { recheck } from "../read/long_read.ts";
 import type { OpenTable } from "../router/router.ts";
-import { Op, opsIn, valuesIn } from "../tablet/changelog.ts";
+import { deletesRow, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
 import type { WalEntry } from "../wal/entry.ts";
 import type { EntryItem } from "../wal/feed_item.ts";
 import { readEntries } from "../wal/log_reader.ts";
@@ -103,13 +103,17 @@ async function toSegments(
     const { key } = item.partition;
     const partition = partitions.get(key) ??
       partitions.set(key, feedPartition(state.metadata, item.partition)).get(key)!;
-    if (item.kind === "reset") return [{ kind: "reset", partition, id, stamp, passed, time: item.time }];
+    if (item.kind === "reset") {
+      return [{ kind: "reset", partition, id, stamp, passed, time: item.time, expiry: item.expiry }];
+    }
     const left = entries.get(shardName(item))!;
     while (left.length > 0 && left[0].endPosition <= item.position) left.shift();
     const [entry] = left;
     if (!entry) return [];
     const [from, to] = [item.offset - entry.firstOffset + start, item.offset - entry.firstOffset + end];
-    const ops = state.keyed ? opsIn(entry, from, to) : null;
+    const storedOps = state.keyed ? opsIn(entry, from, to) : null;
+    const hasExpiry = storedOps?.some((op) => op === Op.expire || op === Op.archive);
+    const ops = hasExpiry ? storedOps!.map((op) => deletesRow(op) ? Op.delete : op) : storedOps;
     const hasBefore = ops?.some((op) => op === Op.update || op === Op.delete);
     table.context.counters.rowsRead += to - from;
     return [{
@@ -126,6 +130,7 @@ async function toSegments(
       tag: item.tag,
       time: item.time,
       ops,
+      storedOps: hasExpiry ? storedOps! : undefined,
       before: hasBefore ? decodeRows(decoder, valuesIn(entry, "befores", from, to)) : null,
       after: ops ? decodeRows(decoder, valuesIn(entry, "afters", from, to)) : entryRows(entry, columns, from, to),
     }];

@@ -18,7 +18,7 @@ import { bucketOfKey, groupBy } from "../router/assigners.ts";
 import { allRows } from "../router/paths.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
-import { changesIn, effectsOf, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
+import { changesIn, deletesRow, effectsOf, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
 import { Tree } from "../tablet/tree.ts";
 import { TREE_KINDS } from "../tablet/trees.ts";
 import type { Head } from "../wal/head.ts";
@@ -88,7 +88,7 @@ export class RowCopy {
         const [start, end] = [entry.rowAt(from), entry.rowAt(to)];
         const keys = valuesIn(entry, "keys", start, end);
         opsIn(entry, start, end).forEach((op, row) => {
-          if (op === Op.insert || op === Op.delete) {
+          if (op === Op.insert || deletesRow(op)) {
             this.buckets[this.#bucketOf(keys[row])].rows += op === Op.insert ? 1 : -1;
           }
         });

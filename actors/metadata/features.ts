@@ -34,6 +34,9 @@ const FEATURES: Readonly<Record<string, (metadata: TableMetadata) => boolean>> =
   indexes: (metadata) => metadata.indexVersion > 0,
   // A source has it too: release 0.1 could neither feed its views nor tell how far they have read.
   views: ({ view, data }) => view !== null || data.dependents.some(({ isView }) => isView),
+  // These stay, since the log may go on holding expiries and gaps.
+  ttl: ({ data }) => data.ttl !== undefined,
+  erasure: ({ data }) => data.erasures !== undefined,
   prefix: ({ rollup }) => Object.values(rollup?.where ?? {}).some((term) => isPlainObject(term) && "prefix" in term),
 };
 

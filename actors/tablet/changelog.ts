@@ -6,8 +6,11 @@ import type { RowChanges } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import type { Piece, WalEntry } from "../wal/entry.ts";
 
-/** `replace` is an `upsert` that is known to have met a row. A rollup must not count it as a new one. */
-export const Op = { insert: 0, update: 1, upsert: 2, delete: 3, replace: 4 } as const;
+/**
+ * `replace` is an `upsert` that is known to have met a row. A rollup must not count it as a new one. `expire` and `archive`
+ * delete a row that has expired, and views and the lake keep the row of the second.
+ */
+export const Op = { insert: 0, update: 1, upsert: 2, delete: 3, replace: 4, expire: 5, archive: 6 } as const;
 export const OP_NAMES = ["insert", "update", "upsert", "delete", "upsert"] as const;
 
 const Column = { ops: 1, keys: 2, befores: 3, afters: 4 } as const;
@@ -63,9 +66,13 @@ export class Changelog implements RowChanges {
   }
 }
 
+export function deletesRow(op: number): boolean {
+  return op === Op.delete || op === Op.expire || op === Op.archive;
+}
+
 /** How many live rows changes with these ops add. */
 export function rowsAddedBy(ops: readonly number[]): number {
-  return ops.reduce((sum, op) => sum + (op === Op.insert ? 1 : op === Op.delete ? -1 : 0), 0);
+  return ops.reduce((sum, op) => sum + (op === Op.insert ? 1 : deletesRow(op) ? -1 : 0), 0);
 }
 
 export function opsIn(entry: WalEntry, start: number, end: number): number[] {

@@ -7,6 +7,7 @@ import { BODY_BYTES_MAX, MIB } from "../../storage/limits.ts";
 import type { SentRow } from "../../storage/merge/engines.ts";
 import { type Merger, merger } from "../../storage/merge/merge.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import type { WriteOp } from "../../storage/schema/batch.ts";
 import { kindDeletes } from "../../storage/schema/bind.ts";
 import type { Integer } from "../../storage/schema/types.ts";
 import { Changelog, Op } from "./changelog.ts";
@@ -27,9 +28,14 @@ export interface DraftSize {
 }
 
 /** Whether each row of the call simply takes the place of the stored one, and nobody asks what that was. */
-function replaces({ op, condition, returning, state: { metadata } }: Call): boolean {
-  if (condition || returning) return false;
+function replaces({ op, condition, returning, kept, state: { metadata } }: Call): boolean {
+  if (condition || returning || kept) return false;
   return op === "upsert" && metadata.engine === "last_row" && metadata.autoIncrement < 0 && metadata.rowKind < 0;
+}
+
+function mergerOf({ state: { metadata }, clear, kept, removal }: Call, op: WriteOp): Merger {
+  if (removal) return (_sent, stored) => ({ kind: stored ? "remove" : "keep" });
+  return merger(metadata, op, clear, kept);
 }
 
 export function needsOldValues(call: Call): boolean {
@@ -70,7 +76,7 @@ export class RowDraft {
     try {
       if (call.op === "check") this.#check(share, stored, first);
       else if (replaces(call)) this.#replace(share, stored, first);
-      else skipped = this.#merge(share, merger(call.state.metadata, call.op, call.clear), stored, first, outcomes);
+      else skipped = this.#merge(share, mergerOf(call, call.op), stored, first, outcomes);
       if (this.changelog.bytes - before.bytes > BODY_BYTES_MAX) throw changesTooLarge();
     } catch (error) {
       this.truncate(before);

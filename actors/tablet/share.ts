@@ -24,6 +24,13 @@ export interface Call {
   readonly keys: readonly ByteString[];
   /** For a partial delete, the columns to set to null. */
   readonly clear?: readonly number[];
+  /** For an upsert by an older definition: the columns that it does not know, which keep their stored values. */
+  readonly kept?: readonly number[];
+  /**
+   * Makes a delete the engine's own, which no merge engine and no `deletes` has a say in. One to `expire` takes only rows
+   * that have expired. One to `erase` takes those that meet its `condition`, expired or not.
+   */
+  readonly removal?: "expire" | "erase";
   /** What a stored row must meet to be written. For a `check` that has none, the keys must be absent. */
   readonly condition?: RowCondition;
   /** For a row token's `check`: a stored row that does not meet this counts as absent. */

@@ -38,6 +38,8 @@ export interface EntryItem extends Item, Shard {
 /** A partition was overwritten or dropped. */
 export interface ResetItem extends Item {
   readonly kind: "reset";
+  /** Set if it had expired. */
+  readonly expiry?: "expired" | "archived";
 }
 
 export type FeedItem = EntryItem | ResetItem;
@@ -63,12 +65,17 @@ const RESET = 1;
 const SAME_PARTITION = 2;
 /** Release 0.1 does not look at this one. */
 const SPANS_TABLES = 4;
+const EXPIRY_FLAGS = { expired: 8, archived: 16 } as const;
 
 /** An item that `follows` one of its partition does not name it again, so that a large commit's items fit one value. */
 export function encodeFeedItem(item: FeedItem, follows = false): Uint8Array {
   const out = scratch;
   out.length = 0;
-  const flags = item.kind === "reset" ? RESET : item.spansTables ? SPANS_TABLES : 0;
+  const flags = item.kind === "reset"
+    ? RESET | (item.expiry ? EXPIRY_FLAGS[item.expiry] : 0)
+    : item.spansTables
+    ? SPANS_TABLES
+    : 0;
   out.byte(flags | (follows ? SAME_PARTITION : 0));
   if (!follows) out.sized(item.partition.key).text(item.partition.label);
   out.float64(item.time);
@@ -86,7 +93,10 @@ function decodeFeedItem(payload: Uint8Array, previous: FeedItem | undefined): Fe
   if (!partition) throw corrupt("a feed item has no partition");
   const time = reader.float64();
   const readTag = (): string => reader.done ? "" : reader.chars(TAG_LENGTH);
-  if (flags & RESET) return { kind: "reset", partition, time, tag: readTag() };
+  if (flags & RESET) {
+    const expiry = flags & EXPIRY_FLAGS.archived ? "archived" : flags & EXPIRY_FLAGS.expired ? "expired" : undefined;
+    return { kind: "reset", partition, time, tag: readTag(), ...(expiry && { expiry }) };
+  }
   return {
     kind: "entry",
     partition,

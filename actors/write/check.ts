@@ -34,6 +34,8 @@ export interface WriteRequest {
   /** A repeat of `mark` need not be compared, because something else fixes its rows. */
   readonly anyRows?: boolean;
   readonly lenient?: boolean;
+  /** Goes with the op `delete`. */
+  readonly removal?: Call["removal"];
   /** The state whose column names the rows have. Their values go to those columns, whatever they are called by now. */
   readonly namedBy?: TableState;
   /** Makes it a write to a view, in place of `op`. */
@@ -67,7 +69,7 @@ export function checkRequest(state: TableState, request: WriteRequest): Operatio
   const { metadata } = state;
   request.scope?.checkWritable(state);
   const op = request.op ?? defaultOp(state);
-  const clear = checkOperation(metadata, op, request.columns);
+  const clear = request.removal ? undefined : checkOperation(metadata, op, request.columns);
   if (request.condition === undefined && request.returning === undefined) return { op, clear };
   const refusal = (option: string, why: string): Error =>
     invalid(`Cannot ${op} rows of table ${show(metadata.name)} with ${option}: ${why}.`, { option });
@@ -142,8 +144,9 @@ export function checkCall(state: TableState, input: Rows, request: WriteRequest)
     if (!request.anyRows) print.rows(state.metadata.columns, rows, op === "patch");
     mark = callMark(request, print);
   }
-  const { guard, lenient } = request;
-  return { state, op, rows, keys: primaryKeys(state.codecs, rows), clear, condition, returning, mark, guard, lenient };
+  const { guard, lenient, removal } = request;
+  const keys = primaryKeys(state.codecs, rows);
+  return { state, op, rows, keys, clear, condition, returning, mark, guard, lenient, removal };
 }
 
 /** The call as it would have been had it all landed just before the table was altered. */

@@ -137,6 +137,10 @@ export class TableKeys {
     return [...this.all(kind), name];
   }
 
+  erasure(id: number): Key {
+    return [...this.all("erasure"), id];
+  }
+
   /** A record that a table has one of. */
   single(name: "bounds" | "buckets" | "sequence" | "lake" | "times"): Key {
     return [...this.all("single"), name];
@@ -163,6 +167,7 @@ const KINDS = {
   retired: "r",
   stage: "s",
   group: "u",
+  erasure: "v",
   trash: "x",
   zone: "z",
 } as const;

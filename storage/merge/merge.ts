@@ -174,7 +174,12 @@ const mergers = new WeakMap<TableMetadata, Partial<Record<WriteOp, Merger>>>();
  * Cheap enough to ask for on every call. The operation must have passed `checkOperation`, which gives `clear`, and
  * its rows `checkRowKinds`.
  */
-export function merger(metadata: TableMetadata, op: WriteOp, clear?: readonly number[]): Merger {
+export function merger(
+  metadata: TableMetadata,
+  op: WriteOp,
+  clear?: readonly number[],
+  _kept?: readonly number[],
+): Merger {
   if (clear !== undefined) return deleter(metadata, clear);
   const known = mergers.get(metadata)?.[op];
   if (known) return known;

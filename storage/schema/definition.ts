@@ -63,6 +63,11 @@ const lake = z.union(
   'Give true, false or {freshness: "1m"}',
 );
 
+const ttl = z.strictObject(
+  { column: z.string("Give a column's name"), after: duration, archive: z.boolean().optional() },
+  'Give an object such as {column: "seen", after: "30m"}',
+);
+
 /** For documenting the shape. Only `parseDefinition` makes every check, so give that the input as it came. */
 export const definitionSchema = z.strictObject({
   name: tableName,
@@ -91,6 +96,7 @@ export const definitionSchema = z.strictObject({
     where: z.record(z.string(), z.unknown()).optional(),
   }).optional(),
   indexes: indexes.optional(),
+  ttl: ttl.optional(),
 });
 
 const expressions = z.record(z.string(), z.string("Give an expression as a string"));
@@ -118,11 +124,13 @@ export const alterationSchema = z.strictObject({
   functions: functions.optional(),
   renameColumns: z.record(z.string(), z.string()).optional(),
   dropColumns: names.optional(),
+  widenColumns: types.optional(),
   addIndexes: indexes.optional(),
   dropIndexes: names.optional(),
   partitionBy: names.optional(),
   updateBefore: updateBefore.optional(),
   retention: duration.optional(),
+  ttl: ttl.nullable().optional(),
   lake: lake.optional(),
 });
 
@@ -290,6 +298,7 @@ function resolve(shape: Shape): ResolvedDefinition {
     lake: resolveLake(shape.lake),
     ...(rollup && { rollup }),
     ...(Object.keys(indexes).length > 0 && { indexes }),
+    ...(shape.ttl && { ttl: shape.ttl }),
   };
 }
 

@@ -57,6 +57,16 @@ export interface ViewDefinition {
   readonly timeZone?: string;
 }
 
+/** When rows expire. */
+export interface TtlDefinition {
+  /** A date or timestamp column. A date counts from its start in UTC, and a row in which it is null never expires. */
+  readonly column: string;
+  /** How long after that time a row expires, such as `"30m"` or `"7d"`. With `"0s"`, the column is the time itself. */
+  readonly after: string;
+  /** Expired rows leave KV, and stay in the lake and in views. Default: false. */
+  readonly archive?: boolean;
+}
+
 /** A table's shape and behaviour. */
 export interface TableDefinition {
   /** 1 to 128 of `A-Z a-z 0-9 _ -`. */
@@ -98,6 +108,8 @@ export interface TableDefinition {
   readonly rollup?: RollupDefinition;
   /** Up to 16, each a name and its columns, which are not json. For primary-key tables with a full changelog. */
   readonly indexes?: Readonly<Record<string, readonly string[]>>;
+  /** Rows of a primary-key table expire one by one. A log must be partitioned by the column, and loses whole partitions. */
+  readonly ttl?: TtlDefinition;
 }
 
 /** A definition with its defaults filled in. Fields that do not apply to the table stay absent. */
@@ -126,6 +138,8 @@ export interface Alteration {
   readonly renameColumns?: Readonly<Record<string, string>>;
   /** Columns that no key, index, spec in use, version, view or rollup depends on. */
   readonly dropColumns?: readonly string[];
+  /** Name to a wider type: int32 to int64, float32 to float64, more decimal digits at the same scale, or nullable. */
+  readonly widenColumns?: Readonly<Record<string, string>>;
   /** Name to columns. Each is built under live writes, and `describe().building` names it until then. */
   readonly addIndexes?: Readonly<Record<string, readonly string[]>>;
   /** The names of indexes. */
@@ -136,6 +150,8 @@ export interface Alteration {
   readonly updateBefore?: "delete" | "ignore";
   /** The new retention. */
   readonly retention?: string;
+  /** Sets when rows expire, or with null, keeps them. */
+  readonly ttl?: TtlDefinition | null;
   /** Starts or stops the Iceberg copy, or sets its freshness. */
   readonly lake?: boolean | { readonly freshness?: string };
 }

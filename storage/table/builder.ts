@@ -17,8 +17,9 @@ import {
   partitionFields,
 } from "./column_rules.ts";
 import { settledAt, withIndexes, withoutIndexes } from "./index_rules.ts";
-import { currentColumns, type Dependent, type MergeData, type MetadataData } from "./metadata_data.ts";
+import { currentColumns, type Dependent, type Erasures, type MergeData, type MetadataData } from "./metadata_data.ts";
 import { TableMetadata } from "./table_metadata.ts";
+import { withTtl } from "./ttl_rules.ts";
 
 function withoutColumn(merge: MergeData, droppedId: number): MergeData {
   if (merge.engine === "aggregate") {
@@ -41,6 +42,9 @@ function userOf(data: MetadataData, id: number): string | undefined {
   if (data.rowKindId === id) return "rowKind";
   const versions = merge.engine === "groups" ? merge.groups : merge.engine === "versioned" ? [merge] : [];
   if (versions.some(({ versionId }) => versionId === id)) return "the versioned engine";
+  if (data.ttl?.columnId === id) return "the ttl";
+  const removals = data.erasures?.open.filter(({ stage }) => stage !== "removed");
+  if (removals?.some(({ columnIds }) => columnIds.includes(id))) return "an erasure under way";
   if (data.rollup?.select.some(({ columnId }) => columnId === id)) return "this table's rollup";
   const dependent = data.dependents.find(({ columnIds }) => columnIds.includes(id));
   return dependent && `the ${dependent.isView ? "view" : "rollup"} ${show(dependent.name)}`;
@@ -222,6 +226,14 @@ export class MetadataBuilder {
     return this.#set({ indexing: settledAt(this.#data.indexing!, version) });
   }
 
+  setTtl(ttl: Alteration["ttl"]): this {
+    return this.#set(withTtl(this.#data, ttl));
+  }
+
+  setErasures(erasures: Erasures): this {
+    return this.#set({ erasures });
+  }
+
   /** The bucket count of new partitions. */
   setBuckets(buckets: number): this {
     return this.#set({ buckets });
@@ -270,6 +282,7 @@ export function alterMetadata(
       throw invalid("it is a view, whose columns are those of its query. Make another view with the columns you want.");
     }
     const builder = new MetadataBuilder(base).dropIndexes(change.dropIndexes);
+    if (change.ttl === null) builder.setTtl(null);
     for (const { name } of distinctColumns(base.columns, change.dropColumns ?? [], "dropColumns")) {
       builder.dropColumn(name);
     }
@@ -293,7 +306,7 @@ export function alterMetadata(
       }
       builder.addSpec(change.partitionBy, context.now);
     }
-    return builder.setOptions(change).removeOrphanedSpecs(context.specsWithData).build();
+    return builder.setOptions(change).setTtl(change.ttl).removeOrphanedSpecs(context.specsWithData).build();
   } catch (error) {
     throw during(`alter table ${show(base.name)}`, error);
   }

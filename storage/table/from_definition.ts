@@ -10,6 +10,7 @@ import { settledAt, withIndexes } from "./index_rules.ts";
 import { FIELD_ID_MIN, type MergeData, type MetadataData, type ViewData } from "./metadata_data.ts";
 import { resolveRollup, type RollupSource } from "./rollup_select.ts";
 import { fingerprint, toDefinition } from "./to_definition.ts";
+import { withTtl } from "./ttl_rules.ts";
 
 const KEY_KINDS = ORDERED_KINDS.filter((kind) => kind !== "float32" && kind !== "float64");
 const VERSION_KINDS: readonly TypeKind[] = ["int32", "int64", "timestamp"];
@@ -122,8 +123,10 @@ export function fromDefinition(definition: ResolvedDefinition, source?: RollupSo
     ...(view && { view }),
     dependents: [],
   };
-  const indexing = withIndexes(data, definition.indexes ?? {}, "indexes");
+  const indexed = withIndexes(data, definition.indexes ?? {}, "indexes");
+  const expiring = withTtl(indexed ? { ...data, indexing: indexed } : data, definition.ttl);
+  const { indexing } = expiring;
   // With no rows, there is nothing to build.
-  const whole = indexing ? { ...data, indexing: settledAt(indexing, indexing.version) } : data;
+  const whole = indexing ? { ...expiring, indexing: settledAt(indexing, indexing.version) } : expiring;
   return { ...whole, created: fingerprint(toDefinition(whole)) };
 }

@@ -88,6 +88,8 @@ export interface IndexData {
   readonly columnIds: readonly number[];
   /** No scan picks it yet. */
   readonly building?: true;
+  /** Upkeep finds expired rows by it. Users neither see it nor scan by it. */
+  readonly isForTtl?: true;
 }
 
 export interface Indexing {
@@ -96,6 +98,38 @@ export interface Indexing {
   /** The version up to which every bucket has built and dropped them. */
   readonly settled: number;
   readonly indexes: readonly IndexData[];
+}
+
+export interface TtlData {
+  readonly columnId: number;
+  readonly after: string;
+  readonly archive?: true;
+}
+
+/**
+ * Where an erasure stands, in order. A primary-key table's has no `blanking`.
+ *
+ *   removing   its rows are being deleted, or on a log, taken out of the views
+ *   blanking   a log's rows are being taken out of its entries and its lake. No view or rollup may start meanwhile
+ *   removed    no read has them, and their history is yet to go
+ */
+export type ErasureStage = "removing" | "blanking" | "removed";
+
+/** Its condition is personal data too, so that is in a record of its own: see actors/metadata/erasures.ts. */
+export interface OpenErasure {
+  readonly id: number;
+  readonly stage: ErasureStage;
+  /** Those that its condition names. */
+  readonly columnIds: readonly number[];
+}
+
+export interface Erasures {
+  /** The id of the last one. */
+  readonly count: number;
+  /** Rises whenever instances must empty their caches. */
+  readonly wipes: number;
+  /** Oldest first. */
+  readonly open: readonly OpenErasure[];
 }
 
 interface EarlierSpec {
@@ -138,6 +172,10 @@ export interface MetadataData {
   readonly dependents: readonly Dependent[];
   /** Absent until the table has had an index. */
   readonly indexing?: Indexing;
+  /** Absent until the table has had one, and null once that is taken away. */
+  readonly ttl?: TtlData | null;
+  /** Absent until the table has had one. */
+  readonly erasures?: Erasures;
 }
 
 /** A view with no `groupBy` is a primary-key table whose key has no columns. */

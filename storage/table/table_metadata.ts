@@ -13,6 +13,7 @@ import {
   isKeyed,
   type MergeData,
   type MetadataData,
+  type OpenErasure,
   type RollupData,
   type SourceLink,
   type ViewData,
@@ -51,6 +52,10 @@ export class TableMetadata implements RowRules {
   /** Infinity for `"forever"`. */
   readonly retentionMs: number;
   readonly lake: { readonly freshnessMs: number } | null;
+  /** `column` is an index into `columns`. */
+  readonly ttl: { readonly column: number; readonly afterMs: number; readonly archive: boolean } | null;
+  /** Those that are not finished, oldest first. */
+  readonly erasures: readonly OpenErasure[];
   readonly rollup: RollupData | null;
   readonly view: ViewData | null;
   /** The one of those two that it has. */
@@ -87,6 +92,11 @@ export class TableMetadata implements RowRules {
 
     this.retentionMs = parseDuration(data.retention);
     this.lake = data.lake ? { freshnessMs: parseDuration(data.lake.freshness) } : null;
+    const { ttl } = data;
+    this.ttl = ttl
+      ? { column: indexOf(ttl.columnId), afterMs: parseDuration(ttl.after), archive: !!ttl.archive }
+      : null;
+    this.erasures = data.erasures?.open ?? [];
     this.rollup = data.rollup;
     this.view = data.view ?? null;
     this.source = this.rollup ?? this.view;

@@ -91,8 +91,10 @@ export function toDefinition(data: MetadataData, sourceColumns?: readonly Column
   const nameOf = namer(columns);
   const keyed = isKeyed(data);
   const { fields } = data.specs.find(({ specId }) => specId === data.defaultSpecId)!;
-  const { deletes, updateBefore } = data;
-  const indexes = (data.indexing?.indexes ?? []).map(({ name, columnIds }) => [name, columnIds.map(nameOf)]);
+  const { deletes, updateBefore, ttl } = data;
+  const indexes = (data.indexing?.indexes ?? []).filter(({ isForTtl }) => !isForTtl).map((
+    { name, columnIds },
+  ) => [name, columnIds.map(nameOf)]);
   return structuredClone({
     name: data.name,
     columns: Object.fromEntries(
@@ -113,6 +115,7 @@ export function toDefinition(data: MetadataData, sourceColumns?: readonly Column
     ...(data.rollup && { rollup: rollupDefinition(data.rollup, nameOf, sourceColumns) }),
     ...(data.view && { view: viewDefinition(data.view, columns, sourceColumns) }),
     ...(indexes.length > 0 && { indexes: Object.fromEntries(indexes) }),
+    ...(ttl && { ttl: { column: nameOf(ttl.columnId), after: ttl.after, ...(ttl.archive && { archive: true }) } }),
   });
 }
 
@@ -142,6 +145,7 @@ export function fingerprint(definition: ResolvedDefinition): string {
     merge: canonicalMerge(definition.merge),
     retention: parseDuration(definition.retention),
     lake: definition.lake && parseDuration(definition.lake.freshness),
+    ttl: definition.ttl && { ...definition.ttl, after: parseDuration(definition.ttl.after) },
   };
   return JSON.stringify(
     canonical,

@@ -61,7 +61,7 @@ function lakeOf(args: Arguments): Alteration["lake"] {
 }
 
 export async function alterationOf(args: Arguments): Promise<Alteration> {
-  const flagged: Record<keyof Alteration, unknown> = {
+  const flagged: Partial<Record<keyof Alteration, unknown>> = {
     addColumns: args.has("add-column") ? columnsOf(args.all("add-column")) : undefined,
     functions: args.pairs("function"),
     renameColumns: args.pairs("rename-column"),
