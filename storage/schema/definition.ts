@@ -324,6 +324,7 @@ export function parseAlteration(input: unknown): Alteration {
   try {
     const change = shaped(alterationSchema, input);
     checkColumns(change.addColumns ?? {});
+    checkColumns(change.widenColumns ?? {});
     checkFunctions(change.functions);
     Object.values(change.renameColumns ?? {}).forEach(checkColumnName);
     if (change.retention !== undefined) checkRetention(change.retention);

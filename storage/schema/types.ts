@@ -20,6 +20,8 @@ export interface Column {
   readonly name: string;
   readonly type: ColumnType;
   readonly nullable: boolean;
+  /** It was widened to float64. A call that is repeated across that change has other cells, and must still be known. */
+  readonly wasFloat32?: true;
 }
 
 export interface Schema {

@@ -20,6 +20,7 @@ import { settledAt, withIndexes, withoutIndexes } from "./index_rules.ts";
 import { currentColumns, type Dependent, type Erasures, type MergeData, type MetadataData } from "./metadata_data.ts";
 import { TableMetadata } from "./table_metadata.ts";
 import { withTtl } from "./ttl_rules.ts";
+import { specsReading, spelling, whyFixed, widened } from "./widening_rules.ts";
 
 function withoutColumn(merge: MergeData, droppedId: number): MergeData {
   if (merge.engine === "aggregate") {
@@ -182,6 +183,35 @@ export class MetadataBuilder {
     return this.#setColumns([...this.#columns, column]).#set({ lastColumnId: column.id });
   }
 
+  /** `type` is as a definition spells it, and may be the one it has. The unused specs that read the column go. */
+  widenColumn(name: string, type: string, specsWithData: ReadonlySet<number>): this {
+    const column = columnNamed(this.#columns, name, "widenColumns");
+    const wider = widened(column, parseType(type));
+    if (spelling(wider) === spelling(column)) return this;
+    const why = whyFixed(this.#data, column, specsWithData);
+    if (why) throw misuse("widenColumns", column, `${why}. Keep its type, or load the rows into a new table`);
+    for (const specId of specsReading(this.#data, column.id)) this.removeSpec(specId, specsWithData);
+    return this.#setColumns(this.#columns.map((other) => other === column ? wider : other)).#set({ widened: true });
+  }
+
+  /**
+   * For a view or a rollup whose source has been widened. What it reads takes the types that `sourceColumns` has, and
+   * keeps its names. With `ownTypes`, one for each, its own columns take those. They must hold its stored cells and keys.
+   */
+  followSource(sourceColumns: readonly Column[], ownTypes?: readonly Pick<Column, "type" | "nullable">[]): this {
+    const { view, rollup } = this.#data;
+    const read = (view ?? rollup!).sourceColumns.map((column) => (
+      { ...sourceColumns.find(({ id }) => id === column.id)!, name: column.name }
+    ));
+    this.#set(view ? { view: { ...view, sourceColumns: read } } : { rollup: { ...rollup!, sourceColumns: read } });
+    if (!ownTypes || this.#columns.every((column, at) => spelling(column) === spelling(ownTypes[at]))) return this;
+    const columns = this.#columns.map((column, at) => {
+      const { type, nullable } = ownTypes[at];
+      return { ...column, type, nullable };
+    });
+    return this.#setColumns(columns).#set({ widened: true });
+  }
+
   /** All at once, so that two columns can swap names. Partition fields keep their ids and follow the names. */
   renameColumns(renames: Readonly<Record<string, string>>): this {
     const newNames = new Map(
@@ -278,7 +308,8 @@ export function alterMetadata(
   context: { now: number; specsWithData: ReadonlySet<number> },
 ): TableMetadata {
   try {
-    if (base.view && (Object.keys(change.addColumns ?? {}).length > 0 || change.dropColumns?.length)) {
+    const retyped = Object.keys({ ...change.addColumns, ...change.widenColumns });
+    if (base.view && (retyped.length > 0 || change.dropColumns?.length)) {
       throw invalid("it is a view, whose columns are those of its query. Make another view with the columns you want.");
     }
     const builder = new MetadataBuilder(base).dropIndexes(change.dropIndexes);
@@ -305,6 +336,9 @@ export function alterMetadata(
         );
       }
       builder.addSpec(change.partitionBy, context.now);
+    }
+    for (const [name, type] of Object.entries(change.widenColumns ?? {})) {
+      builder.widenColumn(name, type, context.specsWithData);
     }
     return builder.setOptions(change).setTtl(change.ttl).removeOrphanedSpecs(context.specsWithData).build();
   } catch (error) {

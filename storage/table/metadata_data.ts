@@ -176,6 +176,8 @@ export interface MetadataData {
   readonly ttl?: TtlData | null;
   /** Absent until the table has had one. */
   readonly erasures?: Erasures;
+  /** Set for good once a column has been widened. */
+  readonly widened?: true;
 }
 
 /** A view with no `groupBy` is a primary-key table whose key has no columns. */
