@@ -22,6 +22,7 @@ import { addConsumerRoutes } from "./routes/consumers.ts";
 import { addFileRoutes } from "./routes/files.ts";
 import { addGroupRoutes } from "./routes/groups.ts";
 import { addLookupRoute } from "./routes/lookup.ts";
+import { addRemovalRoutes } from "./routes/removals.ts";
 import { addScanRoutes } from "./routes/scans.ts";
 import { addServiceRoutes, noRoute } from "./routes/service.ts";
 import { addSharedPollRoute } from "./routes/shared_poll.ts";
@@ -75,6 +76,7 @@ const OPTIONS: OptionRules<HandlerOptions> = {
 const ROUTES = [
   addTableRoutes,
   addWriteRoute,
+  addRemovalRoutes,
   addAtomicRoute,
   addLookupRoute,
   addScanRoutes,

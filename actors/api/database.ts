@@ -12,10 +12,19 @@ import { AtomicBuilder, type AtomicPort, type SentStep } from "./atomic.ts";
 import { define } from "./define.ts";
 import type { Engine } from "./engine.ts";
 import { type Metric, metrics } from "./metrics.ts";
-import { checkOptionNames } from "./options.ts";
+import { checkOptionNames, restoreChoiceIn } from "./options.ts";
 import { toAtomicResult } from "./results.ts";
 import { EmbeddedTable, toInput } from "./table.ts";
-import type { Abortable, Atomic, Database, MaintainOptions, Table, TokenRequest, WriteOptions } from "./types.ts";
+import type {
+  Abortable,
+  Atomic,
+  Database,
+  MaintainOptions,
+  RestoreOptions,
+  Table,
+  TokenRequest,
+  WriteOptions,
+} from "./types.ts";
 
 /** Gives a row token's scope in a table, or throws. */
 type ScopeOf = (table: string) => RowScope;
@@ -134,12 +143,15 @@ export class EmbeddedDatabase implements Database {
     return ReadableStream.from(bytes());
   }
 
-  restore(backup: ReadableStream<Uint8Array> | Uint8Array, options: Abortable = {}): Promise<{ tables: string[] }> {
+  restore(
+    backup: ReadableStream<Uint8Array> | Uint8Array,
+    options: RestoreOptions = {},
+  ): Promise<{ tables: string[] }> {
     const { engine } = this;
     return engine.call(async () => {
-      checkOptionNames("restore", options);
+      const choice = restoreChoiceIn(options);
       const { restore } = await import("../backup/restore.ts");
-      const tables = await restore(engine.context, backup, engine.orClosing(options.signal));
+      const tables = await restore(engine.context, backup, engine.orClosing(options.signal), choice);
       for (const table of tables.map((name) => engine.router.table(name))) {
         await table.actor.refresh();
         engine.upkeep.changed(table);

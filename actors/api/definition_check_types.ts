@@ -9,6 +9,7 @@ import type {
   PostponeDefinition,
   RollupDefinition,
   TableDefinition,
+  TtlDefinition,
 } from "../../storage/schema/definition_types.ts";
 import type { TypeKind } from "../../storage/schema/types.ts";
 import type { Choose } from "./refusal_types.ts";
@@ -26,7 +27,8 @@ export type Checked<D, Refused extends "unknown" | "misspelt"> = Choose<
 >;
 
 type Corrected<D, Refused> = D extends TableDefinition ? {
-    [F in keyof D]: F extends keyof TableDefinition ? CorrectedField<F, D[F], NamesIn<D["columns"]>>
+    [F in keyof D]: F extends keyof TableDefinition ? F extends "ttl" ? CorrectedTtl<D[F], TimeNamesIn<D["columns"]>>
+      : CorrectedField<F, D[F], NamesIn<D["columns"]>>
       : Refused extends "unknown" ? UnknownField<D, F>
       : IsMisspelt<F> extends true ? UnknownField<D, F>
       : D[F];
@@ -61,7 +63,7 @@ type UnknownField<T, F extends keyof T> = F extends string ? Refusing<T, F, `${F
 type OnlyFields<T, Known> = { [F in keyof T]: F extends Known ? T[F] : UnknownField<T, F> };
 
 /** A program may already keep a field of its own, such as `indexed`, whose name is close to that of a later one. */
-type ReleasedField = Exclude<keyof TableDefinition, "indexes">;
+type ReleasedField = Exclude<keyof TableDefinition, "indexes" | "ttl">;
 
 /** Whether it is a definition's field but for its case and one letter that is added, dropped, changed or moved. */
 type IsMisspelt<F> = [Shortened<Lowercase<F & string>> & Shortened<Lowercase<ReleasedField>>] extends [never] ? false
@@ -106,6 +108,20 @@ type CorrectedRollup<R, Names> = {
   [F in keyof R]: F extends "select" ? KeyedByColumn<R[F], Names>
     : F extends keyof RollupDefinition ? R[F]
     : UnknownField<R, F>;
+};
+
+/** The columns that are, or may be, dates or timestamps. */
+type TimeNamesIn<Columns> = Columns extends unknown ? {
+    [C in keyof Columns]-?: true extends MayBeTime<Columns[C]> ? `${C & (string | number)}` : never;
+  }[keyof Columns]
+  : never;
+
+type MayBeTime<Text> = Text extends `${"date" | "timestamp"}${"" | "?"}` ? true : IsOpen<Text>;
+
+type CorrectedTtl<T, Names> = {
+  [F in keyof T]: F extends "column" ? ColumnName<T[F], [Names] extends [never] ? "a date or timestamp column" : Names>
+    : F extends keyof TtlDefinition ? T[F]
+    : UnknownField<T, F>;
 };
 
 // Column types, as `parseType` reads them

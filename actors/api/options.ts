@@ -3,6 +3,7 @@
 import { invalid } from "../../storage/errors.ts";
 import type { SourceOptions } from "../../storage/formats/source_types.ts";
 import { copyOf } from "../../storage/schema/copy.ts";
+import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import type { BulkRequest } from "../bulk/plan.ts";
 import type { WatchQuery } from "../feed/watch/plan.ts";
 import type * as api from "./types.ts";
@@ -43,6 +44,8 @@ const OPTIONS_OF_CALL = {
   insert: [...WRITE_NAMES, "returning"],
   patch: [...WRITE_NAMES, "if", "returning"],
   delete: ["columns", ...WRITE_NAMES, "if", "returning"],
+  deleteWhere: namesOf<api.Abortable>(ABORTABLE),
+  erase: namesOf<api.Abortable>(ABORTABLE),
   commit: WRITE_NAMES,
   scan: SCAN_NAMES,
   scanArrow: SCAN_NAMES,
@@ -85,7 +88,7 @@ const OPTIONS_OF_CALL = {
   rescale: namesOf<Parameters<api.Table["rescale"]>[0]>({ buckets: true, where: true, ...ABORTABLE }),
   maintain: namesOf<api.MaintainOptions>({ budgetMs: true, ...ABORTABLE }),
   backup: namesOf<api.Abortable>(ABORTABLE),
-  restore: namesOf<api.Abortable>(ABORTABLE),
+  restore: namesOf<api.RestoreOptions>({ tables: true, rename: true, ...ABORTABLE }),
   // These two go on to refuse every name that is not their own.
   planBulk: namesOf<BulkRequest>({ mode: true, statistics: true, buckets: true }),
   createToken: namesOf<api.TokenRequest>({ tables: true, can: true, where: true, expiresIn: true }),
@@ -107,10 +110,14 @@ export function checkOptionNames(call: keyof typeof OPTIONS_OF_CALL, options: un
   for (const name of Object.keys(options)) {
     if (MAY_BE_IGNORED.has(name) || (OPTIONS_OF_CALL[call] as readonly string[]).includes(name)) continue;
     if (NEVER_IGNORED.includes(name) && asksForNothing(name, options)) continue;
-    const option = name.slice(0, SHOWN_CHARS_MAX);
-    const message = `Cannot call ${call}() with the option ${JSON.stringify(option)}. It takes ${listed(call)}.`;
-    throw invalid(message, { option });
+    throw unknownOption(call, name);
   }
+}
+
+function unknownOption(call: keyof typeof OPTIONS_OF_CALL, name: string): Error {
+  const option = name.slice(0, SHOWN_CHARS_MAX);
+  const message = `Cannot call ${call}() with the option ${JSON.stringify(option)}. It takes ${listed(call)}.`;
+  return invalid(message, { option });
 }
 
 /**
@@ -126,6 +133,31 @@ export function staleMsIn(options: api.LookupOptions | undefined): number {
   throw invalid(`Cannot look up with staleMs ${shown}: use a number of milliseconds, 0 or more.`, {
     option: "staleMs",
   });
+}
+
+/**
+ * Every other name is refused, even one that some other call takes. These calls would pass over a `limit` or an
+ * `idempotencyKey`, and remove more than was meant.
+ */
+export function checkRemovalOptions(call: "deleteWhere" | "erase", options: unknown): void {
+  checkOptionNames(call, options);
+  if (typeof options !== "object" || options === null) return;
+  const stray = Object.entries(options).find(([name, value]) => name !== "signal" && value !== undefined);
+  if (stray) throw unknownOption(call, stray[0]);
+}
+
+/** A copy of the options that pick and rename tables. The restore checks the names in them against its backup. */
+export function restoreChoiceIn(options: api.RestoreOptions): Pick<api.RestoreOptions, "tables" | "rename"> {
+  checkOptionNames("restore", options);
+  const { tables, rename } = options;
+  const areNames = (values: unknown[]): boolean => values.every((name) => typeof name === "string");
+  if (tables !== undefined && !(Array.isArray(tables) && areNames(Array.from(tables)))) {
+    throw invalid("Cannot restore those tables: give an array of their names.", { option: "tables" });
+  }
+  if (rename !== undefined && !(isPlainObject(rename) && areNames(Object.values(rename)))) {
+    throw invalid('Cannot restore with that rename: give an object such as {old: "new"}.', { option: "rename" });
+  }
+  return copyOf({ tables, rename });
 }
 
 export function watchQueryIn(options: api.WatchOptions): WatchQuery {

@@ -17,7 +17,7 @@ import type { Scan, ScanRequest } from "../read/scan.ts";
 import { withRowsDecoded } from "./results.ts";
 import type { ServedTable } from "./served_table.ts";
 import type { AnyWriteOptions, EmbeddedTable, LookupRequest, StoredWriteResult } from "./table.ts";
-import type { Description, Explanation, WriteResult } from "./types.ts";
+import type { Abortable, Description, Explanation, WriteResult } from "./types.ts";
 
 export class ScopedTable implements ServedTable {
   readonly #table: EmbeddedTable;
@@ -64,6 +64,11 @@ export class ScopedTable implements ServedTable {
 
   writeStored(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<StoredWriteResult> {
     return this.#table.writeStored(op, rows, options, this.#scope);
+  }
+
+  async deleteWhere(where: unknown, options?: Abortable): Promise<{ changed: number }> {
+    await this.#checkFits();
+    return await this.#table.deleteMatching(where, options, this.#scope);
   }
 
   lookup(keys: Rows, options?: LookupRequest): Promise<FoundRows> {

@@ -11,6 +11,7 @@ export interface ServedTable extends
     | "describe"
     | "write"
     | "writeStored"
+    | "deleteWhere"
     | "lookup"
     | "openScan"
     | "explain"

@@ -36,6 +36,7 @@ import { type ColdRequest, explainScan, openScan, type Scan, type ScanRequest } 
 import { lookupOrInsert, lookupWithin } from "../read/scoped_lookup.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
 import type { OpenTable } from "../router/router.ts";
+import { deleteWhere } from "../upkeep/erasure/delete_where.ts";
 import { catchUp } from "../views/fresh.ts";
 import type { StepWritten } from "../write/atomic/commit.ts";
 import { markKey } from "../write/check.ts";
@@ -46,7 +47,7 @@ import { define } from "./define.ts";
 import { describe, describeShape, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 import { embeddedChanges, embeddedConsume, embeddedWatch } from "./live.ts";
-import { checkOptionNames, freshIn, staleMsIn } from "./options.ts";
+import { checkOptionNames, checkRemovalOptions, freshIn, staleMsIn } from "./options.ts";
 import { withRowsDecoded } from "./results.ts";
 import type * as api from "./types.ts";
 
@@ -193,6 +194,29 @@ export class EmbeddedTable
 
   delete(keys: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
     return this.write("delete", keys, options);
+  }
+
+  deleteWhere(where: unknown, options?: api.Abortable): Promise<{ changed: number }> {
+    return this.deleteMatching(where, options, undefined);
+  }
+
+  deleteMatching(
+    where: unknown,
+    options: api.Abortable | undefined,
+    scope: RowScope | undefined,
+  ): Promise<{ changed: number }> {
+    return this.engine.call(() => {
+      checkRemovalOptions("deleteWhere", options);
+      return deleteWhere(this.#open, copyOf(where), { signal: this.engine.orClosing(options?.signal), scope });
+    }, options?.signal);
+  }
+
+  erase(where: unknown, options?: api.Abortable): Promise<{ rows: number }> {
+    return this.#changing((table) => {
+      checkRemovalOptions("erase", options);
+      const signal = this.engine.orClosing(options?.signal);
+      return this.engine.upkeep.erase(table, copyOf(where), { signal, callId: this.callId });
+    });
   }
 
   /** The stored rows of `keys`. With `insert`, it first inserts those that are missing. */

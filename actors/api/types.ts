@@ -148,6 +148,8 @@ export interface Description {
   partitionSpecs: { specId: number; fields: { fieldId: number; name: string }[] }[];
   /** On a table with indexes: those that are not in use yet. */
   building?: string[];
+  /** Set from a call of `erase` until nothing is left of its rows. */
+  erasing?: boolean;
   /** The Iceberg copy, on a lake table. Its location, cursor and time appear once it is tiered. */
   lake?: {
     metadataLocation?: string;
@@ -188,6 +190,14 @@ export interface Stats {
 export interface MaintainOptions extends Abortable {
   /** Stops starting new work after this long. Default: runs until done. */
   budgetMs?: number;
+}
+
+/** Options of a restore. */
+export interface RestoreOptions extends Abortable {
+  /** The tables to bring back, by their names in the backup. Default: all. */
+  tables?: readonly string[];
+  /** A table's name in the backup, to the name that it gets here. */
+  rename?: Readonly<Record<string, string>>;
 }
 
 /** How far an import has come. */
@@ -268,6 +278,10 @@ export interface Table<D extends TableDefinition = TableDefinition> {
     keys: IfKeyed<D, Fits, RowsIn<PatchOf<D>>>,
     options?: Captured<Options, WriteOptions & StepOptions<D> & { columns?: readonly ColumnOf<D>[] }>,
   ): Promise<WriteResult & OutcomeOf<Options, RowOf<D>>>;
+  /** Deletes the rows that match, testing each as it deletes it. It is not atomic, and an empty `where` is refused. */
+  deleteWhere<Fits = never>(where: IfKeyed<D, Fits, WhereOf<D>>, options?: Abortable): Promise<{ changed: number }>;
+  /** Removes the rows that match, and after the grace period every trace of them. `describe().erasing` is set till then. */
+  erase(where: WhereOf<D>, options?: Abortable): Promise<{ rows: number }>;
   /** The row with that key, or null. A number for `options` is passed over: it is the index that `keys.map` gives. */
   get<Fits = never>(key: IfKeyed<D, Fits, KeyOf<D>>, options?: LookupOptions | number): Promise<RowOf<D> | null>;
   /** The rows in the keys' order, null where missing. */
@@ -379,8 +393,8 @@ export interface Database extends AsyncDisposable {
   revokeToken(id: string): Promise<void>;
   /** Every table as one stream, consistent under live writes. */
   backup(options?: Abortable): ReadableStream<Uint8Array>;
-  /** Brings back a backup's tables, all or none. None of them may exist here. */
-  restore(backup: ReadableStream<Uint8Array> | Uint8Array, options?: Abortable): Promise<{ tables: string[] }>;
+  /** Brings back a backup's tables, all or none, and returns their names. No table here may have one of those. */
+  restore(backup: ReadableStream<Uint8Array> | Uint8Array, options?: RestoreOptions): Promise<{ tables: string[] }>;
   /** Waits for writes under way, then lets go of KV. */
   close(): Promise<void>;
 }

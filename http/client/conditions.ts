@@ -1,4 +1,4 @@
-// The `if` and `returning` of a plain write, on their way to the server.
+// The `if` and `returning` of a plain write, and the `where` of a delete, on their way to the server.
 import { invalid } from "../../storage/errors.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import type { Ask } from "./transport.ts";
@@ -13,6 +13,17 @@ export interface OutcomeOptions {
 export const URL_CONDITION_LENGTH_MAX = 2048;
 
 const encoder = new TextEncoder();
+
+function isTooLongForUrl(text: string): boolean {
+  return encodeURIComponent(text).length > URL_CONDITION_LENGTH_MAX;
+}
+
+/** Some proxies drop the body of a DELETE, so only a condition that a URL could not hold goes there. */
+export function carryingWhere(ask: Ask, where: unknown): Ask {
+  const text = toTypedJson(where);
+  if (!isTooLongForUrl(text)) return { ...ask, query: { where: text, typed: true } };
+  return { ...ask, query: { typed: true }, body: `{"where":${text}}` };
+}
 
 /** `ask` with the condition before its rows. */
 function withConditionInBody(ask: Ask, text: string): Ask {
@@ -34,7 +45,7 @@ export function askingForOutcome({ if: condition, returning }: OutcomeOptions): 
     throw invalid("Cannot write with that returning: give true or false.", { option: "returning" });
   }
   const text = condition === undefined ? undefined : toTypedJson(condition);
-  const isLong = text !== undefined && encodeURIComponent(text).length > URL_CONDITION_LENGTH_MAX;
+  const isLong = text !== undefined && isTooLongForUrl(text);
   return (plain) => {
     const ask = {
       ...plain,

@@ -1,7 +1,15 @@
 // A Database whose every call is a request.
 import { AtomicBuilder } from "../../actors/api/atomic.ts";
-import { checkOptionNames } from "../../actors/api/options.ts";
-import type { Abortable, Atomic, Database, MaintainOptions, Table, TokenRequest } from "../../actors/api/types.ts";
+import { checkOptionNames, restoreChoiceIn } from "../../actors/api/options.ts";
+import type {
+  Abortable,
+  Atomic,
+  Database,
+  MaintainOptions,
+  RestoreOptions,
+  Table,
+  TokenRequest,
+} from "../../actors/api/types.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { BYTES_TYPE } from "../wire/media_types.ts";
 import { chunksOf, streamOf } from "../wire/streams.ts";
@@ -73,13 +81,14 @@ class RemoteDatabase implements Database {
 
   async restore(
     backup: ReadableStream<Uint8Array> | Uint8Array,
-    options: Abortable = {},
+    options: RestoreOptions = {},
   ): Promise<{ tables: string[] }> {
-    checkOptionNames("restore", options);
+    const { tables, rename } = restoreChoiceIn(options);
     const isStream = backup instanceof ReadableStream;
     return await this.#transport.json({
       method: "POST",
       path: "/v1/restore",
+      query: { tables: tables && JSON.stringify(tables), rename: rename && JSON.stringify(rename) },
       headers: { "content-type": BYTES_TYPE },
       body: isStream ? () => chunksOf(backup) : backup,
       repeat: isStream ? "never" : "if_refused",

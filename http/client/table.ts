@@ -1,5 +1,5 @@
 // A Table whose every call is a request.
-import { checkOptionNames, staleMsIn } from "../../actors/api/options.ts";
+import { checkOptionNames, checkRemovalOptions, staleMsIn } from "../../actors/api/options.ts";
 import type * as api from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
 import type { ChangeHandler } from "../../actors/feed/groups/worker.ts";
@@ -17,7 +17,7 @@ import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { remoteAggregate } from "./aggregate.ts";
 import { idempotent, maintainAsk, tablePath, typedAsk } from "./asks.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
-import { askingForOutcome, type OutcomeOptions } from "./conditions.ts";
+import { askingForOutcome, carryingWhere, type OutcomeOptions } from "./conditions.ts";
 import { askingFresh } from "./fresh.ts";
 import { consumerPath, groupPath, remoteChanges, remoteConsume, remoteWatch } from "./live.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader, withReturnedRead } from "./rows.ts";
@@ -66,6 +66,19 @@ export class RemoteTable
 
   delete(keys: unknown, options?: api.WriteOptions & { columns?: readonly string[] }): Promise<api.WriteResult> {
     return this.#write("delete", keys, options, options?.columns);
+  }
+
+  /** It is not sent again after a doubt, since the second attempt could not count what the first had deleted. */
+  async deleteWhere(where: unknown, options?: api.Abortable): Promise<{ changed: number }> {
+    checkRemovalOptions("deleteWhere", options);
+    const ask: Ask = { method: "DELETE", path: this.#path("/rows"), repeat: "if_refused", extraMs: Infinity };
+    return await this.#transport.json({ ...carryingWhere(ask, where), signal: options?.signal });
+  }
+
+  async erase(where: unknown, options?: api.Abortable): Promise<{ rows: number }> {
+    checkRemovalOptions("erase", options);
+    const more = { extraMs: Infinity, callId: randomId(clientHost), signal: options?.signal };
+    return await this.#post("/erase", { where }, more);
   }
 
   async get(key: unknown, options?: api.LookupOptions): Promise<RemoteRow | null> {

@@ -4,7 +4,7 @@ import { z } from "../../storage/schema/zod.ts";
 import { type Api, json, noContent } from "../api.ts";
 import { BYTES_TYPE } from "../wire/media_types.ts";
 import { chunksOf, started, streamOf } from "../wire/streams.ts";
-import { untouchedObject } from "./params.ts";
+import { nameList, renameParameter, untouchedObject } from "./params.ts";
 import { tableNamesShape } from "./shapes.ts";
 
 export function addAdminRoutes(api: Api): void {
@@ -25,11 +25,18 @@ export function addAdminRoutes(api: Api): void {
     id: "restore",
     summary: "Bring back a backup's tables, all or none",
     need: "admin",
+    query: {
+      tables: nameList.describe("The tables to bring back, as a,b or a JSON array. Default: all."),
+      rename: renameParameter.describe(
+        "A JSON object that maps names in the backup to the names that tables get here.",
+      ),
+    },
     body: { [BYTES_TYPE]: null },
     reply: tableNamesShape,
   }, async (call) => {
     using upload = uploads.enter(call.request);
-    return json(await call.reach.whole.restore(streamOf(upload.chunks)));
+    const { tables, rename } = call.query;
+    return json(await call.reach.whole.restore(streamOf(upload.chunks), { tables, rename }));
   });
 
   const scope = {

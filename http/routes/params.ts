@@ -19,11 +19,13 @@ export function jsonParameter<T>(schema: z.ZodType<T>, text: string, issues: z.c
   }
 }
 
-export const columnList = z.string().transform((text, issues) =>
+export const nameList = z.string().transform((text, issues) =>
   text.startsWith("[")
     ? jsonParameter(z.array(z.string()), text, issues, "give a,b or a JSON array of names")
     : text.split(",")
-).optional().describe("Column names, as a,b or a JSON array.");
+).optional();
+
+export const columnList = nameList.describe("Column names, as a,b or a JSON array.");
 
 export const whereParameter = z.string().optional().describe('Conditions as JSON, such as {"delay": {"gte": 60}}.');
 
@@ -64,6 +66,12 @@ export const OPEN_OBJECT = { type: "object", additionalProperties: {} } as const
 export const untouchedObject = z.unknown()
   .refine((value) => typeof value === "object" && value !== null && !Array.isArray(value), "give an object")
   .meta(OPEN_OBJECT) as z.ZodType<Record<string, unknown>>;
+
+const renames = untouchedObject.refine((names) => Object.values(names).every((name) => typeof name === "string"));
+
+export const renameParameter = z.string().transform((text, issues) =>
+  jsonParameter(renames, text, issues, 'give JSON such as {"old": "new"}') as Record<string, string>
+).optional();
 
 /** The types that the client needs to turn JSON values back into TypeScript's, as a JSON object. */
 export function columnTypes(columns: readonly Pick<Column, "name" | "type">[]): string {

@@ -22,6 +22,7 @@ export const descriptionShape = z.object({
   defaultSpecId: count,
   partitionSpecs: z.array(z.object({ specId: count, fields: z.array(z.object({ fieldId: count, name: z.string() })) })),
   building: z.array(z.string()).optional().describe("On a table with indexes: those that are not in use yet."),
+  erasing: z.boolean().optional().describe("Set from an erasure's start until nothing is left of its rows."),
   lake: z.object({
     metadataLocation: z.string().optional(),
     cursor: z.string().optional(),
@@ -70,6 +71,8 @@ export const atomicResultShape = z.union([
 ]).meta({ id: "AtomicResult" });
 export const importResultShape = z.object({ ...writeCounts, rejected: count });
 export const bulkResultShape = z.object({ rows: count, duplicate: z.boolean() }).meta({ id: "BulkResult" });
+export const deletedShape = z.object({ changed: count });
+export const erasedShape = z.object({ rows: count });
 export const doneShape = z.object({ done: z.boolean() });
 export const tableNamesShape = z.object({ tables: z.array(z.string()) });
 
@@ -84,6 +87,7 @@ export const changePageShape = z.object({
     offset: count.nullable(),
     time: z.string(),
     snapshot: z.literal(true).optional(),
+    expired: z.literal(true).optional().describe("On a delete or a reset that the table's ttl made."),
   })),
   cursor: z.string(),
   caughtUp: z.boolean(),

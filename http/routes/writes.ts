@@ -29,7 +29,7 @@ import { bodyTooLarge, checkJsonExpansion, SMALL_BYTES_MAX } from "../bodies.ts"
 import { decodeUtf8 } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { outcomeParts, outcomeReply } from "./outcomes.ts";
-import { columnList, int64Form, jsonParameter, TABLE_PATH, untouchedObject, wholeNumber } from "./params.ts";
+import { columnList, int64Form, renameParameter, TABLE_PATH, wholeNumber } from "./params.ts";
 import { rowShape, writeResultShape } from "./shapes.ts";
 
 type RowsCall = CallWith<typeof sourceQuery>;
@@ -42,13 +42,10 @@ const CONDITION_BYTES_MAX = 4 * MIB;
 
 export const writeOp = z.enum(["append", "upsert", "insert", "patch", "delete"]).optional()
   .describe("Default: append on a log table, and upsert on a primary-key table.");
-const renames = untouchedObject.refine((names) => Object.values(names).every((name) => typeof name === "string"));
 
 /** How to read a body of rows. */
 export const sourceQuery = {
-  rename: z.string().transform((text, issues) =>
-    jsonParameter(renames, text, issues, 'give JSON such as {"old": "new"}') as Record<string, string>
-  ).optional().describe("A JSON object that maps the source's column names to the table's."),
+  rename: renameParameter.describe("A JSON object that maps the source's column names to the table's."),
   ignoreUnknown: z.stringbool().optional().describe("Leaves out columns that the table lacks."),
   decimal: z.enum(["comma", "point"]).optional().describe("CSV: the decimal mark."),
   dateOrder: z.enum(["dmy", "mdy"]).optional().describe("CSV: the order of dates such as 03/04/2024."),

@@ -98,6 +98,10 @@ export const OTHER_USES = {
     }
     await ask({ body: { steps: [{ table, op: "check", rows: keyOf(table, OTHER_ROW), if: {} }] } });
   },
+  async deleteRows({ ask }) {
+    for (const where of [...WHERES, { id: { prefix: "new" } }, { amount: 1 }]) await ask({ query: { where } });
+    await ask({ body: { where: { id: OTHER_ROW.id } } });
+  },
   async acquireConsumer({ ask, names }) {
     for (const name of names) await ask({ name, body: { holder: "holderSECRET" } });
   },
@@ -133,6 +137,7 @@ export const REFUSED = {
   tableStats: {},
   listPartitions: {},
   dropPartitions: { query: { where: { region: "shared" } } },
+  erase: { body: { where: { tenant: "mine" } } },
   rescale: { body: { buckets: 3 } },
   maintainTable: {},
   maintain: {},
