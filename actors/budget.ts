@@ -16,6 +16,11 @@ export class Budget {
     return this.signal?.aborted === true || this.host.now() >= this.#until;
   }
 
+  /** For a step that cannot be left halfway and taken up again. It goes on past its time, but not past its signal. */
+  get isAborted(): boolean {
+    return this.signal?.aborted === true;
+  }
+
   /** One of so many even parts of the time that is left, from now on. */
   share(parts: number): Budget {
     return new Budget(this.host, Math.max(0, this.#until - this.host.now()) / parts, this.signal);

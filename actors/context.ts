@@ -38,6 +38,8 @@ export interface Tuning {
   readonly viewPieceValues: number;
   /** The most entries in a node of a view's value trees. It is at least 4. */
   readonly viewNodeValues: number;
+  /** The keys that an erasure holds while it goes through a changelog. With more, it goes through it several times. */
+  readonly erasedKeysBytes: number;
   /** How long idempotency marks last. */
   readonly markMs: number;
   /** Staged data is swept after the grace period, but never sooner than this. */
@@ -72,6 +74,7 @@ export function defaultTuning(memoryBytes: number, local = false): Tuning {
     viewBatchChanges: 262_144,
     viewPieceValues: 16_384,
     viewNodeValues: 128,
+    erasedKeysBytes: memoryBytes / 4,
     markMs: 24 * HOUR_MS,
     stageMs: 600_000,
     sealMs: 3000,

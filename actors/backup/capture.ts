@@ -1,6 +1,7 @@
 // Fixes the moment at which each table is backed up, and reads the records that must agree with it. The order matters:
 // bounds, then whatever holds a cursor, then the moment of the table that the cursor reads. So no cursor is behind the
 // trimming or ahead of its table. Last, moments that would part an atomic commit are moved on to a common cut.
+import { isDeepStrictEqual } from "node:util";
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { hasCode } from "../../storage/errors.ts";
 import { backOff } from "../../storage/host.ts";
@@ -14,6 +15,7 @@ import { encodeGroup, listGroups, withWorkers } from "../feed/groups/record.ts";
 import type { Lake } from "../lake/port.ts";
 import { type Bounds, readBounds } from "../metadata/bounds.ts";
 import { listTables } from "../metadata/catalog.ts";
+import { readErasure, withoutProgress } from "../metadata/erasures.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable, Router } from "../router/router.ts";
 import { type FeederRecord, isUnbuilt } from "../views/progress.ts";
@@ -27,7 +29,7 @@ const ATTEMPTS_MAX = 16;
 
 export interface Capture extends Moment {
   readonly bounds: Bounds;
-  /** Its jobs, receipts, consumers, groups and lake record. */
+  /** Its jobs, receipts, consumers, groups, erasures and lake record. */
   readonly records: readonly Put[];
   /** Set for a view that is still being built. The copy has no earlier moment of its source, so a restore builds it anew. */
   readonly isUnbuilt: boolean;
@@ -71,14 +73,37 @@ async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Ca
   }
   const { aligned, cut } = await alignMoments(router.context.host, own, signal);
   if (!areLinked(aligned) || !await list.isCompleteAt(cut)) return undefined;
+  const erasures = await mapConcurrently([...aligned.keys()], (at) => erasureRecords(states[at], aligned[at]));
+  if (erasures.includes(undefined)) return undefined;
   return order.map((at) => {
     const { jobs, closed, ...moment } = aligned[at];
     // A view has one job, which is its feeder's.
     const unbuilt = moment.state.metadata.view !== null &&
       isUnbuilt(jobs[0] && decodeRecord<FeederRecord>(jobs[0].value));
     const records = (unbuilt ? [] : [...jobs, ...closed]).map(({ key, value }): Put => [key, value]);
-    return { ...moment, bounds: bounds[at], records: [...readers[at], ...records], isUnbuilt: unbuilt };
+    return {
+      ...moment,
+      bounds: bounds[at],
+      records: [...readers[at], ...records, ...erasures[at]!],
+      isUnbuilt: unbuilt,
+    };
   });
+}
+
+/**
+ * The records of a table's open erasures, set back to the start of their stages, since the copy may be of runs and entries
+ * that they have been through since. Undefined if they have moved to another stage since the table was pinned.
+ */
+async function erasureRecords(pinned: TableState, { state, stamp }: Moment): Promise<Put[] | undefined> {
+  const { erasures, data } = state.metadata;
+  if (!isDeepStrictEqual(data.erasures, pinned.metadata.data.erasures)) return undefined;
+  const puts: Put[] = [];
+  for (const { id } of erasures) {
+    const erasure = await readErasure(state, id);
+    if (!erasure || erasure.stamp > stamp) return undefined;
+    puts.push([state.keys.erasure(id), encodeRecord(withoutProgress(erasure))]);
+  }
+  return puts;
 }
 
 /** Whether every view and rollup has its source among them, and every source has those. */

@@ -17,6 +17,7 @@ import {
   shardsOf,
 } from "../metadata/generation.ts";
 import { listPartitions, partitionPut, specIdOf, type StoredPartition } from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
 import { recheck } from "../read/long_read.ts";
 import { decodeFeedCommit } from "../wal/feed_item.ts";
 import { NO_ROWS } from "../wal/manifest.ts";
@@ -25,6 +26,12 @@ import type { Pins } from "./pins.ts";
 import { copyBlob, copyEntries, copyShard, planShard, withoutWork } from "./shard_copy.ts";
 
 const SHARDS_A_WAVE = 64;
+
+/** The last erasure that has begun to blank a log's entries. That cannot wait for a backup, as the sweeper does. */
+function lastBlanked({ metadata: { data, erasures } }: TableState): number {
+  const waiting = erasures.find(({ stage }) => stage === "removing");
+  return waiting ? waiting.id - 1 : data.erasures?.count ?? 0;
+}
 
 export class TableCopy {
   /** The shards that the kept feed names, and that are not copied yet. */
@@ -46,7 +53,10 @@ export class TableCopy {
   /** Swept feed keys and generations leave no gap that a reader would notice, so the bounds have to tell. */
   async #checkUnswept(): Promise<void> {
     const { table, state, bounds } = this.capture;
-    const { bounds: now } = await recheck(table, state);
+    const { bounds: now, state: latest } = await recheck(table, state);
+    if (!state.keyed && lastBlanked(latest) > lastBlanked(state)) {
+      throw expired(`rows of ${table.name} were erased while the backup read it`, "Back up again.");
+    }
     if (now.swept > bounds.applied || now.forgotten > bounds.forgotten) throw this.#overtaken();
   }
 

@@ -8,6 +8,7 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { assert } from "../../storage/errors.ts";
 import { isWithin } from "../../storage/host.ts";
+import type { Commit } from "../../storage/kv/commit.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
 import type { OnBytesRead } from "../../storage/runs/run_reader.ts";
 import type { Budget } from "../budget.ts";
@@ -26,6 +27,7 @@ import { Accumulator, type PendingShare } from "./accumulator.ts";
 import { Appender, type HeadProof } from "./appender.ts";
 import { BucketUpkeep } from "./bucket_upkeep.ts";
 import { WritePipeline } from "./pipeline.ts";
+import type { Scrub } from "./purge.ts";
 import type { CompactionStep } from "./run_merger.ts";
 import { explain, Swept } from "./swept.ts";
 import { BucketTurn } from "./turn.ts";
@@ -91,6 +93,15 @@ export interface BucketMessages {
   expireMarks(head: KvEntry, table: TableActor, state: TableState): Promise<boolean>;
   /** Lets go of a former generation's rows, and keeps its marks. */
   dropRows(head: KvEntry): Promise<void>;
+
+  /** For an erasure: flushes, and keeps the entries so far from being repacked. */
+  freezeEntries(head: KvEntry): Promise<void>;
+  /** Commits frozen entries of a log in their new form, unless a check fails. `gapsFrom` counts their new gaps. */
+  replaceEntries(head: KvEntry, commit: Commit, gapsFrom: (offset: number) => number): Promise<boolean>;
+  /** Merges away the flushed old versions and tombstones of the rows in `ranges`, and all those of its other trees. */
+  dropDeadPairs(head: KvEntry, table: TableActor, state: TableState, ranges: readonly KeyRange[]): Promise<void>;
+  /** Changes or drops some of the flushed pairs in `ranges` of a tree. */
+  scrub(head: KvEntry, tree: TreeName, ranges: readonly KeyRange[], scrub: Scrub): Promise<void>;
 }
 
 export interface BucketView {
@@ -336,6 +347,22 @@ export class Bucket implements BucketMessages {
 
   dropRows(head: KvEntry): Promise<void> {
     return this.#upkeepTask(head, () => this.#upkeep.dropRows(checkedHead(head)));
+  }
+
+  freezeEntries(head: KvEntry): Promise<void> {
+    return this.#upkeepTask(head, () => this.#upkeep.freezeEntries());
+  }
+
+  replaceEntries(head: KvEntry, commit: Commit, gapsFrom: (offset: number) => number): Promise<boolean> {
+    return this.#manifestTask(head, () => this.#upkeep.replaceEntries(commit, gapsFrom));
+  }
+
+  dropDeadPairs(head: KvEntry, table: TableActor, state: TableState, ranges: readonly KeyRange[]): Promise<void> {
+    return this.#upkeepTask(head, () => this.#upkeep.dropDeadPairs(table, state, ranges));
+  }
+
+  scrub(head: KvEntry, tree: TreeName, ranges: readonly KeyRange[], scrub: Scrub): Promise<void> {
+    return this.#manifestTask(head, () => this.#upkeep.scrub(tree, ranges, scrub));
   }
 
   #checkLive(): void {

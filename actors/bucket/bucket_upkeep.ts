@@ -8,9 +8,10 @@
 //
 // A background flush or a repacking whose epoch is taken gives up. Other finished work claims again and is kept. A merge
 // may outlast the time between another instance's flushes, and would never land; and an urgent flush has a waiting caller.
+import type { KeyRange } from "../../storage/codec/sort_keys.ts";
 import { FreshetError, hasCode } from "../../storage/errors.ts";
 import { Missing, type Stage } from "../../storage/kv/blobs.ts";
-import { together } from "../../storage/kv/commit.ts";
+import { type Commit, together } from "../../storage/kv/commit.ts";
 import { MIB } from "../../storage/limits.ts";
 import { paced } from "../../storage/runs/paced.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
@@ -26,7 +27,9 @@ import { writeEntries } from "../tablet/staged_indexes.ts";
 import type { Tablet } from "../tablet/tablet.ts";
 import { TREE_KINDS } from "../tablet/trees.ts";
 import type { BucketAddress } from "../wal/address.ts";
+import { keptRows } from "../wal/gaps.ts";
 import type { Head } from "../wal/head.ts";
+import { readEntries } from "../wal/log_reader.ts";
 import {
   flushedTo,
   indexVersionOf,
@@ -40,7 +43,8 @@ import {
 } from "../wal/manifest.ts";
 import type { WalShard } from "../wal/wal_shard.ts";
 import { BucketIndexer } from "./bucket_indexer.ts";
-import { Publisher } from "./publisher.ts";
+import { Publisher, unlessStageSwept } from "./publisher.ts";
+import { RunPurger, type Scrub } from "./purge.ts";
 import { planRepacking, type Repacking, repackStart } from "./repack.ts";
 import { type CompactionStep, mergeMemoryBytes, roomFor, RunMerger } from "./run_merger.ts";
 
@@ -57,6 +61,7 @@ export class BucketUpkeep {
   readonly #publisher: Publisher;
   readonly #merger: RunMerger;
   readonly #indexer: BucketIndexer;
+  readonly #purger: RunPurger;
 
   constructor(
     private readonly context: Context,
@@ -68,6 +73,7 @@ export class BucketUpkeep {
     this.#publisher = new Publisher(address, wal, tablet);
     this.#merger = new RunMerger(context, this.#publisher);
     this.#indexer = new BucketIndexer(context, this.#publisher, this.#merger, table);
+    this.#purger = new RunPurger(context, wal, this.#merger);
   }
 
   get hasTooManyIndexRuns(): boolean {
@@ -85,7 +91,7 @@ export class BucketUpkeep {
         if (!claimed) break;
         await this.tablet.adopt(claimed);
         await this.#indexer.follow(claimed);
-        await this.#flushUnder(claimed, urgent);
+        await unlessStageSwept(this.#flushUnder(claimed, urgent), undefined);
       }
       await this.tablet.adopt(this.wal.manifest);
       return !isDue(this.wal.manifest);
@@ -114,7 +120,7 @@ export class BucketUpkeep {
     for (let steps = 0;; steps++) {
       const outcome = await this.#merges.run(async () => {
         await this.#thinIndexRuns(table, state);
-        const outcome = await this.#indexer.step(state, steps === 0 ? undefined : budget);
+        const outcome = await unlessStageSwept(this.#indexer.step(state, steps === 0 ? undefined : budget), "worked");
         if (outcome !== "worked") return outcome;
         while (await this.#merger.mergeOnce(table, state, false, budget) === "worked" && !budget?.spent) continue;
         return outcome;
@@ -132,7 +138,7 @@ export class BucketUpkeep {
         if (outcome === "idle") outcome = await this.#repackOnce(thorough, budget);
         // A flush by an instance that had not heard of a change of indexes may have come after the walk of the buckets.
         if (outcome === "idle" && !state.metadata.hasUnsettledIndexes) {
-          outcome = await this.#indexer.step(state, budget);
+          outcome = await unlessStageSwept(this.#indexer.step(state, budget), "worked");
         }
         if (outcome !== "worked" || budget.spent) return outcome === "idle";
       }
@@ -141,7 +147,36 @@ export class BucketUpkeep {
 
   async trim(logStart: LogStart): Promise<void> {
     if (this.wal.manifest.flushed < logStart.position) await this.flush(true);
-    await this.#publisher.change((newest) => newest.logStart.position < logStart.position ? { logStart } : undefined);
+    for (let base = this.wal.manifest; base.logStart.position < logStart.position; base = this.wal.manifest) {
+      const gaps = base.gaps && await this.#gapsLeft(base, logStart);
+      const fits = (newest: Manifest): boolean =>
+        newest.logStart.position < logStart.position && newest.gaps === base.gaps &&
+        (!base.gaps || newest.logStart.position === base.logStart.position);
+      await this.#publisher.change((newest) => fits(newest) ? { logStart, gaps } : undefined);
+    }
+  }
+
+  /** Flushes, and ends the repacking of the entries so far, which could otherwise bring back what is erased from them. */
+  async freezeEntries(): Promise<void> {
+    await this.flush(true);
+    const { flushed } = this.wal.manifest;
+    await this.#publisher.change(({ packed, repacks }) =>
+      packed < flushed ? { packed: flushed, repacks: repacks + 1 } : undefined
+    );
+  }
+
+  /** Returns whether it landed. `gapsFrom` says how many gaps the commit makes from an offset on. */
+  replaceEntries(commit: Commit, gapsFrom: (offset: number) => number): Promise<boolean> {
+    return this.#publisher.change(({ gaps = 0, logStart }) => ({ gaps: gaps + gapsFrom(logStart.offset) }), commit);
+  }
+
+  async dropDeadPairs(table: TableActor, state: TableState, ranges: readonly KeyRange[]): Promise<void> {
+    await this.settleIndexes(table, state);
+    await this.#merges.run(() => this.#purger.dropDeadPairs(table, state, ranges));
+  }
+
+  scrub(tree: TreeName, ranges: readonly KeyRange[], scrub: Scrub): Promise<void> {
+    return this.#merges.run(() => this.#purger.scrub(tree, ranges, scrub));
   }
 
   async dropRows({ position, offset, bytes }: Head): Promise<void> {
@@ -180,6 +215,23 @@ export class BucketUpkeep {
       if (hasCode(error, "internal") || !(error instanceof FreshetError)) throw error;
       this.context.counters.upkeepFailures++;
     }
+  }
+
+  /** How many of the manifest's gaps lie from that start on. */
+  async #gapsLeft({ gaps = 0, logStart }: Manifest, { position }: LogStart): Promise<number> {
+    const { blobs, shard } = this.address;
+    try {
+      for await (const [entry, from] of readEntries(blobs, shard, logStart.position, position)) {
+        const [start, end] = [entry.rowAt(from), entry.rowAt(position)];
+        gaps -= end - start - (keptRows(entry, start, end)?.length ?? end - start);
+      }
+    } catch (error) {
+      // If another instance has trimmed them, this count will not be used.
+      const isTrimmed = error instanceof Missing &&
+        (await this.wal.newestManifest()).logStart.position > logStart.position;
+      if (!isTrimmed) throw error;
+    }
+    return gaps;
   }
 
   /** Merges until the manifest has room for more runs, however long that takes. */

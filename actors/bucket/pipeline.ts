@@ -216,5 +216,8 @@ function guardsOf(shares: readonly Share[]): Check[] {
 }
 
 function changesIn({ results }: Decision): number {
-  return results.reduce((sum, result) => sum + (result.kind === "applied" ? result.changed : 0), 0);
+  return results.reduce(
+    (sum, result) => sum + (result.kind === "applied" ? result.changed + (result.expired ?? 0) : 0),
+    0,
+  );
 }

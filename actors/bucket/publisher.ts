@@ -1,5 +1,5 @@
 // How a bucket's slow work becomes part of it: the WAL shard commits the next manifest, and the tablet adopts that.
-import { Stage } from "../../storage/kv/blobs.ts";
+import { Stage, StageSwept } from "../../storage/kv/blobs.ts";
 import type { Commit } from "../../storage/kv/commit.ts";
 import { KIB } from "../../storage/limits.ts";
 import type { Tablet } from "../tablet/tablet.ts";
@@ -10,12 +10,17 @@ import type { PublishOutcome, WalShard } from "../wal/wal_shard.ts";
 /** A file takes one commit at a time, so a write may have to wait for this much of a run to be written. */
 const LOCAL_SPILL_BYTES = 192 * KIB;
 
+/** For work whose stage an erasure may sweep. It has then published nothing, and is due again. */
+export function unlessStageSwept<T>(work: Promise<T>, otherwise: NoInfer<T>): Promise<T> {
+  return work.catch((error) => error instanceof StageSwept ? otherwise : Promise.reject(error));
+}
+
 export class Publisher {
   constructor(readonly address: BucketAddress, readonly wal: WalShard, readonly tablet: Tablet) {}
 
   newStage(): Stage {
     const { blobs } = this.address;
-    return new Stage(blobs, blobs.store.local ? LOCAL_SPILL_BYTES : undefined);
+    return new Stage(blobs, blobs.store.local ? LOCAL_SPILL_BYTES : undefined, true);
   }
 
   /** Has an edit published and adopted, and returns whether it was. */

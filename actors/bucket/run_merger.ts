@@ -1,14 +1,16 @@
 // Merges neighbouring runs of a bucket's trees. Its caller has it do one merge at a time.
 import { EVERY_KEY, type KeyRange } from "../../storage/codec/sort_keys.ts";
-import { CHUNK_BYTES_MAX, Missing } from "../../storage/kv/blobs.ts";
-import { COMMIT_BYTES_MAX } from "../../storage/kv/commit.ts";
+import { CHUNK_BYTES_MAX, Missing, type Stage, StageSwept } from "../../storage/kv/blobs.ts";
+import { type Commit, COMMIT_BYTES_MAX } from "../../storage/kv/commit.ts";
 import type { Reservation } from "../../storage/room.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
 import { mergeSorted, runsToMerge } from "../../storage/runs/merge.ts";
+import { paced } from "../../storage/runs/paced.ts";
 import { RunCopier } from "../../storage/runs/run_copier.ts";
 import type { RunRef } from "../../storage/runs/run_index.ts";
 import { MERGE_CHUNKS_AHEAD, mergeRuns } from "../../storage/runs/run_merge.ts";
 import { RunReader } from "../../storage/runs/run_reader.ts";
+import { RunWriter } from "../../storage/runs/run_writer.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
 import type { TableActor } from "../metadata/table_actor.ts";
@@ -21,6 +23,7 @@ import {
   namesRun,
   runsOf,
   type TreeId,
+  type TreeName,
   treesOf,
   withRuns,
 } from "../wal/manifest.ts";
@@ -77,32 +80,59 @@ export class RunMerger {
       if (!room) return "left";
       if (!thorough && !await this.wal.claim(false, () => true)) return "left";
       const keep = await kind.survivors(table, state, inputs.at(-1) === runs.at(-1) && isWhole(manifest, tree));
-      await this.merge(tree, inputs, keep, this.#givingWay(inputs));
+      await this.mergeGivingWay(tree, inputs, keep);
       return "worked";
     }
     return "idle";
   }
 
   /** Returns whether it published one run in place of `inputs`. Another instance may have replaced them first. */
-  async merge(
+  merge(
     tree: TreeId,
     inputs: readonly RunRef[],
     keep: Keep | undefined,
     onStep?: () => Promise<void>,
   ): Promise<boolean> {
-    const { tuning: { blockBytes }, cache, counters, host } = this.context;
+    const { tuning: { blockBytes }, cache, host } = this.context;
+    const options = { blockBytes, cache, isUpkeep: true, isIndex: typeof tree === "number" };
+    const hooks = { keep, keepsRows: tree !== "marks", onStep };
+    return this.#replace(
+      tree,
+      inputs,
+      (stage) => mergeRuns(this.#newReader(), inputs, new RunCopier(stage, options, host), hooks),
+    );
+  }
+
+  /** Like `merge`, for one that may be long. */
+  mergeGivingWay(tree: TreeId, inputs: readonly RunRef[], keep: Keep | undefined): Promise<boolean> {
+    return this.merge(tree, inputs, keep, this.#givingWay(inputs));
+  }
+
+  /** Like `merge`, but slower: the new run has what `change` makes of each slice of the merged pairs. */
+  rewrite(tree: TreeName, inputs: readonly RunRef[], change: (pairs: Pairs) => Pairs): Promise<boolean> {
+    const { tuning: { blockBytes }, cache, host } = this.context;
+    return this.#replace(tree, inputs, async (stage) => {
+      const writer = new RunWriter(stage, { blockBytes, cache, isUpkeep: true });
+      for await (const pairs of this.pairsOf(inputs)) {
+        for await (const some of paced([change(pairs)], host)) await writer.write(some);
+      }
+      return writer.finish();
+    });
+  }
+
+  async #replace(
+    tree: TreeId,
+    inputs: readonly RunRef[],
+    write: (stage: Stage) => Promise<RunRef | undefined>,
+  ): Promise<boolean> {
     const stage = this.publisher.newStage();
     let output: RunRef | undefined;
+    let publishing: Commit;
     try {
-      const copier = new RunCopier(stage, {
-        blockBytes,
-        cache,
-        isUpkeep: true,
-        isIndex: typeof tree === "number",
-      }, host);
-      output = await mergeRuns(this.#newReader(), inputs, copier, { keep, keepsRows: tree !== "marks", onStep });
+      output = await write(stage);
+      publishing = await stage.publishing();
     } catch (error) {
-      await this.throwUnlessReplaced(error);
+      if (!(error instanceof StageSwept)) await this.throwUnlessReplaced(error);
       return false;
     }
     const edit: ManifestEdit = (newest) => {
@@ -111,8 +141,8 @@ export class RunMerger {
       if (at < 0 || inputs.some(({ id }, index) => runs[at + index]?.id !== id)) return undefined;
       return withRuns(newest, tree, runs.toSpliced(at, inputs.length, ...output ? [output] : []));
     };
-    const published = await this.publisher.change(edit, await stage.publishing());
-    if (published) counters.compactions++;
+    const published = await this.publisher.change(edit, publishing);
+    if (published) this.context.counters.compactions++;
     return published;
   }
 
@@ -167,7 +197,7 @@ export class RunMerger {
     using room = newer.length > 0 ? this.context.rooms.merges.tryEnter(mergeMemoryBytes(newer)) : undefined;
     // If another instance has taken the epoch, they are its to merge.
     if (room && await this.wal.claim(false, () => true)) {
-      await this.merge(tree, newer, undefined, this.#givingWay(newer));
+      await this.mergeGivingWay(tree, newer, undefined);
     }
   }
 }

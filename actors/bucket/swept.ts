@@ -11,6 +11,7 @@ import type { Pairs } from "../../storage/runs/block.ts";
 import { Counters } from "../context.ts";
 import { retiredGenerations } from "../metadata/generation.ts";
 import type { PartitionRecord } from "../metadata/partitions.ts";
+import { ErasedChanges } from "../tablet/changelog.ts";
 import type { TreeSnapshot } from "../tablet/tree.ts";
 import type { BucketAddress } from "../wal/address.ts";
 import { readEntriesBackward } from "../wal/backward_reader.ts";
@@ -47,6 +48,7 @@ export async function explain(
   isNamed?: (newest: Manifest, missing: Missing) => boolean,
 ): Promise<unknown> {
   if (!(error instanceof Missing)) return error;
+  if (error instanceof ErasedChanges) return new Swept();
   const ends = isNamed
     ? await Promise.all(buckets.map((bucket) => findChainEnd(bucket, new Counters(), 0, false)))
     : [];

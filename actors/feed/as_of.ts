@@ -26,7 +26,8 @@ interface Successors {
 
 const SUCCESSORS_BYTES = 256 << 10;
 
-async function successor(
+/** The shard's first entry after that commit, if it has had one. */
+export async function successor(
   { table, state, stamp }: Omit<Moment, "layout">,
   shard: Shard,
 ): Promise<EntryItem | undefined> {

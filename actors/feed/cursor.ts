@@ -18,23 +18,27 @@ export interface Cursor {
   readonly notBefore?: number;
   /** The snapshot takes in the rows that only the lake has. */
   readonly cold?: true;
+  /** The last erasure that had gone through the changelog when the reader began. It has seen nothing that those took. */
+  readonly erased?: number;
 }
 
 const [AFTER, INSIDE, SNAPSHOT] = [0, 1, 2];
 // Flags in the byte that opens a cursor's optional fields. A cursor with none of them has no such byte.
-const [HAS_CHECKSUM, HAS_NOT_BEFORE, IS_COLD, HAS_GENERATION] = [1, 2, 4, 8];
+const [HAS_CHECKSUM, HAS_NOT_BEFORE, IS_COLD, HAS_GENERATION, HAS_ERASED] = [1, 2, 4, 8, 16];
 
-export function encodeCursor({ table, stamp, read, snapshot, checksum, notBefore, cold, generation }: Cursor): string {
+export function encodeCursor(cursor: Cursor): string {
+  const { table, stamp, read, snapshot, checksum, notBefore, cold, generation, erased } = cursor;
   const kind = snapshot ? SNAPSHOT : read === undefined ? AFTER : INSIDE;
   const out = new ByteWriter().byte(kind).sized(table).sized(stamp);
   if (snapshot) writePlace(out.count(snapshot.layout).float64(snapshot.time), snapshot.place);
   else if (read !== undefined) out.count(read);
   const flags = (checksum === undefined ? 0 : HAS_CHECKSUM) | (notBefore === undefined ? 0 : HAS_NOT_BEFORE) |
-    (cold ? IS_COLD : 0) | (generation === undefined ? 0 : HAS_GENERATION);
+    (cold ? IS_COLD : 0) | (generation === undefined ? 0 : HAS_GENERATION) | (erased ? HAS_ERASED : 0);
   if (flags !== 0) out.byte(flags);
   if (checksum !== undefined) out.count(checksum);
   if (notBefore !== undefined) out.float64(notBefore);
   if (generation !== undefined) out.sized(generation);
+  if (erased) out.count(erased);
   return encodeToken(out);
 }
 
@@ -57,9 +61,10 @@ export function parseCursor(text: unknown): Cursor | undefined {
     const checksum = flags & HAS_CHECKSUM ? reader.count() : undefined;
     const notBefore = flags & HAS_NOT_BEFORE ? reader.float64() : undefined;
     const generation = flags & HAS_GENERATION ? reader.sized() : undefined;
-    if (flags > (HAS_CHECKSUM | HAS_NOT_BEFORE | IS_COLD | HAS_GENERATION)) return undefined;
+    const erased = flags & HAS_ERASED ? { erased: reader.count() } : undefined;
+    if (flags > (HAS_CHECKSUM | HAS_NOT_BEFORE | IS_COLD | HAS_GENERATION | HAS_ERASED)) return undefined;
     if (!Number.isFinite(notBefore ?? 0)) return undefined;
-    return { ...position, checksum, notBefore, generation, cold: flags & IS_COLD ? true : undefined };
+    return { ...position, ...erased, checksum, notBefore, generation, cold: flags & IS_COLD ? true : undefined };
   });
 }
 

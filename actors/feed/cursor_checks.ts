@@ -21,6 +21,14 @@ export function checkKept(cursor: Cursor, bounds: Bounds): void {
   if (isOvertaken(cursor, bounds)) throw expired("retention has overtaken the cursor");
 }
 
+/**
+ * For a reader that meets what an erasure has changed in a changelog. If it began before that, it may hold a row whose
+ * delete is gone.
+ */
+export function checkUnerased({ erased = 0 }: Cursor, erasure: number): void {
+  if (erasure > erased) throw expired("changes that the cursor had yet to read have been erased");
+}
+
 /** `commit` is the value at the cursor's stamp, read no later than `bounds`. One that was swept cannot be compared. */
 export function checkHistory({ stamp, checksum }: Cursor, commit: Uint8Array | undefined, { swept }: Bounds): void {
   const matches = commit ? checksum === undefined || checksum === crc32(commit) : stamp === "" || stamp < swept;

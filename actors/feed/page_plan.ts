@@ -75,7 +75,8 @@ export function planPage(
   const last = cursor.stamp === from.stamp
     ? own
     : unread[commits.findIndex(({ stamp }) => stamp === cursor.stamp)].value;
-  const next = options.forUser ? withChecksum(cursor, last) : cursor;
+  const place = from.erased ? { ...cursor, erased: from.erased } : cursor;
+  const next = options.forUser ? withChecksum(place, last) : place;
   const caughtUp = all && entries.length < keysToList(options) && isSettled;
   return { state, from, parts, columns, cursor: encodeCursor(next), caughtUp };
 }

@@ -9,8 +9,9 @@ import type { OpenTable } from "../router/router.ts";
 import { deletesRow, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
 import type { WalEntry } from "../wal/entry.ts";
 import type { EntryItem } from "../wal/feed_item.ts";
+import { keptStretches, lastErasureIn } from "../wal/gaps.ts";
 import { readEntries } from "../wal/log_reader.ts";
-import { checkKept } from "./cursor_checks.ts";
+import { checkKept, checkUnerased } from "./cursor_checks.ts";
 import {
   CHANGE_BYTES,
   type FeedPage,
@@ -18,6 +19,7 @@ import {
   feedPartition,
   inPageRoom,
   type PageOptions,
+  type RowSegment,
 } from "./page.ts";
 import type { ItemRows, PagePlan } from "./page_plan.ts";
 
@@ -66,7 +68,7 @@ export async function readShardEntries(
   const { cache } = table.context;
   const [first, last] = [items[0], items.at(-1)!];
   // The next page most likely starts in the entry where this one ends.
-  const name = `${state.keys.space}.${shardName(first)}`;
+  const name = `${state.keys.space}.${shardName(first)}.${state.metadata.data.erasures?.wipes}`;
   const held = cache.named<WalEntry>(name)?.value;
   const entries = held && held.firstPosition <= first.position && first.position < held.endPosition ? [held] : [];
   try {
@@ -85,7 +87,7 @@ export async function readShardEntries(
 
 async function toSegments(
   table: OpenTable,
-  { state, parts, columns }: PagePlan,
+  { state, from: cursor, parts, columns }: PagePlan,
   entriesOf: EntrySource,
 ): Promise<FeedPage["segments"]> {
   const byShard = Map.groupBy(parts.flatMap(({ item }) => item.kind === "entry" ? [item] : []), shardName);
@@ -110,29 +112,33 @@ async function toSegments(
     while (left.length > 0 && left[0].endPosition <= item.position) left.shift();
     const [entry] = left;
     if (!entry) return [];
-    const [from, to] = [item.offset - entry.firstOffset + start, item.offset - entry.firstOffset + end];
-    const storedOps = state.keyed ? opsIn(entry, from, to) : null;
-    const hasExpiry = storedOps?.some((op) => op === Op.expire || op === Op.archive);
-    const ops = hasExpiry ? storedOps!.map((op) => deletesRow(op) ? Op.delete : op) : storedOps;
-    const hasBefore = ops?.some((op) => op === Op.update || op === Op.delete);
-    table.context.counters.rowsRead += to - from;
-    return [{
-      kind: "rows",
-      stamp,
-      passed: passed + start,
-      partition,
-      generation: item.generation,
-      bucket: item.bucket,
-      length: to - from,
-      firstOffset: item.offset + start,
-      storedBytes: entry.storedBytes * (to - from) / entry.columns.length,
-      plainBytes: entry.columns.plainBytes * (to - from) / entry.columns.length,
-      tag: item.tag,
-      time: item.time,
-      ops,
-      storedOps: hasExpiry ? storedOps! : undefined,
-      before: hasBefore ? decodeRows(decoder, valuesIn(entry, "befores", from, to)) : null,
-      after: ops ? decodeRows(decoder, valuesIn(entry, "afters", from, to)) : entryRows(entry, columns, from, to),
-    }];
+    // The row of the entry at which the item starts.
+    const base = item.offset - entry.firstOffset;
+    if (state.keyed) checkUnerased(cursor, lastErasureIn(entry, base + start, base + end));
+    return keptStretches(entry, base + start, base + end).map(([from, to]): RowSegment => {
+      const storedOps = state.keyed ? opsIn(entry, from, to) : null;
+      const hasExpiry = storedOps?.some((op) => op === Op.expire || op === Op.archive);
+      const ops = hasExpiry ? storedOps!.map((op) => deletesRow(op) ? Op.delete : op) : storedOps;
+      const hasBefore = ops?.some((op) => op === Op.update || op === Op.delete);
+      table.context.counters.rowsRead += to - from;
+      return {
+        kind: "rows",
+        stamp,
+        passed: passed + from - base,
+        partition,
+        generation: item.generation,
+        bucket: item.bucket,
+        length: to - from,
+        firstOffset: entry.firstOffset + from,
+        storedBytes: entry.storedBytes * (to - from) / entry.columns.length,
+        plainBytes: entry.columns.plainBytes * (to - from) / entry.columns.length,
+        tag: item.tag,
+        time: item.time,
+        ops,
+        storedOps: hasExpiry ? storedOps! : undefined,
+        before: hasBefore ? decodeRows(decoder, valuesIn(entry, "befores", from, to)) : null,
+        after: ops ? decodeRows(decoder, valuesIn(entry, "afters", from, to)) : entryRows(entry, columns, from, to),
+      };
+    });
   });
 }

@@ -15,10 +15,11 @@ import { readBounds } from "../metadata/bounds.ts";
 import { retiredGenerations, shardsOf } from "../metadata/generation.ts";
 import type { RowScope } from "../metadata/row_scope.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import { decodeRows, entryRows } from "../read/columns.ts";
+import { decodeRows, entryRows, pickedRows } from "../read/columns.ts";
 import { endOfLog, headsAt, recheck } from "../read/long_read.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
+import { keptRows } from "../wal/gaps.ts";
 import type { FeedPage, ResetSegment, Segment } from "./page.ts";
 
 const CHUNKS_AHEAD = 16;
@@ -65,7 +66,9 @@ async function* rowsOf(
   const { position } = await endOfLog(bucket, head);
   const { logStart } = await bucket.actor.manifest();
   for await (const [entry] of readLog(bucket, logStart.position, position)) {
-    yield entryRows(entry, columns, 0, entry.columns.length);
+    const { length } = entry.columns;
+    const kept = keptRows(entry, 0, length);
+    yield kept ? pickedRows(entry, columns, kept) : entryRows(entry, columns, 0, length);
   }
 }
 

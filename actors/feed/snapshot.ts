@@ -18,6 +18,7 @@ import { bucketsOf, keyRangesOf, mayMatch } from "../read/scan_parts.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
+import { keptStretches, stretchesOf } from "../wal/gaps.ts";
 import { endAt, forgetViewAt, type Moment, viewAt } from "./as_of.ts";
 import type { Cursor } from "./cursor.ts";
 import { feedPartition, PAGE_BYTES, rowBytes, type RowSegment } from "./page.ts";
@@ -175,7 +176,9 @@ export class SnapshotPage {
     for await (const { batch, offsets } of this.#cold(request)) {
       let [count, bytes] = [0, 0];
       while (count < Math.min(batch.length, this.room) && bytes < this.bytesRoom) bytes += rowBytes(batch, count++);
-      if (count > 0) this.#add(bucket, offsets[0], batch.slice(0, count), bytes);
+      for (const [start, end] of stretchesOf(offsets, count)) {
+        this.#add(bucket, offsets[start], batch.slice(start, end), bytes * (end - start) / count);
+      }
       if (count < batch.length) return { ...from, row: offsets[count] };
     }
   }
@@ -192,12 +195,15 @@ export class SnapshotPage {
       const { length, plainBytes } = entry.columns;
       const start = row - entry.firstOffset;
       const last = Math.min(length, end.offset - entry.firstOffset);
-      const count = this.#full ? 0 : Math.min(last - start, this.room);
-      if (count > 0) {
-        this.#add(bucket, row, entryRows(entry, this.columns, start, start + count), plainBytes * count / length);
+      for (const [first, after] of start < last ? keptStretches(entry, start, last) : []) {
+        const count = this.#full ? 0 : Math.min(after - first, this.room);
+        row = entry.firstOffset + first;
+        if (count > 0) {
+          this.#add(bucket, row, entryRows(entry, this.columns, first, first + count), plainBytes * count / length);
+        }
+        if (first + count < after) return { ...from, position: at, row: row + count };
       }
-      row += Math.max(0, count);
-      if (start + count < last) return { ...from, position: at, row };
+      row = Math.max(row, entry.firstOffset + last);
     }
   }
 }

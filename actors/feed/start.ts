@@ -20,8 +20,10 @@ export async function resolveFrom(table: OpenTable, from: unknown = "snapshot"):
   const time = from === "snapshot" || from === "earliest" ? undefined : parseTime(from);
   const state = await table.actor.refresh();
   if (from === "snapshot" && state.keyed) return snapshotCursor(table);
-  if (time !== undefined) return seekTime(table, state, { table: state.current.id, stamp: "" }, time);
-  return { table: state.current.id, stamp: (await readBounds(state)).trimmed };
+  const needsBounds = time === undefined || state.metadata.data.erasures !== undefined;
+  const { trimmed = "", erased } = needsBounds ? await readBounds(state) : {};
+  const start = { table: state.current.id, ...(erased ? { erased } : {}) };
+  return time === undefined ? { ...start, stamp: trimmed } : seekTime(table, state, { ...start, stamp: "" }, time);
 }
 
 function parseTime(from: unknown): number {
@@ -49,7 +51,12 @@ export async function seekTime(table: OpenTable, state: TableState, from: Cursor
   const start = from.stamp > trimmed ? from.stamp : trimmed;
   const { found, ...place } = await findTime(state, start, time);
   const notBefore = found || hasCome ? undefined : time;
-  const { cursor, bounds } = await verify(table, state, { table: from.table, ...place, notBefore });
+  const { cursor, bounds } = await verify(table, state, {
+    table: from.table,
+    erased: from.erased,
+    ...place,
+    notBefore,
+  });
   // The search passes over what is trimmed and swept while it runs.
   return bounds.lost > start && time <= bounds.lostTime ? seekTime(table, state, from, time) : cursor;
 }

@@ -55,8 +55,8 @@ const fullWindows = new WeakMap<OpenTable, { readonly space: string; readonly st
 export class Tail {
   readonly crowd: Crowd;
   #last: Slot<TailReading> | undefined;
-  /** With what they were read under. Once more generations may have been swept, the feed must skip their changes. */
-  #entries: { readonly held: TailEntries; readonly space: string; readonly forgotten: number } | undefined;
+  /** With what they were read under. The feed must skip the changes of generations that are swept, and erased rows. */
+  #entries: { readonly held: TailEntries; readonly under: string } | undefined;
   #underWay: { readonly order: ReadingOrder; readonly sent: Sending } | undefined;
   #next: ReadingOrder | undefined;
   #readingsSent = 0;
@@ -225,10 +225,10 @@ export class Tail {
   }
 
   #entriesUnder(state: TableState, forgotten: number): TailEntries {
-    const { space } = state.keys;
-    if (this.#entries?.space !== space || this.#entries.forgotten !== forgotten) {
+    const under = `${state.keys.space} ${forgotten} ${state.metadata.data.erasures?.wipes}`;
+    if (this.#entries?.under !== under) {
       this.#entries?.held.close();
-      this.#entries = { held: new TailEntries(this.table.context.cache, state), space, forgotten };
+      this.#entries = { held: new TailEntries(this.table.context.cache, state), under };
     }
     this.#entries.held.holdsStored = state.metadata.hasSeveralViews;
     return this.#entries.held;

@@ -1,5 +1,5 @@
-// The log entries that a tail's pages are made of, each read once. An entry never changes what it says, so one that is
-// held needs no proof. Those that are asked for in one round of microtasks are read together. They are held in the
+// The log entries that a tail's pages are made of, each read once. Only an erasure changes what an entry says, so
+// one that is held needs no proof. Those that are asked for in one round of microtasks are read together. They are held in the
 // instance's cache, which may evict them, and the oldest go when the tail has had its share.
 import { shardName } from "../../storage/kv/keys.ts";
 import type { Found, KvEntry } from "../../storage/kv/store.ts";

@@ -1,5 +1,6 @@
 // Changes partitions' bucket counts under live writes, and drops partitions. A rescale copies the rows while writers go
 // on, follows the log until little is left, and seals the table only to copy that last tail.
+import { isDeepStrictEqual } from "node:util";
 import { FreshetError, invalid } from "../../storage/errors.ts";
 import { sleep } from "../../storage/host.ts";
 import { Stage } from "../../storage/kv/blobs.ts";
@@ -76,6 +77,8 @@ export async function rescalePartitions(
   indexes.stopMerging();
   return await changeLayout(table.actor, async (seal, switches) => {
     if (seal.state.keys.space !== state.keys.space || !indexes.fit(seal.state)) return [];
+    // The copy may have old versions that an erasure has taken out of the buckets since.
+    if (!isDeepStrictEqual(seal.state.metadata.data.erasures, state.metadata.data.erasures)) return [];
     const [records, heads] = await Promise.all([readPartitions(state, partitions), headsOf(state, generations)]);
     // Staged runs can only be published together, so one partition that has moved on sends them all round again.
     if (records.some((record, at) => record?.live?.id !== generations[at].id)) return [];
@@ -140,7 +143,7 @@ class Rescale {
       this.#losses++;
       if (this.#losses > LOSSES_MAX) {
         const why =
-          "loads, drops or other rescales kept replacing its partitions, or its indexes kept changing. Pause those, and try again.";
+          "loads, drops, erasures or other rescales kept replacing its partitions, or its indexes kept changing. Pause those, and try again.";
         throw new FreshetError("unavailable", `Cannot rescale ${this.table.name}: ${why}`);
       }
       await sleep(host, host.random() * Math.min(PAUSE_MS_MAX, PAUSE_MS_FIRST * 2 ** (this.#losses - 1)), signal);

@@ -10,7 +10,7 @@ import { filterPairs, mergeSorted, type PairSource } from "../../storage/runs/me
 import { RunReader } from "../../storage/runs/run_reader.ts";
 import { RunWriter } from "../../storage/runs/run_writer.ts";
 import { groupOfStateKey } from "../../storage/views/state_keys.ts";
-import { readLog, readPairs } from "../bucket/swept.ts";
+import { readLog, readPairs, Swept } from "../bucket/swept.ts";
 import { type Generation, shardsOf } from "../metadata/generation.ts";
 import type { PartitionId } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -21,6 +21,7 @@ import type { OpenTable } from "../router/router.ts";
 import { changesIn, deletesRow, effectsOf, Op, opsIn, valuesIn } from "../tablet/changelog.ts";
 import { Tree } from "../tablet/tree.ts";
 import { TREE_KINDS } from "../tablet/trees.ts";
+import { isRewritten } from "../wal/gaps.ts";
 import type { Head } from "../wal/head.ts";
 import type { NewIndexes } from "./new_indexes.ts";
 import type { OnProgress, StagedBucket } from "./switch.ts";
@@ -82,6 +83,7 @@ export class RowCopy {
     for (const [index, source] of this.#sources.entries()) {
       const to = heads[index].position;
       for await (const [entry, from] of readLog(source, this.#positions[index], to)) {
+        if (isRewritten(entry)) throw new Swept();
         for (const effect of effectsOf(entry, from, to, true)) {
           for (const tree of COPIED_TREES) tails[tree].put(0, TREE_KINDS[tree].pairsOf(effect));
         }

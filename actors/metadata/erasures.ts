@@ -19,6 +19,15 @@ export interface Erasure {
   readonly stamp: Stamp;
   /** When its grace period began. */
   readonly time: number;
+  /** The table's layout version at the cut, or when the purge of its runs last began. */
+  readonly layout?: number;
+  /** On a view: the erasure of its source that this follows from. */
+  readonly origin?: number;
+}
+
+/** Its record also says how far upkeep has come. Without that, upkeep starts the stage again. */
+export function withoutProgress({ id, where, columns, stamp, time, layout, origin }: Erasure): Erasure {
+  return { id, where, columns, stamp, time, layout, origin };
 }
 
 export function filterOf({ where, columns }: Erasure): Filter {

@@ -37,6 +37,8 @@ const FEATURES: Readonly<Record<string, (metadata: TableMetadata) => boolean>> =
   // These stay, since the log may go on holding expiries and gaps.
   ttl: ({ data }) => data.ttl !== undefined,
   erasure: ({ data }) => data.erasures !== undefined,
+  // Release 0.1 would misread the lake's older files, and feed rollups by the old types.
+  widening: ({ data }) => data.widened === true,
   prefix: ({ rollup }) => Object.values(rollup?.where ?? {}).some((term) => isPlainObject(term) && "prefix" in term),
 };
 

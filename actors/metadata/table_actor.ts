@@ -107,6 +107,7 @@ export class TableActor implements TableMessages {
       try {
         const state = await this.#build(entry);
         if (!state.current.intent?.steps) {
+          this.#wipeCacheIfDue(state);
           this.#state = state;
           return state;
         }
@@ -121,6 +122,12 @@ export class TableActor implements TableMessages {
       if (missing && newer.versionstamp === entry.versionstamp) throw missing;
       entry = newer;
     }
+  }
+
+  /** The cache does not know which table its pieces are of, so after an erasure they all go. */
+  #wipeCacheIfDue(next: TableState): void {
+    const wipesOf = ({ metadata }: TableState): number => metadata.data.erasures?.wipes ?? 0;
+    if (this.#state && wipesOf(next) > wipesOf(this.#state)) this.context.cache.wipe();
   }
 
   async #build(entry: KvEntry): Promise<TableState> {

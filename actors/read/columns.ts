@@ -19,3 +19,9 @@ export function entryRows(entry: WalEntry, columns: readonly Column[], start: nu
   const cells = columns.map(({ id }) => entry.columns.cells(id) as Cell[]);
   return toBatch(columns, end - start, whole ? cells : cells.map((column) => column.slice(start, end)));
 }
+
+/** Those rows of a log table's entry, in that order. */
+export function pickedRows(entry: WalEntry, columns: readonly Column[], rows: readonly number[]): Batch {
+  const cells = columns.map(({ id }) => entry.columns.cells(id));
+  return toBatch(columns, rows.length, cells.map((column) => rows.map((row) => column[row])));
+}

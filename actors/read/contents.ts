@@ -36,7 +36,7 @@ export async function measure(state: TableState, bucket: BucketRef): Promise<Buc
   const mustCount = state.keyed && state.metadata.data.changelog === "wal";
   const entry = await bucket.readHead();
   const { head, manifest, rows: tree } = await bucket.actor.view(entry, mustCount ? [EVERY_KEY] : []);
-  let rows = state.keyed ? head.rows : Math.max(0, head.offset - manifest.logStart.offset);
+  let rows = state.keyed ? head.rows : Math.max(0, head.offset - manifest.logStart.offset - (manifest.gaps ?? 0));
   if (mustCount) {
     rows = 0;
     for await (const { values } of readPairs(bucket, tree, CHUNKS_AHEAD)) rows += values.filter(isRow).length;

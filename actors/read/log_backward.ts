@@ -6,7 +6,8 @@ import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { readLogBackward } from "../bucket/swept.ts";
 import type { WalEntry } from "../wal/entry.ts";
-import { toBatch } from "./columns.ts";
+import { keptRows } from "../wal/gaps.ts";
+import { pickedRows, toBatch } from "./columns.ts";
 import { batchRowsOf, type LogReading, logToken, readColdRows, sizeOfLog } from "./log_reading.ts";
 import { type LogPlan, planLogBackward } from "./pruning.ts";
 import type { ReadAhead } from "./read_ahead.ts";
@@ -54,9 +55,11 @@ async function* fallingRows(
     const start = Math.max(0, logStart.offset - firstOffset);
     const step = batchRowsOf(entry, columns, readAhead);
     for (let end = Math.min(entry.rowAt(below), offset - firstOffset); end > start; end -= step) {
+      const first = Math.max(start, end - step);
+      const kept = keptRows(entry, first, end)?.reverse();
       yield {
-        decode: () => reversedRows(entry, columns, Math.max(start, end - step), end),
-        tokenAt: (row) => logToken(log, endPosition, firstOffset + end - 1 - row),
+        decode: () => kept ? pickedRows(entry, columns, kept) : reversedRows(entry, columns, first, end),
+        tokenAt: (row) => logToken(log, endPosition, firstOffset + (kept?.[row] ?? end - 1 - row)),
       };
     }
   }

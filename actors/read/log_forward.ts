@@ -1,7 +1,8 @@
 // Reads a log table's bucket in offset order: first the rows that only the lake has, then the log.
 import { readLog } from "../bucket/swept.ts";
+import { keptRows } from "../wal/gaps.ts";
 import { readEntries, readEntriesSparingly } from "../wal/log_reader.ts";
-import { entryRows } from "./columns.ts";
+import { entryRows, pickedRows } from "./columns.ts";
 import { batchRowsOf, type LogReading, logToken, readColdRows, sizeOfLog } from "./log_reading.ts";
 import { type LogPlan, planLog } from "./pruning.ts";
 import type { ReadAhead } from "./read_ahead.ts";
@@ -27,9 +28,11 @@ async function* risingRows(log: LogReading, firstPlan: LogPlan, readAhead: ReadA
     const end = Math.min(entry.columns.length, head.offset - entry.firstOffset);
     const step = batchRowsOf(entry, columns, readAhead);
     for (let first = start; first < end; first += step) {
+      const last = Math.min(end, first + step);
+      const kept = keptRows(entry, first, last);
       yield {
-        decode: () => entryRows(entry, columns, first, Math.min(end, first + step)),
-        tokenAt: (row) => logToken(log, at, entry.firstOffset + first + row),
+        decode: () => kept ? pickedRows(entry, columns, kept) : entryRows(entry, columns, first, last),
+        tokenAt: (row) => logToken(log, at, entry.firstOffset + (kept?.[row] ?? first + row)),
       };
     }
   }

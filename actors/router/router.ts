@@ -17,7 +17,7 @@ export class OpenTable {
   readonly wakeups: Wakeups;
   readonly callOrder: CallOrder;
   /** Each of these is safe to race, as between instances. Doing one of a kind at a time saves work. */
-  readonly tasks = { feeding: new Mailbox(), tiering: new Mailbox(), growth: new Mailbox() };
+  readonly tasks = { feeding: new Mailbox(), tiering: new Mailbox(), growth: new Mailbox(), erasing: new Mailbox() };
   /** Why its last tiering failed, if it did. The key space tells it from a later table of the same name. */
   lakeError: { readonly space: string; readonly message: string } | undefined;
   #routes: Routes | undefined;

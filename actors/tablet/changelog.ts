@@ -1,10 +1,13 @@
 // A primary-key table's log entries are its changelog: for each change an op, the key, and the rows before and after
 // as they are stored. Writing and replaying them only copies bytes.
 import type { ByteString } from "../../storage/byte_string.ts";
-import { Layout } from "../../storage/codec/columns.ts";
+import { Layout, type StoredColumn } from "../../storage/codec/columns.ts";
+import { Missing } from "../../storage/kv/blobs.ts";
 import type { RowChanges } from "../../storage/runs/index_keys.ts";
 import type { Pairs } from "../../storage/runs/block.ts";
+import type { Cell } from "../../storage/schema/types.ts";
 import type { Piece, WalEntry } from "../wal/entry.ts";
+import { columnsMarked, type ErasedBy, isGap, isRewritten } from "../wal/gaps.ts";
 
 /**
  * `replace` is an `upsert` that is known to have met a row. A rollup must not count it as a new one. `expire` and `archive`
@@ -66,6 +69,12 @@ export class Changelog implements RowChanges {
   }
 }
 
+export class ErasedChanges extends Missing {
+  constructor() {
+    super("a change that was erased");
+  }
+}
+
 export function deletesRow(op: number): boolean {
   return op === Op.delete || op === Op.expire || op === Op.archive;
 }
@@ -90,6 +99,20 @@ export function changesIn(entry: WalEntry, start: number, end: number): Required
   return { keys, befores, afters };
 }
 
+/** The entry's columns without what `marks` say is erased. A gap's op adds no row and takes none away. */
+export function changelogBlanked(entry: WalEntry, marks: ErasedBy): StoredColumn[] {
+  const columns = columnsMarked(entry, marks);
+  const cellsOf = (wanted: number): Cell[] => columns.find(({ id }) => id === wanted)!.cells as Cell[];
+  const [ops, keys, befores, afters] = [Column.ops, Column.keys, Column.befores, Column.afters].map(cellsOf);
+  marks.forEach((mark, row) => {
+    if (mark === null) return;
+    befores[row] = "";
+    ops[row] = isGap(mark) ? Op.upsert : Op.insert;
+    if (isGap(mark)) keys[row] = afters[row] = "";
+  });
+  return columns;
+}
+
 /** What one position of the log did to its bucket. */
 export interface Effect {
   /** The position after it. */
@@ -101,8 +124,12 @@ export interface Effect {
   readonly changes?: readonly RowChanges[];
 }
 
-/** The effects of an entry's positions from `from` up to, but not including, `to`. A log table's have no rows. */
+/**
+ * The effects of an entry's positions from `from` up to, but not including, `to`. A log table's have no rows. A changelog
+ * that an erasure has been through cannot be replayed, so like one that is trimmed, it is `Missing`, and runs hold it.
+ */
 export function effectsOf(entry: WalEntry, from: number, to: number, keyed: boolean, withChanges = false): Effect[] {
+  if (keyed && isRewritten(entry)) throw new ErasedChanges();
   let row = entry.rowAt(from);
   const notes = entry.notes.slice(from - entry.firstPosition, to - entry.firstPosition);
   return notes.map(({ count, marks, tombstones, state }, index) => {

@@ -75,6 +75,24 @@ export function decodeMark(value: ByteString): StoredMark {
   return readMark(new ByteReader(value));
 }
 
+/** The mark without those of its returned rows that `isErased`. A repeat is told that their keys had none. */
+export function withoutReturned(mark: ByteString, isErased: (row: ByteString) => boolean): ByteString {
+  const reader = new ByteReader(mark);
+  readMark(reader);
+  const start = mark.slice(0, reader.at);
+  const steps = reader.done ? [] : readStepOutcomes(reader);
+  if (!steps.some(({ outcomes }) => outcomes?.returned?.some(([, row]) => isErased(row)))) return mark;
+  const out = scratch.take().chars(start);
+  writeStepOutcomes(
+    out,
+    steps.map(({ outcomes, ...step }) => ({
+      ...step,
+      outcomes: outcomes && { ...outcomes, returned: outcomes.returned?.filter(([, row]) => !isErased(row)) },
+    })),
+  );
+  return out.toByteString();
+}
+
 /** What the share changed, if an earlier attempt of this same call left the mark. */
 function ownChanges({ callId }: CallMark, { madeBy }: StoredMark): number | undefined {
   return callId !== undefined && madeBy?.callTag === callTag(callId) ? madeBy.changed : undefined;
@@ -118,8 +136,9 @@ export class Fingerprint {
     return this.word(text.length);
   }
 
-  cellAt({ id }: Column, row: number, cell: Cell): this {
-    return this.word(id << 20 ^ row).cell(cell);
+  /** A repeat matches after a column is widened from float32, which rounded the first call's cells. */
+  cellAt({ id, wasFloat32 }: Column, row: number, cell: Cell): this {
+    return this.word(id << 20 ^ row).cell(wasFloat32 && typeof cell === "number" ? Math.fround(cell) : cell);
   }
 
   /** Nulls count only if `nullsMatter`, so that a repeat still matches after a column is added. */

@@ -57,6 +57,11 @@ export class TreeSnapshot {
     return new TreeSnapshot(this.reader, this.runs, ranges, this.buffer, this.bufferSize);
   }
 
+  /** The same moment, as if it had only its buffer and that many of its newest runs. */
+  newest(runs: number): TreeSnapshot {
+    return new TreeSnapshot(this.reader, this.runs.slice(0, runs), this.ranges, this.buffer, this.bufferSize);
+  }
+
   /** In key order, tombstones included. Each run is read `chunksAhead` at a time. */
   async *pairs(chunksAhead: number, manner: ScanManner = {}): AsyncGenerator<Pairs> {
     const { reverse } = manner;

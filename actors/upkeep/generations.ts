@@ -50,7 +50,7 @@ export class GenerationSweep {
     const later = (generation: FormerGeneration, ms: number): Promise<boolean> =>
       store.tryCommit("sweep a former layout", { checks: [check], sets: [discard(blobs, { generation }, ms)] });
     if (!generation.again && await this.#hasOpenMarks()) {
-      return await this.#keepOnlyMarks() && later(generation, tuning.markMs);
+      return await this.keepOnlyMarks() && later(generation, tuning.markMs);
     }
     if (!await this.#delete(budget)) return false;
     // Upkeep that was under way may yet publish a manifest there, so it is swept once more, later.
@@ -84,7 +84,8 @@ export class GenerationSweep {
     return raiseBounds(state, { forgotten: until }, { sets, deletes });
   }
 
-  async #keepOnlyMarks(): Promise<boolean> {
+  /** Returns false if the table's state is stale. */
+  async keepOnlyMarks(): Promise<boolean> {
     if (!await this.#forget([])) return false;
     await mapConcurrently(this.#shards, (shard) => this.#ask(shard, (bucket, head) => bucket.dropRows(head)), 4);
     return true;

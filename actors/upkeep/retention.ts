@@ -2,24 +2,42 @@
 // The feed's new start is published first, then each bucket's; the sweeper deletes after the grace period.
 import { isFarAhead } from "../../storage/host.ts";
 import type { Stamp } from "../../storage/kv/keys.ts";
+import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import type { Budget } from "../budget.ts";
 import { commitsAfter, feedSlices } from "../feed/commits.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";
 import { applyTrimming } from "../feed/trimming.ts";
 import { lakeProgress, safeCursor } from "../lake/progress.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
+import { readErasure } from "../metadata/erasures.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { FIRST_PLACE } from "../read/page_token.ts";
 import type { OpenTable } from "../router/router.ts";
 import { dependentRecords } from "../views/progress.ts";
 import { commitTime, type FeedCommit } from "../wal/feed_item.ts";
 
 const LOOKAHEAD_BATCHES_MIN = 8;
 
-/** The cursors of the table's views, rollups and lake, undefined until one starts. What they have yet to read is kept. */
+/** An erasure needs the feed from its cut on. Until a log's rows are counted and out of its views, it needs them all. */
+async function erasureCursors(state: TableState): Promise<Cursor[]> {
+  const cursors = await mapConcurrently(state.metadata.erasures, async ({ id, stage }): Promise<Cursor[]> => {
+    const erasure = await readErasure(state, id);
+    if (!erasure) return [];
+    const readsAll = !state.keyed && stage === "removing";
+    const snapshot = readsAll ? { layout: 0, time: erasure.time, place: FIRST_PLACE } : undefined;
+    return [{ table: state.current.id, stamp: erasure.stamp, snapshot }];
+  });
+  return cursors.flat();
+}
+
+/**
+ * The cursors of the table's views, rollups, lake and erasures, undefined until one starts. What they have yet to read is
+ * kept.
+ */
 export async function readerCursors(table: OpenTable, state: TableState): Promise<(Cursor | undefined)[]> {
   const cursors = (await dependentRecords(table, state)).map((record) => record?.from);
   if (state.metadata.lake) cursors.push(safeCursor(state, await lakeProgress(state)));
-  return cursors.map(parseCursor);
+  return [...cursors.map(parseCursor), ...await erasureCursors(state)];
 }
 
 /**

@@ -9,6 +9,7 @@ import { isPinned } from "../backup/pins.ts";
 import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";
 import type { Context } from "../context.ts";
+import type { Cursor } from "../feed/cursor.ts";
 import { inLanes } from "../lanes.ts";
 import { raiseBounds } from "../metadata/bounds.ts";
 import { type Receipt, RECEIPT_MS } from "../metadata/receipts.ts";
@@ -59,7 +60,21 @@ function receiptEnd({ value }: Found): number {
   return decodeRecord<Receipt>(value).time + RECEIPT_MS + 1;
 }
 
-class TableSweep {
+async function isReading(
+  context: Context,
+  state: TableState,
+  cursors: readonly (Cursor | undefined)[],
+): Promise<boolean> {
+  return cursors.some((cursor) => cursor?.snapshot) || await isPinned(context, state);
+}
+
+/** Whether a backup, or one of the table's own readers in an opening snapshot, may be reading what has been replaced. */
+export async function isTrashInUse(table: OpenTable): Promise<boolean> {
+  const state = await table.actor.refresh();
+  return isReading(table.context, state, await readerCursors(table, state));
+}
+
+export class TableSweep {
   readonly #context: Context;
   readonly #store: Store;
   readonly #keys: TableKeys;
@@ -70,15 +85,18 @@ class TableSweep {
     this.#keys = state.keys;
   }
 
-  async trash(): Promise<boolean> {
+  /** Empties the trash that is due, and any other that `cannotWait`. */
+  async trash(cannotWait?: (record: TrashRecord) => boolean): Promise<boolean> {
     const { host, tuning } = this.#context;
-    const due = { start: this.#keys.trash(-Infinity, ""), end: this.#keys.trash(host.now() - tuning.graceMs, "~") };
+    const dueThrough = host.now() - tuning.graceMs;
+    const end = this.#keys.trash(cannotWait ? Infinity : dueThrough, "~");
     let steps = 0;
-    for await (const entries of this.#store.batches(due, RECORDS_A_LIST)) {
+    for await (const entries of this.#store.batches({ start: this.#keys.trash(-Infinity, ""), end }, RECORDS_A_LIST)) {
       // Asked after the listing: a snapshot that starts later has no use for what was trash by then.
       const cursors = await readerCursors(this.table, await this.table.actor.refresh());
-      if (cursors.some((cursor) => cursor?.snapshot) || await isPinned(this.#context, this.state)) return true;
-      const records = entries.map((entry): TrashRecord => ({ ...decodeTrash(entry.value), entry }));
+      if (await isReading(this.#context, this.state, cursors)) return !cannotWait;
+      const records = entries.map((entry): TrashRecord => ({ ...decodeTrash(entry.value), entry }))
+        .filter((record) => (record.entry.key.at(-2) as number) <= dueThrough || cannotWait!(record));
       for (const group of inGroups(records.filter(({ generation, stage }) => !generation && stage === undefined))) {
         if (steps++ > 0 && this.budget.spent) return false;
         if (!await this.#emptyTogether(group)) return false;
@@ -152,11 +170,11 @@ class TableSweep {
   }
 
   /** Turns abandoned stages into trash that is due at once. No stage goes while a layout change may publish it. */
-  async stages(): Promise<boolean> {
+  async stages(cannotWait?: (stage: StageRecord) => boolean): Promise<boolean> {
     const { host, tuning: { graceMs } } = this.#context;
     for await (const entries of this.#store.batches(under(this.#keys.all("stage")))) {
-      const old = entries.filter((entry) => stageEnd(this.#context, entry) <= host.now())
-        .map((entry) => ({ entry, ...decodeRecord<StageRecord>(entry.value) }));
+      const old = entries.map((entry) => ({ entry, ...decodeRecord<StageRecord>(entry.value) }))
+        .filter((stage) => stageEnd(this.#context, stage.entry) <= host.now() || cannotWait?.(stage));
       await this.#store.deleteKeys(old.filter(({ published }) => published).map(({ entry }) => entry.key));
       for (const { entry } of old.filter(({ published }) => !published)) {
         const trash = discard(this.state.blobs, { stage: entry.key.at(-1) as string }, -graceMs);

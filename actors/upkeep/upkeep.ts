@@ -16,6 +16,7 @@ import { feed } from "../views/feeders.ts";
 import { errorForSource, throwIfFaulty } from "../views/fresh.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
+import { erase, Eraser, finishRemovals } from "./erasure/eraser.ts";
 import { settleIndexes } from "./indexing.ts";
 import { Pass, type TableVisitor } from "./pass.ts";
 import { trim } from "./retention.ts";
@@ -125,6 +126,31 @@ export class Upkeep {
     this.#background.start(`index ${table.name}`, 0, () => settleIndexes(table, this.#budget()));
   }
 
+  /** Resolves once no read has the rows. Their history goes later, starting in the background. */
+  async erase(
+    table: OpenTable,
+    where: unknown,
+    { signal = this.#background.closing, callId }: { signal?: AbortSignal; callId?: string } = {},
+  ): Promise<{ rows: number }> {
+    const result = await erase(table, where, this.options.lake, { signal, callId });
+    this.#background.start(table.tasks.erasing, 0, () => this.#advanceErasures(table, this.#budget()));
+    return result;
+  }
+
+  /** For a table that is to get a view or a rollup, which cannot start while rows are being blanked. */
+  finishRemovals(table: OpenTable): Promise<void> {
+    return finishRemovals(table, this.options.lake, this.#background.closing);
+  }
+
+  /** An erasure that cannot go on stops nothing else. */
+  #advanceErasures(table: OpenTable, budget: Budget): Promise<boolean> {
+    return new Eraser(table, this.options.lake, budget, this.#background.closing).run().catch((error) => {
+      if (hasCode(error, "not_found")) throw error;
+      this.#report(error);
+      return false;
+    });
+  }
+
   async #followAndRest(view: OpenTable): Promise<void> {
     const { host } = this.context;
     const began = host.now();
@@ -206,6 +232,9 @@ export class Upkeep {
       kinds.push({ run: tier, insists: false });
     }
     if (metadata.hasUnsettledIndexes) kinds.push({ run: (share) => settleIndexes(table, share), insists: force });
+    if (metadata.erasures.length > 0) {
+      kinds.push({ run: (share) => this.#advanceErasures(table, share), insists: force });
+    }
     if (!chores) return runInShares(kinds, budget);
     kinds.push(
       { run: (share) => tendBuckets(table, share, force), insists: force },

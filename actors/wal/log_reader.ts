@@ -1,4 +1,4 @@
-// Reads a shard's entries. It needs no actor, since an entry never changes what it says.
+// Reads a shard's entries. It needs no actor, since nothing but an erasure changes what an entry says.
 import { assert } from "../../storage/errors.ts";
 import { type BlobRef, type Blobs, Missing } from "../../storage/kv/blobs.ts";
 import { type Shard, shardName, type Span } from "../../storage/kv/keys.ts";
@@ -33,21 +33,39 @@ export function batchEntriesLike(listed: readonly Found[]): number {
   return Math.max(FIRST_BATCH_ENTRIES, Math.min(BATCH_ENTRIES_MAX, Math.floor(listed.length * BATCH_BYTES / bytes)));
 }
 
-/** The entries that begin before position `to`. It fetches the bodies that lie in blobs, a few MiB at a time. */
-export async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): AsyncGenerator<WalEntry[]> {
-  const stored = found.map(({ value }) => decodeEntry(value)).filter(({ extent }) => extent.firstPosition < to);
-  for (let start = 0, end = 0; start < stored.length; start = end) {
-    const refs: BlobRef[] = [];
-    for (let chunks = 0; end < stored.length && chunks < WAVE_CHUNKS_MAX; end++) {
-      const { body } = stored[end];
-      if (body instanceof Uint8Array) continue;
-      refs.push(body);
-      chunks += isSetAside(body) ? ASIDE_CHUNKS : body.chunks;
-    }
+type ListedEntry = ReturnType<typeof decodeEntry> & { readonly found: Found };
+
+function listedEntry(found: Found): ListedEntry {
+  const { extent, body } = decodeEntry(found.value);
+  return { extent, body, found };
+}
+
+/** An erasure deletes an entry's blob in the commit that replaces the entry, so then it reads the entries again. */
+async function fetchBodies(blobs: Blobs, listed: readonly ListedEntry[]): Promise<WalEntry[]> {
+  const refs = listed.map(({ body }) => body).filter((body): body is BlobRef => !(body instanceof Uint8Array));
+  try {
     const bodies = await blobs.readExtents(refs.map(({ id, chunks }) => [id, { first: 0, count: chunks }]));
-    yield stored.slice(start, end).map(({ extent, body }) =>
+    return listed.map(({ extent, body }) =>
       body instanceof Uint8Array ? new WalEntry(extent, body) : new WalEntry(extent, bodies.shift()!, body)
     );
+  } catch (error) {
+    if (!(error instanceof Missing)) throw error;
+    const owner = listed.findIndex(({ body }) => !(body instanceof Uint8Array) && body.id === error.blob);
+    const now = await blobs.store.get(listed[owner].found.key);
+    if (now.value === null || now.versionstamp === listed[owner].found.versionstamp) throw error;
+    return await fetchBodies(blobs, listed.with(owner, listedEntry(now as Found)));
+  }
+}
+
+/** The entries that begin before position `to`. It fetches the bodies that lie in blobs, a few MiB at a time. */
+export async function* withBodies(blobs: Blobs, found: readonly Found[], to: number): AsyncGenerator<WalEntry[]> {
+  const listed = found.map(listedEntry).filter(({ extent }) => extent.firstPosition < to);
+  for (let start = 0, end = 0; start < listed.length; start = end) {
+    for (let chunks = 0; end < listed.length && chunks < WAVE_CHUNKS_MAX; end++) {
+      const { body } = listed[end];
+      if (!(body instanceof Uint8Array)) chunks += isSetAside(body) ? ASIDE_CHUNKS : body.chunks;
+    }
+    yield await fetchBodies(blobs, listed.slice(start, end));
   }
 }
 

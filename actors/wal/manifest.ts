@@ -38,6 +38,8 @@ export interface Manifest extends Readonly<Record<TreeName, readonly RunRef[]>> 
   readonly repacks: number;
   /** Absent until the table has had an index. */
   readonly indexes?: BucketIndexes;
+  /** How many of a log table's offsets from `logStart` on have been erased. */
+  readonly gaps?: number;
 }
 
 export const EMPTY_MANIFEST: Manifest = {

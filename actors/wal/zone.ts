@@ -70,11 +70,15 @@ export function zonePuts(keys: TableKeys, shard: Shard, zones: readonly Zone[]):
   const puts: Put[] = [];
   for (let start = 0; start < zones.length; start += ZONES_A_KEY_MAX) {
     const group = zones.slice(start, start + ZONES_A_KEY_MAX);
-    const out = new ByteWriter().count(group.length);
-    for (const zone of group) writeZone(out, zone);
-    puts.push([keys.zones(shard, group.at(-1)!.endPosition - 1), frame(out.view())]);
+    puts.push([keys.zones(shard, group.at(-1)!.endPosition - 1), encodeZones(group)]);
   }
   return puts;
+}
+
+export function encodeZones(zones: readonly Zone[]): Uint8Array {
+  const out = new ByteWriter().count(zones.length);
+  for (const zone of zones) writeZone(out, zone);
+  return frame(out.view());
 }
 
 export function decodeZones(value: Uint8Array): Zone[] {

@@ -35,6 +35,16 @@ export interface StageRecord {
   readonly time: number;
   /** The record stays for a while after publishing, so that a first write that lands late cannot bring it back. */
   readonly published?: true;
+  /** It is upkeep's copy of stored data, which an erasure need not wait for: its writer can start again. */
+  readonly isCopy?: true;
+}
+
+/** The sweeper has taken a stage from under its writer. */
+export class StageSwept extends FreshetError {
+  constructor() {
+    const why = "it sat unfinished for so long that it was swept.";
+    super("unavailable", `Cannot stage data: ${why} Nothing was published; try again.`);
+  }
 }
 
 /** Data that should be there is not. That is `corrupt`, unless newer metadata shows that it was swept. */
@@ -119,7 +129,11 @@ export class Stage {
   #record: (Check & { time: number }) | undefined;
 
   /** It is `full` once that much has been added since the last spill. */
-  constructor(readonly blobs: Blobs, private readonly unspilledBytesMax = UNSPILLED_BYTES_MAX) {
+  constructor(
+    readonly blobs: Blobs,
+    private readonly unspilledBytesMax = UNSPILLED_BYTES_MAX,
+    private readonly isCopy?: true,
+  ) {
     this.id = randomId(blobs.store.host);
   }
 
@@ -175,7 +189,7 @@ export class Stage {
       const time = store.host.now();
       const touch = !this.#record || time - this.#record.time > TOUCH_EVERY_MS;
       const sets = [...chunks];
-      if (touch) sets.push([key, encodeRecord({ time } satisfies StageRecord)]);
+      if (touch) sets.push([key, encodeRecord({ time, isCopy: this.isCopy } satisfies StageRecord)]);
       // If the stage is abandoned, the sweeper has to come for it.
       const note = notes?.needed();
       if (note) sets.push(note.put);
@@ -186,11 +200,11 @@ export class Stage {
         return;
       }
       const entry = outcome.kind === "refused" ? await store.get(key) : undefined;
-      if (!entry?.value) {
-        const cause = outcome.kind === "unknown" ? outcome.cause : undefined;
-        const why = entry ? "it sat unfinished for so long that it was swept." : describeFailure(cause);
+      if (!entry) {
+        const why = describeFailure(outcome.kind === "unknown" ? outcome.cause : undefined);
         throw new FreshetError("unavailable", `Cannot stage data: ${why} Nothing was published; try again.`);
       }
+      if (!entry.value) throw new StageSwept();
       this.#record = { key, versionstamp: entry.versionstamp, time: recordOf<StageRecord>(entry)!.time };
     }
   }

@@ -168,6 +168,8 @@ const KINDS = {
   stage: "s",
   group: "u",
   erasure: "v",
+  /** When buckets' rows, or a log's partitions, expire: see actors/upkeep/expiry_queue.ts. */
+  expiry: "w",
   trash: "x",
   zone: "z",
 } as const;

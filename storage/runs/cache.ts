@@ -115,6 +115,13 @@ export class Cache {
     this.bytes -= slot.bytes;
   }
 
+  /** Lets go of everything, and of the file with all that it has ever held. */
+  wipe(): void {
+    for (const slot of this.#slots) this.release(slot);
+    this.#spares.length = 0;
+    this.disk.wipe();
+  }
+
   #evict(bytesToKeep: number): void {
     for (const slot of this.#slots) {
       if (this.bytes <= bytesToKeep) return;

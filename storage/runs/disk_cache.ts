@@ -106,6 +106,11 @@ export class DiskCache {
     this.#runs.get(run)?.cells.forEach((first) => first !== undefined && this.#remove(first));
   }
 
+  /** A free cell still has its bytes, so the whole file goes. */
+  wipe(): void {
+    this.#startOver(this.#cellsMax);
+  }
+
   /** It keeps nothing afterwards. */
   close(): void {
     this.#startOver(0);

@@ -92,13 +92,14 @@ export async function slotsPage(
   // A commit's changes before a reset are of other partitions, so all of a commit's resets can be taken together.
   const mayTake = ({ stamp }: Segment): boolean =>
     stored.every((cursor, slot) => slot === RESET_SLOT || cursor.stamp >= stamp);
-  const barrier = cursorBefore(page, segments[first]);
+  const { erased } = parseCursor(page.cursor)!;
+  const barrier = { ...cursorBefore(page, segments[first]), erased };
   const own = cursors.get(RESET_SLOT);
   if (!own || isBehind(barrier, own) || !mayTake(segments[first])) {
     return { ...forSlots(page, segments.slice(0, first), encodeCursor(barrier), cursors), isHeld: true };
   }
   const stop = segments.findIndex((segment, index) => index > first && segment.kind === "reset" && !mayTake(segment));
-  const end = stop < 0 ? page.cursor : encodeCursor(cursorBefore(page, segments[stop]));
+  const end = stop < 0 ? page.cursor : encodeCursor({ ...cursorBefore(page, segments[stop]), erased });
   const resets = segments.slice(first, stop < 0 ? undefined : stop).filter(({ kind }) => kind === "reset");
   const keyHashes = resets.map(() => RESET_HASH);
   return { page: { ...page, segments: resets, cursor: end }, keyHashes, slots: [RESET_SLOT], isHeld: true };

@@ -1,0 +1,136 @@
+// Takes an erasure's rows out of a log table's entries, and then out of the bounds of its zones.
+import { isDeepStrictEqual } from "node:util";
+import { boundsOfCells, type ColumnBounds, joinBounds, mayPass } from "../../../storage/codec/column_bounds.ts";
+import type { KvEntry } from "../../../storage/kv/store.ts";
+import type { Cell } from "../../../storage/schema/types.ts";
+import type { Budget } from "../../budget.ts";
+import { successor } from "../../feed/as_of.ts";
+import { canPrune, planLog, type Positions } from "../../read/pruning.ts";
+import { allRows } from "../../router/paths.ts";
+import type { BucketRef } from "../../router/residents.ts";
+import type { WalEntry } from "../../wal/entry.ts";
+import { columnsMarked, erasedBy, isGap, keptRows } from "../../wal/gaps.ts";
+import { checkedHead, decodeHead, encodeHead } from "../../wal/head.ts";
+import { decodeZones, encodeZones, type Zone, zonesBetween } from "../../wal/zone.ts";
+import { type NewForm, type Replacement, rewriteEntries, storedEntries } from "./entries.ts";
+import type { ErasureJob } from "./job.ts";
+
+/** Where the bucket's log ended at the cut. */
+async function positionAtCut(job: ErasureJob, bucket: BucketRef, head: KvEntry): Promise<number> {
+  return Math.min(decodeHead(head.value).position, (await successor(job.cut, bucket.shard))?.position ?? Infinity);
+}
+
+function matchingRows({ filter }: ErasureJob, entry: WalEntry, end: number): number[] {
+  let rows = keptRows(entry, 0, end) ?? allRows(end);
+  for (const id of filter.columnIds) {
+    const [cells, test] = [entry.columns.cells(id), filter.test(id)];
+    rows = rows.filter((row) => test(cells[row]));
+  }
+  return rows;
+}
+
+function blanked(entry: WalEntry, rows: readonly number[], erasure: number): NewForm {
+  const columns = columnsMarked(entry, erasedBy(entry).slice());
+  const marks = columns.at(-1)!;
+  for (const column of columns) {
+    for (const row of rows) (column.cells as Cell[])[row] = column === marks ? erasure : null;
+  }
+  return { columns, notes: entry.notes };
+}
+
+/** How many gaps they make from an offset on. */
+function newGaps(replacements: readonly Replacement[], from: number): number {
+  let gaps = 0;
+  for (const { entry, columns } of replacements) {
+    const [before, after] = [erasedBy(entry), columns.at(-1)!.cells];
+    for (let row = Math.max(0, from - entry.firstOffset); row < before.length; row++) {
+      gaps += Number(!isGap(before[row]) && after[row] !== null);
+    }
+  }
+  return gaps;
+}
+
+/** It reads only the zones that may have a match, and writes nothing unless it finds one. */
+export async function blankLog(job: ErasureJob, bucket: BucketRef, head: KvEntry, budget: Budget): Promise<void> {
+  const cut = await positionAtCut(job, bucket, head);
+  const filter = canPrune(job.filter, job.state.metadata.columns) ? job.filter : undefined;
+  const rowsOf = (entry: WalEntry): number[] => matchingRows(job, entry, entry.rowAt(cut));
+  const firstMatch = async (positions: Positions): Promise<number | undefined> => {
+    for await (const { entry } of storedEntries(job, bucket.shard, positions, budget)) {
+      if (rowsOf(entry).length > 0) return entry.firstPosition;
+    }
+  };
+  let isFrozen = false;
+  for (let position = (await bucket.actor.manifest()).logStart.position; position < cut;) {
+    const plan = await planLog(bucket, decodeHead(head.value), position, filter);
+    for (const wanted of plan.wanted) {
+      const to = Math.min(cut, wanted.to);
+      const from = isFrozen ? wanted.from : await firstMatch({ from: wanted.from, to });
+      if (from === undefined) continue;
+      if (!isFrozen) await bucket.actor.freezeEntries(head);
+      isFrozen = true;
+      await rewriteEntries(job, bucket.shard, { from, to }, budget, {
+        newForm(entry) {
+          const rows = rowsOf(entry);
+          return rows.length > 0 ? blanked(entry, rows, job.record.id) : undefined;
+        },
+        commit: (commit, replacements) =>
+          bucket.actor.replaceEntries(head, commit, (from) => newGaps(replacements, from)),
+      });
+    }
+    position = plan.end;
+  }
+}
+
+/** The zone with the bounds of the rows that it has left. It is the same object if it has no gaps. */
+async function tightened(job: ErasureJob, bucket: BucketRef, zone: Zone, budget: Budget): Promise<Zone> {
+  if (!mayPass(job.filter, zone.bounds)) return zone;
+  const { firstPosition: from, endPosition: to } = zone;
+  let bounds: ColumnBounds[] = zone.bounds.map(({ id }) => boundsOfCells(id, []));
+  let hasGaps = false;
+  for await (const { entry } of storedEntries(job, bucket.shard, { from, to }, budget)) {
+    const [start, end] = [entry.rowAt(from), entry.rowAt(to)];
+    const kept = keptRows(entry, start, end);
+    hasGaps ||= kept !== undefined;
+    const rows = kept ?? allRows(end - start).map((row) => start + row);
+    const cellsOf = (id: number): Cell[] => rows.map((row) => entry.columns.cells(id)[row]);
+    bounds = joinBounds(bounds, bounds.map(({ id }) => boundsOfCells(id, cellsOf(id))));
+  }
+  return hasGaps && !isDeepStrictEqual(bounds, zone.bounds) ? { ...zone, bounds } : zone;
+}
+
+/** A zone's lowest or highest value may be an erased row's. Returns false if a writer or the sweeper got in the way. */
+export async function tightenZones(
+  job: ErasureJob,
+  bucket: BucketRef,
+  entry: KvEntry,
+  budget: Budget,
+): Promise<boolean> {
+  const { store, keys } = job.state.blobs;
+  if (!(await bucket.actor.manifest()).gaps) return true;
+  const head = checkedHead(entry);
+  const cut = await positionAtCut(job, bucket, entry);
+  for await (const batch of store.batches(zonesBetween(keys, bucket.shard, 0, head.position))) {
+    for (const found of batch) {
+      const stored = decodeZones(found.value);
+      const zones: Zone[] = [];
+      for (const zone of stored) {
+        zones.push(zone.firstPosition < cut ? await tightened(job, bucket, zone, budget) : zone);
+      }
+      if (zones.every((zone, at) => zone === stored[at])) continue;
+      if (!await store.tryCommit("erase", { checks: [found], sets: [[found.key, encodeZones(zones)]] })) return false;
+    }
+  }
+  return head.zone === undefined || head.zone.firstPosition >= cut ||
+    await tightenOpenZone(job, bucket, head.zone, budget);
+}
+
+/** The open zone lies in the head, which a busy writer keeps rewriting. But such a writer soon fills the zone. */
+async function tightenOpenZone(job: ErasureJob, bucket: BucketRef, known: Zone, budget: Budget): Promise<boolean> {
+  const head = checkedHead(await bucket.readHead());
+  if (head.zone?.firstPosition !== known.firstPosition || head.heldBy !== undefined) return false;
+  const zone = await tightened(job, bucket, head.zone, budget);
+  if (zone === head.zone) return true;
+  const sets = [[head.check.key, encodeHead({ ...head, zone })] as const];
+  return await job.table.context.store.tryCommit("erase", { checks: [head.check], sets });
+}
