@@ -6,7 +6,7 @@ import type { Check, Put } from "../../storage/kv/commit.ts";
 import { keys, type TableKeys } from "../../storage/kv/keys.ts";
 import { decodeRecord, encodeRecord } from "../../storage/kv/records.ts";
 import type { KvEntry } from "../../storage/kv/store.ts";
-import { Indexer } from "../../storage/runs/index_keys.ts";
+import { Indexer, keyPart } from "../../storage/runs/index_keys.ts";
 import { rowMaker } from "../../storage/schema/rows.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
@@ -73,8 +73,8 @@ export class TableCodecs {
     this.encoder = new RowEncoder(metadata.schema);
     this.decoder = this.decoderOf(columns);
     this.makeRow = rowMaker(columns);
-    this.primaryKey = new KeyCodec(primaryKey.map((index) => columns[index]));
-    this.bucketKey = new KeyCodec(bucketKey.map((index) => columns[index]));
+    this.primaryKey = new KeyCodec(primaryKey.map((index) => keyPart(metadata, columns[index])));
+    this.bucketKey = new KeyCodec(bucketKey.map((index) => keyPart(metadata, columns[index])));
     this.hashesPrimaryKey = metadata.keyed && primaryKey.join() === bucketKey.join();
     this.indexer = metadata.indexVersion > 0 ? new Indexer(metadata) : undefined;
   }

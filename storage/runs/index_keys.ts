@@ -23,8 +23,13 @@ export interface RowChanges {
 }
 
 /** How a column is encoded where it is sorted by. It is the same for a wider type of its kind, and whether nullable or not. */
-export function sortedPart({ type }: Column): KeyPart {
+export function sortedPart({ type }: KeyPart): KeyPart {
   return { type: type.kind === "int32" ? { kind: "int64" } : type, nullable: true };
+}
+
+/** How a column is encoded in its table's key. A view's key follows its source when that is widened, with no rewrite. */
+export function keyPart({ view }: TableMetadata, column: Column): KeyPart {
+  return view ? sortedPart(column) : column;
 }
 
 export function primaryKeyOf(key: ByteString, value: ByteString): ByteString {
@@ -61,10 +66,11 @@ export class TableIndex {
     readonly name: string,
     readonly isReady: boolean,
     readonly columns: readonly Column[],
-    primaryKey: readonly Column[],
+    metadata: TableMetadata,
   ) {
+    const primaryKey = metadata.primaryKey.map((index) => metadata.columns[index]);
     this.sequence = [...columns, ...primaryKey];
-    this.codec = new KeyCodec([...columns.map(sortedPart), ...primaryKey]);
+    this.codec = new KeyCodec([...columns.map(sortedPart), ...primaryKey.map((column) => keyPart(metadata, column))]);
   }
 }
 
@@ -114,11 +120,10 @@ export class Indexer {
   /** With `only`, it has just the indexes of those ids. */
   constructor(private readonly metadata: TableMetadata, only?: readonly number[]) {
     const columnOf = (id: number): Column => metadata.columns[metadata.indexOfId(id)];
-    const primaryKey = metadata.data.primaryKeyIds.map(columnOf);
     this.version = metadata.indexVersion;
     this.indexes = metadata.indexes.filter(({ id }) => only?.includes(id) ?? true)
       .map(({ id, name, building, columnIds }) =>
-        new TableIndex(id, name, !building, columnIds.map(columnOf), primaryKey)
+        new TableIndex(id, name, !building, columnIds.map(columnOf), metadata)
       );
     this.ids = this.indexes.map(({ id }) => id);
     this.#schemaId = metadata.schema.id;

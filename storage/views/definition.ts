@@ -117,6 +117,12 @@ function tryMetadataOf(table: ViewTable, columns: readonly Column[]): MetadataDa
   }
 }
 
+/** A fingerprint with nothing that widening changes: the types of the columns, and whether a number is in quotes. */
+function withoutTypes(print: string): string {
+  const { columns: _columns, ...rest } = JSON.parse(print);
+  return JSON.stringify(rest, (_, value) => typeof value === "number" ? String(value) : value);
+}
+
 /**
  * Whether `existing` was created with that definition, or has it now. Its names mean the columns that `source` has by
  * them. Only if that lacks one do they mean what they did when the view was made, as for a program from before a rename.
@@ -126,7 +132,7 @@ export function isSameView(existing: TableMetadata, table: ViewTable, source: Ta
   const { sourceColumns, sourceColumnIds } = existing.view;
   const data = tryMetadataOf(table, source?.columns ?? []) ?? tryMetadataOf(table, sourceColumns);
   if (!data?.view?.sourceColumnIds.every((id) => sourceColumnIds.includes(id))) return false;
-  return [existing.data.created, fingerprint(toDefinition(existing.data))].includes(
-    fingerprint(toDefinition(data, sourceColumns)),
+  return [existing.data.created, fingerprint(toDefinition(existing.data))].map(withoutTypes).includes(
+    withoutTypes(fingerprint(toDefinition(data, sourceColumns))),
   );
 }

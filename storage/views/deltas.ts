@@ -5,7 +5,7 @@
 // must make the same deltas in the same order.
 import { createHash } from "node:crypto";
 import type { ByteString } from "../byte_string.ts";
-import { KeyCodec } from "../codec/sort_keys.ts";
+import { KeyCodec, type KeyPart } from "../codec/sort_keys.ts";
 import { PRIMARY_KEY_BYTES_MAX } from "../limits.ts";
 import type { Weight } from "../query/aggregate/accumulator.ts";
 import { Aggregation } from "../query/aggregate/aggregation.ts";
@@ -13,8 +13,9 @@ import { isZeroSum } from "../query/aggregate/float_sums.ts";
 import type { SelectState } from "../query/aggregate/functions.ts";
 import { binner } from "../query/aggregate/quantiles.ts";
 import type { GroupedQuery } from "../query/aggregate/query.ts";
+import { sortedPart } from "../runs/index_keys.ts";
 import type { Batch } from "../schema/batch.ts";
-import type { Cell, Integer } from "../schema/types.ts";
+import type { Cell, ColumnType, Integer } from "../schema/types.ts";
 import { cellBytes } from "../schema/values.ts";
 import type { ValueTally, ViewPlan } from "./plan.ts";
 import { distinctInOrder, type GroupDelta, ROWS } from "./totals.ts";
@@ -192,7 +193,7 @@ export class DeltaBuilder {
   /** In the order of their partitions. */
   *#keyedDeltas(): Generator<void, KeyedDelta[]> {
     const { groupBy } = this.plan.query;
-    const codec = new KeyCodec(groupBy);
+    const codec = new KeyCodec(groupBy.map(sortedPart));
     const found: KeyedDelta[] = [];
     for (const partition of [...this.#partitions.keys()].sort()) {
       const { aggregation, deltaOf } = this.#partitions.get(partition)!;
@@ -210,9 +211,14 @@ export class DeltaBuilder {
 
   #fits(key: ByteString, cells: readonly Cell[]): boolean {
     if (key.length <= PRIMARY_KEY_BYTES_MAX / 2) return true;
-    const sizes = this.plan.query.groupBy.map(({ type }, column) => cellBytes(type, cells[column]));
+    const sizes = this.plan.query.groupBy.map((part, column) => cellBytes(widest(part), cells[column]));
     return sizes.reduce((sum, size) => sum + size, 0) <= PRIMARY_KEY_BYTES_MAX;
   }
+}
+
+/** A group must not stop fitting when its source is widened. */
+function widest({ type }: KeyPart): ColumnType {
+  return type.kind === "int32" || type.kind === "float32" ? { kind: "int64" } : type;
 }
 
 /** For a group that no key can hold: its rows are counted in the group that has the start of each of its texts. */

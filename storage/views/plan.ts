@@ -1,9 +1,14 @@
 // What a view keeps for each group, and how its row is read from that. It follows from the view's stored query alone,
 // and the order of its lists is part of the stored form.
-import { type GroupExpression, type SelectExpression, shareOf } from "../query/aggregate/expressions.ts";
+import {
+  type GroupExpression,
+  type SelectExpression,
+  shareOf,
+  typeOfExpression,
+} from "../query/aggregate/expressions.ts";
 import { roundedQuotient } from "../query/aggregate/float_sums.ts";
 import { rankOf } from "../query/aggregate/quantiles.ts";
-import type { GroupedQuery, ResultColumn } from "../query/aggregate/query.ts";
+import { type GroupedQuery, mayBeNull, type ResultColumn } from "../query/aggregate/query.ts";
 import { type FunctionStates, readerOf } from "../query/aggregate/readers.ts";
 import { offsetsOf } from "../query/aggregate/time_zone.ts";
 import { type Filter, parseWhere } from "../schema/filter.ts";
@@ -54,6 +59,14 @@ function queryOf(view: ViewData, own: readonly Column[]): GroupedQuery {
   };
 }
 
+/** The types of a view's own columns. */
+export function resultTypes(view: ViewData): Pick<Column, "type" | "nullable">[] {
+  return [...view.groupBy, ...view.select].map((stored) => {
+    const expression = expressionOf(stored, view.sourceColumns);
+    return { type: typeOfExpression(expression), nullable: mayBeNull(expression, view.groupBy.length > 0) };
+  });
+}
+
 /** The place in `list` of the item that `matches`, which is added if need be. */
 function placeIn<T>(list: T[], item: T, matches: (other: T) => boolean): number {
   const place = list.findIndex(matches);
@@ -90,8 +103,9 @@ export class ViewPlan implements FunctionStates<GroupTotals> {
     return 2 + this.floatSums.length + this.tallies.length + (this.integers.length >> 2);
   }
 
+  /** A required column has a count of its own too, since it may become nullable. */
   count(source: Column | undefined): (totals: GroupTotals) => number {
-    const place = source?.nullable ? this.#integer("count", source) : ROWS;
+    const place = source ? this.#integer("count", source) : ROWS;
     return ({ integers }) => integers[place] as number;
   }
 

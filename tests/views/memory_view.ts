@@ -1,5 +1,6 @@
 // A view whose state and rows are maps, fed by the engine's own deltas and folds.
 import { KeyCodec } from "../../storage/codec/sort_keys.ts";
+import { sortedPart } from "../../storage/runs/index_keys.ts";
 import { Batch } from "../../storage/schema/batch.ts";
 import { parseDefinition } from "../../storage/schema/definition.ts";
 import { typeName } from "../../storage/schema/types.ts";
@@ -31,7 +32,7 @@ export class MemoryView {
       id: "",
       metadata,
     });
-    this.#codec = new KeyCodec(this.#metadata.primaryKey.map((index) => this.#metadata.columns[index]));
+    this.#codec = new KeyCodec(this.#metadata.primaryKey.map((index) => sortedPart(this.#metadata.columns[index])));
   }
 
   /** Each change is a weight, rows and their partition. Every `pieceRows` of the deltas are one write. */

@@ -89,7 +89,8 @@ function checkResultName(name: unknown): asserts name is string {
   }
 }
 
-function mayBeNull({ function: name, source }: GroupExpression | SelectExpression, isGrouped: boolean): boolean {
+export function mayBeNull(expression: GroupExpression | SelectExpression, isGrouped: boolean): boolean {
+  const { function: name, source } = expression;
   if (name === "count" || name === "countDistinct") return false;
   // Only the one group of a query with no `groupBy` can be without rows.
   return source.nullable || !isGrouped;

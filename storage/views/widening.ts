@@ -1,0 +1,74 @@
+// How a view or a rollup follows a source column that is widened. Cells stay as they are, a view's keys have their widest
+// form from the start, and its state is the same for both types. So following changes only a view's metadata.
+import { invalid } from "../errors.ts";
+import { parseTerms } from "../schema/filter.ts";
+import { selector } from "../schema/transforms.ts";
+import { type Column, typeName } from "../schema/types.ts";
+import { show } from "../schema/untrusted.ts";
+import { widens } from "../schema/widen.ts";
+import { MetadataBuilder } from "../table/builder.ts";
+import type { TableMetadata } from "../table/table_metadata.ts";
+import { spelling, widerOf } from "../table/widening_rules.ts";
+import { resultTypes } from "./plan.ts";
+
+/** The columns that a view or a rollup reads, by the names that it knows. An older reading of `source` narrows none. */
+function widenedSources(dependent: TableMetadata, source: TableMetadata): Column[] {
+  return dependent.source!.sourceColumns.map((column) => {
+    const now = source.columns[source.indexOfId(column.id)];
+    return { ...column, ...(now && widerOf(column, now)) };
+  });
+}
+
+/** Whether the source has widened a column that the view has yet to. */
+export function isNarrower(view: TableMetadata, source: TableMetadata): boolean {
+  if (!source.data.widened) return false;
+  const known = view.view!.sourceColumns;
+  return widenedSources(view, source).some((column, at) => spelling(column) !== spelling(known[at]));
+}
+
+/** The view with the types that its query gives over `source`. */
+export function widenedView(view: TableMetadata, source: TableMetadata): TableMetadata {
+  const sourceColumns = widenedSources(view, source);
+  const ownTypes = resultTypes({ ...view.view!, sourceColumns });
+  return new MetadataBuilder(view).followSource(sourceColumns, ownTypes).build();
+}
+
+function refusal(source: TableMetadata, columnId: number, why: string): Error {
+  const { name } = source.columns[source.indexOfId(columnId)];
+  return invalid(`Cannot widen column ${show(name)} of ${show(source.name)}: ${why}`, { column: name });
+}
+
+/** 0.1 is another number as a float32 than as a float64, so rows that were counted by it would stop matching. */
+function checkCondition(dependent: TableMetadata, source: TableMetadata): void {
+  const { where, sourceColumns } = dependent.source!;
+  const wider = parseTerms(where, widenedSources(dependent, source));
+  parseTerms(where, sourceColumns).forEach(({ column, operands }, at) => {
+    if (column.type.kind !== "float32" || JSON.stringify(operands) === JSON.stringify(wider[at].operands)) return;
+    const kind = dependent.view ? "view" : "rollup";
+    const why = `the where of the ${kind} ${show(dependent.name)} compares it with a number that float32 rounds`;
+    const mend = `Drop the ${kind} first, and create it again afterwards.`;
+    throw refusal(source, column.id, `${why}, and would match other rows. ${mend}`);
+  });
+}
+
+function checkSelections(rollup: TableMetadata, source: TableMetadata): void {
+  for (const selection of rollup.rollup!.select) {
+    if ("constant" in selection) continue;
+    const { type } = selector(selection.transform, source.columns[source.indexOfId(selection.sourceColumnId)].type);
+    const own = rollup.columns[rollup.indexOfId(selection.columnId)];
+    if (widens(type, own.type)) continue;
+    const why = `the rollup ${show(rollup.name)} puts it in ${show(own.name)}, which cannot hold every ${
+      typeName(type)
+    }`;
+    const mend = rollup.data.primaryKeyIds.includes(own.id)
+      ? "That is in its primary key, so drop the rollup first."
+      : "Widen that column of the rollup first.";
+    throw refusal(source, selection.sourceColumnId, `${why}. ${mend}`);
+  }
+}
+
+/** Throws `invalid` unless the view or rollup can go on once its source has that metadata. */
+export function checkFollows(dependent: TableMetadata, source: TableMetadata): void {
+  checkCondition(dependent, source);
+  if (dependent.rollup) checkSelections(dependent, source);
+}
