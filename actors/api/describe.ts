@@ -1,6 +1,7 @@
 // What `describe`, `stats` and `partitions` report.
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
 import { hasCode } from "../../storage/errors.ts";
+import { namedIndexes } from "../../storage/table/index_rules.ts";
 import { firstUnread } from "../feed/commits.ts";
 import { isLeased, listConsumers } from "../feed/consumers.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";
@@ -149,9 +150,8 @@ function shapeOf({ metadata }: TableState, source: TableState | undefined): Desc
       fields: fields.map(({ fieldId, name }) => ({ fieldId, name })),
     })),
   };
-  if (metadata.indexes.length > 0) {
-    description.building = metadata.indexes.filter(({ building }) => building).map(({ name }) => name);
-  }
+  const indexes = namedIndexes(metadata.indexes);
+  if (indexes.length > 0) description.building = indexes.filter(({ building }) => building).map(({ name }) => name);
   const { dependents } = metadata.data;
   if (dependents.length > 0) description.dependents = dependents.map(({ name }) => name);
   return description;
@@ -169,6 +169,7 @@ export async function describe(table: OpenTable): Promise<Description> {
   const { metadata } = state;
   const source = await sourceOf(table.router, state);
   const description = shapeOf(state, source);
+  if (metadata.erasures.length > 0) description.erasing = true;
   if (metadata.lake) description.lake = await describeLake(table, state);
   const warnings = description.lake ? lakeWarnings(metadata) : [];
   if (warnings.length > 0) description.lake!.warnings = warnings;

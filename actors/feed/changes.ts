@@ -4,7 +4,7 @@ import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import { formatTimestamp } from "../../storage/schema/values.ts";
 import { toBatch } from "../read/columns.ts";
-import { OP_NAMES } from "../tablet/changelog.ts";
+import { Op, OP_NAMES } from "../tablet/changelog.ts";
 import { batchRow, type FeedPage, hasAfter, hasBefore, opAt, type RowSegment } from "./page.ts";
 import type { Change } from "./types.ts";
 
@@ -84,9 +84,10 @@ export function toChanges<R>(page: FeedPage, rowsOf: (batch: Batch) => R[]): Cha
     if (segment.kind === "reset") {
       const id = ids[changes.length];
       changes.push({ id, op: "reset", before: null, after: null, partition, bucket: null, offset: null, time });
+      if (segment.expiry) changes.at(-1)!.expired = true;
       continue;
     }
-    const { bucket, snapshot } = segment;
+    const { bucket, snapshot, storedOps } = segment;
     for (let nth = 0; nth < segment.length; nth++) {
       const op = opAt(segment, nth);
       const change: Change<R> = {
@@ -100,6 +101,8 @@ export function toChanges<R>(page: FeedPage, rowsOf: (batch: Batch) => R[]): Cha
         time,
       };
       if (snapshot) change.snapshot = true;
+      const storedOp = storedOps?.[batchRow(segment, nth)];
+      if (storedOp === Op.expire || storedOp === Op.archive) change.expired = true;
       changes.push(change);
     }
   }

@@ -27,6 +27,8 @@ export interface Change<R = Record<string, unknown>> {
   time: string;
   /** Set on rows of the opening snapshot. */
   snapshot?: true;
+  /** Set on a `delete` or a `reset` that the table's `ttl` brought about. */
+  expired?: true;
 }
 
 /**

@@ -13,7 +13,7 @@ import { type PartitionId, partitionPut, type PartitionRecord } from "../metadat
 import type { TableState } from "../metadata/table_state.ts";
 import type { StagedEntry } from "../wal/append.ts";
 import { encodeEntry } from "../wal/entry.ts";
-import { encodeFeedItem, TAG_LENGTH } from "../wal/feed_item.ts";
+import { encodeFeedItem, type ResetItem, TAG_LENGTH } from "../wal/feed_item.ts";
 import { encodeHead, type Head } from "../wal/head.ts";
 import { EMPTY_MANIFEST, flushedTo, manifestPuts } from "../wal/manifest.ts";
 import type { IndexRuns } from "../wal/manifest_indexes.ts";
@@ -39,6 +39,8 @@ export interface Switch {
   readonly heads: readonly Head[];
   /** Whether followers must forget its rows. */
   readonly reset: boolean;
+  /** Set if that is because it has expired. */
+  readonly expiry?: ResetItem["expiry"];
   /** Its new buckets. With none, it is dropped. */
   readonly buckets?: readonly StagedBucket[];
   readonly automatic?: true;
@@ -72,7 +74,7 @@ export class Switches {
     this.#tag = randomId(context.host).slice(0, TAG_LENGTH);
   }
 
-  add({ partition: { key, label }, record, heads, reset, buckets, automatic, callId }: Switch): void {
+  add({ partition: { key, label }, record, heads, reset, expiry, buckets, automatic, callId }: Switch): void {
     const { keys, blobs, current } = this.state;
     const [partition, time, layout] = [{ key, label }, this.#time, current.layout + 1];
     if (record?.live) {
@@ -80,7 +82,7 @@ export class Switches {
       const retired: RetiredGeneration = { ...record.live, until: layout, time, marked };
       this.sets.push(...retirement(this.context, blobs, key, retired));
       this.#bucketsAdded -= bucketTotal(retired.buckets);
-      if (reset) this.feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag }));
+      if (reset) this.feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag, expiry }));
     }
     let live: Generation | undefined;
     if (buckets) {

@@ -7,7 +7,9 @@ import { invalid, tooLarge } from "../../storage/errors.ts";
 import { LOOKUP_KEYS_MAX } from "../../storage/limits.ts";
 import type { Rows } from "../../storage/schema/batch.ts";
 import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
+import type { Integer } from "../../storage/schema/types.ts";
 import type { Bucket, FoundValues } from "../bucket/bucket.ts";
+import { expiryOf } from "../metadata/expiry.ts";
 import { STALE_STATE, throwUnlessStale, withTableState } from "../metadata/staleness.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { assignByHash, primaryKeys } from "../router/assigners.ts";
@@ -55,13 +57,19 @@ export interface BoundKeys {
   readonly state: TableState;
   readonly rows: BoundRows;
   readonly keys: readonly ByteString[];
+  /**
+   * With a ttl, the highest cell that had expired before their rows were read. By a later time, a row might seem to have
+   * expired that another instance had refreshed.
+   */
+  readonly lastExpired: Integer | undefined;
 }
 
 export function bindKeys(state: TableState, input: Rows): BoundKeys {
   const { keyed, metadata, codecs } = state;
   if (!keyed) throw invalid(`Cannot look up rows of ${metadata.name}: it is a log table. Scan it with a where.`);
   const rows = bindRows(metadata, "key", input);
-  return { state, rows, keys: primaryKeys(codecs, rows) };
+  const lastExpired = expiryOf(metadata)?.lastExpiredAt(state.blobs.store.host.now());
+  return { state, rows, keys: primaryKeys(codecs, rows), lastExpired };
 }
 
 /** Ends a lookup of one key, whose `proof` has come. If it must start again, it does so from `key`. */
@@ -196,10 +204,19 @@ class Lookup {
   }
 
   #found(values: (ByteString | undefined)[]): FoundRows {
-    const { bound: { state }, meter } = this;
+    const { bound: { state, lastExpired }, meter } = this;
+    if (lastExpired !== undefined) dropExpired(state, values, lastExpired);
     this.table.context.counters.rowsRead += values.length;
     meter.settle();
     return { state, values, meter };
+  }
+}
+
+function dropExpired({ metadata }: TableState, values: (ByteString | undefined)[], lastExpired: Integer): void {
+  const expiry = expiryOf(metadata)!;
+  for (let nth = 0; nth < values.length; nth++) {
+    const value = values[nth];
+    if (value !== undefined && expiry.hasExpired(value, lastExpired)) values[nth] = undefined;
   }
 }
 

@@ -8,6 +8,8 @@ import type { TableIndex } from "../../storage/runs/index_keys.ts";
 import { parseWhere } from "../../storage/schema/filter.ts";
 import type { Cell, Column } from "../../storage/schema/types.ts";
 import { show, showAll } from "../../storage/schema/untrusted.ts";
+import { namedIndexes } from "../../storage/table/index_rules.ts";
+import { expiryOf } from "../metadata/expiry.ts";
 import type { RowScope } from "../metadata/row_scope.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
@@ -26,6 +28,8 @@ export interface ScanRequest {
   readonly after?: string;
   /** A row token's. */
   readonly scope?: RowScope;
+  /** For the engine's own scans: gives the rows that have expired and are still stored, too. */
+  readonly withExpired?: true;
   readonly signal?: AbortSignal;
 }
 
@@ -46,6 +50,12 @@ function ascending(columns: readonly Column[]): OrderEntry[] {
   return columns.map((column) => ({ column, descending: false }));
 }
 
+/** Those that a scan may read, once they are ready. */
+function indexesOf({ metadata, codecs: { indexer } }: TableState): TableIndex[] {
+  const ids = namedIndexes(metadata.indexes).map(({ id }) => id);
+  return indexer?.indexes.filter(({ id }) => ids.includes(id)) ?? [];
+}
+
 export function checkReverse(reverse: unknown): void {
   if (reverse === undefined || typeof reverse === "boolean") return;
   throw invalid(`Cannot scan with reverse ${show(reverse)}: give true or false.`, { option: "reverse" });
@@ -61,11 +71,14 @@ export function planScan(
   request: ScanRequest,
   token: PageToken | OrderToken | undefined,
 ): PlannedScan[] {
-  const { metadata, keyed, codecs: { indexer } } = state;
+  const { metadata, keyed } = state;
   const { reverse = false, limit = Infinity, signal } = request;
   const inScope = request.scope?.filterUnder(state);
   const shown = chooseColumns(metadata, request.columns);
-  const filter = parseWhere(request.where, metadata.columns).and(inScope);
+  // A log's rows stay until their partition is dropped.
+  const expiry = keyed && !request.withExpired ? expiryOf(metadata) : undefined;
+  const unexpired = expiry?.filterAt(table.context.host.now());
+  const filter = parseWhere(request.where, metadata.columns).and(inScope).and(unexpired);
   const asked = parseOrderBy(request.orderBy, metadata.columns);
   const isImplied = asked.length === 0;
   const orderToken = token && "cells" in token ? token : undefined;
@@ -74,7 +87,7 @@ export function planScan(
   const unique = keyed ? metadata.primaryKey.map((at) => metadata.columns[at]) : PLACE_COLUMNS;
   const entries = isImplied && orderToken ? ascending(entriesIn(orderToken, metadata)) : asked;
   const given = entries.length > 0 ? new Order(entries, unique, reverse) : undefined;
-  const indexes = indexer?.indexes.filter(({ isReady }) => isReady) ?? [];
+  const indexes = indexesOf(state).filter(({ isReady }) => isReady);
   const choices = keyed && (given || !token)
     ? chooseAccess(unique, indexes, { filter, order: given, canSort: limit <= SORTED_ROWS_MAX })
     : [{ index: undefined, sorts: given !== undefined, backward: false }];
@@ -104,9 +117,9 @@ export function planScan(
 }
 
 /** What else would let the scan go ahead. */
-function otherMend({ state: { keyed, metadata, codecs: { indexer } }, order }: PlannedScan): string {
+function otherMend({ state, state: { keyed, metadata }, order }: PlannedScan): string {
   if (!keyed || metadata.data.changelog !== "full") return "";
-  const indexes = indexer?.indexes ?? [];
+  const indexes = indexesOf(state);
   const building = indexes.filter(({ isReady }) => !isReady).map(({ name }) => show(name));
   if (building.length > 0) return `, or wait for ${building.join(" and ")} to be built`;
   const near = indexes.find(({ columns }) => columns.includes(order!.entries[0].column));

@@ -5,6 +5,7 @@ import type { ByteString } from "../../storage/byte_string.ts";
 import { isRow } from "../../storage/codec/rows.ts";
 import { MIB } from "../../storage/limits.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
+import { isExpired } from "../metadata/expiry.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { bucketOfKey } from "../router/assigners.ts";
 import type { Proof } from "../router/proofs.ts";
@@ -60,19 +61,25 @@ async function getSlowly(table: OpenTable, key: unknown, staleMs: number): Promi
   return foundRows(await lookup(table, [copied(key)], staleMs))[0];
 }
 
+function toUnexpiredRow(state: TableState, value: ByteString | undefined, { lastExpired }: BoundKeys): GotRow {
+  if (lastExpired === undefined || !isRow(value)) return toRow(state, value);
+  const cells = state.codecs.decoder.decode(value);
+  return isExpired(cells[state.metadata.ttl!.column], lastExpired) ? null : state.codecs.makeRow(cells);
+}
+
 function checkReadAhead(bytes: number): void {
   if (bytes > READ_AHEAD_BYTES_MAX) throw new NoRoom();
 }
 
 /** If it fails it gives nothing, and the ordinary lookup meets the failure if it is real. */
-function rowsAtHand(state: TableState, bucket: BucketRef, keys: readonly ByteString[]): RowsAtHand | undefined {
+function rowsAtHand(state: TableState, bucket: BucketRef, gets: readonly BoundKeys[]): RowsAtHand | undefined {
   try {
-    const peeked = bucket.actor.peek(keys, checkReadAhead);
+    const peeked = bucket.actor.peek(gets.map(({ keys }) => keys[0]), checkReadAhead);
     if (!peeked) return undefined;
     let bytes = 0;
-    const rows = peeked.values.map((value): GotRow | undefined => {
+    const rows = peeked.values.map((value, nth): GotRow | undefined => {
       bytes += value?.length ?? 0;
-      return bytes > READ_AHEAD_BYTES_MAX ? undefined : toRow(state, value);
+      return bytes > READ_AHEAD_BYTES_MAX ? undefined : toUnexpiredRow(state, value, gets[nth]);
     });
     for (const index of peeked.unknown) rows[index] = undefined;
     return { position: peeked.position, rows };
@@ -105,7 +112,7 @@ export function getRow(table: OpenTable, key: unknown, staleMs: number): GotRow 
     const gets = gathering.get(bucket) ?? gather(table, state, bucket);
     return new Promise((answer) => gets.push({ key: copied(key), bound, answer }));
   }
-  const atHand = rowsAtHand(state, bucket, bound.keys);
+  const atHand = rowsAtHand(state, bucket, [bound]);
   if (!isAt(atHand, head) || atHand.rows[0] === undefined) return getSlowly(table, key, staleMs);
   table.context.counters.rowsRead++;
   return atHand.rows[0];
@@ -117,7 +124,7 @@ function gather(table: OpenTable, state: TableState, bucket: BucketRef): Waiting
   const asker = bucket.actor;
   let atHand: RowsAtHand | undefined;
   const read = (): void => {
-    atHand = rowsAtHand(state, bucket, gets.map(({ bound }) => bound.keys[0]));
+    atHand = rowsAtHand(state, bucket, gets.map(({ bound }) => bound));
   };
   const provedRows = ({ current, heads, time }: Proof): RowsAtHand["rows"] => {
     if (current.versionstamp !== state.check.versionstamp || bucket.actor !== asker) return [];

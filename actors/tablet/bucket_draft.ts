@@ -60,9 +60,11 @@ function lookUpOnce(
   return values instanceof Promise ? values.then(spread) : spread(values);
 }
 
-/** At least as many as the shares can use. Once something may delete, any later row may insert. */
+/** At least as many as the shares can use. Once something may delete, as a ttl may, any later row may insert. */
 export function idsNeeded(shares: readonly Share[], stored: Values): number {
-  const mayDelete = shares.some(({ call }) => call.op === "delete" || call.state.metadata.rowKind >= 0);
+  const mayDelete = shares.some(({ call: { op, state: { metadata } } }) =>
+    op === "delete" || metadata.rowKind >= 0 || metadata.ttl !== null
+  );
   if (shares.every(({ call }) => call.op === "delete")) return 0;
   return mayDelete ? stored.length : stored.reduce((sum, value) => sum + Number(!isRow(value)), 0);
 }

@@ -10,6 +10,7 @@ import type { Pairs } from "../../storage/runs/block.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import { kindDeletes } from "../../storage/schema/bind.ts";
 import type { Integer } from "../../storage/schema/types.ts";
+import { type Expiry, expiryOf } from "../metadata/expiry.ts";
 import { Changelog, Op } from "./changelog.ts";
 import type { RowOutcomes } from "./outcomes.ts";
 import { Puts } from "./puts.ts";
@@ -49,6 +50,10 @@ export function changesTooLarge(): FreshetError {
 
 export class RowDraft {
   readonly puts = new Puts();
+  /** For the share that is being applied. There is none if its table has no ttl, or it takes expired rows for stored. */
+  #expiry: Expiry | undefined;
+  #lastExpired: Integer = 0;
+  #expired = 0;
 
   /** `ids` are unused auto-increment values, the next one last. */
   constructor(private readonly time: number, readonly ids: number[], readonly changelog = new Changelog()) {}
@@ -73,8 +78,12 @@ export class RowDraft {
     const outcomes = newOutcomes(call);
     let skipped = NONE_SKIPPED;
     this.puts.reserve(share.rows.length);
+    this.#expiry = call.removal === "erase" ? undefined : expiryOf(call.state.metadata);
+    this.#lastExpired = this.#expiry?.lastExpiredAt(this.time) ?? 0;
+    this.#expired = 0;
     try {
       if (call.op === "check") this.#check(share, stored, first);
+      else if (call.removal === "expire") this.#expire(share, stored, first);
       else if (replaces(call)) this.#replace(share, stored, first);
       else skipped = this.#merge(share, mergerOf(call, call.op), stored, first, outcomes);
       if (this.changelog.bytes - before.bytes > BODY_BYTES_MAX) throw changesTooLarge();
@@ -82,7 +91,8 @@ export class RowDraft {
       this.truncate(before);
       throw error;
     }
-    return { kind: "applied", changed: this.changelog.length - before.changes, skipped, outcomes };
+    const expired = call.removal ? 0 : this.#expired;
+    return { kind: "applied", changed: this.changelog.length - before.changes - expired, expired, skipped, outcomes };
   }
 
   /** The keys that end up with a versioned tombstone, which the changelog alone would not replay. */
@@ -104,21 +114,46 @@ export class RowDraft {
     else this.changelog.add(Op.insert, key, "", row);
   }
 
-  /** The stored row is only copied, never decoded. */
+  #hasExpired(value: ByteString | undefined): value is ByteString {
+    return this.#expiry !== undefined && isRow(value) && this.#expiry.hasExpired(value, this.#lastExpired);
+  }
+
+  #logExpiry({ state: { metadata } }: Call, key: ByteString, old: ByteString): void {
+    this.changelog.add(metadata.ttl!.archive ? Op.archive : Op.expire, key, old, TOMBSTONE);
+    this.#expired++;
+  }
+
+  /** The key's value, after deleting its row if that has expired. */
+  #unexpired(call: Call, key: ByteString, stored: ByteString | undefined): ByteString | undefined {
+    const value = this.puts.latest(key) ?? stored;
+    if (!this.#hasExpired(value)) return value;
+    this.#logExpiry(call, key, value);
+    this.puts.add(key, TOMBSTONE);
+    return TOMBSTONE;
+  }
+
+  #expire({ call, rows }: Share, stored: Values, first: number): void {
+    rows.forEach((row, index) => this.#unexpired(call, call.keys[row], stored[first + index]));
+  }
+
+  /** Of the stored row, only a ttl's column is decoded. */
   #replace({ call, rows }: Share, stored: Values, first: number): void {
     const full = call.state.metadata.data.changelog === "full";
     const encoded = call.state.codecs.encoder.encodeMany(call.rows.columns, rows);
     for (let index = 0; index < rows.length; index++) {
       const key = call.keys[rows[index]];
       const earlier = this.puts.add(key, encoded[index]);
-      this.#logRow(key, full ? earlier ?? stored[first + index] : undefined, encoded[index], full);
+      const old = full ? earlier ?? stored[first + index] : undefined;
+      const hasExpired = this.#hasExpired(old);
+      if (hasExpired) this.#logExpiry(call, key, old);
+      this.#logRow(key, hasExpired ? undefined : old, encoded[index], full);
     }
   }
 
   #check({ call: { keys, condition, visible, state }, rows }: Share, stored: Values, first: number): void {
     rows.forEach((row, index) => {
       const value = this.puts.latest(keys[row]) ?? stored[first + index];
-      const cells = isRow(value) ? state.codecs.decoder.decode(value) : undefined;
+      const cells = isRow(value) && !this.#hasExpired(value) ? state.codecs.decoder.decode(value) : undefined;
       const isThere = cells !== undefined && (visible?.holdsFor(cells) ?? true);
       const holds = isThere ? condition?.holdsFor(cells) : !condition;
       if (!holds) throw new Unmet(row);
@@ -137,7 +172,7 @@ export class RowDraft {
     const skipped: Skipped[] = [];
     for (let index = 0; index < rows.length && this.changelog.bytes <= bytesMax; index++) {
       const row = rows[index];
-      const old = this.puts.latest(call.keys[row]) ?? stored[first + index];
+      const old = this.#unexpired(call, call.keys[row], stored[first + index]);
       const changes = this.changelog.length;
       try {
         const value = this.#mergeRow(call, merge, row, old);

@@ -46,6 +46,7 @@ export class LargeShare {
   #changelog = new Changelog();
   readonly #tombstones = new Map<ByteString, ByteString>();
   #changed = 0;
+  #expired = 0;
   #changeBytes = 0;
   #rowsAdded = 0;
   readonly #skipped: Skipped[] = [];
@@ -107,15 +108,17 @@ export class LargeShare {
   async #merge(part: Share, slice: readonly number[]): Promise<void> {
     const changelog = this.#changelog;
     const before = { length: changelog.length, bytes: changelog.bytes };
-    const { draft, applied: { skipped, outcomes } } = await this.#tree.merge(part, this.time, changelog).catch(
+    const { draft, applied } = await this.#tree.merge(part, this.time, changelog).catch(
       (error) => {
         throw inWholeCall(error, (row) => slice[row]);
       },
     );
+    const { changed, expired = 0, skipped, outcomes } = applied;
     for (const { row, error } of skipped) this.#skipped.push({ row: slice[row], error });
     for (const row of outcomes?.unchanged ?? []) this.#outcomes!.unchanged.push(slice[row]);
     for (const [row, value] of outcomes?.returned ?? []) this.#outcomes!.returned!.push([slice[row], value]);
-    this.#changed += changelog.length - before.length;
+    this.#changed += changed;
+    this.#expired += expired;
     this.#changeBytes += changelog.bytes - before.bytes;
     if (this.#changeBytes > BODY_BYTES_MAX) throw changesTooLarge();
     this.#index(before.length);
@@ -181,6 +184,7 @@ export class LargeShare {
     const applied: Applied = {
       kind: "applied",
       changed: this.#changed,
+      expired: this.#expired,
       skipped: this.#skipped,
       outcomes: this.#outcomes,
     };

@@ -6,6 +6,7 @@ import type { Check } from "../../storage/kv/commit.ts";
 import type { RowCondition } from "../../storage/query/row_condition.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import type { BoundRows } from "../../storage/schema/bind.ts";
+import type { DeclaredColumns } from "../../storage/schema/declared_columns.ts";
 import type { Fold } from "../../storage/views/fold.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { CallMark } from "./marks.ts";
@@ -26,6 +27,8 @@ export interface Call {
   readonly clear?: readonly number[];
   /** For an upsert by an older definition: the columns that it does not know, which keep their stored values. */
   readonly kept?: readonly number[];
+  /** Goes with `kept`: that definition's columns, for working it out again after an alter. */
+  readonly declared?: DeclaredColumns;
   /**
    * Makes a delete the engine's own, which no merge engine and no `deletes` has a say in. One to `expire` takes only rows
    * that have expired. One to `erase` takes those that meet its `condition`, expired or not.
@@ -63,6 +66,8 @@ export const NONE_SKIPPED: readonly Skipped[] = [];
 export interface Applied {
   readonly kind: "applied";
   readonly changed: number;
+  /** How many expired rows it met and deleted on its way. They are changes in the log, and are not in `changed`. */
+  readonly expired?: number;
   readonly skipped: readonly Skipped[];
   readonly outcomes: RowOutcomes | undefined;
 }

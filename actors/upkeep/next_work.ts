@@ -9,6 +9,8 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { dependentRecords, mustPublish } from "../views/progress.ts";
 import { commitTime, decodeFeedCommit } from "../wal/feed_item.ts";
+import { nextErasure } from "./erasure/eraser.ts";
+import { nextExpiry } from "./expiry.ts";
 import { patienceMs, worthAt } from "./patience.ts";
 import { nextSweep } from "./sweeper.ts";
 
@@ -108,13 +110,16 @@ async function nextForLake(
 export async function nextWork(table: OpenTable): Promise<NextWork> {
   const state = await table.actor.state();
   const waitMs = patienceMs(table.context, state);
-  const [lake, bounds, dependents, sweep] = await Promise.all([
+  const [lake, bounds, dependents, sweep, expiry, erasure] = await Promise.all([
     nextForLake(table, state, waitMs),
     readBounds(state),
     nextForDependents(table, state),
     nextSweep(table.context, state),
+    nextExpiry(state),
+    nextErasure(table, state),
   ]);
   const inFeed = await Promise.all([nextFlush(state, bounds, waitMs), nextTrim(state, bounds, waitMs, lake)]);
   const indexing = state.metadata.hasUnsettledIndexes ? dueAt(table.context.host.now()) : NO_WORK;
-  return { ...earliest(lake, indexing, dueAt(dependents), dueAt(sweep, waitMs), ...inFeed), lakeLags: lake.lakeLags };
+  const prompt = dueAt(Math.min(dependents, expiry, erasure));
+  return { ...earliest(lake, indexing, prompt, dueAt(sweep, waitMs), ...inFeed), lakeLags: lake.lakeLags };
 }

@@ -17,6 +17,7 @@ import { errorForSource, throwIfFaulty } from "../views/fresh.ts";
 import { commitTime } from "../wal/feed_item.ts";
 import { Background } from "./background.ts";
 import { erase, Eraser, finishRemovals } from "./erasure/eraser.ts";
+import { expireRows } from "./expiry.ts";
 import { settleIndexes } from "./indexing.ts";
 import { Pass, type TableVisitor } from "./pass.ts";
 import { trim } from "./retention.ts";
@@ -138,8 +139,8 @@ export class Upkeep {
   }
 
   /** For a table that is to get a view or a rollup, which cannot start while rows are being blanked. */
-  finishRemovals(table: OpenTable): Promise<void> {
-    return finishRemovals(table, this.options.lake, this.#background.closing);
+  async finishRemovals(table: OpenTable): Promise<void> {
+    await finishRemovals(table, this.options.lake, this.#background.closing);
   }
 
   /** An erasure that cannot go on stops nothing else. */
@@ -220,6 +221,8 @@ export class Upkeep {
         return false;
       }));
     }
+    // Before those that follow its deletes. A table that has lost its ttl may have a queue left to clear.
+    if (metadata.data.ttl !== undefined) kinds.push({ run: (share) => expireRows(table, share), insists: force });
     for (const { name } of metadata.data.dependents) {
       kinds.push(this.#feedingWork(this.router.table(name), (error) => {
         this.#report(error);

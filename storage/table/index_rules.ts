@@ -4,9 +4,14 @@ import { INDEXES_MAX } from "../limits.ts";
 import { ORDERED_KINDS } from "../schema/types.ts";
 import { show, showAll } from "../schema/untrusted.ts";
 import { checkKind, distinctColumns } from "./column_rules.ts";
-import { currentColumns, type Indexing, isKeyed, type MetadataData } from "./metadata_data.ts";
+import { currentColumns, type IndexData, type Indexing, isKeyed, type MetadataData } from "./metadata_data.ts";
 
 const NO_INDEXING: Indexing = { version: 0, settled: 0, indexes: [] };
+
+/** Those that users know of. */
+export function namedIndexes(indexes: readonly IndexData[]): IndexData[] {
+  return indexes.filter(({ isForTtl }) => !isForTtl);
+}
 
 function checkIndexable(data: MetadataData, field: string): void {
   if (!isKeyed(data)) {
@@ -34,7 +39,7 @@ export function withIndexes(
   if (Object.keys(added).length === 0) return data.indexing;
   checkIndexable(data, field);
   const indexing = data.indexing ?? NO_INDEXING;
-  const count = indexing.indexes.length + Object.keys(added).length;
+  const count = namedIndexes(indexing.indexes).length + Object.keys(added).length;
   if (count > INDEXES_MAX) {
     throw tooLarge(`it would have ${count} indexes, and the limit is ${INDEXES_MAX}. Use fewer.`, { field });
   }
@@ -54,7 +59,7 @@ export function withIndexes(
 export function withoutIndexes({ indexing }: MetadataData, names: readonly string[]): Indexing | undefined {
   if (names.length === 0) return indexing;
   const { version, settled, indexes } = indexing ?? NO_INDEXING;
-  const known = indexes.map(({ name }) => name);
+  const known = namedIndexes(indexes).map(({ name }) => name);
   for (const name of names) {
     if (known.includes(name)) continue;
     const mend = known.length === 0 ? "The table has none." : `Use one of ${showAll(known)}.`;
@@ -63,11 +68,23 @@ export function withoutIndexes({ indexing }: MetadataData, names: readonly strin
   return { version: version + 1, settled, indexes: indexes.filter(({ name }) => !names.includes(name)) };
 }
 
+/** The table's indexing with the ttl's index on that column, or with none. */
+export function withTtlIndex({ indexing = NO_INDEXING }: MetadataData, columnId: number | undefined): Indexing {
+  if (indexing.indexes.find(({ isForTtl }) => isForTtl)?.columnIds[0] === columnId) return indexing;
+  const version = indexing.version + 1;
+  const indexes = namedIndexes(indexing.indexes);
+  // No user can give an index the empty name.
+  if (columnId !== undefined) {
+    indexes.push({ id: version, name: "", columnIds: [columnId], building: true, isForTtl: true });
+  }
+  return { ...indexing, version, indexes };
+}
+
 /** For when every bucket has the indexes of `version`, built, and none that had been dropped by then. */
 export function settledAt(indexing: Indexing, version: number): Indexing {
   const indexes = indexing.indexes.map((index) => {
-    const { id, name, columnIds } = index;
-    return id <= version ? { id, name, columnIds } : index;
+    const { building: _building, ...built } = index;
+    return index.id <= version ? built : index;
   });
   return { version: indexing.version, settled: Math.max(indexing.settled, version), indexes };
 }

@@ -6,6 +6,7 @@ import type { ResolvedDefinition } from "../../../storage/schema/definition_type
 import { parseType } from "../../../storage/schema/parse_type.ts";
 import type { Column } from "../../../storage/schema/types.ts";
 import { isPlainObject } from "../../../storage/schema/untrusted.ts";
+import { WatchedTtl } from "./ttl.ts";
 import type { ResultShape, WatchedRow } from "./result.ts";
 
 /** Rows that are held past the limit, at least, so that a row that leaves seldom takes a scan to replace. */
@@ -29,6 +30,8 @@ export interface WatchPlan {
   readonly result: ResultShape | undefined;
   /** Whether rows may leave with no change to say so. */
   readonly isTrimmed: boolean;
+  /** Set if rows expire one by one, which they do before a change says so. The scan has its column. */
+  readonly ttl: WatchedTtl | undefined;
 }
 
 export function checkWatchLimit(limit: unknown): void {
@@ -61,18 +64,22 @@ export function planWatch(definition: ResolvedDefinition, query: WatchQuery, ind
   // With no order and no index, a scan goes partition by partition, and a row does not say which it is in.
   const hasOrder = asked.length > 0 || (implied && (index !== null || definition.partitionBy.length === 0));
   const isTrimmed = !isKeyed && definition.retention !== "forever";
+  const ttl = isKeyed && definition.ttl ? new WatchedTtl(definition.ttl) : undefined;
+  const timed = named(ttl ? [ttl.column] : []);
+  const namesOf = (some: readonly Column[]): string[] | undefined =>
+    query.columns && [...new Set(some)].map(({ name }) => name);
   if (!isKeyed || !hasOrder || followed.length < terms.length) {
-    const scan = { ...query, limit: limit ?? WATCHED_ROWS_MAX };
-    return { shown, isTrimmed, scan, result: undefined, feed: { columns: query.columns, where: feedWhere } };
+    const scan = { ...query, columns: namesOf([...shown, ...timed]), limit: limit ?? WATCHED_ROWS_MAX };
+    return { shown, isTrimmed, ttl, scan, result: undefined, feed: { columns: query.columns, where: feedWhere } };
   }
 
   const entries = asked.length > 0 ? asked : named(implied!).map((column) => ({ column, descending: false }));
   const order = new Order(entries, named(key), reverse);
-  const read = [...new Set([...shown, ...named(key), ...order.entries.map(({ column }) => column)])];
+  const read = [...shown, ...named(key), ...order.entries.map(({ column }) => column), ...timed];
   const heldMax = limit ? Math.min(WATCHED_ROWS_MAX, limit + Math.max(SPARE_ROWS_MIN, limit >> 1)) : WATCHED_ROWS_MAX;
   const orderBy = entries.map(({ column, descending }) => [column.name, descending ? "desc" : "asc"]);
-  const feed = { columns: query.columns && read.map(({ name }) => name), where: feedWhere };
+  const feed = { columns: namesOf(read), where: feedWhere };
   const scan = { columns: feed.columns, where, orderBy, reverse, limit: heldMax };
-  const result = { shown: shown.map(({ name }) => name), key, order, limit, heldMax };
-  return { shown, isTrimmed, scan, result, feed };
+  const result = { shown: shown.map(({ name }) => name), key, order, limit, heldMax, ttl };
+  return { shown, isTrimmed, ttl, scan, result, feed };
 }

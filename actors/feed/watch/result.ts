@@ -6,6 +6,7 @@ import { tooLarge } from "../../../storage/errors.ts";
 import { MIB, WATCHED_BYTES_MAX, WATCHED_ROWS_MAX } from "../../../storage/limits.ts";
 import type { Order } from "../../../storage/query/order.ts";
 import type { Cell, Column } from "../../../storage/schema/types.ts";
+import type { WatchedTtl } from "./ttl.ts";
 import type { Change } from "../types.ts";
 
 export type WatchedRow = Record<string, unknown>;
@@ -18,6 +19,8 @@ export interface ShownRow {
 
 interface HeldRow extends ShownRow {
   readonly cells: readonly Cell[];
+  /** When it expires, or Infinity. */
+  readonly end: number;
 }
 
 export function tooManyRows(): Error {
@@ -65,6 +68,7 @@ export interface ResultShape {
   /** The most rows to show, if the caller gave a limit, and the most to hold. */
   readonly limit: number | undefined;
   readonly heldMax: number;
+  readonly ttl: WatchedTtl | undefined;
 }
 
 export class WatchedResult {
@@ -80,6 +84,18 @@ export class WatchedResult {
 
   get size(): number {
     return this.#byKey.size;
+  }
+
+  /** When the next of its rows expires, or Infinity. */
+  get nextExpiry(): number {
+    return this.shape.ttl ? this.#byKey.values().reduce((first, { end }) => Math.min(first, end), Infinity) : Infinity;
+  }
+
+  /** Returns whether any had expired by then. */
+  dropExpired(time: number): boolean {
+    if (this.nextExpiry > time) return false;
+    for (const [key, { end }] of this.#byKey) if (end <= time) this.#byKey.delete(key);
+    return true;
   }
 
   /** None of them is a reset. */
@@ -109,7 +125,8 @@ export class WatchedResult {
   #put(row: WatchedRow): void {
     const cells = this.#cellsOf(row);
     if (this.#edge && this.shape.order.compare(cells, this.#edge) > 0) return;
-    this.#byKey.set(this.#keyOf(row), { ...shownOf(row, this.shape.shown), cells });
+    const end = this.shape.ttl?.endOf(row) ?? Infinity;
+    this.#byKey.set(this.#keyOf(row), { ...shownOf(row, this.shape.shown), cells, end });
   }
 
   #cellsOf(row: WatchedRow): Cell[] {

@@ -28,6 +28,8 @@ const BEHIND_PAGES_MAX = 20;
 const FAILURES_MAX = 20;
 /** How often a log is scanned for rows that retention has taken. */
 const TRIMMED_MS = 60_000;
+/** The least time between two scans for a row that has expired by this clock, and not yet by the engine's. */
+const SKEWED_MS = 1000;
 /** Between two scans it rests as long as the last one took, within these bounds. */
 const REST_MS_MIN = 10;
 const REST_MS_MAX = 5000;
@@ -84,29 +86,37 @@ class WatchPass {
     // A scan that met an altered table may have other names.
     if (rows.length > 0 && !shown.every((name) => Object.hasOwn(rows[0], name))) return;
     yield { plan, rows: current };
-    while ((await this.#read(WAIT_MS))?.changes.length === 0) {
-      if (plan.isTrimmed && !isWithin(host, TRIMMED_MS, start)) return;
+    const firstEnd = rows.reduce((first, row) => Math.min(first, plan.ttl?.endOf(row) ?? Infinity), Infinity);
+    const expiry = firstEnd > start ? firstEnd : start + SKEWED_MS;
+    while ((await this.#read(this.#waitUntil(expiry)))?.changes.length === 0) {
+      if (host.now() >= expiry || (plan.isTrimmed && !isWithin(host, TRIMMED_MS, start))) return;
       yield "waiting";
     }
   }
 
   async *#applying(result: WatchedResult): AsyncGenerator<WatchLook> {
-    let [waitMs, pagesBehind, hasShown, hasChanged] = [0, 0, false, true];
+    let [isCaughtUp, pagesBehind, hasShown, hasChanged] = [false, 0, false, true];
     for (;;) {
-      const page = await this.#read(waitMs);
+      const page = await this.#read(isCaughtUp ? this.#waitUntil(result.nextExpiry) : 0);
       if (!page || page.changes.some(({ op }) => op === "reset")) return;
       result.apply(page.changes);
       hasChanged ||= page.changes.length > 0;
-      waitMs = page.caughtUp ? WAIT_MS : 0;
-      pagesBehind = page.caughtUp ? 0 : pagesBehind + 1;
+      isCaughtUp = page.caughtUp;
+      pagesBehind = isCaughtUp ? 0 : pagesBehind + 1;
       if ((hasShown && pagesBehind > BEHIND_PAGES_MAX) || result.size > 2 * WATCHED_ROWS_MAX) return;
-      if (!page.caughtUp) continue;
+      if (!isCaughtUp) continue;
+      if (result.dropExpired(this.port.host.now())) hasChanged = true;
       const rows = hasChanged ? result.rows() : "waiting";
       if (!rows) return;
       yield rows === "waiting" ? rows : { plan: this.plan, rows };
       hasShown = true;
       hasChanged = false;
     }
+  }
+
+  /** How long a read may wait for changes, if a row expires at that time. */
+  #waitUntil(time: number): number {
+    return Math.min(WAIT_MS, Math.max(REST_MS_MIN, Math.ceil(time - this.port.host.now())));
   }
 
   /** Undefined if the table has been altered. */
