@@ -1,4 +1,5 @@
 // What `if`, `returning` and the steps of an atomic commit do, as the manual says it. It shares no code with the engine.
+import type { Table } from "../../actors/api/types.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { meets } from "./queries.ts";
 import { applyWrite, isDelete, type ModelChange, type Op, Refusal, type Row, type Slot, wholeRow } from "./rules.ts";
@@ -12,6 +13,9 @@ export interface Step {
   readonly if?: Row | null;
   readonly columns?: readonly string[];
   readonly returning?: boolean;
+  /** The handle of an older definition that it is sent through, and the columns that this does not name. */
+  readonly through?: Table;
+  readonly kept?: readonly string[];
 }
 
 /** What one row of a step did to its key. */
@@ -42,7 +46,7 @@ export function takeTurn(
   row: Row,
   nextId?: () => unknown,
 ): Turn {
-  const { op, if: where, columns } = step;
+  const { op, if: where, columns, kept } = step;
   if (op === "check") {
     return { slot, holds: where === null ? !slot.row : !!slot.row && meets(definition, slot.row, where) };
   }
@@ -50,7 +54,7 @@ export function takeTurn(
     const after = wholeRow(definition, row);
     return { slot: { row: after }, change: { op: "insert", before: null, after }, holds: true };
   }
-  const write = { op, row, columns };
+  const write = { op, row, columns, kept };
   const inserts = op === "upsert" && !isDelete(definition, write);
   if (where && !(slot.row ? meets(definition, slot.row, where) : inserts)) return { slot, holds: false };
   const next = applyWrite(definition, slot, write, nextId);
@@ -86,6 +90,8 @@ export function answerToCommit(steps: readonly Step[], turnOf: (step: Step, row:
 
 /** Adds the steps to a builder from `db.atomic()`. */
 export function withSteps<Builder>(builder: Builder, steps: readonly Step[]): Builder {
-  for (const { table, op, rows, ...options } of steps) builder[op](table, rows, op === "check" ? options.if : options);
+  for (const { table, through = table, kept: _, op, rows, ...options } of steps) {
+    builder[op](through, rows, op === "check" ? options.if : options);
+  }
   return builder;
 }

@@ -41,7 +41,7 @@ export async function checkFilteredFeed(
   }
   await meanwhile();
   replica.apply((await readFeed(table, { from, where, limit })).changes);
-  const expected = sorted(model.rows().filter(matches));
+  const expected = sorted(model.storedRows().filter(matches));
   assert.deepEqual(rows(replica), expected, `a snapshot of ${show(where)} and its changes are not the matching rows`);
 
   const { changes } = await readFeed(table, { from: "earliest", where, limit });

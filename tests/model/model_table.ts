@@ -1,14 +1,28 @@
 // A whole table in a Map and an array, with no buckets, runs or caches.
 import type { Alteration, TableDefinition } from "../../storage/schema/definition_types.ts";
+import { assert } from "../support/assert.ts";
 import { type Step, takeTurn, type Turn } from "./conditions.ts";
+import { expiryOfPartition, expiryOfRow, HOUR_MS, withWidened } from "./lifecycle_rules.ts";
+import { meets } from "./queries.ts";
 import { checkWrite, EMPTY, type ModelChange, Refusal, type Row, type Slot } from "./rules.ts";
-import { keyOf, partitionOf } from "./shapes.ts";
+import { keyOf, partitionOf, show } from "./shapes.ts";
 
 /** A change, and the key or for a reset the partition that it is about. */
 export interface Logged extends ModelChange {
   readonly key?: string;
   readonly partition: string;
+  readonly expired?: true;
+  /** Its id, bucket and offset, when it was first read. */
+  readonly place?: string;
 }
+
+/** An erasure whose grace period began at `time`, and the places in the history of the changes that it must take. */
+interface ModelErasure {
+  readonly time: number;
+  readonly taken: readonly number[];
+}
+
+const GRACE_MS = HOUR_MS;
 
 /** One row of a write, or of a step of an atomic commit. */
 export interface StepRow extends Omit<Step, "table" | "rows"> {
@@ -21,17 +35,128 @@ export class ModelTable {
   readonly partitions = new Map<string, Row>();
   /** How many alters have added, dropped or renamed a column. */
   columnChanges = 0;
+  /** How many steps may have changed the stored answer of an earlier call: erasures, and alters that widen. */
+  rewrites = 0;
+  /** The places in `history` of the changes that the feed must lack, and of those that it may lack. */
+  readonly gone = new Set<number>();
+  readonly doubtful = new Set<number>();
+  /** The rows that have expired with `archive`, in order. Null where one's partition has been reset since. */
+  archived: ({ readonly row: Row; readonly partition: string } | null)[] = [];
+  hasErased = false;
+  #erasures: ModelErasure[] = [];
   #slots = new Map<string, Slot & { partition: string }>();
   #appended = 0;
 
-  constructor(public definition: TableDefinition) {}
+  constructor(public definition: TableDefinition, private readonly now: () => number) {}
 
-  rows(): Row[] {
+  /** With those that have expired, and have yet to be deleted. */
+  storedRows(): Row[] {
     return [...this.#slots.values()].flatMap(({ row }) => row ? [row] : []);
   }
 
+  rows(): Row[] {
+    return this.storedRows().filter((row) => !this.#hasExpired(row));
+  }
+
+  /** What a view counts, if it was made when that many rows had been archived. */
+  viewedRows(archivedBefore: number): Row[] {
+    return [...this.storedRows(), ...this.archived.slice(archivedBefore).flatMap((one) => one ? [one.row] : [])];
+  }
+
   get(key: Row): Row | null {
-    return this.#slots.get(keyOf(key))?.row ?? null;
+    const row = this.#slots.get(keyOf(key))?.row;
+    return row && !this.#hasExpired(row) ? row : null;
+  }
+
+  #hasExpired(row: Row): boolean {
+    return expiryOfRow(this.definition, row) <= this.now();
+  }
+
+  /** The keys and the partitions that upkeep has to expire. */
+  due(): string[] {
+    const partitions = [...this.partitions].filter(([, values]) => this.#isDue(values)).map(([name]) => name);
+    return [...this.storedRows().filter((row) => this.#hasExpired(row)).map(keyOf), ...partitions];
+  }
+
+  #isDue(partition: Row): boolean {
+    return expiryOfPartition(this.definition, partition) <= this.now();
+  }
+
+  #record(change: Logged): void {
+    this.history.push(change);
+    const { expired, before, partition } = change;
+    if (expired && this.definition.ttl!.archive) this.archived.push({ row: before!, partition });
+  }
+
+  /** The engine chooses when it deletes a row that has expired. */
+  expireRow(key: string): void {
+    const { row, partition } = this.#slots.get(key) ?? { ...EMPTY, partition: "" };
+    assert.ok(row && this.#hasExpired(row), `the key ${key} was expired, and had ${show(row)}`);
+    this.#slots.delete(key);
+    this.#record({ op: "delete", before: row, after: null, key, partition, expired: true });
+  }
+
+  expirePartition(partition: string): void {
+    assert.ok(this.#isDue(JSON.parse(partition)), `the partition ${partition} was expired early`);
+    if (!this.definition.ttl!.archive) return this.reset(partition);
+    const { archived } = this;
+    const rows = [...this.#slots.values()].filter((slot) => slot.partition === partition);
+    this.reset(partition);
+    this.archived = [...archived, ...rows];
+  }
+
+  /** Returns how many rows it takes. */
+  erase(where: Row): number {
+    const matches = (row: Row | null): boolean => row !== null && meets(this.definition, row, where);
+    const erased = [...this.#slots].filter(([, { row }]) => matches(row));
+    for (const [key, { row, partition }] of erased) {
+      this.#slots.delete(key);
+      if (this.definition.primaryKey) this.history.push({ op: "delete", before: row, after: null, key, partition });
+    }
+    const places = [...this.history.keys()];
+    const matched = places.filter((at) => matches(this.history[at].before) || matches(this.history[at].after));
+    this.rewrites++;
+    this.hasErased = true;
+    if (this.definition.primaryKey) {
+      const keys = new Set(matched.map((at) => this.history[at].key));
+      for (const at of places) if (keys.has(this.history[at].key)) this.doubtful.add(at);
+      this.#erasures.push({ time: this.now(), taken: this.#livesEndingIn(matches) });
+    } else {
+      // Those of a dropped partition are not rows any more, and go with the grace period.
+      for (const at of matched) if (!this.doubtful.has(at)) this.gone.add(at);
+      this.#erasures.push({ time: this.now(), taken: matched });
+    }
+    return erased.length;
+  }
+
+  /** The places of all the changes of each row that matched when it was deleted, or when its partition was reset. */
+  #livesEndingIn(matches: (row: Row | null) => boolean): number[] {
+    const lives = new Map<string, number[]>();
+    const taken: number[] = [];
+    const end = (key: string, last: Row | null): void => {
+      if (matches(last)) taken.push(...lives.get(key)!);
+      lives.delete(key);
+    };
+    this.history.forEach(({ op, key, before, partition }, at) => {
+      if (op !== "reset") lives.set(key!, [...lives.get(key!) ?? [], at]);
+      if (op === "delete") end(key!, before);
+      for (const [key, life] of op === "reset" ? lives : []) {
+        const last = this.history[life.at(-1)!];
+        if (last.partition === partition) end(key, last.after);
+      }
+    });
+    return taken;
+  }
+
+  get isErasing(): boolean {
+    return this.#erasures.length > 0;
+  }
+
+  /** Upkeep is done. */
+  finishErasures(): void {
+    const isOver = ({ time }: ModelErasure): boolean => time + GRACE_MS <= this.now();
+    for (const at of this.#erasures.filter(isOver).flatMap(({ taken }) => taken)) this.gone.add(at);
+    this.#erasures = this.#erasures.filter((erasure) => !isOver(erasure));
   }
 
   /** Applies all the writes, or throws a Refusal and applies none. `idFor` is told how many changes the key has had. */
@@ -43,14 +168,19 @@ export class ModelTable {
     const turns = writes.map((write) => {
       const [key, partition] = [keyOf(write.row), JSON.stringify(partitionOf(definition, write.row))];
       const place = write.op === "append" ? String(this.#appended++) : key;
-      const nextId = () => idFor(key, changes.filter((change) => change.key === key).length);
-      const turn = takeTurn(definition, slots.get(place) ?? EMPTY, write, write.row, nextId);
+      const stored = slots.get(place) ?? EMPTY;
+      const expired = stored.row && this.#hasExpired(stored.row) ? stored.row : undefined;
+      const nextId = () => idFor(key, changes.filter((change) => change.key === key).length + (expired ? 1 : 0));
+      const turn = takeTurn(definition, expired ? EMPTY : stored, write, write.row, nextId);
+      // A write that stores nothing may leave the expired row where it is.
+      if (expired && turn.slot === EMPTY) return turn;
+      if (expired) changes.push({ op: "delete", before: expired, after: null, key, partition, expired: true });
       slots.set(place, { ...turn.slot, partition });
       if (turn.change) changes.push({ ...turn.change, key, partition });
       return turn;
     });
     this.#slots = slots;
-    this.history.push(...changes);
+    for (const change of changes) this.#record(change);
     for (const { partition } of changes) this.partitions.set(partition, JSON.parse(partition));
     return turns;
   }
@@ -59,12 +189,17 @@ export class ModelTable {
   reset(partition: string): void {
     for (const [key, slot] of this.#slots) if (slot.partition === partition) this.#slots.delete(key);
     this.partitions.delete(partition);
+    this.archived = this.archived.map((one) => one?.partition === partition ? null : one);
+    // The feed skips a log's dropped partition once that is swept.
+    this.history.forEach((change, at) => {
+      if (!this.definition.primaryKey && change.partition === partition && change.op !== "reset") this.doubtful.add(at);
+    });
     this.history.push({ op: "reset", before: null, after: null, partition });
   }
 
   /** A copy to try something on. */
   clone(): ModelTable {
-    const copy = new ModelTable(this.definition);
+    const copy = new ModelTable(this.definition, this.now);
     copy.#slots = new Map(this.#slots);
     return copy;
   }
@@ -84,10 +219,20 @@ export class ModelTable {
     return { ...Object.fromEntries(renamed), ...addIndexes };
   }
 
+  /** The ttl after the change. It throws a Refusal if the manual does not allow that. */
+  #ttlAfter({ ttl = this.definition.ttl, dropColumns = [], renameColumns = {} }: Alteration): TableDefinition["ttl"] {
+    if (!ttl) return undefined;
+    if (this.definition.changelog === "wal") throw new Refusal("this table takes no ttl");
+    if (dropColumns.includes(ttl.column)) throw new Refusal("the ttl goes by the column");
+    return { ...ttl, column: renameColumns[ttl.column] ?? ttl.column };
+  }
+
   /** Rewrites every row, past and present, or throws a Refusal and changes nothing. */
   alter(change: Alteration): void {
     const indexes = this.#indexesAfter(change);
+    const ttl = this.#ttlAfter(change);
     const { dropColumns = [], renameColumns = {}, addColumns = {}, functions, partitionBy, updateBefore } = change;
+    const { widenColumns = {} } = change;
     const reshape = <T>(record: Readonly<Record<string, T>>, added: Record<string, T> = {}): Record<string, T> => ({
       ...Object.fromEntries(
         Object.entries(record).filter(([name]) => !dropColumns.includes(name))
@@ -96,18 +241,21 @@ export class ModelTable {
       ...added,
     });
     const nulls: Row = Object.fromEntries(Object.keys(addColumns).map((name) => [name, null]));
-    const rewrite = (row: Row | null) => row && reshape(row, nulls);
+    const rewrite = (row: Row | null) => row && withWidened(reshape(row, nulls), widenColumns);
     if (change.addColumns || change.dropColumns || change.renameColumns) this.columnChanges++;
+    if (change.widenColumns) this.rewrites++;
     const { columns, merge } = this.definition;
     this.definition = {
       ...this.definition,
-      columns: reshape(columns, addColumns),
+      columns: { ...reshape(columns, addColumns), ...widenColumns },
       indexes,
+      ttl,
       partitionBy: partitionBy ?? this.definition.partitionBy,
       updateBefore: updateBefore ?? this.definition.updateBefore,
       merge: merge?.engine === "aggregate" ? { ...merge, functions: reshape(merge.functions ?? {}, functions) } : merge,
     };
     for (const [key, slot] of this.#slots) this.#slots.set(key, { ...slot, row: rewrite(slot.row) });
+    this.archived = this.archived.map((one) => one && { ...one, row: rewrite(one.row)! });
     this.history = this.history.map((one) => ({ ...one, before: rewrite(one.before), after: rewrite(one.after) }));
   }
 }

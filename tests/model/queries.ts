@@ -24,7 +24,7 @@ function passes(type: string, value: unknown, operator: string, operand: unknown
   if (operator === "isNull") return (value === null) === operand;
   // A null meets nothing else, as in SQL.
   if (value === null) return false;
-  if (operator === "in") return operand.includes(value);
+  if (operator === "in") return operand.some((one) => compareValues(type, value, one) === 0);
   if (operator === "prefix") return value.startsWith(operand);
   const order = compareValues(type, value, operand);
   return { eq: order === 0, ne: order !== 0, lt: order < 0, lte: order <= 0, gt: order > 0, gte: order >= 0 }[operator];

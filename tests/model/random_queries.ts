@@ -2,7 +2,7 @@
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { OrderBy, Query } from "./queries.ts";
 import type { Row } from "./rules.ts";
-import { type Choose, LONG_TEXT, REGIONS, VALUES } from "./shapes.ts";
+import { type Choose, LONG_TEXT, REGIONS, valuesOf } from "./shapes.ts";
 
 type Columns = TableDefinition["columns"];
 
@@ -15,7 +15,7 @@ export function someColumns(columns: Columns, choose: Choose): string[] {
 }
 
 function operandFor(columns: Columns, name: string, choose: Choose): unknown {
-  return choose(name === "region" ? REGIONS : VALUES[columns[name].replace("?", "")]);
+  return choose(name === "region" ? REGIONS : valuesOf(columns[name]));
 }
 
 /** Any test of one column. */

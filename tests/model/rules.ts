@@ -21,6 +21,8 @@ export interface Write {
   readonly row: Row;
   /** Of a partial delete. */
   readonly columns?: readonly string[];
+  /** Of an upsert by an older definition: the columns that it does not name. */
+  readonly kept?: readonly string[];
 }
 
 export const EMPTY: Slot = { row: null };
@@ -90,7 +92,7 @@ function remove(definition: TableDefinition, slot: Slot, { row, columns }: Write
   return { row: null, deletedAt: sent };
 }
 
-function put(definition: TableDefinition, slot: Slot, { op, row }: Write, nextId: () => unknown): Slot {
+function put(definition: TableDefinition, slot: Slot, { op, row, kept = [] }: Write, nextId: () => unknown): Slot {
   const { merge = { engine: "last_row" }, autoIncrement } = definition;
   const version = versionColumn(definition);
   const stored = slot.row;
@@ -109,6 +111,7 @@ function put(definition: TableDefinition, slot: Slot, { op, row }: Write, nextId
       taken = taken.filter((name) => name !== column && !members.includes(name));
     }
   }
+  taken = taken.filter((name) => !kept.includes(name));
   if (taken.length === 0 && (op === "patch" || "groups" in merge)) return slot;
   const merged = { ...stored };
   for (const name of taken) {
@@ -154,13 +157,14 @@ function combine(how: string | { delimiter?: string }, type: string, stored: unk
   }
 }
 
-/** The sum or product of two int32, int64 or decimal(6,2) values. */
+/** The sum or product of two int32, int64 or decimal(p,2) values. */
 function arithmetic(how: string, type: string, stored: unknown, sent: unknown): unknown {
   const [a, b] = [stored, sent].map((value) => BigInt(String(value).replace(".", "")));
   let result = how === "sum" ? a + b : a * b;
   if (type.startsWith("decimal")) {
     if (how === "product") result = (result + (result < 0n ? -50n : 50n)) / 100n;
-    if (result <= -1_000_000n || result >= 1_000_000n) throw new Refusal("overflow");
+    const limit = 10n ** BigInt(type.match(/\d+/)![0]);
+    if (result <= -limit || result >= limit) throw new Refusal("overflow");
     return (Number(result) / 100).toFixed(2);
   }
   const narrow = type.startsWith("int32");

@@ -1,5 +1,5 @@
 // Random tables, and random steps to take on them. A step holds only numbers, so it fits any table and shrinks well.
-import type { TableDefinition } from "../../storage/schema/definition_types.ts";
+import type { TableDefinition, TtlDefinition } from "../../storage/schema/definition_types.ts";
 import * as fc from "../support/fast_check.ts";
 import { someColumns } from "./random_queries.ts";
 import { type Choose, ENGINES, functionsFor, KEY_COLUMNS, mergeOf, PARTITIONINGS, VALUE_COLUMNS } from "./shapes.ts";
@@ -27,24 +27,37 @@ const STEP_WEIGHTS = {
   rescaleView: 1,
 };
 
-export type StepName = keyof typeof STEP_WEIGHTS;
+const LIFECYCLE_STEP_WEIGHTS = {
+  ...STEP_WEIGHTS,
+  passTime: 5,
+  passGracePeriod: 2,
+  setTtl: 2,
+  deleteWhere: 2,
+  erase: 4,
+  widen: 2,
+  declareOlder: 3,
+  declareNewer: 1,
+};
 
 const picks = (length: number) => fc.array(fc.noBias(fc.nat(839)), { minLength: length, maxLength: length });
 
-const step = fc.record({
-  name: fc.noBias(fc.constantFrom(
-    ...Object.entries(STEP_WEIGHTS).flatMap(([name, weight]) => new Array<StepName>(weight).fill(name as StepName)),
-  )),
-  picks: picks(24),
-  /** Most steps are taken on the first of the two tables. */
-  table: fc.noBias(fc.constantFrom(0, 0, 0, 0, 1)),
-  rows: fc.array(picks(12), { minLength: 1, maxLength: 12 }),
-});
+const stepBy = (weights: Record<string, number>) =>
+  fc.record({
+    name: fc.noBias(fc.constantFrom(
+      ...Object.entries(weights).flatMap(([name, weight]) => new Array<string>(weight).fill(name)),
+    )),
+    picks: picks(24),
+    /** Most steps are taken on the first of the two tables. */
+    table: fc.noBias(fc.constantFrom(0, 0, 0, 0, 1)),
+    rows: fc.array(picks(12), { minLength: 1, maxLength: 12 }),
+  });
 
-export const scenario = fc.record({
-  tables: fc.tuple(picks(36), picks(36)),
-  steps: fc.array(step, { maxLength: 40, size: "max" }),
-});
+export function scenarioOf(lifecycle = false) {
+  return fc.record({
+    tables: fc.tuple(picks(36), picks(36)),
+    steps: fc.array(stepBy(lifecycle ? LIFECYCLE_STEP_WEIGHTS : STEP_WEIGHTS), { maxLength: 40, size: "max" }),
+  });
+}
 
 /** Chooses by each of the numbers in turn, then by sums of them. */
 export function chooser(numbers: readonly number[]): Choose {
@@ -86,6 +99,29 @@ export function definitionOf(name: string, kind: typeof KINDS[number], choose: C
     ...extra === "rowKind" && { columns: { ...common.columns, kind: "string" }, rowKind: "kind" },
     ...extra === "rowKind" && choose([{}, { updateBefore: "ignore" } as const]),
   };
+}
+
+export const TIME_FIELDS = ["hour(at)", "hour(at)", "day(at)"];
+
+/** A log's is over the column that it is partitioned by. */
+export function ttlFor({ columns, primaryKey }: TableDefinition, choose: Choose): TtlDefinition {
+  const times = Object.keys(columns).filter((name) => /^(date|timestamp)/.test(columns[name]));
+  return {
+    column: primaryKey ? choose(["at", ...times]) : "at",
+    after: choose(["0s", "30m", "1h", "2h"]),
+    ...choose([{}, {}, { archive: true }]),
+  };
+}
+
+/** Adds a time, and most often a ttl. */
+export function withLifecycle(plain: TableDefinition, choose: Choose): TableDefinition {
+  const definition = {
+    ...plain,
+    columns: { ...plain.columns, at: "timestamp?", ratio: "float32?" },
+    ...!plain.primaryKey && { partitionBy: [...plain.partitionBy!, choose(TIME_FIELDS)] },
+  };
+  const hasTtl = plain.changelog !== "wal" && choose([true, true, true, false]);
+  return hasTtl ? { ...definition, ttl: ttlFor(definition, choose) } : definition;
 }
 
 const POSTPONED = { buckets: "postpone", postpone: { targetRows: 4, maxBuckets: 4 } } as const;

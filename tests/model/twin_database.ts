@@ -2,14 +2,17 @@
 import type { EmbeddedDatabase } from "../../actors/api/database.ts";
 import { openWith } from "../../actors/api/open.ts";
 import type { Tuning } from "../../actors/context.ts";
+import { systemHost } from "../../storage/host.ts";
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import { assert } from "../support/assert.ts";
 import { MemoryFile } from "../support/memory_file.ts";
 import { answerToCommit, answerToStep, type CommitAnswer, type Step, withSteps } from "./conditions.ts";
+import { HOUR_MS } from "./lifecycle_rules.ts";
 import { checkIndexes, sorted } from "./query_checks.ts";
-import { Repeats } from "./repeats.ts";
+import { checkRepeat, Repeats } from "./repeats.ts";
 import { checkWrite, Refusal } from "./rules.ts";
-import type { Choose } from "./shapes.ts";
+import { type Choose, START_MS } from "./shapes.ts";
+import { TwinLifecycle } from "./twin_lifecycle.ts";
 import { refusalOf, Twins } from "./twins.ts";
 
 const TINY = { flushBytes: 600, flushEntries: 3, entryBytes: 400, blockBytes: 200 };
@@ -23,6 +26,9 @@ export const CACHES = [
 /** With the first, a call of a few rows is packed, and its buckets stage runs. */
 export const SLICES_BYTES = [800, 1 << 20, 1 << 20];
 
+/** Idempotency keys last a day. */
+const HOURS_MAX = 20;
+
 /** Gives the step's first row the key that its table's last step ended with, so that it has to see that step. */
 function onEarlierKey(step: Step, earlier: readonly Step[]): Step {
   const last = earlier.findLast(({ table }) => table === step.table)?.rows.at(-1);
@@ -31,6 +37,7 @@ function onEarlierKey(step: Step, earlier: readonly Step[]): Step {
 
 export class TwinDatabase {
   readonly tables: readonly Twins[];
+  readonly lifecycles: readonly TwinLifecycle[];
   /** How many pieces came from the cache's file, on the instances that have been closed. */
   fileHits = 0;
   /** What has become of its atomic commits. */
@@ -39,6 +46,10 @@ export class TwinDatabase {
   #db!: EmbeddedDatabase;
   /** Of the next commit that has one. Only a commit that is made uses it up. */
   #key = 0;
+  /** The model's clock moves by half hours. The engine's is ahead of it by the moments that the run has taken. */
+  #now = START_MS;
+  readonly #startedAt = Date.now();
+  readonly #host = { ...systemHost, now: () => this.#now + Date.now() - this.#startedAt };
 
   constructor(
     private readonly kv: Deno.Kv,
@@ -48,7 +59,9 @@ export class TwinDatabase {
     /** Gives each instance its sizes for views. */
     private readonly viewTuning: () => Partial<Tuning>,
   ) {
-    this.tables = definitions.map((definition) => new Twins(() => this.#db, this.#repeats, definition));
+    const db = () => this.#db;
+    this.tables = definitions.map((definition) => new Twins(db, this.#repeats, definition, () => this.#now));
+    this.lifecycles = this.tables.map((twins) => new TwinLifecycle(db, twins));
   }
 
   async start(): Promise<void> {
@@ -63,9 +76,10 @@ export class TwinDatabase {
 
   async reopen(): Promise<void> {
     await this.close();
+    for (const twins of this.tables) twins.olderVersion = undefined;
     const { memoryBytes, fileBytes } = this.cache;
     const tuning = { ...TINY, ...this.viewTuning(), cacheBytes: memoryBytes, sliceBytes: this.sliceBytes };
-    const injected = { local: true, tuning, cacheFile: () => new MemoryFile() };
+    const injected = { host: this.#host, local: true, tuning, cacheFile: () => new MemoryFile() };
     this.#db = await openWith({ kv: this.kv, upkeep: false, cacheBytes: fileBytes }, injected);
   }
 
@@ -73,18 +87,28 @@ export class TwinDatabase {
     for (const table of this.tables) await table.compare();
   }
 
+  passTime(choose: Choose): void {
+    if (this.#now < START_MS + HOURS_MAX * HOUR_MS) this.#now += choose([0.5, 1, 1, 2]) * HOUR_MS;
+  }
+
+  /** One run of upkeep must then finish every erasure. */
+  async passGracePeriod(): Promise<void> {
+    this.#now += HOUR_MS;
+    for (const twins of this.tables) await twins.maintain();
+  }
+
   /** A restored copy has the rows, the indexes and the views, and finishes the builds that were under way. */
   async backUp(): Promise<void> {
     using kv = await Deno.openKv(":memory:");
     const tuning = { ...TINY, ...this.viewTuning() };
-    await using copy = await openWith({ kv, upkeep: false, cacheBytes: 0 }, { local: true, tuning });
+    await using copy = await openWith({ kv, upkeep: false, cacheBytes: 0 }, { host: this.#host, local: true, tuning });
     await copy.restore(this.#db.backup());
     for (const { model, views } of this.tables) {
       await views.compare(copy);
       const { name, indexes = {} } = model.definition;
       const table = copy.table(name);
       assert.deepEqual(sorted(await Array.fromAsync(table.scan())), sorted(model.rows()));
-      if ((await table.describe()).building?.length) await copy.maintain();
+      if ((await table.describe()).building?.length) await table.maintain();
       assert.equal(await checkIndexes(table, model.rows()), Object.keys(indexes).length);
     }
   }
@@ -121,10 +145,10 @@ export class TwinDatabase {
     if (!idempotencyKey || steps.every(({ op }) => op === "check")) return;
     this.#key++;
     const repeated = { ok: true, duplicate: true, results: results.map((result) => ({ ...result, changed: 0 })) };
-    await this.#repeats.add(
-      this.tables.map(({ model }) => model),
-      async () => assert.deepEqual(await send(), repeated),
-    );
+    const db = this.#db;
+    await this.#repeats.add(this.tables.map(({ model }) => model), async (isRewritten) => {
+      if (db === this.#db || steps.every(({ through }) => !through)) checkRepeat(await send(), repeated, isRewritten);
+    });
   }
 
   /** What copies of the models make of the commit. What no stored row could make valid is refused first. */

@@ -6,7 +6,7 @@ import { checkIndexes } from "./query_checks.ts";
 import { viewQueryFor } from "./random_views.ts";
 import type { Row } from "./rules.ts";
 import type { Choose } from "./shapes.ts";
-import { checkGroups, checkView, checkViewFeed, someFreshRead } from "./view_checks.ts";
+import { checkGroups, checkView, checkViewFeed, someFreshRead, UNSTORABLE_CODES } from "./view_checks.ts";
 import {
   areStorable,
   type Columns,
@@ -24,6 +24,8 @@ interface ModelView {
   /** If its source is a view. */
   readonly parent?: ModelView;
   query: ViewQuery;
+  /** How many of the table's rows had been archived when it was made. It lacks those. */
+  readonly archivedBefore: number;
 }
 
 const VIEWS_MAX = 3;
@@ -52,14 +54,23 @@ export class TwinViews {
     for (const view of this.#ofTable) view.query = withColumnsRenamed(view.query, renames);
   }
 
+  /** A view finds out which rows it starts with when it is first run. */
+  async catchUp(): Promise<void> {
+    for (const { name } of this.#ofTable) {
+      await this.db().table(name).page({ fresh: true }).catch((error) => {
+        if (!UNSTORABLE_CODES.includes(error.code)) throw error;
+      });
+    }
+  }
+
   /** Of the table, or of that view. */
   #columnsOf(view?: ModelView): Columns {
     return view ? exactColumns(view.query, this.#columnsOf(view.parent)) : this.model.definition.columns;
   }
 
   /** Undefined if its source is a view that cannot store a group, and so has rows that the model does not know. */
-  #groupsOf({ query, parent }: ModelView): Groups | undefined {
-    if (!parent) return naiveView(query, this.#columnsOf(), this.model.rows());
+  #groupsOf({ query, parent, archivedBefore }: ModelView): Groups | undefined {
+    if (!parent) return naiveView(query, this.#columnsOf(), this.model.viewedRows(archivedBefore));
     const source = this.#groupsOf(parent);
     if (!source || !areStorable(source)) return undefined;
     return naiveView(query, this.#columnsOf(parent), [...source.values()].map(({ row }) => row));
@@ -70,8 +81,9 @@ export class TwinViews {
     if (this.#views.length === VIEWS_MAX) return await this.#dropLast();
     const sources = this.#views.filter((view) => Object.keys(this.#columnsOf(view)).length > 0);
     const parent = choose([undefined, undefined, ...sources]);
-    const { name: table, changelog } = this.model.definition;
-    const view = { name: `${table}_v${this.#made++}`, parent, query: viewQueryFor(this.#columnsOf(parent), choose) };
+    const { name: table, changelog, ttl } = this.model.definition;
+    const query = viewQueryFor(this.#columnsOf(parent), choose);
+    const view = { name: `${table}_v${this.#made++}`, parent, query, archivedBefore: this.model.archived.length };
     const indexed = choose(Object.keys({ ...view.query.groupBy, ...view.query.select }));
     const options = choose([{}, { buckets: 3 }, { indexes: { a: [indexed] } }]);
     const create = () =>
@@ -79,6 +91,7 @@ export class TwinViews {
     if (changelog === "wal") return void await failure("invalid", create);
     await create();
     this.#views.push(view);
+    if (ttl?.archive) await this.catchUp();
   }
 
   async #dropLast(): Promise<void> {
@@ -120,9 +133,10 @@ export class TwinViews {
       if (!groups) continue;
       const table = db.table(view.name);
       const rows = await checkView(table, view.query, groups);
-      await checkViewFeed(table, view.query, rows);
+      if (!this.model.hasErased) await checkViewFeed(table, view.query, rows);
       await checkIndexes(table, rows);
       if (rows.length > 0 && this.model.rows().length > 1) this.met.add(view.parent ? "a view of a view" : "a view");
+      if (this.model.archived.slice(view.archivedBefore).some((one) => one)) this.met.add("a view of archived rows");
       if (!areStorable(groups)) this.met.add("a view that cannot store a group");
     }
   }

@@ -11,11 +11,13 @@ import { type Logged, ModelTable, type StepRow } from "./model_table.ts";
 import { meets, type Query } from "./queries.ts";
 import { checkIndexes, checkOrder, sorted } from "./query_checks.ts";
 import { queryFor, someColumns, termFor } from "./random_queries.ts";
-import type { Repeats } from "./repeats.ts";
+import { checkRepeat, type Repeats } from "./repeats.ts";
 import { type Op, Refusal, type Row } from "./rules.ts";
+import { TIME_FIELDS } from "./scenarios.ts";
 import {
   type Choose,
   conditionFor,
+  FIXED_COLUMNS,
   functionsFor,
   keyOf,
   PARTITIONINGS,
@@ -29,23 +31,31 @@ import { TwinViews } from "./twin_views.ts";
 
 const IDS = [0, 1, 2, 3, 4, 5, -1];
 const INDEX_NAMES = ["a", "b", "c", "d"];
-const FIXED_COLUMNS = ["region", "id", "n", "v", "w", "note", "seq", "kind"];
 
 /** Each key's changes in order, with the resets of its partition. Order across buckets is not promised. */
 function byKey(changes: readonly Logged[], ordered: boolean): Record<string, string[]> {
   const lists: Record<string, string[]> = {};
   const resets = new Map<string, number>();
-  for (const { op, before, after, key, partition } of changes) {
+  for (const { op, before, after, key, partition, expired } of changes) {
     if (op === "reset") resets.set(partition, (resets.get(partition) ?? 0) + 1);
     else {(lists[`${key} in ${partition} after ${resets.get(partition) ?? 0} resets`] ??= []).push(
-        show([op, before, after]),
+        show([op, before, after, expired]),
       );}
   }
   return ordered ? lists : Object.fromEntries(Object.entries(lists).map(([key, list]) => [key, list.sort()]));
 }
 
-function logged({ op, before, after, partition }: Change): Logged {
-  return { op, before, after, partition: JSON.stringify(partition.values), key: keyOf(after ?? before ?? {}) };
+function logged({ op, before, after, partition, expired, id, bucket, offset }: Change): Logged {
+  const key = keyOf(after ?? before ?? {});
+  return {
+    op,
+    before,
+    after,
+    partition: JSON.stringify(partition.values),
+    key,
+    expired,
+    place: show([id, bucket, offset]),
+  };
 }
 
 export async function refusalOf(action: Promise<unknown>): Promise<FreshetError | undefined> {
@@ -62,7 +72,11 @@ export class Twins {
   /** The ways in which it has been read, and the states that its indexes were met in. */
   readonly met = new Set<string>();
   readonly views: TwinViews;
+  /** The handle that an older definition was given, and the columns that it names. */
+  olderVersion?: { readonly table: Table; readonly columns: readonly string[] };
   readonly #keyed: boolean;
+  /** Every change, as it was read when it was new. */
+  readonly #followed: Change[] = [];
   readonly #ids = new Set<unknown>();
   #cursor = "earliest";
   #relaid = false;
@@ -72,21 +86,27 @@ export class Twins {
     private readonly db: () => EmbeddedDatabase,
     private readonly repeats: Repeats,
     definition: TableDefinition,
+    now: () => number,
   ) {
-    this.model = new ModelTable(definition);
+    this.model = new ModelTable(definition, now);
     this.views = new TwinViews(db, this.model, this.met);
     this.#keyed = definition.primaryKey !== undefined;
   }
 
-  get #table(): Table {
+  get table(): Table {
     return this.db().table(this.model.definition.name);
   }
 
   async maintain(): Promise<void> {
     this.#relaid ||= this.model.definition.buckets === "postpone";
-    const { done } = await this.#table.maintain();
-    assert.ok(done || this.views.isStuck, "upkeep is not done");
-    assert.deepEqual((await this.#table.describe()).building ?? [], []);
+    const { done } = await this.table.maintain();
+    const wasStuck = this.views.isStuck;
+    await this.follow([]);
+    assert.ok(done || wasStuck || this.views.isStuck, "upkeep is not done");
+    assert.deepEqual(this.model.due(), [], "upkeep left what has expired");
+    this.model.finishErasures();
+    const { building = [], erasing = false } = await this.table.describe();
+    assert.deepEqual({ building, erasing }, { building: [], erasing: this.model.isErasing });
   }
 
   #row(op: Op, choose: Choose): Row {
@@ -105,6 +125,19 @@ export class Twins {
 
   /** A write of those rows, at times with a condition or `returning`. In an atomic commit it may be a check. */
   draft(choose: Choose, rowPicks: Choose[], mayCheck = false): Step {
+    const step = this.#draft(choose, rowPicks, mayCheck);
+    if (!this.olderVersion || choose([false, false, true])) return step;
+    const { table: through, columns } = this.olderVersion;
+    const rows = step.rows.map((row) =>
+      Object.fromEntries(Object.entries(row).filter(([name]) => columns.includes(name)))
+    );
+    const kept = Object.keys(this.model.definition.columns).filter((name) => !columns.includes(name));
+    const keepsValue = (row: Row) => kept.some((name) => (this.model.get(row)?.[name] ?? null) !== null);
+    if (step.op === "upsert" && rows.some(keepsValue)) this.met.add("an older upsert of a newer row");
+    return { ...step, rows, through, kept };
+  }
+
+  #draft(choose: Choose, rowPicks: Choose[], mayCheck: boolean): Step {
     const { name: table, columns: types } = this.model.definition;
     if (!this.#keyed) return { table, op: "append", rows: rowPicks.map((choose) => this.#row("append", choose)) };
     const op = choose<Step["op"]>([
@@ -118,7 +151,7 @@ export class Twins {
     ]);
     const where = conditionFor(types, choose);
     // Conditions seldom hold on keys that are picked blindly.
-    const stored = choose([true, false]) && op !== "insert" ? this.model.rows() : [];
+    const stored = choose([true, false]) && op !== "insert" ? this.model.storedRows() : [];
     const keyFor = (choose: Choose): Row => {
       const { region, id } = stored.length > 0 ? choose(stored) : { region: choose(REGIONS), id: choose(IDS) };
       return { region, id };
@@ -136,10 +169,10 @@ export class Twins {
 
   async write(choose: Choose, rowPicks: Choose[]): Promise<void> {
     const step = this.draft(choose, rowPicks);
-    const { table: _, op, rows, ...stepOptions } = step;
+    const { table: _, kept: __, through, op, rows, ...stepOptions } = step;
     const writes = rows.map((row) => ({ ...step, row }));
     const options = { ...stepOptions, idempotencyKey: choose([undefined, `call ${this.#names++}`]) };
-    const call = this.#table[op](rows, options);
+    const call = (through ?? this.table)[op](rows, options);
     const refusal = await refusalOf(call);
     const failed = refusal && (refusal.details.failedRows ?? rows.map((_, index) => index));
     const refused = writes.filter((_, index) => failed?.includes(index));
@@ -149,25 +182,51 @@ export class Twins {
     const answer = answerToStep(step, turns);
     assert.deepEqual(await call, { ...answer, duplicate: false });
     if (!options.idempotencyKey) return;
-    await this.repeats.add([this.model], async () => {
-      assert.deepEqual(await this.#table[op](rows, options), { ...answer, changed: 0, duplicate: true });
+    const db = this.db();
+    await this.repeats.add([this.model], async (isRewritten) => {
+      if (through && db !== this.db()) return;
+      const repeated = await (through ?? this.table)[op](rows, options);
+      checkRepeat(repeated, { ...answer, changed: 0, duplicate: true }, isRewritten);
     });
   }
 
   /** Applies the writes to the model, and compares the changes that they make. */
-  async follow(writes: readonly StepRow[]): Promise<Turn[]> {
-    const { changes, cursor } = await readFeed(this.#table, { from: this.#cursor });
+  follow(writes: readonly StepRow[]): Promise<Turn[]> {
+    return this.compareChangesOf((seen) =>
+      this.model.write(writes, (key, index) => {
+        const id = seen.filter((change) => change.key === key)[index]?.after?.seq as bigint;
+        assert.ok(id > 0n && !this.#ids.has(id), `${id} is no fresh id`);
+        this.#ids.add(id);
+        return id;
+      })
+    );
+  }
+
+  /** The new changes must be those that `step` makes in the model, and after them, expiries that are due. */
+  async compareChangesOf<T>(step: (seen: readonly Logged[]) => T): Promise<T> {
+    const { model } = this;
+    const { changes, cursor } = await readFeed(this.table, { from: this.#cursor });
     this.#cursor = cursor;
+    this.#followed.push(...changes);
+    for (const { op, expired, partition } of changes.map(logged)) {
+      if (op !== "reset" || !expired) continue;
+      model.expirePartition(partition);
+      this.#relaid = true;
+      this.met.add("an expired partition");
+    }
     const seen = changes.map(logged).filter(({ op }) => op !== "reset");
-    const from = this.model.history.length;
-    const turns = this.model.write(writes, (key, index) => {
-      const id = seen.filter((change) => change.key === key)[index]?.after?.seq as bigint;
-      assert.ok(id > 0n && !this.#ids.has(id), `${id} is no fresh id`);
-      this.#ids.add(id);
-      return id;
-    });
-    this.#compareChanges(seen, this.model.history.slice(from));
-    return turns;
+    const from = model.history.length;
+    const result = step(seen);
+    if (model.history.slice(from).some(({ expired }) => expired)) this.met.add("a write to an expired row");
+    for (const [key, own] of Map.groupBy(seen, ({ key }) => key!)) {
+      const expected = model.history.slice(from).filter((change) => change.key === key);
+      if (own.length === expected.length || !own.at(-1)!.expired) continue;
+      model.expireRow(key);
+      this.met.add("an expired row");
+    }
+    this.#compareChanges(seen, model.history.slice(from));
+    model.history.splice(from, Infinity, ...seen);
+    return result;
   }
 
   #compareChanges(actual: readonly Logged[], expected: readonly Logged[]): void {
@@ -179,9 +238,9 @@ export class Twins {
     if (!this.#keyed) return;
     const keys = rowPicks.map((choose) => ({ region: choose(REGIONS), id: choose(IDS) }));
     const expected = keys.map((key) => show(this.model.get(key)));
-    const getEach = (staleMs: number) => Promise.all(keys.map((key) => this.#table.get(key, { staleMs })));
+    const getEach = (staleMs: number) => Promise.all(keys.map((key) => this.table.get(key, { staleMs })));
     // Only this instance writes, so `staleMs` may hide nothing. Whichever goes first finds the caches cold.
-    const ways = [() => this.#table.getMany(keys), () => getEach(0), () => getEach(60_000)];
+    const ways = [() => this.table.getMany(keys), () => getEach(0), () => getEach(60_000)];
     const first = choose([0, 1, 2]);
     for (const way of [...ways.slice(first), ...ways.slice(0, first)]) {
       assert.deepEqual((await way()).map(show), expected);
@@ -202,12 +261,12 @@ export class Twins {
 
   /** `meanwhile` runs after the first page, if there is another. */
   async #pages(query: Query, limit: number, meanwhile?: () => Promise<void>): Promise<Row[]> {
-    let page = await this.#table.page({ ...query, limit });
+    let page = await this.table.page({ ...query, limit });
     const rows = [...page.rows];
     if (page.next !== null) await meanwhile?.();
     while (page.next !== null) {
       assert.equal(page.rows.length, limit);
-      page = await this.#table.page({ ...query, limit, after: page.next });
+      page = await this.table.page({ ...query, limit, after: page.next });
       rows.push(...page.rows);
     }
     return rows;
@@ -215,18 +274,20 @@ export class Twins {
 
   async scan(choose: Choose, [chooseNext]: Choose[]): Promise<void> {
     const { definition } = this.model;
+    // Upkeep between two pages must not take rows.
+    if (!this.#keyed && this.model.due().length > 0) await this.maintain();
     const query = this.#query(choose);
     const limit = choose([1, 2, 3, 1000]);
-    const { index, sorts } = await this.#table.explain({ ...query, limit });
-    const { building = [] } = await this.#table.describe();
+    const { index, sorts } = await this.table.explain({ ...query, limit });
+    const { building = [] } = await this.table.describe();
     assert.ok(index === null || (index in definition.indexes! && !building.includes(index)), `${index} is not in use`);
     if (index !== null) this.met.add(sorts ? "an index and a sort" : "an index");
     else if (sorts) this.met.add("a sort");
     if (building.length > 0) this.met.add("an unfinished build");
 
     const opposite = await this.#pages({ ...query, reverse: !query.reverse }, 1000);
-    const needsLimit = (await this.#table.explain(query)).sorts;
-    const refusal = await refusalOf(Array.fromAsync(this.#table.scan(query)));
+    const needsLimit = (await this.table.explain(query)).sorts;
+    const refusal = await refusalOf(Array.fromAsync(this.table.scan(query)));
     assert.equal(refusal !== undefined, needsLimit, `with no limit, ${show(query)} met ${refusal}`);
 
     const meanwhile = choose([
@@ -246,7 +307,7 @@ export class Twins {
     const column = choose(Object.keys(this.model.definition.columns));
     const groups = Map.groupBy(this.#matching({ where }), (row) => row[column]);
     const expected = [...groups].map(([value, rows]) => ({ [column]: value, count: BigInt(rows.length) }));
-    const found = await this.#table.aggregate({ where, groupBy: [column], select: { count: "count()" } });
+    const found = await this.table.aggregate({ where, groupBy: [column], select: { count: "count()" } });
     assert.deepEqual(sorted(found), sorted(expected));
   }
 
@@ -264,7 +325,7 @@ export class Twins {
     const names = choose([...keyed, ...others, ...changelog === "wal" ? keyed : others]);
     const where = Object.fromEntries(names.map((name) => [name, termFor(columns, name, choose)]));
     const options = { where, limit: choose([1, 2, 3, 1000]) };
-    const changes = await checkFilteredFeed(this.#table, this.model, options, () => this.#disturb(rowPicks));
+    const changes = await checkFilteredFeed(this.table, this.model, options, () => this.#disturb(rowPicks));
     if (changes.some(({ op }) => op !== "reset")) this.met.add("a filtered change");
   }
 
@@ -278,22 +339,24 @@ export class Twins {
     };
     const halves = [rowPicks.slice(0, 3), rowPicks.slice(3)].filter((picks) => picks.length > 0);
     const steps = halves.map((picks) => () => this.#disturb(picks));
-    if (await checkWatch(this.#table, this.model, query, steps) > 1) this.met.add("a watch that changed");
+    if (await checkWatch(this.table, this.model, query, steps) > 1) this.met.add("a watch that changed");
   }
 
-  /** Both must take the change, or both refuse it. */
-  async #alter(change: Alteration): Promise<void> {
+  /** Both must take the change, or both refuse it. `send` asks the engine for it. */
+  async alterBoth(change: Alteration, send = (): Promise<unknown> => this.table.alter(change)): Promise<void> {
     if (change.dropColumns?.some((name) => this.views.uses(name))) {
-      return void await failure("invalid", () => this.#table.alter(change));
+      return void await failure("invalid", () => this.table.alter(change));
     }
-    const refusal = await refusalOf(this.#table.alter(change));
+    const refusal = await refusalOf(send());
     if (refusal) assert.throws(() => this.model.alter(change), Refusal, `refused: ${refusal.message}`);
     else {
       this.model.alter(change);
       this.views.renameColumns(change.renameColumns ?? {});
+      if (change.renameColumns || change.dropColumns) this.olderVersion = undefined;
     }
-    const { definition } = await this.#table.describe();
-    assert.deepEqual(definition.indexes ?? {}, this.model.definition.indexes ?? {});
+    const { definition } = await this.table.describe();
+    const { columns, indexes = {}, ttl } = this.model.definition;
+    assert.deepEqual([definition.columns, definition.indexes ?? {}, definition.ttl], [columns, indexes, ttl]);
   }
 
   /** Half of the time the build is left to later steps, as if the instance had died just after the change. */
@@ -306,14 +369,15 @@ export class Twins {
     const { upkeep } = this.db().engine;
     const { startIndexing } = upkeep;
     if (choose([true, false])) upkeep.startIndexing = () => Promise.resolve();
-    await this.#alter(change);
+    await this.alterBoth(change);
     upkeep.startIndexing = startIndexing;
   }
 
   /** A pass with no time does one step of a build. */
   async buildAStep(): Promise<void> {
     this.#relaid ||= this.model.definition.buckets === "postpone";
-    await this.#table.maintain({ budgetMs: 0 });
+    await this.table.maintain({ budgetMs: 0 });
+    await this.follow([]);
   }
 
   async alter(choose: Choose): Promise<void> {
@@ -323,20 +387,21 @@ export class Twins {
     const name = ["ok", "price", `c${this.#names++}`].find((name) => !(name in columns))!;
     const type = choose(Object.keys(VALUES)) + "?";
     const functions = merge?.engine === "aggregate" && { functions: { [name]: choose(functionsFor(type)) } };
+    const byTime = "at" in columns ? [choose(TIME_FIELDS)] : [];
     const change = choose<Alteration>([
       { addColumns: { [name]: type }, ...functions },
       { addColumns: { [name]: type }, ...functions, addIndexes: { [choose(INDEX_NAMES)]: [name] } },
       ...free.length > 0 ? [{ dropColumns: [choose(free)] }, { renameColumns: { [choose(free)]: name } }] : [],
-      ...this.#keyed ? [] : [{ partitionBy: choose(PARTITIONINGS) }],
+      ...this.#keyed ? [] : [{ partitionBy: [...choose(PARTITIONINGS), ...byTime] }],
       ...rowKind ? [{ updateBefore: updateBefore === "ignore" ? "delete" : "ignore" } as const] : [],
     ]);
-    await this.#alter(change);
+    await this.alterBoth(change);
   }
 
   async dropPartitions(choose: Choose): Promise<void> {
     if (!this.model.definition.partitionBy!.includes("region")) return;
     const region = choose(REGIONS);
-    const dropped = (await this.#table.dropPartitions({ region })).map(({ values }) => JSON.stringify(values));
+    const dropped = (await this.table.dropPartitions({ region })).map(({ values }) => JSON.stringify(values));
     const expected = [...this.model.partitions].filter(([, values]) => values.region === region).map(([name]) => name);
     // A write that changes nothing may still have made its partition.
     assert.deepEqual(dropped.filter((name) => expected.includes(name)).sort(), expected.sort());
@@ -351,9 +416,9 @@ export class Twins {
   async rescale(choose: Choose): Promise<void> {
     if (!this.#keyed) return;
     const buckets = choose([1, 2, 5]);
-    await this.#table.rescale({ buckets });
+    await this.table.rescale({ buckets });
     this.#relaid = true;
-    for (const partition of await this.#table.partitions()) assert.equal(partition.buckets, buckets);
+    for (const partition of await this.table.partitions()) assert.equal(partition.buckets, buckets);
     await this.follow([]);
   }
 
@@ -363,9 +428,9 @@ export class Twins {
     const mode = choose(["append", "overwrite"] as const);
     const writes = rowPicks.map((choose) => ({ op: "upsert" as const, row: this.#row("upsert", choose) }));
     const touched = new Set(writes.map(({ row }) => JSON.stringify(partitionOf(definition, row))));
-    const existing = (await this.#table.partitions()).map(({ values }) => JSON.stringify(values));
+    const existing = (await this.table.partitions()).map(({ values }) => JSON.stringify(values));
     const replaced = mode === "overwrite" ? existing.filter((name) => touched.has(name)) : [];
-    const refusal = await refusalOf(this.#table.load(writes.map(({ row }) => row), { mode }));
+    const refusal = await refusalOf(this.table.load(writes.map(({ row }) => row), { mode }));
     const model = refusal ? this.model.clone() : this.model;
     for (const name of replaced) model.reset(name);
     if (refusal) assert.throws(() => model.write(writes), Refusal, `refused: ${refusal.message}`);
@@ -389,14 +454,25 @@ export class Twins {
   async compare(): Promise<void> {
     await this.views.compare();
     const rows = sorted(this.model.rows());
-    assert.deepEqual(sorted(await Array.fromAsync(this.#table.scan())), rows);
-    assert.equal((await this.#table.stats()).rows, rows.length);
-    const { changes } = await readFeed(this.#table, { from: "earliest", limit: 7 });
-    checkDense(changes, this.#relaid);
-    this.#compareChanges(changes.map(logged), this.model.history);
+    assert.deepEqual(sorted(await Array.fromAsync(this.table.scan())), rows);
+    assert.equal((await this.table.stats()).rows, this.model.storedRows().length);
+    const { changes } = await readFeed(this.table, { from: "earliest", limit: 7 });
+    checkDense(this.#followed, this.#relaid);
+    this.#compareHistory(changes.map(logged));
     if (!this.#keyed) return;
-    await checkIndexes(this.#table, this.model.rows());
-    const snapshot = await readFeed(this.#table, { limit: 5 });
-    assert.deepEqual(sorted(new Replica(keyOf).apply(snapshot.changes).rows), rows);
+    await checkIndexes(this.table, this.model.rows());
+    const snapshot = await readFeed(this.table, { limit: 5 });
+    assert.deepEqual(sorted(new Replica(keyOf).apply(snapshot.changes).rows), sorted(this.model.storedRows()));
+  }
+
+  /** The feed has each change in the place where it first had it, but for those that were erased or swept. */
+  #compareHistory(actual: readonly Logged[]): void {
+    const { history, gone, doubtful } = this.model;
+    const placesOf = (changes: readonly Logged[]) => changes.flatMap(({ op, place }) => op === "reset" ? [] : [place]);
+    const places = new Set(placesOf(actual));
+    const expected = history.filter(({ place }, at) => !gone.has(at) && (!doubtful.has(at) || places.has(place)));
+    this.#compareChanges(actual, expected);
+    assert.deepEqual(placesOf(actual), placesOf(expected));
+    if (gone.size > 0 && places.size > 0) this.met.add("a feed with gaps");
   }
 }
