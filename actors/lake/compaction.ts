@@ -1,18 +1,21 @@
 // Merges small files and delete files, and rewrites data files that have lost many rows. A file is merged only with
 // others that together are as large, so a row is rewritten a few times in its life and not once a round.
 import { readDeletes, readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
-import { endOffset, type LakeContents, type LogFile } from "../../storage/lake/contents.ts";
+import { type ArchivedFile, endOffset, type LakeContents, type LogFile, rowsIn } from "../../storage/lake/contents.ts";
 import type { LakeFile } from "../../storage/lake/manifest.ts";
-import { isMisplaced } from "../../storage/lake/names.ts";
+import { isMisplaced, type Origin } from "../../storage/lake/names.ts";
 import { buildDeletes } from "../../storage/lake/position_deletes.ts";
+import { withTag } from "../../storage/lake/row_tags.ts";
 import { KIB } from "../../storage/limits.ts";
 import { runsToMerge } from "../../storage/runs/merge.ts";
 import { toBatch } from "../read/columns.ts";
 import { LakeDraft } from "./draft.ts";
 import { KeyedSink } from "./keyed_sink.ts";
-import { COMMIT_BYTES_MAX, COMMIT_CHUNKS_MAX, COMMIT_ROWS_MAX, OpenFiles } from "./open_files.ts";
+import { mayHaveGaps } from "./log_sink.ts";
+import { COMMIT_BYTES_MAX, COMMIT_CHUNKS_MAX, COMMIT_ROWS_MAX } from "./open_files.ts";
 import type { LakeRecord } from "./record.ts";
 import type { LakeHead, Site } from "./site.ts";
+import { keepRows, tagged, type TaggedRows, writeRows } from "./tagged_rows.ts";
 
 const MERGE_FILES_MIN = 4;
 /** A file costs a request, so any smaller one counts as this large. */
@@ -26,7 +29,7 @@ const GROUP_CELLS = 1 << 20;
 /** How much of one commit a file takes. */
 type Weigh = (file: LakeFile) => number;
 
-function weigher(tableColumns: number): Weigh {
+export function weigher(tableColumns: number): Weigh {
   return ({ bytes, rows, groupOffsets, target }) => {
     const columns = target ? 2 : tableColumns;
     const groups = Math.max(groupOffsets.length, rows * columns / GROUP_CELLS);
@@ -54,17 +57,22 @@ function mergeable<F extends LakeFile>(
   return [];
 }
 
-function largestFirst(files: readonly LakeFile[], weight: Weigh): LakeFile[] {
+function largestFirst<F extends LakeFile>(files: readonly F[], weight: Weigh): F[] {
   return files.toSorted((a, b) => weight(b) - weight(a));
 }
 
 type MergeJob =
   | { readonly kind: "log"; readonly files: readonly LogFile[] }
+  | { readonly kind: "archived"; readonly files: readonly ArchivedFile[] }
   | { readonly kind: "keyed" | "deletes"; readonly files: readonly LakeFile[] };
 
-function* jobsDue(contents: LakeContents, weight: Weigh): Generator<MergeJob> {
+function* jobsDue({ base: contents, metadata }: LakeDraft, weight: Weigh): Generator<MergeJob> {
+  const joins = (a: LogFile, b: LogFile): boolean => endOffset(a) === b.origin.firstOffset || mayHaveGaps(metadata);
   for (const files of contents.byShard.values()) {
-    yield { kind: "log", files: mergeable(files, weight, (a, b) => endOffset(a) === b.origin.firstOffset) };
+    yield { kind: "log", files: mergeable(files, weight, joins) };
+  }
+  for (const files of Map.groupBy(contents.archived, ({ partition }) => partition.key).values()) {
+    yield { kind: "archived", files: mergeable(largestFirst(files, weight), weight) };
   }
   for (const files of Map.groupBy(contents.byNumber.values(), ({ partition }) => partition.key).values()) {
     const small = new Set(mergeable(largestFirst(files, weight), weight));
@@ -78,11 +86,12 @@ function* jobsDue(contents: LakeContents, weight: Weigh): Generator<MergeJob> {
 }
 
 /** As many as one commit takes. */
-function nextJobs(contents: LakeContents, weight: Weigh): MergeJob[] {
+function nextJobs(draft: LakeDraft): MergeJob[] {
+  const weight = weigher(draft.metadata.columns.length);
   const jobs: MergeJob[] = [];
   let total = 0;
-  for (const job of jobsDue(contents, weight)) {
-    if (job.files.length === 0) continue;
+  for (const job of jobsDue(draft, weight)) {
+    if (job.files.length === 0 || !draft.keeps(job.files[0])) continue;
     for (const file of job.files) total += weight(file);
     if (total > 1 && jobs.length > 0) break;
     jobs.push(job);
@@ -90,26 +99,44 @@ function nextJobs(contents: LakeContents, weight: Weigh): MergeJob[] {
   return jobs;
 }
 
-async function mergeLogFiles(draft: LakeDraft, files: readonly LogFile[]): Promise<void> {
-  const open = new OpenFiles(draft);
-  const merged = open.open("", files[0].partition, files[0].origin);
-  for (const file of files) {
-    const groups = readRowGroups(draft.head.folder, file, draft.metadata.columns, draft.site.pause);
-    for await (const { cells, length } of groups) await open.append(merged, cells, length);
-    draft.remove(file);
-  }
-  await open.closeAll();
+function mergedLog(files: readonly LogFile[]): Origin {
+  const { shard, firstOffset } = files[0].origin;
+  const end = endOffset(files.at(-1)!);
+  return firstOffset + rowsIn(files) === end ? { shard, firstOffset } : { shard, firstOffset, endOffset: end };
 }
 
-async function moveLiveRows(draft: LakeDraft, file: LakeFile, sink: KeyedSink): Promise<void> {
+/** It has the highest of their numbers, so that an erasure which has yet to come to one of them will come to it. */
+function mergedArchive(files: readonly ArchivedFile[]): Origin {
+  const [since] = files.map(({ origin }) => origin.since).sort();
+  return { archive: Math.max(...files.map(({ origin }) => origin.archive)), since };
+}
+
+async function mergeFiles(draft: LakeDraft, files: readonly LakeFile[], origin: Origin): Promise<void> {
   const { head: { folder }, site: { pause }, metadata: { columns } } = draft;
-  const deleted = new Uint8Array(file.rows);
-  for (const position of await readDeletes(folder, draft.base.deletesOf.get(file.name) ?? [], pause)) {
-    deleted[position] = 1;
+  async function* rows(): AsyncGenerator<TaggedRows> {
+    for (const file of files) {
+      const slices = readRowGroups(folder, file, withTag(file.origin!, columns), pause);
+      for await (const slice of slices) yield tagged(file.origin!, slice);
+    }
   }
-  for await (const { first, cells } of readRowGroups(folder, file, columns, pause)) {
-    const live = cells.map((column) => column.filter((_, row) => deleted[first + row] === 0));
-    await sink.add(file.partition, { ops: null, before: null, after: toBatch(columns, live[0].length, live) });
+  await writeRows(draft, files[0].partition, origin, rows());
+  for (const file of files) draft.remove(file);
+}
+
+/** A one at each position of the file that is deleted. */
+export async function deletedIn(draft: LakeDraft, file: LakeFile): Promise<Uint8Array> {
+  const { head: { folder }, site: { pause }, base } = draft;
+  const deleted = new Uint8Array(file.rows);
+  for (const position of await readDeletes(folder, base.deletesOf.get(file.name) ?? [], pause)) deleted[position] = 1;
+  return deleted;
+}
+
+/** Gives the file's rows to `sink`, but for those with a one in `leftOut`. */
+export async function moveRows(draft: LakeDraft, file: LakeFile, leftOut: Uint8Array, sink: KeyedSink): Promise<void> {
+  const { head: { folder }, site: { pause }, metadata: { columns } } = draft;
+  for await (const slice of readRowGroups(folder, file, columns, pause)) {
+    const { cells, tags } = keepRows(tagged(file.origin!, slice), (row) => leftOut[slice.first + row] === 0);
+    await sink.add(file.partition, { ops: null, before: null, after: toBatch(columns, tags.length, cells) });
   }
   draft.remove(file);
 }
@@ -129,7 +156,7 @@ const tidy = new WeakSet<LakeContents>();
 export async function compact(site: Site, head: LakeHead, record: LakeRecord): Promise<boolean> {
   const draft = await LakeDraft.following(site, head, record);
   if (tidy.has(draft.base)) return false;
-  const jobs = nextJobs(draft.base, weigher(draft.metadata.columns.length));
+  const jobs = nextJobs(draft);
   // Any commit brings what release 0.1.0 wrote up to date, and an idle table has no other.
   const isOutdated = isMisplaced(record.metadata) || draft.base.manifests.some(({ outdated }) => outdated);
   if (jobs.length === 0 && !isOutdated && runsToMerge(record.runs, true).length === 0) {
@@ -138,12 +165,13 @@ export async function compact(site: Site, head: LakeHead, record: LakeRecord): P
   }
   const keyed = new KeyedSink(draft);
   for (const job of jobs) {
-    if (job.kind === "log") await mergeLogFiles(draft, job.files);
+    if (job.kind === "log") await mergeFiles(draft, job.files, mergedLog(job.files));
+    else if (job.kind === "archived") await mergeFiles(draft, job.files, mergedArchive(job.files));
     else if (job.kind === "deletes") await mergeDeletes(draft, job.files);
-    else for (const file of job.files) await moveLiveRows(draft, file, keyed);
+    else for (const file of job.files) await moveRows(draft, file, await deletedIn(draft, file), keyed);
   }
   await keyed.finish();
   await draft.index.merge(true, (number) => draft.numbered(number) !== undefined);
-  await draft.commit(record, true);
+  await draft.commit(record, "compaction");
   return true;
 }

@@ -1,6 +1,6 @@
 // One attempt at a table's next snapshot. Its files are orphans until it commits, so it is safe to abandon at any point.
 import { crc32 } from "node:zlib";
-import { LakeContents, writeContents } from "../../storage/lake/contents.ts";
+import { LakeContents, rowsIn, writeContents } from "../../storage/lake/contents.ts";
 import { icebergSchema } from "../../storage/lake/iceberg_types.ts";
 import { KeyIndex } from "../../storage/lake/key_index.ts";
 import type { LakeFile } from "../../storage/lake/manifest.ts";
@@ -14,29 +14,41 @@ import {
   snapshotSummary,
   type TableShape,
 } from "../../storage/lake/table_json.ts";
+import type { PartitionSpec } from "../../storage/schema/partition_spec.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { publishedVersion } from "./progress.ts";
-import type { LakeRecord } from "./record.ts";
+import type { ErasureProgress, LakeRecord } from "./record.ts";
 import { type LakeHead, readTableJson, type Site } from "./site.ts";
+import { specForArchive } from "./specs.ts";
 
-function shapeOf(metadata: TableMetadata): TableShape {
-  const { schema, primaryKey, specs, defaultSpec, data: { lastColumnId, lastPartitionFieldId } } = metadata;
-  const defaultSpecId = defaultSpec.specId;
-  return { schema: icebergSchema(schema, primaryKey), specs, defaultSpecId, lastColumnId, lastPartitionFieldId };
+/** Changes whenever the schema or a spec does, or whether rows are archived. */
+export function shapeName({ schema, specs, defaultSpec, ttl }: TableMetadata): string {
+  return `${schema.id}/${defaultSpec.specId}/${crc32(JSON.stringify(specs))}${ttl?.archive ? "/archive" : ""}`;
 }
 
-/** Changes whenever the schema or a spec does. */
-export function shapeName({ schema, specs, defaultSpec }: TableMetadata): string {
-  return `${schema.id}/${defaultSpec.specId}/${crc32(JSON.stringify(specs))}`;
+/** Whether the lake may have, or be owed, rows that have expired from KV. */
+export function archives({ state, record }: LakeHead): boolean {
+  return state.metadata.ttl?.archive === true || record?.archive !== undefined;
 }
 
 /** How far the lake has come through the table's changes. */
-export type DraftProgress = Pick<LakeRecord, "cursor" | "completeThrough">;
+export type DraftProgress = Pick<LakeRecord, "cursor" | "completeThrough" | "restarts">;
+
+type DraftKind =
+  | "changes"
+  /** Only the files change. */
+  | "compaction"
+  /** Files lose erased rows. */
+  | "erasure"
+  /** Manifests lose what they say of files that are gone. */
+  | "scrub";
 
 export class LakeDraft {
   readonly metadata: TableMetadata;
   readonly namer: Namer;
   readonly index: KeyIndex;
+  hasArchive: boolean;
+  erasures: readonly ErasureProgress[] | undefined;
   readonly #snapshotId: number;
   readonly #added = new Map<string, LakeFile>();
   readonly #addedByNumber = new Map<number, LakeFile>();
@@ -59,6 +71,10 @@ export class LakeDraft {
     this.index = new KeyIndex(parent?.runs ?? [], { folder: head.folder, namer: this.namer, cache, pause: site.pause });
     this.#snapshotId = newSnapshotId(host);
     this.#nextFile = parent?.nextFile ?? 0;
+    this.hasArchive = head.record?.archive !== undefined;
+    const open = parent?.erasures?.filter(({ id }) => this.metadata.erasures.some((erasure) => erasure.id === id));
+    this.erasures = open?.length ? open : undefined;
+    for (const file of base.byNumber.values()) if (!this.metadata.specById(file.partition.specId)) this.remove(file);
   }
 
   static async following(site: Site, head: LakeHead, parent: LakeRecord): Promise<LakeDraft> {
@@ -68,6 +84,17 @@ export class LakeDraft {
   /** With `uuid`, it is the same Iceberg table as the one that had it. */
   static first(site: Site, head: LakeHead, version: number, uuid?: string): LakeDraft {
     return new LakeDraft(site, head, LakeContents.EMPTY, undefined, version, uuid);
+  }
+
+  get isEmpty(): boolean {
+    return this.#added.size === 0 && this.#removed.size === 0;
+  }
+
+  /** The spec under which the lake keeps rows of that one. Undefined if it is removed, and all its files leave with it. */
+  specOf(specId: number): PartitionSpec | undefined {
+    const { metadata } = this;
+    const spec = metadata.specById(specId);
+    return spec || !archives(this.head) ? spec : specForArchive(metadata, metadata.specEverById(specId)!);
   }
 
   /** Whether a file of `base` is still part of the snapshot. */
@@ -105,6 +132,7 @@ export class LakeDraft {
     const file = { ...stored, snapshotId: this.#snapshotId, sequence: this.namer.version };
     this.#added.set(file.name, file);
     if (file.origin && "number" in file.origin) this.#addedByNumber.set(file.origin.number, file);
+    if (file.origin && "archive" in file.origin) this.#nextFile = Math.max(this.#nextFile, file.origin.archive + 1);
   }
 
   /** A data file takes with it the delete files that `base` has for it. */
@@ -114,18 +142,34 @@ export class LakeDraft {
     for (const deletes of this.base.deletesOf.get(file.name) ?? []) this.#removed.add(deletes.name);
   }
 
-  /** False if another commit came first. `sameRows` says that only the files have changed. */
-  async commit({ cursor, completeThrough }: DraftProgress, sameRows = false): Promise<boolean> {
+  #shape(): TableShape {
+    const { schema, primaryKey, specs, defaultSpec, data } = this.metadata;
+    const specIds = new Set([...this.base.files, ...this.#added.values()].map(({ partition }) => partition.specId));
+    const former = data.removedSpecs.flatMap(({ specId }) => specIds.has(specId) && this.specOf(specId) || []);
+    return {
+      // A key that is inserted after it was archived has two rows.
+      schema: icebergSchema(schema, this.hasArchive || archives(this.head) ? [] : primaryKey),
+      specs: [...specs, ...former],
+      defaultSpecId: defaultSpec.specId,
+      lastColumnId: data.lastColumnId,
+      lastPartitionFieldId: data.lastPartitionFieldId,
+    };
+  }
+
+  /** False if another commit came first. */
+  async commit({ cursor, completeThrough, restarts }: DraftProgress, kind: DraftKind = "changes"): Promise<boolean> {
     const { site, head, base, parent, namer, metadata } = this;
     const { folder } = head;
     const { host } = site.context;
-    const shape = shapeOf(metadata);
+    const shape = this.#shape();
+    const sameRows = kind === "compaction" || kind === "scrub";
     const contents = await writeContents(folder, namer, base, {
       ...shape,
       snapshotId: this.#snapshotId,
       sequence: namer.version,
       added: [...this.#added.values()],
       removed: this.#removed,
+      scrubs: kind === "scrub",
     });
     const snapshot = {
       "snapshot-id": this.#snapshotId,
@@ -140,19 +184,22 @@ export class LakeDraft {
     };
     const before = parent && await readTableJson(folder, parent.metadata);
     const uuid = this.uuid ?? newUuid(host);
-    const keepsRows = sameRows || this.#removed.size === 0;
+    const keepsRows = kind !== "changes" || this.#removed.size === 0;
     const json = nextTableJson(before, { uuid, location: folder.url, shape, snapshot, keepsRows }, host);
     const version = { version: namer.version, metadata: namer.metadata(), list: contents.list, runs: this.index.runs };
     const record: LakeRecord = {
       ...version,
       cursor,
       completeThrough,
+      restarts,
       metadataLocation: folder.urlOf(version.metadata),
       folder: folder.path,
       published: publishedVersion(head.record) ?? null,
       uuid: json["table-uuid"],
       shape: shapeName(metadata),
       nextFile: this.#nextFile,
+      archive: this.hasArchive ? { rows: rowsIn(contents.archived) } : undefined,
+      erasures: this.erasures,
       oldest: parent?.oldest ?? { ...version, time: host.now() },
     };
     const landed = await site.commit(head, record, json);

@@ -1,7 +1,9 @@
 // A primary-key table's changes become new rows, and position deletes of the rows that they replace. Only the last
-// change of a key in a stretch of changes is written.
+// change of a key in a stretch of changes is written. An archived row is deleted like any other, and written again to a
+// file of archived rows, so that the numbered files and the key index are of live rows only.
 import type { ByteString } from "../../storage/byte_string.ts";
 import { encodePlace, NOWHERE } from "../../storage/lake/key_index.ts";
+import type { Origin } from "../../storage/lake/names.ts";
 import { inParallel } from "../../storage/lake/object_store.ts";
 import { CELL_BYTES } from "../../storage/lake/parquet_out.ts";
 import type { LakePartition } from "../../storage/lake/partition_tuple.ts";
@@ -77,6 +79,17 @@ export class KeyedSink {
     if (this.#stretch.size >= STRETCH_KEYS_MAX || this.#stretchBytes >= STRETCH_BYTES_MAX) await this.#endStretch();
   }
 
+  /** Keeps the rows that the segment archives. */
+  async archive(partition: LakePartition, { storedOps, before, stamp }: RowSegment): Promise<void> {
+    const rows = storedOps?.keys().filter((row) => storedOps[row] === Op.archive).toArray() ?? [];
+    if (rows.length === 0) return;
+    const newOrigin = (): Origin => ({ archive: this.draft.newFileNumber(), since: stamp });
+    const file = await this.#files.fileOf(`archive ${partition.key}`, partition, newOrigin);
+    const cells = before!.vectors.map(({ cells }) => rows.map((row) => cells[row]));
+    await this.#files.append(file, [...cells, rows.map(() => stamp)], rows.length);
+    this.draft.hasArchive = true;
+  }
+
   reset(partition: LakePartition): void {
     for (const [key, change] of this.#stretch) if (change.partition.key === partition.key) this.#stretch.delete(key);
     this.#files.reset(partition);
@@ -112,7 +125,7 @@ export class KeyedSink {
       this.#deletedRows++;
     }
     await index.add({ keys, values: await this.#writeRows(changes) });
-    const open = new Set(this.#files.all.map(({ origin }) => (origin as { number: number }).number));
+    const open = new Set(this.#files.all.flatMap(({ origin }) => "number" in origin ? [origin.number] : []));
     await index.merge(false, (number) => open.has(number) || this.draft.numbered(number) !== undefined);
   }
 

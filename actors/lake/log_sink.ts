@@ -1,10 +1,22 @@
-// A log table's changes become files of consecutive offsets of one bucket, which is what lets a scan find them again.
+// A log table's changes become files that each have a stretch of one bucket's offsets, by which a scan finds them again.
 import { shardName } from "../../storage/kv/keys.ts";
 import { endOffset } from "../../storage/lake/contents.ts";
+import type { LogOrigin, Origin } from "../../storage/lake/names.ts";
 import type { LakePartition } from "../../storage/lake/partition_tuple.ts";
+import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import type { RowSegment } from "../feed/page.ts";
 import type { LakeDraft } from "./draft.ts";
 import { OpenFiles } from "./open_files.ts";
+import { countingFrom } from "./tagged_rows.ts";
+
+/** Release 0.1 knows no files with gaps, and leaves a table alone once it has had an erasure. */
+export function mayHaveGaps({ data }: TableMetadata): boolean {
+  return data.erasures !== undefined;
+}
+
+function takesGaps(origin: Origin | undefined): origin is LogOrigin {
+  return origin !== undefined && "endOffset" in origin;
+}
 
 export class LogSink {
   readonly #files: OpenFiles;
@@ -20,20 +32,33 @@ export class LogSink {
 
   async add(partition: LakePartition, segment: RowSegment): Promise<void> {
     const shard = shardName(segment);
-    const last = this.draft.base.byShard.get(shard)?.at(-1);
-    const end = this.ends.get(shard) ?? (last ? endOffset(last) : 0);
-    // An opening snapshot that had to start again repeats rows that the lake has.
+    const end = this.#endOf(shard);
+    // A start that had to be made again repeats rows that the lake has.
     const firstOffset = Math.max(segment.firstOffset!, end);
     const batch = segment.after.slice(Math.min(firstOffset - segment.firstOffset!, segment.length), segment.length);
     if (batch.length === 0) return;
-    if (firstOffset > end) await this.#files.close(shard);
-    const file = await this.#files.fileOf(shard, partition, () => ({ shard, firstOffset }));
-    await this.#files.append(file, batch.vectors.map(({ cells }) => cells), batch.length);
-    this.ends.set(shard, firstOffset + batch.length);
+    const endOffset = firstOffset + batch.length;
+    const isGap = firstOffset > end;
+    if (isGap && !takesGaps(this.#files.originOf(shard))) await this.#files.close(shard);
+    const origin = isGap && mayHaveGaps(this.draft.metadata) ? { firstOffset: end, endOffset } : { firstOffset };
+    const file = await this.#files.fileOf(shard, partition, () => ({ shard, ...origin }));
+    const cells = batch.vectors.map(({ cells }) => cells);
+    if (takesGaps(file.origin)) {
+      cells.push(countingFrom(firstOffset, batch.length));
+      file.origin = { ...file.origin, endOffset };
+    }
+    await this.#files.append(file, cells, batch.length);
+    this.ends.set(shard, endOffset);
   }
 
-  /** The rows that follow are of a new generation, and so of other buckets. */
+  #endOf(shard: string): number {
+    const last = this.draft.base.byShard.get(shard)?.at(-1);
+    return this.ends.get(shard) ?? (last ? endOffset(last) : 0);
+  }
+
+  /** The rows that follow are of a new generation. If the feed is being read again, the lake may have had some of them. */
   reset(partition: LakePartition): void {
+    for (const { origin } of this.draft.filesOf(partition)) this.ends.set((origin as LogOrigin).shard, 0);
     this.#files.reset(partition);
   }
 

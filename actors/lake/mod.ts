@@ -6,16 +6,27 @@ import { MissingFromLake, type ObjectStore } from "../../storage/lake/object_sto
 import { openStore } from "../../storage/lake/open_store.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import type { Budget } from "../budget.ts";
+import type { Erasure } from "../metadata/erasures.ts";
 import { readPartitions } from "../metadata/partitions.ts";
 import type { ColdRequest, ColdRows } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
 import { readCold } from "./cold_reads.ts";
+import { eraseRows, forgetBefore } from "./erasure.ts";
 import type { Lake } from "./port.ts";
 import { publishedVersion } from "./progress.ts";
 import { readRecord } from "./record.ts";
 import { readTableJson, Site } from "./site.ts";
 import { ChangeSource, GivesWay } from "./source.ts";
 import { tierTable } from "./tiering.ts";
+
+async function unlessGivenWay<T>(work: Promise<T>, otherwise: T): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    if (error instanceof GivesWay) return otherwise;
+    throw error;
+  }
+}
 
 export class IcebergLake implements Lake {
   readonly #objects: ObjectStore;
@@ -27,13 +38,16 @@ export class IcebergLake implements Lake {
     this.#pacer = new Pacer(host);
   }
 
-  async tier(table: OpenTable, budget: Budget): Promise<boolean> {
-    try {
-      return await tierTable(this.#site(table), new ChangeSource(table, budget));
-    } catch (error) {
-      if (error instanceof GivesWay) return false;
-      throw error;
-    }
+  tier(table: OpenTable, budget: Budget): Promise<boolean> {
+    return unlessGivenWay(tierTable(this.#site(table), new ChangeSource(table, budget)), false);
+  }
+
+  erase(table: OpenTable, erasure: Erasure, budget: Budget): Promise<number | undefined> {
+    return unlessGivenWay(eraseRows(this.#site(table), new ChangeSource(table, budget), erasure), undefined);
+  }
+
+  forgetBefore(table: OpenTable, version: number, budget: Budget): Promise<boolean> {
+    return unlessGivenWay(forgetBefore(this.#site(table), new ChangeSource(table, budget), version), false);
   }
 
   async *coldRows(table: OpenTable, request: ColdRequest): AsyncGenerator<ColdRows> {

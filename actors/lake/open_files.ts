@@ -4,6 +4,7 @@ import type { Origin } from "../../storage/lake/names.ts";
 import { inParallel } from "../../storage/lake/object_store.ts";
 import { ParquetBuilder } from "../../storage/lake/parquet_out.ts";
 import type { LakePartition } from "../../storage/lake/partition_tuple.ts";
+import { withTag } from "../../storage/lake/row_tags.ts";
 import { MIB } from "../../storage/limits.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import type { LakeDraft } from "./draft.ts";
@@ -20,7 +21,8 @@ const FILE_COLUMNS = 8;
 const PENDING_BYTES_MAX = 32 * MIB;
 
 interface OpenFile {
-  readonly origin: Origin;
+  /** Its end moves with each row, if it has one. */
+  origin: Origin;
   readonly partition: LakePartition;
   readonly builder: ParquetBuilder;
 }
@@ -49,6 +51,10 @@ export class OpenFiles {
     return [...this.#files.values()];
   }
 
+  originOf(group: string): Origin | undefined {
+    return this.#files.get(group)?.origin;
+  }
+
   /** The group's file. One page may reach any number of groups, so the others end if there is no room for a new one. */
   async fileOf(group: string, partition: LakePartition, newOrigin: () => Origin): Promise<OpenFile> {
     if (this.#files.has(group)) return this.#files.get(group)!;
@@ -58,7 +64,8 @@ export class OpenFiles {
 
   open(group: string, partition: LakePartition, origin: Origin): OpenFile {
     assert(!this.#files.has(group), "a lake file would replace an open one");
-    const file = { origin, partition, builder: new ParquetBuilder(this.draft.metadata.columns, this.draft.site.pause) };
+    const { metadata, site } = this.draft;
+    const file = { origin, partition, builder: new ParquetBuilder(withTag(origin, metadata.columns), site.pause) };
     this.#files.set(group, file);
     this.#columnsOpened += this.#columnsOfFile;
     return file;

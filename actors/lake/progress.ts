@@ -17,6 +17,8 @@ export interface LakeProgress extends LakeVersion {
   readonly folder: string;
   /** Set once the lake and KV are known to have parted: the folder in which the lake is being written again. */
   readonly rebuildIn?: string;
+  /** Set while the lake lacks rows that its cursor has passed. The next round starts again. */
+  readonly restarts?: true;
   /** The newest version that has its numbered metadata file. Null if none has. Release 0.1.0 left it out. */
   readonly published?: LakeVersion | null;
 }
@@ -28,7 +30,8 @@ export function firstFolder({ metadata, current }: TableState): string {
 
 /** The cursor up to which retention may trim. There is none while it is in doubt whether the lake has those rows. */
 export function safeCursor(state: TableState, progress: LakeProgress | undefined): string | undefined {
-  const isOwn = progress?.folder.startsWith(firstFolder(state)) && progress.rebuildIn === undefined;
+  const isOwn = progress?.folder.startsWith(firstFolder(state)) && progress.rebuildIn === undefined &&
+    !progress.restarts;
   return isOwn ? progress?.cursor : undefined;
 }
 

@@ -18,6 +18,17 @@ export interface Version {
   readonly runs: readonly RunRef[];
 }
 
+/** How far an erasure has come through the files. Merging them moves no row from after `through` to before it. */
+export interface ErasureProgress {
+  readonly id: number;
+  /** The place of the last file that is done: see `filesDue` in file_erasure.ts. */
+  readonly through: string;
+  /** Files of live rows from this number on were written when the erased rows had been deleted. */
+  readonly nextFile: number;
+  /** Set once it is done: the first version with no byte of its rows. */
+  readonly version?: number;
+}
+
 export interface LakeRecord extends Version, LakeProgress {
   /** The Iceberg table's, which is new whenever its files could not be carried on. Release 0.1.0 left it out. */
   readonly uuid?: string;
@@ -25,6 +36,9 @@ export interface LakeRecord extends Version, LakeProgress {
   readonly shape: string;
   /** The number of a primary-key table's next data file. */
   readonly nextFile: number;
+  /** Set once the lake has kept what expired with `archive`, and how many rows those are in a primary-key table. */
+  readonly archive?: { readonly rows: number };
+  readonly erasures?: readonly ErasureProgress[];
   /** The oldest version that readers may still be using, and since when it has been that. Absent if all is swept. */
   readonly oldest?: Version & { readonly time: number };
 }

@@ -1,17 +1,23 @@
-// Starts tiering again from an opening snapshot, when the stored cursor has expired or the lake and KV have parted:
-// after a restore, a move or a loss of the folder. KV has all of a primary-key table, so that is simply written again.
-// A log table's trimmed rows are only in the lake, and are carried over.
+// Starts tiering again, when the stored cursor has expired or the lake and KV have parted: after a restore, a move or a
+// loss of the folder. KV has all of a primary-key table's live rows, so those are simply written again. A log's trimmed
+// rows and any table's archived ones are only in the lake, and are carried over.
 import { hasCode } from "../../storage/errors.ts";
 import { endOffset, type LogFile } from "../../storage/lake/contents.ts";
-import { versionOf } from "../../storage/lake/names.ts";
+import type { LakeFile } from "../../storage/lake/manifest.ts";
+import { type Origin, versionOf } from "../../storage/lake/names.ts";
 import { MissingFromLake } from "../../storage/lake/object_store.ts";
+import { lakePartition } from "../../storage/lake/partition_tuple.ts";
+import type { Cell } from "../../storage/schema/types.ts";
 import type { Budget } from "../budget.ts";
-import { Archive } from "./archive.ts";
-import { LakeDraft } from "./draft.ts";
-import { OpenFiles } from "./open_files.ts";
+import { type Cursor, parseCursor } from "../feed/cursor.ts";
+import { readBounds } from "../metadata/bounds.ts";
+import { listPartitions, partitionCells, specIdOf } from "../metadata/partitions.ts";
+import { Archive, lacking } from "./archive.ts";
+import { archives, LakeDraft } from "./draft.ts";
 import type { LakeRecord } from "./record.ts";
 import type { LakeHead, Site } from "./site.ts";
 import type { LogStarts } from "./source.ts";
+import { keepRows, type TaggedRows, writeRows } from "./tagged_rows.ts";
 
 /** A file of this name in the table's folder says to go on without rows that cannot be found. */
 export const START_OVER = "start-over";
@@ -20,6 +26,15 @@ export interface Start {
   readonly draft: LakeDraft;
   /** For each log bucket whose files the draft has added, the offset after their last row. */
   readonly ends?: Map<string, number>;
+  /** The draft has the rows that were archived up to here. */
+  readonly archivedThrough?: Cursor;
+}
+
+/** What to carry over of a file: the rows whose tags pass `keeps`, or all of them. */
+interface Carried {
+  readonly file: LakeFile;
+  readonly origin: Origin;
+  readonly keeps?: (tag: Cell) => boolean;
 }
 
 /** The rows of a damaged file are as lost as those of a missing one, and `START_OVER` is the way past both. */
@@ -27,20 +42,24 @@ function isLoss(error: unknown): boolean {
   return hasCode(error, "corrupt");
 }
 
-/** Changes were missed. A log table keeps its buckets' files, and the snapshot adds what comes after them. */
+/**
+ * Changes were missed. A log table keeps its buckets' files, and adds what comes after them. If it archives, it keeps
+ * those of buckets that are gone too, since nothing says any longer whether they expired or were dropped.
+ */
 export async function afterExpiry(site: Site, head: LakeHead, record: LakeRecord, starts: LogStarts): Promise<Start> {
   const draft = await LakeDraft.following(site, head, record);
   for (const file of draft.base.byNumber.values()) draft.remove(file);
   draft.index.runs = [];
   for (const [shard, files] of draft.base.byShard) {
-    if (!starts.has(shard)) files.forEach((file) => draft.remove(file));
+    if (!starts.has(shard) && !archives(head)) files.forEach((file) => draft.remove(file));
   }
-  return { draft };
+  draft.erasures = undefined;
+  return { draft, archivedThrough: parseCursor(record.cursor) };
 }
 
 /**
- * Begins a new history in the table's folder, after the lake and KV have parted. Only rows below each log start are
- * carried over, since from there on a restored KV may differ from the lake.
+ * Begins a new history in the table's folder, after the lake and KV have parted. Of a live bucket, only rows below
+ * its log start are carried over, since from there on a restored KV may differ from the lake.
  */
 export class Rebuild {
   constructor(
@@ -53,15 +72,15 @@ export class Rebuild {
 
   /** Undefined if time ran out while copying; the next attempt goes on from there. */
   async start(): Promise<Start | undefined> {
-    const { site, head, record, starts } = this;
-    if (!starts.values().some((start) => start > 0)) return { draft: await this.#draft() };
-    const archives = [
+    const { site, head, record } = this;
+    if (!await this.#hasRowsToCarry()) return { draft: await this.#draft() };
+    const candidates = [
       () => Archive.of(site, record, { cached: false }),
       () => Archive.newest(site, head.state, record),
     ];
     let cause: unknown;
     let readable: Archive | undefined;
-    for (const open of archives) {
+    for (const open of candidates) {
       try {
         const archive = await open();
         if (!archive) continue;
@@ -75,12 +94,20 @@ export class Rebuild {
     if (await head.folder.has(START_OVER)) {
       return readable ? await this.#carryOver(readable, true) : { draft: await this.#draft() };
     }
+    const kept = head.state.keyed ? "it has archived" : "retention has trimmed";
     throw new MissingFromLake(
-      `Cannot tier ${JSON.stringify(head.state.metadata.name)}: the rows that retention has trimmed are not all in ` +
+      `Cannot tier ${JSON.stringify(head.state.metadata.name)}: the rows that ${kept} are not all in ` +
         `${site.folder(record.folder).url}. ${(cause as Error).message} To go on without the rows that cannot be ` +
         `found, create the file ${head.folder.urlOf(START_OVER)}.`,
       { cause },
     );
+  }
+
+  /** If not, the feed still has whatever was archived. */
+  async #hasRowsToCarry(): Promise<boolean> {
+    const { head, record, starts } = this;
+    if (head.state.keyed) return (record.archive?.rows ?? 0) > 0;
+    return starts.values().some((start) => start > 0) || (archives(head) && (await readBounds(head.state)).lost !== "");
   }
 
   /** Its version is above those in the names of the files that it may take from `archive`. */
@@ -95,41 +122,97 @@ export class Rebuild {
   async #carryOver(archive: Archive, lenient: boolean): Promise<Start | undefined> {
     const draft = await this.#draft(archive);
     const ends = new Map<string, number>();
-    const toRewrite: LogFile[] = [];
+    const toRewrite: Carried[] = [];
     const unlessLost = (error: unknown): void => {
       if (!lenient || !isLoss(error)) throw error;
     };
-    for (const [shard, start] of this.starts) {
-      if (!lenient) archive.checkHas(shard, 0, start);
-      for (const file of archive.filesOf(shard, 0, start)) {
-        ends.set(shard, Math.min(endOffset(file), start));
-        const outcome = endOffset(file) > start ? "unfit" : await this.#copy(archive, file).catch(unlessLost);
-        if (outcome === "unfit") toRewrite.push(file);
-        else if (outcome) draft.add(file);
-        if (outcome === "copied" && this.budget.spent) return undefined;
+    let rows = 0;
+    const cursor = parseCursor(this.record.cursor)!;
+    const all = this.head.state.keyed
+      ? archivedRows(archive, cursor)
+      : await this.#logRows(archive, draft, ends, lenient);
+    for (const carried of all) {
+      const { file, keeps } = carried;
+      const outcome = keeps ? "unfit" : await this.#copy(archive, file).catch(unlessLost);
+      if (outcome === "unfit") toRewrite.push(carried);
+      else if (outcome) {
+        draft.add(file);
+        rows += file.rows;
       }
+      if (outcome === "copied" && this.budget.spent) return undefined;
     }
     // These get new names, so a later call could not go on from them, and they are written whatever the time.
-    for (const file of toRewrite) await this.#rewrite(draft, archive, file).catch(unlessLost);
-    return { draft, ends };
+    for (const carried of toRewrite) rows += await rewrite(draft, archive, carried).catch(unlessLost) ?? 0;
+    const owed = this.record.archive?.rows ?? 0;
+    if (rows < owed && !lenient) throw lacking(archive.folder, `has only ${rows} of ${owed} archived rows`);
+    // A snapshot that stands in has the whole of the commit that the cursor is in.
+    return { draft, ends, archivedThrough: archive.standsIn ? { ...cursor, read: undefined } : cursor };
   }
 
-  async #copy(archive: Archive, file: LogFile): Promise<"there" | "copied" | "unfit"> {
+  /** It fills `ends`. */
+  async #logRows(archive: Archive, draft: LakeDraft, ends: Map<string, number>, lenient: boolean): Promise<Carried[]> {
+    if (!lenient) { for (const [shard, start] of this.starts) archive.checkHas(shard, 0, start); }
+    const archived = (await this.#archivedShards(archive, draft)).map((shard) => [shard, Infinity] as const);
+    return [...this.starts, ...archived].flatMap(([shard, start]) =>
+      archive.filesOf(shard, 0, start).map((file) => {
+        ends.set(shard, Math.min(endOffset(file), start));
+        return rowsBelow(file, start);
+      })
+    );
+  }
+
+  /** The buckets that only the lake has. If the feed has yet to tell of one being dropped, that takes it out again. */
+  async #archivedShards(archive: Archive, draft: LakeDraft): Promise<string[]> {
+    if (!archives(this.head)) return [];
+    const gone = archive.standsIn ? await this.#gonePartitions(draft) : undefined;
+    // The other history may have buckets that this one never had.
+    const isOurs = (file: LogFile): boolean => !archive.isLater(file) || gone!.has(file.partition.key);
+    const { byShard } = archive.contents;
+    return [...byShard.keys()].filter((shard) => !this.starts.has(shard) && byShard.get(shard)!.some(isOurs));
+  }
+
+  /** The lake's keys of the partitions that the table has had and has no longer. */
+  async #gonePartitions(draft: LakeDraft): Promise<Set<string>> {
+    const gone = new Set<string>();
+    for await (const { key, live } of listPartitions(this.head.state)) {
+      if (live) continue;
+      const specId = specIdOf(key);
+      const types = draft.specOf(specId)!.fields.map(({ type }) => type);
+      const cells = partitionCells(draft.metadata.specEverById(specId)!, key);
+      gone.add(lakePartition(specId, types, cells.slice(0, types.length)).key);
+    }
+    return gone;
+  }
+
+  async #copy(archive: Archive, file: LakeFile): Promise<"there" | "copied" | "unfit"> {
     const { folder } = this.head;
     if (await folder.has(file.name)) return "there";
     if (!await archive.mayCopy(file)) return "unfit";
     await folder.write(file.name, await archive.folder.read(file.name));
     return "copied";
   }
+}
 
-  /** Writes the file's trimmed rows again, in the table's own columns. */
-  async #rewrite(draft: LakeDraft, archive: Archive, file: LogFile): Promise<void> {
-    const rows = this.starts.get(file.origin.shard)! - file.origin.firstOffset;
-    const open = new OpenFiles(draft);
-    const rewritten = open.open("", file.partition, file.origin);
-    for await (const { first, length, cells } of archive.read(file, draft.metadata.columns, (first) => first < rows)) {
-      if (first < rows) await open.append(rewritten, cells, Math.min(length, rows - first));
+function rowsBelow(file: LogFile, offset: number): Carried {
+  const { origin } = file;
+  if (endOffset(file) <= offset) return { file, origin };
+  const cut = origin.endOffset === undefined ? origin : { ...origin, endOffset: offset };
+  return { file, origin: cut, keeps: (tag) => (tag as number) < offset };
+}
+
+/** A primary-key table's, up to the record's cursor. */
+function archivedRows(archive: Archive, { stamp }: Cursor): Carried[] {
+  return archive.contents.archived.filter(({ origin }) => origin.since <= stamp).map((file) => {
+    return { file, origin: file.origin, keeps: archive.isLater(file) ? (tag) => (tag as string) <= stamp : undefined };
+  });
+}
+
+/** Writes the rows again, in the table's own columns. Returns how many they are. */
+function rewrite(draft: LakeDraft, archive: Archive, { file, origin, keeps }: Carried): Promise<number> {
+  async function* kept(): AsyncGenerator<TaggedRows> {
+    for await (const rows of archive.read(file, draft.metadata.columns)) {
+      yield keeps ? keepRows(rows, (row) => keeps(rows.tags[row])) : rows;
     }
-    await open.closeAll();
   }
+  return writeRows(draft, file.partition, origin, kept());
 }

@@ -3,10 +3,11 @@ import { FreshetError } from "../../storage/errors.ts";
 import { shardName } from "../../storage/kv/keys.ts";
 import { GROUP_ROWS_MAX } from "../../storage/lake/parquet_out.ts";
 import type { Budget } from "../budget.ts";
-import { parseCursor } from "../feed/cursor.ts";
+import { type Cursor, parseCursor } from "../feed/cursor.ts";
 import { readFeed } from "../feed/feed.ts";
 import type { FeedPage } from "../feed/page.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
+import { resolveFrom } from "../feed/start.ts";
 import { applyTrimming } from "../feed/trimming.ts";
 import { shardsOf } from "../metadata/generation.ts";
 import { listPartitions } from "../metadata/partitions.ts";
@@ -38,14 +39,22 @@ export type TimedPage = FeedPage & { readonly askedAt: number };
 export class GivesWay extends Error {}
 
 export class ChangeSource {
-  constructor(private readonly table: OpenTable, readonly budget: Budget) {}
+  constructor(readonly table: OpenTable, readonly budget: Budget) {}
 
-  /** With no cursor, the first page of an opening snapshot. */
-  async read(cursor?: string): Promise<TimedPage> {
+  /** The start of an opening snapshot of the table as it is now. */
+  snapshot(): Promise<Cursor> {
+    return snapshotCursor(this.table);
+  }
+
+  earliest(): Promise<Cursor> {
+    return resolveFrom(this.table, "earliest");
+  }
+
+  async read(from: string | Cursor): Promise<TimedPage> {
     const { table } = this;
     const askedAt = table.context.host.now();
     const limit = pageChanges(await table.actor.state());
-    const page = await readFeed(table, parseCursor(cursor) ?? await snapshotCursor(table), { limit });
+    const page = await readFeed(table, typeof from === "string" ? parseCursor(from)! : from, { limit });
     await this.giveWayToDependents();
     return { ...page, askedAt };
   }

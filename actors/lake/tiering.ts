@@ -28,6 +28,44 @@ async function rebuild(site: Site, source: ChangeSource, path: string): Promise<
   return await tierRound(site, head, source, true);
 }
 
+/**
+ * Makes the folder show the record, as every other step needs. It is `ready` if it does, `noted` if that has changed the
+ * record, and otherwise says whether the round that began the lake's history has caught up.
+ */
+export async function prepare(
+  site: Site,
+  head: LakeHead,
+  source: ChangeSource,
+): Promise<"ready" | "noted" | { caughtUp: boolean }> {
+  const { record, state, folder, hinted } = head;
+  if (!record) {
+    // A hint with no record is the work of another copy of this database.
+    const start = hinted > 0 ? { ...head, folder: site.freshFolder(state), hinted: 0 } : head;
+    return { caughtUp: await tierRound(site, start, source, false) };
+  }
+  const standing = await standingOf(head, record);
+  if (standing === "taken" || standing === "lost") {
+    const rebuildIn = standing === "taken" ? site.freshFolder(state).path : folder.path;
+    if (record.rebuildIn !== rebuildIn) await site.commit(head, { ...record, rebuildIn });
+    return { caughtUp: await rebuild(site, source, rebuildIn) };
+  }
+  const isNoted = isPublished(folder, record);
+  if (standing === "unpublished" || hinted < record.version || !isNoted) await publish(site, head, record);
+  return isNoted ? "ready" : "noted";
+}
+
+/** Gives `otherwise` if a file is missing because another instance has replaced it and swept it. */
+export async function unlessOvertaken<T>(head: LakeHead, step: Promise<T>, otherwise: T): Promise<T> {
+  try {
+    return await step;
+  } catch (error) {
+    if (!(error instanceof MissingFromLake)) throw error;
+    const { check } = await readRecord(head.state);
+    if (check.versionstamp === head.check.versionstamp) throw error;
+    return otherwise;
+  }
+}
+
 /** Does a step, and returns the next one, or nothing if the lake has caught up. */
 async function advance(
   site: Site,
@@ -35,23 +73,10 @@ async function advance(
   source: ChangeSource,
   step: TieringStep,
 ): Promise<TieringStep | undefined> {
-  const { record, state, folder, hinted } = head;
-  if (!state.metadata.lake) return undefined;
-  if (!record) {
-    // A hint with no record is the work of another copy of this database.
-    const start = hinted > 0 ? { ...head, folder: site.freshFolder(state), hinted: 0 } : head;
-    return afterRound(await tierRound(site, start, source, false));
-  }
-  const standing = await standingOf(head, record);
-  if (standing === "taken" || standing === "lost") {
-    const rebuildIn = standing === "taken" ? site.freshFolder(state).path : folder.path;
-    if (record.rebuildIn !== rebuildIn) await site.commit(head, { ...record, rebuildIn });
-    return afterRound(await rebuild(site, source, rebuildIn));
-  }
-  const isNoted = isPublished(folder, record);
-  if (standing === "unpublished" || hinted < record.version || !isNoted) await publish(site, head, record);
-  // Noting that has changed the record, so the step starts again.
-  if (!isNoted) return step;
+  if (!head.state.metadata.lake) return undefined;
+  const prepared = await prepare(site, head, source);
+  if (prepared !== "ready") return prepared === "noted" ? step : afterRound(prepared.caughtUp);
+  const record = head.record!;
   if (step === "round") return afterRound(await tierRound(site, head, source, false));
   await source.giveWayToDependents();
   const swept = await sweep(site, head, record, source.budget);
@@ -69,14 +94,7 @@ export async function tierTable(site: Site, source: ChangeSource): Promise<boole
     // A pass whose round had nothing to commit has done no work yet, and could otherwise never find the lake caught up.
     const owed = steps === 1 && version !== undefined && (version === firstVersion || version % TIDY_EVERY === 0);
     if (steps > 0 && !owed && source.budget.spent) return false;
-    try {
-      step = await advance(site, head, source, step);
-    } catch (error) {
-      if (!(error instanceof MissingFromLake)) throw error;
-      // If the record has moved, another instance has replaced the file and swept it.
-      const { check } = await readRecord(head.state);
-      if (check.versionstamp === head.check.versionstamp) throw error;
-    }
+    step = await unlessOvertaken(head, advance(site, head, source, step), step);
   }
   return true;
 }

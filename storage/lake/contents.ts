@@ -14,9 +14,16 @@ import {
   type ManifestShape,
   type Provenance,
 } from "./manifest.ts";
-import { decodeManifestList, encodeManifestList, type ManifestRef, manifestRef } from "./manifest_list.ts";
-import type { Namer } from "./names.ts";
+import {
+  decodeManifestList,
+  deletedEntries,
+  encodeManifestList,
+  type ManifestRef,
+  manifestRef,
+} from "./manifest_list.ts";
+import type { ArchiveOrigin, LogOrigin, Namer } from "./names.ts";
 import { inParallel, type TableFolder } from "./object_store.ts";
+import { encodeSummaries, lakePartition } from "./partition_tuple.ts";
 
 /** What a removed file makes us rewrite, at most. */
 const MANIFEST_FILES_MAX = 1024;
@@ -25,10 +32,11 @@ const FILE_BYTES = 600;
 
 type IcebergManifest = ManifestRef & ManifestFiles;
 
-export type LogFile = LakeFile & { readonly origin: { readonly shard: string; readonly firstOffset: number } };
+export type LogFile = LakeFile & { readonly origin: LogOrigin };
+export type ArchivedFile = LakeFile & { readonly origin: ArchiveOrigin };
 
 export function endOffset({ origin, rows }: LogFile): number {
-  return origin.firstOffset + rows;
+  return origin.endOffset ?? origin.firstOffset + rows;
 }
 
 export function rowsIn(files: readonly LakeFile[]): number {
@@ -40,8 +48,9 @@ export class LakeContents {
   readonly files: readonly LakeFile[];
   /** Each log bucket's files, in offset order. */
   readonly byShard = new Map<string, LogFile[]>();
-  /** A primary-key table's data files. */
+  /** A primary-key table's files of live rows, and of archived ones. */
   readonly byNumber = new Map<number, LakeFile>();
+  readonly archived: ArchivedFile[] = [];
   /** Each data file's delete files, by its name. */
   readonly deletesOf: ReadonlyMap<string | undefined, readonly LakeFile[]>;
   /** The names of the manifest list and its manifests. */
@@ -54,6 +63,7 @@ export class LakeContents {
     for (const file of this.files) {
       if (!file.origin) continue;
       if ("number" in file.origin) this.byNumber.set(file.origin.number, file);
+      else if ("archive" in file.origin) this.archived.push(file as ArchivedFile);
       else if (this.byShard.has(file.origin.shard)) this.byShard.get(file.origin.shard)!.push(file as LogFile);
       else this.byShard.set(file.origin.shard, [file as LogFile]);
     }
@@ -89,20 +99,25 @@ interface SnapshotEdit extends Provenance {
   readonly removed: ReadonlySet<string>;
   readonly schema: IcebergSchema;
   readonly specs: readonly PartitionSpec[];
+  /** Leaves out the entries of files that earlier snapshots removed, which have those files' bounds. */
+  readonly scrubs?: boolean;
+}
+
+/** Whether the spec has lost its fields since the manifest was written: see `specForArchive`. */
+function hasLostFields({ summaries }: IcebergManifest, { fields }: PartitionSpec): boolean {
+  return fields.length === 0 && summaries !== encodeSummaries([], []);
 }
 
 /**
- * The manifests to write again: those that are outdated or lose a file, and small ones, which are folded in like the
+ * The manifests to write again: those that are due, and small ones, which are folded in like the
  * digits of a binary counter, so that a snapshot has few manifests and a file is rewritten only a few times.
  */
 function toRewrite(
   manifests: readonly IcebergManifest[],
   added: number,
-  removed: ReadonlySet<string>,
+  isDue: (manifest: IcebergManifest) => boolean,
 ): Set<IcebergManifest> {
-  const chosen = new Set(
-    manifests.filter(({ files, outdated }) => outdated || files.some(({ name }) => removed.has(name))),
-  );
+  const chosen = new Set(manifests.filter(isDue));
   let files = [...chosen].reduce((sum, manifest) => sum + manifest.files.length, added);
   for (const manifest of manifests.toSorted((a, b) => a.files.length - b.files.length)) {
     if (chosen.has(manifest)) continue;
@@ -136,14 +151,24 @@ export async function writeContents(
   const kept: IcebergManifest[] = [];
   const drafts: { shape: ManifestShape; entries: ManifestEntry[] }[] = [];
   for (const spec of edit.specs) {
+    const fitted = (file: LakeFile): LakeFile =>
+      file.partition.cells.length > spec.fields.length
+        ? { ...file, partition: lakePartition(spec.specId, [], []) }
+        : file;
     for (const deletes of [false, true]) {
       const added = edit.added.filter((file) => file.partition.specId === spec.specId && !!file.target === deletes);
       const before = base.manifests.filter((ref) => ref.specId === spec.specId && ref.deletes === deletes);
-      const rewritten = toRewrite(before, added.length, removed);
+      const rewritten = toRewrite(
+        before,
+        added.length,
+        (manifest) =>
+          manifest.outdated || manifest.files.some(({ name }) => removed.has(name)) || hasLostFields(manifest, spec) ||
+          (edit.scrubs === true && deletedEntries(manifest) > 0),
+      );
       kept.push(...before.filter((manifest) => !rewritten.has(manifest)));
       const entries = [...rewritten].flatMap(({ files }) => files)
-        .map((file): ManifestEntry => ({ status: removed.has(file.name) ? DELETED : EXISTING, file }))
-        .concat(added.map((file) => ({ status: ADDED, file })))
+        .map((file): ManifestEntry => ({ status: removed.has(file.name) ? DELETED : EXISTING, file: fitted(file) }))
+        .concat(added.map((file) => ({ status: ADDED, file: fitted(file) })))
         // Neighbouring partitions in one manifest give it a narrow summary.
         .sort(({ file: a }, { file: b }) =>
           a.partition.key < b.partition.key ? -1 : +(a.partition.key > b.partition.key)

@@ -103,13 +103,14 @@ export function encodeValue(type: ColumnType, cell: Cell): ByteString {
   }
 }
 
+/** The bytes may be those of a narrower type, which the column had when they were written. */
 export function decodeValue({ kind }: ColumnType, bytes: ByteString): Cell {
   switch (kind) {
     case "boolean":
       return bytes !== "\0";
     case "float32":
     case "float64":
-      return new ByteReader(bytes)[kind]();
+      return new ByteReader(bytes)[bytes.length === 4 ? "float32" : "float64"]();
     case "decimal":
       return fromTwosComplement(bytes);
     case "bytes":

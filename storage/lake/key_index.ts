@@ -80,17 +80,25 @@ export class KeyIndex {
    */
   async merge(thorough: boolean, live: (file: number) => boolean): Promise<void> {
     for (let chosen = runsToMerge(this.runs, thorough); chosen.length > 0; chosen = runsToMerge(this.runs, thorough)) {
-      const holdsOldest = chosen.at(-1) === this.runs.at(-1);
-      const keep = (value: ByteString): boolean =>
-        value === NOWHERE ? !holdsOldest : live(new ByteReader(value).count());
-      const merged = mergeSorted(chosen.map((run) => this.#reader.scan(run, EVERY_KEY, READ_AHEAD_BYTES)));
-      const written = await this.#write(filterPairs(merged, keep));
-      this.runs = this.runs.toSpliced(this.runs.indexOf(chosen[0]), chosen.length, ...written);
-      for (const run of chosen) this.#reader.forget(run);
-      // No commit names the runs that this attempt wrote, so they need not wait for the sweeper.
-      const unpublished = chosen.filter(({ id }) => versionOf(id) === this.io.namer.version);
-      await inParallel(unpublished.flatMap(runFileNames), (name) => this.io.folder.delete(name));
+      await this.#mergeRuns(chosen, live);
     }
+  }
+
+  /** Leaves one run, with the keys of live rows and no others. */
+  async mergeAll(live: (file: number) => boolean): Promise<void> {
+    if (this.runs.length > 0) await this.#mergeRuns(this.runs, live);
+  }
+
+  async #mergeRuns(chosen: readonly RunRef[], live: (file: number) => boolean): Promise<void> {
+    const holdsOldest = chosen.at(-1) === this.runs.at(-1);
+    const keep = (value: ByteString): boolean => value === NOWHERE ? !holdsOldest : live(new ByteReader(value).count());
+    const merged = mergeSorted(chosen.map((run) => this.#reader.scan(run, EVERY_KEY, READ_AHEAD_BYTES)));
+    const written = await this.#write(filterPairs(merged, keep));
+    this.runs = this.runs.toSpliced(this.runs.indexOf(chosen[0]), chosen.length, ...written);
+    for (const run of chosen) this.#reader.forget(run);
+    // No commit names the runs that this attempt wrote, so they need not wait for the sweeper.
+    const unpublished = chosen.filter(({ id }) => versionOf(id) === this.io.namer.version);
+    await inParallel(unpublished.flatMap(runFileNames), (name) => this.io.folder.delete(name));
   }
 
   async #write(source: PairSource): Promise<RunRef[]> {

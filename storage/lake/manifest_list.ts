@@ -56,6 +56,10 @@ export function manifestRef(
   };
 }
 
+export function deletedEntries({ counts }: ManifestRef): number {
+  return counts[2];
+}
+
 export function encodeManifestList(snapshot: Provenance, manifests: ManifestRef[], folder: TableFolder): Uint8Array {
   const header = {
     "snapshot-id": String(snapshot.snapshotId),

@@ -141,6 +141,12 @@ export function readMetrics(reader: AvroReader): Metrics {
   return reader.verbatim(() => readMaps(reader));
 }
 
+/** The bounds of a column that has them. */
+export function boundsOf(metrics: Metrics, { id, type }: Column): Cell[] {
+  const { lower, upper } = readMaps(new AvroReader(metrics));
+  return [lower, upper].map((bounds) => decodeValue(type, bounds.get(id)!));
+}
+
 /** False only if none of the rows that `metrics` describe can match. `columns` has those that the filter names. */
 export function mayMatch(metrics: Metrics, filter: Filter, columns: readonly Column[]): boolean {
   if (filter.columnIds.length === 0) return true;

@@ -11,6 +11,7 @@ import { CellSummary, encodeColumnSizes, encodeMetrics, MANIFEST_COLUMNS_MAX } f
 import { writeChunk, type WrittenChunk } from "./parquet_chunk.ts";
 import { ParquetBuffer, ParquetWriter, type SchemaElement } from "./parquet_writer_lib.ts";
 import { type ColumnChunk, encodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "./row_groups.ts";
+import { isTag } from "./row_tags.ts";
 
 /** One column of this many rows is encoded without a pause, in a few milliseconds. */
 export const GROUP_ROWS_MAX = 65_536;
@@ -178,7 +179,7 @@ export class ParquetBuilder {
     this.#writer.kvMetadata = [{ key: ROW_GROUPS_KEY, value: encodeRowGroups(this.#groups) }];
     await this.#writer.finish();
     this.#take();
-    const described = this.columns.slice(0, MANIFEST_COLUMNS_MAX);
+    const described = this.columns.filter(({ id }) => !isTag(id)).slice(0, MANIFEST_COLUMNS_MAX);
     const sizes = described.map((_, index) =>
       this.#groups.reduce((sum, { chunks }) => sum + chunks[index].end - chunks[index].start, 0)
     );

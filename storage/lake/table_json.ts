@@ -10,7 +10,7 @@ const SNAPSHOTS_MAX = 100;
 
 /** A stamp that is further ahead of the clock than this is taken for a wrong clock's. */
 const CLOCK_SKEW_MS_MAX = 3_600_000;
-/** Every row of a log table that a snapshot from this sequence number on had is in the current one too. */
+/** Every row of a log table that a snapshot from this sequence number on had is in the current one too, or is erased. */
 const ROWS_KEPT_SINCE = "freshet.rows-kept-since";
 
 interface Snapshot {
@@ -74,16 +74,16 @@ interface NextSnapshot {
   readonly location: string;
   readonly shape: TableShape;
   readonly snapshot: Omit<Snapshot, "timestamp-ms">;
-  /** Whether it has every data file of the one before, or those files' rows. */
+  /** Whether it has every data file of the one before, or those of their rows that are not erased. */
   readonly keepsRows: boolean;
 }
 
 /** The table with a new current snapshot. */
 export function nextTableJson(base: TableJson | undefined, next: NextSnapshot, host: Host): TableJson {
   const { location, shape } = next;
-  // Readers refuse a spec whose column is gone, and a snapshot whose spec is.
+  // Readers refuse a spec whose column is gone, and a snapshot whose spec is, or has lost its fields.
   const lostSpec = base?.["partition-specs"].some((old) =>
-    !shape.specs.some(({ specId }) => specId === old["spec-id"])
+    !shape.specs.some(({ specId, fields }) => specId === old["spec-id"] && fields.length === old.fields.length)
   );
   // A history cannot run backwards, so one that a wrong clock has taken far ahead expires early.
   const isAhead = base !== undefined && base["last-updated-ms"] > host.now() + CLOCK_SKEW_MS_MAX;
@@ -144,9 +144,9 @@ function counts(prefix: "added" | "removed" | "total", files: readonly LakeFile[
 
 /** Iceberg's own members of a snapshot's summary. `sameRows` says that only the files changed. */
 export function snapshotSummary(before: LakeContents, after: LakeContents, sameRows: boolean): Record<string, string> {
-  const [earlier, later] = [new Set(before.files), new Set(after.files)];
-  const added = after.files.filter((file) => !earlier.has(file));
-  const removed = before.files.filter((file) => !later.has(file));
+  const [earlier, later] = [before, after].map(({ files }) => new Set(files.map(({ name }) => name)));
+  const added = after.files.filter(({ name }) => !earlier.has(name));
+  const removed = before.files.filter(({ name }) => !later.has(name));
   const losesRows = removed.length > 0 || added.some(({ target }) => target);
   const gainsRows = added.some(({ target }) => !target);
   return Object.fromEntries([

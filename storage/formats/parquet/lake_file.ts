@@ -6,6 +6,7 @@ import type { Metrics } from "../../lake/metrics.ts";
 import { type ByteRange, inParallel, type TableFolder } from "../../lake/object_store.ts";
 import { POSITION } from "../../lake/position_deletes.ts";
 import { type ColumnChunk, decodeRowGroups, type Pause, ROW_GROUPS_KEY, type RowGroup } from "../../lake/row_groups.ts";
+import { isTag } from "../../lake/row_tags.ts";
 import { KIB, MIB } from "../../limits.ts";
 import type { Cell, Column } from "../../schema/types.ts";
 import { MemoryBudget } from "../columnar.ts";
@@ -38,6 +39,8 @@ export interface RowSlice {
 export type GroupTest = (first: number, length: number, metrics: Metrics) => boolean;
 
 type StoredFile = { readonly name: string; readonly bytes: number; readonly rows?: number };
+
+type FooterColumn = FileMetaData["schema"][number];
 
 /** By column id. */
 type LeafReaders = Map<number, LeafReader>;
@@ -128,10 +131,10 @@ function placeGroups(groups: readonly RowGroup[]): { index: number; start: numbe
   });
 }
 
-/** The ids of a file's columns. */
-export async function readColumnIds(folder: TableFolder, { name, bytes }: StoredFile): Promise<number[]> {
-  const { groups } = await new StoredParquet(folder, name, bytes).footer();
-  return groups[0].chunks.map(({ columnId }) => columnId);
+/** The table's columns as a file has them. */
+export async function readStoredColumns(folder: TableFolder, { name, bytes }: StoredFile): Promise<FooterColumn[]> {
+  const { metadata } = await new StoredParquet(folder, name, bytes).footer();
+  return metadata.schema.slice(1).filter(({ field_id }) => !isTag(field_id!));
 }
 
 /**
