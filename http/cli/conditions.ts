@@ -19,6 +19,18 @@ const OPERATORS = new Map([
   ["^=", "prefix"],
 ]);
 
+/** A name, an operator and a value. */
+const SHORT_TEST = /^(.+?)\s*(\^=|==|!=|<>|<=|>=|=|<|>)\s*(.*)$/s;
+
+function isJson(test: string): boolean {
+  return test.trimStart().startsWith("{");
+}
+
+/** Whether a `--where` ends at its operator. */
+export function lacksValue(test: string): boolean {
+  return !isJson(test) && SHORT_TEST.exec(test)?.[3] === "";
+}
+
 /** `type` is as a definition spells it, or "number". Wide numbers stay text, which the table reads exactly. */
 export function typedValue(text: string, type: string): unknown {
   if (type.startsWith("boolean") && /^(true|false)$/i.test(text)) return text.toLowerCase() === "true";
@@ -41,14 +53,14 @@ export function whereOf(args: Arguments, typeOf: (name: string) => string): Reco
     where.set(name, { ...where.get(name), ...tests });
   };
   for (const text of args.all("where")) {
-    if (text.trimStart().startsWith("{")) {
+    if (isJson(text)) {
       // A number too long for a double goes on as its digits.
       for (const [name, test] of Object.entries<object | null>(JSON.parse(jsonText(parseJson(text))))) {
         add(name, test !== null && Object.getPrototypeOf(test) === Object.prototype ? test : { eq: test });
       }
       continue;
     }
-    const [, name, sign, value] = /^(.+?)\s*(\^=|==|!=|<>|<=|>=|=|<|>)\s*(.*)$/s.exec(text) ?? [];
+    const [, name, sign, value] = SHORT_TEST.exec(text) ?? [];
     if (name === undefined) {
       throw new UsageError(`Cannot read --where ${quoted(text)}. Write it like origin=SFO or 'delay>=60', or as JSON.`);
     }

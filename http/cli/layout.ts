@@ -40,6 +40,17 @@ export function aligned(rows: readonly (readonly string[])[], right: readonly bo
   );
 }
 
+/** Rows under their columns' names. `types` are as a definition spells them. */
+export function rowLines(
+  rows: readonly Readonly<Record<string, unknown>>[],
+  names: readonly string[],
+  types: ReadonlyMap<string, string>,
+): string[] {
+  const lines = rows.map((row) => names.map((name) => shortText(row[name])));
+  const numeric = names.map((name) => /^(int|float|decimal)/.test(types.get(name) ?? ""));
+  return aligned([names.map(oneLine), ...lines], numeric);
+}
+
 export function count(value: number): string {
   return String(Math.round(value)).replace(/\B(?=(\d{3})+$)/g, ",");
 }

@@ -16,6 +16,7 @@ import { drop } from "./commands/drop.ts";
 import { exportRows } from "./commands/export.ts";
 import { get } from "./commands/get.ts";
 import { importRows } from "./commands/import.ts";
+import { deleteRows, erase } from "./commands/remove.ts";
 import { sql } from "./commands/sql.ts";
 import { tail } from "./commands/tail.ts";
 import { token } from "./commands/token.ts";
@@ -36,6 +37,8 @@ const COMMANDS = [
   sql,
   tail,
   rescale,
+  deleteRows,
+  erase,
   drop,
   maintain,
   backup,

@@ -14,7 +14,7 @@ export const VIEW_FLAGS: Flags = {
   "select": { value: "NAME=F,...", help: "its other columns, such as 'n=count(),total=sum(amount)'; repeatable" },
   "where": { value: "TEST", help: "only source rows that pass, such as status!=refunded; repeatable" },
   "time-zone": { value: "ZONE", help: "where its days begin, such as Europe/Zurich (default UTC)" },
-  "no-wait": { help: "leave a view for a server or freshet maintain to build" },
+  "no-wait": { help: "leave a view, or the indexes of --evolve, for a server or freshet maintain to build" },
 };
 
 export const FRESH_FLAG: Flags[string] = { help: "first bring a view or a rollup level with its source" };

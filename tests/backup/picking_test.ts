@@ -1,6 +1,6 @@
 // A restore of some of a backup's tables, or under other names, most often beside the live originals.
 import { connect, createHandler } from "../../mod.ts";
-import { KEYED, range, rows } from "../engine/world.ts";
+import { DAY, KEYED, range, rows } from "../engine/world.ts";
 import { assertLevel, folderOf, world } from "../lake/helpers.ts";
 import { assert, failure } from "../support/assert.ts";
 import { changesOf, latest, scan, Site } from "../support/site.ts";
@@ -213,4 +213,43 @@ Deno.test("a choice that cannot be met says why, and leaves nothing", async () =
     () => restore({ tables: ["events"], rename: { events: "t" } }),
   );
   assert.deepEqual([details.reason, /already: t\./.test(message)], ["in_use", true]);
+});
+
+Deno.test("a renamed copy goes on expiring, and finishes an erasure that was open", async () => {
+  const site = new Site();
+  const db = await site.open();
+  const columns = { id: "int32", at: "timestamp?" };
+  const live = await db.createTable({ name: "t", columns, primaryKey: ["id"], ttl: { column: "at", after: "1d" } });
+  await live.createView({ name: "v", select: { n: "count()" } });
+  await live.upsert([{ id: 1 }, { id: 2 }, { id: 3, at: new Date() }]);
+  await db.maintain();
+  await live.erase({ id: 1 });
+  await db.restore(await backUp(db), { rename: { t: "old", v: "old_v" } });
+  const copy = db.table("old");
+  assert.equal((await copy.describe()).erasing, true);
+  site.advance(2 * DAY);
+  assert.deepEqual(await db.maintain(), { done: true });
+  assert.deepEqual([(await copy.describe()).erasing, (await copy.stats()).rows], [undefined, 1]);
+  assert(!(await changesOf(copy)).some(({ before, after }) => (before ?? after).id === 1));
+  assert.deepEqual(await scan(db.table("old_v")), [{ n: 1n }]);
+});
+
+Deno.test("an erasure in a renamed log leaves the original's lake alone", async () => {
+  await using w = await world();
+  const live = await w.db.createTable({ ...EVENTS, retention: "1h", lake: true });
+  await live.append([...eventsOf(1, 3), ...eventsOf(2, 2), ...eventsOf(3, 1)]);
+  await w.age(live);
+  const backup = await backUp(w.db);
+  await w.db.restore(backup, { rename: { events: "old" } });
+  const files = new Map(w.store.files);
+  assert.deepEqual(await w.db.table("old").erase({ user: 1 }), { rows: 3 });
+  await w.age(w.db.table("old"));
+  for (const [path, bytes] of files) assert.equal(w.store.files.get(path), bytes, path);
+  assert.deepEqual([await assertLevel(w.store, w.db.table("old")), await assertLevel(w.store, live)], [3, 6]);
+
+  // The trimmed rows are only in the lake, so those that are erased there are gone for the backup too.
+  await live.erase({ user: 2 });
+  await w.age(live);
+  await w.db.restore(backup, { rename: { events: "later" } });
+  assert.equal(await assertLevel(w.store, w.db.table("later")), 4);
 });

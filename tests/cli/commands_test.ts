@@ -24,7 +24,7 @@ Deno.test("help lists every command, and mistakes go to standard error", async (
   const listed = [...(await box.freshet("--help")).split("\n\n")[2].matchAll(/^ {2}(\w+)/gm)].map(([, name]) => name);
   assert.equal(
     listed.join(" "),
-    "serve tables create alter describe import export get sql tail rescale drop maintain backup restore token",
+    "serve tables create alter describe import export get sql tail rescale delete erase drop maintain backup restore token",
   );
   assert.equal(await box.freshet("--version"), `freshet ${manifest.version}\n`);
   assert.match(await box.freshet("help tail"), /^Usage: freshet tail <table>.*--consumer NAME.*Examples:/s);

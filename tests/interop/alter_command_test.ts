@@ -11,12 +11,14 @@ const alterationIn = (line: string) => alterationOf(new Arguments(alter, ["t", .
 Deno.test("every field of an alteration has a flag", async () => {
   const line = "--add-column n:decimal(9,2)? --function n=sum --rename-column a=b --drop-column c,d " +
     "--add-index x=b,n --add-index y=n --drop-index z --partition-by [] --update-before ignore --freshness 5m " +
-    '--retention 2d --alteration {"retention":"1d"}';
+    '--widen m:int64 --ttl at=30m --retention 2d --alteration {"retention":"1d"}';
   assert.deepEqual(await alterationIn(line), {
     addColumns: { n: "decimal(9,2)?" },
     functions: { n: "sum" },
     renameColumns: { a: "b" },
     dropColumns: ["c", "d"],
+    widenColumns: { m: "int64" },
+    ttl: { column: "at", after: "30m" },
     addIndexes: { x: ["b", "n"], y: ["n"] },
     dropIndexes: ["z"],
     partitionBy: [],
@@ -29,6 +31,11 @@ Deno.test("every field of an alteration has a flag", async () => {
     lake: false,
     retention: "1d",
   });
+  assert.deepEqual(await alterationIn("--no-ttl"), { ttl: null });
+  await assert.rejects(alterationIn("--ttl 30m"), /--ttl needs a column and a time/);
+  await assert.rejects(alterationIn("--ttl at=1d --no-ttl"), /cannot go with/);
+  await assert.rejects(alterationIn("--archive --no-archive"), /not both/);
+  await assert.rejects(alterationIn("--widen m"), /needs a type/);
   await assert.rejects(alterationIn("--yes"), /needs a change/);
   await assert.rejects(alterationIn("--iceberg --no-iceberg"), /cannot go with/);
   await assert.rejects(alterationIn("--add-index a,b"), /needs a name and columns/);

@@ -1,4 +1,4 @@
-// `backup` and `restore`: a whole database as one stream.
+// `backup` and `restore`: a whole database as one stream, and some or all of its tables back.
 import { UsageError } from "../../flags.ts";
 import type { Command } from "../command.ts";
 import { checkDistinct, readStream, writeStream } from "../files.ts";
@@ -28,13 +28,21 @@ export const restore: Command = {
   name: "restore",
   operands: ["[file]"],
   summary: "Bring back a backup's tables, all or none",
-  about: "None of them may exist here. With no file it reads standard input.",
-  flags: {},
-  examples: ["freshet restore monday.freshet --kv fresh.db"],
+  about: "None of their names may be taken here. A view or a rollup comes only with its source.\n" +
+    "With no file it reads standard input.",
+  flags: {
+    table: { value: "NAME", help: "only this table, by its name in the backup; repeatable" },
+    rename: { value: "OLD=NEW", help: "give a table another name, as beside the live one; repeatable" },
+  },
+  examples: [
+    "freshet restore monday.freshet --kv fresh.db",
+    "freshet restore monday.freshet --table users --rename users=users_monday",
+  ],
   async run(args, signal) {
+    const choice = { tables: args.list("table"), rename: args.pairs("rename") };
     const stream = await readStream(args.operands[0] ?? "-");
     await using db = await openTarget(args, { fills: true });
-    const { tables } = await db.restore(stream, { signal });
+    const { tables } = await db.restore(stream, { ...choice, signal });
     const names = tables.length > 0 ? `: ${tables.join(", ")}` : "";
     await report(args, { tables }, `Restored ${counted(tables.length, "table")}${names}.`);
   },

@@ -5,8 +5,10 @@ import type { Command } from "../command.ts";
 import { aligned, count, counted, fieldsText, isBehind, lagText, size } from "../layout.ts";
 import { openTarget } from "../target.ts";
 import { jsonText, oneLine, print, remark, report } from "../terminal.ts";
+import { ttlText } from "../ttl.ts";
 
 const PARTITIONS_SHOWN_MAX = 20;
+const ERASING = "Erasing: traces of erased rows remain until upkeep has run after the grace period.";
 
 function kindOf({ primaryKey, rollup, view }: ResolvedDefinition): string {
   if (view) return "view";
@@ -77,6 +79,7 @@ export const describe: Command = {
     const what = definition.view ? `view of ${definition.view.from}` : `${kindOf(definition)} table`;
     const sections = [
       [`${definition.name}: ${what}, ${totals}`],
+      description.erasing ? [ERASING] : [],
       columnLines(definition),
       indexLines(description),
       settingLines(definition),
@@ -104,7 +107,8 @@ function indexLines({ definition, building = [] }: Description): string[] {
 }
 
 function settingLines(definition: ResolvedDefinition): string[] {
-  const { name: _name, columns: _columns, indexes: _indexes, ...settings } = definition;
+  const { name: _name, columns: _columns, indexes: _indexes, ttl, ...others } = definition;
+  const settings = { ...others, ttl: ttl ? ttlText(ttl) : "" };
   const text = (value: unknown): string =>
     Array.isArray(value) ? value.join(", ") : typeof value === "object" ? jsonText(value) : String(value);
   const lines = Object.entries(settings).map(([name, value]) => [name, oneLine(text(value))]);

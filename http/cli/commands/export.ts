@@ -5,10 +5,10 @@ import { MEDIA_TYPES } from "../../wire/media_types.ts";
 import type { Arguments, Command } from "../command.ts";
 import { orderOf, whereOf } from "../conditions.ts";
 import { checkDistinct } from "../files.ts";
-import { aligned, shortText } from "../layout.ts";
+import { rowLines } from "../layout.ts";
 import { formatOf, KEEP_FORMULAS_FLAG, type Output, remarkOnMoreRows, SCREEN_ROWS, writeOutput } from "../output.ts";
 import { openTarget, targetOf } from "../target.ts";
-import { oneLine, print } from "../terminal.ts";
+import { print } from "../terminal.ts";
 import { FRESH_FLAG, remarkIfBehind } from "../views.ts";
 
 const FORMATS = ["csv", "ndjson", "json", "arrow", "table"] as const;
@@ -68,9 +68,7 @@ async function printTable(table: Table, scan: ScanOptions, types: ReadonlyMap<st
   const shown = scan.limit ?? SCREEN_ROWS;
   const limited = { ...scan, limit: scan.limit ?? shown + 1 };
   const rows = await Array.fromAsync(table.scan(limited));
-  const lines = rows.slice(0, shown).map((row) => names.map((name) => shortText(row[name])));
-  const numeric = names.map((name) => /^(int|float|decimal)/.test(types.get(name) ?? ""));
-  await print(aligned([names.map(oneLine), ...lines], numeric));
+  await print(rowLines(rows.slice(0, shown), names, types));
   if (rows.length <= shown) return;
   // An order that no key or index gives needs a limit, in a file too.
   const needsLimit = scan.orderBy !== undefined && (await table.explain(limited)).sorts;

@@ -9,14 +9,14 @@ import { FRESH_FLAG } from "../views.ts";
 
 const PAGE_CHANGES = 1000;
 
-function changeLine({ time, op, before, after, partition }: Change): string {
+function changeLine({ time, op, before, after, partition, expired }: Change): string {
   const fields = before && after
     ? Object.entries(after).map(([name, value]) => {
       const old = jsonText(before[name]) === jsonText(value) ? "" : `${wordOf(before[name])} → `;
       return `${oneLine(name)}=${old}${wordOf(value)}`;
     }).join(" ")
     : fieldsText(after ?? before ?? partition.values);
-  return `${time.slice(0, 23)}Z  ${op.padEnd(6)}  ${fields}`;
+  return `${time.slice(0, 23)}Z  ${op.padEnd(6)}  ${expired ? "(expired) " : ""}${fields}`;
 }
 
 export const tail: Command = {

@@ -43,7 +43,7 @@ export const token: Command = {
   },
 };
 
-async function liveTokens(args: Arguments): Promise<ListedToken[]> {
+export async function liveTokens(args: Arguments): Promise<ListedToken[]> {
   const target = targetOf(args);
   if ("url" in target) {
     const { Transport } = await import("../../client/transport.ts");
