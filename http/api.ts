@@ -5,6 +5,7 @@ import type { ServedTable } from "../actors/api/served_table.ts";
 import type { EmbeddedTable } from "../actors/api/table.ts";
 import { invalid } from "../storage/errors.ts";
 import { parseJson } from "../storage/formats/json/parse.ts";
+import { type DeclaredColumns, fromNameHashes } from "../storage/schema/declared_columns.ts";
 import { z } from "../storage/schema/zod.ts";
 import { type Authenticator, demand, type Grant, type Need } from "./access.ts";
 import { type Bodies, type BodyLimit, checkJsonExpansion, type Holder } from "./bodies.ts";
@@ -103,12 +104,20 @@ export class RouteCall<Q = unknown> {
 
   /** The table in the path, as the caller may see it. */
   get table(): ServedTable {
-    return this.reach.table(this.param("table"), this.callId);
+    return this.reach.table(this.param("table"), this.callId, this.#declared);
   }
 
   /** The table in the path, with all its rows. Throws `forbidden` for a row token. */
   get wholeTable(): EmbeddedTable {
-    return this.reach.wholeTable(this.param("table"), this.callId);
+    return this.reach.wholeTable(this.param("table"), this.callId, this.#declared);
+  }
+
+  /** Only a route that takes `declaredQuery` can have any. */
+  get #declared(): DeclaredColumns | undefined {
+    const { declared, declaredHashes } = this.query as { declared?: string[]; declaredHashes?: string };
+    if (declaredHashes === undefined) return declared && new Set(declared);
+    if (declared === undefined) return fromNameHashes(declaredHashes);
+    throw invalid("Cannot use both declared and declaredHashes. Send one of them.");
   }
 
   /** What a client's attempts of one call share. */

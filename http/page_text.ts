@@ -13,9 +13,9 @@ const written = new WeakMap<FeedPage, Map<string, Uint8Array<ArrayBuffer>>>();
 function pageText(call: RouteCall, page: FeedPage): string {
   const writePartition = partitionWriter(call, page.state.metadata);
   const changes = toChanges(page, (batch) => jsonRows(batch, call.query.int64 === "string")).map((change) => {
-    const { id, op, before, after, partition, bucket, offset, time, snapshot } = change;
+    const { id, op, before, after, partition, bucket, offset, time, snapshot, expired } = change;
     const place = `"partition":${JSON.stringify(writePartition(partition))},"bucket":${bucket},"offset":${offset}`;
-    const when = `"time":"${time}"${snapshot ? ',"snapshot":true' : ""}`;
+    const when = `"time":"${time}"${snapshot ? ',"snapshot":true' : ""}${expired ? ',"expired":true' : ""}`;
     return `{"id":${JSON.stringify(id)},"op":"${op}","before":${before},"after":${after},${place},${when}}`;
   });
   const end = `"cursor":${JSON.stringify(page.cursor)},"caughtUp":${page.caughtUp}}`;

@@ -11,6 +11,7 @@ import type { Committed } from "../actors/write/atomic/commit.ts";
 import { FreshetError } from "../storage/errors.ts";
 import type { Host } from "../storage/host.ts";
 import type { Room } from "../storage/room.ts";
+import type { DeclaredColumns } from "../storage/schema/declared_columns.ts";
 import { type Grant, names } from "./access.ts";
 
 export class Reach {
@@ -49,12 +50,12 @@ export class Reach {
   }
 
   /** A client's attempts of one call share a `callId`. Throws `forbidden` for a row token. */
-  wholeTable(name: string, callId?: string): EmbeddedTable {
-    return forCall(this.whole.table(name), callId);
+  wholeTable(name: string, callId?: string, declared?: DeclaredColumns): EmbeddedTable {
+    return forCall(this.whole.table(name), callId, declared);
   }
 
-  table(name: string, callId?: string): ServedTable {
-    const table = forCall(this.#db.table(name), callId);
+  table(name: string, callId?: string, declared?: DeclaredColumns): ServedTable {
+    const table = forCall(this.#db.table(name), callId, declared);
     return this.#stored ? new ScopedTable(table, this.#scopeOf(name)) : table;
   }
 
@@ -78,6 +79,11 @@ export class Reach {
   };
 }
 
-function forCall(table: EmbeddedTable, callId: string | undefined): EmbeddedTable {
-  return callId === undefined ? table : table.forCall(callId);
+function forCall(
+  table: EmbeddedTable,
+  callId: string | undefined,
+  declared: DeclaredColumns | undefined,
+): EmbeddedTable {
+  const called = callId === undefined ? table : table.forCall(callId);
+  return declared ? called.declaring(declared) : called;
 }

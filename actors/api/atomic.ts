@@ -4,7 +4,9 @@
 import { invalid } from "../../storage/errors.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
 import { copyOf, copyOfRows } from "../../storage/schema/copy.ts";
+import type { DeclaredColumns } from "../../storage/schema/declared_columns.ts";
 import type { AtomicResult } from "./atomic_types.ts";
+import { withReturnedAsDeclared } from "./declared_reads.ts";
 import { checkOptionNames } from "./options.ts";
 import type { WriteOptions } from "./types.ts";
 
@@ -18,6 +20,8 @@ export interface SentStep {
   readonly if?: unknown;
   readonly columns?: readonly string[];
   readonly returning?: boolean;
+  /** For an upsert through a handle that came from `evolve`. */
+  readonly declared?: DeclaredColumns;
 }
 
 type SentOptions = Pick<SentStep, "if" | "columns" | "returning">;
@@ -33,6 +37,8 @@ export interface AtomicPort {
 export class AtomicBuilder {
   readonly #port: AtomicPort;
   readonly #steps: SentStep[] = [];
+  /** Each step's table, as it was given. */
+  readonly #tables: unknown[] = [];
 
   constructor(port: AtomicPort) {
     this.#port = port;
@@ -64,7 +70,9 @@ export class AtomicBuilder {
 
   async commit(options: WriteOptions = {}): Promise<AtomicResult> {
     checkOptionNames("commit", options);
-    return await this.#port.commit(this.#steps.slice(), options ?? {});
+    const result = await this.#port.commit(this.#steps.slice(), options ?? {});
+    if (!result.ok) return result;
+    return { ...result, results: result.results.map((one, step) => withReturnedAsDeclared(this.#tables[step], one)) };
   }
 
   #add(op: SentStep["op"], table: unknown, rows: unknown, options: SentOptions | undefined): this {
@@ -76,6 +84,7 @@ export class AtomicBuilder {
       });
     }
     checkStepOptions(op, options, step);
+    this.#tables.push(table);
     this.#steps.push({
       table: typeof table === "string" ? table : (table as { name: string }).name,
       op,
@@ -83,6 +92,7 @@ export class AtomicBuilder {
       if: copyOf(options?.if),
       columns: copyOf(options?.columns),
       returning: options?.returning,
+      declared: op === "upsert" ? (table as Pick<SentStep, "declared">).declared : undefined,
     });
     return this;
   }

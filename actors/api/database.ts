@@ -9,15 +9,17 @@ import { commitAtomically, type Committed } from "../write/atomic/commit.ts";
 import type { PendingStep } from "../write/atomic/steps.ts";
 import { markKey } from "../write/check.ts";
 import { AtomicBuilder, type AtomicPort, type SentStep } from "./atomic.ts";
+import { readingAsDeclared } from "./declared_reads.ts";
 import { define } from "./define.ts";
 import type { Engine } from "./engine.ts";
 import { type Metric, metrics } from "./metrics.ts";
-import { checkOptionNames, restoreChoiceIn } from "./options.ts";
+import { checkOptionNames, evolveIn, restoreChoiceIn } from "./options.ts";
 import { toAtomicResult } from "./results.ts";
 import { EmbeddedTable, toInput } from "./table.ts";
 import type {
   Abortable,
   Atomic,
+  CreateOptions,
   Database,
   MaintainOptions,
   RestoreOptions,
@@ -30,11 +32,11 @@ import type {
 type ScopeOf = (table: string) => RowScope;
 
 function toPendingStep(step: SentStep, scope: RowScope | undefined): PendingStep {
-  const { table, op, rows: sent, if: condition, columns, returning } = step;
+  const { table, op, rows: sent, if: condition, columns, returning, declared } = step;
   const rows = toInput(sent);
   // The commit may be refused before it comes to wait for them.
   if (rows instanceof Promise) rows.catch(() => {});
-  return { table, op, rows, condition, columns, returning, scope };
+  return { table, op, rows, condition, columns, returning, declared, scope };
 }
 
 export class EmbeddedDatabase implements Database {
@@ -52,13 +54,20 @@ export class EmbeddedDatabase implements Database {
   };
 
   /** Creates a table from a definition that nothing has checked, and says whether it was new. */
-  define(input: unknown): Promise<{ created: boolean }> {
-    return this.engine.call(() => define(this.engine, input));
+  define(input: unknown, evolve = false): Promise<{ created: boolean }> {
+    return this.engine.call(() => define(this.engine, input, evolve));
   }
 
-  async createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>> {
-    await this.define(definition);
-    return this.table(definition);
+  async createTable<const D extends TableDefinition>(
+    definition: D,
+    options?: CreateOptions | number,
+  ): Promise<Table<D>> {
+    const evolve = evolveIn(options);
+    const columns = { ...definition?.columns };
+    await this.define(definition, evolve);
+    const table = this.table(definition);
+    if (!evolve) return table;
+    return readingAsDeclared(table.declaring(new Set(Object.keys(columns))), columns) as typeof table;
   }
 
   table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): EmbeddedTable & Table<D> {

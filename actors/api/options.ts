@@ -3,7 +3,7 @@
 import { invalid } from "../../storage/errors.ts";
 import type { SourceOptions } from "../../storage/formats/source_types.ts";
 import { copyOf } from "../../storage/schema/copy.ts";
-import { isPlainObject } from "../../storage/schema/untrusted.ts";
+import { isPlainObject, show } from "../../storage/schema/untrusted.ts";
 import type { BulkRequest } from "../bulk/plan.ts";
 import type { WatchQuery } from "../feed/watch/plan.ts";
 import type * as api from "./types.ts";
@@ -46,6 +46,7 @@ const OPTIONS_OF_CALL = {
   delete: ["columns", ...WRITE_NAMES, "if", "returning"],
   deleteWhere: namesOf<api.Abortable>(ABORTABLE),
   erase: namesOf<api.Abortable>(ABORTABLE),
+  createTable: namesOf<api.CreateOptions>({ evolve: true }),
   commit: WRITE_NAMES,
   scan: SCAN_NAMES,
   scanArrow: SCAN_NAMES,
@@ -158,6 +159,13 @@ export function restoreChoiceIn(options: api.RestoreOptions): Pick<api.RestoreOp
     throw invalid('Cannot restore with that rename: give an object such as {old: "new"}.', { option: "rename" });
   }
   return copyOf({ tables, rename });
+}
+
+export function evolveIn(options: api.CreateOptions | number | undefined): boolean {
+  checkOptionNames("createTable", options);
+  const { evolve = false }: { evolve?: unknown } = typeof options === "object" && options || {};
+  if (typeof evolve === "boolean") return evolve;
+  throw invalid(`Cannot create a table with evolve: ${show(evolve)}. Give true or false.`, { option: "evolve" });
 }
 
 export function watchQueryIn(options: api.WatchOptions): WatchQuery {

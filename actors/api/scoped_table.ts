@@ -39,6 +39,10 @@ export class ScopedTable implements ServedTable {
     });
   }
 
+  refreshIfRounding(): Promise<void> {
+    return this.#table.refreshIfRounding();
+  }
+
   /** Comes before a call whose errors could otherwise name the columns of a table that has taken this one's name. */
   #checkFits(): Promise<void> {
     return this.withState(() => {});

@@ -8,6 +8,7 @@ export interface ServedTable extends
     | "name"
     | "catchUp"
     | "withState"
+    | "refreshIfRounding"
     | "describe"
     | "write"
     | "writeStored"

@@ -6,6 +6,7 @@ import { isArrow } from "../../storage/formats/source.ts";
 import type { Source } from "../../storage/formats/source_types.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { copyOf } from "../../storage/schema/copy.ts";
+import type { DeclaredColumns } from "../../storage/schema/declared_columns.ts";
 import { checkTableName, parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { toRows } from "../../storage/schema/rows.ts";
@@ -27,11 +28,14 @@ import { type ChangesRequest, readChanges } from "../feed/reading.ts";
 import { importRows } from "../jobs/import.ts";
 import { dropPartitions, livePartitions, rescale } from "../layout/rescale.ts";
 import { alterTable } from "../metadata/catalog.ts";
+import { widenDependents } from "../metadata/dependents_widening.ts";
 import type { RowScope } from "../metadata/row_scope.ts";
 import { onOneLayout, withTableState } from "../metadata/staleness.ts";
+import type { TableActor } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { aggregate, type AggregateRequest, type AggregateResult, resultRows } from "../read/aggregate.ts";
 import { type FoundRows, lookup } from "../read/lookup.ts";
+import { untilOutgrown } from "../read/outgrown.ts";
 import { type ColdRequest, explainScan, openScan, type Scan, type ScanRequest } from "../read/scan.ts";
 import { lookupOrInsert, lookupWithin } from "../read/scoped_lookup.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
@@ -82,7 +86,13 @@ export function toInput(rows: unknown): Rows | Promise<Rows> {
  */
 export class EmbeddedTable
   implements Omit<api.Table, "scan" | "page" | "aggregate" | "changes" | "watch" | "consume" | "createView" | "view"> {
-  constructor(private readonly engine: Engine, readonly name: string, private readonly callId?: string) {}
+  /** Its upserts keep the stored values of the columns that are not `declared`. */
+  constructor(
+    private readonly engine: Engine,
+    readonly name: string,
+    private readonly callId?: string,
+    readonly declared?: DeclaredColumns,
+  ) {}
 
   get consumers(): Consumers {
     return this.consumersOf(undefined);
@@ -98,7 +108,12 @@ export class EmbeddedTable
 
   /** A handle for one attempt of a client's call. Its results cover what the call's earlier attempts did too. */
   forCall(callId: string): EmbeddedTable {
-    return new EmbeddedTable(this.engine, this.name, callId);
+    return new EmbeddedTable(this.engine, this.name, callId, this.declared);
+  }
+
+  /** A handle for a program whose definition has those columns. */
+  declaring(declared: DeclaredColumns): EmbeddedTable {
+    return new EmbeddedTable(this.engine, this.name, this.callId, declared);
   }
 
   /** Looked up each time, since the router forgets a table that is dropped. */
@@ -147,6 +162,14 @@ export class EmbeddedTable
     return this.engine.call(() => withTableState(this.#open.actor, action));
   }
 
+  /** Makes sure that no column of the cached state is a float32 that has been widened since. */
+  refreshIfRounding(): Promise<void> {
+    return this.engine.call(async () => {
+      const { actor } = this.#open;
+      if (actor.cached?.metadata.columns.some(({ type }) => type.kind === "float32")) await actor.refresh();
+    });
+  }
+
   write(op: WriteOp | undefined, rows: unknown, options?: AnyWriteOptions): Promise<api.WriteResult> {
     const written = this.writeStored(op, rows, options);
     return options?.returning ? written.then(withRowsDecoded) : written as Promise<api.WriteResult>;
@@ -160,11 +183,12 @@ export class EmbeddedTable
     scope?: RowScope,
   ): Promise<StoredWriteResult> {
     const { idempotencyKey, signal, columns, returning } = options ?? {};
+    const { callId, declared } = this;
     const condition = copyOf(options?.if);
     return this.engine.call(async () => {
       if (op) checkOptionNames(op, options);
       const mark = scope ? scope.ownMark(markKey(idempotencyKey)) : markKey(idempotencyKey);
-      const request = { op, columns, condition, returning, signal, mark, callId: this.callId, scope };
+      const request = { op, columns, condition, returning, signal, mark, callId, declared, scope };
       const { rows: sent, changed, duplicate, unchanged, returned } = await (rows instanceof ChunkedRows
         ? writeChunks(this.#open, rows, request)
         : write(this.#open, toInput(rows), request));
@@ -245,12 +269,12 @@ export class EmbeddedTable
   }
 
   openScan(request: Freshly<ScanRequest> = {}, anyOrder = false): Promise<Scan> {
-    return this.#reading(request, () => {
+    return this.#reading(request, async () => {
       const [table, { engine }] = [this.#open, this];
       async function* cold(request: ColdRequest): ReturnType<Parameters<typeof openScan>[2]> {
         yield* (await engine.lake()).coldRows(table, request);
       }
-      return openScan(table, request, cold, anyOrder);
+      return untilOutgrown(table.actor, await openScan(table, request, cold, anyOrder));
     });
   }
 
@@ -360,8 +384,12 @@ export class EmbeddedTable
     return this.#changing(async (table) => {
       const alteration = parseAlteration(change);
       if (alteration.lake) await this.engine.lake();
-      await alterTable(table.actor, alteration);
-      if (alteration.addIndexes || alteration.dropIndexes) await this.engine.upkeep.startIndexing(table);
+      const tables = (name: string): TableActor => this.engine.router.table(name).actor;
+      await alterTable(tables, this.name, alteration);
+      if (alteration.widenColumns) await widenDependents(tables, this.name);
+      // A ttl has an index of its own.
+      const changesIndexes = alteration.addIndexes || alteration.dropIndexes || alteration.ttl !== undefined;
+      if (changesIndexes) await this.engine.upkeep.startIndexing(table);
       return describe(table);
     });
   }
@@ -392,14 +420,16 @@ export class EmbeddedTable
     const signal = this.engine.orClosing(options.signal);
     return this.engine.call(() => {
       checkOptionNames("import", options);
-      return importRows(this.#open, source, { ...options, signal, callId: this.callId });
+      const { callId, declared } = this;
+      return importRows(this.#open, source, { ...options, signal, callId, declared });
     });
   }
 
   load(source: Source, options: api.LoadOptions = {}): Promise<api.BulkResult> {
     return this.#changing((table) => {
       checkOptionNames("load", options);
-      return load(table, source, { ...options, signal: this.engine.orClosing(options.signal), callId: this.callId });
+      const { callId, declared } = this;
+      return load(table, source, { ...options, signal: this.engine.orClosing(options.signal), callId, declared });
     });
   }
 
@@ -422,7 +452,7 @@ export class EmbeddedTable
   }
 
   bulkWriter(plan: BulkPlan): { write(rows: unknown): Promise<void>; prepareCommit(): Promise<BulkMessage> } {
-    const writer = new PlanWriter(this.#open, checkPlan(plan));
+    const writer = new PlanWriter(this.#open, checkPlan(plan), { declared: this.declared });
     return {
       write: (rows) => this.engine.call(() => writer.write(toInput(rows))),
       prepareCommit: () => this.engine.call(() => writer.prepareCommit()),

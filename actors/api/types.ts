@@ -192,6 +192,15 @@ export interface MaintainOptions extends Abortable {
   budgetMs?: number;
 }
 
+/** Options of `createTable`. */
+export interface CreateOptions {
+  /**
+   * A table that is there gains the nullable columns, wider types and indexes that it lacks, and loses nothing. An
+   * `upsert` through the handle keeps the columns that the definition does not name. Default: false.
+   */
+  evolve?: boolean;
+}
+
 /** Options of a restore. */
 export interface RestoreOptions extends Abortable {
   /** The tables to bring back, by their names in the backup. Default: all. */
@@ -372,8 +381,11 @@ export interface Table<D extends TableDefinition = TableDefinition> {
 
 /** Streaming tables in one Deno KV. */
 export interface Database extends AsyncDisposable {
-  /** Creates a table, or finds it there with the same definition. */
-  createTable<const D extends Checked<D, "unknown">>(definition: D): Promise<Table<D>>;
+  /** Creates a table, or finds it there with the same definition. A number for `options`, as `map` gives, is passed over. */
+  createTable<const D extends Checked<D, "unknown">>(
+    definition: D,
+    options?: CreateOptions | number,
+  ): Promise<Table<D>>;
   /** A handle on a table. It does no I/O. */
   table<const D extends Checked<D, "misspelt"> = TableDefinition>(nameOrDefinition: string | D): Table<D>;
   /** Starts a commit whose steps, in any tables, take effect together or not at all. It does no I/O. */

@@ -10,7 +10,7 @@ import { keyDigest } from "../metadata/job_records.ts";
 import { isOfAnotherCall, readReceipt, type Receipt } from "../metadata/receipts.ts";
 import type { OpenTable } from "../router/router.ts";
 import { Fingerprint, keyReused } from "../tablet/marks.ts";
-import { checkCall, markKey } from "../write/check.ts";
+import { checkCall, markKey, type WriteRequest } from "../write/check.ts";
 import { commitBulk } from "./committer.ts";
 import type { BulkRequest } from "./plan.ts";
 import { planBulk } from "./planner.ts";
@@ -22,13 +22,14 @@ import { PlanWriter } from "./writer.ts";
 export interface LoadRequest extends Omit<BulkRequest, "statistics">, SourceOptions {
   readonly idempotencyKey?: string;
   readonly callId?: string;
+  readonly declared?: WriteRequest["declared"];
   readonly signal?: AbortSignal;
 }
 
 export async function load(
   table: OpenTable,
   source: Source,
-  { mode, buckets, idempotencyKey, callId, signal, ...options }: LoadRequest,
+  { mode, buckets, idempotencyKey, callId, declared, signal, ...options }: LoadRequest,
 ): Promise<{ rows: number; duplicate: boolean }> {
   const name = markKey(idempotencyKey) && `load-${keyDigest(idempotencyKey!)}`;
   checkLoad({ mode, buckets }, table.name);
@@ -49,7 +50,7 @@ export async function load(
       await pacer.pause();
       signal?.throwIfAborted();
       try {
-        const { rows } = checkCall(state, chunk.rows, { op: "upsert" });
+        const { rows } = checkCall(state, chunk.rows, { op: "upsert", declared });
         if (name) print.rows(metadata.columns, rows, false);
         if (repeating) continue;
         statistics.add(rows);
@@ -69,7 +70,7 @@ export async function load(
   using _turn = spool.isSmall ? undefined : await table.context.rooms.loads.enter(1, undefined, signal);
   try {
     const plan = await planBulk(table, { mode, buckets, statistics: statistics.partitions });
-    const writer = new PlanWriter(table, plan, state);
+    const writer = new PlanWriter(table, plan, { namedBy: state, declared });
     let firstRow = 0;
     for await (const batch of spool.read()) {
       await pacer.pause();

@@ -54,7 +54,7 @@ export async function statisticsOf(
   for await (const rows of chunks) {
     for (const slice of rowSlices(state, rows, SLICE_BYTES)) {
       try {
-        statistics.add(checkRows(state, "upsert", slice));
+        statistics.add(checkRows(state, { op: "upsert" }, slice));
       } catch (error) {
         throw inWholeCall(error, (row) => firstRow + row);
       }

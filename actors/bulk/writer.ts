@@ -21,7 +21,7 @@ import type { Share } from "../tablet/share.ts";
 import { PAIR_MEMORY_BYTES, type Values } from "../tablet/tree.ts";
 import { encodeBody, NO_PAIRS } from "../wal/entry.ts";
 import { decodeHead } from "../wal/head.ts";
-import { checkCall } from "../write/check.ts";
+import { checkCall, type WriteRequest } from "../write/check.ts";
 import { PlanRouter, type Routed } from "./bucket_of.ts";
 import type { BulkMessage, BulkPlan } from "./plan.ts";
 import { plannedPartitions } from "./shapes.ts";
@@ -58,11 +58,11 @@ export class PlanWriter {
   #memoryBytes = 0;
   #ended: string | undefined;
 
-  /** `plan` must have passed `checkPlan`. `namedBy` is the state whose column names all the rows will have. */
+  /** `plan` must have passed `checkPlan`. `request` holds for all the rows. */
   constructor(
     private readonly table: OpenTable,
     private readonly plan: BulkPlan,
-    private readonly namedBy?: TableState,
+    private readonly request: Pick<WriteRequest, "namedBy" | "declared"> = {},
   ) {}
 
   /** Rows that are refused leave the writer as it was. A failure after that ends it. */
@@ -79,7 +79,7 @@ export class PlanWriter {
           this.#partitions = plannedPartitions(state, this.plan);
           this.#router = new PlanRouter(this.plan, state.codecs);
         }
-        return checkCall(state, rows, { op: "upsert", namedBy: this.namedBy });
+        return checkCall(state, rows, { ...this.request, op: "upsert" });
       });
       const routed = call.rows.length === 0 ? [] : this.#router!.route(call);
       this.#ended = "an earlier write failed";

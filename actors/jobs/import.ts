@@ -27,6 +27,7 @@ export interface ImportRequest extends SourceOptions {
   readonly op?: WriteOp;
   readonly idempotencyKey?: string;
   readonly callId?: string;
+  readonly declared?: WriteRequest["declared"];
   readonly signal?: AbortSignal;
   readonly onProgress?: (progress: { rows: number; rejected: number; fraction?: number }) => void;
 }
@@ -179,7 +180,7 @@ function checked(state: TableState, chunk: Chunk, rows: Rows, request: WriteRequ
 export async function importRows(
   table: OpenTable,
   source: Source,
-  { op, idempotencyKey, callId, signal, onProgress, ...options }: ImportRequest,
+  { op, idempotencyKey, callId, declared, signal, onProgress, ...options }: ImportRequest,
 ): Promise<{ rows: number; changed: number; rejected: number; duplicate: boolean }> {
   checkNoOptions(options, ["mode", "buckets"], `import into ${table.name}`, "Use load");
   checkNoOptions(options, ["columns"], `import into ${table.name}`, 'To set columns to null, use op: "patch"');
@@ -198,10 +199,10 @@ export async function importRows(
       await onReject!({ ...placeOf(chunk, row), data: (one instanceof Batch ? toRows(one) : one)[0], error });
     }
   };
-  const request: WriteRequest = { op, callId, signal, lenient: onReject !== undefined, namedBy: state };
+  const request: WriteRequest = { op, callId, declared, signal, lenient: onReject !== undefined, namedBy: state };
   for await (const chunk of readSource(source, state.metadata.columns, options)) {
     signal?.throwIfAborted();
-    const sifted = onReject && sift(table, state, op, chunk.rows);
+    const sifted = onReject && sift(table, state, op, chunk.rows, declared);
     const rows = sifted?.rows ?? chunk.rows;
     const unmerged: Skipped[] = [];
     const writePiece: PieceWriter = async (piece, request) => {

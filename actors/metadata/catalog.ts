@@ -1,5 +1,5 @@
 // Creating, altering and dropping tables. A table's name leads straight to its `current` record.
-import { conflict, invalid } from "../../storage/errors.ts";
+import { conflict, hasCode, invalid } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
 import { Blobs, Stage } from "../../storage/kv/blobs.ts";
 import { type Check, type Commit, type Put, together } from "../../storage/kv/commit.ts";
@@ -11,11 +11,14 @@ import { discard } from "../../storage/kv/trash.ts";
 import { writeNote } from "../../storage/kv/write_notes.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
+import { cannotEvolve, evolveMetadata } from "../../storage/table/evolution.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { isSameView, viewMetadata, type ViewTable } from "../../storage/views/definition.ts";
 import type { Context } from "../context.ts";
 import { abortHoldsOn } from "../wal/holds.ts";
 import { alarm, NOTE_LASTS_MS } from "./alarm.ts";
+import { comparableRollups, comparableViews } from "./declaration.ts";
+import { checkDependentsFollow } from "./dependent_checks.ts";
 import { bucketCount, bucketTotal } from "./generation.ts";
 import { listPartitions, partitionId, partitionPut, partitionRanges } from "./partitions.ts";
 import { commitOnce } from "./receipts.ts";
@@ -73,8 +76,12 @@ function matches(existing: TableMetadata, definition: ResolvedDefinition | ViewT
   return isViewDefinition(definition) ? isSameView(existing, definition, source) : existing.matches(definition, source);
 }
 
-/** Returns whether this call created it. */
-export async function createTable(tables: Tables, definition: ResolvedDefinition | ViewTable): Promise<boolean> {
+/** Returns whether this call created it. With `given`, the fields that the program gave, a table that is there evolves. */
+export async function createTable(
+  tables: Tables,
+  definition: ResolvedDefinition | ViewTable,
+  given?: ReadonlySet<string>,
+): Promise<boolean> {
   const { name } = definition;
   const { host, store } = tables(name).context;
   let space = randomId(host);
@@ -82,6 +89,12 @@ export async function createTable(tables: Tables, definition: ResolvedDefinition
     const existing = await settled(tables(name));
     if (existing?.current.space === space) return true;
     const source = existing?.metadata.source && await settled(tables(existing.metadata.source.sourceName));
+    if (existing && given) {
+      const edit = await evolution(tables, existing, source?.metadata, definition, given);
+      if (!edit || await tryEdit(tables(name), existing, edit)) return false;
+      await backOff(host, attempt);
+      continue;
+    }
     if (existing) {
       if (matches(existing.metadata, definition, source?.metadata)) return false;
       const { indexes } = existing.metadata.definition();
@@ -89,7 +102,7 @@ export async function createTable(tables: Tables, definition: ResolvedDefinition
         ? "Only its indexes differ: change those with alter's addIndexes and dropIndexes."
         : existing.metadata.view
         ? "A view's query cannot be altered: drop it first, or choose another name. For its settings, use alter or rescale."
-        : "Alter it, drop it first, or choose another name.";
+        : "Alter it, create it with evolve, drop it first, or choose another name.";
       throw conflict("definition_differs", `Cannot create ${name}: it exists with another definition. ${mend}`);
     }
     // The last attempt may have landed after all, and its table been dropped and swept since.
@@ -100,9 +113,12 @@ export async function createTable(tables: Tables, definition: ResolvedDefinition
   }
 }
 
-async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefinition | ViewTable): Promise<Commit> {
+/** The metadata of a new table with that definition, and the state of the table that it would read. */
+async function resolved(
+  tables: Tables,
+  definition: ResolvedDefinition | ViewTable,
+): Promise<{ metadata: TableMetadata; source: TableState | undefined }> {
   const { name } = definition;
-  const { space } = blobs.keys;
   const isView = isViewDefinition(definition);
   const from = isView ? definition.view.from : definition.rollup?.from;
   const source = from === undefined ? undefined : await settled(tables(from));
@@ -111,7 +127,42 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
     throw invalid(`Cannot create ${name}: ${reads}. Create that table first.`);
   }
   const read = source && { id: source.current.id, metadata: source.metadata };
-  const metadata = isView ? viewMetadata(definition, read!) : TableMetadata.create(definition, read);
+  return { metadata: isView ? viewMetadata(definition, read!) : TableMetadata.create(definition, read), source };
+}
+
+/** Undefined if the table has all that the definition does. `source` is what the table reads. */
+async function evolution(
+  tables: Tables,
+  state: TableState,
+  source: TableMetadata | undefined,
+  definition: ResolvedDefinition | ViewTable,
+  given: ReadonlySet<string>,
+): Promise<Edit | undefined> {
+  const { metadata } = state;
+  const alike = isViewDefinition(definition)
+    ? comparableViews(metadata, definition, source)
+    : comparableRollups(metadata, definition, source);
+  const present = alike?.present ?? metadata.definition(source);
+  const wanted = alike?.wanted ?? (await resolved(tables, definition)).metadata.definition();
+  try {
+    return await alteration(
+      tables,
+      state,
+      (used) => evolveMetadata(metadata, present, { definition: wanted, given }, used),
+    );
+  } catch (error) {
+    // What would be found without `evolve` is found with it, such as the first definition after a rename.
+    if (hasCode(error, "conflict") && matches(metadata, definition, source)) return undefined;
+    // A view or a rollup that could not follow, or an index that a view cannot have.
+    throw hasCode(error, "invalid") ? cannotEvolve(metadata.name, [error.message.replace(/\.$/, "")]) : error;
+  }
+}
+
+async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefinition | ViewTable): Promise<Commit> {
+  const { name } = definition;
+  const { space } = blobs.keys;
+  const isView = isViewDefinition(definition);
+  const { metadata, source } = await resolved(tables, definition);
   const stage = new Stage(blobs);
   const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
   const sets: Put[] = [currentPut(current, metadata), [keys.catalog(), encodeRecord(space)]];
@@ -136,41 +187,60 @@ async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefini
   );
 }
 
+/** False if another change got in first. */
+async function tryEdit(table: TableActor, state: TableState, { metadata, also = {} }: Edit): Promise<boolean> {
+  const commit = together(await replacing(state, metadata), also);
+  if (!await commitOnce(state.blobs, `alter ${table.name}`, commit)) return false;
+  await Promise.all([table.refresh(), abortHoldsOn(state.blobs)]);
+  return true;
+}
+
 /** Replaces a table's metadata with what `edit` makes of it, if anything, trying again if another change gets in first. */
 export async function editTable(
   table: TableActor,
-  edit: (state: TableState) => Edit | Promise<Edit> | undefined,
+  edit: (state: TableState) => Edit | undefined | Promise<Edit | undefined>,
 ): Promise<void> {
   for (let attempt = 0;; attempt++) {
     const state = await table.latestUnsealed();
     const edited = await edit(state);
-    if (!edited) return;
-    const { metadata, also = {} } = edited;
-    const commit = together(await replacing(state, metadata), also);
-    if (await commitOnce(state.blobs, `alter ${table.name}`, commit)) {
-      await Promise.all([table.refresh(), abortHoldsOn(state.blobs)]);
-      return;
-    }
+    if (!edited || await tryEdit(table, state, edited)) return;
     await backOff(table.context.host, attempt);
   }
 }
 
-export function alterTable(table: TableActor, change: Alteration): Promise<void> {
-  return editTable(table, async (state) => {
-    // Creating a partition rewrites the bucket count, so checking that keeps the list of specs with data true.
-    const count = await table.context.store.get(state.keys.single("buckets"));
-    const specsWithData = new Set<number>();
-    for (const spec of state.metadata.specs) {
-      for await (const { live } of listPartitions(state, partitionRanges([spec]))) {
-        if (!live) continue;
-        specsWithData.add(spec.specId);
-        break;
-      }
+async function specsWithData(state: TableState): Promise<Set<number>> {
+  const specIds = new Set<number>();
+  for (const spec of state.metadata.specs) {
+    for await (const { live } of listPartitions(state, partitionRanges([spec]))) {
+      if (!live) continue;
+      specIds.add(spec.specId);
+      break;
     }
-    const metadata = alterMetadata(state.metadata, change, { now: table.context.host.now(), specsWithData });
-    const removesSpecs = state.metadata.specs.some(({ specId }) => !metadata.specById(specId));
-    return { metadata, also: removesSpecs ? { checks: [count] } : undefined };
-  });
+  }
+  return specIds;
+}
+
+/** The edit that `alter` makes, if any, given the partition specs that have data. */
+async function alteration(
+  tables: Tables,
+  state: TableState,
+  alter: (specsWithData: ReadonlySet<number>) => TableMetadata | undefined,
+): Promise<Edit | undefined> {
+  // Creating a partition rewrites the bucket count, so checking that keeps the list of specs with data true.
+  const count = await state.blobs.store.get(state.keys.single("buckets"));
+  const metadata = alter(await specsWithData(state));
+  if (!metadata) return undefined;
+  if (metadata.schema !== state.metadata.schema) await checkDependentsFollow(tables, metadata);
+  const removesSpecs = state.metadata.specs.some(({ specId }) => !metadata.specById(specId));
+  return { metadata, also: removesSpecs ? { checks: [count] } : undefined };
+}
+
+export function alterTable(tables: Tables, name: string, change: Alteration): Promise<void> {
+  const table = tables(name);
+  return editTable(table, (state) =>
+    alteration(tables, state, (specsWithData) => (
+      alterMetadata(state.metadata, change, { now: table.context.host.now(), specsWithData })
+    )));
 }
 
 export async function dropTable(tables: Tables, name: string): Promise<void> {

@@ -4,10 +4,11 @@ import { PackedRows } from "../../storage/codec/packed_rows.ts";
 import { invalid, tooLarge } from "../../storage/errors.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import { IDEMPOTENCY_KEY_BYTES_MAX, RETURNED_ROWS_MAX } from "../../storage/limits.ts";
-import { checkOperation, checkRowKinds } from "../../storage/merge/merge.ts";
+import { checkOperation, checkRowKinds, keptColumns } from "../../storage/merge/merge.ts";
 import { RowCondition } from "../../storage/query/row_condition.ts";
 import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
-import { bindRows, type BoundRows } from "../../storage/schema/bind.ts";
+import { bindRows, type BoundRows, type RowRules } from "../../storage/schema/bind.ts";
+import type { DeclaredColumns } from "../../storage/schema/declared_columns.ts";
 import { show } from "../../storage/schema/untrusted.ts";
 import type { Fold } from "../../storage/views/fold.ts";
 import type { RowScope } from "../metadata/row_scope.ts";
@@ -38,6 +39,8 @@ export interface WriteRequest {
   readonly removal?: Call["removal"];
   /** The state whose column names the rows have. Their values go to those columns, whatever they are called by now. */
   readonly namedBy?: TableState;
+  /** An upsert keeps the stored values of the other columns. */
+  readonly declared?: DeclaredColumns;
   /** Makes it a write to a view, in place of `op`. */
   readonly fold?: Fold;
   /** The call, if it has been checked and packed already. */
@@ -48,7 +51,9 @@ export interface WriteRequest {
 }
 
 /** What a call does to each of its rows. */
-export type Operation = Pick<Call, "clear" | "condition" | "returning"> & { readonly op: WriteOp };
+export type Operation = Pick<Call, "clear" | "condition" | "returning" | "declared" | "kept"> & {
+  readonly op: WriteOp;
+};
 
 const OP_CODES: Record<Call["op"], number> = { append: 1, upsert: 2, insert: 3, patch: 4, delete: 5, check: 6 };
 
@@ -56,9 +61,19 @@ export function defaultOp({ keyed }: TableState): WriteOp {
   return keyed ? "upsert" : "append";
 }
 
-export function checkRows(state: TableState, op: WriteOp, input: Rows, scope?: RowScope): BoundRows {
+/** A kept column may be left out even if it is required, since only a new key needs a value for it. */
+function rulesOf({ metadata }: TableState, kept: Call["kept"]): RowRules {
+  if (!kept?.some((index) => !metadata.columns[index].nullable)) return metadata;
+  const columns = metadata.columns.map((column, index) =>
+    kept.includes(index) ? { ...column, nullable: true } : column
+  );
+  const { primaryKey, autoIncrement, rowKind, version } = metadata;
+  return { columns, primaryKey, autoIncrement, rowKind, version };
+}
+
+export function checkRows(state: TableState, { op, kept }: Operation, input: Rows, scope?: RowScope): BoundRows {
   const { metadata } = state;
-  const rows = bindRows(metadata, op, input);
+  const rows = bindRows(rulesOf(state, kept), op, input);
   scope?.checkRows(state, rows);
   checkRowKinds(metadata, op, rows);
   return rows;
@@ -70,7 +85,9 @@ export function checkRequest(state: TableState, request: WriteRequest): Operatio
   request.scope?.checkWritable(state);
   const op = request.op ?? defaultOp(state);
   const clear = request.removal ? undefined : checkOperation(metadata, op, request.columns);
-  if (request.condition === undefined && request.returning === undefined) return { op, clear };
+  const declared = op === "upsert" ? request.declared : undefined;
+  const kept = declared && keptColumns(metadata, declared);
+  if (request.condition === undefined && request.returning === undefined) return { op, clear, declared, kept };
   const refusal = (option: string, why: string): Error =>
     invalid(`Cannot ${op} rows of table ${show(metadata.name)} with ${option}: ${why}.`, { option });
   if (request.returning !== undefined && typeof request.returning !== "boolean") {
@@ -83,7 +100,7 @@ export function checkRequest(state: TableState, request: WriteRequest): Operatio
   const condition = request.condition === undefined
     ? undefined
     : RowCondition.parse(request.condition, metadata.columns);
-  return { op, clear, condition, returning: request.returning ? returnedMeter() : undefined };
+  return { op, clear, declared, kept, condition, returning: request.returning ? returnedMeter() : undefined };
 }
 
 export function checkReturnedRows({ returning }: Pick<Call, "returning">, rows: number): void {
@@ -99,7 +116,7 @@ export function printOperation(
 ): Fingerprint {
   print.word(OP_CODES[op]);
   for (const index of clear ?? []) print.word(state.metadata.columns[index].id);
-  for (const cell of condition?.identity() ?? []) print.cell(cell);
+  for (const cell of condition?.identity(true) ?? []) print.cell(cell);
   return print;
 }
 
@@ -135,9 +152,9 @@ export function checkCall(state: TableState, input: Rows, request: WriteRequest)
   }
   if (request.fold) return checkFold(state, input, request);
   const operation = checkRequest(state, request);
-  const { op, clear, condition, returning } = operation;
+  const { op, clear, declared, kept, condition, returning } = operation;
   checkReturnedRows(operation, input.length);
-  const rows = checkRows(state, op, input, request.scope);
+  const rows = checkRows(state, operation, input, request.scope);
   let mark: CallMark | undefined;
   if (request.mark !== undefined) {
     const print = printOperation(new Fingerprint(), { state, op, clear, condition });
@@ -146,7 +163,14 @@ export function checkCall(state: TableState, input: Rows, request: WriteRequest)
   }
   const { guard, lenient, removal } = request;
   const keys = primaryKeys(state.codecs, rows);
-  return { state, op, rows, keys, clear, condition, returning, mark, guard, lenient, removal };
+  return { state, op, rows, keys, clear, declared, kept, condition, returning, mark, guard, lenient, removal };
+}
+
+/** Columns go by id here, so one that was renamed is still written, and every new one is kept. */
+function keptAfterAlter({ state: { metadata: from }, declared, kept }: Call, { metadata }: TableState): Call["kept"] {
+  if (!declared) return undefined;
+  const written = new Set(from.columns.filter((_, index) => !kept?.includes(index)).map(({ id }) => id));
+  return keptColumns(metadata, new Set(metadata.columns.filter(({ id }) => written.has(id)).map(({ name }) => name)));
 }
 
 /** The call as it would have been had it all landed just before the table was altered. */
@@ -155,10 +179,11 @@ export function carriedOver(call: Call, state: TableState): Call {
   if (from.schema.id === state.metadata.schema.id) return { ...call, state };
   const clear = call.clear?.map((index) => state.metadata.indexOfId(from.columns[index].id)).filter((at) => at >= 0);
   const condition = call.condition?.under(state.metadata.columns);
+  const kept = keptAfterAlter(call, state);
   // Packed rows are matched to columns by id whenever they are unpacked.
-  if (call.rows instanceof PackedRows) return { ...call, state, clear, condition };
+  if (call.rows instanceof PackedRows) return { ...call, state, clear, kept, condition };
   const absent = new Array(call.rows.length).fill(call.op === "patch" ? undefined : null);
   const columns = state.metadata.columns.map(({ id }) => call.rows.columns[from.indexOfId(id)] ?? absent);
   const rows: BoundRows = { ...call.rows, columns };
-  return { ...call, state, rows, clear, condition };
+  return { ...call, state, rows, clear, kept, condition };
 }

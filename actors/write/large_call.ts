@@ -3,13 +3,21 @@
 import { PackedRows } from "../../storage/codec/packed_rows.ts";
 import { inWholeCall } from "../../storage/errors.ts";
 import { Pacer } from "../../storage/pacer.ts";
-import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
+import type { Rows } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
 import type { Context } from "../context.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { Fingerprint } from "../tablet/marks.ts";
 import { type Call, workingBytes } from "../tablet/share.ts";
-import { callMark, checkRequest, checkReturnedRows, checkRows, printOperation, type WriteRequest } from "./check.ts";
+import {
+  callMark,
+  checkRequest,
+  checkReturnedRows,
+  checkRows,
+  type Operation,
+  printOperation,
+  type WriteRequest,
+} from "./check.ts";
 
 /** The rows of one call, read for the table's columns. They can be read only once. */
 export class ChunkedRows {
@@ -25,13 +33,13 @@ export function* rowSlices(state: TableState, rows: Rows, sliceBytes: number): G
 class Packer {
   /** It has its mark once `finish` has run. */
   call: Call;
-  readonly #op: WriteOp;
+  readonly #operation: Operation;
   readonly #rows: PackedRows;
 
   constructor(state: TableState, private readonly request: WriteRequest) {
     const operation = checkRequest(state, request);
-    this.#op = operation.op;
-    this.#rows = new PackedRows(state.metadata.columns, this.#op === "patch" ? undefined : null);
+    this.#operation = operation;
+    this.#rows = new PackedRows(state.metadata.columns, operation.op === "patch" ? undefined : null);
     this.call = { ...operation, state, rows: this.#rows, keys: [], guard: request.guard, lenient: request.lenient };
   }
 
@@ -41,7 +49,7 @@ class Packer {
     checkReturnedRows(this.call, this.#rows.length + rows.length);
     for (const slice of rowSlices(state, rows, sliceBytes)) {
       try {
-        this.#rows.add(checkRows(state, this.#op, slice, this.request.scope));
+        this.#rows.add(checkRows(state, this.#operation, slice, this.request.scope));
       } catch (error) {
         throw inWholeCall(error, (row) => this.#rows.length + row);
       }

@@ -5,7 +5,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import { allRows } from "../router/paths.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { Skipped } from "../tablet/share.ts";
-import { checkCall } from "./check.ts";
+import { checkCall, type WriteRequest } from "./check.ts";
 
 export function pickRows(rows: Rows, indexes: readonly number[]): Rows {
   return rows instanceof Batch ? rows.pick(indexes) : indexes.map((index) => rows[index]);
@@ -17,10 +17,11 @@ export function sift(
   state: TableState,
   op: WriteOp | undefined,
   input: Rows,
+  declared?: WriteRequest["declared"],
 ): { rows: Rows; kept: readonly number[]; refused: Skipped[] } {
   const refusal = (rows: Rows): FreshetError | undefined => {
     try {
-      table.routes(state).paths().split(checkCall(state, rows, { op }).rows, allRows(rows.length));
+      table.routes(state).paths().split(checkCall(state, rows, { op, declared }).rows, allRows(rows.length));
     } catch (error) {
       if (error instanceof FreshetError && error.details.row !== undefined) return error;
       throw error;

@@ -13,10 +13,10 @@ import type { Ask, Transport } from "./transport.ts";
 const STEP_DEPTH = 2;
 
 /** Objects are copied before this returns, so that changing them later has no effect. */
-async function stepJson(step: SentStep, index: number): Promise<string> {
+async function stepJson(step: SentStep, index: number, declared: string[] | number | undefined): Promise<string> {
   try {
     const rows = isArrow(step.rows) ? await arrowBytes(step.rows) : plainRows(step.rows);
-    const given = Object.entries({ ...step, rows }).filter(([, value]) => value !== undefined);
+    const given = Object.entries({ ...step, rows, declared }).filter(([, value]) => value !== undefined);
     return toTypedJson(Object.fromEntries(given), STEP_DEPTH);
   } catch (error) {
     throw atStep(error, index);
@@ -24,7 +24,14 @@ async function stepJson(step: SentStep, index: number): Promise<string> {
 }
 
 async function carryingSteps(ask: Ask, steps: readonly SentStep[]): Promise<Ask> {
-  const texts = await Promise.all(steps.map(stepJson));
+  // Only the first step through a handle lists its columns, and the others point to that one.
+  const firstSteps = new Map<SentStep["declared"], number>();
+  const texts = await Promise.all(steps.map((step, index) => {
+    const first = firstSteps.get(step.declared);
+    if (!step.declared || first !== undefined) return stepJson(step, index, first);
+    firstSteps.set(step.declared, index);
+    return stepJson(step, index, [...step.declared as ReadonlySet<string>]);
+  }));
   // The server would refuse it unread, and a sender that is cut off in mid-body may never hear why.
   if (texts.reduce((sum, text) => sum + text.length, 0) > ATOMIC_BODY_BYTES_MAX) throw commitTooLarge();
   return { ...ask, body: `{"steps":[${texts.join()}]}` };

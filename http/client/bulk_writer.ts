@@ -6,7 +6,7 @@ import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { chunksOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import { arrowBytes, isArrow, plainRows } from "./rows.ts";
-import type { Transport } from "./transport.ts";
+import type { Ask, Transport } from "./transport.ts";
 
 /** `write` resolves once its rows are sent, so a refusal of them may come from a later call. */
 export class RemoteBulkWriter implements BulkWriter {
@@ -17,7 +17,7 @@ export class RemoteBulkWriter implements BulkWriter {
   #last: Promise<unknown> = Promise.resolve();
   #spent = false;
 
-  constructor(transport: Transport, path: string, plan: BulkPlan) {
+  constructor(transport: Transport, path: string, plan: BulkPlan, declared: Ask["query"]) {
     const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>();
     async function* body(): AsyncGenerator<Uint8Array | string> {
       yield `${toTypedJson(plan)}\n`;
@@ -25,7 +25,8 @@ export class RemoteBulkWriter implements BulkWriter {
     }
     this.#lines = writable.getWriter();
     const headers = { "content-type": MEDIA_TYPES.ndjson };
-    const ask = { method: "POST", query: { typed: true }, headers, body, repeat: "never", extraMs: Infinity } as const;
+    const query = { ...declared, typed: true };
+    const ask = { method: "POST", query, headers, body, repeat: "never", extraMs: Infinity } as const;
     this.#send = () => transport.json({ ...ask, path, signal: transport.closing });
   }
 

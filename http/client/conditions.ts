@@ -1,5 +1,6 @@
-// The `if` and `returning` of a plain write, and the `where` of a delete, on their way to the server.
+// What goes to the server with a plain write: its `if`, its `returning` and its handle's columns, or a delete's `where`.
 import { invalid } from "../../storage/errors.ts";
+import { toNameHashes } from "../../storage/schema/declared_columns.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import type { Ask } from "./transport.ts";
 
@@ -16,6 +17,13 @@ const encoder = new TextEncoder();
 
 function isTooLongForUrl(text: string): boolean {
   return encodeURIComponent(text).length > URL_CONDITION_LENGTH_MAX;
+}
+
+/** The parameters that tell an upsert which columns its handle's definition has. */
+export function declaredQuery(names: ReadonlySet<string> | undefined): Ask["query"] {
+  if (!names) return undefined;
+  const declared = JSON.stringify([...names]);
+  return isTooLongForUrl(declared) ? { declaredHashes: toNameHashes(names) } : { declared };
 }
 
 /** Some proxies drop the body of a DELETE, so only a condition that a URL could not hold goes there. */

@@ -1,9 +1,11 @@
 // A Database whose every call is a request.
 import { AtomicBuilder } from "../../actors/api/atomic.ts";
-import { checkOptionNames, restoreChoiceIn } from "../../actors/api/options.ts";
+import { readingAsDeclared } from "../../actors/api/declared_reads.ts";
+import { checkOptionNames, evolveIn, restoreChoiceIn } from "../../actors/api/options.ts";
 import type {
   Abortable,
   Atomic,
+  CreateOptions,
   Database,
   MaintainOptions,
   RestoreOptions,
@@ -28,9 +30,18 @@ class RemoteDatabase implements Database {
     this.#transport = transport;
   }
 
-  async createTable<const D extends TableDefinition>(definition: D): Promise<Table<D>> {
-    await this.#transport.json(typedAsk("PUT", tablePath(definition?.name), definition, "always"));
-    return this.table(definition);
+  async createTable<const D extends TableDefinition>(
+    definition: D,
+    options?: CreateOptions | number,
+  ): Promise<Table<D>> {
+    // A server of release 0.1 refuses the parameter, so false is left out.
+    const evolve = evolveIn(options) || undefined;
+    const columns = { ...definition?.columns };
+    const ask = typedAsk("PUT", tablePath(definition?.name), definition, "always");
+    await this.#transport.json({ ...ask, query: { ...ask.query, evolve } });
+    if (!evolve) return this.table(definition);
+    const table = new RemoteTable(this.#transport, definition.name, new Set(Object.keys(columns)));
+    return readingAsDeclared(table, columns) as unknown as Table<D>;
   }
 
   table<const D extends TableDefinition = TableDefinition>(nameOrDefinition: string | D): Table<D> {

@@ -17,7 +17,7 @@ import { fromTypedJson, toTypedJson } from "../wire/typed_json.ts";
 import { remoteAggregate } from "./aggregate.ts";
 import { idempotent, maintainAsk, tablePath, typedAsk } from "./asks.ts";
 import { RemoteBulkWriter } from "./bulk_writer.ts";
-import { askingForOutcome, carryingWhere, type OutcomeOptions } from "./conditions.ts";
+import { askingForOutcome, carryingWhere, declaredQuery, type OutcomeOptions } from "./conditions.ts";
 import { askingFresh } from "./fresh.ts";
 import { consumerPath, groupPath, remoteChanges, remoteConsume, remoteWatch } from "./live.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader, withReturnedRead } from "./rows.ts";
@@ -39,9 +39,12 @@ const PAGE_ROWS = 1000;
 export class RemoteTable
   implements Omit<api.Table, "scan" | "page" | "aggregate" | "createView" | "view" | "changes" | "watch" | "consume"> {
   readonly #transport: Transport;
+  readonly #declaredQuery: Ask["query"];
 
-  constructor(transport: Transport, readonly name: string) {
+  /** Its upserts keep the stored values of the columns that are not `declared`. */
+  constructor(transport: Transport, readonly name: string, readonly declared?: ReadonlySet<string>) {
     this.#transport = transport;
+    this.#declaredQuery = declaredQuery(declared);
   }
 
   static isOf(transport: Transport, table: unknown): boolean {
@@ -166,7 +169,8 @@ export class RemoteTable
   }
 
   watch(options: api.WatchOptions = {}): AsyncGenerator<RemoteRow[]> {
-    return remoteWatch(this.#transport, this, options);
+    // A watch compares scanned rows with those of the feed, so both must be as the server gives them.
+    return remoteWatch(this.#transport, new RemoteTable(this.#transport, this.name), options);
   }
 
   consume(options: api.ConsumeOptions, handler: ChangeHandler): Promise<void> {
@@ -257,7 +261,7 @@ export class RemoteTable
   }
 
   bulkWriter(plan: BulkPlan): api.BulkWriter {
-    return new RemoteBulkWriter(this.#transport, this.#path("/bulk/write"), plan);
+    return new RemoteBulkWriter(this.#transport, this.#path("/bulk/write"), plan, this.#declaredQuery);
   }
 
   commitBulk(plan: BulkPlan, messages: readonly BulkMessage[]): Promise<api.BulkResult> {
@@ -296,7 +300,12 @@ export class RemoteTable
   ): Promise<api.WriteResult> {
     checkOptionNames(op, options);
     const { idempotencyKey, signal } = options;
-    const query = { op, columns: columns && JSON.stringify(columns), typed: true };
+    const query = {
+      op,
+      columns: columns && JSON.stringify(columns),
+      typed: true,
+      ...op === "upsert" && this.#declaredQuery,
+    };
     const ask: Ask = { method: "POST", path: this.#path("/rows"), query, repeat: "always", signal };
     if (options.if === undefined && options.returning === undefined) {
       return await this.#transport.json(carryingRows(idempotent(ask, idempotencyKey), rows));
@@ -342,7 +351,7 @@ export class RemoteTable
     const ask: Ask = {
       method: "POST",
       path: this.#path(suffix),
-      query: { ...query, ...reading, rename: rename && JSON.stringify(rename), typed },
+      query: { ...query, ...this.#declaredQuery, ...reading, rename: rename && JSON.stringify(rename), typed },
       headers,
       body,
       repeat: replayable ? "always" : "never",

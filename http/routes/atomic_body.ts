@@ -2,7 +2,7 @@
 // commit's limits is refused unparsed, and any other but a small one waits until there is room for it.
 import type { SentStep } from "../../actors/api/atomic.ts";
 import { checkStepCount, ROW_BYTES_MIN } from "../../actors/write/atomic/steps.ts";
-import { atStep, hasCode } from "../../storage/errors.ts";
+import { atStep, hasCode, invalid } from "../../storage/errors.ts";
 import type { Chunk, UnpackLimits } from "../../storage/formats/chunks.ts";
 import { joinChunks, readArrowChunks } from "../../storage/formats/read.ts";
 import { ATOMIC_BYTES_MAX, ATOMIC_STEPS_MAX } from "../../storage/limits.ts";
@@ -23,7 +23,7 @@ const ROWS_MAX = ATOMIC_BYTES_MAX / ROW_BYTES_MIN;
 /** The body, its array of steps, a step, and its array of rows. */
 const ROWS_DEPTH = 4;
 
-// The engine checks the values of the last four, so that its errors are the same here as in an embedded call.
+// The engine checks the values of `rows`, `if`, `columns` and `returning`, so that its errors are the same here as in an embedded call.
 const stepShape = z.strictObject({
   table: z.string(),
   op: z.enum(["check", "append", "upsert", "insert", "patch", "delete"]),
@@ -36,6 +36,10 @@ const stepShape = z.strictObject({
   columns: z.unknown().optional()
     .meta({ type: "array", items: { type: "string" }, description: "For a delete: sets only these to null." }),
   returning: z.unknown().optional().meta({ type: "boolean", description: "Adds returned to the step's result." }),
+  declared: z.union([z.array(z.string()), z.int().min(0)], "give an array of names, or the index of an earlier step")
+    .optional().describe(
+      "For an upsert: the caller's columns, or the index of an earlier step with them. It keeps others.",
+    ),
 }).meta({ id: "Step" });
 
 export const commitShape = z.strictObject({ steps: z.array(stepShape) });
@@ -50,13 +54,22 @@ function isPastLimits({ containers, commas, commasAtDepth }: JsonCounts): boolea
 function parseSteps(call: RouteCall, bytes: Uint8Array): SentStep[] {
   const steps = check(envelopeShape, call.parse(decodeUtf8(bytes)), "body").steps as unknown[];
   checkStepCount(steps.length);
-  return steps.map((step, index) => {
+  const parsed: SentStep[] = [];
+  for (const step of steps) {
     try {
-      return check(stepShape, step, "step") as SentStep;
+      const { declared, ...rest } = check(stepShape, step, "step");
+      parsed.push((declared === undefined ? rest : { ...rest, declared: declaredOf(declared, parsed) }) as SentStep);
     } catch (error) {
-      throw atStep(error, index);
+      throw atStep(error, parsed.length);
     }
-  });
+  }
+  return parsed;
+}
+
+function declaredOf(given: string[] | number, earlier: readonly SentStep[]): SentStep["declared"] {
+  if (typeof given !== "number") return new Set(given);
+  if (earlier[given]?.declared) return earlier[given].declared;
+  throw invalid(`Cannot use the step: declared is ${given}, and no earlier step of that index has it. List the names.`);
 }
 
 /** The client sends Arrow rows as the bytes of an IPC stream, which only typed JSON can spell. */

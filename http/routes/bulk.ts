@@ -7,7 +7,7 @@ import { type Api, json, type RouteCall } from "../api.ts";
 import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { arrowBatches } from "./files.ts";
-import { TABLE_PATH, untouchedObject } from "./params.ts";
+import { declaredQuery, TABLE_PATH, untouchedObject } from "./params.ts";
 import { anyObject, bulkResultShape } from "./shapes.ts";
 import { ROWS_BODY, sourceQuery, withRows } from "./writes.ts";
 
@@ -59,6 +59,7 @@ export function addBulkRoutes(api: Api): void {
     id: "writeBulk",
     summary: "Stage one worker's share: the plan on the first line, then an array of rows on each",
     need: ["write"],
+    query: declaredQuery,
     body: { [MEDIA_TYPES.ndjson]: null },
     reply: anyObject,
   }, async (call) => json(await runWriter(call)));

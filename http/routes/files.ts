@@ -16,7 +16,7 @@ import { linesOf } from "../wire/lines.ts";
 import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
-import { TABLE_PATH, wholeNumber } from "./params.ts";
+import { declaredQuery, TABLE_PATH, wholeNumber } from "./params.ts";
 import { bulkResultShape, importResultShape } from "./shapes.ts";
 import {
   idempotencyKeyOf,
@@ -35,7 +35,7 @@ const UNREAD_BYTES_MAX = MIB;
 /** Media types that leave the format to the first bytes. */
 const UNNAMED_FORMAT = /^application\/(octet-stream|gzip|x-gzip)\s*(;|$)/i;
 
-const fileQuery = { ...keyQuery, ...sourceQuery };
+const fileQuery = { ...declaredQuery, ...keyQuery, ...sourceQuery };
 type FileCall = CallWith<typeof fileQuery>;
 
 /** Disposing of it gives its place among the uploads back. */

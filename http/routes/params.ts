@@ -1,5 +1,6 @@
 // Parameters that several routes share.
 import type { PartitionName } from "../../actors/api/types.ts";
+import { NAME_HASHES } from "../../storage/schema/declared_columns.ts";
 import { type Column, typeName } from "../../storage/schema/types.ts";
 import { z } from "../../storage/schema/zod.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
@@ -26,6 +27,16 @@ export const nameList = z.string().transform((text, issues) =>
 ).optional();
 
 export const columnList = nameList.describe("Column names, as a,b or a JSON array.");
+
+/** For the routes that upsert. `RouteCall` hands them to its table. */
+export const declaredQuery = {
+  declared: nameList
+    .describe(
+      "The columns of the caller's definition, as a,b or a JSON array. An upsert keeps the stored values of others.",
+    ),
+  declaredHashes: z.string().regex(NAME_HASHES, "give six characters of base64url for each name").optional()
+    .describe("In place of a declared too long for a URL: the Murmur3 of each name, as six characters of base64url."),
+};
 
 export const whereParameter = z.string().optional().describe('Conditions as JSON, such as {"delay": {"gte": 60}}.');
 

@@ -47,6 +47,10 @@ export function addTableRoutes(api: Api): void {
     summary: "Create a table or a view, or find it there with the same definition",
     // A view or a rollup shows its source to whoever may read it, so a scoped token must never make one.
     need: "admin",
+    query: {
+      evolve: z.stringbool().optional()
+        .describe("A table that is there gains the nullable columns, wider types and indexes that it lacks."),
+    },
     body: tableOrView,
     reply: descriptionShape,
     statuses: [200, 201],
@@ -56,7 +60,7 @@ export function addTableRoutes(api: Api): void {
     if (definition.name !== undefined && definition.name !== name) {
       throw invalid(`Cannot create table ${JSON.stringify(name)}: its definition has another name. Leave that out.`);
     }
-    const { created } = await call.reach.whole.define({ ...definition, name });
+    const { created } = await call.reach.whole.define({ ...definition, name }, call.query.evolve);
     return json(await call.table.describe(), created ? 201 : 200);
   });
 

@@ -29,7 +29,7 @@ import { bodyTooLarge, checkJsonExpansion, SMALL_BYTES_MAX } from "../bodies.ts"
 import { decodeUtf8 } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { outcomeParts, outcomeReply } from "./outcomes.ts";
-import { columnList, int64Form, renameParameter, TABLE_PATH, wholeNumber } from "./params.ts";
+import { columnList, declaredQuery, int64Form, renameParameter, TABLE_PATH, wholeNumber } from "./params.ts";
 import { rowShape, writeResultShape } from "./shapes.ts";
 
 type RowsCall = CallWith<typeof sourceQuery>;
@@ -167,6 +167,8 @@ export async function withRows<T>(call: RowsCall, action: Action<T>, rest?: Uint
     isTyped ? typedChunks(call, bytes) : readBodyChunks(bytes, format, columns, options, limits);
   const actOn = (chunks: readonly Chunk[]): Promise<T> =>
     action(joinChunks(chunks)).catch((error) => Promise.reject(new BodyLines(chunks).locate(error)));
+  // A reader rounds a float32 column's values, which no later check could undo if the column has been widened.
+  if (!quick && !isTyped) await call.table.refreshIfRounding();
   const done = await call.table.withState(async ({ metadata: { columns } }) => {
     if (quick && isFew(quick.length, columns.length)) return { result: await action(quick) };
     if (isSmallText && !quick) {
@@ -224,7 +226,7 @@ export function addWriteRoute(api: Api): void {
     summary: "Append, upsert, insert, patch or delete rows",
     need: ["insert"],
     needText: "Needs a token that can write, or for append and insert, insert. With if or returning it must read too.",
-    query: { op: writeOp, columns: columnList, ...outcomeQuery, ...keyQuery, ...sourceQuery },
+    query: { op: writeOp, columns: columnList, ...declaredQuery, ...outcomeQuery, ...keyQuery, ...sourceQuery },
     headers: KEY_HEADER,
     body: ROWS_BODY,
     reply: writeResultShape,

@@ -43,7 +43,7 @@ function arithmetic(name: "sum" | "product", column: Column): Combine {
     const operands = `the stored value and ${formatDecimal(sent as Integer, scale)}`;
     throw invalid(
       `Cannot merge column ${show(column.name)}: the ${name} of ${operands} overflows ${typeName(type)}. ` +
-        "Send a smaller value, or add a column of a wider type.",
+        "Send a smaller value, or give the column a wider type with widenColumns.",
       { column: column.name },
     );
   };

@@ -80,6 +80,18 @@ function aggregating(metadata: TableMetadata, functions: readonly FunctionData[]
   };
 }
 
+/** The columns at `kept` stay as they are stored, whatever was sent for them. */
+export function keeping(metadata: TableMetadata, kept: readonly number[]): MergeRule {
+  const rule = engineOf(metadata, false);
+  // To the other engines a cell is a value to merge, and the stored one would be counted twice.
+  const takesWholeRows = metadata.engine === "last_row" || metadata.engine === "versioned";
+  return (sent, stored) => {
+    const row = sent.slice();
+    for (const index of kept) row[index] = takesWholeRows ? stored[index] : undefined;
+    return rule(row, stored);
+  };
+}
+
 export function engineOf(metadata: TableMetadata, patching: boolean): MergeRule {
   const { merge } = metadata.data;
   switch (merge.engine) {

@@ -2,12 +2,13 @@
 import { assert, invalid } from "../errors.ts";
 import type { WriteOp } from "../schema/batch.ts";
 import { type BoundRows, kindDeletes } from "../schema/bind.ts";
+import type { DeclaredColumns } from "../schema/declared_columns.ts";
 import { checkRowSize } from "../schema/row_size.ts";
 import type { Cell } from "../schema/types.ts";
 import { during, show } from "../schema/untrusted.ts";
 import { columnNamed, misuse } from "../table/column_rules.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
-import { atLeast, engineOf, type SentRow, valueColumns } from "./engines.ts";
+import { atLeast, engineOf, keeping, type SentRow, valueColumns } from "./engines.ts";
 
 export type Outcome =
   | { readonly kind: "keep" }
@@ -77,6 +78,28 @@ export function checkOperation(
   }
 }
 
+/** The columns whose stored values an upsert keeps because its definition does not name them. Undefined if none. */
+export function keptColumns(metadata: TableMetadata, declared: DeclaredColumns): readonly number[] | undefined {
+  const { columns, primaryKey, autoIncrement, rowKind, version } = metadata;
+  let kept: number[] | undefined;
+  for (let index = 0; index < columns.length; index++) {
+    if (declared.has(columns[index].name) || primaryKey.includes(index)) continue;
+    if (index !== autoIncrement && index !== rowKind && index !== version) (kept ??= []).push(index);
+  }
+  return kept;
+}
+
+/** A new key has no stored value to keep. */
+function checkHasRequired({ columns }: TableMetadata, sent: SentRow, kept: readonly number[]): void {
+  const missing = kept.find((index) => sent[index] === null && !columns[index].nullable);
+  if (missing === undefined) return;
+  const { name } = columns[missing];
+  const mend = "Add it to the definition, or make it nullable with widenColumns.";
+  throw invalid(`Cannot upsert a new key without column ${show(name)}, which is not nullable. ${mend}`, {
+    column: name,
+  });
+}
+
 function isUpdateBefore(kind: Cell | undefined): boolean {
   return kind === "-U" || kind === "-u";
 }
@@ -110,18 +133,19 @@ function completed({ columns, autoIncrement }: TableMetadata, sent: SentRow): Ce
 function withId({ columns, autoIncrement }: TableMetadata, row: Cell[], id: number): Cell[] {
   const { name, type } = columns[autoIncrement];
   if (type.kind === "int64" || id <= INT32_MAX) return row.with(autoIncrement, id);
-  const mend = "Use a table where it is int64.";
+  const mend = "Make it int64 with widenColumns.";
   throw invalid(`Cannot insert a key: the int32 column ${show(name)} has run out of ids. ${mend}`, { column: name });
 }
 
-function writer(metadata: TableMetadata, op: "upsert" | "insert" | "patch"): Merger {
+function writer(metadata: TableMetadata, op: "upsert" | "insert" | "patch", kept?: readonly number[]): Merger {
   const { columns, version, autoIncrement } = metadata;
-  const engine = engineOf(metadata, op === "patch");
+  const engine = kept ? keeping(metadata, kept) : engineOf(metadata, op === "patch");
   // A row that is stored as it was sent has had its size checked.
-  const mixes = op === "patch" || metadata.engine === "groups" || metadata.engine === "aggregate";
+  const mixes = kept || op === "patch" || metadata.engine === "groups" || metadata.engine === "aggregate";
   return (sent, stored, deletedVersion, nextId) => {
     if (stored === null) {
       if (deletedVersion !== undefined && !atLeast(sent[version] ?? null, deletedVersion)) return KEEP;
+      if (kept) checkHasRequired(metadata, sent, kept);
       const row = op === "patch" ? completed(metadata, sent) : sent as Cell[];
       return { kind: "put", row: autoIncrement < 0 ? row : withId(metadata, row, nextId()) };
     }
@@ -152,10 +176,10 @@ function deleter(metadata: TableMetadata, clear: readonly number[] | undefined):
   };
 }
 
-function makeMerger(metadata: TableMetadata, op: WriteOp): Merger {
+function makeMerger(metadata: TableMetadata, op: WriteOp, kept?: readonly number[]): Merger {
   assert(op !== "append", "appended rows are not merged");
   if (op === "delete") return deleter(metadata, undefined);
-  const write = writer(metadata, op);
+  const write = writer(metadata, op, kept);
   const { rowKind } = metadata;
   if (op !== "upsert" || rowKind < 0) return write;
   const remove = deleter(metadata, undefined);
@@ -172,15 +196,16 @@ const mergers = new WeakMap<TableMetadata, Partial<Record<WriteOp, Merger>>>();
 
 /**
  * Cheap enough to ask for on every call. The operation must have passed `checkOperation`, which gives `clear`, and
- * its rows `checkRowKinds`.
+ * its rows `checkRowKinds`. `kept` is for an upsert, and comes from `keptColumns`.
  */
 export function merger(
   metadata: TableMetadata,
   op: WriteOp,
   clear?: readonly number[],
-  _kept?: readonly number[],
+  kept?: readonly number[],
 ): Merger {
   if (clear !== undefined) return deleter(metadata, clear);
+  if (kept !== undefined) return makeMerger(metadata, op, kept);
   const known = mergers.get(metadata)?.[op];
   if (known) return known;
   const made = makeMerger(metadata, op);

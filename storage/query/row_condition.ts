@@ -56,14 +56,19 @@ export class RowCondition {
     return new RowCondition(this.terms, columns);
   }
 
-  /** Cells that are the same however the condition was spelt, and whatever its columns are called by now. */
-  *identity(): Generator<Cell> {
+  /**
+   * Cells that are the same however the condition was spelt, and whatever its columns are called by now. `acrossWidening`
+   * makes them the same after a float32 column is widened too, and so for values that only a float64 tells apart.
+   */
+  *identity(acrossWidening = false): Generator<Cell> {
     yield this.terms.length;
     for (const { column, operands } of this.terms.toSorted((a, b) => a.column.id - b.column.id)) {
       yield column.id;
       for (const [operator, operand] of Object.entries(operands).sort(([a], [b]) => a < b ? -1 : 1)) {
         yield operator;
-        const cells: Cell[] = Array.isArray(operand) ? [...new Set(operand)].sort() : [operand];
+        const first = (cell: Cell): Cell =>
+          acrossWidening && column.wasFloat32 && typeof cell === "number" ? Math.fround(cell) : cell;
+        const cells: Cell[] = Array.isArray(operand) ? [...new Set(operand.map(first))].sort() : [first(operand)];
         yield cells.length;
         yield* cells;
       }

@@ -18,6 +18,7 @@ import {
 } from "./column_rules.ts";
 import { settledAt, withIndexes, withoutIndexes } from "./index_rules.ts";
 import { currentColumns, type Dependent, type Erasures, type MergeData, type MetadataData } from "./metadata_data.ts";
+import { withFormerSettings } from "./settings.ts";
 import { TableMetadata } from "./table_metadata.ts";
 import { withTtl } from "./ttl_rules.ts";
 import { specsReading, spelling, whyFixed, widened } from "./widening_rules.ts";
@@ -44,7 +45,8 @@ function userOf(data: MetadataData, id: number): string | undefined {
   const versions = merge.engine === "groups" ? merge.groups : merge.engine === "versioned" ? [merge] : [];
   if (versions.some(({ versionId }) => versionId === id)) return "the versioned engine";
   if (data.ttl?.columnId === id) return "the ttl";
-  const removals = data.erasures?.open.filter(({ stage }) => stage !== "removed");
+  // The lake tests archived rows last of all, so with a ttl an erasure needs its columns until it closes.
+  const removals = data.erasures?.open.filter(({ stage }) => stage !== "removed" || data.ttl !== undefined);
   if (removals?.some(({ columnIds }) => columnIds.includes(id))) return "an erasure under way";
   if (data.rollup?.select.some(({ columnId }) => columnId === id)) return "this table's rollup";
   const dependent = data.dependents.find(({ columnIds }) => columnIds.includes(id));
@@ -63,11 +65,14 @@ function renamedFields(spec: PartitionSpec, newNames: ReadonlyMap<number, string
 /** An edit that throws has changed nothing. The builder may go on after `build`. */
 export class MetadataBuilder {
   #data: MetadataData;
+  /** As it was given, or last built. */
+  #built: MetadataData;
   /** Whether the last schema is this builder's own, which no built metadata has and which can still be replaced. */
   #schemaOpen = false;
 
   constructor(base: TableMetadata) {
     this.#data = base.data;
+    this.#built = base.data;
   }
 
   #set(changes: Partial<MetadataData>): this {
@@ -183,6 +188,18 @@ export class MetadataBuilder {
     return this.#setColumns([...this.#columns, column]).#set({ lastColumnId: column.id });
   }
 
+  /** Puts a new column in the group of that version column, or if it is that column, starts the group. */
+  joinGroup(name: string, version: string): this {
+    const { merge } = this.#data;
+    assert(merge.engine === "groups", "a table without groups is given one");
+    const [id, versionId] = [name, version].map((one) => columnNamed(this.#columns, one, "merge.groups").id);
+    const isNew = !merge.groups.some((group) => group.versionId === versionId);
+    const groups = (isNew ? [...merge.groups, { versionId, columnIds: [] }] : merge.groups).map((group) =>
+      group.versionId === versionId && id !== versionId ? { versionId, columnIds: [...group.columnIds, id] } : group
+    );
+    return this.#set({ merge: { ...merge, groups } });
+  }
+
   /** `type` is as a definition spells it, and may be the one it has. The unused specs that read the column go. */
   widenColumn(name: string, type: string, specsWithData: ReadonlySet<number>): this {
     const column = columnNamed(this.#columns, name, "widenColumns");
@@ -195,16 +212,15 @@ export class MetadataBuilder {
   }
 
   /**
-   * For a view or a rollup whose source has been widened. What it reads takes the types that `sourceColumns` has, and
-   * keeps its names. With `ownTypes`, one for each, its own columns take those. They must hold its stored cells and keys.
+   * For a view whose source has been widened. What it reads takes the types that `sourceColumns` has, and keeps its names.
+   * Its own columns take `ownTypes`, one for each, which must hold its stored cells and keys.
    */
-  followSource(sourceColumns: readonly Column[], ownTypes?: readonly Pick<Column, "type" | "nullable">[]): this {
-    const { view, rollup } = this.#data;
-    const read = (view ?? rollup!).sourceColumns.map((column) => (
-      { ...sourceColumns.find(({ id }) => id === column.id)!, name: column.name }
-    ));
-    this.#set(view ? { view: { ...view, sourceColumns: read } } : { rollup: { ...rollup!, sourceColumns: read } });
-    if (!ownTypes || this.#columns.every((column, at) => spelling(column) === spelling(ownTypes[at]))) return this;
+  followSource(sourceColumns: readonly Column[], ownTypes: readonly Pick<Column, "type" | "nullable">[]): this {
+    const { view } = this.#data;
+    assert(view !== undefined, "a table that is no view follows a source");
+    const read = view.sourceColumns.map(({ id, name }) => ({ ...sourceColumns.find((one) => one.id === id)!, name }));
+    this.#set({ view: { ...view, sourceColumns: read } });
+    if (this.#columns.every((column, at) => spelling(column) === spelling(ownTypes[at]))) return this;
     const columns = this.#columns.map((column, at) => {
       const { type, nullable } = ownTypes[at];
       return { ...column, type, nullable };
@@ -297,6 +313,8 @@ export class MetadataBuilder {
     if (this.#columns.length === 0) throw invalid("it would have no columns. Keep one, or drop the table.");
     assert(this.#orphans().length === 0, "a partition spec reads a dropped column");
     this.#schemaOpen = false;
+    this.#data = withFormerSettings(this.#built, this.#data);
+    this.#built = this.#data;
     return TableMetadata.fromJSON(this.#data);
   }
 }

@@ -178,6 +178,8 @@ export interface MetadataData {
   readonly erasures?: Erasures;
   /** Set for good once a column has been widened. */
   readonly widened?: true;
+  /** By setting, the values that it has had since the first, oldest first. See settings.ts. */
+  readonly formerSettings?: Readonly<Record<string, readonly string[]>>;
 }
 
 /** A view with no `groupBy` is a primary-key table whose key has no columns. */

@@ -26,6 +26,7 @@ export interface Step {
   readonly condition?: unknown;
   readonly columns?: readonly string[];
   readonly returning?: unknown;
+  readonly declared?: Call["declared"];
   readonly scope?: RowScope;
 }
 
@@ -105,10 +106,10 @@ function checkStep(state: TableState, step: Step, meter: ReturnedMeter): Call {
   if (step.op === "check") return checkOfKeys(state, step);
   const operation = checkRequest(state, { ...step, op: step.op });
   checkReturnedRows(operation, step.rows.length);
-  const { op, clear, condition } = operation;
-  const rows = checkRows(state, op, step.rows, step.scope);
+  const { op, clear, kept, condition } = operation;
+  const rows = checkRows(state, operation, step.rows, step.scope);
   const returning = operation.returning && meter;
-  return { state, op, rows, keys: primaryKeys(state.codecs, rows), clear, condition, returning, mustHold: true };
+  return { state, op, rows, keys: primaryKeys(state.codecs, rows), clear, kept, condition, returning, mustHold: true };
 }
 
 function markOf(calls: readonly Call[], { mark: key, callId }: CommitRequest): CallMark | undefined {

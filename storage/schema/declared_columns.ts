@@ -1,0 +1,25 @@
+// The columns that a program's definition names. Its upserts keep the stored values of all others. It uses nothing of Deno.
+import { murmur3 } from "./murmur3.ts";
+
+export type DeclaredColumns = Pick<ReadonlySet<string>, "has">;
+
+const HASH_CHARS = 6;
+export const NAME_HASHES = /^(?:[\w-]{6})+$/;
+
+/** The Murmur3 of the name's UTF-8, as four big-endian bytes in unpadded base64url. */
+function nameHash(name: string): string {
+  const hash = murmur3(Array.from(new TextEncoder().encode(name), (byte) => String.fromCharCode(byte)).join(""));
+  const bytes = String.fromCharCode(hash >>> 24, hash >>> 16 & 255, hash >>> 8 & 255, hash & 255);
+  return btoa(bytes).slice(0, HASH_CHARS).replaceAll("+", "-").replaceAll("/", "_");
+}
+
+/** A short form, for names that a URL could not hold. */
+export function toNameHashes(names: Iterable<string>): string {
+  return Array.from(names, nameHash).join("");
+}
+
+export function fromNameHashes(text: string): DeclaredColumns {
+  const hashes = new Set<string>();
+  for (let at = 0; at < text.length; at += HASH_CHARS) hashes.add(text.slice(at, at + HASH_CHARS));
+  return { has: (name) => hashes.has(nameHash(name)) };
+}
