@@ -22,6 +22,7 @@ import { headsOf } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { Head } from "../wal/head.ts";
 import { checkBuckets, checkKeyed } from "./checks.ts";
+import { addDrops } from "./drop.ts";
 import { NewIndexes } from "./new_indexes.ts";
 import { RowCopy } from "./row_copy.ts";
 import { changeLayout, type Seal } from "./seal.ts";
@@ -216,20 +217,5 @@ export async function dropPartitions(table: OpenTable, where: unknown): Promise<
   const state = await table.actor.refresh();
   const partitions = await livePartitions(state, where);
   if (partitions.length === 0) return [];
-  return await changeLayout(table.actor, async (seal, switches) => {
-    const dropped: LivePartition[] = [];
-    for (let start = 0; start < partitions.length; start += PARTITIONS_A_SEAL) {
-      const wave = partitions.slice(start, start + PARTITIONS_A_SEAL);
-      const records = await readPartitions(seal.state, wave);
-      const heads = await headsOf(seal.state, records.map((record) => record?.live));
-      wave.forEach((partition, index) => {
-        const record = records[index];
-        if (!record?.live) return;
-        switches.add({ partition, record, heads: heads[index], reset: true });
-        dropped.push({ ...partition, live: record.live });
-      });
-      await seal.renew();
-    }
-    return dropped;
-  });
+  return await changeLayout(table.actor, (seal, switches) => addDrops(seal, switches, partitions));
 }

@@ -13,7 +13,7 @@ export const MARKERS = ["USERqz7", "KEYwx5", "NOTEjv3", "EARLYkb9", "GONEfm1"];
 const [USER, KEY, NOTE, EARLY, GONE] = MARKERS;
 export const WHERE = { user: USER };
 
-const TUNING = { cacheBytes: 20_000, flushBytes: 6000, entryBytes: 30_000, compressBytes: 100 };
+export const TUNING = { cacheBytes: 20_000, flushBytes: 6000, entryBytes: 30_000, compressBytes: 100 };
 const COLUMNS = { id: "string", user: "string", note: "string", n: "int64" };
 
 /** KV, a lake and the caches' files. */
@@ -93,7 +93,7 @@ export async function fillKeyed(db, settings = {}) {
   return table;
 }
 
-export async function fillLog(db, site: Site) {
+export async function fillLog(db, site: Pick<Site, "advance">) {
   const definition = {
     name: "t",
     columns: COLUMNS,

@@ -30,8 +30,6 @@ export interface ErasureRecord extends Erasure {
   readonly place?: WalkPlace;
   /** Whether some idempotency mark has returned rows. */
   readonly hasReturnedRows?: boolean;
-  /** The lake's first version that has nothing of the rows. */
-  readonly lakeVersion?: number;
   /** A versionstamp. Trash that was written later has nothing of the rows. */
   readonly trashThrough?: string;
   /** When that was, and the table's layout version then. */
