@@ -13,8 +13,9 @@ export interface Step {
   readonly if?: Row | null;
   readonly columns?: readonly string[];
   readonly returning?: boolean;
-  /** The handle of an older definition that it is sent through, and the columns that this does not name. */
+  /** The handle of an older definition that it is sent through, that one's columns, and the table's other columns. */
   readonly through?: Table;
+  readonly declared?: TableDefinition["columns"];
   readonly kept?: readonly string[];
 }
 
@@ -61,11 +62,25 @@ export function takeTurn(
   return { ...next, holds: op !== "insert" || next.change !== undefined };
 }
 
+/** A handle gives numbers where its definition has int32, if they are exact. */
+function asDeclared({ declared = {} }: Step, row: Row | null): Row | null {
+  const isNumber = (name: string, value: unknown): boolean =>
+    declared[name]?.startsWith("int32") && typeof value === "bigint" && Number.isSafeInteger(Number(value));
+  return row &&
+    Object.fromEntries(
+      Object.entries(row).map(([name, value]) => [name, isNumber(name, value) ? Number(value) : value]),
+    );
+}
+
 export function answerToStep(step: Step, turns: readonly Turn[]): StepAnswer {
   const unchanged = turns.flatMap(({ change }, index) => change ? [] : [index]);
   const counts = { rows: turns.length, changed: turns.length - unchanged.length };
   if (step.op === "check" || (!step.if && !step.returning)) return counts;
-  return { ...counts, unchanged, ...step.returning && { returned: turns.map(({ slot }) => slot.row) } };
+  return {
+    ...counts,
+    unchanged,
+    ...step.returning && { returned: turns.map(({ slot }) => asDeclared(step, slot.row)) },
+  };
 }
 
 /** `turnOf` applies a row. Unless the answer is `ok`, the caller must throw away all that it did. */
@@ -90,7 +105,7 @@ export function answerToCommit(steps: readonly Step[], turnOf: (step: Step, row:
 
 /** Adds the steps to a builder from `db.atomic()`. */
 export function withSteps<Builder>(builder: Builder, steps: readonly Step[]): Builder {
-  for (const { table, through = table, kept: _, op, rows, ...options } of steps) {
+  for (const { table, through = table, declared: _, kept: __, op, rows, ...options } of steps) {
     builder[op](through, rows, op === "check" ? options.if : options);
   }
   return builder;

@@ -38,7 +38,7 @@ export async function runModel(kind: typeof KINDS[number], { seed, numRuns, life
       definitions,
       choose(CACHES),
       choose(SLICES_BYTES),
-      () => viewTuningFor(choose),
+      () => ({ ...viewTuningFor(choose), ...lifecycle && { erasedKeysBytes: choose([100, 1 << 20]) } }),
     );
     try {
       await database.start();

@@ -16,10 +16,11 @@ export interface Logged extends ModelChange {
   readonly place?: string;
 }
 
-/** An erasure whose grace period began at `time`, and the places in the history of the changes that it must take. */
+/** An erasure whose grace period began at `time`, and the places in the history of the changes whose rows matched. */
 interface ModelErasure {
   readonly time: number;
-  readonly taken: readonly number[];
+  readonly befores: readonly number[];
+  readonly afters: readonly number[];
 }
 
 const GRACE_MS = HOUR_MS;
@@ -114,49 +115,44 @@ export class ModelTable {
       if (this.definition.primaryKey) this.history.push({ op: "delete", before: row, after: null, key, partition });
     }
     const places = [...this.history.keys()];
-    const matched = places.filter((at) => matches(this.history[at].before) || matches(this.history[at].after));
+    const [befores, afters] = ["before", "after"].map((image) =>
+      places.filter((at) => matches(this.history[at][image]))
+    );
+    this.#erasures.push({ time: this.now(), befores, afters });
     this.rewrites++;
     this.hasErased = true;
-    if (this.definition.primaryKey) {
-      const keys = new Set(matched.map((at) => this.history[at].key));
-      for (const at of places) if (keys.has(this.history[at].key)) this.doubtful.add(at);
-      this.#erasures.push({ time: this.now(), taken: this.#livesEndingIn(matches) });
-    } else {
-      // Those of a dropped partition are not rows any more, and go with the grace period.
-      for (const at of matched) if (!this.doubtful.has(at)) this.gone.add(at);
-      this.#erasures.push({ time: this.now(), taken: matched });
-    }
+    // A log loses its rows at once, but for those of dropped partitions.
+    for (const at of this.definition.primaryKey ? [] : afters) if (!this.doubtful.has(at)) this.gone.add(at);
     return erased.length;
-  }
-
-  /** The places of all the changes of each row that matched when it was deleted, or when its partition was reset. */
-  #livesEndingIn(matches: (row: Row | null) => boolean): number[] {
-    const lives = new Map<string, number[]>();
-    const taken: number[] = [];
-    const end = (key: string, last: Row | null): void => {
-      if (matches(last)) taken.push(...lives.get(key)!);
-      lives.delete(key);
-    };
-    this.history.forEach(({ op, key, before, partition }, at) => {
-      if (op !== "reset") lives.set(key!, [...lives.get(key!) ?? [], at]);
-      if (op === "delete") end(key!, before);
-      for (const [key, life] of op === "reset" ? lives : []) {
-        const last = this.history[life.at(-1)!];
-        if (last.partition === partition) end(key, last.after);
-      }
-    });
-    return taken;
   }
 
   get isErasing(): boolean {
     return this.#erasures.length > 0;
   }
 
+  get hasErasureToFinish(): boolean {
+    return this.isErasing && this.#erasures[0].time + GRACE_MS <= this.now();
+  }
+
   /** Upkeep is done. */
   finishErasures(): void {
-    const isOver = ({ time }: ModelErasure): boolean => time + GRACE_MS <= this.now();
-    for (const at of this.#erasures.filter(isOver).flatMap(({ taken }) => taken)) this.gone.add(at);
-    this.#erasures = this.#erasures.filter((erasure) => !isOver(erasure));
+    while (this.hasErasureToFinish) {
+      const erasure = this.#erasures.shift()!;
+      if (this.definition.primaryKey) this.#blankKeys(erasure);
+      else for (const at of erasure.afters) this.gone.add(at);
+    }
+  }
+
+  /** A key's history starts again after its last change that had a matching row. */
+  #blankKeys({ befores, afters }: ModelErasure): void {
+    const { history, gone } = this;
+    const matched = [...afters, ...befores.filter((at) => history[at].before)].filter((at) => !gone.has(at));
+    for (const [key, places] of Map.groupBy(matched, (at) => history[at].key)) {
+      const last = Math.max(...places);
+      for (let at = 0; at < last; at++) if (history[at].key === key) gone.add(at);
+      if (!history[last].after || afters.includes(last)) gone.add(last);
+      else history[last] = { ...history[last], op: "insert", before: null };
+    }
   }
 
   /** Applies all the writes, or throws a Refusal and applies none. `idFor` is told how many changes the key has had. */

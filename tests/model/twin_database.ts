@@ -103,6 +103,7 @@ export class TwinDatabase {
     const tuning = { ...TINY, ...this.viewTuning() };
     await using copy = await openWith({ kv, upkeep: false, cacheBytes: 0 }, { host: this.#host, local: true, tuning });
     await copy.restore(this.#db.backup());
+    for (const twins of this.tables) await twins.expireByViews();
     for (const { model, views } of this.tables) {
       await views.compare(copy);
       const { name, indexes = {} } = model.definition;

@@ -43,11 +43,14 @@ export class TwinLifecycle {
     const { model, views } = this.twins;
     const ttl = choose([true, true, true, false]) ? ttlFor(model.definition, choose) : null;
     if (ttl?.archive) await views.catchUp();
+    await this.twins.follow([]);
     await this.twins.alterBoth({ ttl });
   }
 
   async widen(choose: Choose): Promise<void> {
-    await failure("invalid", () => this.twins.table.alter({ widenColumns: { id: "int64" } }));
+    if (this.twins.model.definition.primaryKey) {
+      await failure("invalid", () => this.twins.table.alter({ widenColumns: { id: "int64" } }));
+    }
     if (this.#widenable.length === 0) return;
     const [name, type] = choose(this.#widenable);
     await this.twins.alterBoth({ widenColumns: { [name]: choose(widerTypes(type)) } });
@@ -104,7 +107,7 @@ export class TwinLifecycle {
     const before = (await this.twins.table.describe()).definition;
     const table = await this.db().createTable(definition, { evolve: true });
     assert.deepEqual((await this.twins.table.describe()).definition, before, "an older definition changed the table");
-    this.twins.olderVersion = { table, columns: Object.keys(definition.columns) };
+    this.twins.olderVersion = { table, columns: definition.columns };
     await this.twins.write(choose, rowPicks);
   }
 
@@ -125,8 +128,8 @@ export class TwinLifecycle {
       ...addIndexes && { indexes: { ...base.indexes, ...addIndexes } },
       ...functions && { merge: { ...base.merge, functions: { ...base.merge.functions, ...functions } } },
     };
-    const clashing = { ...newer, columns: { ...newer.columns, note: "int32?" }, merge: base.merge };
-    await assert.rejects(this.db().createTable(clashing, { evolve: true }));
+    const clashing = { ...newer, columns: { ...newer.columns, w: "int64?", extra: "string" } };
+    await failure("conflict", () => this.db().createTable(clashing, { evolve: true }));
     assert.deepEqual((await table.describe()).definition.columns, model.definition.columns);
     await this.twins.alterBoth(
       { addColumns: { [name]: type }, widenColumns, ...functions && { functions }, ...addIndexes && { addIndexes } },

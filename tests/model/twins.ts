@@ -72,8 +72,8 @@ export class Twins {
   /** The ways in which it has been read, and the states that its indexes were met in. */
   readonly met = new Set<string>();
   readonly views: TwinViews;
-  /** The handle that an older definition was given, and the columns that it names. */
-  olderVersion?: { readonly table: Table; readonly columns: readonly string[] };
+  /** The handle that an older definition was given, and its columns. */
+  olderVersion?: { readonly table: Table; readonly columns: TableDefinition["columns"] };
   readonly #keyed: boolean;
   /** Every change, as it was read when it was new. */
   readonly #followed: Change[] = [];
@@ -128,13 +128,11 @@ export class Twins {
     const step = this.#draft(choose, rowPicks, mayCheck);
     if (!this.olderVersion || choose([false, false, true])) return step;
     const { table: through, columns } = this.olderVersion;
-    const rows = step.rows.map((row) =>
-      Object.fromEntries(Object.entries(row).filter(([name]) => columns.includes(name)))
-    );
-    const kept = Object.keys(this.model.definition.columns).filter((name) => !columns.includes(name));
+    const rows = step.rows.map((row) => Object.fromEntries(Object.entries(row).filter(([name]) => name in columns)));
+    const kept = Object.keys(this.model.definition.columns).filter((name) => !(name in columns));
     const keepsValue = (row: Row) => kept.some((name) => (this.model.get(row)?.[name] ?? null) !== null);
     if (step.op === "upsert" && rows.some(keepsValue)) this.met.add("an older upsert of a newer row");
-    return { ...step, rows, through, kept };
+    return { ...step, rows, through, declared: columns, kept };
   }
 
   #draft(choose: Choose, rowPicks: Choose[], mayCheck: boolean): Step {
@@ -169,9 +167,9 @@ export class Twins {
 
   async write(choose: Choose, rowPicks: Choose[]): Promise<void> {
     const step = this.draft(choose, rowPicks);
-    const { table: _, kept: __, through, op, rows, ...stepOptions } = step;
+    const { through, op, rows, columns, if: condition, returning } = step;
     const writes = rows.map((row) => ({ ...step, row }));
-    const options = { ...stepOptions, idempotencyKey: choose([undefined, `call ${this.#names++}`]) };
+    const options = { columns, if: condition, returning, idempotencyKey: choose([undefined, `call ${this.#names++}`]) };
     const call = (through ?? this.table)[op](rows, options);
     const refusal = await refusalOf(call);
     const failed = refusal && (refusal.details.failedRows ?? rows.map((_, index) => index));
@@ -354,6 +352,8 @@ export class Twins {
       this.views.renameColumns(change.renameColumns ?? {});
       if (change.renameColumns || change.dropColumns) this.olderVersion = undefined;
     }
+    // It may have run upkeep.
+    if (this.model.due().length > 0) await this.follow([]);
     const { definition } = await this.table.describe();
     const { columns, indexes = {}, ttl } = this.model.definition;
     assert.deepEqual([definition.columns, definition.indexes ?? {}, definition.ttl], [columns, indexes, ttl]);
@@ -378,6 +378,8 @@ export class Twins {
     this.#relaid ||= this.model.definition.buckets === "postpone";
     await this.table.maintain({ budgetMs: 0 });
     await this.follow([]);
+    // The model knows a changelog only before an erasure blanks it, and after.
+    if (this.model.hasErasureToFinish) await this.maintain();
   }
 
   async alter(choose: Choose): Promise<void> {
@@ -438,12 +440,21 @@ export class Twins {
     await this.follow(refusal ? [] : writes);
   }
 
-  createView(choose: Choose): Promise<void> {
-    return this.views.create(choose);
+  /** A fresh read of a view first deletes the rows of its source that have expired. */
+  async expireByViews(): Promise<void> {
+    if (this.model.due().length === 0) return;
+    await this.views.catchUp();
+    await this.follow([]);
   }
 
-  readView(choose: Choose): Promise<void> {
-    return this.views.read(choose);
+  async createView(choose: Choose): Promise<void> {
+    await this.views.create(choose);
+    if (this.model.due().length > 0) await this.follow([]);
+  }
+
+  async readView(choose: Choose): Promise<void> {
+    await this.expireByViews();
+    await this.views.read(choose);
   }
 
   rescaleView(choose: Choose): Promise<void> {
@@ -452,6 +463,7 @@ export class Twins {
 
   /** Compares everything: the views, the rows, the count, the indexes, the whole history and a snapshot. */
   async compare(): Promise<void> {
+    await this.expireByViews();
     await this.views.compare();
     const rows = sorted(this.model.rows());
     assert.deepEqual(sorted(await Array.fromAsync(this.table.scan())), rows);

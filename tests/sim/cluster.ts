@@ -5,7 +5,7 @@ import { FreshetError } from "../../storage/errors.ts";
 import { assert } from "../support/assert.ts";
 import { Clock } from "./clock.ts";
 import { ClockJumps } from "./clock_jumps.ts";
-import { type Faults, Instance, NO_FAULTS, type Place, type World } from "./instance.ts";
+import { EPOCH_MS, type Faults, Instance, NO_FAULTS, type Place, type World } from "./instance.ts";
 import type { LakeFiles } from "./lake.ts";
 import { MemoryKv } from "./memory_kv.ts";
 import type { Random } from "./random.ts";
@@ -26,6 +26,8 @@ export interface Setup {
   readonly views?: boolean;
   /** Whether filtered followers, watches and a consumer group read the table. Not with atomic commits. */
   readonly live?: boolean;
+  /** Whether rows expire and are erased, and the table evolves. It is a workload of its own. */
+  readonly lifecycle?: boolean;
 }
 
 /** When a call ran, in ticks. It has no end while it may still take effect. */
@@ -107,6 +109,16 @@ export class Cluster implements World {
     const skews = this.setup.places.map(({ skewMs }) => skewMs).concat(0);
     const apart = Math.max(...skews) - Math.min(...skews) + this.jumps.aheadMs + this.jumps.behindMs;
     return this.#times[end] - this.#times[start] + apart + 1;
+  }
+
+  /** The bounds of what any clock has shown at that tick. */
+  clocksAt(tick: number): { earliest: number; latest: number } {
+    const skews = this.setup.places.map(({ skewMs }) => skewMs).concat(0);
+    const time = EPOCH_MS + (this.#times[tick] ?? Infinity);
+    return {
+      earliest: Math.floor(time + Math.min(...skews) - this.jumps.behindMs),
+      latest: time + Math.max(...skews) + this.jumps.aheadMs,
+    };
   }
 
   begin(): Span {

@@ -61,6 +61,13 @@ export interface Place {
   readonly tuning?: Partial<Tuning>;
 }
 
+/** An instance that is microseconds from KV, has a true clock, does no upkeep and meets no fault. */
+export function witnessOf({ clock, data, lake, local, tuning: { graceMs } }: World, random: Random): Instance {
+  const quiet = { jumps: { offsetOf: () => 0 }, upkeep: false, faults: NO_FAULTS, count() {}, log() {} };
+  const world = { clock, data, lake, local, tuning: { graceMs }, ...quiet };
+  return new Instance(world, "witness", { roundTripMs: 0.001, skewMs: 0 }, random, 0);
+}
+
 export class Instance {
   readonly db: Promise<EmbeddedDatabase>;
   /** Resolves if it dies. */

@@ -1,7 +1,8 @@
-// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--views] [--live] [--trace]
+// Runs a range of seeds: deno run -A tests/sim/run.ts FIRST [LAST] [--atomic] [--indexed] [--views] [--live]
+// [--lifecycle] [--trace]
 import { simulate } from "./simulate.ts";
 
-const FLAGS = ["--atomic", "--indexed", "--views", "--live", "--trace"];
+const FLAGS = ["--atomic", "--indexed", "--views", "--live", "--lifecycle", "--trace"];
 
 const [first, last = first] = Deno.args.filter((arg) => !FLAGS.includes(arg)).map(Number);
 if (!Number.isInteger(first) || !Number.isInteger(last)) {
@@ -14,6 +15,7 @@ const atomic = Deno.args.includes("--atomic");
 const setup = {
   views: Deno.args.includes("--views"),
   live: Deno.args.includes("--live"),
+  lifecycle: Deno.args.includes("--lifecycle"),
   ...Deno.args.includes("--indexed") && { indexed: true },
 };
 const totals: Record<string, number> = {};

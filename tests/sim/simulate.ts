@@ -8,6 +8,7 @@ import { countIndexPaths } from "./index_coverage.ts";
 import { type Faults, NO_FAULTS } from "./instance.ts";
 import { KeyedWorkload } from "./keyed_workload.ts";
 import { loadLakeCode } from "./lake.ts";
+import { LifecycleWorkload } from "./lifecycle/workload.ts";
 import { countLivePaths } from "./live/coverage.ts";
 import { LogWorkload } from "./log_workload.ts";
 import { Random } from "./random.ts";
@@ -30,6 +31,7 @@ const ATOMIC_FAULT_SCALE = 0.4;
 const JUMPS_MS = [600_000, DAY_MS / 3, 3 * DAY_MS, 365 * DAY_MS];
 /** Only in a run with no fault must a group handle each change once, so more runs with live readers have none. */
 const LIVE_CALM_CHANCE = 0.2;
+const LIFECYCLE_TIERED_CHANCE = 0.35;
 const CALM = { faults: NO_FAULTS, jumpMsMax: 0 };
 
 export interface Report {
@@ -109,7 +111,13 @@ function withViewTuning(setup: Setup, random: Random): Setup {
   return { ...setup, tuning, places };
 }
 
+/** With room for few keys, an erasure goes through the changelog in several rounds. */
+function withErasureTuning(setup: Setup, random: Random): Setup {
+  return { ...setup, tuning: { erasedKeysBytes: random.choose([100, 1 << 20]), ...setup.tuning } };
+}
+
 function workloadOnOneTable(cluster: Cluster): Clients {
+  if (cluster.setup.lifecycle) return new LifecycleWorkload(cluster);
   const isKeyed = cluster.setup.indexed || cluster.random.chance(0.45);
   return isKeyed ? new KeyedWorkload(cluster) : new LogWorkload(cluster);
 }
@@ -133,8 +141,14 @@ async function runClients({ cluster: { clock, random } }: Clients, all: Steps): 
 export async function simulate(seed: number, { atomic, print, watch, setup }: SimulateOptions = {}): Promise<Report> {
   const random = new Random(seed);
   const usual = setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1);
-  const picked = { ...usual, ...setup?.live && random.chance(LIVE_CALM_CHANCE) && CALM, ...setup };
-  const cluster = new Cluster(picked.views ? withViewTuning(picked, random) : picked, random, print);
+  const picked = {
+    ...usual,
+    ...setup?.live && random.chance(LIVE_CALM_CHANCE) && CALM,
+    ...setup?.lifecycle && { tiered: random.chance(LIFECYCLE_TIERED_CHANCE) },
+    ...setup,
+  };
+  const tuned = picked.lifecycle ? withErasureTuning(picked, random) : picked;
+  const cluster = new Cluster(picked.views || picked.lifecycle ? withViewTuning(tuned, random) : tuned, random, print);
   const workload = atomic ? new AtomicWorkload(cluster) : workloadOnOneTable(cluster);
   const { clock } = cluster;
   cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));
@@ -159,7 +173,13 @@ export async function simulate(seed: number, { atomic, print, watch, setup }: Si
       await auditStorage(workload);
     });
   } catch (cause) {
-    const given = { atomic, indexed: setup?.indexed, views: setup?.views, live: setup?.live };
+    const given = {
+      atomic,
+      indexed: setup?.indexed,
+      views: setup?.views,
+      live: setup?.live,
+      lifecycle: setup?.lifecycle,
+    };
     const flags = Object.keys(given).filter((flag) => given[flag]).map((flag) => ` --${flag}`).join("");
     const replay = `deno run -A tests/sim/run.ts ${seed}${flags} --trace`;
     throw new Error(`Seed ${seed} failed. Replay it with: ${replay}`, { cause });

@@ -20,6 +20,7 @@ const AGE_MS = 8 * DAY_MS;
 const kindOf = (name: Parameters<TableKeys["all"]>[0]): unknown => new TableKeys("").all(name)[2];
 const [CHUNK, MANIFEST, HEAD, HINT] = (["chunk", "manifest", "head", "hint"] as const).map(kindOf);
 const [PARTITION, FEED, RETIRED, TRASH] = (["partition", "feed", "retired", "trash"] as const).map(kindOf);
+const EXPIRY = kindOf("expiry");
 const LASTING = (["single", "consumer", "group", "finishedJob", "job", "ticket", "gone"] as const).map(kindOf);
 
 const textOf = ({ value }: Stored): string => new TextDecoder().decode(value);
@@ -51,6 +52,8 @@ function garbage(entries: readonly Stored[], keepsMarks: boolean): Stored[] {
     if (space === "due") return kind !== "called" && !(hasWorkToCome && typeof kind === "number");
     if (!tables.includes(`"${space}"`)) return true;
     if (kind === CHUNK) return !(tables + manifests).includes(`"${id}"`);
+    // Upkeep remembers how far it has looked for what expires, and nothing else once all of that has gone.
+    if (kind === EXPIRY) return !textOf(entry).includes('"surveyed":');
     const next = entries[index + 1]?.key;
     if (kind === FEED) return next?.[2] === FEED;
     if (kind === RETIRED || kind === TRASH) return !marked.some((held) => textOf(entry).includes(`"${held}"`));
@@ -117,7 +120,7 @@ export async function auditStorage(workload: Clients): Promise<void> {
     await age(cluster, 3);
     await checkLevelled(workload);
   }
-  await workload.views?.auditEmptied();
+  await workload.views?.auditEmptied?.();
   for (const name of names.toReversed()) await cluster.get("sweep", (db) => db.dropTable(name));
   await age(cluster, 1);
   assert.deepEqual(cluster.data.all().map(({ key }) => key[1]), ["catalog"], "dropped tables left keys behind");

@@ -36,7 +36,7 @@ export interface Clients {
   readonly definition: TableDefinition;
   readonly hasImportsInDoubt: boolean;
   /** In a run with views. */
-  readonly views?: Views;
+  readonly views?: { level(): Promise<void>; auditEmptied?(): Promise<void> };
   /** In a run with live readers. */
   readonly live?: Live;
   table(db: Database): Table;

@@ -7,7 +7,7 @@ import { isKind } from "../../engine/tap.ts";
 import type { Row } from "../../model/rules.ts";
 import { keyOf, show } from "../../model/shapes.ts";
 import type { Change } from "../../../actors/api/types.ts";
-import { Instance, NO_FAULTS } from "../instance.ts";
+import { type Instance, witnessOf } from "../instance.ts";
 import type { Workload } from "../workload.ts";
 
 export interface Entry {
@@ -34,10 +34,8 @@ export class History {
   #reading = Promise.resolve();
 
   constructor(private readonly workload: Workload) {
-    const { cluster, cluster: { clock, data, lake, local, tuning } } = workload;
-    const quiet = { jumps: { offsetOf: () => 0 }, upkeep: false, faults: NO_FAULTS, count() {}, log() {} };
-    const world = { clock, data, lake, local, tuning: { graceMs: tuning.graceMs }, ...quiet };
-    this.#instance = new Instance(world, "witness", { roundTripMs: 0.001, skewMs: 0 }, cluster.random.fork(), 0);
+    const { cluster, cluster: { data } } = workload;
+    this.#instance = witnessOf(cluster, cluster.random.fork());
     const commit = data.commit.bind(data);
     data.commit = (atomic) => {
       const result = commit(atomic);
