@@ -1,11 +1,14 @@
 // The recipes in docs/recipes, run as they are written, under crashes, resends and live traffic.
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { connect, open } from "../../mod.ts";
+import { connect, createHandler, open } from "../../mod.ts";
 import { blocksOf, runnable, saveNamed, script, SERVE_ON_LOOPBACK } from "../cli/doc_blocks.ts";
 import { eventually, FRESHET, ROOT, Sandbox } from "../cli/harness.ts";
+import { HOUR, lakeRows, world } from "../lake/helpers.ts";
 import { assert } from "../support/assert.ts";
 import { python } from "./tools.ts";
+
+const TOKEN = "an-admin-token-for-tests";
 
 /** Installs DuckDB's extensions from the venv, so that it downloads none. */
 const OFFLINE_DUCKDB = `
@@ -14,6 +17,23 @@ duckdb.sql("SET autoinstall_known_extensions = false")
 for path in pathlib.Path(sys.prefix).glob("lib/*/site-packages/duckdb_extension_*/**/*.duckdb_extension"):
     duckdb.sql(f"INSTALL '{path}'")
 `;
+
+/** Runs a block of shell commands, in which `freshet` and `deno` are this checkout's. */
+function bash(code: string) {
+  const words = FRESHET.map((word) => `'${word}'`).join(" ");
+  return ["bash", "-ec", `freshet() { ${words} "$@"; }; deno() { '${Deno.execPath()}' "$@"; }\n${code}`];
+}
+
+/** A server in this process, whose clock and lake the test holds. Its upkeep runs only when asked. */
+async function clockedServer() {
+  const w = await world();
+  const server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, createHandler(w.db, { token: TOKEN }));
+  return {
+    ...w,
+    url: `http://127.0.0.1:${server.addr.port}`,
+    [Symbol.asyncDispose]: () => server.shutdown().then(w[Symbol.asyncDispose]),
+  };
+}
 
 const shuffled = <T>(items: T[]) =>
   items.map((item) => ({ item, rank: Math.random() })).sort((a, b) => a.rank - b.rank).map(({ item }) => item);
@@ -118,6 +138,116 @@ Deno.test("metering: after crashes, resends and corrections, the views equal Duc
   assert.equal(await python(OFFLINE_DUCKDB + box.read("bill.py"), [], { HOME: box.folder }), truth.bill);
 });
 
+Deno.test("metering: KV dedupes for a week, while the lake, a view and a rollup keep every call", async () => {
+  await using server = await clockedServer();
+  await using box = new Sandbox({ FRESHET_TOKEN: TOKEN });
+  const { db, clock, store } = server;
+  saveNamed(box, blocksOf("docs/recipes/metering.md"), server.url);
+  box.write(
+    "send.ts",
+    `import { record } from "./calls.ts";
+    for (const call of JSON.parse(Deno.args[0])) console.log(await record(call));`,
+  );
+  const send = async (calls: object[]) =>
+    counted((await box.run(script("send.ts", JSON.stringify(calls)))).trim().split("\n"));
+  const callsOf = (week: number) =>
+    times(20, (n) => ({ id: `${week}-${n}`, customer: "acme", at: new Date(Date.now() + clock.ahead), bytes: 10 }));
+  const pass = async (days: number) => {
+    clock.ahead += days * 24 * HOUR;
+    assert.deepEqual(await db.maintain(), { done: true });
+  };
+  const calls = db.table("calls");
+  const counts = async () => ({
+    kv: (await calls.stats()).rows,
+    lake: (await lakeRows(store, calls)).length,
+    view: Number((await db.table("totals").get({ customer: "acme" })).calls),
+    rollup: (await db.table("rolled").get({ customer: "acme" })).calls,
+  });
+
+  assert.deepEqual(await send([{ ...callsOf(0)[0], at: new Date(Date.now() - 145 * HOUR) }]), { "too late": 1 });
+  await db.createTable({
+    name: "rolled",
+    columns: { customer: "string", calls: "int32" },
+    primaryKey: ["customer"],
+    merge: { engine: "aggregate", functions: { calls: "sum" } },
+    rollup: { from: "calls", select: { customer: "customer", calls: 1 } },
+  });
+  const first = callsOf(0);
+  for (let week = 0; week < 5; week++) {
+    const sent = week === 0 ? first : callsOf(week);
+    assert.deepEqual(await send([...sent, ...sent.slice(0, 5)]), { counted: 20, duplicate: 5 });
+    await pass(6.9);
+    assert.deepEqual(await send(sent), { duplicate: 20 });
+    const all = 20 * (week + 1);
+    assert.deepEqual(await counts(), { kv: 20, lake: all, view: all, rollup: all });
+    await pass(0.2);
+    assert.deepEqual(await counts(), { kv: 0, lake: all, view: all, rollup: all });
+  }
+
+  // The script's clock has not moved, so it lets through what it would refuse.
+  assert.deepEqual(await send(first.slice(0, 1)), { counted: 1 });
+  await pass(1);
+  assert.deepEqual(await counts(), { kv: 0, lake: 101, view: 101, rollup: 101 });
+  assert.deepEqual(server.errors, []);
+});
+
+Deno.test("undo: a wrong delete is undone from the changelog or a backup, and newer writes stay", async () => {
+  await using server = await clockedServer();
+  await using box = new Sandbox({ FRESHET_URL: server.url, FRESHET_TOKEN: TOKEN });
+  const { db, clock } = server;
+  const blocks = blocksOf("docs/recipes/undo.md");
+  saveNamed(box, blocks, server.url);
+  await box.run(script("tables.ts"));
+  const orders = db.table("orders");
+  const order = (id: number, status = "paid") => ({ id: BigInt(id), customer: `c${id}`, status, total: `${id}.50` });
+  const expected = new Map(times(2500, (id) => [id, order(id, id % 10 === 9 ? "open" : "paid")]));
+  const assertStored = async () =>
+    assert.deepEqual(await Array.fromAsync(orders.scan({ orderBy: ["id"] })), [...expected.values()]);
+  const write = (id: number, status: string) => orders.upsert(expected.set(id, order(id, status)).get(id));
+  const remove = (id: number) => expected.delete(id) && orders.delete({ id });
+  /** A time with a minute on either side in which nothing is written. */
+  const pause = () => new Date(Date.now() + (clock.ahead += 120_000) - 60_000).toISOString();
+  await orders.upsert([...expected.values()]);
+  await remove(0);
+
+  const from = pause();
+  await write(1, "void");
+  await remove(1);
+  await remove(9);
+  await box.freshet("delete orders --where status=paid");
+  const until = pause();
+  await write(2, "shipped");
+  await write(3, "paid");
+  await remove(3);
+
+  const withTimes = (code: string) => code.replace("2025-03-01T14:00:00Z", from).replace("2025-03-01T14:05:00Z", until);
+  const [finding, fromBackup] = blocks.filter(({ language }) => language === "sh");
+  assert.equal((await box.run(bash(withTimes(finding.code)))).trim().split("\n").length, 2251);
+  box.write("undo.ts", withTimes(box.read("undo.ts")));
+  const refusal = async () => {
+    const { code, stderr } = await box.start(script("undo.ts")).ended;
+    assert.equal(code, 1);
+    return stderr;
+  };
+  await box.freshet("erase orders --where customer=c4 --yes");
+  expected.delete(4);
+  assert.match(await refusal(), /An erasure is under way/);
+  await server.age(orders);
+  assert.equal(await box.run(script("undo.ts")), "Put back 2245 rows.\n");
+  await assertStored();
+  assert.equal(await box.run(script("undo.ts")), "Put back 0 rows.\n");
+
+  await box.freshet("backup monday.freshet");
+  await box.freshet("delete orders --where status=paid");
+  await write(5, "shipped");
+  clock.ahead += 30 * 24 * HOUR;
+  await db.maintain();
+  assert.match(await refusal(), /retention|trimmed/);
+  await box.run(bash(fromBackup.code));
+  await assertStored();
+  assert.deepEqual(await db.listTables(), ["orders"]);
+});
+
 Deno.test("profiles: shuffled patches converge, and a worker that is killed mails each change once", async () => {
   await using box = new Sandbox();
   saveNamed(box, blocksOf("docs/recipes/profiles.md"));
@@ -167,13 +297,7 @@ Deno.test("backfill: a file goes in under live traffic, then a rescale, and no l
   const blocks = blocksOf("docs/recipes/backfill.md");
   saveNamed(box, blocks, url);
   const shell = (code: string) => {
-    const commands = `freshet() { ${
-      FRESHET.map((word) => `'${word}'`).join(" ")
-    } "$@"; }; deno() { '${Deno.execPath()}' "$@"; }`;
-    return box.run(
-      ["bash", "-ec", `${commands}\n${runnable(code, url).replaceAll("5000000", String(count))}`],
-      options,
-    );
+    return box.run(bash(runnable(code, url).replaceAll("5000000", String(count))), options);
   };
   const [preparation, work] = blocks.filter(({ language }) => language === "sh");
   await shell(preparation.code.split("\n")[0]);
@@ -224,7 +348,7 @@ const times = <T>(count: number, make: (n: number) => T) => Array.from({ length:
 const counted = (answers: string[]) =>
   Object.fromEntries([...Map.groupBy(answers, (answer) => answer)].map(([answer, all]) => [answer, all.length]));
 
-for (const recipe of ["dashboard", "metering", "orders"]) {
+for (const recipe of ["dashboard", "metering", "orders", "undo"]) {
   Deno.test(`${recipe}: the code type-checks`, async () => {
     await using box = new Sandbox();
     const blocks = blocksOf(`docs/recipes/${recipe}.md`).filter(({ language }) => language === "ts");

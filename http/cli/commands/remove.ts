@@ -85,8 +85,8 @@ export const erase: Command = {
       `Erased ${counted(rows, "row")} of ${name}.`,
       `After the grace period (an hour by default), ${who} removes`,
       `every trace from KV and the lake. Until then, freshet describe ${name} says that it is erasing.`,
-      "It cannot reach older backups, rollups, dead-letter tables, followers' own copies, the caches of instances that",
-      "are not running, or free pages of a KV file.",
+      "It cannot reach older backups or tables restored from them, rollups, dead-letter tables, followers' own copies,",
+      "partitions' values, or free pages of a KV file. Other instances empty their caches when they next use the table.",
     ]);
   },
 };
