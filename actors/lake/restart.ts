@@ -73,7 +73,7 @@ export class Rebuild {
   /** Undefined if time ran out while copying; the next attempt goes on from there. */
   async start(): Promise<Start | undefined> {
     const { site, head, record } = this;
-    if (!await this.#hasRowsToCarry()) return { draft: await this.#draft() };
+    if (!await this.#hasRowsToCarry()) return { draft: await this.#draft(), archivedThrough: parseCursor(record.cursor) };
     const candidates = [
       () => Archive.of(site, record, { cached: false }),
       () => Archive.newest(site, head.state, record),
