@@ -3,7 +3,7 @@
 // same mark. Every write checks the record, so an instance that is slow to hear of the next batch applies nothing.
 //
 // What a stretch of changes comes to is for `rollup.ts` and `view.ts` to say.
-import { assert } from "../../storage/errors.ts";
+import { assert, FreshetError } from "../../storage/errors.ts";
 import type { Blobs } from "../../storage/kv/blobs.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import { unavailable } from "../../storage/kv/failures.ts";
@@ -24,7 +24,7 @@ import { readBounds } from "../metadata/bounds.ts";
 import { FEEDER_JOB } from "../metadata/job_records.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
-import type { ColdRequest, ColdRows } from "../read/scan.ts";
+import type { ColdReader, ColdRequest, ColdRows } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { WriteRequest } from "../write/check.ts";
 import { type FeederRecord, hasPassed, owesRows } from "./progress.ts";
@@ -64,6 +64,11 @@ export interface FeedStretch {
   readonly opening?: Partial<FeederRecord>;
 }
 
+export type FirstRecord = Omit<FeederRecord, "batch" | "from">;
+
+/** Ends a step that has stored nothing of its batch, so that the next begins with what is known now. */
+export class StartsAgain extends Error {}
+
 /** The record that each key space was last seen to have. */
 const lastSeen = new WeakMap<Blobs, FeederRecord>();
 
@@ -74,7 +79,7 @@ function shows(record: FeederRecord | undefined, commit: Stamp | undefined): boo
   return !owesRows(record) && hasPassed(record.from, commit);
 }
 
-export abstract class Feeder {
+export abstract class Feeder<Draft extends BatchDraft = BatchDraft> {
   protected readonly source: OpenTable;
   /** The record as this feeder last saw it. */
   record: FeederRecord | undefined;
@@ -85,19 +90,24 @@ export abstract class Feeder {
 
   constructor(
     protected readonly target: OpenTable,
-    protected readonly state: TableState,
+    protected state: TableState,
     private readonly lake: () => Promise<Lake>,
   ) {
     this.source = target.router.table(state.metadata.source!.sourceName);
   }
 
   /** What the first record has besides its cursor. */
-  protected abstract firstRecord(snapshot: Cursor): Omit<FeederRecord, "batch" | "from">;
+  protected abstract firstRecord(snapshot: Cursor, source: TableState): FirstRecord | Promise<FirstRecord>;
 
-  protected abstract newDraft(): BatchDraft;
+  protected abstract newDraft(record: FeederRecord): Draft | Promise<Draft>;
+
+  /** Whether what this instance knows of the source leaves it work that the feed does not show. */
+  protected hasOtherWork(_record: FeederRecord): boolean {
+    return false;
+  }
 
   /** Reads the next batch into `draft`. It may take a step of other work instead, which must come first. */
-  protected abstract gather(job: FeederJob, draft: BatchDraft, budget: Budget): Promise<FeedStretch | "other work">;
+  protected abstract gather(job: FeederJob, draft: Draft, budget: Budget): Promise<FeedStretch | "other work">;
 
   /** Fixes the moment from which it counts, unless that has been done. */
   async start(): Promise<FeederJob> {
@@ -110,10 +120,18 @@ export abstract class Feeder {
       if (record) return { record, guard: entry };
       // A log's snapshot starts at each bucket's log start, which must not move between two readings of one batch.
       const source = await this.source.actor.refresh();
+      if (source.metadata.erasures.some(({ stage }) => stage === "blanking")) {
+        const why = `rows of ${this.source.name} are being erased. It starts once upkeep has done that.`;
+        throw new FreshetError("unavailable", `Cannot start ${this.target.name} yet: ${why}`);
+      }
       if (!await applyTrimming(this.source, source)) continue;
       const cold = source.metadata.lake && !source.keyed && (await readBounds(source)).lost !== "" ? true : undefined;
       const snapshot: Cursor = { ...await snapshotCursor(this.source), cold };
-      const first: FeederRecord = { batch: 0, from: encodeCursor(snapshot), ...this.firstRecord(snapshot) };
+      const first: FeederRecord = {
+        batch: 0,
+        from: encodeCursor(snapshot),
+        ...await this.firstRecord(snapshot, source),
+      };
       // With the source checked, a lake that has seen no record yet can drop no partition that the snapshot has.
       await store.tryCommit("start a view or a rollup", {
         checks: [entry, state.check, source.check],
@@ -132,7 +150,8 @@ export abstract class Feeder {
   /** Whether its rows have all that its source had when it was made, or all up to a commit of that time. */
   isLevel(through?: Stamp): boolean {
     const { record } = this;
-    return shows(record, through) || (this.#hasCaughtUp && !owesRows(record!));
+    const hasRead = shows(record, through) || (this.#hasCaughtUp && !owesRows(record!));
+    return hasRead && !this.hasOtherWork(record!);
   }
 
   /**
@@ -151,25 +170,44 @@ export abstract class Feeder {
     return this.isLevel(through);
   }
 
-  /** Returns the job with that record, unless its own has been replaced. */
-  protected async store({ guard }: FeederJob, record: FeederRecord): Promise<FeederJob | undefined> {
+  /** Returns the job with that record, unless its own has been replaced or one of the `checks` fails. */
+  protected async store(
+    { guard }: FeederJob,
+    record: FeederRecord,
+    checks: Check[] = [],
+  ): Promise<FeederJob | undefined> {
     const { store } = this.target.context;
-    const outcome = await store.commit({ checks: [guard], sets: [[guard.key, encodeRecord(record)]] });
+    const outcome = await store.commit({ checks: [guard, ...checks], sets: [[guard.key, encodeRecord(record)]] });
     if (outcome.kind === "unknown") throw unavailable(`record the progress of ${this.target.name}`, outcome.cause);
     if (outcome.kind !== "landed") return undefined;
     this.#saw(record);
     return { record, guard: { key: guard.key, versionstamp: outcome.versionstamp } };
   }
 
+  protected get cold(): ColdReader {
+    const { lake, source } = this;
+    return async function* (request: ColdRequest): AsyncGenerator<ColdRows> {
+      yield* (await lake()).coldRows(source, { ...request, heldFor: "dependent" });
+    };
+  }
+
   protected async read(cursor: string, changesMax: number): Promise<FeedPage> {
     const columnIds = this.state.metadata.source!.sourceColumnIds;
     const limit = pageLimit(Math.min(changesMax, PAGE_CHANGES_MAX), columnIds.length);
-    const { lake, source } = this;
-    async function* cold(request: ColdRequest): AsyncGenerator<ColdRows> {
-      yield* (await lake()).coldRows(source, { ...request, heldFor: "dependent" });
-    }
+    const { cold, source } = this;
     using visit = Tail.open(source).visit();
     return await readFeed(source, parseCursor(cursor)!, { limit, columnIds, cold, visit });
+  }
+
+  /** Reads the open batch into `draft`. A page may have fewer changes than were asked for, or none. */
+  protected async reread({ record: { from, count } }: FeederJob, draft: Draft): Promise<void> {
+    for (let left = count!, cursor = from; left > 0;) {
+      const page = await this.read(cursor, left);
+      await draft.add(page);
+      left -= changesIn(page);
+      cursor = page.cursor;
+      assert(left === 0 || !page.caughtUp, "an open batch is shorter than it was");
+    }
   }
 
   #saw(record: FeederRecord): void {
@@ -182,10 +220,12 @@ export abstract class Feeder {
     try {
       await this.#step(job, budget);
     } catch (error) {
+      if (error instanceof StartsAgain) return;
       const reached = this.record!;
       const now = await this.start().catch(() => Promise.reject(error));
       // Once another instance has moved the record on, retention may pass its cursor, and the state is of a later batch.
-      if (now.record.from !== reached.from || now.record.batch !== reached.batch) return;
+      const { from, batch, takeOut } = now.record;
+      if (from !== reached.from || batch !== reached.batch || takeOut?.id !== reached.takeOut?.id) return;
       const message = (error instanceof Error ? error.message : String(error)).slice(0, ERROR_LENGTH_MAX);
       if (now.record.error !== message) await this.store(now, { ...now.record, error: message }).catch(() => {});
       throw error;
@@ -195,9 +235,9 @@ export abstract class Feeder {
   async #step(job: FeederJob, budget: Budget): Promise<void> {
     const { record } = job;
     const began = this.target.context.host.now();
-    using draft = this.newDraft();
+    using draft = await this.newDraft(record);
     if (record.openedAt !== undefined) {
-      await this.#reread(record, draft);
+      await this.reread(job, draft);
       await this.#apply(job, await draft.finish(record), began, budget);
       return;
     }
@@ -215,16 +255,6 @@ export abstract class Feeder {
       ? await this.store(job, { batch: record.batch, from: to, ...batch.closing(0) }) !== undefined
       : await this.#open(job, open, batch, began, budget);
     this.#hasCaughtUp ||= isDone && caughtUp;
-  }
-
-  async #reread({ from, count }: FeederRecord, draft: BatchDraft): Promise<void> {
-    for (let left = count!, cursor = from; left > 0;) {
-      const page = await this.read(cursor, left);
-      await draft.add(page);
-      left -= changesIn(page);
-      cursor = page.cursor;
-      assert(left === 0 || !page.caughtUp, "an open batch is shorter than it was");
-    }
   }
 
   async #open(job: FeederJob, open: FeederRecord, batch: ReadyBatch, began: number, budget: Budget): Promise<boolean> {

@@ -7,6 +7,7 @@ import { FEEDER_JOB, type JobRecord } from "../metadata/job_records.ts";
 import { ifTableExists } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
+import type { TakeOut } from "./take_out.ts";
 
 export interface FeederRecord extends JobRecord {
   /** It has applied everything before this cursor of its source. */
@@ -25,12 +26,18 @@ export interface FeederRecord extends JobRecord {
   readonly deltaWeight?: number;
   /** A view's rows are held back until it has read this commit whole, and then published before anything else. */
   readonly heldThrough?: Stamp;
-  /** Set while a view drains or publishes: the group, in base64, from which that walk goes on. */
+  /** Set while a view walks its state: the key, in base64 and less its prefix, from which that goes on. */
   readonly walked?: string;
   /** Why one of a view's groups has no right row. */
   readonly fault?: { readonly code: ErrorCode; readonly message: string };
   /** A batch may have changed that, so it must be looked into before anything else. */
   readonly checksFault?: true;
+  /** The erasure of its source that a view is taking out. */
+  readonly takeOut?: TakeOut;
+  /** The open ones that it has nothing left to do for. */
+  readonly erased?: readonly number[];
+  /** It was made while its source's lake was off, so that lake may have rows which it never counted. */
+  readonly lacksCold?: true;
 }
 
 export async function feederRecord({ blobs, keys }: TableState): Promise<FeederRecord | undefined> {
@@ -45,7 +52,7 @@ export function hasPassed(cursor: string, stamp: Stamp): boolean {
 
 /** Whether a view has yet to read its opening snapshot to the end. If so, it has never had a row. */
 export function isUnbuilt(record: FeederRecord | undefined): boolean {
-  return record === undefined || parseCursor(record.from)!.snapshot !== undefined;
+  return record === undefined || (!record.takeOut && parseCursor(record.from)!.snapshot !== undefined);
 }
 
 /** Whether a view has groups whose rows it has yet to publish, or to find that it cannot. */

@@ -18,6 +18,7 @@ import {
 } from "./feeder.ts";
 import type { FeederRecord } from "./progress.ts";
 
+/** These are the log's own ops. A row that expires is no delete that the rollup misses: outlasting that is what it is for. */
 const OPS_OF_IMAGE = { after: [Op.insert, Op.upsert], before: [Op.delete] } as Record<"after" | "before", number[]>;
 
 /**
@@ -33,8 +34,9 @@ function rowsIn(source: TableState, pages: readonly FeedPage[], image: "after" |
     for (const segment of page.segments) {
       if (segment.kind !== "rows" || !segment[image]) continue;
       const { vectors } = segment[image];
+      const ops = segment.storedOps ?? segment.ops;
       for (let row = 0; row < segment.length; row++) {
-        if (segment.ops && !OPS_OF_IMAGE[image].includes(segment.ops[row])) continue;
+        if (ops && !OPS_OF_IMAGE[image].includes(ops[row])) continue;
         indexes.forEach((index, place) => cells[index].push(vectors[place].cells[row]));
         length++;
       }
@@ -44,7 +46,7 @@ function rowsIn(source: TableState, pages: readonly FeedPage[], image: "after" |
 }
 
 function resetsIn(pages: readonly FeedPage[]): number {
-  return pages.flatMap(({ segments }) => segments).filter(({ kind }) => kind === "reset").length;
+  return pages.flatMap(({ segments }) => segments).filter((one) => one.kind === "reset" && !one.expiry).length;
 }
 
 export class Rollup extends Feeder {

@@ -6,45 +6,106 @@
 //
 // Rows are held back through the opening snapshot, and from a reset to the end of its commit. So nobody sees a part of a
 // build or of an overwrite, and an overwrite that leaves a group as it was makes no change.
+//
+// An erasure of its source is taken out by such batches and walks too, in the stages that `take_out.ts` lists.
 import type { ByteString } from "../../storage/byte_string.ts";
-import { assert } from "../../storage/errors.ts";
-import type { Check } from "../../storage/kv/commit.ts";
+import { assert, hasCode } from "../../storage/errors.ts";
 import { jsonWriter } from "../../storage/schema/values.ts";
-import type { Fold } from "../../storage/views/fold.ts";
 import { ViewPlan } from "../../storage/views/plan.ts";
-import { HELD_PREFIX, totalsPrefix } from "../../storage/views/state_keys.ts";
+import {
+  groupOfStateKey,
+  GROUPS_PREFIX,
+  HELD_PREFIX,
+  LOST_ENDS_PREFIX,
+  partitionOfStateKey,
+  PARTS_PREFIX,
+  totalsPrefix,
+} from "../../storage/views/state_keys.ts";
+import { isNarrower } from "../../storage/views/widening.ts";
 import type { Budget } from "../budget.ts";
-import type { Cursor } from "../feed/cursor.ts";
+import { firstUnread } from "../feed/commits.ts";
+import { type Cursor, encodeCursor, parseCursor } from "../feed/cursor.ts";
 import { changesIn } from "../feed/page.ts";
-import { fewer, isOversizeSomewhere } from "../jobs/pieces.ts";
-import { toBatch } from "../read/columns.ts";
-import type { Written } from "../write/tally.ts";
-import { write } from "../write/write.ts";
-import { Feeder, type FeederJob, type FeedStretch } from "./feeder.ts";
-import { type FeederRecord, mustPublish } from "./progress.ts";
-import { groupsWithState } from "./state_walk.ts";
+import { snapshotCursor } from "../feed/snapshot.ts";
+import { applyTrimming } from "../feed/trimming.ts";
+import { lakeProgress } from "../lake/progress.ts";
+import { readBounds } from "../metadata/bounds.ts";
+import { widenView } from "../metadata/dependents_widening.ts";
+import { type Erasure, filterOf, readErasure } from "../metadata/erasures.ts";
+import { noSuchTable } from "../metadata/table_actor.ts";
+import type { TableState } from "../metadata/table_state.ts";
+import { FIRST_PLACE, type Place } from "../read/page_token.ts";
+import { Feeder, type FeederJob, type FeedStretch, type FirstRecord, StartsAgain } from "./feeder.ts";
+import { GroupWriter } from "./group_writes.ts";
+import { type FeederRecord, isUnbuilt, mustPublish } from "./progress.ts";
+import { type StateWalk, walkState } from "./state_walk.ts";
+import {
+  dueErasure,
+  groupTest,
+  REBUILD_STAGES,
+  removedErasures,
+  stagesOf,
+  type TakeOutStage,
+  withDone,
+} from "./take_out.ts";
+import { LAST_PLACE, type RowsPiece, takeOutPieces } from "./take_out_rows.ts";
 import { partitionOfTotals, ViewDraft } from "./view_draft.ts";
 
 /** A delta whose values weigh more is split, so that a piece of a batch can end inside a large group. */
 const DELTA_WEIGHT_MAX = 128;
-/** A drain does not know how large its groups are, so its steps start small. */
-const DRAINED_GROUPS_FIRST = 64;
 const GROUP_CHARS_SHOWN = 200;
 /** The key of the one group of a view with no `groupBy`, which has a row even if it has no state. */
 const ONLY_GROUP: ByteString = "";
+/** The keys that each walking stage of a take-out looks for. */
+const WALKED_IN: Partial<Record<TakeOutStage, ByteString>> = {
+  unflag: LOST_ENDS_PREFIX,
+  wipeParts: PARTS_PREFIX,
+  wipe: GROUPS_PREFIX,
+};
 
-export class ViewFeeder extends Feeder {
-  /** The groups of its last step of a drain, and how much the next may take. Those limits fall and rise again. */
-  #drained: readonly ByteString[] = [];
-  #drainedGroupsMax = DRAINED_GROUPS_FIRST;
-  #drainedValuesMax = this.target.context.tuning.viewPieceValues;
+/** What a walk does to some groups of one partition. */
+type WalkWork = "drain" | "archive" | "unflag";
 
-  protected override firstRecord({ stamp }: Cursor): Pick<FeederRecord, "skipped" | "heldThrough"> {
-    return { skipped: 0, heldThrough: stamp };
+/** The record with nothing left of its last step. */
+function afresh({ error: _error, walked: _walked, ...record }: FeederRecord): FeederRecord {
+  return record;
+}
+
+function atPlace(cursor: Cursor, place: Place): string {
+  return encodeCursor({ ...cursor, snapshot: { ...cursor.snapshot!, place } });
+}
+
+export class ViewFeeder extends Feeder<ViewDraft> {
+  readonly #groups = new GroupWriter(this.target, this.state.keys.space);
+  /** The one that it is taking out, or last did. */
+  #erasure: Erasure | undefined;
+
+  protected override async firstRecord({ stamp, cold }: Cursor, source: TableState): Promise<FirstRecord> {
+    const erased = removedErasures(source.metadata);
+    const mayLackCold = !source.keyed && !cold && (await readBounds(source)).lost !== "";
+    const lacksCold = mayLackCold && await lakeProgress(source) !== undefined;
+    return { skipped: 0, heldThrough: stamp, ...(erased.length > 0 && { erased }), ...(lacksCold && { lacksCold }) };
   }
 
-  protected override newDraft(): ViewDraft {
-    return new ViewDraft(this.target.context, this.state, this.source.actor.cached?.metadata.hasSeveralViews ?? false);
+  protected override hasOtherWork(record: FeederRecord): boolean {
+    const source = this.#knownSource?.metadata;
+    if (!source) return false;
+    return isNarrower(this.state.metadata, source) || dueErasure(source, record.erased) !== undefined;
+  }
+
+  protected override async newDraft(record: FeederRecord): Promise<ViewDraft> {
+    const { takeOut } = record;
+    const source = takeOut ? await this.source.actor.refresh() : this.#knownSource;
+    if (source && isNarrower(this.state.metadata, source.metadata)) await this.#widen(source);
+    if (takeOut && this.#erasure?.id !== takeOut.id) this.#erasure = await readErasure(source!, takeOut.id);
+    const erasure = takeOut && this.#erasure;
+    assert(!takeOut || erasure !== undefined, "an erasure was closed before a view had taken it out");
+    const [stage] = takeOut?.stages ?? [];
+    return new ViewDraft(this.target.context, this.state, {
+      sharesSource: source?.metadata.hasSeveralViews ?? false,
+      effect: stage === "subtract" ? "erase" : stage === "mend" ? stage : undefined,
+      refilled: takeOut?.rebuilds && { filter: filterOf(erasure!), cut: erasure!.stamp, through: takeOut.through },
+    });
   }
 
   protected override async gather(
@@ -52,17 +113,61 @@ export class ViewFeeder extends Feeder {
     draft: ViewDraft,
     budget: Budget,
   ): Promise<FeedStretch | "other work"> {
-    if (mustPublish(job.record)) {
+    const { record } = job;
+    const opening = { deltaWeight: Math.min(DELTA_WEIGHT_MAX, this.target.context.tuning.viewPieceValues) };
+    const empty: FeedStretch = { count: 0, to: record.from, caughtUp: false, opening };
+    if (record.takeOut?.stages.length) return await this.#gatherOfStage(job, empty, draft, budget);
+    if (mustPublish(record)) {
       await this.#publish(job);
       return "other work";
     }
-    const opening = { deltaWeight: Math.min(DELTA_WEIGHT_MAX, this.target.context.tuning.viewPieceValues) };
-    let stretch: FeedStretch = { count: 0, to: job.record.from, caughtUp: false, opening };
+    if (await this.#beginIfDue(job)) return "other work";
+    return await this.#gatherChanges(job, empty, draft, budget);
+  }
+
+  protected override async reread(job: FeederJob, draft: ViewDraft): Promise<void> {
+    const { takeOut, count } = job.record;
+    if (!takeOut?.stages.length) return await super.reread(job, draft);
+    let left = count!;
+    for await (const piece of this.#piecesOfStage(job, () => left)) {
+      await draft.addPiece(piece);
+      left -= piece.count;
+      if (left === 0) return;
+    }
+    assert(false, "an open batch of an erasure is shorter than it was");
+  }
+
+  /** The source's state as this instance last saw it. */
+  get #knownSource(): TableState | undefined {
+    const { cached } = this.source.actor;
+    return cached?.current.id === this.state.metadata.view!.sourceId ? cached : undefined;
+  }
+
+  get #walkedGroupsMax(): number {
+    return Math.ceil(this.target.context.tuning.viewPieceValues / ViewPlan.of(this.state.metadata).groupWeight);
+  }
+
+  async #widen(source: TableState): Promise<void> {
+    await widenView(this.target.actor, source);
+    const state = await this.target.actor.state();
+    if (state.keys.space !== this.state.keys.space) throw noSuchTable(this.target.name);
+    this.state = state;
+  }
+
+  async #gatherChanges(
+    job: FeederJob,
+    empty: FeedStretch,
+    draft: ViewDraft,
+    budget: Budget,
+  ): Promise<FeedStretch | "other work"> {
+    let stretch = empty;
     do {
       let page = await this.read(stretch.to, draft.wanted);
+      // Reading on would count rows that are archived after an erasure's cut, which its take-out then could not refill.
+      if (page.state.keyed && await this.#beginIfDue(job)) return "other work";
       if (page.segments[0]?.kind === "reset") {
         if (stretch.count > 0) return stretch;
-        await this.#drain(job, stretch.to);
+        await this.#drainReset(job, stretch.to);
         return "other work";
       }
       const taken = draft.takesOf(page);
@@ -73,47 +178,45 @@ export class ViewFeeder extends Feeder {
     return stretch;
   }
 
-  get #walkedGroupsMax(): number {
-    return Math.ceil(this.target.context.tuning.viewPieceValues / ViewPlan.of(this.state.metadata).groupWeight);
-  }
-
   /** One step of taking out the partition that is reset just after `cursor`. */
-  async #drain(job: FeederJob, cursor: string): Promise<void> {
-    const { record: { error: _error, walked, ...record } } = job;
+  async #drainReset(job: FeederJob, cursor: string): Promise<void> {
+    const { takeOut, heldThrough = "" } = job.record;
     let page = await this.read(cursor, 1);
     // Commits with no changes may come before the reset, and so small a page lists only a few.
     while (page.segments.length === 0 && !page.caughtUp) page = await this.read(page.cursor, 1);
     const [reset] = page.segments;
     assert(reset?.kind === "reset", "a view's source has lost the reset that it was about to take out");
-    const partition = partitionOfTotals(reset.partition);
-    const walk = { prefix: totalsPrefix(partition), from: atob(walked ?? "") };
-    const found = await groupsWithState(this.target, walk, this.#walkedGroupsMax);
-    if (found.length === 0) {
-      await this.store(job, { ...record, from: page.cursor, heldThrough: reset.stamp });
-      return;
-    }
-    // The record changes before the state does, since that is how a backup tells that the view has read further.
-    const first = btoa(found[0]);
-    const walking = first === walked ? job : await this.store(job, { ...record, walked: first });
-    if (!walking) return;
-    const finished = this.#drained.filter((group) => group < found[0]).length;
-    this.#drained = found.slice(0, Math.max(this.#drainedGroupsMax, 2 * finished));
-    await this.#drainSome(walking.guard, partition);
+    const isRefilled = takeOut?.rebuilds && reset.stamp <= takeOut.through && groupTest(this.state, this.#erasure!);
+    const walk = {
+      prefix: totalsPrefix(partitionOfTotals(reset.partition)),
+      isWanted: isRefilled ? (group: ByteString) => !isRefilled(group) : undefined,
+    };
+    const isArchived = reset.expiry === "archived";
+    if (!await this.#walkStep(job, walk, isArchived ? "archive" : "drain")) return;
+    const held = isArchived || heldThrough > reset.stamp ? {} : { heldThrough: reset.stamp };
+    await this.store(job, { ...afresh(job.record), from: page.cursor, ...held });
   }
 
-  async #drainSome(guard: Check, partition: ByteString | undefined): Promise<void> {
-    const valuesMax = this.#drainedValuesMax;
-    try {
-      await this.#fold(guard, this.#drained, { kind: "drain", partition, valuesMax });
-      this.#drainedValuesMax = Math.min(2 * valuesMax, this.target.context.tuning.viewPieceValues);
-      this.#drainedGroupsMax = Math.min(2 * this.#drainedGroupsMax, DRAINED_GROUPS_FIRST);
-    } catch (error) {
-      if (!isOversizeSomewhere(error) || (valuesMax === 1 && this.#drained.length === 1)) throw error;
-      this.#drainedValuesMax = fewer(valuesMax);
-      this.#drained = this.#drained.slice(0, fewer(this.#drained.length));
-      this.#drainedGroupsMax = this.#drained.length;
-      await this.#drainSome(guard, partition);
+  /** Works on the first groups that have such a key, all of one partition. Returns whether there were none left. */
+  async #walkStep(job: FeederJob, walk: Omit<StateWalk, "from">, work: WalkWork): Promise<boolean> {
+    const { walked } = job.record;
+    const { found, next } = await walkState(this.target, { ...walk, from: atob(walked ?? "") }, this.#walkedGroupsMax);
+    const first = found[0] ?? next;
+    if (first === undefined) return true;
+    // The record changes before the state does, since that is how a backup tells that the view has read further.
+    const walking = btoa(first) === walked
+      ? job
+      : await this.store(job, { ...afresh(job.record), walked: btoa(first) });
+    if (!walking || found.length === 0) return false;
+    const keys = found.map((rest) => walk.prefix + rest);
+    const partition = partitionOfStateKey(keys[0]);
+    const groups = keys.filter((key) => partitionOfStateKey(key) === partition).map(groupOfStateKey);
+    if (work === "unflag") await this.#groups.foldFirst(walking.guard, groups, { kind: "mended", partition });
+    else {
+      const drain = { kind: "drain", partition, isArchived: work === "archive" } as const;
+      await this.#groups.drainFirst(walking.guard, groups, drain);
     }
+    return false;
   }
 
   /**
@@ -121,44 +224,37 @@ export class ViewFeeder extends Feeder {
    * were held back, finding that one is all that there is to do.
    */
   async #publish(job: FeederJob): Promise<void> {
-    const { record: { error: _error, walked, ...record } } = job;
+    const { walked, takeOut, erased } = job.record;
+    const record = afresh(job.record);
     const seeksFault = record.heldThrough === undefined;
     const groupsMax = seeksFault ? 1 : this.#walkedGroupsMax;
     const isGrouped = this.state.metadata.primaryKey.length > 0;
     const walk = { prefix: HELD_PREFIX, from: atob(walked ?? "") };
-    const groups = isGrouped ? await groupsWithState(this.target, walk, groupsMax) : [ONLY_GROUP];
-    const done = await this.#publishFirst(job.guard, groups);
+    const groups = isGrouped ? (await walkState(this.target, walk, groupsMax)).found : [ONLY_GROUP];
+    const done = await this.#publishFirst(job, groups);
     const fault = (walked === undefined ? undefined : record.fault) ?? done.fault;
     const isAtEnd = !isGrouped || (done.count === groups.length && groups.length < groupsMax);
-    const next = isAtEnd || (seeksFault && fault)
-      ? { heldThrough: undefined, checksFault: undefined }
-      : { walked: btoa(groups[done.count - 1] + "\0") };
-    await this.store(job, { ...record, fault, ...next });
+    if (!isAtEnd && !(seeksFault && fault)) {
+      await this.store(job, { ...record, fault, walked: btoa(groups[done.count - 1] + "\0") });
+      return;
+    }
+    const takenOut = takeOut &&
+      { takeOut: undefined, erased: withDone(this.#knownSource?.metadata, erased, takeOut.id) };
+    await this.store(job, { ...record, fault, heldThrough: undefined, checksFault: undefined, ...takenOut });
   }
 
   /** Publishes as many of the first groups as one write can take, and says how many that was. */
   async #publishFirst(
-    guard: Check,
+    { guard, record }: FeederJob,
     groups: readonly ByteString[],
   ): Promise<{ count: number; fault?: FeederRecord["fault"] }> {
     if (groups.length === 0) return { count: 0 };
-    try {
-      const { skipped } = await this.#fold(guard, groups, { kind: "publish" });
-      const [first] = skipped.toSorted((a, b) => a.row - b.row);
-      const fault = first && { code: first.error.code, message: this.#inGroup(groups[first.row], first.error.message) };
-      return { count: groups.length, fault };
-    } catch (error) {
-      if (groups.length === 1 || !isOversizeSomewhere(error)) throw error;
-      return await this.#publishFirst(guard, groups.slice(0, fewer(groups.length)));
-    }
-  }
-
-  #fold(guard: Check, groups: readonly ByteString[], fold: Fold): Promise<Written> {
-    const { metadata, codecs } = this.state;
-    const columns = metadata.primaryKey.map((index) => metadata.columns[index]);
-    const keys = groups.map((group) => codecs.primaryKey.decode(group));
-    const rows = toBatch(columns, keys.length, columns.map((_, column) => keys.map((cells) => cells[column])));
-    return write(this.target, rows, { fold, guard, namedBy: this.state });
+    // The row that a faulty group would keep may have an erased value.
+    const fold = { kind: "publish", dropsFaulty: record.takeOut !== undefined } as const;
+    const { skipped, count } = await this.#groups.foldFirst(guard, groups, fold);
+    const [first] = skipped.toSorted((a, b) => a.row - b.row);
+    const fault = first && { code: first.error.code, message: this.#inGroup(groups[first.row], first.error.message) };
+    return { count, fault };
   }
 
   #inGroup(key: ByteString, message: string): string {
@@ -169,5 +265,98 @@ export class ViewFeeder extends Feeder {
     ) => [columns[at].name, jsonWriter(columns[at].type)(cell)]);
     const group = JSON.stringify(Object.fromEntries(entries)).slice(0, GROUP_CHARS_SHOWN);
     return `The view ${name} has no right row for the group ${group}. ${message}`;
+  }
+
+  /** Begins to take out the source's next erasure, if the view can now. Returns whether the step is spent. */
+  async #beginIfDue(job: FeederJob): Promise<boolean> {
+    const { record } = job;
+    const known = this.#knownSource;
+    const id = known && dueErasure(known.metadata, record.erased);
+    if (id === undefined || record.takeOut || isUnbuilt(record)) return false;
+    const [erasure, source] = await Promise.all([readErasure(known!, id), this.source.actor.refresh()]);
+    if (source !== known) return true;
+    if (!erasure) {
+      assert(await this.source.actor.refresh() !== source, "an open erasure has no record");
+      return true;
+    }
+    // It cannot take a log's rows out before it has counted them.
+    const unread = source.keyed ? undefined : await firstUnread(source, parseCursor(record.from)!);
+    if (unread && unread.stamp <= erasure.stamp) return false;
+    const stages = stagesOf(this.state.metadata, source.metadata, erasure, record.fault !== undefined);
+    await this.#begin(job, source, { id, stages, resume: record.from });
+    return true;
+  }
+
+  /** Leaves the feed for a new snapshot. A batch that is open is given up. */
+  async #begin(
+    job: FeederJob,
+    source: TableState,
+    { id, stages, resume }: { id: number; stages: readonly TakeOutStage[]; resume: string },
+  ): Promise<void> {
+    const { openedAt: _openedAt, count: _count, to: _to, pieces: _pieces, ...record } = afresh(job.record);
+    // As for a build, a log's start must not move between two readings of one batch.
+    if (!source.keyed && !await applyTrimming(this.source, source)) return;
+    const hasCold = stages.includes("subtract") && source.metadata.lake && !record.lacksCold &&
+      (await readBounds(source)).lost !== "";
+    const snapshot: Cursor = { ...await snapshotCursor(this.source), cold: hasCold || undefined };
+    const { stamp: through } = snapshot;
+    const leaves = stages.length > 0;
+    const takeOut = {
+      id,
+      stages,
+      through,
+      ...(leaves && { resume }),
+      rebuilds: stages.includes("refill") || undefined,
+    };
+    const from = leaves ? encodeCursor(snapshot) : resume;
+    await this.store(job, { ...record, from, heldThrough: through, takeOut }, [source.check]);
+  }
+
+  async #gatherOfStage(
+    job: FeederJob,
+    empty: FeedStretch,
+    draft: ViewDraft,
+    budget: Budget,
+  ): Promise<FeedStretch | "other work"> {
+    const [stage] = job.record.takeOut!.stages;
+    const cursor = parseCursor(job.record.from)!;
+    const prefix = WALKED_IN[stage];
+    if (prefix === undefined && cursor.snapshot!.place.partition !== LAST_PLACE.partition) {
+      let stretch = empty;
+      for await (const piece of this.#piecesOfStage(job, () => draft.wanted)) {
+        await draft.addPiece(piece);
+        stretch = { ...stretch, count: stretch.count + piece.count, to: atPlace(cursor, piece.next) };
+        if (draft.wanted === 0 || budget.spent) break;
+      }
+      return stretch;
+    }
+    const isWanted = stage === "wipeParts" || stage === "wipe" ? groupTest(this.state, this.#erasure!) : undefined;
+    if (prefix === undefined || await this.#walkStep(job, { prefix, isWanted }, isWanted ? "drain" : "unflag")) {
+      await this.#endStage(job, cursor);
+    }
+    return "other work";
+  }
+
+  async #endStage(job: FeederJob, cursor: Cursor): Promise<void> {
+    const { resume, stages: [, ...stages], ...rest } = job.record.takeOut!;
+    const next = stages.length > 0
+      ? { from: atPlace(cursor, FIRST_PLACE), takeOut: { ...rest, stages, resume } }
+      : { from: resume!, takeOut: { ...rest, stages } };
+    await this.store(job, { ...afresh(job.record), ...next });
+  }
+
+  async *#piecesOfStage(job: FeederJob, room: () => number): AsyncGenerator<RowsPiece> {
+    const { target: view, state: viewState, source } = this;
+    const { id, stages: [stage], resume } = job.record.takeOut!;
+    assert(stage === "subtract" || stage === "mend" || stage === "refill", "a walk of a view has no rows to read");
+    const [state, cursor, erasure] = [await source.actor.state(), parseCursor(job.record.from)!, this.#erasure!];
+    try {
+      yield* takeOutPieces({ view, viewState, source, state, erasure, stage, cursor, cold: this.cold, room });
+    } catch (error) {
+      if (!state.keyed || !hasCode(error, "cursor_expired")) throw error;
+      // The purge of an earlier erasure has taken the snapshot's runs. Wiping the groups again undoes what was refilled.
+      await this.#begin(job, await source.actor.refresh(), { id, stages: REBUILD_STAGES, resume: resume! });
+      throw new StartsAgain();
+    }
   }
 }

@@ -2,10 +2,14 @@
 import type { ByteString } from "../../storage/byte_string.ts";
 import { collectIfPressed } from "../../storage/garbage.ts";
 import { sleep } from "../../storage/host.ts";
+import type { Stamp } from "../../storage/kv/keys.ts";
 import type { Reservation } from "../../storage/room.ts";
 import { MIB } from "../../storage/limits.ts";
+import type { Batch } from "../../storage/schema/batch.ts";
+import type { Filter } from "../../storage/schema/filter.ts";
 import { DeltaBuilder } from "../../storage/views/deltas.ts";
 import { ViewPlan } from "../../storage/views/plan.ts";
+import { isNarrower } from "../../storage/views/widening.ts";
 import type { Context } from "../context.ts";
 import { changesIn, type FeedPage, type FeedPartition, type RowSegment } from "../feed/page.ts";
 import { heldBytesMax } from "../feed/tail_entries.ts";
@@ -13,8 +17,9 @@ import type { TableState } from "../metadata/table_state.ts";
 import { toBatch } from "../read/columns.ts";
 import { allRows } from "../router/paths.ts";
 import { Op } from "../tablet/changelog.ts";
-import type { BatchDraft, ReadyBatch } from "./feeder.ts";
+import { type BatchDraft, type ReadyBatch, StartsAgain } from "./feeder.ts";
 import { type FeederRecord, hasPassed, isUnbuilt } from "./progress.ts";
+import type { RowsPiece } from "./take_out_rows.ts";
 
 /** A batch of no more changes takes no room, so that a view which is level does not wait behind one that is built. */
 const SMALL_BATCH_CHANGES = 1000;
@@ -31,6 +36,14 @@ export function partitionOfTotals({ key, cells }: FeedPartition): ByteString | u
   return cells.length > 0 ? key : undefined;
 }
 
+export interface DraftOptions {
+  readonly sharesSource: boolean;
+  /** For a stage of a take-out that does not simply add its rows. */
+  readonly effect?: "erase" | "mend";
+  /** The rows that match an erasure's `filter` have been read anew as of `through`, so their changes up to it are had. */
+  readonly refilled?: { readonly filter: Filter; readonly cut: Stamp; readonly through: Stamp };
+}
+
 export class ViewDraft implements BatchDraft {
   readonly #builder: DeltaBuilder;
   #room: Reservation | undefined;
@@ -40,15 +53,16 @@ export class ViewDraft implements BatchDraft {
   constructor(
     private readonly context: Context,
     private readonly state: TableState,
-    private readonly sharesSource: boolean,
+    private readonly options: DraftOptions,
   ) {
-    this.#builder = new DeltaBuilder(ViewPlan.of(state.metadata));
+    this.#builder = new DeltaBuilder(ViewPlan.of(state.metadata), options.effect);
   }
 
   /** How many changes the next page may have. Each may bring two new groups. */
   get wanted(): number {
     const fitting = Math.floor((BATCH_BYTES_MAX - this.#builder.bytes) / (2 * this.#builder.groupBytes));
-    const hasItsShare = this.sharesSource && this.#storedBytes >= heldBytesMax(this.context.cache) / BATCHES_IN_TAIL;
+    const hasItsShare = this.options.sharesSource &&
+      this.#storedBytes >= heldBytesMax(this.context.cache) / BATCHES_IN_TAIL;
     if (fitting < PAGE_CHANGES_MIN || hasItsShare) return 0;
     const left = this.context.tuning.viewBatchChanges - this.#changes;
     return Math.min(fitting, left, this.#room ? Infinity : SMALL_BATCH_CHANGES);
@@ -68,15 +82,20 @@ export class ViewDraft implements BatchDraft {
   }
 
   async add(page: FeedPage): Promise<void> {
+    if (isNarrower(this.state.metadata, page.state.metadata)) throw new StartsAgain();
     for (const segment of page.segments) if (segment.kind === "rows") this.#addRows(segment);
     this.#changes += changesIn(page);
-    if (page.caughtUp || this.#changes < SMALL_BATCH_CHANGES) return;
-    this.#room ??= await this.context.rooms.viewBatches.enter(1);
-    collectIfPressed();
+    if (!page.caughtUp) await this.#makeRoom();
+  }
+
+  async addPiece({ picked, count }: RowsPiece): Promise<void> {
+    for (const { partition, batch, rows } of picked) this.#builder.add(partition, batch, rows, 1);
+    this.#changes += count;
+    await this.#makeRoom();
   }
 
   async finish(record: FeederRecord): Promise<ReadyBatch> {
-    const { deltaWeight, heldThrough, fault, to } = record;
+    const { deltaWeight, heldThrough, fault, to, takeOut, erased, lacksCold } = record;
     const { state, state: { metadata }, context: { tuning } } = this;
     const { deltas, keyColumns, weight } = await this.#inSteps(this.#builder.finish(deltaWeight!));
     const holdsRows = isUnbuilt(record) || (heldThrough !== undefined && !hasPassed(to!, heldThrough));
@@ -89,13 +108,19 @@ export class ViewDraft implements BatchDraft {
       pieceRows: Math.ceil(deltas.length * tuning.viewPieceValues / weight),
       closing: (faults) => {
         const mayChangeFault = faults > 0 || (fault !== undefined && deltas.length > 0);
-        return { skipped: 0, heldThrough, fault, checksFault: mayChangeFault || undefined };
+        return { skipped: 0, heldThrough, fault, checksFault: mayChangeFault || undefined, takeOut, erased, lacksCold };
       },
     };
   }
 
   [Symbol.dispose](): void {
     this.#room?.[Symbol.dispose]();
+  }
+
+  async #makeRoom(): Promise<void> {
+    if (this.#changes < SMALL_BATCH_CHANGES) return;
+    this.#room ??= await this.context.rooms.viewBatches.enter(1);
+    collectIfPressed();
   }
 
   /** Lets the event loop turn now and then. A small batch needs no timer for that. */
@@ -110,11 +135,28 @@ export class ViewDraft implements BatchDraft {
     }
   }
 
-  #addRows({ partition, length, ops, before, after, storedBytes = 0 }: RowSegment): void {
+  #addRows({ partition, stamp, length, ops, storedOps, before, after, storedBytes = 0 }: RowSegment): void {
     this.#storedBytes += storedBytes;
-    const key = partitionOfTotals(partition);
-    const rows = allRows(length);
-    if (before) this.#builder.add(key, before, rows.filter((row) => ops![row] !== Op.insert), -1);
-    this.#builder.add(key, after, before ? rows.filter((row) => ops![row] !== Op.delete) : rows, 1);
+    const [builder, key, rows] = [this.#builder, partitionOfTotals(partition), allRows(length)];
+    const { refilled } = this.options;
+    const hasHad = refilled !== undefined && stamp <= refilled.through;
+    const others = (batch: Batch, some: number[]): number[] =>
+      hasHad ? some.filter((row) => !this.#isRefilled(batch, row)) : some;
+    builder.add(key, after, others(after, before ? rows.filter((row) => ops![row] !== Op.delete) : rows), 1);
+    if (!before) return;
+    const isArchived = (row: number): boolean => storedOps?.[row] === Op.archive;
+    builder.add(key, before, others(before, rows.filter((row) => ops![row] !== Op.insert && !isArchived(row))), -1);
+    if (!storedOps) return;
+    const archived = rows.filter(isArchived);
+    const outlivesCut = hasHad && stamp > refilled.cut;
+    // The erasure keeps such a row, and the snapshot no longer had it.
+    if (outlivesCut) builder.add(key, before, archived.filter((row) => this.#isRefilled(before, row)), 1);
+    builder.archive(key, before, outlivesCut ? archived : others(before, archived));
+  }
+
+  #isRefilled({ vectors }: Batch, row: number): boolean {
+    const { filter } = this.options.refilled!;
+    const { sourceColumnIds } = this.state.metadata.view!;
+    return filter.columnIds.every((id) => filter.test(id)(vectors[sourceColumnIds.indexOf(id)].cells[row]));
   }
 }

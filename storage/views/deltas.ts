@@ -18,7 +18,7 @@ import type { Batch } from "../schema/batch.ts";
 import type { Cell, ColumnType, Integer } from "../schema/types.ts";
 import { cellBytes } from "../schema/values.ts";
 import type { ValueTally, ViewPlan } from "./plan.ts";
-import { distinctInOrder, type GroupDelta, ROWS } from "./totals.ts";
+import { type DeltaEffect, distinctInOrder, type GroupDelta, ROWS } from "./totals.ts";
 import { ValueChanges } from "./value_changes.ts";
 import type { CountedValues } from "./value_nodes.ts";
 
@@ -35,7 +35,7 @@ const HASH_CHARS = 64;
 /** `finish` yields after this many groups. */
 const STEP_GROUPS = 256;
 /** Of each text of a group that is too large for a key. Sixteen of these fit in one. */
-const UNFIT_CHARS_KEPT = 64;
+export const UNFIT_CHARS_KEPT = 64;
 const NO_SUMS = { integers: [], floats: [] } as const;
 
 export interface Deltas {
@@ -72,27 +72,32 @@ function valuesReader(state: SelectState, tally: ValueTally): (group: number) =>
   return (group) => changes.of(group);
 }
 
+/** The one kind of tally that an effect concerns, if it changes no sums. */
+const ONLY_TALLY: Partial<Record<DeltaEffect, ValueTally["kind"]>> = { archive: "extremes", mend: "ends" };
+
 /** The changes of one partition. */
 class PartitionChanges {
   readonly aggregation: Aggregation<GroupedQuery>;
   readonly deltaOf: (group: number) => GroupDelta;
 
-  constructor(plan: ViewPlan, partition: ByteString | undefined) {
+  constructor(plan: ViewPlan, partition: ByteString | undefined, effect: DeltaEffect | undefined) {
     // It keeps only the state that is asked for here.
     this.aggregation = new Aggregation({ ...plan.query, select: [] });
     const { state } = this.aggregation;
-    const integers: ((group: number) => Integer)[] = [
+    const only = effect && ONLY_TALLY[effect];
+    const integers: ((group: number) => Integer)[] = only ? [] : [
       state.count(undefined),
       () => 0,
       ...plan.integers.map(({ kind, source }) => kind === "count" ? state.count(source) : state.integerSum(source)),
     ];
-    const floats = plan.floatSums.map((source) => state.floatSums(source));
-    const values = plan.tallies.map((tally) => valuesReader(state, tally));
+    const floats = only ? [] : plan.floatSums.map((source) => state.floatSums(source));
+    const values = plan.tallies.map((tally) => only && tally.kind !== only ? undefined : valuesReader(state, tally));
     this.deltaOf = (group) => ({
       partition,
+      effect,
       integers: integers.map((read) => read(group)),
       floats: floats.map((sums) => sums.exact(group)),
-      values: values.map((read) => read(group)),
+      values: values.map((read) => read?.(group)),
       isPartial: false,
     });
   }
@@ -131,12 +136,14 @@ function split(delta: GroupDelta, weightMax: number): GroupDelta[] {
 
 export class DeltaBuilder {
   readonly #partitions = new Map<ByteString | undefined, PartitionChanges>();
+  readonly #archived = new Map<ByteString | undefined, PartitionChanges>();
 
   /** About how much memory each further group takes, and each further partition, if `finish` is counted too. */
   readonly groupBytes: number;
   readonly partitionBytes: number;
 
-  constructor(private readonly plan: ViewPlan) {
+  /** With an `effect`, every row must be added with the weight 1. */
+  constructor(private readonly plan: ViewPlan, private readonly effect?: "erase" | "mend") {
     this.groupBytes = DELTA_BYTES + plan.floatSums.length * FLOAT_SUM_BYTES + plan.tallies.length * TALLY_BYTES;
     this.partitionBytes = PARTITION_BYTES + plan.groupWeight * PARTITION_BYTES_BY_WEIGHT;
   }
@@ -144,7 +151,7 @@ export class DeltaBuilder {
   /** About how much memory it takes, and will take to finish. */
   get bytes(): number {
     let bytes = 0;
-    for (const { aggregation } of this.#partitions.values()) {
+    for (const { aggregation } of [...this.#partitions.values(), ...this.#archived.values()]) {
       bytes += this.partitionBytes + aggregation.bytes + aggregation.groupCount * this.groupBytes;
     }
     return bytes;
@@ -156,6 +163,22 @@ export class DeltaBuilder {
 
   /** Adds or takes out those `rows` of the batch that pass the view's filter. It has the plan's `sources`. */
   add(partition: ByteString | undefined, batch: Batch, rows: readonly number[], weight: Weight): void {
+    this.#add(this.#partitions, this.effect, partition, batch, rows, weight);
+  }
+
+  /** For rows that stay counted, and that their source will never take out. */
+  archive(partition: ByteString | undefined, batch: Batch, rows: readonly number[]): void {
+    if (this.plan.hasTally("extremes")) this.#add(this.#archived, "archive", partition, batch, rows, 1);
+  }
+
+  #add(
+    partitions: Map<ByteString | undefined, PartitionChanges>,
+    effect: DeltaEffect | undefined,
+    partition: ByteString | undefined,
+    batch: Batch,
+    rows: readonly number[],
+    weight: Weight,
+  ): void {
     const { filter, query: { sources } } = this.plan;
     let passing = rows;
     for (const id of filter.columnIds) {
@@ -164,8 +187,8 @@ export class DeltaBuilder {
       passing = passing.filter((row) => test(cells[row]));
     }
     if (passing.length === 0) return;
-    if (!this.#partitions.has(partition)) this.#partitions.set(partition, new PartitionChanges(this.plan, partition));
-    const { aggregation } = this.#partitions.get(partition)!;
+    if (!partitions.has(partition)) partitions.set(partition, new PartitionChanges(this.plan, partition, effect));
+    const { aggregation } = partitions.get(partition)!;
     for (const _step of aggregation.add(passing.length === batch.length ? batch : batch.pick(passing), weight));
   }
 
@@ -174,7 +197,9 @@ export class DeltaBuilder {
    * `weightMax` is split. It yields after each step, for the caller to pause.
    */
   *finish(weightMax: number): Generator<void, Deltas> {
-    const all = (yield* this.#keyedDeltas()).sort((a, b) => a.key < b.key ? -1 : a.key > b.key ? 1 : 0);
+    // A row that is archived may have been added by the same batch, so it comes after. The sort is stable.
+    const all = (yield* this.#keyedDeltas(this.#partitions)).concat(yield* this.#keyedDeltas(this.#archived));
+    all.sort((a, b) => a.key < b.key ? -1 : a.key > b.key ? 1 : 0);
     const deltas: GroupDelta[] = [];
     const keyColumns = this.plan.query.groupBy.map((): Cell[] => []);
     let weight = all.length * this.plan.groupWeight;
@@ -191,19 +216,20 @@ export class DeltaBuilder {
   }
 
   /** In the order of their partitions. */
-  *#keyedDeltas(): Generator<void, KeyedDelta[]> {
+  *#keyedDeltas(partitions: Map<ByteString | undefined, PartitionChanges>): Generator<void, KeyedDelta[]> {
     const { groupBy } = this.plan.query;
     const codec = new KeyCodec(groupBy.map(sortedPart));
     const found: KeyedDelta[] = [];
-    for (const partition of [...this.#partitions.keys()].sort()) {
-      const { aggregation, deltaOf } = this.#partitions.get(partition)!;
+    for (const partition of [...partitions.keys()].sort()) {
+      const { aggregation, deltaOf } = partitions.get(partition)!;
       for (let group = 0; group < aggregation.groupCount; group++) {
         if (group % STEP_GROUPS === 0) yield;
         const delta = deltaOf(group);
         if (changesNothing(delta)) continue;
         const cells = groupBy.map((_, column) => aggregation.readers[column](group));
         const key = codec.encode(cells);
-        found.push(this.#fits(key, cells) ? { key, cells, delta } : unfit(key, cells, delta));
+        if (this.#fits(key, cells)) found.push({ key, cells, delta });
+        else if (delta.integers.length > 0) found.push(unfit(key, cells, delta));
       }
     }
     return found;
@@ -221,11 +247,16 @@ function widest({ type }: KeyPart): ColumnType {
   return type.kind === "int32" || type.kind === "float32" ? { kind: "int64" } : type;
 }
 
+/** What is kept of a cell of a group that no key can hold. */
+export function unfitCell(cell: Cell): Cell {
+  return typeof cell === "string" ? cell.slice(0, UNFIT_CHARS_KEPT).toWellFormed() : cell;
+}
+
 /** For a group that no key can hold: its rows are counted in the group that has the start of each of its texts. */
 function unfit(key: ByteString, cells: readonly Cell[], delta: GroupDelta): KeyedDelta {
   return {
     key,
-    cells: cells.map((cell) => typeof cell === "string" ? cell.slice(0, UNFIT_CHARS_KEPT).toWellFormed() : cell),
+    cells: cells.map(unfitCell),
     delta: { ...delta, ...NO_SUMS, integers: [0, delta.integers[ROWS]], values: [] },
   };
 }

@@ -29,9 +29,10 @@ export interface ValueTally {
   /**
    * `values` are a column's own, `bins` their quantile bins, and `identities` the values with long texts hashed.
    * `ends` are the least and the greatest of each partition of a log, which is enough for `min` and `max` where rows
-   * leave only a partition at a time.
+   * leave only a partition at a time. `extremes` serve those two over a primary-key table: they are the values of its
+   * rows, and the two ends of those that it has archived.
    */
-  readonly kind: "values" | "bins" | "identities" | "ends";
+  readonly kind: "values" | "bins" | "identities" | "ends" | "extremes";
   readonly source: Column;
   readonly form: ValueForm;
 }
@@ -103,6 +104,10 @@ export class ViewPlan implements FunctionStates<GroupTotals> {
     return 2 + this.floatSums.length + this.tallies.length + (this.integers.length >> 2);
   }
 
+  hasTally(kind: ValueTally["kind"]): boolean {
+    return this.tallies.some((tally) => tally.kind === kind);
+  }
+
   /** A required column has a count of its own too, since it may become nullable. */
   count(source: Column | undefined): (totals: GroupTotals) => number {
     const place = source ? this.#integer("count", source) : ROWS;
@@ -125,8 +130,8 @@ export class ViewPlan implements FunctionStates<GroupTotals> {
   }
 
   extreme(source: Column, sign: 1 | -1): (totals: GroupTotals) => Cell {
-    const hasAllValues = !this.isOfLog || this.#selects(source, "countDistinct");
-    const place = this.#tally(hasAllValues ? "values" : "ends", source);
+    const ownKind = this.isOfLog ? "ends" : "extremes";
+    const place = this.#tally(this.#selects(source, "countDistinct") ? "values" : ownKind, source);
     return ({ trees }) => sign === 1 ? trees[place].greatest : trees[place].least;
   }
 

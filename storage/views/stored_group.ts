@@ -4,17 +4,17 @@ import { ByteReader, Scratch } from "../codec/bytes.ts";
 import { TOMBSTONE } from "../codec/rows.ts";
 import { corrupt, tooLarge } from "../errors.ts";
 import { PRIMARY_KEY_BYTES_MAX } from "../limits.ts";
-import type { Cell } from "../schema/types.ts";
+import type { Cell, ColumnType } from "../schema/types.ts";
 import type { ViewPlan } from "./plan.ts";
 import type { StateLoader } from "./state_loader.ts";
-import { HELD_PREFIX, nodeKey, totalsPrefix } from "./state_keys.ts";
+import { HELD_PREFIX, lostEndsPrefix, nodeKey, totalsPrefix } from "./state_keys.ts";
 import { GroupTotals, ROWS, UNFIT_ROWS } from "./totals.ts";
 import { readNode, type ValueForm, type ValueNode, writeNode } from "./value_nodes.ts";
 import type { NodeStore } from "./value_tree.ts";
 
 /** A record's first byte, since a value that starts with 0 is taken for a tombstone. */
 const RECORD = 1;
-const HELD_VALUE: ByteString = "\x01";
+const FLAG_VALUE: ByteString = "\x01";
 
 const scratch = new Scratch();
 
@@ -33,6 +33,18 @@ function readerOf(record: ByteString): ByteReader | undefined {
   return record === TOMBSTONE ? undefined : new ByteReader(record, 1);
 }
 
+/** What a required `min` or `max` shows once both ends are erased, and no row that could replace them can be read. */
+function blankOf({ kind }: ColumnType): Cell {
+  if (kind === "string" || kind === "bytes") return "";
+  return kind === "boolean" ? false : 0;
+}
+
+/** Whether a partition's totals lack an end that an erasure took. */
+export interface EndsFlag {
+  wasLost: boolean;
+  isLost: boolean;
+}
+
 interface NodeSlot {
   /** Undefined until it has been loaded, and null once it has been removed. */
   node: ValueNode | null | undefined;
@@ -46,9 +58,10 @@ export class StoredGroup implements NodeStore {
   whole!: GroupTotals;
   /** Whether its row may not be what its totals give. */
   isHeld = false;
-  #wasHeld = false;
+  wasHeld = false;
   #nextNode = 0;
   #parts: Map<ByteString, GroupTotals | undefined> | undefined;
+  #endsFlags: Map<ByteString | undefined, EndsFlag> | undefined;
   #nodes: Map<number, NodeSlot> | undefined;
 
   constructor(
@@ -62,7 +75,7 @@ export class StoredGroup implements NodeStore {
       this.#nextNode = reader?.count() ?? 0;
       this.whole = new GroupTotals(plan, this, reader);
     });
-    loader.want(HELD_PREFIX + key, (value) => this.#wasHeld = value !== TOMBSTONE);
+    loader.want(HELD_PREFIX + key, (value) => this.wasHeld = value !== TOMBSTONE);
   }
 
   /** Has the loader read the totals that a partition gave it. */
@@ -73,6 +86,16 @@ export class StoredGroup implements NodeStore {
     this.loader.want(totalsPrefix(partition) + this.key, (record) => {
       parts.set(partition, new GroupTotals(this.plan, this, readerOf(record)));
     });
+  }
+
+  /** It is right once the loader has loaded. */
+  endsFlagOf(partition: ByteString | undefined): EndsFlag {
+    const flags = this.#endsFlags ??= new Map<ByteString | undefined, EndsFlag>();
+    if (flags.has(partition)) return flags.get(partition)!;
+    const flag = { wasLost: false, isLost: false };
+    flags.set(partition, flag);
+    this.loader.want(lostEndsPrefix(partition) + this.key, (value) => flag.isLost = flag.wasLost = value !== TOMBSTONE);
+    return flag;
   }
 
   /** The totals that a partition's rows count in: its own first, if it has fields, and then the whole group's. */
@@ -93,7 +116,8 @@ export class StoredGroup implements NodeStore {
     }
     if (whole.integers[ROWS] === 0 && plan.query.groupBy.length > 0) return null;
     const cells = plan.readers.map((read) => read(whole));
-    return cells.includes(undefined) ? undefined : cells as Cell[];
+    if (cells.includes(undefined)) return undefined;
+    return plan.query.select.map(({ type, nullable }, at) => cells[at] ?? (nullable ? null : blankOf(type)));
   }
 
   node(id: number, form: ValueForm): ValueNode | undefined {
@@ -119,9 +143,12 @@ export class StoredGroup implements NodeStore {
     slot.isChanged = slot.isStored;
   }
 
-  /** Gives the pair that says whether it is held back, if that has changed. */
-  putHeld(put: PairSink): void {
-    if (this.isHeld !== this.#wasHeld) put(HELD_PREFIX + this.key, this.isHeld ? HELD_VALUE : TOMBSTONE);
+  /** Gives the pairs that say whether it is held back or lacks ends, where that has changed. */
+  putFlags(put: PairSink): void {
+    for (const [partition, { wasLost, isLost }] of this.#endsFlags ?? []) {
+      if (isLost !== wasLost) put(lostEndsPrefix(partition) + this.key, isLost ? FLAG_VALUE : TOMBSTONE);
+    }
+    if (this.isHeld !== this.wasHeld) put(HELD_PREFIX + this.key, this.isHeld ? FLAG_VALUE : TOMBSTONE);
   }
 
   /** Gives the pairs of its totals, and of the nodes that have changed. */

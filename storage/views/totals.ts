@@ -5,7 +5,7 @@ import type { ByteReader, ByteWriter } from "../codec/bytes.ts";
 import { addFloatSums, emptySum, type ExactFloatSum, isZeroSum } from "../query/aggregate/float_sums.ts";
 import { addIntegers, multiplyIntegers } from "../schema/numbers.ts";
 import type { Cell, Integer } from "../schema/types.ts";
-import type { ViewPlan } from "./plan.ts";
+import type { ValueTally, ViewPlan } from "./plan.ts";
 import { type CountedValues, noValues, readNode, type ValueForm, writeNode } from "./value_nodes.ts";
 import { lacksValue, type NodeStore, ValueTree } from "./value_tree.ts";
 
@@ -22,8 +22,18 @@ export interface Sums {
   readonly floats: readonly ExactFloatSum[];
 }
 
+/**
+ * What is done with the rows of a delta, if they are not simply added:
+ *
+ *   archive   they have left the source and stay counted, so of their `extremes` only the ends need be kept
+ *   erase     they are taken out, with any `ends` that they gave
+ *   mend      they are counted already, and may give `ends` in place of those that were erased
+ */
+export type DeltaEffect = "archive" | "erase" | "mend";
+
 /** What some changes of one partition add to one group. */
 export interface GroupDelta extends Sums {
+  readonly effect?: DeltaEffect;
   /** Undefined for the partition of a spec with no fields. */
   readonly partition: ByteString | undefined;
   /** One for each of the plan's tallies, or undefined where nothing changes. */
@@ -58,6 +68,10 @@ function readFloatSum(reader: ByteReader): ExactFloatSum {
   };
 }
 
+function hasEnds(kind: ValueTally["kind"]): boolean {
+  return kind === "ends" || kind === "extremes";
+}
+
 export class GroupTotals implements Sums {
   /** `ROWS`, `UNFIT_ROWS`, and then the plan's. */
   readonly integers: Integer[];
@@ -66,7 +80,8 @@ export class GroupTotals implements Sums {
   readonly trees: ValueTree[];
   /**
    * For each tally of `ends`: the least and the greatest value of its own partition, or none. A whole group's are those
-   * of a partition with no fields, and its tree has every partition's.
+   * of a partition with no fields and of archived ones, and its tree has every partition's. For a tally of `extremes`,
+   * they are those of the archived rows.
    */
   readonly #ends: Cell[][] = [];
 
@@ -76,7 +91,7 @@ export class GroupTotals implements Sums {
     for (let left = FIRST_INTEGER + plan.integers.length; left > 0; left--) this.integers.push(reader?.integer() ?? 0);
     this.floats = plan.floatSums.map(() => reader ? readFloatSum(reader) : emptySum());
     this.trees = plan.tallies.map(({ kind, form }, tally) => {
-      if (kind === "ends") this.#ends[tally] = reader?.list(() => form.read(reader)) ?? [];
+      if (hasEnds(kind)) this.#ends[tally] = reader?.list(() => form.read(reader)) ?? [];
       return reader ? new ValueTree(store, form, readNode(reader, form), reader.count()) : new ValueTree(store, form);
     });
   }
@@ -85,7 +100,7 @@ export class GroupTotals implements Sums {
     for (const integer of this.integers) out.integer(integer);
     for (const sum of this.floats) writeFloatSum(out, sum);
     this.plan.tallies.forEach(({ kind, form }, tally) => {
-      if (kind === "ends") {
+      if (hasEnds(kind)) {
         out.count(this.#ends[tally].length);
         for (const value of this.#ends[tally]) form.write(out, value);
       }
@@ -126,6 +141,15 @@ export class GroupTotals implements Sums {
       change.counts.push(isIn(after) ? 1 : -1);
     }
     return change;
+  }
+
+  /** Forgets those of its ends that are among `erased`, and gives the change that this makes to a tree of them. */
+  eraseEnds(tally: number, erased: CountedValues): CountedValues {
+    const { compare } = this.plan.tallies[tally].form;
+    const isErased = (end: Cell): boolean => erased.values.some((value) => compare(end, value) === 0);
+    const values = this.#ends[tally].filter(isErased);
+    this.#ends[tally] = this.#ends[tally].filter((end) => !isErased(end));
+    return { values, counts: values.map(() => -1) };
   }
 }
 

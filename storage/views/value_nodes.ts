@@ -48,6 +48,10 @@ export function noValues(): CountedValues {
   return { values: [], counts: [] };
 }
 
+export function negated({ values, counts }: CountedValues): CountedValues {
+  return { values, counts: counts.map((count) => -count) };
+}
+
 export function noChildren(): InnerNode {
   return { values: [], counts: [], highs: [], children: [] };
 }
