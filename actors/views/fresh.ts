@@ -75,7 +75,7 @@ export function catchUp(
     const budget = new Budget(host, Infinity, signal);
     const { view } = state.metadata;
     if (expire && view?.sourceId === known.current.id && hidesExpired(known.metadata)) {
-      await ifTableExists(deleteExpired(source, expire, budget));
+      await deleteExpired(source, expire, budget);
     }
 
     const keys = [actor.key, source.actor.key, state.keys.named("job", FEEDER_JOB)];
