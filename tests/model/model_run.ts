@@ -40,13 +40,16 @@ export async function runModel(kind: typeof KINDS[number], { seed, numRuns, life
       choose(SLICES_BYTES),
       () => ({ ...viewTuningFor(choose), ...lifecycle && { erasedKeysBytes: choose([100, 1 << 20]) } }),
     );
+    const taken: string[] = [];
     try {
       await database.start();
       await database.tables[0].createView(chooser(tables[1].toReversed()));
       for (const { name, table, picks, rows } of steps) {
+        taken.push(name);
         const taker = [database, database.tables[table], database.lifecycles[table]].find((one) => name in one);
         await taker[name](chooser(picks), rows.map(chooser));
       }
+      taken.push("the last reads");
       for (const { picks, rows } of steps.slice(0, LIVE_READS)) {
         await database.tables[0].filterFeed(chooser(picks), rows.map(chooser));
         await database.tables[0].watch(chooser(picks.toReversed()), rows.toReversed().map(chooser));
@@ -56,7 +59,7 @@ export async function runModel(kind: typeof KINDS[number], { seed, numRuns, life
       await database.reopen();
       await database.compare();
     } catch (cause) {
-      throw new Error(`${steps.map(({ name }) => name).join(", ")} on ${JSON.stringify(definitions)}`, { cause });
+      throw new Error(`${taken.join(", ")} on ${JSON.stringify(definitions)}`, { cause });
     } finally {
       await database.close();
       coverage.fileHits += database.fileHits;
