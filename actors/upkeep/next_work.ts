@@ -100,7 +100,8 @@ async function nextForLake(
 ): Promise<LakeWork> {
   if (!state.metadata.lake) return NO_WORK;
   const { record } = await readRecord(state);
-  const { time, unread } = await nextRead(state, parseCursor(record?.cursor), state.metadata.lake.freshnessMs);
+  const cursor = record?.restarts ? undefined : parseCursor(record?.cursor);
+  const { time, unread } = await nextRead(state, cursor, state.metadata.lake.freshnessMs);
   // The lake is swept only in a pass that tiers it, so a sweep that is due waits for changes that are not.
   if (time < Infinity) return { ...dueAt(time), lakeLags: true, unread };
   if (!record?.oldest) return NO_WORK;

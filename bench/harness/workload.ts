@@ -92,6 +92,14 @@ export class Workload {
     for (const index of this.lastIndexes(end)) if (index >= 0) yield this.row(index);
   }
 
+  /** Each key's last row, a call's worth at a time. */
+  *latestCalls(): Generator<Event[]> {
+    const last = this.lastIndexes();
+    for (let start = 0; start < last.length; start += CALL_ROWS) {
+      yield Array.from(last.subarray(start, start + CALL_ROWS), (index) => this.row(index));
+    }
+  }
+
   /** What a log holds after the rows before `end`, which is also every after-image of a changelog. */
   sentTally(end: number = this.length): Tally {
     const tally = new Tally();

@@ -1,8 +1,8 @@
 // How long a write waits while flushes and compactions run, and how long a follower waits for a write.
-import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type Database } from "../../mod.ts";
 import { FOLLOWED_WRITES, timesToFollower } from "../harness/follower.ts";
 import { KEYED, LOG, openIn, startFreshet } from "../harness/freshet.ts";
+import { probe } from "../harness/probe.ts";
 import { figure, type Line, versus } from "../harness/report.ts";
 import {
   type Figures,
@@ -15,25 +15,8 @@ import {
 } from "../harness/suite.ts";
 import { type Event, Tally, workloadOf } from "../harness/workload.ts";
 
-const PROBE_EVERY_MS = 10;
-
 function percentiles(name: string, times: readonly number[]): Figures {
   return { [`${name}50`]: percentile(times, 0.5), [`${name}99`]: percentile(times, 0.99) };
-}
-
-/**
- * Calls `write` on a fixed schedule until `stop` aborts. Each is timed from when it was due, so a stall counts against
- * every write that it held up.
- */
-async function probe(write: (index: number) => Promise<unknown>, stop: AbortSignal): Promise<number[]> {
-  const start = performance.now();
-  const times: Promise<number>[] = [];
-  do {
-    const due = start + times.length * PROBE_EVERY_MS;
-    while (performance.now() < due) await sleep(Math.ceil(due - performance.now()));
-    times.push(write(times.length).then(() => performance.now() - due));
-  } while (!stop.aborted);
-  return Promise.all(times);
 }
 
 /** One caller runs the upsert workload flat out, which keeps upkeep busy, while another sends single rows. */

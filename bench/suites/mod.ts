@@ -89,6 +89,18 @@ export const SUITES: ReadonlyMap<string, Listing> = new Map(Object.entries<Listi
     long: true,
     load: () => import("./groups.ts"),
   },
+  ttl: {
+    section: "Expiry and erasure",
+    about: "what a ttl costs upserts and lookups; a pass with few expired rows",
+    long: true,
+    load: () => import("./ttl.ts"),
+  },
+  erase: {
+    section: "Expiry and erasure",
+    about: "erasing one tenant of 1,000 from a million rows, under writes",
+    long: true,
+    load: () => import("./erase.ts"),
+  },
   specs: {
     section: "Partition specs",
     about: "partition spec lookup beside a linear scan",
