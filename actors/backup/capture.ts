@@ -18,6 +18,7 @@ import { listTables } from "../metadata/catalog.ts";
 import { readErasure, withoutProgress } from "../metadata/erasures.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable, Router } from "../router/router.ts";
+import { finishTakeOut, isAmidErasure } from "../views/backup.ts";
 import { type FeederRecord, isUnbuilt } from "../views/progress.ts";
 import { Rollup } from "../views/rollup.ts";
 import { alignMoments } from "./cut.ts";
@@ -58,6 +59,7 @@ async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Ca
   const tables = (await listTables(router.context)).map((name) => router.table(name));
   const states = await mapConcurrently(tables, (table) => table.actor.refresh());
   for (const [at, state] of states.entries()) {
+    if (state.metadata.view) await finishTakeOut(tables[at], state, lake, signal);
     if (state.metadata.rollup) await leaveSnapshot(tables[at], new Rollup(tables[at], state, lake), signal);
   }
   await pins.hold(states);
@@ -73,6 +75,7 @@ async function tryCapture({ router, lake, pins, signal }: BackupRun): Promise<Ca
   }
   const { aligned, cut } = await alignMoments(router.context.host, own, signal);
   if (!areLinked(aligned) || !await list.isCompleteAt(cut)) return undefined;
+  if (aligned.some((own, at) => isAmidErasure(states[at], own.state, own.jobs))) return undefined;
   const erasures = await mapConcurrently([...aligned.keys()], (at) => erasureRecords(states[at], aligned[at]));
   if (erasures.includes(undefined)) return undefined;
   return order.map((at) => {

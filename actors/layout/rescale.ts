@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { FreshetError, invalid } from "../../storage/errors.ts";
 import { sleep } from "../../storage/host.ts";
-import { Stage } from "../../storage/kv/blobs.ts";
+import { Stage, StageSwept } from "../../storage/kv/blobs.ts";
 import { parsePartitionWhere } from "../../storage/schema/filter.ts";
 import { isPlainObject } from "../../storage/schema/untrusted.ts";
 import { MetadataBuilder } from "../../storage/table/builder.ts";
@@ -61,7 +61,7 @@ export async function rescalePartitions(
   buckets: number,
   { automatic, callId, signal }: RescaleOptions & { automatic?: true },
 ): Promise<LivePartition[]> {
-  const stage = new Stage(state.blobs);
+  const stage = new Stage(state.blobs, undefined, true);
   const progress = (): void => signal?.throwIfAborted();
   const generations = partitions.map(({ live }) => live);
   const copies = partitions.map((partition) => new RowCopy(table, state, partition, partition.live, buckets, stage));
@@ -195,7 +195,7 @@ class Rescale {
     try {
       return await rescalePartitions(this.table, state, partitions, this.count, this.options);
     } catch (error) {
-      if (!(error instanceof Swept)) throw error;
+      if (!(error instanceof Swept || error instanceof StageSwept)) throw error;
       // A copy that outlives what it reads starts again. If that keeps happening, the grace period is too short.
       if (!await anyMovedOn(this.table, partitions)) this.#failedCopies++;
       if (this.#failedCopies >= FAILED_COPIES_MAX) throw error;

@@ -4,7 +4,7 @@
 import { concat } from "../../storage/codec/concat.ts";
 import { FreshetError } from "../../storage/errors.ts";
 import { backOff, randomId } from "../../storage/host.ts";
-import { published, Stage, type StageRecord } from "../../storage/kv/blobs.ts";
+import { published, Stage, type StageRecord, StageSwept } from "../../storage/kv/blobs.ts";
 import { type Commit, encodeCommit, inCommits, type Put, together } from "../../storage/kv/commit.ts";
 import { recordOf } from "../../storage/kv/records.ts";
 import { writeNote } from "../../storage/kv/write_notes.ts";
@@ -22,7 +22,7 @@ class SealLost extends Error {}
 
 export function stageWasSwept(): FreshetError {
   const mend = "it sat unfinished for longer than the grace period and was swept. Nothing changed; start again.";
-  return new FreshetError("unavailable", `Cannot publish the staged data: ${mend}`);
+  return new StageSwept(`Cannot publish the staged data: ${mend}`);
 }
 
 export class Seal {

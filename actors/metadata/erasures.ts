@@ -17,6 +17,8 @@ export interface Erasure {
    * once it is `removed`.
    */
   readonly stamp: Stamp;
+  /** A primary-key table's last commit before the erasure began, once the cut has taken its place in `stamp`. */
+  readonly begun?: Stamp;
   /** When its grace period began. */
   readonly time: number;
   /** The table's layout version at the cut, or when the purge of its runs last began. */
@@ -26,8 +28,8 @@ export interface Erasure {
 }
 
 /** Its record also says how far upkeep has come. Without that, upkeep starts the stage again. */
-export function withoutProgress({ id, where, columns, stamp, time, layout, origin }: Erasure): Erasure {
-  return { id, where, columns, stamp, time, layout, origin };
+export function withoutProgress({ id, where, columns, stamp, begun, time, layout, origin }: Erasure): Erasure {
+  return { id, where, columns, stamp, begun, time, layout, origin };
 }
 
 export function filterOf({ where, columns }: Erasure): Filter {

@@ -33,17 +33,18 @@ export interface BlobRef {
 
 export interface StageRecord {
   readonly time: number;
+  /** When its writer began. Release 0.1 leaves it out. */
+  readonly since?: number;
   /** The record stays for a while after publishing, so that a first write that lands late cannot bring it back. */
   readonly published?: true;
-  /** It is upkeep's copy of stored data, which an erasure need not wait for: its writer can start again. */
+  /** It is a copy of stored data, which an erasure need not wait for: its writer can start again. */
   readonly isCopy?: true;
 }
 
 /** The sweeper has taken a stage from under its writer. */
 export class StageSwept extends FreshetError {
-  constructor() {
-    const why = "it sat unfinished for so long that it was swept.";
-    super("unavailable", `Cannot stage data: ${why} Nothing was published; try again.`);
+  constructor(message: string) {
+    super("unavailable", message);
   }
 }
 
@@ -122,6 +123,7 @@ export function blobPuts(keys: TableKeys, blob: string, first: number, bytes: Ui
 /** Blobs on their way to being published by one commit. It serves one task at a time, and none after a failure. */
 export class Stage {
   readonly id: string;
+  readonly #since: number;
   #blobCount = 0;
   #pending: Put[] = [];
   #size = new CommitSize();
@@ -135,6 +137,7 @@ export class Stage {
     private readonly isCopy?: true,
   ) {
     this.id = randomId(blobs.store.host);
+    this.#since = blobs.store.host.now();
   }
 
   newBlobId(): string {
@@ -189,7 +192,9 @@ export class Stage {
       const time = store.host.now();
       const touch = !this.#record || time - this.#record.time > TOUCH_EVERY_MS;
       const sets = [...chunks];
-      if (touch) sets.push([key, encodeRecord({ time, isCopy: this.isCopy } satisfies StageRecord)]);
+      if (touch) {
+        sets.push([key, encodeRecord({ time, since: this.#since, isCopy: this.isCopy } satisfies StageRecord)]);
+      }
       // If the stage is abandoned, the sweeper has to come for it.
       const note = notes?.needed();
       if (note) sets.push(note.put);
@@ -204,7 +209,10 @@ export class Stage {
         const why = describeFailure(outcome.kind === "unknown" ? outcome.cause : undefined);
         throw new FreshetError("unavailable", `Cannot stage data: ${why} Nothing was published; try again.`);
       }
-      if (!entry.value) throw new StageSwept();
+      if (!entry.value) {
+        const why = "it sat unfinished for so long that it was swept.";
+        throw new StageSwept(`Cannot stage data: ${why} Nothing was published; try again.`);
+      }
       this.#record = { key, versionstamp: entry.versionstamp, time: recordOf<StageRecord>(entry)!.time };
     }
   }

@@ -163,7 +163,6 @@ Deno.test("a rescale that copied the rows before they were erased starts again",
   await db.maintain();
   release();
   assert.equal((await rescaling)[0].buckets, 3);
-  // What it had staged is a caller's, and lapses like any other.
   await site.assertErased(db, [SECRET]);
   assert.deepEqual(await scan(table), others(rowsOf(100)));
 });
@@ -273,6 +272,27 @@ Deno.test("a scan that an erasure overtakes, at any call, gives a log's entry in
     lengths.add(found.length);
   }
   assert.equal(lengths.size, 2);
+});
+
+Deno.test("a matching row that is written while an erasure runs keeps its changes, if it keeps its place", async () => {
+  for (const where of [WHERE, { id: { in: [0, 10, 50] } }]) {
+    const site = new ErasureSite();
+    await using db = await site.open();
+    const table = await db.createTable(KEYED);
+    await table.upsert(rowsOf(11).map((row) => ({ ...row, text: row.user === SECRET ? "EARLYkb9" : null })));
+    let commits = 0;
+    // It is held at its first call after the deletes, before it fixes the cut.
+    const { link, held, release } = holding((kind) => kind === "commit" ? (commits++, false) : commits === 2);
+    await using slow = await site.open({ link });
+    const erasing = slow.table("t").erase(where);
+    await held;
+    await table.upsert([{ id: 10, user: SECRET }, { id: 50, user: SECRET }, { id: 50, user: SECRET, text: "again" }]);
+    release();
+    assert.deepEqual(await erasing, { rows: 2 });
+    await site.assertErased(db, ["EARLYkb9"]);
+    const changes = (await changesOf(table)).filter(({ after }) => after.user === SECRET);
+    assert.deepEqual(changes.map(({ op, after }) => `${op} ${after.id}`), ["insert 10", "insert 50", "update 50"]);
+  }
 });
 
 Deno.test("deleteWhere leaves a row that has stopped matching since the scan", async () => {

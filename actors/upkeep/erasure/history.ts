@@ -37,7 +37,11 @@ export async function* historiesOf(job: ErasureJob, budget: Budget): AsyncGenera
         if (item.kind !== "entry") continue;
         const { partition, generation, bucket, position } = item;
         if (!named.has(partition.key)) named.set(partition.key, { partition, shards: new Map() });
-        named.get(partition.key)!.shards.set(shardName(item), { shard: { generation, bucket }, end: position + 1 });
+        const { shards } = named.get(partition.key)!;
+        const begun = stamp <= (job.record.begun ?? stamp)
+          ? position + 1
+          : shards.get(shardName(item))?.begun ?? position;
+        shards.set(shardName(item), { shard: { generation, bucket }, begun, end: position + 1 });
       }
     }
   }
@@ -82,7 +86,9 @@ async function blankShard(
     const before = erasedBy(entry);
     const marks = before.slice();
     valuesIn(entry, "keys", 0, entry.rowAt(end)).forEach((key, row) => {
-      const taken = isGap(before[row]) ? undefined : versions.takesOfChange(key, nth, entry.firstOffset + row);
+      const taken = isGap(before[row])
+        ? undefined
+        : versions.takesOfChange(key, { nth, offset: entry.firstOffset + row });
       if (taken) marks[row] = taken === "all" ? id : -id;
     });
     const notes = entry.notes.map((note, at) => entry.firstPosition + at < end ? noteWithout(note, versions) : note);
@@ -103,7 +109,7 @@ export async function blankChangelog(job: ErasureJob, budget: Budget): Promise<b
   let hasWorked = false;
   for await (const { partition, shards } of historiesOf(job, budget)) {
     // A key stays in one shard unless its partition has had several generations.
-    const areApart = finder.isByKey || shards.every(({ shard }) => shard.generation === shards[0].shard.generation);
+    const areApart = shards.every(({ shard }) => shard.generation === shards[0].shard.generation);
     const pieces = areApart
       ? shards.map((one) => ({ name: shardName(one.shard), shards: [one] }))
       : [{ name: "", shards }];

@@ -97,7 +97,13 @@ async function removeKeyed(job: ErasureJob, signal: AbortSignal): Promise<void> 
   // With the guard, an instance that is slow to hear of the cut cannot delete a row that was written after it.
   await deleteMatches(table, { whereUnder, removal: "erase", guard, signal });
   const { stamp, layout } = await momentNow(table);
-  await job.moveTo("removed", { stamp, layout, time: table.context.host.now(), rows: await countDeletes(job, stamp) });
+  await job.moveTo("removed", {
+    stamp,
+    begun: job.record.stamp,
+    layout,
+    time: table.context.host.now(),
+    rows: await countDeletes(job, stamp),
+  });
 }
 
 /** The matching rows that the log had at the cut, those in its lake included. */

@@ -28,25 +28,25 @@ async function dropFormerRows(job: ErasureJob, state: TableState): Promise<Set<s
   return dropped;
 }
 
-/** Whether a caller's write that may have such rows is staged, and has neither been published nor lapsed. */
+/** Whether a caller's write from before the cut is staged, and has neither been published nor lapsed. */
 async function hasOpenStage({ record }: ErasureJob, { blobs: { store }, keys }: TableState): Promise<boolean> {
   for await (const entries of store.batches(under(keys.all("stage")))) {
     const stages = entries.map(({ value }) => decodeRecord<StageRecord>(value));
-    if (stages.some(({ time, published }) => !published && time <= record.time)) return true;
+    if (stages.some(({ time, since = time, published }) => !published && since <= record.time)) return true;
   }
   return false;
 }
 
 /** Returns whether nothing is left. */
 export async function sweepAtOnce(job: ErasureJob, budget: Budget): Promise<boolean> {
-  const { table, table: { context: { tuning } }, record: { trashThrough, cleanSince } } = job;
+  const { table, record: { trashThrough, cleanSince } } = job;
   const state = await table.actor.latestUnsealed();
   if (state.keys.space !== job.state.keys.space || await isTrashInUse(table)) return false;
   const dropped = await dropFormerRows(job, state);
   if (!dropped) return false;
   const sweep = new TableSweep(table, state, budget);
-  // A merge that began before the purge's own may have staged its output since.
-  if (!await sweep.stages(({ time, isCopy }) => isCopy === true && time <= cleanSince! + tuning.stageMs)) return false;
+  // A flush, merge or rescale that began before the runs were clean starts again.
+  if (!await sweep.stages(({ since, isCopy }) => isCopy === true && since! <= cleanSince!)) return false;
   const isSwept = await sweep.trash(({ entry, shard, blobs }) =>
     (shard !== undefined || blobs !== undefined) &&
     (entry.versionstamp <= trashThrough! || (shard !== undefined && dropped.has(shard.generation)))
