@@ -6,9 +6,9 @@
 import type { TableDefinition } from "../../storage/schema/definition_types.ts";
 import type * as api from "./types.ts";
 
-type Row = Record<string, unknown>;
+type ReadRow = Record<string, unknown>;
 type Names = readonly string[];
-type Query = Pick<api.AggregateOptions, "groupBy" | "select">;
+type NamedResults = Pick<api.AggregateOptions, "groupBy" | "select">;
 
 /** The functions whose result has the type of their column. */
 const SAME_TYPE = /^\s*(?:(?:min|max)\s*\(|truncate\s*\([^,]*,)(.*)\)\s*$/s;
@@ -16,8 +16,8 @@ const SAME_TYPE = /^\s*(?:(?:min|max)\s*\(|truncate\s*\([^,]*,)(.*)\)\s*$/s;
 const namesByHandle = new WeakMap<object, Names>();
 
 /** A row is copied before it is changed, since followers may share it. */
-function withNumbers<R extends Row | null>(row: R, names: Names): R {
-  let copy: Row | undefined;
+function withNumbers<R extends ReadRow | null>(row: R, names: Names): R {
+  let copy: ReadRow | undefined;
   for (const name of names) {
     const value = row?.[name];
     if (typeof value !== "bigint" || !Number.isSafeInteger(Number(value))) continue;
@@ -33,7 +33,7 @@ function changeWithNumbers<C extends api.Change>(change: C, names: Names): C {
 }
 
 /** Those of a query's results that are int32 if the columns of these names are. */
-function resultNames(query: Query | undefined, names: Names): Names {
+function resultNames(query: NamedResults | undefined, names: Names): Names {
   // A query that is not well formed is refused elsewhere.
   const [groupBy, select] = [query?.groupBy ?? [], query?.select ?? {}];
   const groups: [string, string][] = Array.isArray(groupBy)
@@ -52,7 +52,7 @@ async function* mapped<T>(items: AsyncIterable<T>, map: (item: T) => T): AsyncGe
 /** A write's or a step's result, with its rows as the handle that it went through reads them. */
 export function withReturnedAsDeclared<T extends object>(handle: unknown, result: T): T {
   const names = namesByHandle.get(handle as object);
-  const { returned } = result as { returned?: (Row | null)[] };
+  const { returned } = result as { returned?: (ReadRow | null)[] };
   return names && returned ? { ...result, returned: returned.map((row) => withNumbers(row, names)) } : result;
 }
 
@@ -62,26 +62,26 @@ function readAsNumbers<T extends object>(handle: T, names: Names): T {
   namesByHandle.set(handle, names);
   type Method = (...given: never[]) => never;
   const prototype: Record<string, Method> = Object.getPrototypeOf(handle);
-  const after = <R>(method: keyof api.Table, finish: (result: R, first: Query) => unknown): void => {
+  const after = <R>(method: keyof api.Table, finish: (result: R, first: NamedResults) => unknown): void => {
     const value = (...given: never[]): unknown => finish(prototype[method].apply(handle, given), given[0]);
     Object.defineProperty(handle, method, { value, writable: true, configurable: true });
   };
-  const one = <R extends Row | null>(row: R): R => withNumbers(row, names);
-  const all = <R extends Row | null>(rows: R[]): R[] => rows.map(one);
+  const one = <R extends ReadRow | null>(row: R): R => withNumbers(row, names);
+  const all = <R extends ReadRow | null>(rows: R[]): R[] => rows.map(one);
 
-  after<Promise<Row | null>>("get", (row) => row.then(one));
-  for (const method of ["getMany", "getOrInsert"] as const) after<Promise<Row[]>>(method, (rows) => rows.then(all));
+  after<Promise<ReadRow | null>>("get", (row) => row.then(one));
+  for (const method of ["getMany", "getOrInsert"] as const) after<Promise<ReadRow[]>>(method, (rows) => rows.then(all));
   for (const method of ["upsert", "insert", "patch", "delete"] as const) {
     after<Promise<object>>(method, async (written) => withReturnedAsDeclared(handle, await written));
   }
-  after<AsyncIterable<Row>>("scan", (rows) => mapped(rows, one));
-  after<AsyncIterable<Row[]>>("watch", (results) => mapped(results, all));
-  after<Promise<api.Page<Row>>>("page", (asked) => asked.then((page) => ({ ...page, rows: all(page.rows) })));
+  after<AsyncIterable<ReadRow>>("scan", (rows) => mapped(rows, one));
+  after<AsyncIterable<ReadRow[]>>("watch", (results) => mapped(results, all));
+  after<Promise<api.Page<ReadRow>>>("page", (asked) => asked.then((page) => ({ ...page, rows: all(page.rows) })));
   after<AsyncIterable<api.ChangePage>>("changes", (pages) =>
     mapped(pages, (page) => {
       return Object.assign(page, { changes: page.changes.map((change) => changeWithNumbers(change, names)) });
     }));
-  after<Promise<Row[]>>("aggregate", async (asked, query) => {
+  after<Promise<ReadRow[]>>("aggregate", async (asked, query) => {
     const [rows, results] = [await asked, resultNames(query, names)];
     return rows.map((row) => withNumbers(row, results));
   });

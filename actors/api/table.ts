@@ -41,6 +41,7 @@ import { lookupOrInsert, lookupWithin } from "../read/scoped_lookup.ts";
 import { foundRows, getRow } from "../read/single_gets.ts";
 import type { OpenTable } from "../router/router.ts";
 import { deleteWhere } from "../upkeep/erasure/delete_where.ts";
+import { expireRows } from "../upkeep/expiry.ts";
 import { catchUp } from "../views/fresh.ts";
 import type { StepWritten } from "../write/atomic/commit.ts";
 import { markKey } from "../write/check.ts";
@@ -140,7 +141,7 @@ export class EmbeddedTable
   /** Resolves once a view or a rollup has all that was acknowledged before the call. */
   catchUp(signal?: AbortSignal): Promise<void> {
     const { engine } = this;
-    return engine.call(() => catchUp(this.#open, engine.lake, engine.orClosing(signal)), signal);
+    return engine.call(() => catchUp(this.#open, engine.lake, engine.orClosing(signal), expireRows), signal);
   }
 
   createView(options: { readonly name: string }): Promise<EmbeddedTable> {

@@ -40,7 +40,8 @@ class Packer {
     const operation = checkRequest(state, request);
     this.#operation = operation;
     this.#rows = new PackedRows(state.metadata.columns, operation.op === "patch" ? undefined : null);
-    this.call = { ...operation, state, rows: this.#rows, keys: [], guard: request.guard, lenient: request.lenient };
+    const { guard, lenient, removal } = request;
+    this.call = { ...operation, state, rows: this.#rows, keys: [], guard, lenient, removal };
   }
 
   /** Pauses after each slice of about `sliceBytes`. */

@@ -5,10 +5,10 @@ import { show } from "../schema/untrusted.ts";
 import { misuse } from "./column_rules.ts";
 import type { MetadataData } from "./metadata_data.ts";
 
-type Typed = Pick<Column, "type" | "nullable">;
+type ColumnTyping = Pick<Column, "type" | "nullable">;
 
 /** As a definition spells it. */
-export function spelling({ type, nullable }: Typed): string {
+export function spelling({ type, nullable }: ColumnTyping): string {
   return typeName(type) + (nullable ? "?" : "");
 }
 
@@ -22,14 +22,14 @@ function promotes(from: ColumnType, to: ColumnType): boolean {
 }
 
 /** The narrowest type that both widen to, if there is one. */
-export function widerOf(one: Typed, other: Typed): Typed | undefined {
+export function widerOf(one: ColumnTyping, other: ColumnTyping): ColumnTyping | undefined {
   const nullable = one.nullable || other.nullable;
   if (promotes(one.type, other.type)) return { type: other.type, nullable };
   return promotes(other.type, one.type) ? { type: one.type, nullable } : undefined;
 }
 
 /** Throws `invalid` unless the column widens to that. */
-export function widened(column: Column, to: Typed): Column {
+export function widened(column: Column, to: ColumnTyping): Column {
   if (!promotes(column.type, to.type)) {
     const promotions = "int32 to int64, float32 to float64, or a decimal to more digits at the same scale";
     const problem = `is ${spelling(column)}, and cannot become ${spelling(to)}`;

@@ -29,6 +29,7 @@ const NEEDS = {
     ].map((route) => [route, "read"]),
     ...["rows", "import", "load", "bulk/statistics", "bulk/write"].map((rest) => [`POST ${T}/${rest}`, "write"]),
     ...["acquire", "renew", "ack", "release"].map((verb) => [`POST ${T}/consumers/{name}/${verb}`, "both"]),
+    [`DELETE ${T}/rows`, "both"],
     [`DELETE ${T}/consumers/{name}`, "both"],
     ...["sync", "read", "dead-letters"].map((verb) => [`POST ${T}/groups/{name}/${verb}`, "both"]),
     [`DELETE ${T}/groups/{name}`, "both"],

@@ -1,6 +1,16 @@
 import { assert } from "../support/assert.ts";
 
-const FIXTURES = ["row_types", "definitions", "calls", "atomic", "aggregates", "queries", "views", "released"];
+const FIXTURES = [
+  "row_types",
+  "definitions",
+  "calls",
+  "atomic",
+  "aggregates",
+  "queries",
+  "views",
+  "lifecycle",
+  "released",
+];
 
 /** A table of 200 columns, a view of them and a commit of 50 steps, within the compiler's limits on recursion. */
 function largeProgram(): string {
