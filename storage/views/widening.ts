@@ -38,17 +38,27 @@ function refusal(source: TableMetadata, columnId: number, why: string): Error {
   return invalid(`Cannot widen column ${show(name)} of ${show(source.name)}: ${why}`, { column: name });
 }
 
+/** Whether a float32 operand is what a shorter numeral was rounded to, as 0.10000000149011612 is of 0.1. */
+function wasRounded(operand: unknown): boolean {
+  if (typeof operand !== "number" || !Number.isFinite(operand) || Number.isInteger(operand)) return false;
+  for (let digits = 1;; digits++) {
+    const shortest = Number(operand.toPrecision(digits));
+    if (Math.fround(shortest) === operand) return shortest !== operand;
+  }
+}
+
 /** 0.1 is another number as a float32 than as a float64, so rows that were counted by it would stop matching. */
 function checkCondition(dependent: TableMetadata, source: TableMetadata): void {
   const { where, sourceColumns } = dependent.source!;
-  const wider = parseTerms(where, widenedSources(dependent, source));
-  parseTerms(where, sourceColumns).forEach(({ column, operands }, at) => {
-    if (column.type.kind !== "float32" || JSON.stringify(operands) === JSON.stringify(wider[at].operands)) return;
+  for (const { column, operands } of parseTerms(where, sourceColumns)) {
+    const { type } = source.columns[source.indexOfId(column.id)];
+    const isWidened = column.type.kind === "float32" && type.kind === "float64";
+    if (!isWidened || !Object.values(operands).flat().some(wasRounded)) continue;
     const kind = dependent.view ? "view" : "rollup";
     const why = `the where of the ${kind} ${show(dependent.name)} compares it with a number that float32 rounds`;
     const mend = `Drop the ${kind} first, and create it again afterwards.`;
     throw refusal(source, column.id, `${why}, and would match other rows. ${mend}`);
-  });
+  }
 }
 
 function checkSelections(rollup: TableMetadata, source: TableMetadata): void {
