@@ -16,6 +16,10 @@ const WRITES = {
   import: (_db, table) => table.import(ROWS),
 };
 
+async function addAndFill(db) {
+  await (await db.createTable(V2, EVOLVE)).patch(ROWS.map(({ id }) => ({ id, a: "kept" })));
+}
+
 for (const [name, write] of Object.entries(WRITES)) {
   Deno.test(`an upsert keeps a column that is added and filled before any one of its commits (${name})`, async () => {
     // With small slices, the call is packed.
@@ -23,14 +27,11 @@ for (const [name, write] of Object.entries(WRITES)) {
       for (let overtakenAt = 0, commits = Infinity; overtakenAt < commits; overtakenAt++) {
         const site = new Site();
         await using newer = await site.open();
-        async function overtake() {
-          await (await newer.createTable(V2, EVOLVE)).patch(ROWS.map(({ id }) => ({ id, a: "kept" })));
-        }
         commits = -Infinity;
-        async function link(kind, call) {
-          if (kind === "commit" && commits++ === overtakenAt) await overtake();
+        const link = async (kind, call) => {
+          if (kind === "commit" && commits++ === overtakenAt) await addAndFill(newer);
           return call();
-        }
+        };
         await using older = await site.open({ link, ...tuning });
         const table = await older.createTable(V1, EVOLVE);
         await table.upsert(ROWS.map(({ id }) => ({ id, n: 1 })));
