@@ -24,7 +24,7 @@ const COMMIT_BYTES = 256 * KIB;
 const UNSPILLED_BYTES_MAX = 192 * KIB;
 const ENTRIES_A_LIST = 64;
 
-export interface StoredEntry {
+export interface FoundEntry {
   readonly entry: WalEntry;
   readonly found: Found;
 }
@@ -34,7 +34,7 @@ export interface NewForm {
   readonly notes: readonly Note[];
 }
 
-export type Replacement = StoredEntry & NewForm;
+export type Replacement = FoundEntry & NewForm;
 
 /** Upkeep is closing, and the step cannot be left halfway. It starts again later. */
 export class Interrupted extends Error {}
@@ -45,7 +45,7 @@ export async function* storedEntries(
   shard: Shard,
   { from, to }: Positions,
   budget: Budget,
-): AsyncGenerator<StoredEntry> {
+): AsyncGenerator<FoundEntry> {
   const { blobs } = state;
   const clock = new StepClock(table.context.host);
   for (let position = from, lost: string | undefined; position < to;) {
