@@ -72,7 +72,8 @@ async function* rowsIn(archive: Archive, request: ColdRequest): AsyncGenerator<C
 
 /**
  * Yields rows in offset order, or its reverse. It leaves out those erased, or trimmed while the table had no lake.
- * Returns whether the lake has the bucket up to `toOffset`, which it may also lack because the partition was dropped, or its last rows erased.
+ * Returns whether the lake has the bucket up to `toOffset`, which it may also lack because the partition was dropped,
+ * or its last rows erased.
  */
 export async function* readCold(
   site: Site,

@@ -19,7 +19,6 @@ import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { publishedVersion } from "./progress.ts";
 import type { ErasureProgress, LakeRecord } from "./record.ts";
 import { type LakeHead, readTableJson, type Site } from "./site.ts";
-import { specForArchive } from "./specs.ts";
 
 /** Changes whenever the schema or a spec does, or whether rows are archived. */
 export function shapeName({ schema, specs, defaultSpec, ttl }: TableMetadata): string {
@@ -90,11 +89,13 @@ export class LakeDraft {
     return this.#added.size === 0 && this.#removed.size === 0;
   }
 
-  /** The spec under which the lake keeps rows of that one. Undefined if it is removed, and all its files leave with it. */
+  /**
+   * The spec under which the lake keeps rows of that one. A table removes a spec when it drops or widens one of its
+   * columns, and the spec's files then leave. Archived rows must stay, so theirs goes on with no fields, as if
+   * unpartitioned.
+   */
   specOf(specId: number): PartitionSpec | undefined {
-    const { metadata } = this;
-    const spec = metadata.specById(specId);
-    return spec || !archives(this.head) ? spec : specForArchive(metadata, metadata.specEverById(specId)!);
+    return this.metadata.specById(specId) ?? (archives(this.head) ? { specId, fields: [] } : undefined);
   }
 
   /** Whether a file of `base` is still part of the snapshot. */

@@ -1,4 +1,5 @@
-// The lake's part in an erasure, in steps like those of tiering, each of which ends in one commit that checks the record.
+// The lake's part in an erasure, in steps like those of tiering, each of which ends in one commit that checks the
+// record.
 //
 //   1. Rounds bring the lake past the cut, so that no erased row is still to come.
 //   2. Steps go through the data files in order, and the record says how far they are.
@@ -35,7 +36,10 @@ function hasPassed({ cursor, restarts }: LakeRecord, cut: Stamp): boolean {
   return !restarts && !snapshot && (stamp > cut || (stamp === cut && read === undefined));
 }
 
-/** For a lake that is not tiered past the cut. A cursor within an opening snapshot has a key, so the snapshot is given up. */
+/**
+ * For a lake that is not tiered past the cut. A cursor within an opening snapshot has a key, so the snapshot is given
+ * up.
+ */
 function stalled(record: LakeRecord, isStale: boolean): DraftProgress {
   const cursor = parseCursor(record.cursor)!;
   if (!isStale && !cursor.snapshot) return record;

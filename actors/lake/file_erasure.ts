@@ -1,5 +1,5 @@
-// Takes an erasure's rows out of the files of one draft. A file is ruled out by its name, its partition and its bounds if
-// it can be, then by the columns that are tested, and is written again only if it holds such a row.
+// Takes an erasure's rows out of the files of one draft. A file is ruled out by its name, its partition and its bounds
+// if it can be, then by the columns that are tested, and is written again only if it holds such a row.
 import { readRowGroups } from "../../storage/formats/parquet/lake_file.ts";
 import { endOffset, type LakeContents, type LogFile } from "../../storage/lake/contents.ts";
 import type { LakeFile } from "../../storage/lake/manifest.ts";

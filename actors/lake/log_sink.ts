@@ -1,4 +1,5 @@
-// A log table's changes become files that each have a stretch of one bucket's offsets, by which a scan finds them again.
+// A log table's changes become files that each have a stretch of one bucket's offsets, by which a scan finds them
+// again.
 import { shardName } from "../../storage/kv/keys.ts";
 import { endOffset } from "../../storage/lake/contents.ts";
 import type { LogOrigin, Origin } from "../../storage/lake/names.ts";
@@ -56,7 +57,9 @@ export class LogSink {
     return this.ends.get(shard) ?? (last ? endOffset(last) : 0);
   }
 
-  /** The rows that follow are of a new generation. If the feed is being read again, the lake may have had some of them. */
+  /**
+   * The rows that follow are of a new generation. If the feed is being read again, the lake may have had some of them.
+   */
   reset(partition: LakePartition): void {
     for (const { origin } of this.draft.filesOf(partition)) this.ends.set((origin as LogOrigin).shard, 0);
     this.#files.reset(partition);

@@ -73,7 +73,9 @@ export class Rebuild {
   /** Undefined if time ran out while copying; the next attempt goes on from there. */
   async start(): Promise<Start | undefined> {
     const { site, head, record } = this;
-    if (!await this.#hasRowsToCarry()) return { draft: await this.#draft(), archivedThrough: parseCursor(record.cursor) };
+    if (!await this.#hasRowsToCarry()) {
+      return { draft: await this.#draft(), archivedThrough: parseCursor(record.cursor) };
+    }
     const candidates = [
       () => Archive.of(site, record, { cached: false }),
       () => Archive.newest(site, head.state, record),
@@ -132,8 +134,8 @@ export class Rebuild {
       ? archivedRows(archive, cursor)
       : await this.#logRows(archive, draft, ends, lenient);
     for (const carried of all) {
-      const { file, keeps } = carried;
-      const outcome = keeps ? "unfit" : await this.#copy(archive, file).catch(unlessLost);
+      const { file } = carried;
+      const outcome = await this.#copy(draft, archive, carried).catch(unlessLost);
       if (outcome === "unfit") toRewrite.push(carried);
       else if (outcome) {
         draft.add(file);
@@ -151,7 +153,7 @@ export class Rebuild {
 
   /** It fills `ends`. */
   async #logRows(archive: Archive, draft: LakeDraft, ends: Map<string, number>, lenient: boolean): Promise<Carried[]> {
-    if (!lenient) { for (const [shard, start] of this.starts) archive.checkHas(shard, 0, start); }
+    for (const [shard, start] of lenient ? [] : this.starts) archive.checkHas(shard, 0, start);
     const archived = (await this.#archivedShards(archive, draft)).map((shard) => [shard, Infinity] as const);
     return [...this.starts, ...archived].flatMap(([shard, start]) =>
       archive.filesOf(shard, 0, start).map((file) => {
@@ -184,8 +186,13 @@ export class Rebuild {
     return gone;
   }
 
-  async #copy(archive: Archive, file: LakeFile): Promise<"there" | "copied" | "unfit"> {
+  async #copy(draft: LakeDraft, archive: Archive, { file, keeps }: Carried): Promise<"there" | "copied" | "unfit"> {
     const { folder } = this.head;
+    const { specId, cells } = file.partition;
+    if (cells.length < (draft.specOf(specId)?.fields.length ?? 0)) {
+      throw lacking(archive.folder, "no longer has the partitions of its archived rows");
+    }
+    if (keeps) return "unfit";
     if (await folder.has(file.name)) return "there";
     if (!await archive.mayCopy(file)) return "unfit";
     await folder.write(file.name, await archive.folder.read(file.name));

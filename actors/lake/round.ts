@@ -93,8 +93,8 @@ async function keptFrom(source: ChangeSource, cursor: Cursor | undefined): Promi
 }
 
 /**
- * Takes from the feed the rows that were archived before an opening snapshot at `until`, and so are not in it. If it must
- * stop short, it returns the cursor to go on from.
+ * Takes from the feed the rows that were archived before an opening snapshot at `until`, and so are not in it. If it
+ * must stop short, it returns the cursor to go on from.
  */
 async function gatherArchived(
   sink: KeyedSink,

@@ -1,5 +1,5 @@
-// Rows on their way from one file to another, or to a scan. A log's are tagged with their offsets, and archived ones with
-// the stamp at which they were archived.
+// Rows on their way from one file to another, or to a scan. A log's are tagged with their offsets, and archived ones
+// with the stamp at which they were archived.
 import type { RowSlice } from "../../storage/formats/parquet/lake_file.ts";
 import type { Origin } from "../../storage/lake/names.ts";
 import type { LakePartition } from "../../storage/lake/partition_tuple.ts";

@@ -29,8 +29,8 @@ async function rebuild(site: Site, source: ChangeSource, path: string): Promise<
 }
 
 /**
- * Makes the folder show the record, as every other step needs. It is `ready` if it does, `noted` if that has changed the
- * record, and otherwise says whether the round that began the lake's history has caught up.
+ * Makes the folder show the record, as every other step needs. It is `ready` if it does, `noted` if that has changed
+ * the record, and otherwise says whether the round that began the lake's history has caught up.
  */
 export async function prepare(
   site: Site,
@@ -84,7 +84,9 @@ async function advance(
   return step === "tidy" ? "round" : busy ? "last tidy" : undefined;
 }
 
-/** Returns whether the lake has caught up: it has every change from before the call, and needs no compaction or sweep. */
+/**
+ * Returns whether the lake has caught up: it has every change from before the call, and needs no compaction or sweep.
+ */
 export async function tierTable(site: Site, source: ChangeSource): Promise<boolean> {
   let firstVersion: number | undefined;
   for (let step: TieringStep | undefined = "round", steps = 0; step; steps++) {

@@ -103,7 +103,7 @@ interface SnapshotEdit extends Provenance {
   readonly scrubs?: boolean;
 }
 
-/** Whether the spec has lost its fields since the manifest was written: see `specForArchive`. */
+/** Whether the spec has lost its fields since the manifest was written, as a removed one with archived rows does. */
 function hasLostFields({ summaries }: IcebergManifest, { fields }: PartitionSpec): boolean {
   return fields.length === 0 && summaries !== encodeSummaries([], []);
 }

@@ -1,5 +1,5 @@
-// A data file may have one column that the table lacks, last of all, with a tag for each row. Iceberg's readers pass over
-// it, as they do over a dropped column, and manifests do not describe it.
+// A data file may have one column that the table lacks, last of all, with a tag for each row. Iceberg's readers pass
+// over it, as they do over a dropped column, and manifests do not describe it.
 import type { Column } from "../schema/types.ts";
 import type { Origin } from "./names.ts";
 

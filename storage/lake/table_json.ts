@@ -10,7 +10,9 @@ const SNAPSHOTS_MAX = 100;
 
 /** A stamp that is further ahead of the clock than this is taken for a wrong clock's. */
 const CLOCK_SKEW_MS_MAX = 3_600_000;
-/** Every row of a log table that a snapshot from this sequence number on had is in the current one too, or is erased. */
+/**
+ * Every row of a log table that a snapshot from this sequence number on had is in the current one too, or is erased.
+ */
 const ROWS_KEPT_SINCE = "freshet.rows-kept-since";
 
 interface Snapshot {

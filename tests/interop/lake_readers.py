@@ -1,8 +1,9 @@
 """Reads Iceberg tables with an outside engine, and prints their rows as JSON.
 
 Usage: lake_readers.py ENGINE REQUEST_FILE. The request is {"catalog", "token", "s3", "jars", "reads"}, where a read has
-"folder", "metadata" (a file) or "table" (in the catalog), and perhaps "where" (SQL). The reply has a list of rows for
-each read. Every value is text in one form, so that nothing is lost or rounded on the way.
+"folder", "metadata" (a file) or "table" (in the catalog), and perhaps "where" (SQL) and "snapshot" (an id, with
+"metadata"). The reply has a list of rows for each read.
+Every value is text in one form, so that nothing is lost or rounded on the way.
 """
 import base64
 import datetime
@@ -52,7 +53,7 @@ def pyiceberg(request):
             table = catalog.load_table(f"default.{spec['table']}")
         else:
             table = StaticTable.from_metadata(spec.get("folder") or spec["metadata"], properties)
-        return table.scan(row_filter=spec.get("where", "true")).to_arrow().to_pylist()
+        return table.scan(row_filter=spec.get("where", "true"), snapshot_id=spec.get("snapshot")).to_arrow().to_pylist()
 
     return [read(spec) for spec in request["reads"]]
 
@@ -73,7 +74,8 @@ def duckdb(request):
 
     def read(spec):
         path = spec.get("folder") or spec.get("metadata")
-        source = f"iceberg_scan('{path}')" if path else f'freshet.default."{spec["table"]}"'
+        snapshot = f", snapshot_from_id = {spec['snapshot']}" if "snapshot" in spec else ""
+        source = f"iceberg_scan('{path}'{snapshot})" if path else f'freshet.default."{spec["table"]}"'
         query = f"FROM {source} WHERE {spec.get('where', 'true')}"
         rows = db.execute(query).to_arrow_table().to_pylist()
         assert db.execute(f"SELECT count(*) {query}").fetchone()[0] == len(rows), f"count(*) differs: {query}"
@@ -119,7 +121,8 @@ def spark(request):
             if "table" in spec:
                 frame = session.table(f"freshet.default.`{spec['table']}`")
             else:
-                frame = session.read.format("iceberg").load(spec.get("folder") or spec["metadata"])
+                snapshot = {"versionAsOf": spec["snapshot"]} if "snapshot" in spec else {}
+                frame = session.read.format("iceberg").options(**snapshot).load(spec.get("folder") or spec["metadata"])
             return frame.where(spec.get("where", "true")).toArrow().to_pylist()
 
         try:

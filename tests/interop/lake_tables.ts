@@ -135,9 +135,8 @@ function text(value, { kind }) {
   return new BigUint64Array(new Float64Array([value]).buffer)[0].toString(16).padStart(16, "0");
 }
 
-async function scanAsText(table, where) {
+export async function asText(table, rows) {
   const { columns } = (await table.describe()).definition;
-  const rows = await Array.fromAsync(table.scan({ where }));
   return rows.map((row) =>
     Object.fromEntries(Object.entries(row).map(([name, value]) => [name, text(value, parseType(columns[name]).type)]))
   );
@@ -152,13 +151,18 @@ export async function assertReads(engine, cases, request) {
     const ways = sql || (engine === "spark" && request.s3)
       ? []
       : [{ metadata }, { folder: metadata.replace(/\/metadata\/[^/]+$/, "") }];
-    const expected = await scanAsText(table, where);
+    const expected = await asText(table, await Array.fromAsync(table.scan({ where })));
     assert.ok(
       expected.length > 0 || table.name === "empty" || sql.startsWith("id"),
       `${table.name}: nothing has ${sql}`,
     );
     for (const way of [{ table: table.name }, ...ways]) reads.push({ read: { ...way, where: sql }, expected });
   }
+  await assertFinds(engine, reads, request);
+}
+
+/** Each of `reads` has a `read` for lake_readers.py, and the rows that are `expected`, as text. */
+export async function assertFinds(engine, reads, request) {
   const file = await Deno.makeTempFile();
   try {
     await Deno.writeTextFile(file, JSON.stringify({ ...request, reads: reads.map(({ read }) => read) }));
@@ -166,7 +170,7 @@ export async function assertReads(engine, cases, request) {
       SPARK_LOCAL_IP: "127.0.0.1",
     });
     const found = JSON.parse(output);
-    const byId = (rows) => rows.toSorted((a, b) => a.id - b.id);
+    const byId = (rows) => rows.toSorted((a, b) => a.id - b.id || String(a.note).localeCompare(b.note));
     reads.forEach(({ read, expected }, index) => {
       assert.deepEqual({ read, rows: byId(found[index]) }, { read, rows: byId(expected) });
     });

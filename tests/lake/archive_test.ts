@@ -159,11 +159,17 @@ Deno.test("archived partitions outlive their spec, and then its column", async (
   await expire(w, table);
   await w.age(table);
   await assertLakeHas(w, table, rows);
+  const backup = await backupOf(w);
   await table.alter({ dropColumns: ["note"] });
   await assertLakeHas(w, table, rows.map(({ id, at }) => ({ id, at })));
   assert.deepEqual((await hinted(w.store, table)).json["partition-specs"].map(({ fields }) => fields.length), [1, 0]);
   await table.erase({ id: 1 });
   assert.deepEqual((await lakeRows(w.store, table)).map(({ id }) => id).sort(), [0, 2, 3]);
+
+  await w.age(table);
+  await using copy = await restored(w, backup);
+  await copy.db.maintain();
+  assert.match((await copy.db.table("t").describe()).lake.error, /no longer has the partitions of its archived rows/);
 });
 
 Deno.test("an overwrite takes the archived rows too", async () => {

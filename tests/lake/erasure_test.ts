@@ -88,9 +88,9 @@ Deno.test("no version of an erased key stays in a data file, the key index or a 
   assert.deepEqual(await markersIn(w.store, [USER, KEY, EARLY]), [USER, KEY, EARLY]);
   await table.erase({ user: USER });
   await table.maintain();
+  assert.ok((await dataFiles(w, table)).includes(clean));
   await table.upsert({ id: "later", user: USER, n: 1 });
   await assertForgotten(w, table, [KEY, EARLY]);
-  assert.ok((await dataFiles(w, table)).includes(clean));
   await table.upsert(rowsOf(100, 110, () => false).map((row) => ({ ...row, n: -1 })));
   assert.equal(await assertLevel(w.store, table), 54);
 });
