@@ -41,7 +41,7 @@ export class ModelTable {
   /** The places in `history` of the changes that the feed must lack, and of those that it may lack. */
   readonly gone = new Set<number>();
   readonly doubtful = new Set<number>();
-  /** The rows that have expired with `archive`, in order. Null where one's partition has been reset since. */
+  /** The rows that have expired with `archive`, in order. Null where a primary-key table's partition has been reset since. */
   archived: ({ readonly row: Row; readonly partition: string } | null)[] = [];
   hasErased = false;
   #erasures: ModelErasure[] = [];
@@ -59,9 +59,9 @@ export class ModelTable {
     return this.storedRows().filter((row) => !this.#hasExpired(row));
   }
 
-  /** What a view counts, if it was made when that many rows had been archived. */
-  viewedRows(archivedBefore: number): Row[] {
-    return [...this.storedRows(), ...this.archived.slice(archivedBefore).flatMap((one) => one ? [one.row] : [])];
+  /** What a view counts, if it lacks the archived rows in those places. */
+  viewedRows(uncounted: ReadonlySet<number>): Row[] {
+    return [...this.storedRows(), ...this.archived.flatMap((one, at) => one && !uncounted.has(at) ? [one.row] : [])];
   }
 
   get(key: Row): Row | null {
@@ -99,11 +99,9 @@ export class ModelTable {
 
   expirePartition(partition: string): void {
     assert.ok(this.#isDue(JSON.parse(partition)), `the partition ${partition} was expired early`);
-    if (!this.definition.ttl!.archive) return this.reset(partition);
-    const { archived } = this;
     const rows = [...this.#slots.values()].filter((slot) => slot.partition === partition);
+    if (this.definition.ttl!.archive) this.archived.push(...rows);
     this.reset(partition);
-    this.archived = [...archived, ...rows];
   }
 
   /** Returns how many rows it takes. */
@@ -185,11 +183,14 @@ export class ModelTable {
   reset(partition: string): void {
     for (const [key, slot] of this.#slots) if (slot.partition === partition) this.#slots.delete(key);
     this.partitions.delete(partition);
-    this.archived = this.archived.map((one) => one?.partition === partition ? null : one);
-    // The feed skips a log's dropped partition once that is swept.
-    this.history.forEach((change, at) => {
-      if (!this.definition.primaryKey && change.partition === partition && change.op !== "reset") this.doubtful.add(at);
-    });
+    if (this.definition.primaryKey) {
+      this.archived = this.archived.map((one) => one?.partition === partition ? null : one);
+    } else {
+      // The feed skips a log's dropped partition once that is swept.
+      for (const [at, change] of this.history.entries()) {
+        if (change.key && change.partition === partition) this.doubtful.add(at);
+      }
+    }
     this.history.push({ op: "reset", before: null, after: null, partition });
   }
 

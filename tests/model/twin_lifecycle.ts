@@ -30,8 +30,18 @@ export class TwinLifecycle {
   /** Most often one that a stored row meets. */
   #where(choose: Choose): Row {
     const { columns } = this.twins.model.definition;
-    const stored = this.twins.model.storedRows();
-    const names = choose([["region"], ["id"], ["v"], ["note"], ["at"], someColumns(columns, choose).slice(0, 2)]);
+    const stored = this.twins.model.viewedRows(new Set());
+    const { groupColumns } = this.twins.views;
+    const names = choose([
+      ["region"],
+      ["id"],
+      ["v"],
+      ["note"],
+      ["at"],
+      someColumns(columns, choose).slice(0, 2),
+      ...groupColumns,
+      ...groupColumns,
+    ]);
     if (stored.length === 0 || choose([true, false, false])) {
       return Object.fromEntries(names.map((name) => [name, termFor(columns, name, choose)]));
     }
@@ -77,6 +87,7 @@ export class TwinLifecycle {
     const answer = await twins.table.erase(where);
     let rows = 0;
     await twins.compareChangesOf(() => rows = model.erase(where));
+    twins.views.eraseArchived(where);
     assert.deepEqual(answer, { rows }, `erase ${show(where)}`);
     assert.equal((await twins.table.describe()).erasing, true);
     assert.deepEqual(await twins.table.aggregate({ where, select: { left: "count()" } }), [{ left: 0n }]);

@@ -2,6 +2,7 @@
 import type { Database } from "../../actors/api/types.ts";
 import { assert, failure } from "../support/assert.ts";
 import type { ModelTable } from "./model_table.ts";
+import { meets } from "./queries.ts";
 import { checkIndexes } from "./query_checks.ts";
 import { viewQueryFor } from "./random_views.ts";
 import type { Row } from "./rules.ts";
@@ -15,6 +16,7 @@ import {
   type Groups,
   naiveView,
   optionsOf,
+  picksGroups,
   type ViewQuery,
   withColumnsRenamed,
 } from "./views.ts";
@@ -24,8 +26,8 @@ interface ModelView {
   /** If its source is a view. */
   readonly parent?: ModelView;
   query: ViewQuery;
-  /** How many of the table's rows had been archived when it was made. It lacks those. */
-  readonly archivedBefore: number;
+  /** The places among the table's archived rows of those that it lacks: they are from before its time, or erased. */
+  readonly uncounted: Set<number>;
 }
 
 const VIEWS_MAX = 3;
@@ -54,6 +56,24 @@ export class TwinViews {
     for (const view of this.#ofTable) view.query = withColumnsRenamed(view.query, renames);
   }
 
+  eraseArchived(where: Row): void {
+    const { archived, definition } = this.model;
+    for (const { uncounted } of this.#ofTable.filter(({ query }) => picksGroups(query, where))) {
+      for (const [at, one] of archived.entries()) {
+        if (!one || uncounted.has(at) || !meets(definition, one.row, where)) continue;
+        uncounted.add(at);
+        this.met.add("an archived row erased from a view");
+      }
+    }
+  }
+
+  /** The plain columns that each view of the table groups by. */
+  get groupColumns(): string[][] {
+    return this.#ofTable
+      .map(({ query }) => Object.values(query.groupBy).flatMap((term) => term.function ? [] : [term.column!]))
+      .filter((names) => names.length > 0);
+  }
+
   /** A view finds out which rows it starts with when it is first run. */
   async catchUp(): Promise<void> {
     for (const { name } of this.#ofTable) {
@@ -69,8 +89,8 @@ export class TwinViews {
   }
 
   /** Undefined if its source is a view that cannot store a group, and so has rows that the model does not know. */
-  #groupsOf({ query, parent, archivedBefore }: ModelView): Groups | undefined {
-    if (!parent) return naiveView(query, this.#columnsOf(), this.model.viewedRows(archivedBefore));
+  #groupsOf({ query, parent, uncounted }: ModelView): Groups | undefined {
+    if (!parent) return naiveView(query, this.#columnsOf(), this.model.viewedRows(uncounted));
     const source = this.#groupsOf(parent);
     if (!source || !areStorable(source)) return undefined;
     return naiveView(query, this.#columnsOf(parent), [...source.values()].map(({ row }) => row));
@@ -83,7 +103,7 @@ export class TwinViews {
     const parent = choose([undefined, undefined, ...sources]);
     const { name: table, changelog, ttl } = this.model.definition;
     const query = viewQueryFor(this.#columnsOf(parent), choose);
-    const view = { name: `${table}_v${this.#made++}`, parent, query, archivedBefore: this.model.archived.length };
+    const view = { name: `${table}_v${this.#made++}`, parent, query, uncounted: new Set(this.model.archived.keys()) };
     const indexed = choose(Object.keys({ ...view.query.groupBy, ...view.query.select }));
     const options = choose([{}, { buckets: 3 }, { indexes: { a: [indexed] } }]);
     const create = () =>
@@ -136,7 +156,9 @@ export class TwinViews {
       if (!this.model.hasErased) await checkViewFeed(table, view.query, rows);
       await checkIndexes(table, rows);
       if (rows.length > 0 && this.model.rows().length > 1) this.met.add(view.parent ? "a view of a view" : "a view");
-      if (this.model.archived.slice(view.archivedBefore).some((one) => one)) this.met.add("a view of archived rows");
+      if (this.model.archived.some((one, at) => one && !view.uncounted.has(at))) {
+        this.met.add("a view of archived rows");
+      }
       if (!areStorable(groups)) this.met.add("a view that cannot store a group");
     }
   }

@@ -152,6 +152,13 @@ export function columnsUsedBy({ where, groupBy, select }: ViewQuery): string[] {
   return [...Object.keys(where), ...terms.flatMap(({ column }) => column ?? [])];
 }
 
+/** Whether an erasure's condition takes whole groups. Only then can the view take out rows that its source has archived. */
+export function picksGroups({ groupBy }: ViewQuery, where: Row): boolean {
+  return Object.keys(where).every((name) =>
+    Object.values(groupBy).some((term) => !term.function && term.column === name)
+  );
+}
+
 function mapValues<T, U>(record: Readonly<Record<string, T>>, map: (value: T) => U): Record<string, U> {
   return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, map(value)]));
 }

@@ -33,6 +33,14 @@ export type Place = "table" | "mirror" | "view" | "lake";
 /** What one key, or one row of a log or an archive, may be read as. Null stands for no row. */
 export type Options = readonly (Row | null)[];
 
+type Erased = "surely" | "perhaps" | "not";
+type Reach = (where: Row) => boolean;
+
+/** What an erasure does to a matching row that came at that tick. Its cut is somewhere in its span. */
+function effectOnEarlier({ span }: Removal, tick: number): Erased {
+  return tick < span.start ? "surely" : tick < span.end ? "perhaps" : "not";
+}
+
 export class Ledger {
   readonly writes: Write[] = [];
   readonly removals: Removal[] = [];
@@ -66,12 +74,9 @@ export class Ledger {
   /** No erasure is open, and a scan has those rows. */
   settle(rows: readonly Row[]): void {
     this.#settledAt = this.cluster.tick();
-    const found = Map.groupBy(rows, ({ tag }) => tag);
-    const copies = Map.groupBy(this.history.lives, (life) => lastRowOf(life).tag);
-    for (const [tag, [life, ...others]] of copies) {
-      const isReadable = !life.end ||
-        this.isArchived(life) && this.#resetOf(life) === undefined && this.definition.lake;
-      if (!this.isKeyed && others.length === 0 && isReadable) this.#settled.set(life, !found.has(tag));
+    const found = new Set(rows.map(({ tag }) => tag));
+    for (const [tag, [life, ...others]] of Map.groupBy(this.history.lives, (life) => lastRowOf(life).tag)) {
+      if (!this.isKeyed && others.length === 0 && !life.end) this.#settled.set(life, !found.has(tag));
     }
   }
 
@@ -80,13 +85,14 @@ export class Ledger {
     return this.#settled.get(life) === true;
   }
 
-  optionsIn(place: Place, span: Ticks): Options[] {
-    if (!this.isKeyed) return this.history.lives.map((life) => this.#optionsOfLogRow(life, place, span));
-    const keys = [...Map.groupBy(this.history.lives, (life) => keyOf(lastRowOf(life))).values()];
-    const stored = keys.map((lives) => statesOf(lives, span));
+  /** `reaches` says which conditions can take archived rows out of a view. */
+  optionsIn(place: Place, span: Ticks, reaches: Reach = () => true): Options[] {
+    const { lives } = this.history;
+    if (!this.isKeyed) return lives.map((life) => this.#optionsOfLogRow(life, place, span, reaches));
+    const stored = [...Map.groupBy(lives, (life) => keyOf(lastRowOf(life))).values()].map((own) => statesOf(own, span));
     if (place === "table") return stored.map((states) => states.flatMap((row) => this.ttl.readings(row, span)));
-    const archived = place === "mirror" ? [] : this.history.lives.filter((life) => this.isArchived(life));
-    return [...stored, ...archived.map((life) => this.#optionsOfArchived(life, place, span))];
+    const archived = place === "mirror" ? [] : lives.filter((life) => this.isArchived(life));
+    return [...stored, ...archived.map((life) => this.#optionsOfArchived(life, span, reaches))];
   }
 
   /** The tick of the first reset of an archived row's partition that took the archive too. */
@@ -102,37 +108,52 @@ export class Ledger {
     from: number,
     until: number,
     { start, end }: Ticks,
-    erased: "surely" | "perhaps" | "not",
+    erased: Erased,
   ): Options {
     const mayHave = erased !== "surely" && from < end && until > start;
     const mayLack = erased !== "not" || from > start || until < end;
     return [...mayHave ? [row] : [], ...mayLack ? [null] : []];
   }
 
-  /** `sure` says which erasures must take it. Those that are under way when it is written may. */
-  #erased(life: Life, read: Ticks, sure: (erasure: Span) => boolean): "surely" | "perhaps" | "not" {
-    const spans = this.erasures.filter(({ where }) => this.matches(where, lastRowOf(life))).map(({ span }) => span);
-    if (spans.some((span) => sure(span) && span.end < read.start)) return "surely";
-    if (!spans.some(({ start, end }) => start < read.end && end > life.versions[0].tick)) return "not";
+  /** Whether a read finds the row erased, if each erasure that it matches does that to it. */
+  #erased(life: Life, read: Ticks, effectOf: (erasure: Removal) => Erased): Erased {
+    const effects = this.erasures.filter(({ span, where }) =>
+      span.start < read.end && this.matches(where, lastRowOf(life))
+    )
+      .map((erasure) =>
+        effectOf(erasure) === "surely" && erasure.span.end > read.start ? "perhaps" : effectOf(erasure)
+      );
+    if (effects.includes("surely")) return "surely";
+    if (!effects.includes("perhaps")) return "not";
     if (read.start < this.#settledAt || !this.#settled.has(life)) return "perhaps";
     return this.#settled.get(life) ? "surely" : "not";
   }
 
-  #optionsOfArchived(life: Life, place: Place, span: Ticks): Options {
-    const isErasable = place === "lake" || this.definition.lake;
-    const erased = isErasable ? this.#erased(life, span, ({ start }) => start > life.end!.tick) : "not";
-    return this.#between(lastRowOf(life), life.end!.tick, this.#resetOf(life) ?? Infinity, span, erased);
+  #optionsOfArchived(life: Life, span: Ticks, reaches: Reach): Options {
+    const { tick } = life.end!;
+    const erased = this.#erased(
+      life,
+      span,
+      (erasure) => reaches(erasure.where) ? effectOnEarlier(erasure, tick) : "not",
+    );
+    return this.#between(lastRowOf(life), tick, this.#resetOf(life) ?? Infinity, span, erased);
   }
 
-  #optionsOfLogRow(life: Life, place: Place, span: Ticks): Options {
+  #optionsOfLogRow(life: Life, place: Place, span: Ticks, reaches: Reach): Options {
     const [{ tick, after }] = life.versions;
-    const { lake } = this.definition;
-    const lasts = this.isArchived(life) && (place === "view" || (lake && place !== "mirror"));
-    const until = (lasts ? this.#resetOf(life) : life.end?.tick) ?? Infinity;
-    // With no lake, nothing knows an archived row any more, so no erasure can take it out of a view.
-    const unknownFrom = lasts && !lake ? life.end!.tick : Infinity;
-    const erased = this.#erased(life, span, ({ start, end }) => start > tick && end < unknownFrom);
+    const lasts = this.isArchived(life) && (place === "view" || place === "lake");
+    const erased = this.#erased(life, span, (erasure) => {
+      const effect = effectOnEarlier(erasure, tick);
+      if (!lasts || effect === "not" || reaches(erasure.where) || erasure.span.end < life.end!.tick) return effect;
+      return erasure.span.start > life.end!.tick ? "not" : "perhaps";
+    });
     const mayStay = place === "mirror" && erased !== "not";
-    return this.#between(after!, tick, until, span, mayStay ? "perhaps" : erased);
+    return this.#between(
+      after!,
+      tick,
+      (lasts ? undefined : life.end?.tick) ?? Infinity,
+      span,
+      mayStay ? "perhaps" : erased,
+    );
   }
 }

@@ -9,6 +9,7 @@ import { markersInBackup, markersInKv, markersInLake, type Sightings } from "../
 import type { ChangeAudit } from "./change_audit.ts";
 import { lastRowOf, type Life } from "./history.ts";
 import type { Ledger, Removal } from "./ledger.ts";
+import type { Views } from "./views.ts";
 
 const markersOf = ({ tag, user, a, b }: Row): string[] => [tag, user, a, b].filter((cell) => typeof cell === "string");
 const markersOfLife = ({ versions }: Life): string[] => versions.flatMap(({ after }) => markersOf(after!));
@@ -24,7 +25,7 @@ export async function backupOf({ engine }: Database): Promise<Uint8Array> {
 }
 
 export class Traces {
-  constructor(private readonly ledger: Ledger, private readonly changes: ChangeAudit) {}
+  constructor(private readonly ledger: Ledger, private readonly changes: ChangeAudit, private readonly views: Views) {}
 
   /** Whether the erasure must take every version of the row. */
   #takes(erasure: Removal, life: Life): boolean {
@@ -32,9 +33,8 @@ export class Traces {
     const { span, where } = erasure;
     if (!ledger.matches(where, lastRowOf(life))) return false;
     const wasWritten = span.outcome === "done" && life.versions.at(-1)!.tick < span.start;
-    // A view may keep the values of an archived row that no lake has.
-    if (ledger.isArchived(life) && !ledger.definition.lake) return false;
-    if (!ledger.isKeyed) return wasWritten || ledger.wasFoundErased(life);
+    if (ledger.isArchived(life) && life.end!.tick < span.end && !this.views.areReachedBy(where)) return false;
+    if (!ledger.isKeyed) return wasWritten;
     if (!life.end) return false;
     const causes = life.end.op === "delete" && !life.end.expired ? this.changes.causesOf(life.end) : [];
     return (wasWritten && life.end.tick < span.end) || (causes.length === 1 && causes[0] === erasure);
@@ -43,7 +43,9 @@ export class Traces {
   /** Those that only rows which the erasures take have ever had. */
   markersOf(erasures: readonly Removal[]): string[] {
     const { history, writes } = this.ledger;
-    const isTaken = (life: Life): boolean => erasures.some((erasure) => this.#takes(erasure, life));
+    const areAll = erasures.length === this.ledger.erasures.length;
+    const isTaken = (life: Life): boolean =>
+      erasures.some((erasure) => this.#takes(erasure, life)) || (areAll && this.ledger.wasFoundErased(life));
     const taken = new Set(history.lives.filter(isTaken).flatMap(markersOfLife));
     const others = [
       ...history.lives.filter((life) => !isTaken(life)).flatMap(markersOfLife),

@@ -1,8 +1,15 @@
 // The table's views, which keep markers as their groups and among their values.
 import type { Database } from "../../../actors/api/types.ts";
 import { checkGroups } from "../../model/view_checks.ts";
-import { exactColumns, type Groups, naiveView, optionsOf, type ViewQuery } from "../../model/views.ts";
-import { groupIdOf } from "../../model/views.ts";
+import {
+  exactColumns,
+  groupIdOf,
+  type Groups,
+  naiveView,
+  optionsOf,
+  picksGroups,
+  type ViewQuery,
+} from "../../model/views.ts";
 import { widened } from "../../model/lifecycle_rules.ts";
 import type { Row } from "../../model/rules.ts";
 import type { Span } from "../cluster.ts";
@@ -75,6 +82,11 @@ export class Views {
     if (answer.ok) await this.#check(name, cluster.finish(span), answer.value);
   }
 
+  /** Whether an erasure with that condition takes archived rows out of them all. */
+  areReachedBy(where: Row): boolean {
+    return [...this.#made].every((name) => picksGroups(VIEWS[name] ?? VIEWS.viewByUser, where));
+  }
+
   async level(): Promise<void> {
     for (const name of this.#made) await this.ledger.cluster.level(name);
   }
@@ -93,7 +105,8 @@ export class Views {
     const { ledger } = this;
     await ledger.history.catchUp();
     const { columns } = this.programs.definitionOf(LAST_VERSION);
-    const { sure, unsure } = splitOptions(ledger.optionsIn("view", span));
+    const reaches = (where: Row): boolean => picksGroups(VIEWS[name] ?? VIEWS.viewByUser, where);
+    const { sure, unsure } = splitOptions(ledger.optionsIn("view", span, reaches));
     const rows = found.map((row) => "most" in row ? { ...row, most: widened(row.most, "int64") } : row);
     if (name === "viewOfView") {
       if (unsure.length > 0) return;

@@ -56,7 +56,7 @@ export class LifecycleWorkload implements Clients {
     this.#writers = new Writers(ledger, this.#programs);
     this.views = new Views(ledger, this.#programs);
     this.#changes = new ChangeAudit(ledger, this.#programs);
-    this.#traces = new Traces(ledger, this.#changes);
+    this.#traces = new Traces(ledger, this.#changes, this.views);
     this.#mirrors = [0, 1, 2].map(() => new Mirror(ledger));
   }
 
