@@ -123,7 +123,8 @@ async function describeFeeding(
     return { rollup: { lag, skipped, ...(error !== undefined && { error }) }, ...(ignored && { ignored }) };
   }
   // It may have read every change, and have yet to give some groups their rows.
-  const isPublishing = record && owesRows(record) && (mustPublish(record) || metadata.primaryKey.length === 0);
+  const isPublishing = record?.takeOut !== undefined ||
+    (record && owesRows(record) && (mustPublish(record) || metadata.primaryKey.length === 0));
   if (lag.changes === 0 && isPublishing) lag = { ...lag, changes: 1, more: true };
   const further = await sourceOf(router, source);
   const { view, rollup } = further ? await describeFeeding(router, source, further) : {};

@@ -13,8 +13,8 @@ import { firstUnread } from "../feed/commits.ts";
 import { touchedStretches } from "../feed/touched.ts";
 import { readBounds } from "../metadata/bounds.ts";
 import { expiryOf } from "../metadata/expiry.ts";
-import { shardsOf } from "../metadata/generation.ts";
-import { listPartitions } from "../metadata/partitions.ts";
+import { type Generation, retiredGenerations, shardsOf } from "../metadata/generation.ts";
+import { listPartitions, type StoredPartition } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { lastStamp } from "../router/wakeups.ts";
@@ -31,6 +31,14 @@ const MEMORY_PER_PLAIN_BYTE = 4;
 /** Only a rescale or a bulk write installs a generation with rows in it, and a log takes neither. */
 function needsSurvey({ keyed, current }: TableState, { surveyed }: ExpiryProgress): boolean {
   return surveyed < (keyed ? current.layout : 0);
+}
+
+/** The partition's generations that have come since that layout, and those that have gone, whose items must go too. */
+async function changedSince(state: TableState, partition: StoredPartition, layout: number): Promise<Generation[]> {
+  const { key, live, retired } = partition;
+  if (live && live.since <= layout) return [];
+  const former = retired && state.keyed ? await retiredGenerations(state.blobs, key) : [];
+  return [...former.filter(({ until }) => until > layout), ...live ? [live] : []];
 }
 
 class ExpiryVisit {
@@ -113,8 +121,10 @@ class ExpiryVisit {
     const { layout, after } = survey ?? { layout: state.current.layout, after: "" };
     const buckets: WrittenBucket[] = [];
     for await (const partition of listPartitions(state, [{ start: after }])) {
-      if (partition.key === after || !partition.live || partition.live.since <= surveyed) continue;
-      for (const shard of shardsOf(partition.live)) buckets.push({ partition, shard });
+      if (partition.key === after) continue;
+      for (const generation of await changedSince(state, partition, surveyed)) {
+        for (const shard of shardsOf(generation)) buckets.push({ partition, shard });
+      }
       if (buckets.length < BUCKETS_A_WAVE) continue;
       if (!await this.#expirer.note(buckets.splice(0), budget)) return false;
       if (!await this.#record({ through, surveyed, survey: { layout, after: partition.key } })) return false;

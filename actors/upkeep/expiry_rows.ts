@@ -34,6 +34,8 @@ const CHUNKS_AHEAD = 16;
 /** Writers wait behind each batch of deletes, so it is no larger than these. */
 const BATCH_ROWS_MAX = 2048;
 const BATCH_BYTES = MIB / 2;
+/** A reader sorts a buffer in one step, and its flush sorts it again. So a larger one is flushed first. */
+const SORTED_BUFFER_BYTES_MAX = 2 * MIB;
 
 interface BucketRecord {
   /** No row of the bucket has an earlier start. Its item is there. */
@@ -108,6 +110,7 @@ export class RowExpirer implements Expirer {
   async #visit(place: WrittenBucket, record: KvEntry, headEntry: KvEntry, budget: Budget): Promise<boolean> {
     const bucket = this.table.bucket(this.#state, place.partition, place.shard);
     const head = decodeHead(headEntry.value);
+    if (bucket.actor.memoryBytes > SORTED_BUFFER_BYTES_MAX) await bucket.actor.flush(false, headEntry);
     await bucket.actor.freshenRuns(0);
     const { entries } = (await bucket.actor.orderedView(headEntry, this.#state, this.#index.id, []))!;
     const source = this.#entriesOf(bucket, entries, recordOf<BucketRecord>(record));

@@ -175,10 +175,12 @@ test("a pass opens only the buckets that are due, and does not read the dead ent
   }
   world.host.advance(1);
   const cold = await world.open(settings);
-  const keys = (await cold.tap.during(() => expire(cold))).flatMap(({ keys }) => keys);
+  const calls = await cold.tap.during(() => expire(cold));
+  const keys = calls.flatMap(({ keys }) => keys);
   assert.equal(new Set(keys.filter((key) => isKind(key, "head")).map(String)).size, 1);
-  const chunks = keys.filter((key) => isKind(key, "chunk")).length;
-  assert(chunks < 60, `it read ${chunks} chunks`);
+  const bytes = calls.filter(reads("chunk")).reduce((sum, { bytes }) => sum + bytes, 0);
+  // Most of it is index pages. The dead entries would add 18,000.
+  assert(bytes < 48_000, `it read ${bytes} bytes of runs`);
 
   // This one lies among the dead entries.
   await upsert(expiring(world, -50, [9999]));
@@ -229,10 +231,12 @@ for (const [name, arrive] of Object.entries(ARRIVALS)) {
     const due = world.host.now() + 10 * HOUR;
     await arrive(instance, [...expiring(world, 10 * HOUR, range(5)), ...expiring(world, 11 * HOUR, [5])]);
     for (const ms of [5 * MINUTE, HOUR, 2 * HOUR, 2 * HOUR]) await cron(world, ms);
+    const { buckets } = await instance.table.stats();
+    const keyCount = 1 + 2 * buckets.filter(({ rows }) => rows > 0).length;
+    assert.equal((await world.stored("expiry")).length, keyCount, "its progress, and each bucket's record and item");
     assert.equal((await cron(world, due - world.host.now() - 1)).length, 2);
     await cron(world, 1);
     assert.equal(await storedRows(instance), 1);
-    assert.equal((await world.stored("expiry")).length, 3, "its progress, and one bucket's record and item");
     await instance.table.alter({ ttl: null });
     await cron(world, MINUTE);
     assert.deepEqual(await world.stored("expiry"), []);
