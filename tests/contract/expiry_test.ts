@@ -179,6 +179,18 @@ contract("a log loses whole partitions, and again when a late row brings one bac
   equal((await ids(table)).sort(), [0, 3]);
 });
 
+contract("a group's worker is told that a delete is an expiry", async (db, world) => {
+  const table = await visits(db);
+  await table.upsert({ id: 1, seen: hoursAgo(world, 2) });
+  await table.maintain();
+  const stop = new AbortController();
+  const seen = [];
+  await table.consume({ group: "g", from: "earliest", signal: stop.signal }, ({ op, expired }) => {
+    if (seen.push([op, expired]) === 2) stop.abort();
+  });
+  equal(seen, [["insert", undefined], ["delete", true]]);
+});
+
 contract("a watch drops a row as it expires, with no upkeep", async (db) => {
   const ttl = { column: "seen", after: "0s" };
   // With partitions and no order, each result takes a scan.

@@ -1,6 +1,8 @@
 // Expiry is exact, costs what has expired, and survives races and kills.
 import { Budget } from "../../actors/budget.ts";
 import { expireRows } from "../../actors/upkeep/expiry.ts";
+import { connect } from "../../http/client/mod.ts";
+import { createHandler } from "../../http/handler.ts";
 import { backUp } from "../backup/support.ts";
 import { isKind, type KvCall, reads, writes } from "../engine/tap.ts";
 import { DAY, HOUR, type Instance, MINUTE, noise, range, test, type World } from "../engine/world.ts";
@@ -85,6 +87,18 @@ test("a log's partition goes at the very millisecond at which its last row would
     }
     await db.dropTable("t");
   }
+});
+
+test("a row token's reads lack an expired row, and its feed has the expiry", async (world) => {
+  const { db, table } = await world.create(TIMED);
+  const { token } = await db.createToken({ tables: ["t"], can: ["read"], where: { id: 1 } });
+  const own = connect("http://freshet.test", { token, fetch: createHandler(db, { token: "admin" }) }).table("t");
+  await table.upsert(expiring(world, 1, [1, 2]));
+  assert.equal((await own.get({ id: 1 })).id, 1);
+  world.host.advance(1);
+  assert.deepEqual([await own.get({ id: 1 }), (await own.page()).rows], [null, []]);
+  await table.maintain();
+  assert.deepEqual(await expiredIds(own), [1]);
 });
 
 test("a row that is refreshed while upkeep is deleting it survives, and expires in its turn", async (world) => {
