@@ -14,11 +14,15 @@
 //
 // It then goes back to its place, and reads on to the snapshot's moment. That takes out the partitions which were dropped
 // meanwhile. Groups that were refilled have had those changes, and pass them over. Rows are held back until then.
+//
+// The snapshot of a primary-key table lacks the rows that were archived after the cut, which the erasure keeps. The feed has
+// them, so a view that has wiped groups goes back as far as the cut.
 import type { ByteString } from "../../storage/byte_string.ts";
 import type { Stamp } from "../../storage/kv/keys.ts";
 import type { ViewData } from "../../storage/table/metadata_data.ts";
 import type { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { ViewPlan } from "../../storage/views/plan.ts";
+import { type Cursor, encodeCursor, parseCursor } from "../feed/cursor.ts";
 import { type Erasure, filterOf } from "../metadata/erasures.ts";
 import type { TableState } from "../metadata/table_state.ts";
 
@@ -37,6 +41,26 @@ export interface TakeOut {
   readonly through: Stamp;
   /** Whether the matching groups are wiped and refilled. */
   readonly rebuilds?: true;
+  /** Its own place, if it has gone further back. The other groups have had the changes before this. */
+  readonly reached?: Pick<Cursor, "stamp" | "read">;
+}
+
+/** Whether the view had read that change of a commit, counted from 0, before it went back. */
+export function hadRead({ reached }: TakeOut, stamp: Stamp, nth: number): boolean {
+  if (!reached) return false;
+  return stamp < reached.stamp || (stamp === reached.stamp && nth < (reached.read ?? Infinity));
+}
+
+/** Where a view that is at `from` goes on after those stages. */
+export function resumption(
+  from: string,
+  source: TableMetadata,
+  { stamp: cut }: Erasure,
+  stages: readonly TakeOutStage[],
+): Pick<TakeOut, "reached"> & { resume: string } {
+  const { table, stamp, read } = parseCursor(from)!;
+  if (!source.keyed || stages.length === 0 || stamp <= cut) return { resume: from };
+  return { resume: encodeCursor({ table, stamp: cut }), reached: { stamp, read } };
 }
 
 /** The erasures that a new view has nothing to do for, since its snapshot lacks their rows. */

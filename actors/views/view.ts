@@ -42,9 +42,12 @@ import { type StateWalk, walkState } from "./state_walk.ts";
 import {
   dueErasure,
   groupTest,
+  hadRead,
   REBUILD_STAGES,
   removedErasures,
+  resumption,
   stagesOf,
+  type TakeOut,
   type TakeOutStage,
   withDone,
 } from "./take_out.ts";
@@ -104,7 +107,7 @@ export class ViewFeeder extends Feeder<ViewDraft> {
     return new ViewDraft(this.target.context, this.state, {
       sharesSource: source?.metadata.hasSeveralViews ?? false,
       effect: stage === "subtract" ? "erase" : stage === "mend" ? stage : undefined,
-      refilled: takeOut?.rebuilds && { filter: filterOf(erasure!), cut: erasure!.stamp, through: takeOut.through },
+      refilled: takeOut?.rebuilds && { filter: filterOf(erasure!), cut: erasure!.stamp, takeOut },
     });
   }
 
@@ -163,8 +166,6 @@ export class ViewFeeder extends Feeder<ViewDraft> {
     let stretch = empty;
     do {
       let page = await this.read(stretch.to, draft.wanted);
-      // Reading on would count rows that are archived after an erasure's cut, which its take-out then could not refill.
-      if (page.state.keyed && await this.#beginIfDue(job)) return "other work";
       if (page.segments[0]?.kind === "reset") {
         if (stretch.count > 0) return stretch;
         await this.#drainReset(job, stretch.to);
@@ -192,7 +193,8 @@ export class ViewFeeder extends Feeder<ViewDraft> {
       isWanted: isRefilled ? (group: ByteString) => !isRefilled(group) : undefined,
     };
     const isArchived = reset.expiry === "archived";
-    if (!await this.#walkStep(job, walk, isArchived ? "archive" : "drain")) return;
+    const isDrained = takeOut !== undefined && hadRead(takeOut, reset.stamp, reset.passed);
+    if (!isDrained && !await this.#walkStep(job, walk, isArchived ? "archive" : "drain")) return;
     const held = isArchived || heldThrough > reset.stamp ? {} : { heldThrough: reset.stamp };
     await this.store(job, { ...afresh(job.record), from: page.cursor, ...held });
   }
@@ -283,7 +285,7 @@ export class ViewFeeder extends Feeder<ViewDraft> {
     const unread = source.keyed ? undefined : await firstUnread(source, parseCursor(record.from)!);
     if (unread && unread.stamp <= erasure.stamp) return false;
     const stages = stagesOf(this.state.metadata, source.metadata, erasure, record.fault !== undefined);
-    await this.#begin(job, source, { id, stages, resume: record.from });
+    await this.#begin(job, source, { id, stages, ...resumption(record.from, source.metadata, erasure, stages) });
     return true;
   }
 
@@ -291,7 +293,7 @@ export class ViewFeeder extends Feeder<ViewDraft> {
   async #begin(
     job: FeederJob,
     source: TableState,
-    { id, stages, resume }: { id: number; stages: readonly TakeOutStage[]; resume: string },
+    { id, stages, resume, reached }: Pick<TakeOut, "id" | "stages" | "reached"> & { resume: string },
   ): Promise<void> {
     const { openedAt: _openedAt, count: _count, to: _to, pieces: _pieces, ...record } = afresh(job.record);
     // As for a build, a log's start must not move between two readings of one batch.
@@ -305,6 +307,7 @@ export class ViewFeeder extends Feeder<ViewDraft> {
       id,
       stages,
       through,
+      reached,
       ...(leaves && { resume }),
       rebuilds: stages.includes("refill") || undefined,
     };
@@ -347,7 +350,7 @@ export class ViewFeeder extends Feeder<ViewDraft> {
 
   async *#piecesOfStage(job: FeederJob, room: () => number): AsyncGenerator<RowsPiece> {
     const { target: view, state: viewState, source } = this;
-    const { id, stages: [stage], resume } = job.record.takeOut!;
+    const { id, stages: [stage], resume, reached } = job.record.takeOut!;
     assert(stage === "subtract" || stage === "mend" || stage === "refill", "a walk of a view has no rows to read");
     const [state, cursor, erasure] = [await source.actor.state(), parseCursor(job.record.from)!, this.#erasure!];
     try {
@@ -355,7 +358,7 @@ export class ViewFeeder extends Feeder<ViewDraft> {
     } catch (error) {
       if (!state.keyed || !hasCode(error, "cursor_expired")) throw error;
       // The purge of an earlier erasure has taken the snapshot's runs. Wiping the groups again undoes what was refilled.
-      await this.#begin(job, await source.actor.refresh(), { id, stages: REBUILD_STAGES, resume: resume! });
+      await this.#begin(job, await source.actor.refresh(), { id, stages: REBUILD_STAGES, resume: resume!, reached });
       throw new StartsAgain();
     }
   }

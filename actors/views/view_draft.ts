@@ -19,6 +19,7 @@ import { allRows } from "../router/paths.ts";
 import { Op } from "../tablet/changelog.ts";
 import { type BatchDraft, type ReadyBatch, StartsAgain } from "./feeder.ts";
 import { type FeederRecord, hasPassed, isUnbuilt } from "./progress.ts";
+import { hadRead, type TakeOut } from "./take_out.ts";
 import type { RowsPiece } from "./take_out_rows.ts";
 
 /** A batch of no more changes takes no room, so that a view which is level does not wait behind one that is built. */
@@ -40,8 +41,8 @@ export interface DraftOptions {
   readonly sharesSource: boolean;
   /** For a stage of a take-out that does not simply add its rows. */
   readonly effect?: "erase" | "mend";
-  /** The rows that match an erasure's `filter` have been read anew as of `through`, so their changes up to it are had. */
-  readonly refilled?: { readonly filter: Filter; readonly cut: Stamp; readonly through: Stamp };
+  /** The rows that match an erasure's `filter` have been read anew as of the take-out's snapshot. */
+  readonly refilled?: { readonly filter: Filter; readonly cut: Stamp; readonly takeOut: TakeOut };
 }
 
 export class ViewDraft implements BatchDraft {
@@ -135,23 +136,33 @@ export class ViewDraft implements BatchDraft {
     }
   }
 
-  #addRows({ partition, stamp, length, ops, storedOps, before, after, storedBytes = 0 }: RowSegment): void {
+  #addRows(segment: RowSegment): void {
+    const { partition, stamp, length, ops, storedOps, before, after, storedBytes = 0 } = segment;
     this.#storedBytes += storedBytes;
     const [builder, key, rows] = [this.#builder, partitionOfTotals(partition), allRows(length)];
-    const { refilled } = this.options;
-    const hasHad = refilled !== undefined && stamp <= refilled.through;
-    const others = (batch: Batch, some: number[]): number[] =>
-      hasHad ? some.filter((row) => !this.#isRefilled(batch, row)) : some;
-    builder.add(key, after, others(after, before ? rows.filter((row) => ops![row] !== Op.delete) : rows), 1);
+    const added = before ? rows.filter((row) => ops![row] !== Op.delete) : rows;
+    builder.add(key, after, this.#lacked(segment, after, added), 1);
     if (!before) return;
     const isArchived = (row: number): boolean => storedOps?.[row] === Op.archive;
-    builder.add(key, before, others(before, rows.filter((row) => ops![row] !== Op.insert && !isArchived(row))), -1);
+    const removed = rows.filter((row) => ops![row] !== Op.insert && !isArchived(row));
+    builder.add(key, before, this.#lacked(segment, before, removed), -1);
     if (!storedOps) return;
     const archived = rows.filter(isArchived);
-    const outlivesCut = hasHad && stamp > refilled.cut;
-    // The erasure keeps such a row, and the snapshot no longer had it.
-    if (outlivesCut) builder.add(key, before, archived.filter((row) => this.#isRefilled(before, row)), 1);
-    builder.archive(key, before, outlivesCut ? archived : others(before, archived));
+    builder.archive(key, before, this.#lacked(segment, before, archived));
+
+    // An erasure keeps the rows that were archived after its cut, and its snapshot no longer had them.
+    const { refilled } = this.options;
+    if (!refilled || stamp <= refilled.cut || stamp > refilled.takeOut.through) return;
+    const kept = archived.filter((row) => this.#isRefilled(before, row));
+    builder.add(key, before, kept, 1);
+    builder.archive(key, before, kept);
+  }
+
+  /** Those of the segment's rows whose groups have not had their change already. */
+  #lacked({ stamp, passed }: RowSegment, batch: Batch, rows: number[]): number[] {
+    const takeOut = this.options.refilled?.takeOut;
+    if (!takeOut || stamp > takeOut.through) return rows;
+    return rows.filter((row) => !this.#isRefilled(batch, row) && !hadRead(takeOut, stamp, passed + row));
   }
 
   #isRefilled({ vectors }: Batch, row: number): boolean {

@@ -71,6 +71,21 @@ Deno.test("an erased tenant loses its archived rows too, and keeps those written
   }
 });
 
+Deno.test("a view that has read past an erasure's cut keeps the matching rows that were archived since", async () => {
+  const { site, db, table, write, written } = await expiring({ primaryKey: ["id"] }, { archive: true });
+  await write(6);
+  await table.erase({ tenant: "t1" });
+  const kept = written.splice(0).filter(({ tenant }) => tenant !== "t1");
+  for (const shift of [10, 20]) {
+    site.advance(2 * HOUR);
+    await write(6, shift);
+  }
+  // With the usual batch size, its build reads on to the end of the feed.
+  const view = (await site.open()).table("v");
+  assert.deepEqual(await fresh(view), await aggregateOf(COLUMNS, [...kept, ...written], QUERY));
+  assert.deepEqual(await db.maintain(), { done: true });
+});
+
 Deno.test("a log's archived partitions stay in a view, and leave no state of their own", async () => {
   const { site, db, table, view, write, written } = await expiring({ partitionBy: ["day(at)"] }, { archive: true });
   for (const round of range(3)) {

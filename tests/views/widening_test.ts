@@ -46,7 +46,7 @@ for (const settings of [{ primaryKey: ["id"] }, {}]) {
       assert.deepEqual(await fresh(view), right);
       assert.deepEqual(await view.getMany(right.map(({ g, tens }) => ({ g, tens }))), right);
       const paged = [];
-      for (let after; after !== null;) {
+      for (let after = undefined; after !== null;) {
         const { rows, next } = await view.page({ orderBy: ["most"], limit: 2, after });
         paged.push(...rows);
         after = next;
