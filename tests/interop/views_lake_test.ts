@@ -67,3 +67,35 @@ Deno.test("outside readers agree with a scan of views with a null group, a float
     await t.step(engine, () => assertReads(engine, cases, { catalog, token }));
   }
 });
+
+Deno.test("outside readers agree with a scan of a view whose key has been widened", async (t) => {
+  await using folder = await tempFolder();
+  await using db = await open({ kv: ":memory:", lake: folder.path, upkeep: false });
+  const table = await db.createTable({
+    name: "t",
+    columns: { id: "int32", g: "int32", n: "int32" },
+    primaryKey: ["id"],
+  });
+  const query = { groupBy: ["g"], select: { id: "min(id)", most: "max(n)" } };
+  const view = await table.createView({ name: "v", ...query, lake: true });
+  const rounds = [
+    () => table.upsert(range(40).map((id) => ({ id, g: id % 8, n: id }))),
+    () => table.patch({ id: 0, n: 99 }),
+    () => table.alter({ widenColumns: { g: "int64?", n: "int64?" } }),
+    () => table.upsert([{ id: 1, g: 1, n: 2n ** 60n }, { id: 50, g: null, n: null }, { id: 51, g: 2n ** 60n, n: 1 }]),
+    () => table.deleteWhere({ g: 2 }),
+  ];
+  for (const round of rounds) {
+    await round();
+    assert.deepEqual(await view.maintain(), { done: true });
+  }
+  assert.deepEqual(await scan(view), await table.aggregate(query));
+
+  const handler = createHandler(db, { token: "the-admin-token-of-this-test" });
+  await using server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, handler);
+  const { token } = await db.createToken({ tables: ["*"], can: ["read"] });
+  const catalog = `http://127.0.0.1:${server.addr.port}/iceberg`;
+  for (const engine of ["pyiceberg", "duckdb"]) {
+    await t.step(engine, () => assertReads(engine, [{ table: view }], { catalog, token }));
+  }
+});

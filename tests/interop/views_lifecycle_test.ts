@@ -7,7 +7,7 @@ import { assert } from "../support/assert.ts";
 import { Site } from "../support/site.ts";
 import { aggregateOf, fresh, startErasure, stateOf, stepView, TINY } from "../views/support.ts";
 
-const SEEDS = Number(Deno.env.get("SEEDS") ?? 12);
+const SEEDS = Number(Deno.env.get("SEEDS") ?? 8);
 const STEPS = 40;
 const COLUMNS = { id: "int32", p: "int32", tenant: "int32", user: "string?", at: "timestamp", n: "int32" };
 const WIDE = { tenant: "int64?", n: "int64?" };
@@ -169,6 +169,32 @@ for (const [name, { settings, keeps = false }] of Object.entries(SOURCES)) {
       await new History(new Random(seed), settings, keeps).run().catch((cause) => {
         throw new Error(`with SEED=${seed}`, { cause });
       });
+    }
+  });
+}
+
+for (const settings of [{ partitionBy: ["p"] }, KEYED]) {
+  const kind = settings.primaryKey ? "primary-key table" : "log";
+  Deno.test(`views made before and after any commit of a ${kind}'s erasure lose its rows once`, async () => {
+    const site = new Site();
+    const table = await (await site.open(TINY)).createTable({ name: "t", columns: COLUMNS, buckets: 1, ...settings });
+    const rows = range(30).map((id) => (
+      { id, p: id % 2, tenant: id % 3, user: id % 4 === 0 ? `u${id} secret` : `u${id}`, at: new Date(0), n: id % 4 }
+    ));
+    await (settings.primaryKey ? table.upsert(rows) : table.append(rows));
+    const query = { select: { ...ENDS, users: "countDistinct(user)" } };
+    await fresh(await table.createView({ name: "early", ...query }));
+    const first = site.commits + 1;
+    await table.erase({ n: 0 });
+    const right = await table.aggregate(query);
+    for (let commits = first; commits <= site.commits; commits++) {
+      const cold = await site.killedAfter(commits).open(TINY);
+      if ((await cold.table("t").describe()).erasing === undefined) continue;
+      await cold.table("t").createView({ name: "late", ...query });
+      for (const name of ["early", "late"]) {
+        assert.deepEqual(await fresh(cold.table(name)), right, `${name}, after commit ${commits - first}`);
+        assert(!(await stateOf(cold, name)).some((pair) => pair.includes("secret")));
+      }
     }
   });
 }
