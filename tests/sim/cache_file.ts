@@ -19,6 +19,11 @@ export class FaultyFile implements CacheFile {
     private readonly count: (what: string) => void,
   ) {}
 
+  /** A file that is closed is deleted. */
+  get bytes(): Uint8Array {
+    return this.#file.closed ? new Uint8Array() : this.#file.bytes;
+  }
+
   read(into: Uint8Array, at: number): void {
     const { random, disk: { faultChance } } = this;
     if (this.#meets("short cache read", faultChance)) {

@@ -83,6 +83,8 @@ export class Instance {
   slowness = 1;
   /** When the last stall or late call that it has met is over. */
   delayedUntil = 0;
+  /** The last that it has opened. */
+  cacheFile?: FaultyFile;
   #stalledUntil = 0;
   readonly #die: () => void;
 
@@ -113,7 +115,7 @@ export class Instance {
     };
     const { disk } = place;
     const diskRandom = random.fork();
-    const cacheFile = disk && (() => new FaultyFile(disk, diskRandom, (what) => world.count(what)));
+    const cacheFile = disk && (() => this.cacheFile = new FaultyFile(disk, diskRandom, (what) => world.count(what)));
     const cacheBytes = disk?.bytes ?? 0;
     this.db = openWith({ kv, upkeep, onError, cacheBytes }, { host, local, tuning, lake, cacheFile });
   }

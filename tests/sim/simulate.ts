@@ -8,6 +8,7 @@ import { countIndexPaths } from "./index_coverage.ts";
 import { type Faults, NO_FAULTS } from "./instance.ts";
 import { KeyedWorkload } from "./keyed_workload.ts";
 import { loadLakeCode } from "./lake.ts";
+import { countLifecyclePaths } from "./lifecycle/coverage.ts";
 import { LifecycleWorkload } from "./lifecycle/workload.ts";
 import { countLivePaths } from "./live/coverage.ts";
 import { LogWorkload } from "./log_workload.ts";
@@ -31,7 +32,6 @@ const ATOMIC_FAULT_SCALE = 0.4;
 const JUMPS_MS = [600_000, DAY_MS / 3, 3 * DAY_MS, 365 * DAY_MS];
 /** Only in a run with no fault must a group handle each change once, so more runs with live readers have none. */
 const LIVE_CALM_CHANCE = 0.2;
-const LIFECYCLE_TIERED_CHANCE = 0.35;
 const CALM = { faults: NO_FAULTS, jumpMsMax: 0 };
 
 export interface Report {
@@ -111,9 +111,20 @@ function withViewTuning(setup: Setup, random: Random): Setup {
   return { ...setup, tuning, places };
 }
 
-/** With room for few keys, an erasure goes through the changelog in several rounds. */
-function withErasureTuning(setup: Setup, random: Random): Setup {
-  return { ...setup, tuning: { erasedKeysBytes: random.choose([100, 1 << 20]), ...setup.tuning } };
+/** More runs have a lake, and more a grace period that no fault outlasts: only those can look for traces amid faults. */
+function forLifecycle(setup: Setup, random: Random): Setup {
+  const isPatient = random.chance(0.3);
+  return {
+    ...setup,
+    tiered: random.chance(0.35),
+    jumpMsMax: isPatient ? 0 : setup.jumpMsMax,
+    tuning: {
+      ...setup.tuning,
+      ...isPatient && { graceMs: LONG_GRACE_MS, stageMs: 600_000 },
+      // With the first, an erasure goes through the changelog in several rounds.
+      erasedKeysBytes: random.choose([100, 1 << 20]),
+    },
+  };
 }
 
 function workloadOnOneTable(cluster: Cluster): Clients {
@@ -140,27 +151,32 @@ async function runClients({ cluster: { clock, random } }: Clients, all: Steps): 
 /** Rejects with what it found, if the engine broke a promise. */
 export async function simulate(seed: number, { atomic, print, watch, setup }: SimulateOptions = {}): Promise<Report> {
   const random = new Random(seed);
-  const usual = setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1);
+  const common = setupFor(random, atomic ? ATOMIC_FAULT_SCALE : 1);
+  const usual = setup?.lifecycle ? forLifecycle(common, random) : common;
   const picked = {
     ...usual,
     ...setup?.live && random.chance(LIVE_CALM_CHANCE) && CALM,
-    ...setup?.lifecycle && { tiered: random.chance(LIFECYCLE_TIERED_CHANCE) },
     ...setup,
   };
-  const tuned = picked.lifecycle ? withErasureTuning(picked, random) : picked;
-  const cluster = new Cluster(picked.views || picked.lifecycle ? withViewTuning(tuned, random) : tuned, random, print);
+  const cluster = new Cluster(
+    picked.views || picked.lifecycle ? withViewTuning(picked, random) : picked,
+    random,
+    print,
+  );
   const workload = atomic ? new AtomicWorkload(cluster) : workloadOnOneTable(cluster);
   const { clock } = cluster;
   cluster.log(() => JSON.stringify([cluster.setup, workload.definition]));
   using _indexPaths = countIndexPaths(cluster);
   using _viewPaths = picked.views ? countViewPaths(cluster) : undefined;
   using _livePaths = picked.live ? countLivePaths(cluster) : undefined;
+  using _lifecyclePaths = picked.lifecycle ? countLifecyclePaths(cluster) : undefined;
   watch?.(cluster);
   try {
     await clock.run(async () => {
       await workload.create();
       workload.live?.start();
       await runClients(workload, workload.steps());
+      if (workload.windUp && random.chance(0.5)) await workload.windUp();
       cluster.faults = NO_FAULTS;
       cluster.jumps.end();
       await workload.live?.finish();

@@ -43,6 +43,8 @@ export interface Clients {
   create(): Promise<void>;
   /** The first is a write, which every run keeps. */
   steps(): Steps;
+  /** Runs after the steps, before the faults stop. */
+  windUp?(): Promise<void>;
   audit(): Promise<void>;
   resumeImports?(): Promise<void>;
 }

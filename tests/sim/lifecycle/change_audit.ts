@@ -4,7 +4,7 @@ import type { Row } from "../../model/rules.ts";
 import { keyOf, partitionOf, show } from "../../model/shapes.ts";
 import { assert } from "../../support/assert.ts";
 import { DAY_MS } from "../sent.ts";
-import { type Committed, lastRowOf, statesOf } from "./history.ts";
+import { type Committed, lastRowOf, type Life, statesOf } from "./history.ts";
 import type { Ledger, Removal, Write } from "./ledger.ts";
 import { inLastVersion, LAST_VERSION, type Programs } from "./programs.ts";
 
@@ -99,17 +99,27 @@ export class ChangeAudit {
     if (matching.some(({ versions }) => versions[0].tick > span.end)) cluster.count(`${kind}: a later write matches`);
     if (!isKeyed) {
       const most = matching.filter(({ versions }) => versions[0].tick < span.end).length;
-      assert.ok((rows ?? 0) <= most, `${what} counts ${rows} rows of ${most}`);
+      const isOwn = (life: Life): boolean =>
+        life.versions[0].tick < span.start && (life.end?.tick ?? Infinity) > span.end &&
+        ledger.erasures.every((other) =>
+          other === removal || other.span.start > span.end || !ledger.matches(other.where, lastRowOf(life))
+        );
+      const least = matching.filter(isOwn).length;
+      assert.ok(
+        rows === undefined || (least <= rows && rows <= most),
+        `${what} counts ${rows} rows of ${least} to ${most}`,
+      );
       if (rows) cluster.count("erase: rows of a log");
       return;
     }
     const deletes = history.changes.filter((one) => one.op === "delete" && this.causesOf(one).includes(removal));
+    const isOwn = (change: Committed) => !change.expired && this.causesOf(change).length === 1;
     if (span.outcome !== "done") {
-      const isOwn = (change: Committed) => !change.expired && this.causesOf(change).length === 1;
       if (deletes.some(isOwn)) cluster.count(`${kind}: rows go, and the call fails`);
       return;
     }
-    assert.ok(rows! <= deletes.length, `${what} counts ${rows} rows of ${deletes.length}`);
+    const [least, most] = [deletes.filter(isOwn).length, deletes.length];
+    assert.ok(least <= rows! && rows! <= most, `${what} counts ${rows} rows of ${least} to ${most}`);
     if (rows) cluster.count(`${kind}: rows of a primary-key table`);
     for (const lives of Map.groupBy(history.lives, (life) => keyOf(lastRowOf(life))).values()) {
       const stored = statesOf(lives, span);

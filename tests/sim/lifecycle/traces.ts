@@ -5,7 +5,14 @@ import { concat } from "../../../storage/codec/concat.ts";
 import type { Row } from "../../model/rules.ts";
 import { show } from "../../model/shapes.ts";
 import { assert } from "../../support/assert.ts";
-import { markersInBackup, markersInKv, markersInLake, type Sightings } from "../../support/markers.ts";
+import {
+  markersInBackup,
+  markersInCacheFile,
+  markersInKv,
+  markersInLake,
+  type Sightings,
+} from "../../support/markers.ts";
+import type { Instance } from "../instance.ts";
 import type { ChangeAudit } from "./change_audit.ts";
 import { lastRowOf, type Life } from "./history.ts";
 import type { Ledger, Removal } from "./ledger.ts";
@@ -77,6 +84,13 @@ export class Traces {
     checkNone(await markersInLake(files, markers), "the lake");
     cluster.count(`erase: no trace is left ${when}`);
     if (files.size > 0) cluster.count("erase: no trace is left in a lake");
+  }
+
+  /** The instance has seen that the erasures have ended. */
+  checkCache(erasures: readonly Removal[], { cacheFile }: Instance): void {
+    if (!cacheFile) return;
+    checkNone(markersInCacheFile(cacheFile.bytes, this.markersOf(erasures)), "a cache's file");
+    this.ledger.cluster.count("erase: no trace is left in a cache's file");
   }
 
   async checkBackup(erasures: readonly Removal[], bytes: Uint8Array): Promise<void> {

@@ -25,6 +25,7 @@ import { FUTURE_MS_MAX, KEYS, timestamp, Writers } from "./writers.ts";
 
 /** About as many as an erasure makes, in its call or in one pass. */
 const COMMITS_MAX = 25;
+const FINISHING_ROUNDS_MAX = 3;
 /** Longer than the clocks' standing errors, an hour's partition and the longest ttl. */
 const EXPIRY_MS_MAX = 2 * 3_600_000;
 
@@ -81,7 +82,7 @@ export class LifecycleWorkload implements Clients {
       [keyed(1), async () => void await writers.remove("deleteWhere")],
       [2, () => this.#erase()],
       [1, () => this.#eraseAmidWork()],
-      [2, () => this.#finishErasures()],
+      [1, () => this.#finishErasures()],
       [keyed(1.5), () => this.#refreshAmidExpiry()],
       [0.7, () => this.#ledger.ttl.alter()],
       [1.5, () => programs.start(Math.min(LAST_VERSION, programs.released + 1))],
@@ -153,19 +154,25 @@ export class LifecycleWorkload implements Clients {
     );
   }
 
-  /** Once in a run, all clients wait for the grace period. Upkeep then goes on under their work, and may be killed. */
+  /** All clients wait, once, for the grace period. Upkeep then goes on under their work, and may be killed. */
   async #finishErasures(): Promise<void> {
     const { cluster } = this;
-    const returned = this.#ledger.erasures.filter(({ span }) => span.outcome === "done");
-    if (returned.length === 0) return;
+    const { erasures, history } = this.#ledger;
+    if (erasures.length === 0) return;
     await (this.#pause ??= cluster.clock.sleep(cluster.tuning.graceMs - this.#random.int(0, 3000)));
-    await cluster.clock.sleep(this.#random.int(0, 3000));
-    await Promise.all([this.#maintain(), this.#maintain(), this.#writers.write()]);
-    const answer = await cluster.call("describe", (db) => this.table(db).describe());
-    // An instance that is slower than the grace period may yet write what it read before.
-    if (!answer.ok || answer.value.erasing || cluster.hasty) return;
-    await this.#ledger.history.catchUp();
-    await this.#traces.check(returned, "amid faults");
+    for (let round = 0; round < FINISHING_ROUNDS_MAX; round++) {
+      await cluster.clock.sleep(this.#random.int(0, 3000));
+      await Promise.all([this.#maintain(), this.#maintain(), this.#writers.write(), this.#scan()]);
+      const returned = erasures.filter(({ span }) => span.outcome === "done");
+      const instance = cluster.pick();
+      const answer = await cluster.call("describe", (db) => this.table(db).describe(), [], instance);
+      if (!answer.ok || answer.value.erasing) continue;
+      // An instance that is slower than the grace period may yet write what it read before.
+      if (cluster.hasty) return;
+      await history.catchUp();
+      this.#traces.checkCache(returned, instance);
+      return await this.#traces.check(returned, "amid faults");
+    }
   }
 
   async #maintain(instance?: Instance): Promise<void> {
@@ -225,6 +232,12 @@ export class LifecycleWorkload implements Clients {
     const rows = await Array.fromAsync(this.table(db).scan());
     await this.#check({ what: "a backup", place: "table", span: cluster.finish(span), rows });
     this.#copy = { db, erasures };
+  }
+
+  /** The faults go on until upkeep has had a try at what the clients left. */
+  windUp(): Promise<void> {
+    this.#pause = undefined;
+    return this.#finishErasures();
   }
 
   async audit(): Promise<void> {
