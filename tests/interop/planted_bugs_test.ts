@@ -1,8 +1,10 @@
 // Each test breaks the engine in one place, and expects the simulation to notice.
+import { EmbeddedTable } from "../../actors/api/table.ts";
 import { Bucket } from "../../actors/bucket/bucket.ts";
 import { Publisher } from "../../actors/bucket/publisher.ts";
 import { RunMerger } from "../../actors/bucket/run_merger.ts";
 import { BucketTurn } from "../../actors/bucket/turn.ts";
+import { encodeCursor, parseCursor } from "../../actors/feed/cursor.ts";
 import { BoundFilter } from "../../actors/feed/filter.ts";
 import { KEY_SLOTS, RESET_SLOT } from "../../actors/feed/groups/protocol.ts";
 import { decodeGroup, encodeGroup } from "../../actors/feed/groups/record.ts";
@@ -11,14 +13,18 @@ import { opAt } from "../../actors/feed/page.ts";
 import { Sleepers } from "../../actors/feed/sleepers.ts";
 import { WatchedResult } from "../../actors/feed/watch/result.ts";
 import { KeyedSink } from "../../actors/lake/keyed_sink.ts";
+import { IcebergLake } from "../../actors/lake/mod.ts";
 import { RowCopy } from "../../actors/layout/row_copy.ts";
+import { Expiry } from "../../actors/metadata/expiry.ts";
 import { OrderedCall } from "../../actors/router/call_order.ts";
 import { KeyClaims } from "../../actors/router/key_claims.ts";
 import { Routes } from "../../actors/router/routes.ts";
 import { Wakeups } from "../../actors/router/wakeups.ts";
 import { BucketDraft } from "../../actors/tablet/bucket_draft.ts";
 import { Op } from "../../actors/tablet/changelog.ts";
+import { RowDraft } from "../../actors/tablet/draft.ts";
 import { Tablet } from "../../actors/tablet/tablet.ts";
+import { VersionFinder } from "../../actors/upkeep/erasure/versions.ts";
 import { Feeder } from "../../actors/views/feeder.ts";
 import { MetHold } from "../../actors/wal/holds.ts";
 import { type Manifest, runsOf } from "../../actors/wal/manifest.ts";
@@ -35,6 +41,7 @@ import { DeltaBuilder } from "../../storage/views/deltas.ts";
 import { ValueTree } from "../../storage/views/value_tree.ts";
 import { isKind } from "../engine/tap.ts";
 import { NO_FAULTS } from "../sim/instance.ts";
+import { DAY_MS } from "../sim/sent.ts";
 import { simulate, type SimulateOptions } from "../sim/simulate.ts";
 import { assert } from "../support/assert.ts";
 
@@ -519,4 +526,97 @@ Deno.test("the simulation catches a group that forgets how far into a page a slo
       },
     /a group handled a change twice/,
     { setup: { live: true, faults: NO_FAULTS, jumpMsMax: 0 } },
+  ));
+
+/** With indexes, the table has a primary key. */
+const KEYED_LIFECYCLE = { setup: { lifecycle: true, indexed: true } };
+
+Deno.test("the simulation catches upkeep that expires a row which was refreshed after it looked", () =>
+  catches(
+    RowDraft.prototype,
+    "apply",
+    (apply) =>
+      function (this: RowDraft, share, ...others) {
+        const { time } = this;
+        if (share.call.removal === "expire") this.time += DAY_MS;
+        const applied = apply.call(this, share, ...others);
+        this.time = time;
+        return applied;
+      },
+    /something was expired before its time/,
+    KEYED_LIFECYCLE,
+  ));
+
+Deno.test("the simulation catches a scan that gives a row for a minute after it has expired", () =>
+  catches(
+    Expiry.prototype,
+    "filterAt",
+    (filterAt) =>
+      function (this: Expiry, time) {
+        return filterAt.call(this, time - 60_000);
+      },
+    /has an expired row/,
+    KEYED_LIFECYCLE,
+  ));
+
+Deno.test("the simulation catches an older version's upsert that wipes the columns of a newer one", () =>
+  catches(
+    RowDraft.prototype,
+    "apply",
+    (apply) =>
+      function (this: RowDraft, share, ...others) {
+        return apply.call(this, { ...share, call: { ...share.call, kept: undefined } }, ...others);
+      },
+    /an older version wiped a column/,
+    KEYED_LIFECYCLE,
+  ));
+
+Deno.test("the simulation catches an erasure that leaves a row's earlier versions in the changelog", () =>
+  catches(
+    VersionFinder.prototype,
+    "versionsIn",
+    () =>
+      async function* (this: VersionFinder) {
+        yield this.evident;
+      },
+    /KV has a trace of an erased row/,
+    KEYED_LIFECYCLE,
+  ));
+
+Deno.test("the simulation catches an erasure that leaves the lake's older snapshots", () =>
+  catches(
+    IcebergLake.prototype,
+    "forgetBefore",
+    () => () => Promise.resolve(true),
+    /the lake has a trace of an erased row/,
+    { setup: { lifecycle: true, tiered: true } },
+  ));
+
+Deno.test("the simulation catches a feed that passes silently over erased changes that its follower has yet to read", () =>
+  catches(
+    EmbeddedTable.prototype,
+    "readChanges",
+    (readChanges) =>
+      function (this: EmbeddedTable, request) {
+        const cursor = parseCursor(request.from);
+        return readChanges.call(
+          this,
+          cursor ? { ...request, from: encodeCursor({ ...cursor, erased: 1000 }) } : request,
+        );
+      },
+    /a follower .* has an erased row|does not follow from the one before/,
+    KEYED_LIFECYCLE,
+  ));
+
+Deno.test("the simulation catches a slow instance that deletes rows which were written after an erasure's cut", () =>
+  catches(
+    Bucket.prototype,
+    "write",
+    (write) =>
+      function (this: Bucket, share) {
+        const isErasure = share.call.removal === "erase";
+        return write.call(this, isErasure ? { ...share, call: { ...share.call, guard: undefined } } : share);
+      },
+    /no call explains a delete|erase .* counts/,
+    KEYED_LIFECYCLE,
   ));

@@ -201,6 +201,50 @@ Deno.test(`live reads keep their promises under faults, for ${LIVE_SEEDS} seeds 
   assert.deepEqual([...missing], []);
 });
 
+const LIFECYCLE_SEEDS = 80;
+
+const MUST_HAPPEN_IN_LIFECYCLES = [
+  ...[
+    "of a row, by upkeep",
+    "of a row, by a write",
+    "of a row, archived",
+    "of a partition, by upkeep",
+    "of a partition, archived",
+    "a read passes over an expired row",
+    "spares a row that was written meanwhile",
+  ].map((path) => `expiry: ${path}`),
+  ...[
+    ...["log", "primary-key table"].flatMap((kind) => [`rows of a ${kind}`, `a view of a ${kind}`]),
+    ...["removing", "blanking", "runs", "marks", "readers", "history", "sweep"].map((step) =>
+      `a second instance at ${step}`
+    ),
+    ...["amid faults", "in the end", "in a lake", "in a cache's file"].map((place) => `no trace is left ${place}`),
+    "spares a row that was written meanwhile",
+    "a later write matches",
+    "rows go, and the call fails",
+    "ends in one run of upkeep",
+    "a restored copy ends it",
+    "a changelog with gaps",
+    "a follower that missed it is told",
+  ].map((path) => `erase: ${path}`),
+  "deleteWhere: rows of a primary-key table",
+  "evolve: an older upsert keeps a newer column",
+  "evolve: a widened value",
+  ...["erase", "deleteWhere", "evolve", "setTtl", "load", "rescale", "maintain"].flatMap((
+    call,
+  ) => [`${call}: ok`, `${call}: unknown`]),
+  ...["crash", "lostReply", "clock ahead", "clock behind"].map((fault) => `fault: ${fault}`),
+];
+
+Deno.test(`expiry, erasure and migration hold under faults, for ${LIFECYCLE_SEEDS} seeds and until each rare path has been taken`, async () => {
+  const missing = new Set(MUST_HAPPEN_IN_LIFECYCLES);
+  for (let seed = 1; seed <= LIFECYCLE_SEEDS || (missing.size > 0 && seed <= SEEDS); seed++) {
+    const { counts } = await simulate(seed, { setup: { lifecycle: true } });
+    for (const what of Object.keys(counts)) missing.delete(what);
+  }
+  assert.deepEqual([...missing], []);
+});
+
 const ATOMIC_SEEDS = 130;
 
 const MUST_HAPPEN_TO_COMMITS = [

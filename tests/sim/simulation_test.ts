@@ -49,3 +49,17 @@ Deno.test(`atomic commits are serializable under faults, for ${ATOMIC_SEEDS} see
   }
   assert(happened.has("a hold's abort: landed") && happened.has("atomic commit: a repeat"));
 });
+
+const LIFECYCLE_SEEDS = 4;
+
+Deno.test(`rows expire, are erased and outlive their program's versions under faults, for ${LIFECYCLE_SEEDS} seeds`, async () => {
+  const missing = new Set([
+    "expiry: of a row, by upkeep",
+    "erase: no trace is left in the end",
+    "evolve: an older upsert keeps a newer column",
+  ]);
+  for (let seed = 1001; seed <= 1000 + LIFECYCLE_SEEDS; seed++) {
+    for (const what of Object.keys((await simulate(seed, { setup: { lifecycle: true } })).counts)) missing.delete(what);
+  }
+  assert.deepEqual([...missing], []);
+});

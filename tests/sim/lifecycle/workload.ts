@@ -1,5 +1,6 @@
 // Clients of a table whose rows expire and are erased, while three versions of their program take turns.
 import type { Database, Table } from "../../../actors/api/types.ts";
+import { MissingFromLake } from "../../../storage/lake/object_store.ts";
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
 import { lakeRows } from "../../lake/helpers.ts";
 import { MemoryStore } from "../../lake/memory_store.ts";
@@ -66,7 +67,7 @@ export class LifecycleWorkload implements Clients {
   }
 
   async create(): Promise<void> {
-    await this.#programs.start(this.#random.choose([0, 0, 1, LAST_VERSION]));
+    await this.#programs.start(this.#random.choose([0, 1, LAST_VERSION]));
     for (let left = this.#random.int(0, 3); left > 0; left--) await this.views.create();
     await this.#writers.write({ keys: KEYS, op: this.#ledger.isKeyed ? "upsert" : "append" });
     await this.#mirrors.at(-1)!.read(Infinity);
@@ -80,8 +81,9 @@ export class LifecycleWorkload implements Clients {
       [9, () => writers.write()],
       [keyed(1), () => writers.load()],
       [keyed(1), async () => void await writers.remove("deleteWhere")],
-      [2, () => this.#erase()],
+      [1.5, () => this.#erase()],
       [1, () => this.#eraseAmidWork()],
+      [0.5, () => this.#overtakeErasure()],
       [1, () => this.#finishErasures()],
       [keyed(1.5), () => this.#refreshAmidExpiry()],
       [0.7, () => this.#ledger.ttl.alter()],
@@ -135,6 +137,22 @@ export class LifecycleWorkload implements Clients {
         }),
       ])
     );
+  }
+
+  /** A slow instance begins an erasure, and another's call finishes it. Then the same rows are written again. */
+  async #overtakeErasure(): Promise<void> {
+    const { cluster } = this;
+    const key = this.#random.choose(KEYS);
+    const where = { id: key.id };
+    const keys = KEYS.filter(({ id }) => id === key.id);
+    await cluster.withSlowInstance((slow, roundTripMs) => {
+      const overtake = async (instance: Instance): Promise<void> => {
+        await cluster.clock.sleep(roundTripMs * this.#random.int(4, 14));
+        await this.#writers.remove("erase", instance, where);
+        await this.#writers.write({ keys, op: this.#ledger.isKeyed ? "upsert" : "append", instance });
+      };
+      return Promise.all([this.#writers.remove("erase", slow, where), overtake(cluster.pickBesides(slow))]);
+    });
   }
 
   /** A slow instance finds rows that have expired, and others write them anew before it deletes them. */
@@ -229,7 +247,13 @@ export class LifecycleWorkload implements Clients {
     const span = cluster.begin();
     const db = await restoredCopy(cluster, span, ["cursor_expired"], instance);
     if (!db) return;
-    const rows = await Array.fromAsync(this.table(db).scan());
+    const rows = await Array.fromAsync(this.table(db).scan()).catch(async (error) => {
+      await this.#ledger.history.catchUp();
+      // The lake has lost the rows of a partition that expired, if a grace period has passed since.
+      const hasReset = this.#ledger.history.changes.some(({ op, tick }) => op === "reset" && tick > span.start);
+      if (!(error instanceof MissingFromLake && hasReset && cluster.hasty)) throw error;
+    });
+    if (!rows) return;
     await this.#check({ what: "a backup", place: "table", span: cluster.finish(span), rows });
     this.#copy = { db, erasures };
   }
