@@ -57,6 +57,9 @@ export class TableCopy {
     if (!state.keyed && lastBlanked(latest) > lastBlanked(state)) {
       throw expired(`rows of ${table.name} were erased while the backup read it`, "Back up again.");
     }
+    // A changelog is blanked in place, which only a pin holds back.
+    const mayBeBlanked = state.keyed && (latest.metadata.data.erasures?.count ?? 0) > (bounds.erased ?? 0);
+    if (mayBeBlanked && await this.pins.haveLapsed()) throw this.#overtaken();
     if (now.swept > bounds.applied || now.forgotten > bounds.forgotten) throw this.#overtaken();
   }
 

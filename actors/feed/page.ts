@@ -153,8 +153,9 @@ export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPar
   };
 }
 
-/** Differs between two pages if their table has been replaced, or its columns or the indexes in use have changed. */
+/** Differs between two pages if their table has been replaced, or its columns, its ttl or the indexes in use have changed. */
 export function schemaNameOf({ state: { current, metadata } }: FeedPage): string {
   const inUse = metadata.indexes.filter(({ building }) => !building).length;
-  return `${current.id}.${metadata.schema.id}.${metadata.indexVersion}.${inUse}`;
+  const ttl = metadata.ttl ? `.${metadata.ttl.afterMs}` : "";
+  return `${current.id}.${metadata.schema.id}.${metadata.indexVersion}.${inUse}${ttl}`;
 }

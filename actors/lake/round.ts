@@ -5,7 +5,7 @@ import { lakePartition } from "../../storage/lake/partition_tuple.ts";
 import { formatTimestamp } from "../../storage/schema/values.ts";
 import { type Cursor, encodeCursor, parseCursor } from "../feed/cursor.ts";
 import type { Segment } from "../feed/page.ts";
-import { archives, type DraftProgress, LakeDraft, shapeName } from "./draft.ts";
+import { type DraftProgress, LakeDraft, shapeName } from "./draft.ts";
 import { KeyedSink } from "./keyed_sink.ts";
 import { LogSink } from "./log_sink.ts";
 import { afterExpiry, Rebuild, type Start, START_OVER } from "./restart.ts";
@@ -25,6 +25,11 @@ interface Beginning {
   readonly starts?: LogStarts;
 }
 
+/** The feed may have archived rows from before its ttl was changed or taken away. */
+function mayHaveArchived({ state }: LakeHead): boolean {
+  return state.metadata.data.ttl !== undefined;
+}
+
 /** The round's first page, and a draft for it. */
 async function begin(site: Site, head: LakeHead, source: ChangeSource, parted: boolean): Promise<Beginning> {
   const { record, state } = head;
@@ -41,7 +46,7 @@ async function begin(site: Site, head: LakeHead, source: ChangeSource, parted: b
     }
   }
   // A log's feed has all that a snapshot would, and the partitions that were archived lately too.
-  const from = await (archives(head) && !state.keyed ? source.earliest() : source.snapshot());
+  const from = await (mayHaveArchived(head) && !state.keyed ? source.earliest() : source.snapshot());
   const page = await source.read(from);
   if (!record) return { page, from, start: { draft: LakeDraft.first(site, head, 1) } };
   // Read after the start is fixed, so that no trimming can open a gap between the two.
@@ -131,7 +136,7 @@ async function takePages(
   const { site, head } = draft;
   // An erasure is moving the lake to a folder of its own, though tiering is off.
   if (!head.state.metadata.lake) return { cursor: await keptFrom(source, start.archivedThrough), restarts: true };
-  if (first.from && sink instanceof KeyedSink && archives(head)) {
+  if (first.from && sink instanceof KeyedSink && mayHaveArchived(head)) {
     const cursor = await gatherArchived(sink, start, source, first.from.stamp);
     if (cursor !== undefined) return { cursor, restarts: true };
   }

@@ -199,6 +199,18 @@ Deno.test("a backup under way holds back a changelog's erasure, and fails if a l
   }
 });
 
+Deno.test("a backup that stalls until its pin has lapsed fails if a changelog was blanked meanwhile", async () => {
+  const site = new ErasureSite();
+  await using db = await site.open();
+  const table = await db.createTable(KEYED);
+  await table.upsert(rowsOf(50));
+  const backup = db.backup()[Symbol.asyncIterator]();
+  await backup.next();
+  await table.erase(WHERE);
+  await site.assertErased(db, [SECRET]);
+  await failure("cursor_expired", () => Array.fromAsync(backup));
+});
+
 Deno.test("an erasure stays open until the staged rows of a write that died have lapsed", async () => {
   const site = new ErasureSite();
   await using db = await site.open({ graceMs: 0 });

@@ -20,6 +20,8 @@ export type WalkPlace = readonly [partition: string, name: string];
 
 export interface ErasureRecord extends Erasure {
   readonly layout: number;
+  /** Whether a primary-key table's rows have all been deleted. */
+  readonly hasDeleted?: true;
   /** How many rows it took, once that is known. */
   readonly rows?: number;
   /** The client's call that began it. */

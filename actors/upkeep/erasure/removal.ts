@@ -94,8 +94,11 @@ async function removeKeyed(job: ErasureJob, signal: AbortSignal): Promise<void> 
     Object.fromEntries(
       columns.map(({ id, name }) => [metadata.columns[metadata.indexOfId(id)]?.name ?? name, where[name]]),
     );
-  // With the guard, an instance that is slow to hear of the cut cannot delete a row that was written after it.
-  await deleteMatches(table, { whereUnder, removal: "erase", guard, signal });
+  if (!job.record.hasDeleted) {
+    await deleteMatches(table, { whereUnder, removal: "erase", guard, signal });
+    // This fails the guard of any other instance that is at it, so that none can delete after the cut.
+    await job.save({ hasDeleted: true });
+  }
   const { stamp, layout } = await momentNow(table);
   await job.moveTo("removed", {
     stamp,

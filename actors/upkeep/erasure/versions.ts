@@ -107,7 +107,7 @@ export class VersionFinder {
     const takesKey = (key: ByteString): boolean => (found.get(key)?.after ?? "another row") !== "another row";
     return {
       takesKey,
-      takesRow: (row) => this.#matches(row) || takesKey(this.#keyOf(row)),
+      takesRow: (row) => this.#matches(row) || found.has(this.#keyOf(row)),
       takesOfChange(key, place) {
         const last = found.get(key);
         if (!last || isAfter(place, last)) return undefined;
