@@ -293,8 +293,8 @@ Deno.test("a matching row that is written while an erasure runs keeps its change
     const table = await db.createTable(KEYED);
     await table.upsert(rowsOf(11).map((row) => ({ ...row, text: row.user === SECRET ? "EARLYkb9" : null })));
     let commits = 0;
-    // It is held at its first call after the deletes, before it fixes the cut.
-    const { link, held, release } = holding((kind) => kind === "commit" ? (commits++, false) : commits === 2);
+    // It is held at its first read after the deletes, before it fixes the cut.
+    const { link, held, release } = holding((kind) => kind === "commit" ? (commits++, false) : commits >= 2);
     await using slow = await site.open({ link });
     const erasing = slow.table("t").erase(where);
     await held;
