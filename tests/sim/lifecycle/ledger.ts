@@ -33,6 +33,8 @@ export type Place = "table" | "mirror" | "view" | "lake";
 /** What one key, or one row of a log or an archive, may be read as. Null stands for no row. */
 export type Options = readonly (Row | null)[];
 
+const CALL_MS_MAX = 600_000;
+
 type Erased = "surely" | "perhaps" | "not";
 type Reach = (where: Row) => boolean;
 
@@ -61,6 +63,13 @@ export class Ledger {
 
   get erasures(): Removal[] {
     return this.removals.filter(({ kind }) => kind === "erase");
+  }
+
+  /** Of a long read that begins now. An erasure that ends does not wait for it a second time. */
+  get excuses(): string[] {
+    const { cluster, erasures } = this;
+    const ageMs = erasures.length > 0 ? cluster.msBetween(erasures[0].span.start, cluster.tick()) : 0;
+    return cluster.hasty || ageMs + CALL_MS_MAX >= cluster.tuning.graceMs ? ["cursor_expired"] : [];
   }
 
   matches(where: Row, row: Row | null): boolean {

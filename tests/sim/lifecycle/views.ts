@@ -77,7 +77,7 @@ export class Views {
     const answer = await cluster.call(
       `readView ${name}`,
       (db) => rowsOf(db, name),
-      cluster.hasty ? ["cursor_expired"] : [],
+      this.ledger.excuses,
     );
     if (answer.ok) await this.#check(name, cluster.finish(span), answer.value);
   }

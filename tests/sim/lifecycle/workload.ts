@@ -213,7 +213,7 @@ export class LifecycleWorkload implements Clients {
   ): Promise<Read["rows"] | undefined> {
     const { cluster } = this;
     const span = cluster.begin();
-    const expected = cluster.hasty ? ["cursor_expired"] : [];
+    const expected = this.#ledger.excuses;
     const answer = await cluster.call(`${what} ${show(where)}`, (db) => read(this.table(db)), expected);
     if (!answer.ok) return undefined;
     await this.#check({ what: `a ${what}`, place: "table", span: cluster.finish(span), rows: answer.value, where });

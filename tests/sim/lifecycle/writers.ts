@@ -138,7 +138,7 @@ export class Writers {
     }
     const removal: Removal = { kind, span: cluster.begin(), where };
     removals.push(removal);
-    const expected = cluster.hasty ? ["cursor_expired"] : [];
+    const expected = this.ledger.excuses;
     const answer = await cluster.call(
       `${kind} ${show(where)}`,
       (db) => db.table(name)[kind](where),
