@@ -93,7 +93,11 @@ export class ChangeAudit {
 
   #checkRemoved(removal: Removal): void {
     const { ledger, ledger: { history, ttl, cluster, isKeyed } } = this;
-    const { kind, span, where, rows } = removal;
+    const { kind, span, where } = removal;
+    // The count goes with the erasure's record, which another instance may close while the caller is slow.
+    const mayLackCount = kind === "erase" && removal.rows === 0 &&
+      cluster.msBetween(span.start, span.end) >= cluster.tuning.graceMs;
+    const rows = mayLackCount ? undefined : removal.rows;
     const what = `${kind} ${show(where)} (@${span.start}-${span.end})`;
     const matching = history.lives.filter((life) => ledger.matches(where, lastRowOf(life)));
     if (matching.some(({ versions }) => versions[0].tick > span.end)) cluster.count(`${kind}: a later write matches`);
@@ -119,7 +123,10 @@ export class ChangeAudit {
       return;
     }
     const [least, most] = [deletes.filter(isOwn).length, deletes.length];
-    assert.ok(least <= rows! && rows! <= most, `${what} counts ${rows} rows of ${least} to ${most}`);
+    assert.ok(
+      rows === undefined || (least <= rows && rows <= most),
+      `${what} counts ${rows} rows of ${least} to ${most}`,
+    );
     if (rows) cluster.count(`${kind}: rows of a primary-key table`);
     for (const lives of Map.groupBy(history.lives, (life) => keyOf(lastRowOf(life))).values()) {
       const stored = statesOf(lives, span);

@@ -30,8 +30,12 @@ export function checkRead(ledger: Ledger, read: Read): void {
   const { what, place, span, where = {} } = read;
   const by = `${what} (@${span.start}-${span.end})`;
   const left = read.rows.map(inLastVersion);
+  // A scan keeps the columns that the table had when it began.
+  const unread = Object.fromEntries(
+    ["a", "b"].filter((name) => read.rows.some((row) => !(name in row))).map((name) => [name, null]),
+  );
   const subjects = ledger.optionsIn(place, span)
-    .map((options) => options.map((row) => ledger.matches(where, row) ? show(row) : null));
+    .map((options) => options.map((row) => ledger.matches(where, row) ? show({ ...row, ...unread }) : null));
   const lacking: string[] = [];
   // A row that was written twice is first taken for the copy that must be there.
   for (const options of subjects.toSorted((a, b) => Number(a.includes(null)) - Number(b.includes(null)))) {
