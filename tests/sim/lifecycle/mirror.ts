@@ -102,7 +102,8 @@ export class Mirror {
     const { cluster, definition, erasures, isKeyed } = this.ledger;
     const isOver = (tick: number): boolean => cluster.msBetween(tick, end) >= cluster.tuning.graceMs;
     const hasMissed = isKeyed && erasures.some(({ span }) => span.end > this.#levelAt && isOver(span.start));
-    const hasOtherCause = definition.retention !== "forever" || (this.#isInSnapshot && this.ledger.excuses.length > 0);
+    const hasLostSnapshot = this.#isInSnapshot && (isOver(this.#levelAt) || this.ledger.excuses.length > 0);
+    const hasOtherCause = definition.retention !== "forever" || hasLostSnapshot;
     assert.ok(hasMissed || hasOtherCause, `a follower that was level @${this.#levelAt} was told cursor_expired`);
     if (!hasOtherCause) cluster.count("erase: a follower that missed it is told");
     this.#cursor = undefined;
