@@ -44,7 +44,7 @@ export class RunPurger {
       await this.#untilClean(
         tree,
         (runs) => this.#hasDeadPairs(runs, within),
-        async (runs) => this.merger.mergeGivingWay(tree, runs, await kindOf(tree).survivors(table, state, true)),
+        async (runs) => this.merger.mergeGivingWay(tree, runs, await kindOf(tree, state).survivors(table, state, true)),
       );
     }
   }

@@ -67,7 +67,7 @@ export class RunMerger {
   async mergeOnce(table: TableActor, state: TableState, thorough: boolean, budget?: Budget): Promise<CompactionStep> {
     const { manifest, head } = await this.wal.known();
     for (const tree of mostRunsFirst(manifest)) {
-      const kind = kindOf(tree);
+      const kind = kindOf(tree, state);
       const runs = runsOf(manifest, tree);
       const inputs = runsToMerge(
         runs,

@@ -73,6 +73,10 @@ const INDEX_RULES: MergeRules = {
   survivors: dropsTombstones,
 };
 
-export function kindOf(tree: TreeId): MergeRules {
-  return typeof tree === "string" ? TREE_KINDS[tree] : INDEX_RULES;
+/** Only upkeep reads it, and passes each dead entry once: see upkeep/expiry_rows.ts. So this bounds only its size. */
+const TTL_INDEX_RULES: MergeRules = { ...INDEX_RULES, growthMax: 3 };
+
+export function kindOf(tree: TreeId, { metadata }: TableState): MergeRules {
+  if (typeof tree === "string") return TREE_KINDS[tree];
+  return metadata.indexes.some(({ id, isForTtl }) => isForTtl && id === tree) ? TTL_INDEX_RULES : INDEX_RULES;
 }

@@ -150,8 +150,14 @@ export class RowDecoder {
       if (bit >= 0 && (value.charCodeAt(nullsAt + (bit >> 3)) >> (bit & 7)) & 1) continue;
       const layout = layouts[index];
       const target = targets[index];
-      if (target < 0) skipCell(reader, layout);
-      else cells[target] = readCell(reader, layout);
+      if (target >= 0) cells[target] = readCell(reader, layout);
+      else if (layout === Layout.float64) reader.at += 8;
+      else {
+        // An index reads one cell of each row, so passing the usual ones must be quick. The next read checks the bounds.
+        const first = value.charCodeAt(reader.at);
+        if (layout === Layout.text && first < 128) reader.at += 1 + (first >>> 1);
+        else skipCell(reader, layout);
+      }
     }
   }
 

@@ -11,6 +11,8 @@ import type { RunCopier } from "./run_copier.ts";
 
 /** An entry's places are where its key starts and where its value does. It ends where the next starts. */
 const PLACES = 2;
+const STRIDE_MAX = 32;
+const SPARE_FACTOR = 1.25;
 
 const scratch = new Scratch();
 
@@ -117,6 +119,8 @@ export class EntryBuffer {
   count = 0;
   #places = new Int32Array(8 * PLACES);
   #order = KeyOrder.NONE;
+  /** How many entries it had at its last flush. */
+  #likelyCount = 0;
 
   /** Room that it has not written to takes none. */
   get memoryBytes(): number {
@@ -125,14 +129,21 @@ export class EntryBuffer {
 
   endEntry(value: ByteString): void {
     const entry = this.count * PLACES;
-    if (entry + PLACES >= this.#places.length) {
-      const grown = new Int32Array(this.#places.length * 2);
-      grown.set(this.#places);
-      this.#places = grown;
-    }
+    if (entry + PLACES >= this.#places.length) this.#grow();
     this.#places[entry + 1] = this.out.length;
     this.#places[entry + PLACES] = this.out.chars(value).length;
     this.count++;
+  }
+
+  /** It takes long strides to the size that it had before, since each step leaves its memory as garbage. */
+  #grow(): void {
+    const { count, out } = this;
+    const likelyCount = Math.ceil(this.#likelyCount * SPARE_FACTOR);
+    const room = Math.max(2 * (count + 1), Math.min(STRIDE_MAX * count, likelyCount));
+    const grown = new Int32Array((room + 1) * PLACES);
+    grown.set(this.#places);
+    this.#places = grown;
+    out.reserve(Math.ceil(out.length * (room / (count + 1) - 1)));
   }
 
   /** Lets go of its first so many entries. */
@@ -142,6 +153,7 @@ export class EntryBuffer {
     this.out = new ByteWriter().raw(this.out.view(start));
     this.#places = new Int32Array(kept.length + 8 * PLACES);
     this.#places.set(kept.map((place) => place - start));
+    this.#likelyCount = this.count;
     this.count -= dropped;
     this.#order = KeyOrder.NONE;
   }

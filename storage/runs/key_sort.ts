@@ -52,6 +52,11 @@ function couplesOf(order: Int32Array, keys: NumberedKeys, depth: number): Int32A
   return couples;
 }
 
+function haveOneWord(couples: Int32Array): boolean {
+  for (let at = 2; at < couples.length; at += 2) if (couples[at] !== couples[0]) return false;
+  return true;
+}
+
 /**
  * Copies keys from `couples` to `order` for one step, from `start` on, and sorts each short stretch of equal words.
  * Returns the long stretch that it stopped at, or an empty one where the step ended.
@@ -73,6 +78,8 @@ export function* sortInSteps(order: Int32Array, keys: NumberedKeys, depth = 0): 
   if (order.every((key, at) => at === 0 || keys.isBefore(order[at - 1], key))) return yield order.length;
   if (depth === RADIX_DEPTH_MAX) return yield order.sort((a, b) => keys.isBefore(a, b) ? -1 : 1).length;
   const couples = couplesOf(order, keys, depth);
+  // The high bytes of a time are the same in every key.
+  if (haveOneWord(couples)) return yield* sortInSteps(order, keys, depth + 4);
   const spare = new Int32Array(couples.length);
   for (let shift = 0; shift < 32; shift += 16) {
     yield order.length;
