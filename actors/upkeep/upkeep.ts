@@ -139,8 +139,8 @@ export class Upkeep {
   }
 
   /** For a table that is to get a view or a rollup, which cannot start while rows are being blanked. */
-  async finishRemovals(table: OpenTable): Promise<void> {
-    await finishRemovals(table, this.options.lake, this.#background.closing);
+  finishRemovals(table: OpenTable): Promise<void> {
+    return finishRemovals(table, this.options.lake, this.#background.closing);
   }
 
   /** An erasure that cannot go on stops nothing else. */

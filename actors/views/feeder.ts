@@ -225,7 +225,9 @@ export abstract class Feeder<Draft extends BatchDraft = BatchDraft> {
       const now = await this.start().catch(() => Promise.reject(error));
       // Once another instance has moved the record on, retention may pass its cursor, and the state is of a later batch.
       const { from, batch, takeOut } = now.record;
-      if (from !== reached.from || batch !== reached.batch || takeOut?.id !== reached.takeOut?.id) return;
+      const isSameTakeOut = takeOut?.id === reached.takeOut?.id &&
+        takeOut?.stages.length === reached.takeOut?.stages.length;
+      if (from !== reached.from || batch !== reached.batch || !isSameTakeOut) return;
       const message = (error instanceof Error ? error.message : String(error)).slice(0, ERROR_LENGTH_MAX);
       if (now.record.error !== message) await this.store(now, { ...now.record, error: message }).catch(() => {});
       throw error;

@@ -86,6 +86,21 @@ Deno.test("an erased number is not left as the bound of a zone, and the zones st
   for (const nth of range(8)) assert.equal((await log.page({ where: { phone: nth } })).rows.length, 1);
 });
 
+Deno.test("nor is it left in a zone whose rows retention had trimmed", async () => {
+  const site = new ErasureSite();
+  await using db = await site.open();
+  const log = await db.createTable({ name: "t", columns: { phone: "int64" }, retention: "1d" });
+  await log.append({ phone: 41_791_234_567n });
+  site.site.advance(2 * DAY);
+  await log.append({ phone: 1 });
+  await db.maintain();
+  const open = () => decodeHead(site.site.data.all().find(({ key }) => key[2] === "h").value).zone.bounds;
+  assert.equal(open()[0].high, 41_791_234_567);
+  await log.erase({ phone: 41_791_234_567n });
+  await site.assertErased(db, ["41791234567"]);
+  assert.deepEqual([open(), (await log.page({ where: { phone: 1 } })).rows], [[], [{ phone: 1n }]]);
+});
+
 Deno.test("a log counts its rows rightly while retention trims its gaps", async () => {
   const site = new ErasureSite();
   await using db = await site.open();

@@ -10,15 +10,13 @@ import { ifTableExists, noSuchTable } from "../../metadata/table_actor.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import type { OpenTable } from "../../router/router.ts";
 import { Interrupted } from "./entries.ts";
-import { ErasureJob, type ErasureRecord, Overtaken } from "./job.ts";
+import { ErasureJob, type ErasureRecord, Overtaken, rowsTakenBy } from "./job.ts";
 import { finish, graceEnd, isPrepared, prepare, viewsOf } from "./purge.ts";
 import { advanceRemoval, beginErasure } from "./removal.ts";
 
 export class Eraser {
   /** Whether it has taken a step. It takes one whatever its budget. */
   #hasWorked = false;
-  /** With a short grace period, another instance may close an erasure before its caller has read its count. */
-  lastJob: ErasureJob | undefined;
 
   /** `signal` is the budget's. */
   constructor(
@@ -77,7 +75,6 @@ export class Eraser {
     for (let losses = 0;;) {
       const outcome = await table.tasks.erasing.run(async () => {
         const job = await ErasureJob.read(table, state, id);
-        this.lastJob = job ?? this.lastJob;
         if (!job || !isWanted(job)) return "done";
         if (this.#hasWorked && budget.spent) return "left";
         this.#hasWorked = true;
@@ -98,20 +95,19 @@ export class Eraser {
   }
 }
 
-/** Resolves once no read has the rows of the erasures up to that id. Gives how many that one took, if it has seen that. */
+/** Resolves once no read has the rows of the erasures up to that id. */
 export async function finishRemovals(
   table: OpenTable,
   lake: () => Promise<Lake>,
   signal: AbortSignal,
   through = Infinity,
-): Promise<number | undefined> {
+): Promise<void> {
   const { host } = table.context;
   const eraser = new Eraser(table, lake, new Budget(host, Infinity, signal), signal);
   for (let attempt = 0; !await eraser.remove(through); attempt++) {
     signal.throwIfAborted();
     await backOff(host, attempt);
   }
-  return eraser.lastJob?.record.id === through ? eraser.lastJob.record.rows : undefined;
 }
 
 export async function erase(
@@ -122,16 +118,15 @@ export async function erase(
 ): Promise<{ rows: number }> {
   signal.throwIfAborted();
   const { id, state } = await beginErasure(table, copyOf(where), callId);
-  let rows: number | undefined;
   try {
-    rows = await finishRemovals(table, lake, signal, id);
+    await finishRemovals(table, lake, signal, id);
   } catch (error) {
     if (!(error instanceof FreshetError) || error.code === "not_found" || error === signal.reason) throw error;
     const rest = "The erasure is recorded, and upkeep will finish it when it can.";
     throw new FreshetError(error.code, `${error.message} ${rest}`, error.details);
   }
   if ((await table.actor.state()).keys.space !== state.keys.space) throw noSuchTable(table.name);
-  return { rows: rows ?? (await readErasure<ErasureRecord>(state, id))?.rows ?? 0 };
+  return { rows: await rowsTakenBy(state, id) };
 }
 
 /** When the table's erasures next have work for upkeep, or Infinity. */

@@ -34,10 +34,15 @@ export async function* historiesOf(job: ErasureJob, budget: Budget): AsyncGenera
     for (const { stamp, items } of commits) {
       if (stamp > job.record.stamp) break reading;
       for (const item of items) {
-        if (item.kind !== "entry") continue;
-        const { partition, generation, bucket, position } = item;
+        const { partition } = item;
         if (!named.has(partition.key)) named.set(partition.key, { partition, shards: new Map() });
         const { shards } = named.get(partition.key)!;
+        if (item.kind === "reset") {
+          // None of the partition's rows so far is there at the cut, so none is spared.
+          for (const [name, history] of shards) shards.set(name, { ...history, begun: history.end });
+          continue;
+        }
+        const { generation, bucket, position } = item;
         const begun = stamp <= (job.record.begun ?? stamp)
           ? position + 1
           : shards.get(shardName(item))?.begun ?? position;

@@ -8,7 +8,8 @@ import type { Filter } from "../../../storage/schema/filter.ts";
 import { MetadataBuilder } from "../../../storage/table/builder.ts";
 import type { Erasures, ErasureStage } from "../../../storage/table/metadata_data.ts";
 import { editTable } from "../../metadata/catalog.ts";
-import { type Erasure, filterOf } from "../../metadata/erasures.ts";
+import { type Erasure, filterOf, readErasure } from "../../metadata/erasures.ts";
+import { readReceipt, receipt } from "../../metadata/receipts.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import type { OpenTable } from "../../router/router.ts";
 
@@ -43,6 +44,15 @@ export interface ErasureRecord extends Erasure {
 export class Overtaken extends Error {}
 
 const NO_ERASURES: Erasures = { count: 0, wipes: 0, open: [] };
+
+function receiptName(id: number): string {
+  return `erasure ${id}`;
+}
+
+/** How many rows an erasure took, once they are removed. */
+export async function rowsTakenBy(state: TableState, id: number): Promise<number> {
+  return (await readErasure<ErasureRecord>(state, id) ?? await readReceipt(state.blobs, receiptName(id)))?.rows ?? 0;
+}
 
 export class ErasureJob {
   readonly filter: Filter;
@@ -94,21 +104,21 @@ export class ErasureJob {
    * Moves it to a stage, in one commit with a change of its record, provided that the table's state `holds` then. With
    * `wipes`, every instance empties its cache. The job is of no more use afterwards.
    */
-  async moveTo(
+  moveTo(
     stage: ErasureStage,
     change: Partial<ErasureRecord>,
     { wipes = false, holds }: { wipes?: boolean; holds?: (state: TableState) => boolean } = {},
   ): Promise<void> {
     const { id } = this.record;
-    const record = { ...this.record, ...change };
-    const sets = [[this.check.key, encodeRecord(record)] as const];
-    await this.#edit((open) => open.map((one) => one.id === id ? { ...one, stage } : one), wipes, { sets }, holds);
-    this.record = record;
+    const sets = [[this.check.key, encodeRecord({ ...this.record, ...change })] as const];
+    return this.#edit((open) => open.map((one) => one.id === id ? { ...one, stage } : one), wipes, { sets }, holds);
   }
 
-  /** Its condition goes with its record. */
+  /** Its condition goes with its record. Its count stays, since its caller may be slower than the grace period. */
   close(): Promise<void> {
-    return this.#edit((open) => open.filter(({ id }) => id !== this.record.id), true, { deletes: [this.check.key] });
+    const { id, rows } = this.record;
+    const also = { deletes: [this.check.key], sets: [receipt(this.state.blobs, receiptName(id), { rows })] };
+    return this.#edit((open) => open.filter((one) => one.id !== id), true, also);
   }
 
   #edit(

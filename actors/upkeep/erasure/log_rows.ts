@@ -1,6 +1,4 @@
-// Takes an erasure's rows out of a log table's entries, and then out of the bounds of its zones.
-import { isDeepStrictEqual } from "node:util";
-import { boundsOfCells, type ColumnBounds, joinBounds, mayPass } from "../../../storage/codec/column_bounds.ts";
+// Takes an erasure's rows out of a log table's entries.
 import type { KvEntry } from "../../../storage/kv/store.ts";
 import type { Cell } from "../../../storage/schema/types.ts";
 import type { Budget } from "../../budget.ts";
@@ -10,13 +8,12 @@ import { allRows } from "../../router/paths.ts";
 import type { BucketRef } from "../../router/residents.ts";
 import type { WalEntry } from "../../wal/entry.ts";
 import { columnsMarked, erasedBy, isGap, keptRows } from "../../wal/gaps.ts";
-import { checkedHead, decodeHead, encodeHead } from "../../wal/head.ts";
-import { decodeZones, encodeZones, type Zone, zonesBetween } from "../../wal/zone.ts";
+import { decodeHead } from "../../wal/head.ts";
 import { type NewForm, type Replacement, rewriteEntries, storedEntries } from "./entries.ts";
 import type { ErasureJob } from "./job.ts";
 
 /** Where the bucket's log ended at the cut. */
-async function positionAtCut(job: ErasureJob, bucket: BucketRef, head: KvEntry): Promise<number> {
+export async function positionAtCut(job: ErasureJob, bucket: BucketRef, head: KvEntry): Promise<number> {
   return Math.min(decodeHead(head.value).position, (await successor(job.cut, bucket.shard))?.position ?? Infinity);
 }
 
@@ -80,57 +77,4 @@ export async function blankLog(job: ErasureJob, bucket: BucketRef, head: KvEntry
     }
     position = plan.end;
   }
-}
-
-/** The zone with the bounds of the rows that it has left. It is the same object if it has no gaps. */
-async function tightened(job: ErasureJob, bucket: BucketRef, zone: Zone, budget: Budget): Promise<Zone> {
-  if (!mayPass(job.filter, zone.bounds)) return zone;
-  const { firstPosition: from, endPosition: to } = zone;
-  let bounds: ColumnBounds[] = zone.bounds.map(({ id }) => boundsOfCells(id, []));
-  let hasGaps = false;
-  for await (const { entry } of storedEntries(job, bucket.shard, { from, to }, budget)) {
-    const [start, end] = [entry.rowAt(from), entry.rowAt(to)];
-    const kept = keptRows(entry, start, end);
-    hasGaps ||= kept !== undefined;
-    const rows = kept ?? allRows(end - start).map((row) => start + row);
-    const cellsOf = (id: number): Cell[] => rows.map((row) => entry.columns.cells(id)[row]);
-    bounds = joinBounds(bounds, bounds.map(({ id }) => boundsOfCells(id, cellsOf(id))));
-  }
-  return hasGaps && !isDeepStrictEqual(bounds, zone.bounds) ? { ...zone, bounds } : zone;
-}
-
-/** A zone's lowest or highest value may be an erased row's. Returns false if a writer or the sweeper got in the way. */
-export async function tightenZones(
-  job: ErasureJob,
-  bucket: BucketRef,
-  entry: KvEntry,
-  budget: Budget,
-): Promise<boolean> {
-  const { store, keys } = job.state.blobs;
-  if (!(await bucket.actor.manifest()).gaps) return true;
-  const head = checkedHead(entry);
-  const cut = await positionAtCut(job, bucket, entry);
-  for await (const batch of store.batches(zonesBetween(keys, bucket.shard, 0, head.position))) {
-    for (const found of batch) {
-      const stored = decodeZones(found.value);
-      const zones: Zone[] = [];
-      for (const zone of stored) {
-        zones.push(zone.firstPosition < cut ? await tightened(job, bucket, zone, budget) : zone);
-      }
-      if (zones.every((zone, at) => zone === stored[at])) continue;
-      if (!await store.tryCommit("erase", { checks: [found], sets: [[found.key, encodeZones(zones)]] })) return false;
-    }
-  }
-  return head.zone === undefined || head.zone.firstPosition >= cut ||
-    await tightenOpenZone(job, bucket, head.zone, budget);
-}
-
-/** The open zone lies in the head, which a busy writer keeps rewriting. But such a writer soon fills the zone. */
-async function tightenOpenZone(job: ErasureJob, bucket: BucketRef, known: Zone, budget: Budget): Promise<boolean> {
-  const head = checkedHead(await bucket.readHead());
-  if (head.zone?.firstPosition !== known.firstPosition || head.heldBy !== undefined) return false;
-  const zone = await tightened(job, bucket, head.zone, budget);
-  if (zone === head.zone) return true;
-  const sets = [[head.check.key, encodeHead({ ...head, zone })] as const];
-  return await job.table.context.store.tryCommit("erase", { checks: [head.check], sets });
 }

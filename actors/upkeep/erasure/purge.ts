@@ -23,10 +23,10 @@ import { isTrashInUse } from "../sweeper.ts";
 import { blankChangelog } from "./history.ts";
 import { eraseFromLake, forgetInLake } from "./in_lake.ts";
 import { type ErasureJob, type ErasureRecord, openErasure, Overtaken } from "./job.ts";
-import { tightenZones } from "./log_rows.ts";
 import { purgeByHistory, purgeRuns } from "./runs.ts";
 import { sweepAtOnce } from "./sweep.ts";
 import { walkBuckets } from "./walk.ts";
+import { tightenZones } from "./zones.ts";
 
 export function graceEnd({ context: { host, tuning } }: OpenTable, { time }: ErasureRecord): number {
   // A clock that was far ahead must not put it off.
