@@ -2,7 +2,7 @@
 import { type PartitionId, type PartitionRecord, readPartitions } from "../metadata/partitions.ts";
 import { headsOf } from "../read/contents.ts";
 import type { Seal } from "./seal.ts";
-import type { Switch, Switches } from "./switch.ts";
+import type { Switches } from "./switch.ts";
 
 const PARTITIONS_A_WAVE = 64;
 
@@ -11,7 +11,6 @@ export async function addDrops<P extends PartitionId>(
   seal: Seal,
   switches: Switches,
   partitions: readonly P[],
-  expiry?: Switch["expiry"],
 ): Promise<(P & Required<Pick<PartitionRecord, "live">>)[]> {
   const dropped = [];
   for (let start = 0; start < partitions.length; start += PARTITIONS_A_WAVE) {
@@ -21,7 +20,7 @@ export async function addDrops<P extends PartitionId>(
     for (const [index, partition] of wave.entries()) {
       const record = records[index];
       if (!record?.live) continue;
-      switches.add({ partition, record, heads: heads[index], reset: true, expiry });
+      switches.add({ partition, record, heads: heads[index], reset: true });
       dropped.push({ ...partition, live: record.live });
     }
     await seal.renew();

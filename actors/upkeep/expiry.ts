@@ -41,6 +41,13 @@ async function changedSince(state: TableState, partition: StoredPartition, layou
   return [...former.filter(({ until }) => until > layout), ...live ? [live] : []];
 }
 
+function inOrder(first: Expirer, second: Expirer): Expirer {
+  return {
+    note: async (buckets, budget) => await first.note(buckets, budget) && await second.note(buckets, budget),
+    expire: async (items, budget) => await first.expire(items, budget) && await second.expire(items, budget),
+  };
+}
+
 class ExpiryVisit {
   readonly #queue: ExpiryQueue;
   readonly #cutoff: number;
@@ -53,9 +60,8 @@ class ExpiryVisit {
   constructor(private readonly table: OpenTable, private readonly state: TableState) {
     this.#queue = new ExpiryQueue(state);
     this.#cutoff = expiryOf(state.metadata)!.cutoffAt(table.context.host.now());
-    this.#expirer = state.keyed
-      ? new RowExpirer(table, this.#queue, this.#cutoff)
-      : new PartitionExpirer(table, this.#queue);
+    const partitions = new PartitionExpirer(table, this.#queue);
+    this.#expirer = state.keyed ? inOrder(new RowExpirer(table, this.#queue, this.#cutoff), partitions) : partitions;
   }
 
   /** Call it first. Returns whether there is anything to do. */

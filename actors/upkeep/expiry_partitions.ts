@@ -1,17 +1,22 @@
-// Expiry in a log: each partition has an item at the start of the last row that it could hold, and is dropped whole.
-// Every write to a partition sets its item again, so one that a late row brings back goes too.
+// Expiry of partitions. Each that spans some time in the ttl's column has an item at the start of the last row that it could
+// hold. Every write to a partition sets its item again, so one that a late row brings back goes too.
+//
+// A log's partition is dropped whole. A primary-key table's is dropped only once it is empty, and followers are not told,
+// since they have had each row's delete. If it still has rows, their deletes will set its item again.
 import { inCommits, REMOTE_CHECKS_MAX } from "../../storage/kv/commit.ts";
 import type { PartitionField } from "../../storage/schema/partition_spec.ts";
 import { DAY_MS, HOUR_MICROS } from "../../storage/schema/time.ts";
 import { spansTime } from "../../storage/table/ttl_rules.ts";
-import { addDrops } from "../layout/drop.ts";
 import { changeLayout } from "../layout/seal.ts";
+import type { Switch } from "../layout/switch.ts";
 import { partitionCells, type PartitionId, readPartitions, specIdOf } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
+import { headsOf } from "../read/contents.ts";
 import type { OpenTable } from "../router/router.ts";
 import type { Expirer, ExpiryItem, ExpiryQueue, WrittenBucket } from "./expiry_queue.ts";
 
 const HOUR_MS = HOUR_MICROS / 1000;
+const PARTITIONS_A_WAVE = 64;
 
 /** When the span of a partition value ends, in milliseconds. */
 function endOfSpan({ transform: { kind } }: PartitionField, value: number): number {
@@ -36,6 +41,17 @@ function mustWait({ metadata }: TableState): boolean {
   return metadata.ttl!.archive && metadata.erasures.some(({ stage }) => stage !== "removed");
 }
 
+/** Those of the partitions that are live, and that in a primary-key table have no rows. */
+async function droppable(
+  state: TableState,
+  partitions: readonly PartitionId[],
+): Promise<Pick<Switch, "partition" | "record" | "heads">[]> {
+  const records = await readPartitions(state, partitions);
+  const heads = await headsOf(state, records.map((record) => record?.live));
+  return partitions.map((partition, at) => ({ partition, record: records[at], heads: heads[at] }))
+    .filter(({ record, heads }) => record?.live && !(state.keyed && heads.some(({ rows }) => rows > 0)));
+}
+
 export class PartitionExpirer implements Expirer {
   constructor(private readonly table: OpenTable, private readonly queue: ExpiryQueue) {}
 
@@ -52,12 +68,12 @@ export class PartitionExpirer implements Expirer {
     return true;
   }
 
-  async expire(items: readonly ExpiryItem[]): Promise<boolean> {
+  async expire(all: readonly ExpiryItem[]): Promise<boolean> {
     const { state } = this.queue;
+    const items = all.filter(({ shard }) => !shard);
     const partitions = items.map(({ partition }) => partition);
-    const records = await readPartitions(state, partitions);
-    const live = partitions.filter((_, at) => records[at]?.live);
-    if (live.length > 0 && (mustWait(state) || !await this.#drop(live))) return false;
+    const due = await droppable(state, partitions);
+    if (due.length > 0 && (mustWait(state) || !await this.#drop(due.map(({ partition }) => partition)))) return false;
     // An item that has been set again since it was listed may be for a row that came after the drop.
     for (let at = 0; at < items.length; at += REMOTE_CHECKS_MAX) {
       const entries = items.slice(at, at + REMOTE_CHECKS_MAX).map(({ entry }) => entry);
@@ -72,8 +88,15 @@ export class PartitionExpirer implements Expirer {
     const hasDropped = await changeLayout(table.actor, async (seal, switches) => {
       const isSame = seal.state.keys.space === state.keys.space &&
         seal.state.current.metadata.id === state.current.metadata.id;
-      if (isSame) await addDrops(seal, switches, partitions, state.metadata.ttl!.archive ? "archived" : "expired");
-      return isSame;
+      if (!isSame) return false;
+      const expiry = state.metadata.ttl!.archive ? "archived" : "expired";
+      for (let at = 0; at < partitions.length; at += PARTITIONS_A_WAVE) {
+        for (const found of await droppable(seal.state, partitions.slice(at, at + PARTITIONS_A_WAVE))) {
+          switches.add({ ...found, reset: !state.keyed, expiry });
+        }
+        await seal.renew();
+      }
+      return true;
     });
     table.wakeups.wake();
     return hasDropped;

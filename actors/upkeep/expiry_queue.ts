@@ -1,7 +1,7 @@
 // What upkeep stores about a table with a ttl, so that it finds what has expired without looking at the rest.
 //
 //   progress   how far it has followed the feed, and which layout it has surveyed
-//   items      one for each bucket that has rows to expire, or each partition of a log, in the order of their starts
+//   items      one for each bucket that has rows to expire, and each partition that spans time, in the order of their starts
 //   buckets    for each such bucket, which item is its own, and what is known of its index
 //
 // It all goes by starts (metadata/expiry.ts), so it holds whatever the ttl's duration. It is all derived: a backup
@@ -42,11 +42,11 @@ export interface WrittenBucket extends Required<ExpiryPlace> {
   readonly written?: { readonly position: number; readonly memoryBytes: number };
 }
 
-/** What expiry does in one kind of table. Each returns whether it has done all that it was given. */
+/** What expiry does to rows, or to partitions. Each returns whether it has done all that it was given. */
 export interface Expirer {
   /** Brings those buckets' items up to date. */
   note(buckets: readonly WrittenBucket[], budget: Budget): Promise<boolean>;
-  /** Deletes what has expired of those items. */
+  /** Deletes what has expired of those items that are of its kind. */
   expire(items: readonly ExpiryItem[], budget: Budget): Promise<boolean>;
 }
 

@@ -74,7 +74,7 @@ export class RowExpirer implements Expirer {
   }
 
   expire(items: readonly ExpiryItem[], budget: Budget): Promise<boolean> {
-    return this.note(items.map(({ partition, shard }) => ({ partition, shard: shard! })), budget);
+    return this.note(items.flatMap(({ partition, shard }) => shard ? [{ partition, shard }] : []), budget);
   }
 
   async note(buckets: readonly WrittenBucket[], budget: Budget): Promise<boolean> {

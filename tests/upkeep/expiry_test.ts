@@ -101,6 +101,53 @@ test("a row token's reads lack an expired row, and its feed has the expiry", asy
   assert.deepEqual(await expiredIds(own), [1]);
 });
 
+test("a primary-key table's partition of a span of time goes once it is empty, and no reader is told", async (world) => {
+  const definition = { ...TIMED, columns: { id: "int32", at: "timestamp" }, primaryKey: ["id", "at"] };
+  const instance = await world.create({ ...definition, partitionBy: ["hour(at)"], ttl: { ...TTL, archive: true } });
+  const { db, table } = instance;
+  const view = await table.createView({ name: "v", select: { rows: "count()" } });
+  const early = expiring(world, MINUTE, [0]);
+  await table.upsert([...early, ...expiring(world, HOUR, [1])]);
+  for (const [ms, partitions] of [[MINUTE, 2], [HOUR - MINUTE - 1, 2], [1, 1], [HOUR, 0]]) {
+    world.host.advance(ms);
+    assert.deepEqual(await db.maintain(), { done: true });
+    assert.equal((await table.partitions()).length, partitions);
+  }
+  await table.upsert(early);
+  for (const _ of range(3)) {
+    await db.maintain();
+    world.host.advance(2 * HOUR);
+  }
+  assert.deepEqual(await table.partitions(), []);
+  assert.deepEqual([await expiredIds(table), (await changesOf(table)).length], [[0, 0, 1], 6]);
+  assert.deepEqual((await view.page()).rows, [{ rows: 3n }]);
+  await world.age(instance);
+  const { keys } = await db.engine.router.table("t").actor.state();
+  const kinds = (await world.stored()).map(({ key }) => key).filter((key) => key[1] === keys.space);
+  assert.deepEqual(
+    (["partition", "head", "expiry"] as const).map((kind) => kinds.filter((key) => isKind(key, kind)).length),
+    [0, 0, 1],
+  );
+});
+
+test("a row that comes as its empty partition is being dropped keeps it until that row's delete", async (world) => {
+  const definition = { ...TIMED, columns: { id: "int32", at: "timestamp" }, primaryKey: ["id", "at"] };
+  const janitor = await world.create({ ...definition, partitionBy: ["hour(at)"] });
+  const [first, late] = expiring(world, 0, [1, 2]);
+  await janitor.table.upsert(first);
+  await expire(janitor);
+  world.host.advance(HOUR);
+  const sealing = janitor.tap.hold(({ type, keys }) => type === "commit" && keys[0][1] === "table");
+  const pass = expire(janitor);
+  await sealing.reached;
+  await (await world.open()).table.upsert(late);
+  sealing.release();
+  await pass;
+  assert.equal(await storedRows(janitor), 1);
+  await janitor.table.maintain();
+  assert.deepEqual([await expiredIds(janitor.table), await janitor.table.partitions()], [[1, 2], []]);
+});
+
 test("a row that is refreshed while upkeep is deleting it survives, and expires in its turn", async (world) => {
   const janitor = await world.create(TIMED);
   const writer = await world.open();
