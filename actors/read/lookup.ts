@@ -31,6 +31,24 @@ export interface FoundRows {
   readonly meter: LookupMeter;
 }
 
+/** What a lookup found in a table with a ttl. A reader that decodes the rows can test them itself, which costs less. */
+export class ExpiringRows implements FoundRows {
+  #values: FoundRows["values"] | undefined;
+
+  /** `stored` has the expired rows too. */
+  constructor(
+    readonly state: TableState,
+    readonly stored: FoundRows["values"],
+    readonly meter: LookupMeter,
+    readonly lastExpired: Integer,
+  ) {}
+
+  get values(): FoundRows["values"] {
+    const expiry = expiryOf(this.state.metadata)!;
+    return this.#values ??= this.stored.map((row) => row && expiry.hasExpired(row, this.lastExpired) ? undefined : row);
+  }
+}
+
 /** An answer that was proved fresh less than `staleMs` ago will do. With `hadNoRoom`, it waits for room first. */
 export async function lookup(table: OpenTable, input: Rows, staleMs = 0, hadNoRoom = false): Promise<FoundRows> {
   if (input.length > LOOKUP_KEYS_MAX) {
@@ -205,18 +223,9 @@ class Lookup {
 
   #found(values: (ByteString | undefined)[]): FoundRows {
     const { bound: { state, lastExpired }, meter } = this;
-    if (lastExpired !== undefined) dropExpired(state, values, lastExpired);
     this.table.context.counters.rowsRead += values.length;
     meter.settle();
-    return { state, values, meter };
-  }
-}
-
-function dropExpired({ metadata }: TableState, values: (ByteString | undefined)[], lastExpired: Integer): void {
-  const expiry = expiryOf(metadata)!;
-  for (let nth = 0; nth < values.length; nth++) {
-    const value = values[nth];
-    if (value !== undefined && expiry.hasExpired(value, lastExpired)) values[nth] = undefined;
+    return lastExpired === undefined ? { state, values, meter } : new ExpiringRows(state, values, meter, lastExpired);
   }
 }
 

@@ -30,7 +30,7 @@ export async function lookupWithin(table: OpenTable, keys: Rows, staleMs: number
       if (value !== undefined && visible.holdsFor(state.codecs.decoder.decode(value))) values[possible[nth]] = value;
     });
     held.move();
-    return { ...found, values };
+    return { state: found.state, meter: found.meter, values };
   });
 }
 

@@ -12,7 +12,7 @@ import type { Proof } from "../router/proofs.ts";
 import type { BucketRef } from "../router/residents.ts";
 import type { OpenTable } from "../router/router.ts";
 import { type CheckedHead, exists } from "../wal/head.ts";
-import { bindKeys, type BoundKeys, type FoundRows, lookup, lookupUnder } from "./lookup.ts";
+import { bindKeys, type BoundKeys, ExpiringRows, type FoundRows, lookup, lookupUnder } from "./lookup.ts";
 import { NoRoom } from "./lookup_meter.ts";
 
 type GotRow = Record<string, unknown> | null;
@@ -40,9 +40,11 @@ export function toRow({ codecs }: TableState, value: ByteString | undefined): Go
   return isRow(value) ? codecs.makeRow(codecs.decoder.decode(value)) : null;
 }
 
-export function foundRows({ state, values, meter }: FoundRows): GotRow[] {
+export function foundRows(found: FoundRows): GotRow[] {
+  const { state, meter } = found;
   meter[Symbol.dispose]();
-  return values.map((value) => toRow(state, value));
+  if (found instanceof ExpiringRows) return found.stored.map((value) => toUnexpiredRow(state, value, found));
+  return found.values.map((value) => toRow(state, value));
 }
 
 /** The caller may reuse its key as soon as `get` has returned, and a lookup that starts again reads it after that. */
@@ -61,7 +63,11 @@ async function getSlowly(table: OpenTable, key: unknown, staleMs: number): Promi
   return foundRows(await lookup(table, [copied(key)], staleMs))[0];
 }
 
-function toUnexpiredRow(state: TableState, value: ByteString | undefined, { lastExpired }: BoundKeys): GotRow {
+function toUnexpiredRow(
+  state: TableState,
+  value: ByteString | undefined,
+  { lastExpired }: Pick<BoundKeys, "lastExpired">,
+): GotRow {
   if (lastExpired === undefined || !isRow(value)) return toRow(state, value);
   const cells = state.codecs.decoder.decode(value);
   return isExpired(cells[state.metadata.ttl!.column], lastExpired) ? null : state.codecs.makeRow(cells);

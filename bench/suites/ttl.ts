@@ -80,8 +80,11 @@ async function lookups(input: TrialInput): Promise<Figures> {
   const tables: KeyedTable[] = [];
   for (const hasTtl of [true, false]) {
     const db = databases.use(await openIn(await Deno.makeTempDir({ dir: input.folder })));
-    const table = await create(db, hasTtl);
+    const table = await create(db, false);
     await upsertAll(table, workload.calls());
+    await finishUpkeep(db);
+    // Set afterwards, so that both tables have the same runs. How many a table has at the moment matters more than a ttl.
+    if (hasTtl) await table.alter({ ttl: DISTANT_TTL });
     await finishUpkeep(db);
     tables.push(table);
   }
