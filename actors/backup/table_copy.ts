@@ -58,7 +58,8 @@ export class TableCopy {
       throw expired(`rows of ${table.name} were erased while the backup read it`, "Back up again.");
     }
     // A changelog is blanked in place, which only a pin holds back.
-    const mayBeBlanked = state.keyed && (latest.metadata.data.erasures?.count ?? 0) > (bounds.erased ?? 0);
+    const mayBeBlanked = state.keyed &&
+      (latest.metadata.data.erasures?.count ?? 0) > (state.metadata.data.erasures?.blanked ?? 0);
     if (mayBeBlanked && await this.pins.haveLapsed()) throw this.#overtaken();
     if (now.swept > bounds.applied || now.forgotten > bounds.forgotten) throw this.#overtaken();
   }

@@ -157,5 +157,7 @@ export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPar
 export function schemaNameOf({ state: { current, metadata } }: FeedPage): string {
   const inUse = metadata.indexes.filter(({ building }) => !building).length;
   const ttl = metadata.ttl ? `.${metadata.ttl.afterMs}` : "";
-  return `${current.id}.${metadata.schema.id}.${metadata.indexVersion}.${inUse}${ttl}`;
+  // A log's feed does not tell of rows that are erased.
+  const wipes = !metadata.keyed && metadata.data.erasures ? `-${metadata.data.erasures.wipes}` : "";
+  return `${current.id}.${metadata.schema.id}.${metadata.indexVersion}.${inUse}${ttl}${wipes}`;
 }

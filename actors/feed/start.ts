@@ -20,10 +20,10 @@ export async function resolveFrom(table: OpenTable, from: unknown = "snapshot"):
   const time = from === "snapshot" || from === "earliest" ? undefined : parseTime(from);
   const state = await table.actor.refresh();
   if (from === "snapshot" && state.keyed) return snapshotCursor(table);
-  const needsBounds = time === undefined || state.metadata.data.erasures !== undefined;
-  const { trimmed = "", erased } = needsBounds ? await readBounds(state) : {};
+  const erased = state.metadata.data.erasures?.blanked;
   const start = { table: state.current.id, ...(erased ? { erased } : {}) };
-  return time === undefined ? { ...start, stamp: trimmed } : seekTime(table, state, { ...start, stamp: "" }, time);
+  if (time !== undefined) return seekTime(table, state, { ...start, stamp: "" }, time);
+  return { ...start, stamp: (await readBounds(state)).trimmed };
 }
 
 function parseTime(from: unknown): number {

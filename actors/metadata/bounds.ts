@@ -28,8 +28,6 @@ export interface Bounds {
   readonly surveyedThrough: string;
   /** Likewise for building and dropping indexes, with eight hex digits of index version. */
   readonly indexedThrough: string;
-  /** The last erasure that has gone through the changelog. Absent until one has. */
-  readonly erased?: number;
 }
 
 const NO_BOUNDS: Bounds = {
@@ -61,7 +59,7 @@ export async function raiseBounds(state: TableState, raise: Partial<Bounds>, als
     const [current, entry] = await store.getMany([state.check.key, state.keys.single("bounds")]);
     if (current.versionstamp !== state.check.versionstamp) return false;
     const bounds: Record<string, Stamp | number> = { ...boundsOf(entry) };
-    for (const [name, value] of Object.entries(raise)) if (value > (bounds[name] ?? 0)) bounds[name] = value;
+    for (const [name, value] of Object.entries(raise)) if (value > bounds[name]) bounds[name] = value;
     const commit = together({ checks: [state.check, entry], sets: [[entry.key, encodeRecord(bounds)]] }, also);
     if (await store.tryCommit("record upkeep", commit)) return true;
     await backOff(store.host, attempt);

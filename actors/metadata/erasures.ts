@@ -23,13 +23,11 @@ export interface Erasure {
   readonly time: number;
   /** The table's layout version at the cut, or when the purge of its runs last began. */
   readonly layout?: number;
-  /** On a view: the erasure of its source that this follows from. */
-  readonly origin?: number;
 }
 
 /** Its record also says how far upkeep has come. Without that, upkeep starts the stage again. */
-export function withoutProgress({ id, where, columns, stamp, begun, time, layout, origin }: Erasure): Erasure {
-  return { id, where, columns, stamp, begun, time, layout, origin };
+export function withoutProgress({ id, where, columns, stamp, begun, time, layout }: Erasure): Erasure {
+  return { id, where, columns, stamp, begun, time, layout };
 }
 
 export function filterOf({ where, columns }: Erasure): Filter {

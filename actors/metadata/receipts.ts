@@ -10,9 +10,11 @@ export const RECEIPT_MS: number = 7 * 24 * HOUR_MS;
 
 export interface Receipt {
   readonly time: number;
-  /** For a bulk write: its row count, and a digest of its input. */
+  /** For a bulk write or an erasure: its row count. For the first, a digest of its input too. */
   readonly rows?: number;
   readonly digest?: string;
+  /** For a client's call to `erase`: the erasure that it began. */
+  readonly erasure?: number;
   /** The client's call that made it. */
   readonly callId?: string;
 }

@@ -20,7 +20,12 @@ const LOOKAHEAD_BATCHES_MIN = 8;
 
 /** An erasure needs the feed from its cut on. Until a log's rows are counted and out of its views, it needs them all. */
 async function erasureCursors(state: TableState): Promise<Cursor[]> {
-  const cursors = await mapConcurrently(state.metadata.erasures, async ({ id, stage }): Promise<Cursor[]> => {
+  const { erasures } = state.metadata;
+  // Cuts rise among those that are removed, and among the others.
+  const earliest = new Set(
+    [erasures[0], erasures.find(({ stage }) => stage === "removing")].filter((one) => one !== undefined),
+  );
+  const cursors = await mapConcurrently([...earliest], async ({ id, stage }): Promise<Cursor[]> => {
     const erasure = await readErasure(state, id);
     if (!erasure) return [];
     const readsAll = !state.keyed && stage === "removing";

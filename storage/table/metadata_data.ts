@@ -121,6 +121,8 @@ export interface OpenErasure {
   readonly stage: ErasureStage;
   /** Those that its condition names. */
   readonly columnIds: readonly number[];
+  /** On a view: the erasure of its source that this follows from. */
+  readonly origin?: number;
 }
 
 export interface Erasures {
@@ -128,6 +130,8 @@ export interface Erasures {
   readonly count: number;
   /** Rises whenever instances must empty their caches. */
   readonly wipes: number;
+  /** The last one that has gone through the changelog. */
+  readonly blanked?: number;
   /** Oldest first. */
   readonly open: readonly OpenErasure[];
 }

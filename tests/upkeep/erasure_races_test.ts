@@ -3,6 +3,11 @@ import { DAY, HOUR, MINUTE, noise, range } from "../engine/world.ts";
 import { assert, failure } from "../support/assert.ts";
 import { markersInKv } from "../support/markers.ts";
 import { changesOf, scan } from "../support/site.ts";
+import { Budget } from "../../actors/budget.ts";
+import { Eraser } from "../../actors/upkeep/erasure/eraser.ts";
+import { ErasureJob } from "../../actors/upkeep/erasure/job.ts";
+import { finish, prepare } from "../../actors/upkeep/erasure/purge.ts";
+import { beginErasure } from "../../actors/upkeep/erasure/removal.ts";
 import { decodeHead } from "../../actors/wal/head.ts";
 import { decodeZones } from "../../actors/wal/zone.ts";
 import { ErasureSite } from "./erasure_site.ts";
@@ -99,6 +104,69 @@ Deno.test("nor is it left in a zone whose rows retention had trimmed", async () 
   await log.erase({ phone: 41_791_234_567n });
   await site.assertErased(db, ["41791234567"]);
   assert.deepEqual([open(), (await log.page({ where: { phone: 1 } })).rows], [[], [{ phone: 1n }]]);
+});
+
+Deno.test("a trimmed row is erased from the repacked entry that still holds it", async () => {
+  const site = new ErasureSite();
+  // The first row fills a zone of its own.
+  await using db = await site.open({ entryBytes: 1000 });
+  const log = await db.createTable({ ...LOG, retention: "1d" });
+  await log.append({ id: 1000, user: SECRET, text: noise(400) });
+  site.site.advance(20 * HOUR);
+  for (const row of others(rowsOf(20))) await log.append(row);
+  await db.maintain();
+  site.site.advance(5 * HOUR);
+  await db.maintain();
+  assert(markersInKv(site.site.data.all(), [SECRET]).has(SECRET));
+  assert.deepEqual(await log.erase({ id: 1000 }), { rows: 0 });
+  await site.assertErased(db, [SECRET]);
+  assert.equal((await log.stats()).rows, 18);
+});
+
+Deno.test("a feed that starts between an erasure's last two steps has none of its changes, though they were cached", async () => {
+  const site = new ErasureSite();
+  await using db = await site.open({ cacheBytes: 1e7 });
+  const table = await db.createTable({ ...KEYED, lake: true });
+  await table.upsert(rowsOf(20));
+  await table.erase(WHERE);
+  await db.maintain();
+  await table.changes({ from: "earliest", limit: 1 }).next();
+  site.lake.before = () => Promise.reject(new Error("the store is down"));
+  site.site.advance(HOUR + MINUTE);
+  assert.deepEqual([await db.maintain(), (await table.describe()).erasing], [{ done: false }, true]);
+  assert.deepEqual((await changesOf(table)).map(({ after }) => after), others(rowsOf(20)));
+});
+
+Deno.test("an erasure that began before an earlier one's cut is not held up by that one's gaps", async () => {
+  const site = new ErasureSite();
+  await using db = await site.open({ graceMs: 0 });
+  await (await db.createTable(KEYED)).upsert(rowsOf(20));
+  const { router, upkeep, lake, closing, context } = db.engine;
+  const table = router.table("t");
+  for (const where of [WHERE, { id: 1 }]) await beginErasure(table, where, undefined);
+  const budget = new Budget(context.host);
+  await new Eraser(table, lake, budget, closing).remove(1);
+  for (const step of [prepare, prepare, prepare, finish]) {
+    assert(await step(await ErasureJob.read(table, await table.actor.refresh(), 1), lake, budget));
+  }
+  assert.deepEqual(await upkeep.erase(table, { id: 2 }), { rows: 1 });
+  await site.assertErased(db, [SECRET]);
+  assert.equal((await scan(db.table("t"))).length, 16);
+});
+
+Deno.test("what upkeep reads for open erasures does not grow with their number", async () => {
+  const callsWith = async (count) => {
+    const site = new ErasureSite();
+    let calls = 0;
+    await using db = await site.open({ link: (_kind, call) => (calls++, Promise.resolve().then(call)) });
+    const table = await db.createTable(KEYED);
+    for (const id of range(count)) await table.erase({ id });
+    await table.maintain();
+    calls = 0;
+    await table.maintain();
+    return calls;
+  };
+  assert.equal(await callsWith(12), await callsWith(3));
 });
 
 Deno.test("a log counts its rows rightly while retention trims its gaps", async () => {

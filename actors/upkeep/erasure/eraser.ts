@@ -1,8 +1,8 @@
 // Works through a table's open erasures, oldest first: `removal.ts` for each, and then `purge.ts`.
 import { FreshetError } from "../../../storage/errors.ts";
 import { backOff } from "../../../storage/host.ts";
-import { mapConcurrently } from "../../../storage/map_concurrently.ts";
 import { copyOf } from "../../../storage/schema/copy.ts";
+import type { OpenErasure } from "../../../storage/table/metadata_data.ts";
 import { Budget } from "../../budget.ts";
 import type { Lake } from "../../lake/port.ts";
 import { readErasure } from "../../metadata/erasures.ts";
@@ -13,6 +13,16 @@ import { Interrupted } from "./entries.ts";
 import { ErasureJob, type ErasureRecord, Overtaken, rowsTakenBy } from "./job.ts";
 import { finish, graceEnd, isPrepared, prepare, viewsOf } from "./purge.ts";
 import { advanceRemoval, beginErasure } from "./removal.ts";
+
+/** They are prepared in order, so these are the last ones. */
+async function unprepared(state: TableState, erasures: readonly OpenErasure[]): Promise<OpenErasure[]> {
+  let first = erasures.length;
+  for (; first > 0; first--) {
+    const record = await readErasure<ErasureRecord>(state, erasures[first - 1].id);
+    if (!record || isPrepared(record)) break;
+  }
+  return erasures.slice(first);
+}
 
 export class Eraser {
   /** Whether it has taken a step. It takes one whatever its budget. */
@@ -43,7 +53,7 @@ export class Eraser {
     if (!await this.remove()) return false;
     const state = await table.actor.refresh();
     const removed = state.metadata.erasures.filter(({ stage }) => stage === "removed");
-    for (const { id } of removed) {
+    for (const { id } of await unprepared(state, removed)) {
       if (!await this.#stepWhile(state, id, (job) => !isPrepared(job.record), (job) => prepare(job, lake, budget))) {
         return false;
       }
@@ -131,8 +141,10 @@ export async function erase(
 
 /** When the table's erasures next have work for upkeep, or Infinity. */
 export async function nextErasure(table: OpenTable, state: TableState): Promise<number> {
-  const records = await mapConcurrently(state.metadata.erasures, ({ id }) => readErasure<ErasureRecord>(state, id));
-  const open = records.filter((record) => record !== undefined);
-  if (open.length === 0) return Infinity;
-  return open.every(isPrepared) ? graceEnd(table, open[0]) : table.context.host.now();
+  const { erasures } = state.metadata;
+  if (erasures.length === 0) return Infinity;
+  const [first, last] = await Promise.all(
+    [erasures[0], erasures.at(-1)!].map(({ id }) => readErasure<ErasureRecord>(state, id)),
+  );
+  return first && last && isPrepared(last) ? graceEnd(table, first) : table.context.host.now();
 }

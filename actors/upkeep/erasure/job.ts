@@ -1,14 +1,15 @@
 // One open erasure, as an instance works on it. Every step can be repeated, and is recorded under a check of the record, so
 // any instance may go on from where another was killed.
 import { Missing } from "../../../storage/kv/blobs.ts";
-import type { Check, Commit } from "../../../storage/kv/commit.ts";
+import type { Check, Commit, Put } from "../../../storage/kv/commit.ts";
 import { unavailable } from "../../../storage/kv/failures.ts";
 import { encodeRecord, recordOf } from "../../../storage/kv/records.ts";
 import type { Filter } from "../../../storage/schema/filter.ts";
 import { MetadataBuilder } from "../../../storage/table/builder.ts";
-import type { Erasures, ErasureStage } from "../../../storage/table/metadata_data.ts";
+import type { Erasures, ErasureStage, OpenErasure } from "../../../storage/table/metadata_data.ts";
 import { editTable } from "../../metadata/catalog.ts";
 import { type Erasure, filterOf, readErasure } from "../../metadata/erasures.ts";
+import { keyDigest } from "../../metadata/job_records.ts";
 import { readReceipt, receipt } from "../../metadata/receipts.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import type { OpenTable } from "../../router/router.ts";
@@ -25,8 +26,6 @@ export interface ErasureRecord extends Erasure {
   readonly hasDeleted?: true;
   /** How many rows it took, once that is known. */
   readonly rows?: number;
-  /** The client's call that began it. */
-  readonly callId?: string;
   /** Default: the first. */
   readonly step?: PurgeStep;
   /** The step has done everything up to and including this. */
@@ -110,20 +109,34 @@ export class ErasureJob {
     { wipes = false, holds }: { wipes?: boolean; holds?: (state: TableState) => boolean } = {},
   ): Promise<void> {
     const { id } = this.record;
-    const sets = [[this.check.key, encodeRecord({ ...this.record, ...change })] as const];
-    return this.#edit((open) => open.map((one) => one.id === id ? { ...one, stage } : one), wipes, { sets }, holds);
+    return this.#edit(
+      (now) => ({
+        wipes: now.wipes + Number(wipes),
+        open: now.open.map((one) => one.id === id ? { ...one, stage } : one),
+      }),
+      this.#saving(change),
+      holds,
+    );
+  }
+
+  /** From here on a new reader may pass its gaps, so no instance may still have the entries as they were. */
+  noteBlanked(change: Partial<ErasureRecord>): Promise<void> {
+    return this.#edit(({ wipes }) => ({ wipes: wipes + 1, blanked: this.record.id }), this.#saving(change));
   }
 
   /** Its condition goes with its record. Its count stays, since its caller may be slower than the grace period. */
   close(): Promise<void> {
     const { id, rows } = this.record;
     const also = { deletes: [this.check.key], sets: [receipt(this.state.blobs, receiptName(id), { rows })] };
-    return this.#edit((open) => open.filter((one) => one.id !== id), true, also);
+    return this.#edit(({ wipes, open }) => ({ wipes: wipes + 1, open: open.filter((one) => one.id !== id) }), also);
+  }
+
+  #saving(change: Partial<ErasureRecord>): Commit {
+    return { sets: [[this.check.key, encodeRecord({ ...this.record, ...change })]] };
   }
 
   #edit(
-    change: (open: Erasures["open"]) => Erasures["open"],
-    wipes: boolean,
+    change: (now: Erasures) => Partial<Erasures>,
     also: Commit,
     holds?: (state: TableState) => boolean,
   ): Promise<void> {
@@ -133,28 +146,39 @@ export class ErasureJob {
       const isSame = state.keys.space === this.state.keys.space && versionstamp === check.versionstamp;
       if (!isSame || holds?.(state) === false) throw new Overtaken();
       const now = state.metadata.data.erasures!;
-      const erasures = { ...now, wipes: now.wipes + Number(wipes), open: change(now.open) };
+      const erasures = { ...now, ...change(now) };
       const metadata = new MetadataBuilder(state.metadata).setErasures(erasures).build();
       return { metadata, also: { ...also, checks: [check] } };
     });
   }
 }
 
+function callReceiptName(callId: string): string {
+  return `erase ${keyDigest(callId)}`;
+}
+
+/** The erasure that an earlier attempt of a client's call has opened. */
+export async function erasureOfCall({ blobs }: TableState, callId: string): Promise<number | undefined> {
+  return (await readReceipt(blobs, callReceiptName(callId)))?.erasure;
+}
+
 /** Opens an erasure with the record that `make` gives for the table's state, and returns its id and that state. */
 export async function openErasure(
   table: OpenTable,
-  stage: ErasureStage,
+  { callId, ...listed }: Pick<OpenErasure, "stage" | "origin"> & { readonly callId?: string },
   make: (state: TableState) => Promise<Omit<ErasureRecord, "id">>,
 ): Promise<{ id: number; state: TableState }> {
   let opened: { id: number; state: TableState } | undefined;
   await editTable(table.actor, async (state) => {
-    const { count, wipes, open } = state.metadata.data.erasures ?? NO_ERASURES;
-    const id = count + 1;
+    const earlier = state.metadata.data.erasures ?? NO_ERASURES;
+    const id = earlier.count + 1;
     const record: ErasureRecord = { ...await make(state), id };
-    const entry = { id, stage, columnIds: record.columns.map((column) => column.id) };
-    const metadata = new MetadataBuilder(state.metadata).setErasures({ count: id, wipes, open: [...open, entry] });
+    const open = [...earlier.open, { ...listed, id, columnIds: record.columns.map((column) => column.id) }];
+    const metadata = new MetadataBuilder(state.metadata).setErasures({ ...earlier, count: id, open }).build();
+    const sets: Put[] = [[state.keys.erasure(id), encodeRecord(record)]];
+    if (callId !== undefined) sets.push(receipt(state.blobs, callReceiptName(callId), { erasure: id }));
     opened = { id, state };
-    return { metadata: metadata.build(), also: { sets: [[state.keys.erasure(id), encodeRecord(record)]] } };
+    return { metadata, also: { sets } };
   });
   return opened!;
 }

@@ -58,23 +58,26 @@ export async function blankLog(job: ErasureJob, bucket: BucketRef, head: KvEntry
     }
   };
   let isFrozen = false;
-  for (let position = (await bucket.actor.manifest()).logStart.position; position < cut;) {
+  const blank = async ({ from: start, to }: Positions): Promise<void> => {
+    const from = isFrozen ? start : await firstMatch({ from: start, to });
+    if (from === undefined) return;
+    if (!isFrozen) await bucket.actor.freezeEntries(head);
+    isFrozen = true;
+    await rewriteEntries(job, bucket.shard, { from, to }, budget, {
+      newForm(entry) {
+        const rows = rowsOf(entry);
+        return rows.length > 0 ? blanked(entry, rows, job.record.id) : undefined;
+      },
+      commit: (commit, replacements) =>
+        bucket.actor.replaceEntries(head, commit, (from) => newGaps(replacements, from)),
+    });
+  };
+  const { logStart } = await bucket.actor.manifest();
+  // A repacked entry may also have trimmed rows, which no zone speaks for any more.
+  if (logStart.position > 0) await blank({ from: logStart.position, to: logStart.position + 1 });
+  for (let position = logStart.position; position < cut;) {
     const plan = await planLog(bucket, decodeHead(head.value), position, filter);
-    for (const wanted of plan.wanted) {
-      const to = Math.min(cut, wanted.to);
-      const from = isFrozen ? wanted.from : await firstMatch({ from: wanted.from, to });
-      if (from === undefined) continue;
-      if (!isFrozen) await bucket.actor.freezeEntries(head);
-      isFrozen = true;
-      await rewriteEntries(job, bucket.shard, { from, to }, budget, {
-        newForm(entry) {
-          const rows = rowsOf(entry);
-          return rows.length > 0 ? blanked(entry, rows, job.record.id) : undefined;
-        },
-        commit: (commit, replacements) =>
-          bucket.actor.replaceEntries(head, commit, (from) => newGaps(replacements, from)),
-      });
-    }
+    for (const { from, to } of plan.wanted) await blank({ from, to: Math.min(cut, to) });
     position = plan.end;
   }
 }

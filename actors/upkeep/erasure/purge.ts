@@ -13,8 +13,6 @@ import type { Budget } from "../../budget.ts";
 import { momentNow } from "../../feed/snapshot.ts";
 import { applyTrimming } from "../../feed/trimming.ts";
 import type { Lake } from "../../lake/port.ts";
-import { raiseBounds } from "../../metadata/bounds.ts";
-import { readErasure } from "../../metadata/erasures.ts";
 import { ifTableExists } from "../../metadata/table_actor.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import type { OpenTable } from "../../router/router.ts";
@@ -45,26 +43,17 @@ export function viewsOf(table: OpenTable, { metadata }: TableState): OpenTable[]
 /** Whether the view has an open erasure that follows from that one of its source. */
 async function isErasingFor(view: OpenTable, { id }: ErasureRecord): Promise<boolean> {
   const state = await ifTableExists(view.actor.refresh());
-  for (const open of state?.metadata.erasures ?? []) {
-    if ((await readErasure<ErasureRecord>(state!, open.id))?.origin === id) return true;
-  }
-  return false;
+  return state?.metadata.erasures.some(({ origin }) => origin === id) ?? false;
 }
 
 /** A view's rows are right by now, but its old versions are of the rows that were erased. */
 async function eraseViewHistory({ state: source, record }: ErasureJob, view: OpenTable): Promise<void> {
   if (await isErasingFor(view, record)) return;
   await ifTableExists(
-    openErasure(view, "removed", async ({ metadata }) => {
+    openErasure(view, { stage: "removed", origin: record.id }, async ({ metadata }) => {
       if (metadata.view?.sourceId !== source.current.id) throw new Overtaken();
       const { stamp, layout } = await momentNow(view);
-      return {
-        ...erasureOfView(metadata, source.metadata, record),
-        stamp,
-        layout,
-        time: record.time,
-        origin: record.id,
-      };
+      return { ...erasureOfView(metadata, source.metadata, record), stamp, layout, time: record.time };
     }).then(({ state }) => state),
   );
 }
@@ -110,12 +99,9 @@ function fenceRescales(job: ErasureJob): Promise<void> {
 /** Takes one of the steps that end it. The views' erasures must have had their turn. */
 export async function finish(job: ErasureJob, lake: () => Promise<Lake>, budget: Budget): Promise<boolean> {
   const { table, state, record } = job;
-  if (record.step === "history") {
-    if (state.keyed) {
-      if (await isTrashInUse(table) || !await blankChangelog(job, budget)) return false;
-      if (!await raiseBounds(await table.actor.refresh(), { erased: record.id })) throw new Overtaken();
-    }
-    await job.save({ step: "sweep", place: undefined });
+  if (record.step === "history" && state.keyed) {
+    if (await isTrashInUse(table) || !await blankChangelog(job, budget)) return false;
+    await job.noteBlanked({ step: "sweep", place: undefined });
     return true;
   }
   const isSwept = await sweepAtOnce(job, budget);

@@ -16,7 +16,6 @@ import { readFeed } from "../../feed/feed.ts";
 import { opAt, pageLimit } from "../../feed/page.ts";
 import { momentNow, SnapshotPage } from "../../feed/snapshot.ts";
 import type { Lake } from "../../lake/port.ts";
-import { readErasure } from "../../metadata/erasures.ts";
 import type { TableState } from "../../metadata/table_state.ts";
 import { FIRST_PLACE, type Place } from "../../read/page_token.ts";
 import type { ColdRequest, ColdRows } from "../../read/scan.ts";
@@ -27,7 +26,7 @@ import { takeOutErasure } from "../../views/erasure.ts";
 import { checkHasCondition, deleteMatches } from "./delete_where.ts";
 import { Interrupted } from "./entries.ts";
 import { eraseFromLake } from "./in_lake.ts";
-import { type ErasureJob, type ErasureRecord, openErasure } from "./job.ts";
+import { type ErasureJob, erasureOfCall, openErasure } from "./job.ts";
 import { blankLog } from "./log_rows.ts";
 import { walkBuckets } from "./walk.ts";
 
@@ -43,11 +42,12 @@ export async function beginErasure(
 ): Promise<{ id: number; state: TableState }> {
   const action = `erase rows of table ${show(table.name)}`;
   checkHasCondition(given, action, "drop the table");
-  const known = await table.actor.refresh();
-  for (const { id } of callId === undefined ? [] : known.metadata.erasures.toReversed()) {
-    if ((await readErasure<ErasureRecord>(known, id))?.callId === callId) return { id, state: known };
+  if (callId !== undefined) {
+    const state = await table.actor.refresh();
+    const id = await erasureOfCall(state, callId);
+    if (id !== undefined) return { id, state };
   }
-  return await openErasure(table, "removing", async (state) => {
+  return await openErasure(table, { stage: "removing", callId }, async (state) => {
     const { metadata, current: { layout } } = state;
     if (metadata.view) {
       throw invalid(
@@ -62,7 +62,7 @@ export async function beginErasure(
         `Cannot ${action}: the condition passes ${CONDITION_BYTES_MAX / KIB} KiB. Erase in several calls.`,
       );
     }
-    return { where, columns, stamp: await lastStamp(state), layout, time: table.context.host.now(), callId };
+    return { where, columns, stamp: await lastStamp(state), layout, time: table.context.host.now() };
   });
 }
 
@@ -76,7 +76,8 @@ function matcher({ filter }: ErasureJob, columns: readonly Column[], { vectors }
 async function countDeletes(job: ErasureJob, through: string): Promise<number> {
   const { table, state, filter: { columnIds }, record } = job;
   let rows = 0;
-  for (let cursor: Cursor = { table: state.current.id, stamp: record.stamp };;) {
+  // An earlier erasure may have left gaps there. They are of its own rows.
+  for (let cursor: Cursor = { table: state.current.id, stamp: record.stamp, erased: record.id };;) {
     const page = await readFeed(table, cursor, { columnIds, limit: pageLimit(PAGE_CHANGES, columnIds.length) });
     for (const segment of page.segments) {
       if (segment.kind === "reset" || !segment.before || segment.stamp > through) continue;
