@@ -617,6 +617,6 @@ Deno.test("the simulation catches a slow instance that deletes rows which were w
         const isErasure = share.call.removal === "erase";
         return write.call(this, isErasure ? { ...share, call: { ...share.call, guard: undefined } } : share);
       },
-    /no call explains a delete|erase .* counts/,
+    /no call explains a delete|KV has a trace of an erased row/,
     KEYED_LIFECYCLE,
   ));

@@ -93,11 +93,7 @@ export class ChangeAudit {
 
   #checkRemoved(removal: Removal): void {
     const { ledger, ledger: { history, ttl, cluster, isKeyed } } = this;
-    const { kind, span, where } = removal;
-    // The count goes with the erasure's record, which another instance may close while the caller is slow.
-    const mayLackCount = kind === "erase" && removal.rows === 0 &&
-      cluster.msBetween(span.start, span.end) >= cluster.tuning.graceMs;
-    const rows = mayLackCount ? undefined : removal.rows;
+    const { kind, span, where, rows } = removal;
     const what = `${kind} ${show(where)} (@${span.start}-${span.end})`;
     const matching = history.lives.filter((life) => ledger.matches(where, lastRowOf(life)));
     if (matching.some(({ versions }) => versions[0].tick > span.end)) cluster.count(`${kind}: a later write matches`);
@@ -124,7 +120,7 @@ export class ChangeAudit {
     }
     const [least, most] = [deletes.filter(isOwn).length, deletes.length];
     assert.ok(
-      rows === undefined || (least <= rows && rows <= most),
+      least <= rows! && rows! <= most,
       `${what} counts ${rows} rows of ${least} to ${most}`,
     );
     if (rows) cluster.count(`${kind}: rows of a primary-key table`);
