@@ -23,7 +23,7 @@ export interface Coverage {
 /** A run ends with this many filtered feeds and watches, which take their numbers from its first steps. */
 const LIVE_READS = 2;
 
-/** The first table of each run is of that kind. It rejects with the shortest failing scenario that it can find. */
+/** The first table of each run is of that kind. It rejects with a failing scenario. */
 export async function runModel(kind: typeof KINDS[number], { seed, numRuns, lifecycle }: ModelRuns): Promise<Coverage> {
   const coverage = { fileHits: 0, outcomes: new Set<string>(), met: new Set<string>() };
   const property = fc.asyncProperty(scenarioOf(lifecycle), async ({ tables, steps }) => {
@@ -67,8 +67,8 @@ export async function runModel(kind: typeof KINDS[number], { seed, numRuns, life
       for (const what of database.tables[0].met) coverage.met.add(what);
     }
   });
-  // Shrinking takes minutes.
-  const endOnFailure = Deno.env.get("FRESHET_MODEL_SHRINK") === "0";
+  // Shrinking a run with erasures can take more than ten minutes.
+  const endOnFailure = lifecycle === true && Deno.env.get("FRESHET_MODEL_SHRINK") !== "1";
   await fc.assert(property, { seed: seed * KINDS.length + KINDS.indexOf(kind), numRuns, endOnFailure });
   return coverage;
 }

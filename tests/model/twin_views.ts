@@ -75,12 +75,19 @@ export class TwinViews {
   }
 
   /** A view finds out which rows it starts with when it is first run. */
-  async catchUp(): Promise<void> {
-    for (const { name } of this.#ofTable) {
+  async catchUp(views = this.#ofTable): Promise<void> {
+    for (const { name } of views) {
       await this.db().table(name).page({ fresh: true }).catch((error) => {
         if (!UNSTORABLE_CODES.includes(error.code)) throw error;
       });
     }
+  }
+
+  /** Returns whether there are any. */
+  async buildViewsOfViews(): Promise<boolean> {
+    const views = this.#views.filter(({ parent }) => parent);
+    await this.catchUp(views);
+    return views.length > 0;
   }
 
   /** Of the table, or of that view. */

@@ -99,7 +99,11 @@ export class Twins {
 
   async maintain(): Promise<void> {
     this.#relaid ||= this.model.definition.buckets === "postpone";
-    const { done } = await this.table.maintain();
+    let { done } = await this.table.maintain();
+    // An erasure waits for a view that is being built, and a table's upkeep runs only its own views.
+    if (!done && this.model.hasErasureToFinish && await this.views.buildViewsOfViews()) {
+      ({ done } = await this.table.maintain());
+    }
     const wasStuck = this.views.isStuck;
     await this.follow([]);
     assert.ok(done || wasStuck || this.views.isStuck, "upkeep is not done");
