@@ -70,6 +70,8 @@ export interface ResetSegment extends SegmentStart {
   readonly time: number;
   /** Set if the partition had expired. Views and the lake keep the rows of one that is `archived`. */
   readonly expiry?: "expired" | "archived";
+  /** The generation that ended, if it is of a log that has had a ttl. */
+  readonly generation?: string;
 }
 
 export interface RowSegment extends Shard, SegmentStart {
@@ -154,9 +156,9 @@ export function feedPartition(metadata: TableMetadata, id: PartitionId): FeedPar
 }
 
 /** Differs between two pages if their table has been replaced, or its columns, its ttl or the indexes in use have changed. */
-export function schemaNameOf({ state: { current, metadata } }: FeedPage): string {
+export function schemaNameOf({ state: { current, metadata } }: Pick<FeedPage, "state">): string {
   const inUse = metadata.indexes.filter(({ building }) => !building).length;
-  const ttl = metadata.ttl ? `.${metadata.ttl.afterMs}` : "";
+  const ttl = metadata.ttl ? `.${metadata.ttl.column}.${metadata.ttl.afterMs}` : "";
   // A log's feed does not tell of rows that are erased.
   const wipes = !metadata.keyed && metadata.data.erasures ? `-${metadata.data.erasures.wipes}` : "";
   return `${current.id}.${metadata.schema.id}.${metadata.indexVersion}.${inUse}${ttl}${wipes}`;

@@ -106,7 +106,8 @@ async function toSegments(
     const partition = partitions.get(key) ??
       partitions.set(key, feedPartition(state.metadata, item.partition)).get(key)!;
     if (item.kind === "reset") {
-      return [{ kind: "reset", partition, id, stamp, passed, time: item.time, expiry: item.expiry }];
+      const { time, expiry, generation } = item;
+      return [{ kind: "reset", partition, id, stamp, passed, time, expiry, generation }];
     }
     const left = entries.get(shardName(item))!;
     while (left.length > 0 && left[0].endPosition <= item.position) left.shift();

@@ -21,6 +21,8 @@ function takesGaps(origin: Origin | undefined): origin is LogOrigin {
 
 export class LogSink {
   readonly #files: OpenFiles;
+  /** By partition, the generation of the last rows that it was given. */
+  readonly #lastGenerations = new Map<string, string>();
 
   /** `ends` has the offset after the last row of each bucket that the draft has added files for. */
   constructor(private readonly draft: LakeDraft, private readonly ends = new Map<string, number>()) {
@@ -32,6 +34,7 @@ export class LogSink {
   }
 
   async add(partition: LakePartition, segment: RowSegment): Promise<void> {
+    this.#lastGenerations.set(partition.key, segment.generation);
     const shard = shardName(segment);
     const end = this.#endOf(shard);
     // A start that had to be made again repeats rows that the lake has.
@@ -58,11 +61,19 @@ export class LogSink {
   }
 
   /**
-   * The rows that follow are of a new generation. If the feed is being read again, the lake may have had some of them.
+   * Takes out the `generation` that has ended, and leaves those that were archived. If the feed is being read again, the
+   * lake may have later ones too.
    */
-  reset(partition: LakePartition): void {
-    for (const { origin } of this.draft.filesOf(partition)) this.ends.set((origin as LogOrigin).shard, 0);
-    this.#files.reset(partition);
+  reset(partition: LakePartition, generation: string | undefined): void {
+    // A reset that names none is from before the log had a ttl. A lake that has archived rows has taken it once already.
+    const takesAll = generation === undefined && !this.draft.hasArchive;
+    const ended = generation ?? this.#lastGenerations.get(partition.key);
+    const goes = (origin: Origin | undefined): boolean =>
+      takesAll || (ended !== undefined && (origin as LogOrigin).shard.startsWith(`${ended}.`));
+    for (const { origin } of this.draft.filesOf(partition)) {
+      if (goes(origin)) this.ends.set((origin as LogOrigin).shard, 0);
+    }
+    this.#files.reset(partition, goes);
   }
 
   finish(): Promise<void> {

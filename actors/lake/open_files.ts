@@ -92,10 +92,12 @@ export class OpenFiles {
     await inParallel([...this.#files.keys()], (group) => this.close(group));
   }
 
-  /** Forgets every row of a partition, in open files and in the draft. */
-  reset(partition: LakePartition): void {
-    for (const [group, file] of this.#files) if (file.partition.key === partition.key) this.#take(group);
-    for (const file of this.draft.filesOf(partition)) this.draft.remove(file);
+  /** Forgets a partition's rows, in open files and in the draft: all of them, or those of the files that `goes` picks. */
+  reset(partition: LakePartition, goes: (origin: Origin | undefined) => boolean = () => true): void {
+    for (const [group, file] of this.#files) {
+      if (file.partition.key === partition.key && goes(file.origin)) this.#take(group);
+    }
+    for (const file of this.draft.filesOf(partition)) if (goes(file.origin)) this.draft.remove(file);
   }
 
   #take(group: string): OpenFile | undefined {

@@ -109,7 +109,11 @@ export class Rebuild {
   async #hasRowsToCarry(): Promise<boolean> {
     const { head, record, starts } = this;
     if (head.state.keyed) return (record.archive?.rows ?? 0) > 0;
-    return starts.values().some((start) => start > 0) || (archives(head) && (await readBounds(head.state)).lost !== "");
+    if (starts.values().some((start) => start > 0)) return true;
+    if (!archives(head)) return false;
+    // An archived partition's entries are swept after a grace period, however long the feed that names them is kept.
+    const { lost, forgotten } = await readBounds(head.state);
+    return lost !== "" || forgotten > 0;
   }
 
   /** Its version is above those in the names of the files that it may take from `archive`. */

@@ -75,7 +75,7 @@ async function take(
     if (segment.kind === "reset") {
       if (segment.expiry === "archived") draft.hasArchive = true;
       // If the spec has lost its fields, the lake cannot tell this partition from the archived ones.
-      else if (types.length === cells.length) sink.reset(partition);
+      else if (types.length === cells.length) sink.reset(partition, segment.generation);
     } else if (sink instanceof LogSink) await sink.add(partition, segment);
     else {
       await sink.archive(partition, segment);

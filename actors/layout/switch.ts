@@ -75,14 +75,15 @@ export class Switches {
   }
 
   add({ partition: { key, label }, record, heads, reset, expiry, buckets, automatic, callId }: Switch): void {
-    const { keys, blobs, current } = this.state;
+    const { keys, blobs, current, keyed, metadata } = this.state;
     const [partition, time, layout] = [{ key, label }, this.#time, current.layout + 1];
     if (record?.live) {
       const marked = heads.some((head) => head.marked > 0);
       const retired: RetiredGeneration = { ...record.live, until: layout, time, marked };
       this.sets.push(...retirement(this.context, blobs, key, retired));
       this.#bucketsAdded -= bucketTotal(retired.buckets);
-      if (reset) this.feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag, expiry }));
+      const generation = !keyed && metadata.data.ttl !== undefined ? retired.id : undefined;
+      if (reset) this.feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag, expiry, generation }));
     }
     let live: Generation | undefined;
     if (buckets) {

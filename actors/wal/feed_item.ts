@@ -40,6 +40,8 @@ export interface ResetItem extends Item {
   readonly kind: "reset";
   /** Set if it had expired. */
   readonly expiry?: "expired" | "archived";
+  /** The generation that ended. Only a log that has had a ttl names it, since its lake may keep earlier ones. */
+  readonly generation?: string;
 }
 
 export type FeedItem = EntryItem | ResetItem;
@@ -66,13 +68,14 @@ const SAME_PARTITION = 2;
 /** Release 0.1 does not look at this one. */
 const SPANS_TABLES = 4;
 const EXPIRY_FLAGS = { expired: 8, archived: 16 } as const;
+const NAMES_GENERATION = 32;
 
 /** An item that `follows` one of its partition does not name it again, so that a large commit's items fit one value. */
 export function encodeFeedItem(item: FeedItem, follows = false): Uint8Array {
   const out = scratch;
   out.length = 0;
   const flags = item.kind === "reset"
-    ? RESET | (item.expiry ? EXPIRY_FLAGS[item.expiry] : 0)
+    ? RESET | (item.expiry ? EXPIRY_FLAGS[item.expiry] : 0) | (item.generation ? NAMES_GENERATION : 0)
     : item.spansTables
     ? SPANS_TABLES
     : 0;
@@ -82,7 +85,7 @@ export function encodeFeedItem(item: FeedItem, follows = false): Uint8Array {
   if (item.kind === "entry") {
     out.sized(item.generation).int32(item.bucket).count(item.position).count(item.offset).count(item.count);
     out.count(item.plainBytes).count(item.bytes);
-  }
+  } else if (item.generation) out.sized(item.generation);
   return frame(out.chars(item.tag).view());
 }
 
@@ -95,7 +98,8 @@ function decodeFeedItem(payload: Uint8Array, previous: FeedItem | undefined): Fe
   const readTag = (): string => reader.done ? "" : reader.chars(TAG_LENGTH);
   if (flags & RESET) {
     const expiry = flags & EXPIRY_FLAGS.archived ? "archived" : flags & EXPIRY_FLAGS.expired ? "expired" : undefined;
-    return { kind: "reset", partition, time, tag: readTag(), ...(expiry && { expiry }) };
+    const named = flags & NAMES_GENERATION ? { generation: reader.sized() } : undefined;
+    return { kind: "reset", partition, time, tag: readTag(), ...(expiry && { expiry }), ...named };
   }
   return {
     kind: "entry",

@@ -182,3 +182,43 @@ Deno.test("an overwrite takes the archived rows too", async () => {
   await table.load(rows, { mode: "overwrite" });
   await assertLakeHas(w, table, rows);
 });
+
+for (const retention of ["1h", "forever"]) {
+  Deno.test(`dropping a log's partition leaves what it had archived, with a retention of ${retention}`, async () => {
+    await using w = await world();
+    const table = await w.db.createTable({ ...LOG, ttl: undefined, retention });
+    const view = await table.createView({ name: "v", select: { rows: "count()" } });
+    const at = timeIn(w);
+    const drop = async () => table.dropPartitions((await table.partitions())[0].values);
+    const append = (id) => table.append({ id, at, note: "" });
+    const assertKept = async (w) => {
+      await assertLakeHas(w, w.db.table("t"), [{ id: 1, at, note: "" }]);
+      assert.deepEqual(await w.db.table(view.name).get({}, { fresh: true }), { rows: 1n });
+    };
+    await append(0);
+    await table.maintain();
+    await drop();
+    await table.alter({ ttl });
+    await append(1);
+    await expire(w, table);
+    await table.alter({ ttl: { ...ttl, archive: false } });
+    await append(2);
+    await expire(w, table);
+    await assertKept(w);
+    await table.alter({ ttl: null });
+    await append(3);
+    await assertLakeHas(w, table, [1, 3].map((id) => ({ id, at, note: "" })));
+    await drop();
+    await assertKept(w);
+
+    await w.age(table);
+    await using copy = await restored(w, await backupOf(w));
+    await assertKept(copy);
+    await table.alter({ lake: false });
+    await append(4);
+    await drop();
+    await w.age(table);
+    await table.alter({ lake: true });
+    await assertKept(w);
+  });
+}
