@@ -175,11 +175,17 @@ export async function reschedule(
     const time = host.now() + NOTE_LASTS_MS;
     if (Math.floor(time) !== Math.floor(next.time)) sets.push(alarm(name, time, time + waitMs));
   }
+  const remove = async (checks: readonly Found[]): Promise<boolean> => {
+    const hasLanded = await store.tryCommit("schedule upkeep", { checks, deletes: checks.map(({ key }) => key), sets });
+    if (hasLanded) sets = [];
+    return hasLanded;
+  };
   for (let at = 0; at < spent.length; at += CHECKS_MAX) {
     const checks = spent.slice(at, at + CHECKS_MAX);
-    const deletes = checks.map(({ key }) => key);
-    if (await store.tryCommit("schedule upkeep", { checks, deletes, sets })) sets = [];
-    else break;
+    if (await remove(checks)) continue;
+    // A note that was written again stays, as a view's is by the pass that feeds it. The alarms are spent all the same.
+    const others = checks.filter((entry) => entry !== note);
+    if (others.length === checks.length || others.length === 0 || !await remove(others)) break;
   }
   if (sets.length > 0) await store.tryCommit("schedule upkeep", { sets });
   if (!keepNote && next.lakeLags) {

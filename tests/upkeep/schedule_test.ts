@@ -91,6 +91,19 @@ test("a write that lands while a pass takes its table off the schedule keeps it 
   assert.equal((await cron(world, 0)).counters.flushes, 1);
 });
 
+test("a view that every pass feeds keeps no spent alarms", async (world) => {
+  const { db, table } = await world.create(KEYED);
+  await table.createView({ name: "v", select: { rows: "count()" } });
+  for (const id of range(8)) {
+    await table.upsert(rows(1, id));
+    await db.maintain();
+    world.host.advance(HOUR);
+  }
+  const due = (await world.stored()).filter(({ key }) => key[1] === "due" && key.at(-1) === "v");
+  assert(due.length <= 4, `${due.length} keys say that the view is due`);
+  await settle(world);
+});
+
 test("retention, and then its trash, come due with no write", async (world) => {
   const { table } = await world.create({ ...LOG, retention: "5h" });
   await table.append(rows(3));
