@@ -8,7 +8,7 @@ import type { BoundFilter, FeedFilter } from "./filter.ts";
 import { readMatches } from "./matches.ts";
 import { CHANGES_DEFAULT, type FeedPage } from "./page.ts";
 import { Tail } from "./tail.ts";
-import { type AwaitOptions, sleepMs, startWait } from "./waiting.ts";
+import { type AwaitOptions, isAltered, sleepMs, startWait } from "./waiting.ts";
 
 type FilteredOptions = AwaitOptions & { readonly filter: FeedFilter };
 
@@ -37,7 +37,7 @@ class FilteredWait {
     while (typeof outcome === "string") {
       const wakings = table.wakeups.count;
       const page = await readMatches(table, parseCursor(outcome)!, options);
-      if (page.segments.length > 0 || !page.caughtUp || ended.aborted) return page;
+      if (page.segments.length > 0 || !page.caughtUp || ended.aborted || isAltered(table, options)) return page;
       outcome = await this.#sleepAfter(page, wakings) ?? page.cursor;
     }
     return outcome;
@@ -47,7 +47,7 @@ class FilteredWait {
   #rejoin(cursor: string): Promise<WaitOutcome> | undefined {
     const dispatcher = Dispatcher.of(this.table);
     const state = this.table.actor.cached;
-    if (!state || !dispatcher?.serves(state)) return undefined;
+    if (!state || !dispatcher?.serves(state) || isAltered(this.table, this.options)) return undefined;
     let filter: BoundFilter;
     try {
       filter = this.options.filter.under(state);

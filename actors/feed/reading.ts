@@ -8,7 +8,7 @@ import { resolveFrom } from "./start.ts";
 import { awaitFeed, type AwaitOptions } from "./waiting.ts";
 
 export interface ChangesRequest
-  extends FilterRequest, Pick<AwaitOptions, "limit" | "waitMs" | "signal" | "onIdle" | "onPause"> {
+  extends FilterRequest, Pick<AwaitOptions, "limit" | "waitMs" | "signal" | "schema" | "onIdle" | "onPause"> {
   readonly from?: string;
 }
 

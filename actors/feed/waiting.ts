@@ -13,7 +13,7 @@ import { checkLimit } from "../../storage/query/projection.ts";
 import type { OpenTable } from "../router/router.ts";
 import { type Cursor, parseCursor } from "./cursor.ts";
 import { readFeed } from "./feed.ts";
-import type { FeedPage, PageOptions } from "./page.ts";
+import { type FeedPage, type PageOptions, schemaNameOf } from "./page.ts";
 import { Tail, type TailVisit } from "./tail.ts";
 import type { TailReading } from "./tail_reading.ts";
 
@@ -23,6 +23,8 @@ export const RECHECK_MS = 30_000;
 export interface AwaitOptions extends PageOptions {
   readonly waitMs?: number;
   readonly signal?: AbortSignal;
+  /** The schema name of the caller's last page. The wait ends once this instance knows the table to have another. */
+  readonly schema?: string;
   /** Called before each sleep with an empty page, which would do as the answer. What it throws fails the read. */
   readonly onIdle?: (page: FeedPage) => void;
   /** Called before it waits a moment for others. Like a sleep, that lets later writes into its page. */
@@ -48,6 +50,10 @@ export async function awaitFeed(table: OpenTable, from: Cursor, given: AwaitOpti
   using _presence = tail.crowd.join(from);
   using wait = startWait(table, waitMs, signal);
   return await new WaitingRead(table, tail, visit, options, wait.ended).run(from);
+}
+
+export function isAltered({ actor: { cached: state } }: OpenTable, { schema }: AwaitOptions): boolean {
+  return schema !== undefined && state !== undefined && schemaNameOf({ state }) !== schema;
 }
 
 /** `ended` aborts after `waitMs`, or when `signal` does. */
@@ -105,6 +111,7 @@ class WaitingRead {
       cursor = parseCursor(page.cursor)!;
       const state = table.actor.cached;
       if (!isEnd || !state) continue;
+      if (isAltered(table, options)) return readNow(table, cursor, options);
       options.onIdle?.(page);
       await table.wakeups.wait(state, cursor.stamp, wakings, sleepMs(table, cursor, ageMs), ended);
     }

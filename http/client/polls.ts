@@ -25,6 +25,8 @@ export interface Feed {
   readonly columns?: readonly string[];
   readonly where?: unknown;
   readonly limit?: number;
+  /** The wait ends once the table has another. */
+  readonly schema?: string;
 }
 
 export interface PollOptions {
@@ -74,7 +76,7 @@ async function askForAll(transport: Transport, feeds: readonly Feed[], options: 
 }
 
 async function askAlone(transport: Transport, feed: Feed, options: PollOptions): Promise<SentPage> {
-  const { table, from, columns, limit } = feed;
+  const { table, from, columns, limit, schema } = feed;
   const { waitMs, persistent, signal } = options;
   const where = feed.where === undefined ? undefined : toTypedJson(feed.where);
   if (where !== undefined && encodeURIComponent(where).length > URL_CONDITION_LENGTH_MAX) {
@@ -87,7 +89,15 @@ async function askAlone(transport: Transport, feed: Feed, options: PollOptions):
   const ask: Ask = {
     method: "GET",
     path: `${tablePath(table)}/changes`,
-    query: { from, columns: columns && JSON.stringify(columns), where, limit, wait: waitMs / 1000, typed: true },
+    query: {
+      from,
+      columns: columns && JSON.stringify(columns),
+      where,
+      limit,
+      schema,
+      wait: waitMs / 1000,
+      typed: true,
+    },
     repeat: "always",
     persistent,
     extraMs: waitMs,
@@ -153,7 +163,8 @@ class SharedPoll {
   #take(waiter: Waiter, result: SentResult, isOver: boolean): void {
     if (result === null) return;
     if ("error" in result) return this.#end(waiter, () => waiter.reject(fromWireError(result.error)));
-    if (result.changes.length > 0 || (isOver && result.caughtUp)) {
+    const isAltered = waiter.feed.schema !== undefined && waiter.feed.schema !== result.schema;
+    if (result.changes.length > 0 || isAltered || (isOver && result.caughtUp)) {
       return this.#end(waiter, () => waiter.resolve(result));
     }
     waiter.feed = { ...waiter.feed, from: result.cursor };

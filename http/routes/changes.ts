@@ -10,7 +10,7 @@ import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
 import { catchUp, freshQuery } from "./fresh.ts";
 import { columnList, int64Form, TABLE_PATH, whereIn, whereParameter, wholeNumber } from "./params.ts";
-import { pollPage, type Waiting, waitParameter } from "./polls.ts";
+import { pollPage, schemaField, type Waiting, waitParameter } from "./polls.ts";
 import { changePageShape } from "./shapes.ts";
 
 /** Shorter than the idle limits of common proxies. It is also how a follower that vanished is noticed. */
@@ -27,12 +27,13 @@ const feedQuery = {
   where: whereParameter,
   limit: wholeNumber.optional().describe("The most changes in a page. Default: 1000."),
   wait: waitParameter,
+  schema: schemaField,
   int64: int64Form,
   ...freshQuery,
 };
 type FeedCall = CallWith<typeof feedQuery>;
 
-type Read = (from: string | undefined, waiting?: Waiting) => Promise<FeedPage>;
+type Read = (from: string | undefined, waiting?: Partial<Waiting> & { schema?: string }) => Promise<FeedPage>;
 
 function readerOf(call: FeedCall): Read {
   const { columns, limit } = call.query;
@@ -41,7 +42,8 @@ function readerOf(call: FeedCall): Read {
 }
 
 async function poll(call: FeedCall, read: Read): Promise<Response> {
-  const page = await pollPage(call, call.query.wait, (waiting) => read(call.query.from, waiting));
+  const { from, wait, schema } = call.query;
+  const page = await pollPage(call, wait, (waiting) => read(from, { ...waiting, schema }));
   return new Response(pageJson(call, page), { headers: JSON_HEADERS });
 }
 

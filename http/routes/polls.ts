@@ -13,6 +13,8 @@ const WAIT_TEXT = `Seconds to wait for a change, of which at most ${WAIT_SECONDS
 
 export const waitParameter = z.string().regex(/^\d{1,9}(\.\d+)?$/, "give seconds").transform(Number).optional()
   .describe(WAIT_TEXT);
+export const schemaField = z.string().optional()
+  .describe("The schema of an earlier typed page. A poll stops waiting when the table is seen to have another.");
 export const waitField = z.number().min(0).optional().describe(WAIT_TEXT);
 
 /** A request that waits holds its body for minutes. */

@@ -1,6 +1,6 @@
 // One long poll for many feeds, so that a client which follows many things needs one connection. It is answered as soon
 // as any of them has changes. Its tables are in its body, so the caller's rights are checked for each feed.
-import { changesIn, type FeedPage } from "../../actors/feed/page.ts";
+import { changesIn, type FeedPage, schemaNameOf } from "../../actors/feed/page.ts";
 import { willPass } from "../../storage/errors.ts";
 import { MIB } from "../../storage/limits.ts";
 import { z } from "../../storage/schema/zod.ts";
@@ -13,7 +13,7 @@ import { SHARED_FEEDS_MAX } from "../wire/limits.ts";
 import { streamOf } from "../wire/streams.ts";
 import { catchUp, freshField } from "./fresh.ts";
 import { int64Form, untouchedObject } from "./params.ts";
-import { pollPage, waitField, type Waiting, WAITING_BODY } from "./polls.ts";
+import { pollPage, schemaField, waitField, type Waiting, WAITING_BODY } from "./polls.ts";
 import { changePageShape, errorShape } from "./shapes.ts";
 
 /** Once the reply has this much, later pages are left out. */
@@ -25,6 +25,7 @@ const feedShape = z.strictObject({
   columns: z.array(z.string()).optional(),
   where: untouchedObject.optional(),
   limit: z.number().optional(),
+  schema: schemaField,
   fresh: freshField,
 });
 const pollShape = z.strictObject({ feeds: z.array(feedShape).min(1).max(SHARED_FEEDS_MAX), wait: waitField });
@@ -99,9 +100,10 @@ class FeedReads {
 
   #pageResult(feed: FeedAsked, page: FeedPage): Json {
     const hasChanges = changesIn(page) > 0;
-    if (hasChanges || !page.caughtUp) this.cut();
+    const isAltered = feed.schema !== undefined && feed.schema !== schemaNameOf(page);
+    if (hasChanges || isAltered || !page.caughtUp) this.cut();
     // A feed that is still behind has moved its cursor, even if it has found no changes.
-    if (hasChanges || (!page.caughtUp && !this.#sleepers.has(feed))) this.#hasNews = true;
+    if (hasChanges || isAltered || (!page.caughtUp && !this.#sleepers.has(feed))) this.#hasNews = true;
     if (hasChanges && this.#bytes >= REPLY_BYTES) return ASK_AGAIN;
     const text = pageJson(this.call, page);
     this.#bytes += text.length;

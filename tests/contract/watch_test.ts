@@ -134,3 +134,22 @@ contract("a watch ends at its signal, and fails for a mistake, too many rows or 
   await db.dropTable(table.name);
   await assert.rejects(one.next(), { code: "not_found" });
 });
+
+contract("a watch heeds a new ttl without waiting for a change", async (db) => {
+  const columns = { id: "int32", at: "timestamp" };
+  const table = await db.createTable({ name: "t", columns, primaryKey: ["id"] });
+  await table.upsert([{ id: 1, at: 0 }, { id: 2, at: Date.now() - 7_200_000 }, { id: 3, at: Date.now() }]);
+  // Well short of a poll's wait.
+  const signal = AbortSignal.timeout(10_000);
+  const watches = [undefined, { id: { gt: 0 } }].map((where) => table.watch({ columns: ["id"], where, signal }));
+  const next = (some = watches) => Promise.all(some.map(async (watch) => (await watch.next()).value?.length));
+  equal(await next(), [3, 3]);
+  const waiting = next();
+  await new Promise((resolve) => setTimeout(resolve, 50));
+  await table.alter({ ttl: { column: "at", after: "1d" } });
+  equal(await waiting, [2, 2]);
+  // Neither is waiting at this one.
+  await table.alter({ ttl: { column: "at", after: "1h" } });
+  for (const watch of watches) equal(await next([watch]), [1]);
+  for (const watch of watches) await watch.return();
+});

@@ -47,7 +47,8 @@ export interface WatchPort {
   explain(query: WatchQuery): Promise<{ index: string | null }>;
   /** It may stop early, with `isHeavy`, once it has more bytes than a result may. */
   page(query: WatchQuery): Promise<{ rows: WatchedRow[]; next: string | null; isHeavy?: true }>;
-  read(request: WatchPlan["feed"] & { from: string; waitMs: number }): Promise<WatchedPage>;
+  /** Its wait ends early if the table's schema is no longer `schema`. */
+  read(request: WatchPlan["feed"] & { from: string; waitMs: number; schema?: string }): Promise<WatchedPage>;
   /** Asked after a failure. It may pause, and gives whether to start again. */
   outlasts?(error: unknown): Promise<boolean>;
   readonly host: Host;
@@ -121,9 +122,10 @@ class WatchPass {
 
   /** Undefined if the table has been altered. */
   async #read(waitMs: number): Promise<WatchedPage | undefined> {
-    const page = await this.port.read({ ...this.plan.feed, from: this.#cursor, waitMs });
+    const { schema } = this.end;
+    const page = await this.port.read({ ...this.plan.feed, from: this.#cursor, waitMs, schema });
     this.#cursor = page.cursor;
-    return page.schema === this.end.schema ? page : undefined;
+    return page.schema === schema ? page : undefined;
   }
 }
 
