@@ -60,9 +60,10 @@ export class EmbeddedDatabase implements Database {
 
   async createTable<const D extends TableDefinition>(
     definition: D,
-    options?: CreateOptions | number,
+    options?: CreateOptions,
+    collection?: unknown,
   ): Promise<Table<D>> {
-    const evolve = evolveIn(options);
+    const evolve = evolveIn(options, collection);
     const columns = { ...definition?.columns };
     await this.define(definition, evolve);
     const table = this.table(definition);

@@ -161,7 +161,9 @@ export function restoreChoiceIn(options: api.RestoreOptions): Pick<api.RestoreOp
   return copyOf({ tables, rename });
 }
 
-export function evolveIn(options: api.CreateOptions | number | undefined): boolean {
+/** `map` and `forEach` pass a key of any type in place of the options, and then their `collection`. */
+export function evolveIn(options: api.CreateOptions | undefined, collection?: unknown): boolean {
+  if (collection !== undefined) return false;
   checkOptionNames("createTable", options);
   const { evolve = false }: { evolve?: unknown } = typeof options === "object" && options || {};
   if (typeof evolve === "boolean") return evolve;

@@ -6,7 +6,7 @@ import { isArrow } from "../../storage/formats/source.ts";
 import type { Source } from "../../storage/formats/source_types.ts";
 import { Batch, type Rows, type WriteOp } from "../../storage/schema/batch.ts";
 import { copyOf } from "../../storage/schema/copy.ts";
-import type { DeclaredColumns } from "../../storage/schema/declared_columns.ts";
+import { declaredAfter, type DeclaredColumns } from "../../storage/schema/declared_columns.ts";
 import { checkTableName, parseAlteration } from "../../storage/schema/definition.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { toRows } from "../../storage/schema/rows.ts";
@@ -52,7 +52,7 @@ import { define } from "./define.ts";
 import { describe, describeShape, stats, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 import { embeddedChanges, embeddedConsume, embeddedWatch } from "./live.ts";
-import { checkOptionNames, checkRemovalOptions, freshIn, staleMsIn } from "./options.ts";
+import { checkOptionNames, checkRemovalOptions, evolveIn, freshIn, staleMsIn } from "./options.ts";
 import { withRowsDecoded } from "./results.ts";
 import type * as api from "./types.ts";
 
@@ -92,7 +92,7 @@ export class EmbeddedTable
     private readonly engine: Engine,
     readonly name: string,
     private readonly callId?: string,
-    readonly declared?: DeclaredColumns,
+    public declared?: DeclaredColumns,
   ) {}
 
   get consumers(): Consumers {
@@ -144,11 +144,11 @@ export class EmbeddedTable
     return engine.call(() => catchUp(this.#open, engine.lake, engine.orClosing(signal), expireRows), signal);
   }
 
-  createView(options: { readonly name: string }): Promise<EmbeddedTable> {
+  createView(options: { readonly name: string } & api.CreateOptions): Promise<EmbeddedTable> {
     return this.engine.call(async () => {
       const definition = viewTableDefinition(this.name, options);
       const view = this.view(options);
-      await define(this.engine, definition);
+      await define(this.engine, definition, evolveIn({ evolve: options.evolve }));
       return view;
     });
   }
@@ -387,6 +387,7 @@ export class EmbeddedTable
       if (alteration.lake) await this.engine.lake();
       const tables = (name: string): TableActor => this.engine.router.table(name).actor;
       await alterTable(tables, this.name, alteration);
+      if (this.declared instanceof Set) this.declared = declaredAfter(this.declared, alteration);
       if (alteration.widenColumns) await widenDependents(tables, this.name);
       // A ttl has an index of its own.
       const changesIndexes = alteration.addIndexes || alteration.dropIndexes || alteration.ttl !== undefined;

@@ -381,11 +381,13 @@ export interface Table<D extends TableDefinition = TableDefinition> {
 
 /** Streaming tables in one Deno KV. */
 export interface Database extends AsyncDisposable {
-  /** Creates a table, or finds it there with the same definition. A number for `options`, as `map` gives, is passed over. */
+  /** Creates a table, or finds it there. With `evolve`, one that is there gains what the definition adds. */
   createTable<const D extends Checked<D, "unknown">>(
     definition: D,
-    options?: CreateOptions | number,
+    options: CreateOptions | undefined,
   ): Promise<Table<D>>;
+  /** Creates a table, or finds it there with the same definition. It may be passed to `map` or `forEach`. */
+  createTable<const D extends Checked<D, "unknown">>(definition: D): Promise<Table<D>>;
   /** A handle on a table. It does no I/O. */
   table<const D extends Checked<D, "misspelt"> = TableDefinition>(nameOrDefinition: string | D): Table<D>;
   /** Starts a commit whose steps, in any tables, take effect together or not at all. It does no I/O. */

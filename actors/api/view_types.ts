@@ -29,6 +29,8 @@ export interface ViewOptions<
   indexes?: Readonly<Record<string, readonly Indexed[]>>;
   /** 1 to 4,096. Default: 1. */
   buckets?: number;
+  /** A view that is there with the same query gains the indexes that it lacks, and loses none. Default: false. */
+  evolve?: boolean;
 }
 
 /**

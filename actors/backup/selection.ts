@@ -1,9 +1,9 @@
 // Which of a backup's tables a restore takes, and under which names.
 import { type FreshetError, invalid } from "../../storage/errors.ts";
 import { checkTableName } from "../../storage/schema/definition.ts";
-import { isPlainObject, show, showAll } from "../../storage/schema/untrusted.ts";
+import { show, showAll } from "../../storage/schema/untrusted.ts";
 
-/** A caller's choice. Nothing has checked it. */
+/** A caller's choice. Its shape has been checked, and its names have not. */
 export interface TableChoice {
   /** Names in the backup. Default: all of them. */
   readonly tables?: readonly string[];
@@ -17,17 +17,10 @@ export class TableSelection {
 
   /** Refuses a choice that is wrong for any backup. */
   constructor({ tables, rename = {} }: TableChoice) {
-    if (tables !== undefined && !Array.isArray(tables)) {
-      throw invalid(`Cannot restore with tables of ${show(tables)}: pass a list of names.`, { option: "tables" });
-    }
     if (tables?.length === 0) {
       throw invalid("Cannot restore an empty list of tables. Name some, or leave it out for all.", {
         option: "tables",
       });
-    }
-    if (!isPlainObject(rename)) {
-      const mend = 'pass an object, such as {"users": "users_monday"}.';
-      throw invalid(`Cannot restore with a rename of ${show(rename)}: ${mend}`, { option: "rename" });
     }
     this.#picked = tables && new Set(tables);
     this.#newNames = new Map(Object.entries(rename));

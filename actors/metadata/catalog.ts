@@ -12,6 +12,7 @@ import { writeNote } from "../../storage/kv/write_notes.ts";
 import type { Alteration, ResolvedDefinition } from "../../storage/schema/definition_types.ts";
 import { alterMetadata, MetadataBuilder } from "../../storage/table/builder.ts";
 import { cannotEvolve, evolveMetadata } from "../../storage/table/evolution.ts";
+import { fittedToSource } from "../../storage/table/rollup_select.ts";
 import { TableMetadata } from "../../storage/table/table_metadata.ts";
 import { isSameView, viewMetadata, type ViewTable } from "../../storage/views/definition.ts";
 import type { Context } from "../context.ts";
@@ -108,7 +109,9 @@ export async function createTable(
     // The last attempt may have landed after all, and its table been dropped and swept since.
     if (attempt > 0) space = randomId(host);
     const blobs = new Blobs(store, new TableKeys(space));
-    if (await commitOnce(blobs, `create ${name}`, await creation(tables, blobs, definition))) return true;
+    if (await commitOnce(blobs, `create ${name}`, await creation(tables, blobs, definition, given !== undefined))) {
+      return true;
+    }
     await backOff(host, attempt);
   }
 }
@@ -117,6 +120,7 @@ export async function createTable(
 async function resolved(
   tables: Tables,
   definition: ResolvedDefinition | ViewTable,
+  evolves: boolean,
 ): Promise<{ metadata: TableMetadata; source: TableState | undefined }> {
   const { name } = definition;
   const isView = isViewDefinition(definition);
@@ -127,7 +131,9 @@ async function resolved(
     throw invalid(`Cannot create ${name}: ${reads}. Create that table first.`);
   }
   const read = source && { id: source.current.id, metadata: source.metadata };
-  return { metadata: isView ? viewMetadata(definition, read!) : TableMetadata.create(definition, read), source };
+  if (isView) return { metadata: viewMetadata(definition, read!), source };
+  const fitted = evolves && source ? fittedToSource(definition, source.metadata.columns) : definition;
+  return { metadata: TableMetadata.create(fitted, read), source };
 }
 
 /** Undefined if the table has all that the definition does. `source` is what the table reads. */
@@ -143,7 +149,7 @@ async function evolution(
     ? comparableViews(metadata, definition, source)
     : comparableRollups(metadata, definition, source);
   const present = alike?.present ?? metadata.definition(source);
-  const wanted = alike?.wanted ?? (await resolved(tables, definition)).metadata.definition();
+  const wanted = alike?.wanted ?? (await resolved(tables, definition, true)).metadata.definition();
   try {
     return await alteration(
       tables,
@@ -158,11 +164,16 @@ async function evolution(
   }
 }
 
-async function creation(tables: Tables, blobs: Blobs, definition: ResolvedDefinition | ViewTable): Promise<Commit> {
+async function creation(
+  tables: Tables,
+  blobs: Blobs,
+  definition: ResolvedDefinition | ViewTable,
+  evolves: boolean,
+): Promise<Commit> {
   const { name } = definition;
   const { space } = blobs.keys;
   const isView = isViewDefinition(definition);
-  const { metadata, source } = await resolved(tables, definition);
+  const { metadata, source } = await resolved(tables, definition, evolves);
   const stage = new Stage(blobs);
   const current: Current = { id: space, space, era: 0, layout: 0, metadata: stage.addBlob(jsonBytes(metadata)) };
   const sets: Put[] = [currentPut(current, metadata), [keys.catalog(), encodeRecord(space)]];

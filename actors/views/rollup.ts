@@ -2,7 +2,9 @@
 import { rollupMapper } from "../../storage/query/rollup_mapping.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import type { Cell } from "../../storage/schema/types.ts";
+import { isNarrower } from "../../storage/views/widening.ts";
 import { changesIn, type FeedPage } from "../feed/page.ts";
+import { widenDependent } from "../metadata/dependents_widening.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import { toBatch } from "../read/columns.ts";
@@ -70,7 +72,12 @@ export class Rollup extends Feeder {
   }
 
   async #batchOf(pages: readonly FeedPage[], record: FeederRecord): Promise<ReadyBatch> {
-    const [source, state] = [await this.source.actor.state(), await this.target.actor.state()];
+    const source = await this.source.actor.state();
+    const known = await this.target.actor.state();
+    if (known.metadata.rollup && isNarrower(known.metadata, source.metadata)) {
+      await widenDependent(this.target.actor, source);
+    }
+    const state = await this.target.actor.state();
     if (state.keys.space !== this.state.keys.space) throw noSuchTable(this.target.name);
     const map = rollupMapper(state.metadata, source.metadata);
     const { rows, refused } = sift(this.target, state, "upsert", map(rowsIn(source, pages, "after")));

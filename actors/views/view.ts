@@ -30,7 +30,7 @@ import { snapshotCursor } from "../feed/snapshot.ts";
 import { applyTrimming } from "../feed/trimming.ts";
 import { lakeProgress } from "../lake/progress.ts";
 import { readBounds } from "../metadata/bounds.ts";
-import { widenView } from "../metadata/dependents_widening.ts";
+import { widenDependent } from "../metadata/dependents_widening.ts";
 import { type Erasure, filterOf, readErasure } from "../metadata/erasures.ts";
 import { noSuchTable } from "../metadata/table_actor.ts";
 import type { TableState } from "../metadata/table_state.ts";
@@ -151,7 +151,7 @@ export class ViewFeeder extends Feeder<ViewDraft> {
   }
 
   async #widen(source: TableState): Promise<void> {
-    await widenView(this.target.actor, source);
+    await widenDependent(this.target.actor, source);
     const state = await this.target.actor.state();
     if (state.keys.space !== this.state.keys.space) throw noSuchTable(this.target.name);
     this.state = state;

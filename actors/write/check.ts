@@ -79,6 +79,15 @@ export function checkRows(state: TableState, { op, kept }: Operation, input: Row
   return rows;
 }
 
+/** Every definition has the key, so a list without it is a mistake, which would discard the values that were sent. */
+function checkDeclaresKey({ name, columns, primaryKey }: TableState["metadata"], declared: DeclaredColumns): void {
+  const column = primaryKey.map((index) => columns[index].name).find((key) => !declared.has(key));
+  if (column === undefined) return;
+  const why = `the declared columns lack ${show(column)}, which is in its primary key`;
+  const mend = "List every column of your definition, by its present name.";
+  throw invalid(`Cannot upsert rows of table ${show(name)}: ${why}. ${mend}`, { option: "declared", column });
+}
+
 /** Checks all of a call but its rows. */
 export function checkRequest(state: TableState, request: WriteRequest): Operation {
   const { metadata } = state;
@@ -86,6 +95,7 @@ export function checkRequest(state: TableState, request: WriteRequest): Operatio
   const op = request.op ?? defaultOp(state);
   const clear = request.removal ? undefined : checkOperation(metadata, op, request.columns);
   const declared = op === "upsert" ? request.declared : undefined;
+  if (declared) checkDeclaresKey(metadata, declared);
   const kept = declared && keptColumns(metadata, declared);
   if (request.condition === undefined && request.returning === undefined) return { op, clear, declared, kept };
   const refusal = (option: string, why: string): Error =>

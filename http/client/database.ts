@@ -32,10 +32,11 @@ class RemoteDatabase implements Database {
 
   async createTable<const D extends TableDefinition>(
     definition: D,
-    options?: CreateOptions | number,
+    options?: CreateOptions,
+    collection?: unknown,
   ): Promise<Table<D>> {
     // A server of release 0.1 refuses the parameter, so false is left out.
-    const evolve = evolveIn(options) || undefined;
+    const evolve = evolveIn(options, collection) || undefined;
     const columns = { ...definition?.columns };
     const ask = typedAsk("PUT", tablePath(definition?.name), definition, "always");
     await this.#transport.json({ ...ask, query: { ...ask.query, evolve } });

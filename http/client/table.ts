@@ -1,5 +1,5 @@
 // A Table whose every call is a request.
-import { checkOptionNames, checkRemovalOptions, staleMsIn } from "../../actors/api/options.ts";
+import { checkOptionNames, checkRemovalOptions, evolveIn, staleMsIn } from "../../actors/api/options.ts";
 import type * as api from "../../actors/api/types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../../actors/bulk/plan.ts";
 import type { ChangeHandler } from "../../actors/feed/groups/worker.ts";
@@ -7,6 +7,7 @@ import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
 import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { randomId } from "../../storage/host.ts";
 import type { WriteOp } from "../../storage/schema/batch.ts";
+import { declaredAfter } from "../../storage/schema/declared_columns.ts";
 import type { Alteration } from "../../storage/schema/definition_types.ts";
 import { viewTableDefinition } from "../../storage/schema/view_definition.ts";
 import { deepFreeze } from "../../storage/table/metadata_data.ts";
@@ -39,10 +40,10 @@ const PAGE_ROWS = 1000;
 export class RemoteTable
   implements Omit<api.Table, "scan" | "page" | "aggregate" | "createView" | "view" | "changes" | "watch" | "consume"> {
   readonly #transport: Transport;
-  readonly #declaredQuery: Ask["query"];
+  #declaredQuery: Ask["query"];
 
   /** Its upserts keep the stored values of the columns that are not `declared`. */
-  constructor(transport: Transport, readonly name: string, readonly declared?: ReadonlySet<string>) {
+  constructor(transport: Transport, readonly name: string, public declared?: ReadonlySet<string>) {
     this.#transport = transport;
     this.#declaredQuery = declaredQuery(declared);
   }
@@ -156,7 +157,9 @@ export class RemoteTable
   async createView(options: api.ViewOptions): Promise<RemoteTable> {
     const definition = viewTableDefinition(this.name, options);
     const view = this.view(options);
-    await this.#transport.json(typedAsk("PUT", view.#path(), definition, "always"));
+    const evolve = evolveIn({ evolve: options.evolve }) || undefined;
+    const ask = typedAsk("PUT", view.#path(), definition, "always");
+    await this.#transport.json({ ...ask, query: { ...ask.query, evolve } });
     return view;
   }
 
@@ -195,7 +198,12 @@ export class RemoteTable
   }
 
   async alter(change: Alteration): Promise<api.Description> {
-    return await this.#transport.json(typedAsk("PATCH", this.#path(), change, "if_refused"));
+    const description = await this.#transport.json<api.Description>(
+      typedAsk("PATCH", this.#path(), change, "if_refused"),
+    );
+    this.declared &&= declaredAfter(this.declared, change);
+    this.#declaredQuery = declaredQuery(this.declared);
+    return description;
   }
 
   async partitions(): Promise<api.Partition[]> {

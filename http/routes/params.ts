@@ -28,9 +28,15 @@ export const nameList = z.string().transform((text, issues) =>
 
 export const columnList = nameList.describe("Column names, as a,b or a JSON array.");
 
+/** A name that the table lacks is passed over, so a stray space would discard a column's values without a word. */
+const declaredList = z.string().refine(
+  (text) => text.startsWith("[") || text.split(",").every((name) => name !== "" && name === name.trim()),
+  "give a,b with no empty name and no space around one, or a JSON array of names",
+).pipe(nameList.unwrap()).refine((names) => names.length > 0, "give at least the key's columns").optional();
+
 /** For the routes that upsert. `RouteCall` hands them to its table. */
 export const declaredQuery = {
-  declared: nameList
+  declared: declaredList
     .describe(
       "The columns of the caller's definition, as a,b or a JSON array. An upsert keeps the stored values of others.",
     ),

@@ -1,7 +1,16 @@
 // The columns that a program's definition names. Its upserts keep the stored values of all others. It uses nothing of Deno.
+import type { Alteration } from "./definition_types.ts";
 import { murmur3 } from "./murmur3.ts";
 
 export type DeclaredColumns = Pick<ReadonlySet<string>, "has">;
+
+/** What a handle declares once it has made that change itself. Columns are renamed before any is added. */
+export function declaredAfter(declared: ReadonlySet<string>, change: Alteration): Set<string> {
+  const newNames = new Map(Object.entries(change.renameColumns ?? {}));
+  const taken = new Set(newNames.values());
+  const renamed = [...declared].flatMap((name) => newNames.get(name) ?? (taken.has(name) ? [] : name));
+  return new Set([...renamed, ...Object.keys(change.addColumns ?? {})]);
+}
 
 const HASH_CHARS = 6;
 export const NAME_HASHES = /^(?:[\w-]{6})+$/;

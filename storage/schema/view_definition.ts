@@ -4,23 +4,24 @@ import { isPlainObject, show } from "./untrusted.ts";
 
 const QUERY_OPTIONS = ["where", "groupBy", "select", "timeZone"];
 const TABLE_OPTIONS = ["name", "indexes", "buckets", "retention", "lake"];
+const OPTIONS = [...TABLE_OPTIONS, ...QUERY_OPTIONS, "evolve"];
 
 /** Whether a definition that nothing has checked is a view's. */
 export function isViewTable(definition: unknown): definition is Record<string, unknown> {
   return isPlainObject(definition) && definition.view !== undefined;
 }
 
-/** The options of `createView`, as a table's definition. */
+/** The options of `createView`, as a table's definition. `evolve` is no part of that. */
 export function viewTableDefinition(from: string, options: unknown): Record<string, unknown> {
   if (!isPlainObject(options)) {
     throw invalid(`Cannot create a view from ${show(options)}. Give an object with name, groupBy and select.`);
   }
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   for (const [option] of given) {
-    if (QUERY_OPTIONS.includes(option) || TABLE_OPTIONS.includes(option)) continue;
+    if (OPTIONS.includes(option)) continue;
     const mend = option === "orderBy" || option === "limit"
       ? "A view has every group: give it an index, and pass orderBy and limit when you read it."
-      : `It takes ${[...TABLE_OPTIONS, ...QUERY_OPTIONS].join(", ")}.`;
+      : `It takes ${OPTIONS.join(", ")}.`;
     throw invalid(`Cannot create a view with the option ${show(option)}. ${mend}`, { option: option.slice(0, 80) });
   }
   const pick = (names: readonly string[]): object => Object.fromEntries(given.filter(([name]) => names.includes(name)));

@@ -1,20 +1,52 @@
 // A rollup's `select` and `where`: checked against the source once, then kept by column id.
-import { invalid } from "../errors.ts";
-import type { RollupDefinition } from "../schema/definition_types.ts";
+import { hasCode, invalid } from "../errors.ts";
+import type { ResolvedDefinition, RollupDefinition } from "../schema/definition_types.ts";
 import { parseWhere, whereAsJson } from "../schema/filter.ts";
+import { DECIMAL_PRECISION_MAX } from "../schema/numbers.ts";
 import { parseExpression, selector } from "../schema/transforms.ts";
-import { type Column, typeName } from "../schema/types.ts";
+import { type Column, type ColumnType, typeName } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
-import { cellReader } from "../schema/values.ts";
+import { cellReader, parseType } from "../schema/values.ts";
 import { widens } from "../schema/widen.ts";
 import { columnNamed, misuse } from "./column_rules.ts";
 import type { RollupData, Selection } from "./metadata_data.ts";
+import { spelling, widerOf } from "./widening_rules.ts";
 
 const FIELD = "rollup.select";
 
 export interface RollupSource {
   readonly id: string;
   readonly columns: readonly Column[];
+}
+
+/** The narrowest type that the column widens to and that holds every `given`, or else its own. */
+export function typeToHold(column: Pick<Column, "type" | "nullable">, given: ColumnType): string {
+  const { type, nullable } = column;
+  if (widens(given, type)) return spelling(column);
+  if (type.kind !== "decimal") return spelling(widerOf(column, { type: given, nullable }) ?? column);
+  for (let precision = type.precision + 1; precision <= DECIMAL_PRECISION_MAX; precision++) {
+    const wider = { ...type, precision };
+    if (widens(given, wider)) return spelling({ type: wider, nullable });
+  }
+  return spelling(column);
+}
+
+/** A rollup's definition with columns as wide as its source needs, which a newer version of the program may have widened. */
+export function fittedToSource(definition: ResolvedDefinition, sourceColumns: readonly Column[]): ResolvedDefinition {
+  const select = new Map(Object.entries(definition.rollup?.select ?? {}));
+  const columns = Object.entries(definition.columns).map(([name, type]) => {
+    const expression = select.get(name);
+    if (typeof expression !== "string") return [name, type];
+    try {
+      const { source, transform } = parseExpression(expression, sourceColumns);
+      return [name, typeToHold(parseType(type), selector(transform, source.type).type)];
+    } catch (error) {
+      // `resolveRollup` refuses it, and says where it stands.
+      if (hasCode(error, "invalid")) return [name, type];
+      throw error;
+    }
+  });
+  return { ...definition, columns: Object.fromEntries(columns) };
 }
 
 function selectionOf(target: Column, expression: string | number, sourceColumns: readonly Column[]): Selection {

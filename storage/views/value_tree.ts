@@ -32,8 +32,9 @@ const NODE_CHARS_MAX = 1024;
 
 /** A view's state must have all that is taken out of it. */
 export function lacksValue(): FreshetError {
-  const why = "it was asked to take out a value that it does not have, as after a change of its time zone's rules";
-  return new FreshetError("corrupt", `Cannot keep the view up to date: ${why}. Drop it, and create it again.`);
+  const why = "it was asked to take out a value that it does not have. A row's group changes like that if a column " +
+    "under truncate is widened while it has values near the lowest of its old type, or if a time zone's rules change";
+  return new FreshetError("corrupt", `Cannot keep the view up to date: ${why}. Drop the view, and create it again.`);
 }
 
 function sumOf(counts: readonly number[]): number {

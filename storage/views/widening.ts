@@ -1,5 +1,5 @@
 // How a view or a rollup follows a source column that is widened. Cells stay as they are, a view's keys have their widest
-// form from the start, and its state is the same for both types. So following changes only a view's metadata.
+// form from the start, and its state is the same for both types. So following changes only metadata.
 import { invalid } from "../errors.ts";
 import { parseTerms } from "../schema/filter.ts";
 import { selector } from "../schema/transforms.ts";
@@ -7,8 +7,9 @@ import { type Column, typeName } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
 import { widens } from "../schema/widen.ts";
 import { MetadataBuilder } from "../table/builder.ts";
+import { typeToHold } from "../table/rollup_select.ts";
 import type { TableMetadata } from "../table/table_metadata.ts";
-import { spelling, widerOf } from "../table/widening_rules.ts";
+import { spelling, whyFixed, widerOf } from "../table/widening_rules.ts";
 import { resultTypes } from "./plan.ts";
 
 /** The columns that a view or a rollup reads, by the names that it knows. An older reading of `source` narrows none. */
@@ -19,18 +20,38 @@ function widenedSources(dependent: TableMetadata, source: TableMetadata): Column
   });
 }
 
-/** Whether the source has widened a column that the view has yet to. */
-export function isNarrower(view: TableMetadata, source: TableMetadata): boolean {
-  if (!source.data.widened) return false;
-  const known = view.view!.sourceColumns;
-  return widenedSources(view, source).some((column, at) => spelling(column) !== spelling(known[at]));
+function everySpec({ specs }: TableMetadata): Set<number> {
+  return new Set(specs.map(({ specId }) => specId));
 }
 
-/** The view with the types that its query gives over `source`. */
-export function widenedView(view: TableMetadata, source: TableMetadata): TableMetadata {
-  const sourceColumns = widenedSources(view, source);
-  const ownTypes = resultTypes({ ...view.view!, sourceColumns });
-  return new MetadataBuilder(view).followSource(sourceColumns, ownTypes).build();
+/** The columns of a rollup that must and can be widened to hold what `source` gives, each with its new type. */
+function narrowColumns(rollup: TableMetadata, source: TableMetadata): [name: string, type: string][] {
+  return rollup.rollup!.select.flatMap((selection) => {
+    const read = "constant" in selection ? undefined : source.columns[source.indexOfId(selection.sourceColumnId)];
+    if ("constant" in selection || !read) return [];
+    const own = rollup.columns[rollup.indexOfId(selection.columnId)];
+    const type = typeToHold(own, selector(selection.transform, read.type).type);
+    return type === spelling(own) || whyFixed(rollup.data, own, everySpec(rollup)) ? [] : [[own.name, type]];
+  });
+}
+
+/** Whether the source has widened a column that the view or rollup has yet to. */
+export function isNarrower(dependent: TableMetadata, source: TableMetadata): boolean {
+  if (!source.data.widened) return false;
+  if (dependent.rollup) return narrowColumns(dependent, source).length > 0;
+  const known = dependent.view!.sourceColumns;
+  return widenedSources(dependent, source).some((column, at) => spelling(column) !== spelling(known[at]));
+}
+
+/** A view with the types that its query gives over `source`, or a rollup with types that hold what it selects. */
+export function widenedDependent(dependent: TableMetadata, source: TableMetadata): TableMetadata {
+  const builder = new MetadataBuilder(dependent);
+  if (dependent.rollup) {
+    for (const [name, type] of narrowColumns(dependent, source)) builder.widenColumn(name, type, everySpec(dependent));
+    return builder.build();
+  }
+  const sourceColumns = widenedSources(dependent, source);
+  return builder.followSource(sourceColumns, resultTypes({ ...dependent.view!, sourceColumns })).build();
 }
 
 function refusal(source: TableMetadata, columnId: number, why: string): Error {
@@ -66,13 +87,14 @@ function checkSelections(rollup: TableMetadata, source: TableMetadata): void {
     if ("constant" in selection) continue;
     const { type } = selector(selection.transform, source.columns[source.indexOfId(selection.sourceColumnId)].type);
     const own = rollup.columns[rollup.indexOfId(selection.columnId)];
-    if (widens(type, own.type)) continue;
+    const fixed = whyFixed(rollup.data, own, everySpec(rollup));
+    if (widens(type, own.type) || (!fixed && typeToHold(own, type) !== spelling(own))) continue;
     const why = `the rollup ${show(rollup.name)} puts it in ${show(own.name)}, which cannot hold every ${
       typeName(type)
     }`;
     const mend = rollup.data.primaryKeyIds.includes(own.id)
       ? "That is in its primary key, so drop the rollup first."
-      : "Widen that column of the rollup first.";
+      : "That column cannot be widened so far, so drop the rollup first.";
     throw refusal(source, selection.sourceColumnId, `${why}. ${mend}`);
   }
 }

@@ -207,9 +207,8 @@ contract("a view gains indexes and a rollup columns, and neither takes another q
   });
   for (const definition of [VIEW, rollup({})]) await evolve(db, definition);
   const WIDER = { name: "log", columns: { k: "string", n: "int64" } };
-  await assert.rejects(evolve(db, WIDER), { code: "conflict", message: /Widen that column of the rollup first/ });
   const indexed = { ...VIEW, indexes: { byMost: ["most"] } };
-  for (const definition of [rollup({ n: "int64", note: "string?" }), WIDER, indexed, VIEW, rollup({})]) {
+  for (const definition of [WIDER, rollup({ n: "int64", note: "string?" }), indexed, VIEW, rollup({})]) {
     await evolve(db, definition);
   }
   await source.append({ k: "a", n: 2 ** 40 });
@@ -231,4 +230,54 @@ contract("a view gains indexes and a rollup columns, and neither takes another q
   for (const [definition, message] of others) {
     await assert.rejects(evolve(db, definition), { code: "conflict", message });
   }
+});
+
+contract("versions that widen a rollup and its source start in any order", async (db) => {
+  for (const [nth, order] of ["s1 r1 s2 r2", "s2 r2 s1 r1", "s2 s1 r1 r2"].entries()) {
+    const [from, name] = [`s${nth}`, `r${nth}`];
+    const source = (n) => ({ name: from, columns: { k: "string", n } });
+    const rollup = (n, exact) => ({
+      name,
+      columns: { k: "string", n, exact },
+      primaryKey: ["k"],
+      rollup: { from, select: { k: "k", n: "n", exact: "n" } },
+    });
+    const [r1, r2] = [rollup("int32", "decimal(11,1)?"), rollup("int64", "decimal(20,1)?")];
+    const definitions = { s1: source("int32"), s2: source("int64"), r1, r2 };
+    for (const step of order.split(" ")) await evolve(db, definitions[step]);
+    await db.table(from).append({ k: "a", n: 2 ** 40 });
+    equal(await rowsOf(db.table(name), { fresh: true }), [{ k: "a", n: 2n ** 40n, exact: "1099511627776.0" }]);
+  }
+});
+
+contract("createView evolves a view, whose handle reads as its source's does", async (db) => {
+  const older = await evolve(db, V1);
+  const query = { name: "v", groupBy: ["id"], select: { most: "max(n)" } };
+  await older.createView(query);
+  const indexed = { ...query, indexes: { byMost: ["most"] } };
+  await assert.rejects(older.createView(indexed), { code: "conflict" });
+  await assert.rejects(older.createView({ ...query, evolve: 1 }), { code: "invalid", details: { option: "evolve" } });
+  const view = await older.createView({ ...indexed, evolve: true });
+  await older.createView({ ...query, evolve: true });
+  await evolve(db, V3);
+  await older.upsert({ id: 1, n: 2 });
+  equal(await rowsOf(view, { fresh: true, orderBy: ["most"] }), [{ id: 1, most: 2 }]);
+});
+
+contract("a handle declares the columns that it adds and renames itself", async (db) => {
+  const table = await evolve(db, version({ a: "int32" }));
+  await (await evolve(db, version({ a: "int32", b: "int32?" }))).upsert({ id: 1, a: 1, b: 1 });
+  await table.alter({ renameColumns: { id: "key", a: "b", b: "a" }, addColumns: { c: "int32?" } });
+  await table.upsert({ key: 1, b: 2, c: 2 });
+  await db.atomic().upsert(table, { key: 1, b: 3, c: 3 }).commit();
+  equal(await rowsOf(table), [{ key: 1, b: 3, a: 1, c: 3 }]);
+});
+
+contract("createTable passes over the keys that map and forEach give it", async (db) => {
+  const created = [];
+  const create = (...given) => created.push(db.createTable(...given));
+  [V1].map(create);
+  new Set([V1]).forEach(create);
+  new Map([["t", V1], [{ evolve: 1 }, V1]]).forEach(create);
+  equal((await Promise.all(created)).map(({ name }) => name), ["t", "t", "t", "t"]);
 });

@@ -61,8 +61,21 @@ Deno.test("declared makes an upsert of any format keep the other columns", async
   const commit = (...steps) => api.call("POST", "/v1/atomic", { body: { steps } });
   equal((await commit(step(["id"]), step(0))).body.ok, true);
   equal((await commit(step(["id"]), step(1))).body.error.details, { step: 1 });
-  for (const query of ["declaredHashes=abc", "declared=id&declaredHashes=abcdef"]) {
-    equal((await api.call("POST", `${USERS}/rows?${query}`, csv)).code, "invalid");
+  equal((await commit(step([]))).code, "invalid");
+  const lists = ["", "[]", "name", "id,%20name", "id,,name", "id&declaredHashes=abcdef"];
+  for (const query of ["declaredHashes=abc", "declaredHashes=abcdef", ...lists.map((list) => `declared=${list}`)]) {
+    equal((await api.call("POST", `${USERS}/rows?${query}`, csv)).code, "invalid", query);
+  }
+  const spaced = await api.db.createTable({
+    name: "s",
+    columns: { "a b": "int32", " c": "int32" },
+    primaryKey: ["a b"],
+  });
+  await spaced.upsert({ "a b": 1, " c": 1 });
+  for (const [list, c] of [["a b", 1], ['["a b"," c"]', 2]]) {
+    const path = `/v1/tables/s/rows?declared=${encodeURIComponent(list)}`;
+    equal((await api.call("POST", path, { body: { "a b": 1, " c": 2 } })).status, 200);
+    equal(await scan(spaced), [{ "a b": 1, " c": c }]);
   }
   equal(await scan(users), [{ id: 1n, name: "kept" }]);
 });

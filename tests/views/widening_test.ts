@@ -59,8 +59,9 @@ for (const settings of [{ primaryKey: ["id"] }, {}]) {
   });
 }
 
-Deno.test("a column that a rollup could not hold is widened after the rollup's", async () => {
-  const db = await new Site().open();
+Deno.test("a rollup is widened with its source, unless that would take its key", async () => {
+  const site = new Site();
+  const db = await site.open();
   const table = await db.createTable({ name: "t", columns: NARROW });
   const definition = {
     name: "r",
@@ -72,13 +73,20 @@ Deno.test("a column that a rollup could not hold is widened after the rollup's",
   const rollup = await db.createTable(definition);
   await table.append(narrowRows);
   const refusal = async (widenColumns) => (await failure("invalid", () => table.alter({ widenColumns }))).message;
-  assert.match(await refusal({ n: "int64" }), /rollup "r" puts it in "most".*Widen that column of the rollup first/);
   assert.match(await refusal({ g: "int64" }), /primary key, so drop the rollup first/);
-  await rollup.alter({ widenColumns: { most: "int64" } });
+  await rollup.createView({ name: "top", select: { most: "max(most)" } });
+  const first = site.commits;
   await table.alter({ widenColumns: { n: "int64?" } });
-  await table.append([{ ...narrowRows[0], n: 2n ** 60n }, { ...narrowRows[1], n: null }]);
-  assert.deepEqual((await fresh(rollup)).map(({ most }) => most), [2n ** 60n, 17n, 18n, 19n]);
-  await db.createTable(definition, { evolve: true });
+  const last = site.commits;
+  assert.equal((await db.table("top").describe()).definition.columns.most, "int64?");
+  // The alter is killed before it has come to the rollup, and to its view.
+  for (let commits = first + 1; commits <= last; commits++) {
+    const after = await site.killedAfter(commits).open();
+    await after.table("t").append([{ ...narrowRows[0], n: 2n ** 60n }, { ...narrowRows[1], n: null }]);
+    assert.deepEqual((await fresh(after.table("r"))).map(({ most }) => most), [2n ** 60n, 17n, 18n, 19n]);
+    assert.deepEqual(await fresh(after.table("top")), [{ most: 2n ** 60n }]);
+    await after.createTable(definition, { evolve: true });
+  }
 });
 
 Deno.test("a float32 is not widened under a where that would then match other rows", async () => {
@@ -90,4 +98,15 @@ Deno.test("a float32 is not widened under a where that would then match other ro
   assert.match((await failure("invalid", widen)).message, /the view "top" compares it with a number that float32/);
   await db.dropTable("top");
   await widen();
+});
+
+Deno.test("a view that a widening has stopped names truncate as a cause", async () => {
+  const db = await new Site().open();
+  const table = await db.createTable({ name: "t", columns: { id: "int32", n: "int32" }, primaryKey: ["id"] });
+  await table.upsert({ id: 1, n: -(2 ** 31) });
+  const view = await table.createView({ name: "v", groupBy: { tens: "truncate(10, n)" }, select: { rows: "count()" } });
+  await fresh(view);
+  await table.alter({ widenColumns: { n: "int64" } });
+  await table.delete({ id: 1 });
+  await assert.rejects(fresh(view), /under truncate is widened.*create it again/);
 });
