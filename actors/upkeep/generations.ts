@@ -12,11 +12,12 @@ import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";
 import { firstUnread } from "../feed/commits.ts";
 import type { Cursor } from "../feed/cursor.ts";
-import { raiseBounds } from "../metadata/bounds.ts";
+import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import { openMarks } from "../metadata/job_records.ts";
 import type { PartitionRecord } from "../metadata/partitions.ts";
 import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
+import { decodeFeedCommit } from "../wal/feed_item.ts";
 import { decodeHead } from "../wal/head.ts";
 import { allRuns, decodeManifest } from "../wal/manifest.ts";
 import { deleteEntries, deleteSpans } from "./deletion.ts";
@@ -34,6 +35,18 @@ export async function isUnread(
   const ended = stampOf([...state.keys.all("feed"), state.current.era, trash.versionstamp]);
   const unread = await Promise.all(cursors.map((cursor) => cursor && firstUnread(state, cursor)));
   return unread.some((commit) => commit !== undefined && commit.stamp <= ended);
+}
+
+/** A log with a ttl ends generations for ever, and its resets name them. */
+function namesGenerations({ keyed, metadata }: TableState): boolean {
+  return !keyed && metadata.data.ttl !== undefined;
+}
+
+/** The `gone` keys that go with a feed key. Nothing after a generation's reset names its entries. */
+export function goneKeysOf(state: TableState, feedEntry: Found): Key[] {
+  if (!namesGenerations(state)) return [];
+  return decodeFeedCommit(feedEntry).items
+    .flatMap((item) => item.kind === "reset" && item.generation ? [state.keys.named("gone", item.generation)] : []);
 }
 
 export class GenerationSweep {
@@ -77,10 +90,20 @@ export class GenerationSweep {
     return false;
   }
 
+  /** Whether to write its `gone` key. One that came after the feed was swept past its reset would stay for good. */
+  async #needsGoneKey(): Promise<boolean> {
+    const { state, state: { keys, blobs: { store } }, generation: { partition, until } } = this;
+    if (!namesGenerations(state)) return !state.keyed;
+    const [retired, { swept }] = await Promise.all([store.get([...keys.retired(partition), until]), readBounds(state)]);
+    // The record was written after the generation's last entry, and deleted by a sweep that saw to the key.
+    if (retired.versionstamp === null) return false;
+    return stampOf([...keys.all("feed"), state.current.era, retired.versionstamp]) >= swept;
+  }
+
   /** Tells readers that the generation's rows may be gone, in one commit with `deletes`. */
-  #forget(deletes: Key[]): Promise<boolean> {
+  async #forget(deletes: Key[]): Promise<boolean> {
     const { state, generation: { id, until } } = this;
-    const sets = state.keyed ? [] : [[state.keys.named("gone", id), encodeRecord(true)] as const];
+    const sets = await this.#needsGoneKey() ? [[state.keys.named("gone", id), encodeRecord(true)] as const] : [];
     return raiseBounds(state, { forgotten: until }, { sets, deletes });
   }
 

@@ -17,7 +17,7 @@ import type { TableState } from "../metadata/table_state.ts";
 import type { OpenTable } from "../router/router.ts";
 import { abortHold, decodeTrash } from "../wal/holds.ts";
 import { deleteEntries, deleteSpan, deleteSpans } from "./deletion.ts";
-import { GenerationSweep, isUnread } from "./generations.ts";
+import { GenerationSweep, goneKeysOf, isUnread } from "./generations.ts";
 import { readerCursors } from "./retention.ts";
 
 const RECORDS_A_LIST = 512;
@@ -147,7 +147,8 @@ export class TableSweep {
     if (through === undefined) return true;
     // The last key stays until the next trimming, so that the table's newest stamp is never lost.
     const span = { start: this.#keys.feed(""), end: this.#keys.feed(through) };
-    return await raiseBounds(this.state, { swept: through }) && deleteSpan(this.#store, span, { budget: this.budget });
+    const options = { budget: this.budget, owned: (entry: Found) => goneKeysOf(this.state, entry) };
+    return await raiseBounds(this.state, { swept: through }) && deleteSpan(this.#store, span, options);
   }
 
   async #expireMarks({ entry, marks }: TrashRecord): Promise<boolean> {
