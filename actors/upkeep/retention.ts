@@ -59,10 +59,23 @@ async function afterWrongClock(state: TableState, stamp: Stamp, budget: Budget):
   }
 }
 
-/** Moves the feed's start past the commits before `horizon` that every cursor has read. Returns whether it got there. */
+/**
+ * The swept generations of a log with a ttl. Its commits that name no others have nothing left to read, so they are trimmed
+ * whatever its retention, or its feed would grow for ever.
+ */
+async function expiredGenerations({ keyed, metadata, blobs, keys }: TableState): Promise<Set<unknown>> {
+  const gone = keyed || !metadata.ttl ? [] : await Array.fromAsync(blobs.store.list(keys.all("gone")));
+  return new Set(gone.map(({ key }) => key.at(-1)));
+}
+
+/**
+ * Moves the feed's start past the commits that every cursor has read, and that are before `horizon` or only of generations
+ * that are `gone`. Returns whether it got there.
+ */
 async function trimFeed(
   state: TableState,
   horizon: number,
+  gone: ReadonlySet<unknown>,
   cursors: readonly Cursor[],
   budget: Budget,
 ): Promise<boolean> {
@@ -77,12 +90,15 @@ async function trimFeed(
         return false;
       }
       if (commitTime(commit) < horizon || stamp < (witness?.stamp ?? "")) return true;
+      if (gone.size > 0 && commit.items.every(({ generation }) => gone.has(generation))) return true;
       meetsWrongClock = isFarAhead(state.blobs.store.host, commitTime(commit));
       return false;
     };
     for await (const { through, lost, times } of feedSlices(state, trimmed, isDue)) {
       const lostStampedTime = times.reduce((latest, time) => Math.max(latest, time), 0);
-      const believed = times.map((time) => time < horizon ? time : commitTime(witness!));
+      const believed = times.map((time) =>
+        time < horizon ? time : Math.min(time, witness ? commitTime(witness) : state.blobs.store.host.now())
+      );
       const lostTime = believed.reduce((latest, time) => Math.max(latest, time), 0);
       if (!await raiseBounds(state, { trimmed: through, lost, lostTime, lostStampedTime }) || budget.spent) {
         return false;
@@ -97,8 +113,9 @@ async function trimFeed(
 /** Returns whether nothing is left to trim now. */
 export async function trim(table: OpenTable, state: TableState, budget: Budget): Promise<boolean> {
   const horizon = table.context.host.now() - state.metadata.retentionMs;
-  const cursors = horizon === -Infinity ? [undefined] : await readerCursors(table, state);
+  const gone = await expiredGenerations(state);
+  const cursors = horizon === -Infinity && gone.size === 0 ? [undefined] : await readerCursors(table, state);
   const mayTrim = cursors.every((cursor): cursor is Cursor => cursor !== undefined && !cursor.snapshot);
-  const reached = !mayTrim || await trimFeed(state, horizon, cursors, budget);
+  const reached = !mayTrim || await trimFeed(state, horizon, gone, cursors, budget);
   return await applyTrimming(table, state, budget) && reached;
 }
