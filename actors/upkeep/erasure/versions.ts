@@ -31,7 +31,7 @@ interface ChangePlace {
   readonly offset: number;
 }
 
-function isAfter(place: ChangePlace, other: ChangePlace): boolean {
+function isLater(place: ChangePlace, other: ChangePlace): boolean {
   return place.nth === other.nth ? place.offset > other.offset : place.nth > other.nth;
 }
 
@@ -110,8 +110,8 @@ export class VersionFinder {
       takesRow: (row) => this.#matches(row) || found.has(this.#keyOf(row)),
       takesOfChange(key, place) {
         const last = found.get(key);
-        if (!last || isAfter(place, last)) return undefined;
-        return !isAfter(last, place) && last.after === "another row" ? "before" : "all";
+        if (!last || isLater(place, last)) return undefined;
+        return !isLater(last, place) && last.after === "another row" ? "before" : "all";
       },
     };
   }
@@ -129,7 +129,7 @@ export class VersionFinder {
         });
       }
     }
-    return (key, place) => since.has(key) && !isAfter(since.get(key)!, place);
+    return (key, place) => since.has(key) && !isLater(since.get(key)!, place);
   }
 
   /** Undefined if they are too many. */

@@ -24,7 +24,7 @@ export function isAfter(next: WalkPlace, place: WalkPlace | undefined): boolean 
 }
 
 /** The partitions that may hold a match, from a key on. */
-export async function* partitionsOf(job: ErasureJob, from = ""): AsyncGenerator<StoredPartition> {
+async function* partitionsOf(job: ErasureJob, from = ""): AsyncGenerator<StoredPartition> {
   for await (const partition of listPartitions(job.state, [{ start: from }])) {
     if (mayMatch(job, partition)) yield partition;
   }
@@ -48,7 +48,7 @@ export async function bucketsIn(job: ErasureJob, partition: StoredPartition): Pr
 }
 
 /** Returns false to have the bucket come again later. */
-export type BucketWork = (walked: WalkedBucket, head: KvEntry) => Promise<boolean>;
+type BucketWork = (walked: WalkedBucket, head: KvEntry) => Promise<boolean>;
 
 /** Works on those that have a head, side by side. One that is swept meanwhile needs nothing more. */
 export async function workOn(job: ErasureJob, buckets: readonly WalkedBucket[], work: BucketWork): Promise<boolean> {
