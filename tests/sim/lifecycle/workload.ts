@@ -8,7 +8,7 @@ import { readFeed } from "../../model/feed_rules.ts";
 import { REGIONS, show } from "../../model/shapes.ts";
 import { assert } from "../../support/assert.ts";
 import { restoredCopy } from "../backups.ts";
-import { type Cluster, LONG_GRACE_MS } from "../cluster.ts";
+import { type Cluster, LONG_GRACE_MS, type Span } from "../cluster.ts";
 import { auditIndexes } from "../indexes.ts";
 import { type Instance, NO_FAULTS } from "../instance.ts";
 import type { Random } from "../random.ts";
@@ -213,11 +213,23 @@ export class LifecycleWorkload implements Clients {
   ): Promise<Read["rows"] | undefined> {
     const { cluster } = this;
     const span = cluster.begin();
-    const expected = this.#ledger.excuses;
-    const answer = await cluster.call(`${what} ${show(where)}`, (db) => read(this.table(db)), expected);
-    if (!answer.ok) return undefined;
+    const { excuses } = this.#ledger;
+    const answer = await cluster.call(`${what} ${show(where)}`, (db) => read(this.table(db)), ["cursor_expired"]);
+    if (!answer.ok) {
+      const isExcused = ["unknown", ...excuses].includes(answer.code) || await this.#hasLostColdRows(span);
+      assert.ok(isExcused, `a ${what} (@${span.start}) was told ${answer.code}`);
+      return undefined;
+    }
     await this.#check({ what: `a ${what}`, place: "table", span: cluster.finish(span), rows: answer.value, where });
     return answer.value;
+  }
+
+  /** Whether a partition has expired since the read began, and may have had rows that only the lake kept. */
+  async #hasLostColdRows({ start }: Span): Promise<boolean> {
+    const { history, isKeyed } = this.#ledger;
+    if (isKeyed || this.definition.retention === "forever") return false;
+    await history.catchUp();
+    return history.changes.some(({ op, tick }) => op === "reset" && tick > start);
   }
 
   async #check(read: Read): Promise<void> {
@@ -248,10 +260,8 @@ export class LifecycleWorkload implements Clients {
     const db = await restoredCopy(cluster, span, ["cursor_expired"], instance);
     if (!db) return;
     const rows = await Array.fromAsync(this.table(db).scan()).catch(async (error) => {
-      await this.#ledger.history.catchUp();
-      // The lake has lost the rows of a partition that expired, if a grace period has passed since.
-      const hasReset = this.#ledger.history.changes.some(({ op, tick }) => op === "reset" && tick > span.start);
-      if (!(error instanceof MissingFromLake && hasReset && cluster.hasty)) throw error;
+      // The copy's own snapshot of the lake lasts for a grace period.
+      if (!(error instanceof MissingFromLake && cluster.hasty && await this.#hasLostColdRows(span))) throw error;
     });
     if (!rows) return;
     await this.#check({ what: "a backup", place: "table", span: cluster.finish(span), rows });
