@@ -487,6 +487,9 @@ export class Twins {
     const placesOf = (changes: readonly Logged[]) => changes.flatMap(({ op, place }) => op === "reset" ? [] : [place]);
     const places = new Set(placesOf(actual));
     const expected = history.filter(({ place }, at) => !gone.has(at) && (!doubtful.has(at) || places.has(place)));
+    // The feed of a log with a ttl starts after its swept partitions, and so may lack the first resets.
+    const resetsIn = (changes: readonly Logged[]) => changes.filter(({ op }) => op === "reset").length;
+    while (!this.#keyed && expected[0]?.op === "reset" && resetsIn(expected) > resetsIn(actual)) expected.shift();
     this.#compareChanges(actual, expected);
     assert.deepEqual(placesOf(actual), placesOf(expected));
     if (gone.size > 0 && places.size > 0) this.met.add("a feed with gaps");

@@ -26,9 +26,11 @@ export function checkKeptFeed(ledger: Ledger, feed: readonly Change[]): void {
   for (const [at, change] of history.changes.entries()) {
     if (found.has(change.id)) continue;
     const later = history.changes.slice(at);
+    const isBeforeFeed = change.op === "reset" &&
+      change.tick < (history.changes.find(({ id }) => found.has(id))?.tick ?? Infinity);
     const mayLack = isKeyed
       ? later.some((other) => keyOfChange(other) === keyOfChange(change) && matchesBy(other))
-      : matchesBy(change) ||
+      : isBeforeFeed || matchesBy(change) ||
         later.slice(1).some(({ op, partition }) => op === "reset" && show(partition) === show(change.partition));
     assert.ok(mayLack, `the feed lacks a change that no erasure takes: ${show(change)}`);
   }
@@ -48,6 +50,8 @@ export class Mirror {
   #replica!: Replica;
   /** It has all that was committed before this tick. */
   #levelAt = 0;
+  /** Of the last change of a log that it has read. */
+  #lastTick = 0;
   #isInSnapshot = true;
   #isBusy = false;
 
@@ -64,6 +68,7 @@ export class Mirror {
     let rows = 0;
     this.#replica = new Replica(this.ledger.isKeyed ? keyOf : () => String(rows++));
     this.#levelAt = this.ledger.cluster.tick();
+    this.#lastTick = 0;
     this.#isInSnapshot = true;
   }
 
@@ -85,7 +90,7 @@ export class Mirror {
     }
     const { changes, cursor, caughtUp } = answer.value;
     await ledger.history.catchUp();
-    if (!ledger.isKeyed) this.#checkNoneErased(answer.value, span);
+    if (!ledger.isKeyed) this.#takeOfLog(answer.value, span);
     this.#replica.apply(changes.map(changeInLastVersion));
     this.#cursor = cursor;
     if (caughtUp || changes.some(({ snapshot }) => !snapshot)) this.#isInSnapshot = false;
@@ -99,20 +104,25 @@ export class Mirror {
   }
 
   #expire({ end }: Span): void {
-    const { cluster, definition, erasures, isKeyed } = this.ledger;
+    const { cluster, definition, erasures, history, isKeyed } = this.ledger;
     const isOver = (tick: number): boolean => cluster.msBetween(tick, end) >= cluster.tuning.graceMs;
     const hasMissed = isKeyed && erasures.some(({ span }) => span.end > this.#levelAt && isOver(span.start));
     const hasLostSnapshot = this.#isInSnapshot && (isOver(this.#levelAt) || this.ledger.excuses.length > 0);
-    const hasOtherCause = definition.retention !== "forever" || hasLostSnapshot;
+    // A log's feed lets go of the commits of partitions that have expired and been swept.
+    const hasMissedExpiry = !isKeyed &&
+      history.changes.some(({ expired, tick }) => expired && tick >= this.#lastTick && isOver(tick));
+    const hasOtherCause = definition.retention !== "forever" || hasLostSnapshot || hasMissedExpiry;
     assert.ok(hasMissed || hasOtherCause, `a follower that was level @${this.#levelAt} was told cursor_expired`);
     if (!hasOtherCause) cluster.count("erase: a follower that missed it is told");
     this.#cursor = undefined;
   }
 
-  #checkNoneErased({ changes }: ChangePage, span: Span): void {
+  /** It may have no row that was erased before it asked. */
+  #takeOfLog({ changes }: ChangePage, span: Span): void {
     const { history, erasures } = this.ledger;
     for (const { id, after } of changes) {
       const { tick } = history.changes.find((change) => change.id === id)!;
+      this.#lastTick = tick;
       const isErased = erasures.some((one) =>
         tick < one.span.start && one.span.end < span.start && this.ledger.matches(one.where, after)
       );
