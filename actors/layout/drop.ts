@@ -4,7 +4,7 @@ import { headsOf } from "../read/contents.ts";
 import type { Seal } from "./seal.ts";
 import type { Switches } from "./switch.ts";
 
-const PARTITIONS_A_WAVE = 64;
+export const PARTITIONS_A_WAVE = 64;
 
 /** Adds the drops of those partitions that are live, and returns them. */
 export async function addDrops<P extends PartitionId>(

@@ -2,11 +2,13 @@
 // hold. Every write to a partition sets its item again, so one that a late row brings back goes too.
 //
 // A log's partition is dropped whole. A primary-key table's is dropped only once it is empty, and followers are not told,
-// since they have had each row's delete. If it still has rows, their deletes will set its item again.
+// since they have had each row's delete. If it still has rows, their deletes will set its item again. With `archive` it stays,
+// because dropping or overwriting it is how its archived rows are taken out.
 import { inCommits, REMOTE_CHECKS_MAX } from "../../storage/kv/commit.ts";
 import type { PartitionField } from "../../storage/schema/partition_spec.ts";
 import { DAY_MS, HOUR_MICROS } from "../../storage/schema/time.ts";
 import { spansTime } from "../../storage/table/ttl_rules.ts";
+import { PARTITIONS_A_WAVE } from "../layout/drop.ts";
 import { changeLayout } from "../layout/seal.ts";
 import type { Switch } from "../layout/switch.ts";
 import { partitionCells, type PartitionId, readPartitions, specIdOf } from "../metadata/partitions.ts";
@@ -16,7 +18,6 @@ import type { OpenTable } from "../router/router.ts";
 import type { Expirer, ExpiryItem, ExpiryQueue, WrittenBucket } from "./expiry_queue.ts";
 
 const HOUR_MS = HOUR_MICROS / 1000;
-const PARTITIONS_A_WAVE = 64;
 
 /** When the span of a partition value ends, in milliseconds. */
 function endOfSpan({ transform: { kind } }: PartitionField, value: number): number {
@@ -46,6 +47,7 @@ async function droppable(
   state: TableState,
   partitions: readonly PartitionId[],
 ): Promise<Pick<Switch, "partition" | "record" | "heads">[]> {
+  if (state.keyed && state.metadata.ttl!.archive) return [];
   const records = await readPartitions(state, partitions);
   const heads = await headsOf(state, records.map((record) => record?.live));
   return partitions.map((partition, at) => ({ partition, record: records[at], heads: heads[at] }))

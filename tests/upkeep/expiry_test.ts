@@ -103,7 +103,7 @@ test("a row token's reads lack an expired row, and its feed has the expiry", asy
 
 test("a primary-key table's partition of a span of time goes once it is empty, and no reader is told", async (world) => {
   const definition = { ...TIMED, columns: { id: "int32", at: "timestamp" }, primaryKey: ["id", "at"] };
-  const instance = await world.create({ ...definition, partitionBy: ["hour(at)"], ttl: { ...TTL, archive: true } });
+  const instance = await world.create({ ...definition, partitionBy: ["hour(at)"] });
   const { db, table } = instance;
   const view = await table.createView({ name: "v", select: { rows: "count()" } });
   const early = expiring(world, MINUTE, [0]);
@@ -120,7 +120,7 @@ test("a primary-key table's partition of a span of time goes once it is empty, a
   }
   assert.deepEqual(await table.partitions(), []);
   assert.deepEqual([await expiredIds(table), (await changesOf(table)).length], [[0, 0, 1], 6]);
-  assert.deepEqual((await view.page()).rows, [{ rows: 3n }]);
+  assert.deepEqual((await view.page()).rows, [{ rows: 0n }]);
   await world.age(instance);
   const { keys } = await db.engine.router.table("t").actor.state();
   const kinds = (await world.stored()).map(({ key }) => key).filter((key) => key[1] === keys.space);
