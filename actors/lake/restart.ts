@@ -9,9 +9,11 @@ import { MissingFromLake } from "../../storage/lake/object_store.ts";
 import { lakePartition } from "../../storage/lake/partition_tuple.ts";
 import type { Cell } from "../../storage/schema/types.ts";
 import type { Budget } from "../budget.ts";
+import { commitsAfter } from "../feed/commits.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";
 import { readBounds } from "../metadata/bounds.ts";
 import { listPartitions, partitionCells, specIdOf } from "../metadata/partitions.ts";
+import type { TableState } from "../metadata/table_state.ts";
 import { Archive, lacking } from "./archive.ts";
 import { archives, LakeDraft } from "./draft.ts";
 import type { LakeRecord } from "./record.ts";
@@ -57,6 +59,15 @@ export async function afterExpiry(site: Site, head: LakeHead, record: LakeRecord
   return { draft, archivedThrough: parseCursor(record.cursor) };
 }
 
+async function feedHasArchived(state: TableState): Promise<boolean> {
+  for await (const commits of commitsAfter(state, "")) {
+    if (commits.some(({ items }) => items.some((item) => item.kind === "reset" && item.expiry === "archived"))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /**
  * Begins a new history in the table's folder, after the lake and KV have parted. Of a live bucket, only rows below
  * its log start are carried over, since from there on a restored KV may differ from the lake.
@@ -96,7 +107,9 @@ export class Rebuild {
     if (await head.folder.has(START_OVER)) {
       return readable ? await this.#carryOver(readable, true) : { draft: await this.#draft() };
     }
-    const kept = head.state.keyed ? "it has archived" : "retention has trimmed";
+    const kept = head.state.keyed
+      ? "it has archived"
+      : `retention has trimmed${archives(head) ? " or it has archived" : ""}`;
     throw new MissingFromLake(
       `Cannot tier ${JSON.stringify(head.state.metadata.name)}: the rows that ${kept} are not all in ` +
         `${site.folder(record.folder).url}. ${(cause as Error).message} To go on without the rows that cannot be ` +
@@ -113,7 +126,7 @@ export class Rebuild {
     if (!archives(head)) return false;
     // An archived partition's entries are swept after a grace period, however long the feed that names them is kept.
     const { lost, forgotten } = await readBounds(head.state);
-    return lost !== "" || forgotten > 0;
+    return lost !== "" || (forgotten > 0 && await feedHasArchived(head.state));
   }
 
   /** Its version is above those in the names of the files that it may take from `archive`. */

@@ -222,3 +222,32 @@ for (const retention of ["1h", "forever"]) {
     await assertKept(w);
   });
 }
+
+Deno.test("a primary-key table's partition can be overwritten and dropped after all of its rows were archived", async () => {
+  await using w = await world();
+  const table = await w.db.createTable({ ...KEYED, primaryKey: ["id", "at"], partitionBy: ["hour(at)"] });
+  const view = await table.createView({ name: "v", select: { rows: "count()" } });
+  const at = timeIn(w);
+  await table.upsert([1, 2].map((id) => ({ id, at, note: "first" })));
+  const [{ values }] = await table.partitions();
+  await expire(w, table);
+  const backfill = [{ id: 1, at, note: "second" }];
+  await table.load(backfill, { mode: "overwrite" });
+  await expire(w, table);
+  await assertLakeHas(w, table, backfill);
+  assert.deepEqual(await view.get({}, { fresh: true }), { rows: 1n });
+  assert.equal((await table.dropPartitions(values)).length, 1);
+  await assertLakeHas(w, table, []);
+});
+
+Deno.test("a log that has archived nothing is restored without its lake, though it has dropped a partition", async () => {
+  await using w = await world();
+  const table = await w.db.createTable({ ...LOG, ttl: { ...ttl, after: "30d" }, retention: "forever" });
+  const rows = [{ id: 1, at: timeIn(w, -5 * HOUR), note: "" }, { id: 2, at: timeIn(w), note: "" }];
+  await table.append(rows);
+  await table.dropPartitions((await table.partitions())[0].values);
+  await table.maintain();
+  await using copy = await world();
+  await copy.db.restore(await backupOf(w));
+  await assertLakeHas(copy, copy.db.table("t"), rows.slice(1));
+});
