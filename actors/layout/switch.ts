@@ -58,6 +58,11 @@ export function retirement(context: Context, blobs: Blobs, partition: ByteString
   ];
 }
 
+/** A log with a ttl ends generations for ever, and its resets name them. */
+export function namesGenerations({ keyed, metadata }: TableState): boolean {
+  return !keyed && metadata.data.ttl !== undefined;
+}
+
 export class Switches {
   /** With none, the table is unsealed and nothing changes. */
   readonly sets: Put[] = [];
@@ -75,14 +80,14 @@ export class Switches {
   }
 
   add({ partition: { key, label }, record, heads, reset, expiry, buckets, automatic, callId }: Switch): void {
-    const { keys, blobs, current, keyed, metadata } = this.state;
+    const { keys, blobs, current } = this.state;
     const [partition, time, layout] = [{ key, label }, this.#time, current.layout + 1];
     if (record?.live) {
       const marked = heads.some((head) => head.marked > 0);
       const retired: RetiredGeneration = { ...record.live, until: layout, time, marked };
       this.sets.push(...retirement(this.context, blobs, key, retired));
       this.#bucketsAdded -= bucketTotal(retired.buckets);
-      const generation = !keyed && metadata.data.ttl !== undefined ? retired.id : undefined;
+      const generation = namesGenerations(this.state) ? retired.id : undefined;
       if (reset) this.feed.push(encodeFeedItem({ kind: "reset", partition, time, tag: this.#tag, expiry, generation }));
     }
     let live: Generation | undefined;

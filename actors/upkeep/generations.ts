@@ -12,6 +12,7 @@ import { unlessSwept } from "../bucket/swept.ts";
 import type { Budget } from "../budget.ts";
 import { firstUnread } from "../feed/commits.ts";
 import type { Cursor } from "../feed/cursor.ts";
+import { namesGenerations } from "../layout/switch.ts";
 import { raiseBounds, readBounds } from "../metadata/bounds.ts";
 import { openMarks } from "../metadata/job_records.ts";
 import type { PartitionRecord } from "../metadata/partitions.ts";
@@ -35,11 +36,6 @@ export async function isUnread(
   const ended = stampOf([...state.keys.all("feed"), state.current.era, trash.versionstamp]);
   const unread = await Promise.all(cursors.map((cursor) => cursor && firstUnread(state, cursor)));
   return unread.some((commit) => commit !== undefined && commit.stamp <= ended);
-}
-
-/** A log with a ttl ends generations for ever, and its resets name them. */
-function namesGenerations({ keyed, metadata }: TableState): boolean {
-  return !keyed && metadata.data.ttl !== undefined;
 }
 
 /** The `gone` keys that go with a feed key. Nothing after a generation's reset names its entries. */

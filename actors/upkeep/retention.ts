@@ -3,6 +3,7 @@
 import { isFarAhead } from "../../storage/host.ts";
 import type { Stamp } from "../../storage/kv/keys.ts";
 import { mapConcurrently } from "../../storage/map_concurrently.ts";
+import { DAY_MS } from "../../storage/schema/time.ts";
 import type { Budget } from "../budget.ts";
 import { commitsAfter, feedSlices } from "../feed/commits.ts";
 import { type Cursor, parseCursor } from "../feed/cursor.ts";
@@ -59,23 +60,32 @@ async function afterWrongClock(state: TableState, stamp: Stamp, budget: Budget):
   }
 }
 
+/** Whether a commit may be trimmed before its retention is over. */
+type IsSpent = (commit: FeedCommit) => boolean;
+
 /**
- * The swept generations of a log with a ttl. Its commits that name no others have nothing left to read, so they are trimmed
- * whatever its retention, or its feed would grow for ever.
+ * A log with a ttl trims the commits whose rows have all been swept, whatever its retention, or its feed would grow for
+ * ever. They stay for the ttl's duration and at least a day, so that followers get to read the resets.
  */
-async function expiredGenerations({ keyed, metadata, blobs, keys }: TableState): Promise<Set<unknown>> {
-  const gone = keyed || !metadata.ttl ? [] : await Array.fromAsync(blobs.store.list(keys.all("gone")));
-  return new Set(gone.map(({ key }) => key.at(-1)));
+async function spentCommits(
+  { keyed, metadata: { ttl }, blobs: { store }, keys }: TableState,
+): Promise<IsSpent | undefined> {
+  if (keyed || !ttl) return undefined;
+  const gone = new Set(await Array.fromAsync(store.list(keys.all("gone")), ({ key }) => key.at(-1)));
+  if (gone.size === 0) return undefined;
+  const horizon = store.host.now() - Math.max(ttl.afterMs, DAY_MS);
+  return (commit) =>
+    commitTime(commit) < horizon && commit.items.every((item) => item.kind === "reset" || gone.has(item.generation));
 }
 
 /**
- * Moves the feed's start past the commits that every cursor has read, and that are before `horizon` or only of generations
- * that are `gone`. Returns whether it got there.
+ * Moves the feed's start past the commits that every cursor has read, and that are before `horizon` or are spent. Returns
+ * whether it got there.
  */
 async function trimFeed(
   state: TableState,
   horizon: number,
-  gone: ReadonlySet<unknown>,
+  isSpent: IsSpent | undefined,
   cursors: readonly Cursor[],
   budget: Budget,
 ): Promise<boolean> {
@@ -89,8 +99,7 @@ async function trimFeed(
       if (!cursors.every((cursor) => stamp < cursor.stamp || (stamp === cursor.stamp && cursor.read === undefined))) {
         return false;
       }
-      if (commitTime(commit) < horizon || stamp < (witness?.stamp ?? "")) return true;
-      if (gone.size > 0 && commit.items.every(({ generation }) => gone.has(generation))) return true;
+      if (commitTime(commit) < horizon || stamp < (witness?.stamp ?? "") || isSpent?.(commit)) return true;
       meetsWrongClock = isFarAhead(state.blobs.store.host, commitTime(commit));
       return false;
     };
@@ -113,9 +122,9 @@ async function trimFeed(
 /** Returns whether nothing is left to trim now. */
 export async function trim(table: OpenTable, state: TableState, budget: Budget): Promise<boolean> {
   const horizon = table.context.host.now() - state.metadata.retentionMs;
-  const gone = await expiredGenerations(state);
-  const cursors = horizon === -Infinity && gone.size === 0 ? [undefined] : await readerCursors(table, state);
+  const isSpent = await spentCommits(state);
+  const cursors = horizon === -Infinity && !isSpent ? [undefined] : await readerCursors(table, state);
   const mayTrim = cursors.every((cursor): cursor is Cursor => cursor !== undefined && !cursor.snapshot);
-  const reached = !mayTrim || await trimFeed(state, horizon, gone, cursors, budget);
+  const reached = !mayTrim || await trimFeed(state, horizon, isSpent, cursors, budget);
   return await applyTrimming(table, state, budget) && reached;
 }
