@@ -36,7 +36,7 @@ const BUGS = {
     finding: /the total has changed/,
   },
   "a debit that ignores its condition": {
-    plant: ["actors/write/atomic/steps.ts", "clear, condition, returning,", "clear, returning,"],
+    plant: ["actors/write/atomic/steps.ts", "condition, returning, mustHold", "returning, mustHold"],
     finding: /a balance was negative/,
   },
 };
