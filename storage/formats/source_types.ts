@@ -32,6 +32,18 @@ export interface Rejection {
   error: FreshetError;
 }
 
+/** Something that was assumed about a source, or that looks wrong in it. The rows were read all the same. */
+export interface Remark {
+  /** The option that settles it. */
+  option: string;
+  /** What was noticed, and what to set if that is wrong. */
+  message: string;
+  /** The column that it is about, if it is about one. */
+  column?: string;
+  /** The file that it is about, if the source has several. */
+  file?: string;
+}
+
 /** How to read a source. */
 export interface SourceOptions {
   /** Default: by the first bytes, and for text by the file's extension. */
@@ -48,6 +60,27 @@ export interface SourceOptions {
   separator?: string;
   /** Text formats: an encoding label such as `"shift_jis"`. Default: UTF-8 or UTF-16, and for CSV Windows-1252. */
   encoding?: string;
+  /** CSV: unquoted cells that are null, such as `["NA"]`. An empty one always is. */
+  nulls?: readonly string[];
+  /** CSV: the columns of a file that has no header. `false` takes the table's, in order. Default: it has one. */
+  header?: readonly string[] | boolean;
+  /** CSV: the header is the line after this many. Default: the header is looked for. */
+  skipLines?: number;
+  /** CSV: `false` reads quotes as text. Default: true. */
+  quote?: boolean;
+  /** CSV: with a backslash, `\n`, `\t` and the like are read as in Postgres's text format. Default: none. */
+  escape?: "\\";
+  /** JSON: the member that holds the rows, as a path with dots. Default: the value itself. */
+  rowsAt?: string;
+  /** The unit of numbers in timestamp columns. Default: milliseconds, and one that is before 1973 is refused. */
+  epoch?: "seconds" | "ms" | "us" | "ns";
+  /** xlsx: the name of the sheet to read. Default: the first. */
+  sheet?: string;
   /** Takes the rows that cannot be read or stored, so that the rest go on. Default: the first one fails the call. */
   onReject?: (rejection: Rejection) => void | Promise<void>;
+}
+
+/** What the readers take. */
+export interface ReadOptions extends SourceOptions {
+  readonly onRemark?: (remark: Remark) => void;
 }
