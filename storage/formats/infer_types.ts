@@ -1,10 +1,18 @@
 // The narrowest column type that holds every value seen, without altering one: `00501` stays a string.
+import { type FreshetError, tooLarge } from "../errors.ts";
+import { COLUMNS_MAX } from "../limits.ts";
 import { ExactNumber } from "../schema/batch.ts";
 import { DECIMAL_PRECISION_MAX } from "../schema/numbers.ts";
 import { parseDate, parseTimestamp } from "../schema/time.ts";
 import { nonFiniteOf } from "./csv/cells.ts";
 import { type DecimalMarks, isoTimeOf, numeralOf, SPELLING_CHARS_MAX, Unsettled } from "./csv/spellings.ts";
 import type { SourceOptions } from "./source_types.ts";
+
+export type InferredColumns = [name: string, type: string][];
+
+export function tooManyColumns(): FreshetError {
+  return tooLarge(`Cannot make a table of over ${COLUMNS_MAX} columns. Nest some in a json column.`);
+}
 
 type ValueKind = "boolean" | "number" | "date" | "timestamp" | "string" | "bytes" | "json";
 
