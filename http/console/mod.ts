@@ -1,16 +1,16 @@
 // Serves the console's files. They lie beside this module, on a disk or at the URL that it was imported from.
 import { FreshetError } from "../../storage/errors.ts";
+import { PAGE_FILES } from "./files.ts";
 
-const SCRIPTS = ["api", "app", "chart", "dom", "format", "overview", "rows", "tail", "welcome"];
+/** Every path that is served, with its file. */
+const FILES = new Map([["/", "index.html"], ...PAGE_FILES.map((name) => [`/console/${name}`, name] as const)]);
 
-/** Every path that is served, with its file and its type. No path from a request reaches the disk. */
-const FILES = new Map<string, { name: string; type: string }>([
-  ["/", { name: "index.html", type: "text/html" }],
-  ["/console/console.css", { name: "console.css", type: "text/css" }],
-  ["/console/views.css", { name: "views.css", type: "text/css" }],
-  ["/console/icon.svg", { name: "icon.svg", type: "image/svg+xml" }],
-  ...SCRIPTS.map((name) => [`/console/${name}.js`, { name: `${name}.js`, type: "text/javascript" }] as const),
-]);
+const TYPES: Record<string, string> = {
+  html: "text/html",
+  css: "text/css",
+  js: "text/javascript",
+  svg: "image/svg+xml",
+};
 
 // Trusted Types make the browser refuse `innerHTML` and its kin, so users' text cannot become markup by a slip.
 const POLICY = [
@@ -36,15 +36,15 @@ const LINKS = /(?<= (?:href|src)=")(?!#)/g;
  * empty if the page was asked for with no final slash.
  */
 export async function consoleFile(path: string, basePath = ""): Promise<Response | null> {
-  const file = FILES.get(path || "/");
-  if (!file) return null;
-  if (!texts.has(file.name)) texts.set(file.name, await read(new URL(`./page/${file.name}`, import.meta.url)));
-  const text = texts.get(file.name)!;
+  const name = FILES.get(path || "/");
+  if (!name) return null;
+  if (!texts.has(name)) texts.set(name, await read(new URL(`./page/${name}`, import.meta.url)));
+  const text = texts.get(name)!;
   // At `/db`, links start from `/`. A redirect to `/db/` would loop on a host that takes final slashes off.
   const folder = `${basePath.split("/").at(-1)}/`;
   return new Response(path === "" ? text.replace(LINKS, folder) : text, {
     headers: {
-      "content-type": `${file.type}; charset=utf-8`,
+      "content-type": `${TYPES[name.split(".")[1]]}; charset=utf-8`,
       "content-security-policy": POLICY,
       "x-content-type-options": "nosniff",
       "referrer-policy": "no-referrer",

@@ -7,6 +7,11 @@
 /** @typedef {Record<string, unknown>} Row */
 
 const TOKEN_ITEM = "freshet.token";
+const TIMEOUT_MS = 10_000;
+const RETRY_MS = 1000;
+
+/** The timeout of a call that may read a whole table. */
+export const SLOW_MS = 60_000;
 
 /** Where the handler is mounted, with a final slash. The page's own address may lack that. */
 export const ROOT = new URL("..", import.meta.url);
@@ -30,6 +35,22 @@ export class ApiError extends Error {
 }
 
 /**
+ * Whether the server is away. The frame says so, once, and views keep what they have drawn.
+ * @param {unknown} error
+ */
+export function isOutage(error) {
+  return hasCode(error, "unreachable");
+}
+
+/**
+ * @param {unknown} error
+ * @param {...string} codes
+ */
+export function hasCode(error, ...codes) {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/**
  * Reads `v1/tables` followed by `path`.
  * @template T
  * @param {string[]} path
@@ -37,17 +58,77 @@ export class ApiError extends Error {
  * @param {AbortSignal} signal
  * @returns {Promise<T>}
  */
-export async function get(path, query, signal) {
+export function get(path, query, signal, timeoutMs = TIMEOUT_MS) {
+  return send(urlOf(path, query), undefined, signal, timeoutMs);
+}
+
+/**
+ * A read whose request is a JSON body, such as a scan or an aggregate.
+ * @template T
+ * @param {string[]} path
+ * @param {unknown} body
+ * @param {AbortSignal} signal
+ * @param {Record<string, string | undefined>} query
+ * @returns {Promise<T>}
+ */
+export function post(path, body, signal, timeoutMs = TIMEOUT_MS, query = {}) {
+  return send(urlOf(path, query), JSON.stringify(body), signal, timeoutMs);
+}
+
+/**
+ * @param {string[]} path
+ * @param {Record<string, string | undefined>} query
+ */
+function urlOf(path, query) {
   const url = new URL(["v1/tables", ...path.map(encodeURIComponent)].join("/"), ROOT);
   for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, value);
+  return url;
+}
+
+/**
+ * @param {URL} url
+ * @param {string | undefined} body
+ * @param {AbortSignal} signal
+ * @param {number} timeoutMs It covers the reply's body too.
+ */
+async function send(url, body, signal, timeoutMs) {
   const headers = new Headers({ accept: "application/json" });
+  if (body !== undefined) headers.set("content-type", "application/json");
   if (token.get()) headers.set("authorization", `Bearer ${token.get()}`);
-  const response = await fetch(url, { headers, signal }).catch(() => null);
-  const body = await response?.json().catch(() => null);
+  const timeout = AbortSignal.timeout(timeoutMs);
+  const method = body === undefined ? "GET" : "POST";
+  // With the cache on, a browser holds a request back while another for the same URL is unanswered.
+  const request = fetch(url, { method, headers, body, cache: "no-store", signal: AbortSignal.any([signal, timeout]) });
+  const response = await request.catch(() => null);
+  const reply = await response?.json().catch(() => null);
   signal.throwIfAborted();
-  if (response?.ok && body) return body;
-  if (body?.error) throw new ApiError(body.error.code, body.error.message);
-  throw new ApiError("unavailable", "Cannot reach the server.");
+  if (response?.ok && reply) return reply;
+  if (reply?.error?.code) throw new ApiError(reply.error.code, reply.error.message);
+  if (timeout.aborted) throw new ApiError("timeout", `The server did not answer within ${timeoutMs / 1000} s.`);
+  throw new ApiError("unreachable", "Cannot reach the server.");
+}
+
+/**
+ * Makes a call, and makes it again for as long as the server is away.
+ * @template T
+ * @param {AbortSignal} signal
+ * @param {() => Promise<T>} call
+ */
+export async function untilAnswered(signal, call) {
+  while (true) {
+    try {
+      return await call();
+    } catch (error) {
+      if (!isOutage(error)) throw error;
+    }
+    do await pause(RETRY_MS); while (document.hidden && !signal.aborted);
+    signal.throwIfAborted();
+  }
+}
+
+/** @param {number} ms */
+function pause(ms) {
+  return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
 /**
@@ -65,8 +146,8 @@ export async function repeat(signal, pauseMs, step, onError) {
       if (first || !document.hidden) ms = await step() ?? pauseMs;
     } catch (error) {
       if (!signal.aborted) onError(error);
-      ms = Math.max(pauseMs, 2000);
+      ms = Math.max(pauseMs, RETRY_MS);
     }
-    await new Promise((resolve) => setTimeout(resolve, ms));
+    await pause(ms);
   }
 }

@@ -2,6 +2,7 @@
 import { ApiError, get, repeat, token } from "./api.js";
 import { badge, h, problem, show } from "./dom.js";
 import { overview } from "./overview.js";
+import { query } from "./query.js";
 import { rows } from "./rows.js";
 import { tail } from "./tail.js";
 import { firstTable, tokenForm } from "./welcome.js";
@@ -11,6 +12,7 @@ import { firstTable, tokenForm } from "./welcome.js";
 const TABS = [
   { id: "overview", title: "Overview", view: overview },
   { id: "rows", title: "Rows", view: rows },
+  { id: "query", title: "Query", view: query },
   { id: "tail", title: "Live tail", view: tail },
 ];
 
@@ -25,7 +27,7 @@ function route() {
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
-  const [, wanted, tabId] = location.hash.split("/");
+  const [, wanted, tabId] = location.hash.split("?")[0].split("/");
   /** @type {string | undefined} The table on show; "" for the first-table page. */
   let shown;
   signOut.hidden = !token.get();

@@ -42,7 +42,8 @@ export function isNumeric(type) {
  * @param {boolean} whole
  */
 export function valueOf(value, type, whole = false) {
-  if (value === null || value === undefined) return h("span", { class: "faint" }, "null");
+  if (value === undefined) return h("span", { class: "faint", title: "The reply had no such column" }, "?");
+  if (value === null) return h("span", { class: "faint" }, "null");
   if (value === "") return h("span", { class: "faint" }, "empty");
   const isText = typeof value === "string" && !type.startsWith("json");
   const text = isText ? value : JSON.stringify(value, null, whole ? 2 : 0);

@@ -1,6 +1,7 @@
 // What comes before any table: the request for a token, and how to make a first one.
 import { ROOT, token } from "./api.js";
-import { card, h, problem } from "./dom.js";
+import { h, problem } from "./dom.js";
+import { snippet } from "./snippet.js";
 
 /**
  * @param {boolean} refused
@@ -48,24 +49,4 @@ export function firstTable() {
     snippet("A live counter, over HTTP", overHttp.join("\n")),
     snippet("From a CSV, JSON, Arrow or Parquet file", `freshet import orders orders.csv --url ${base}`),
   );
-}
-
-/**
- * @param {string} title
- * @param {string} code
- */
-function snippet(title, code) {
-  const pre = h("pre", {}, code);
-  const button = h("button", { class: "copy", click: copy }, "Copy");
-  async function copy() {
-    getSelection()?.selectAllChildren(pre);
-    try {
-      await navigator.clipboard.writeText(code);
-      button.textContent = "Copied";
-    } catch {
-      // A page on plain HTTP has no clipboard, except on loopback.
-      button.textContent = "Selected";
-    }
-  }
-  return card(title, button, pre);
 }

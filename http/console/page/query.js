@@ -1,0 +1,1 @@
+export { rows as query } from "./rows.js";
