@@ -12,5 +12,5 @@ export { connect, type ConnectOptions } from "./http/client/mod.ts";
 export { createHandler, type Handler, type HandlerOptions } from "./http/handler.ts";
 export type { LogEntry } from "./http/log.ts";
 export { type ErrorCode, type ErrorDetails, FreshetError } from "./storage/errors.ts";
-export type * from "./storage/formats/source_types.ts";
+export type { Format, Rejection, Remark, Source, SourceOptions } from "./storage/formats/source_types.ts";
 export type * from "./storage/schema/definition_types.ts";

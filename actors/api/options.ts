@@ -25,6 +25,14 @@ const READING: Record<keyof Omit<SourceOptions, "onReject">, true> = {
   dateOrder: true,
   separator: true,
   encoding: true,
+  nulls: true,
+  header: true,
+  skipLines: true,
+  quote: true,
+  escape: true,
+  rowsAt: true,
+  epoch: true,
+  sheet: true,
 };
 const WRITE_NAMES = namesOf<api.WriteOptions>(WRITE);
 const SCAN_NAMES = namesOf<api.ScanOptions>({

@@ -1,6 +1,6 @@
 // The Database and Table interfaces, which the embedded engine and the HTTP client both implement.
 import type { RecordBatch } from "../../storage/formats/arrow/lib.ts";
-import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import type { Remark, Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import type { Alteration, ResolvedDefinition, TableDefinition } from "../../storage/schema/definition_types.ts";
 import type { BulkMessage, BulkPlan, BulkRequest, PartitionStatistics } from "../bulk/plan.ts";
 import type {
@@ -231,6 +231,8 @@ export interface ImportOptions extends WriteOptions, SourceOptions {
 export interface ImportResult extends WriteResult {
   /** Rows that were handed to `onReject`. */
   rejected: number;
+  /** What was assumed about the source, or looks wrong in it. Left out if there is nothing to say. */
+  remarks?: Remark[];
 }
 
 /** Options of a load. */
@@ -247,6 +249,8 @@ export interface BulkResult {
   rows: number;
   /** Whether it had been committed before. */
   duplicate: boolean;
+  /** Of a load: what was assumed about the source, or looks wrong in it. Left out if there is none. */
+  remarks?: Remark[];
 }
 
 /** Stages one worker's share of a bulk write. */

@@ -2,7 +2,8 @@
 import { conflict, hasCode } from "../../storage/errors.ts";
 import { type Chunk, inSource } from "../../storage/formats/chunks.ts";
 import { readSource } from "../../storage/formats/read.ts";
-import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import { Remarks } from "../../storage/formats/remarks.ts";
+import type { ReadOptions, Remark, Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import { checkNoOptions } from "../jobs/import.ts";
 import { checkBulkWritable } from "../layout/checks.ts";
@@ -26,11 +27,22 @@ export interface LoadRequest extends Omit<BulkRequest, "statistics">, SourceOpti
   readonly signal?: AbortSignal;
 }
 
-export async function load(
+interface Loaded {
+  rows: number;
+  duplicate: boolean;
+  remarks?: Remark[];
+}
+
+export async function load(table: OpenTable, source: Source, request: LoadRequest): Promise<Loaded> {
+  const remarks = new Remarks();
+  return { ...await loadRows(table, source, { ...request, onRemark: remarks.add }), ...remarks.field };
+}
+
+async function loadRows(
   table: OpenTable,
   source: Source,
-  { mode, buckets, idempotencyKey, callId, declared, signal, ...options }: LoadRequest,
-): Promise<{ rows: number; duplicate: boolean }> {
+  { mode, buckets, idempotencyKey, callId, declared, signal, ...options }: LoadRequest & ReadOptions,
+): Promise<Loaded> {
   const name = markKey(idempotencyKey) && `load-${keyDigest(idempotencyKey!)}`;
   checkLoad({ mode, buckets }, table.name);
   checkNoOptions(options, ["op", "onReject"], `load ${table.name}`, "A load upserts every row or none. Use import");
@@ -62,7 +74,7 @@ export async function load(
   };
   await readAll();
   const digest = name && btoa(print.toByteString());
-  const repeat = (found: Receipt): { rows: number; duplicate: boolean } => {
+  const repeat = (found: Receipt): Loaded => {
     if (found.digest !== digest) throw keyReused();
     return { rows: found.rows!, duplicate: isOfAnotherCall(found, callId) };
   };

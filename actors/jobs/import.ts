@@ -3,7 +3,8 @@
 import { invalid } from "../../storage/errors.ts";
 import { type Chunk, inSource, placeOf } from "../../storage/formats/chunks.ts";
 import { readSource } from "../../storage/formats/read.ts";
-import type { Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import { Remarks } from "../../storage/formats/remarks.ts";
+import type { Remark, Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { backOff } from "../../storage/host.ts";
 import type { Check } from "../../storage/kv/commit.ts";
 import { unavailable } from "../../storage/kv/failures.ts";
@@ -181,7 +182,7 @@ export async function importRows(
   table: OpenTable,
   source: Source,
   { op, idempotencyKey, callId, declared, signal, onProgress, ...options }: ImportRequest,
-): Promise<{ rows: number; changed: number; rejected: number; duplicate: boolean }> {
+): Promise<{ rows: number; changed: number; rejected: number; duplicate: boolean; remarks?: Remark[] }> {
   checkNoOptions(options, ["mode", "buckets"], `import into ${table.name}`, "Use load");
   checkNoOptions(options, ["columns"], `import into ${table.name}`, 'To set columns to null, use op: "patch"');
   const state = await table.actor.refresh();
@@ -200,7 +201,8 @@ export async function importRows(
     }
   };
   const request: WriteRequest = { op, callId, declared, signal, lenient: onReject !== undefined, namedBy: state };
-  for await (const chunk of readSource(source, state.metadata.columns, options)) {
+  const remarks = new Remarks();
+  for await (const chunk of readSource(source, state.metadata.columns, { ...options, onRemark: remarks.add })) {
     signal?.throwIfAborted();
     const sifted = onReject && sift(table, state, op, chunk.rows, declared);
     const rows = sifted?.rows ?? chunk.rows;
@@ -230,5 +232,5 @@ export async function importRows(
   const { changed = 0, skipped = 0 } = job?.credit ?? {};
   result.changed = Math.max(result.changed, changed);
   result.rejected += Math.max(0, skipped - unmergedRows);
-  return result;
+  return { ...result, ...remarks.field };
 }

@@ -8,7 +8,7 @@ export type * from "../../actors/api/row_types.ts";
 export type * from "../../actors/api/types.ts";
 export type * from "../../actors/bulk/plan.ts";
 export { type ErrorCode, type ErrorDetails, FreshetError } from "../../storage/errors.ts";
-export type * from "../../storage/formats/source_types.ts";
+export type { Format, Rejection, Remark, Source, SourceOptions } from "../../storage/formats/source_types.ts";
 export type * from "../../storage/schema/definition_types.ts";
 export { connect } from "./database.ts";
 export type { ConnectOptions } from "./transport.ts";

@@ -21,6 +21,7 @@ import { RemoteBulkWriter } from "./bulk_writer.ts";
 import { askingForOutcome, carryingWhere, declaredQuery, type OutcomeOptions } from "./conditions.ts";
 import { askingFresh } from "./fresh.ts";
 import { consumerPath, groupPath, remoteChanges, remoteConsume, remoteWatch } from "./live.ts";
+import { readingQuery } from "./reading.ts";
 import { carryingRows, plainRows, type RemoteRow, rowReader, withReturnedRead } from "./rows.ts";
 import { type Ask, clientHost, type Transport } from "./transport.ts";
 import { uploadOf } from "./uploads.ts";
@@ -353,13 +354,13 @@ export class RemoteTable
     options: SourceOptions & api.WriteOptions,
     query: Ask["query"],
   ): Promise<Ask> {
-    const { format, rename, ignoreUnknown, decimal, dateOrder, separator, encoding, idempotencyKey, signal } = options;
+    const { format, idempotencyKey, signal } = options;
+    const reading = readingQuery(options);
     const { body, headers, typed, replayable } = await uploadOf(source, format);
-    const reading = { ignoreUnknown, decimal, dateOrder, separator, encoding };
     const ask: Ask = {
       method: "POST",
       path: this.#path(suffix),
-      query: { ...query, ...this.#declaredQuery, ...reading, rename: rename && JSON.stringify(rename), typed },
+      query: { ...query, ...this.#declaredQuery, ...reading, typed },
       headers,
       body,
       repeat: replayable ? "always" : "never",

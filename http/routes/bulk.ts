@@ -8,8 +8,9 @@ import { linesOf } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { arrowBatches } from "./files.ts";
 import { declaredQuery, TABLE_PATH, untouchedObject } from "./params.ts";
-import { anyObject, bulkResultShape } from "./shapes.ts";
-import { ROWS_BODY, sourceQuery, withRows } from "./writes.ts";
+import { sourceQuery } from "./reading.ts";
+import { anyObject, bulkResultShape, remarksShape } from "./shapes.ts";
+import { ROWS_BODY, withRows } from "./writes.ts";
 
 /** A writer lives for one request, since the next might reach another instance. */
 async function runWriter(call: RouteCall): Promise<BulkMessage> {
@@ -37,10 +38,10 @@ export function addBulkRoutes(api: Api): void {
     need: ["write"],
     query: sourceQuery,
     body: ROWS_BODY,
-    reply: z.object({ statistics: z.array(anyObject) }),
+    reply: z.object({ statistics: z.array(anyObject), remarks: remarksShape }),
   }, async (call) => {
     const table = call.wholeTable;
-    return json({ statistics: await withRows(call, (rows) => table.bulkStatistics(rows)) });
+    return json(await withRows(call, async (rows) => ({ statistics: await table.bulkStatistics(rows) })));
   });
 
   api.route("post", `${path}/plan`, {

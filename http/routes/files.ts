@@ -17,17 +17,9 @@ import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import { declaredQuery, TABLE_PATH, wholeNumber } from "./params.ts";
+import { sourceOptions, sourceQuery } from "./reading.ts";
 import { bulkResultShape, importResultShape } from "./shapes.ts";
-import {
-  idempotencyKeyOf,
-  insertingOp,
-  KEY_HEADER,
-  keyQuery,
-  ROWS_BODY,
-  sourceOptions,
-  sourceQuery,
-  writeOp,
-} from "./writes.ts";
+import { idempotencyKeyOf, insertingOp, KEY_HEADER, keyQuery, ROWS_BODY, writeOp } from "./writes.ts";
 
 /** Past this much that the caller has not read, an import waits for it. */
 const UNREAD_BYTES_MAX = MIB;
@@ -104,8 +96,8 @@ function reportedImport(call: FileCall, op: ImportOptions["op"], skipRejected: b
     if ((writer.desiredSize ?? 0) <= 0) return;
     send(JSON.stringify({ progress: { ...progress, fraction: progress.fraction ?? file.fraction() } }));
   };
-  const onReject: ImportOptions["onReject"] = async ({ row, line, data, error }) => {
-    const head = JSON.stringify({ row, line, error: toWireError(error, call.context.env.id) });
+  const onReject: ImportOptions["onReject"] = async ({ data, error, ...place }) => {
+    const head = JSON.stringify({ ...place, error: toWireError(error, call.context.env.id) });
     send(`{"reject":${head.slice(0, -1)},"data":${rejectedJson(call, data)}}}`);
     await writer.ready;
   };

@@ -42,7 +42,10 @@ export const descriptionShape = z.object({
   groups: z.array(z.object({ name: z.string(), workers: count, lag, expired: z.literal(true).optional() })).optional(),
 }).meta({ id: "Description" });
 
-const sizes = { rows: count, bytes: count, changes: count };
+const coldRows = count.optional().describe(
+  "With cold, once retention has trimmed a log: the rows that only its lake has.",
+);
+const sizes = { rows: count, bytes: count, changes: count, coldRows };
 export const statsShape = z.object({
   ...sizes,
   buckets: z.array(z.object({ partition: partitionName, bucket: z.int(), ...sizes })),
@@ -59,7 +62,19 @@ const rowOutcomes = {
     .describe("With returning: for each row sent, its key's stored row just after its turn, or null."),
 };
 
-export const writeResultShape = z.object({ ...writeCounts, ...rowOutcomes }).meta({ id: "WriteResult" });
+const remarkShape = z.object({
+  option: z.string(),
+  message: z.string(),
+  column: z.string().optional(),
+  file: z.string().optional(),
+}).meta({ id: "Remark" });
+
+export const remarksShape = z.array(remarkShape).optional()
+  .describe("What was assumed about the body, or looks wrong in it. Left out if there is nothing to say.");
+
+export const writeResultShape = z.object({ ...writeCounts, ...rowOutcomes, remarks: remarksShape }).meta({
+  id: "WriteResult",
+});
 export const atomicResultShape = z.union([
   z.object({
     ok: z.literal(true),
@@ -69,8 +84,10 @@ export const atomicResultShape = z.union([
   z.object({ ok: z.literal(false), step: count, row: count })
     .describe("Nothing was stored, because that row of that step did not hold."),
 ]).meta({ id: "AtomicResult" });
-export const importResultShape = z.object({ ...writeCounts, rejected: count });
-export const bulkResultShape = z.object({ rows: count, duplicate: z.boolean() }).meta({ id: "BulkResult" });
+export const importResultShape = z.object({ ...writeCounts, rejected: count, remarks: remarksShape });
+export const bulkResultShape = z.object({ rows: count, duplicate: z.boolean(), remarks: remarksShape }).meta({
+  id: "BulkResult",
+});
 export const deletedShape = z.object({ changed: count });
 export const erasedShape = z.object({ rows: count });
 export const doneShape = z.object({ done: z.boolean() });

@@ -16,7 +16,8 @@ import {
   QUICK_BYTES_MAX,
   readBodyChunks,
 } from "../../storage/formats/read.ts";
-import type { SourceOptions } from "../../storage/formats/source_types.ts";
+import { Remarks } from "../../storage/formats/remarks.ts";
+import type { Remark, SourceOptions } from "../../storage/formats/source_types.ts";
 import { BODY_BYTES_MAX, COLUMNS_MAX, MIB } from "../../storage/limits.ts";
 import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
@@ -29,10 +30,10 @@ import { bodyTooLarge, checkJsonExpansion, SMALL_BYTES_MAX } from "../bodies.ts"
 import { decodeUtf8 } from "../wire/lines.ts";
 import { MEDIA_TYPES } from "../wire/media_types.ts";
 import { outcomeParts, outcomeReply } from "./outcomes.ts";
-import { columnList, declaredQuery, int64Form, renameParameter, TABLE_PATH, wholeNumber } from "./params.ts";
+import { columnList, declaredQuery, int64Form, TABLE_PATH, wholeNumber } from "./params.ts";
+import { type RowsCall, sourceOptions, sourceQuery } from "./reading.ts";
 import { rowShape, writeResultShape } from "./shapes.ts";
 
-type RowsCall = CallWith<typeof sourceQuery>;
 type Action<T> = (rows: Rows | ChunkedRows) => Promise<T>;
 type Decoder = (columns: readonly Column[]) => Decode;
 
@@ -43,16 +44,6 @@ const CONDITION_BYTES_MAX = 4 * MIB;
 export const writeOp = z.enum(["append", "upsert", "insert", "patch", "delete"]).optional()
   .describe("Default: append on a log table, and upsert on a primary-key table.");
 
-/** How to read a body of rows. */
-export const sourceQuery = {
-  rename: renameParameter.describe("A JSON object that maps the source's column names to the table's."),
-  ignoreUnknown: z.stringbool().optional().describe("Leaves out columns that the table lacks."),
-  decimal: z.enum(["comma", "point"]).optional().describe("CSV: the decimal mark."),
-  dateOrder: z.enum(["dmy", "mdy"]).optional().describe("CSV: the order of dates such as 03/04/2024."),
-  separator: z.string().optional().describe("CSV: the character between cells."),
-  encoding: z.string().optional().describe("Text formats: an encoding label."),
-};
-
 /** What makes a write tell of its rows. */
 const outcomeQuery = {
   if: z.string().optional().describe('What each stored row must meet, as JSON, such as {"status": "paid"}.'),
@@ -61,15 +52,6 @@ const outcomeQuery = {
   returning: z.stringbool().optional().describe("Adds returned to the reply. For up to 1,000 rows."),
   int64: int64Form,
 };
-
-/** UTF-8 is left to detection, since many senders claim it for whatever they send. */
-const CSV_CHARSET = /^text\/.*;\s*charset="?(?!utf-?8)([\w-]+)/i;
-
-export function sourceOptions({ query, request }: RowsCall): SourceOptions {
-  const { rename, ignoreUnknown, decimal, dateOrder, separator } = query;
-  const encoding = query.encoding ?? CSV_CHARSET.exec(request.headers.get("content-type") ?? "")?.[1];
-  return { rename, ignoreUnknown, decimal, dateOrder, separator, encoding };
-}
 
 export const ROWS_BODY = {
   [MEDIA_TYPES.json]: z.union([z.array(rowShape), rowShape]),
@@ -115,7 +97,7 @@ function parsedRows(call: RouteCall, text: string): unknown[] {
 /** A small JSON body that needs no columns to be read. Plain JSON that is faulty is left to a reader that says where. */
 function quickRows(call: RouteCall, sent: Uint8Array, options: SourceOptions): unknown[] | undefined {
   if (call.query.typed) return parsedRows(call, decodeUtf8(sent));
-  if (Object.values(options).some((value) => value !== undefined)) return undefined;
+  if (Object.keys(options).length > 0) return undefined;
   try {
     return parsedRows(call, decodeUtf8(sent));
   } catch {
@@ -154,7 +136,16 @@ async function actOnLargeBody<T>(bytes: Uint8Array, decoder: Decoder, action: Ac
 }
 
 /** Reads the body as rows of the table in the path, and hands them to `action`. Give `rest` if it has been read. */
-export async function withRows<T>(call: RowsCall, action: Action<T>, rest?: Uint8Array): Promise<T> {
+export async function withRows<T extends object>(
+  call: RowsCall,
+  action: Action<T>,
+  rest?: Uint8Array,
+): Promise<T & { remarks?: Remark[] }> {
+  const remarks = new Remarks();
+  return { ...await actOnBody(call, action, remarks, rest), ...remarks.field };
+}
+
+async function actOnBody<T>(call: RowsCall, action: Action<T>, remarks: Remarks, rest?: Uint8Array): Promise<T> {
   const { bodies } = call.services;
   const format = formatOfContentType(call.request.headers.get("content-type"));
   const sent = rest ?? await bodies.readAsSent(call.request, call.context.env);
@@ -164,7 +155,9 @@ export async function withRows<T>(call: RowsCall, action: Action<T>, rest?: Uint
   const quick = isSmallText && format === "json" ? quickRows(call, sent, options) : undefined;
   if (quick && isFew(quick.length, COLUMNS_MAX)) return await action(quick);
   const decoder: Decoder = (columns) => (bytes, limits) =>
-    isTyped ? typedChunks(call, bytes) : readBodyChunks(bytes, format, columns, options, limits);
+    isTyped
+      ? typedChunks(call, bytes)
+      : readBodyChunks(bytes, format, columns, { ...options, onRemark: remarks.add }, limits);
   const actOn = (chunks: readonly Chunk[]): Promise<T> =>
     action(joinChunks(chunks)).catch((error) => Promise.reject(new BodyLines(chunks).locate(error)));
   // A reader rounds a float32 column's values, which no later check could undo if the column has been widened.

@@ -8,6 +8,7 @@ import { type Arguments, type Command, quoted, withFlags } from "../command.ts";
 import { openImportFile, RejectsFile } from "../import_file.ts";
 import { count, counted, duration } from "../layout.ts";
 import { Progress } from "../progress.ts";
+import { READING_FLAGS, readingOptions } from "../reading_flags.ts";
 import { isAbsent, openTarget, targetOf } from "../target.ts";
 import { jsonText, oneLine, redraw, remark, report } from "../terminal.ts";
 import { SHAPE_FLAGS, shapeOf } from "./create.ts";
@@ -28,13 +29,7 @@ export const importRows: Command = {
     "again": { help: "store the file even if it was imported before" },
     "idempotency-key": { value: "KEY", help: "what names this import when it resumes (default a hash of the file)" },
     "progress": { help: "print progress even when standard error is not a terminal" },
-    "format": { value: "FORMAT", help: "csv, json, ndjson, arrow or parquet (default detected)" },
-    "rename": { value: "OLD=NEW", help: "read the file's column OLD as NEW; repeatable" },
-    "ignore-unknown": { help: "leave out columns that the table lacks" },
-    "decimal": { value: "MARK", help: "comma or point, for numbers such as 1,234" },
-    "date-order": { value: "ORDER", help: "dmy or mdy, for dates such as 03/04/2024" },
-    "separator": { value: "CHAR", help: "what stands between CSV cells (default detected)" },
-    "encoding": { value: "LABEL", help: "the text's encoding, such as shift_jis (default detected)" },
+    ...READING_FLAGS,
     "type": { value: "COLUMN=TYPE", help: "a new table's column, in place of the type inferred; repeatable" },
     ...SHAPE_FLAGS,
   },
@@ -45,7 +40,11 @@ export const importRows: Command = {
   ],
   async run(args, signal) {
     const [name, fileName] = args.operands;
-    const options = { ...readingOptions(args), signal };
+    const options = {
+      ...readingOptions(args),
+      op: args.choice("op", ["append", "upsert", "insert", "patch", "delete"]),
+      signal,
+    };
     const dry = args.has("dry-run");
     if (args.has("again") && args.has("idempotency-key")) {
       throw new UsageError("Give --again or --idempotency-key, not both.");
@@ -82,19 +81,6 @@ export const importRows: Command = {
     }
   },
 };
-
-function readingOptions(args: Arguments): ImportOptions {
-  return {
-    op: args.choice("op", ["append", "upsert", "insert", "patch", "delete"]),
-    format: args.choice("format", ["csv", "json", "ndjson", "arrow", "parquet"]),
-    rename: args.pairs("rename"),
-    ignoreUnknown: args.has("ignore-unknown"),
-    decimal: args.choice("decimal", ["comma", "point"]),
-    dateOrder: args.choice("date-order", ["dmy", "mdy"]),
-    separator: args.text("separator")?.replace(/^(\\t|tab)$/, "\t"),
-    encoding: args.text("encoding"),
-  };
-}
 
 async function definitionIn(db: Database, name: string): Promise<ResolvedDefinition | null> {
   try {
