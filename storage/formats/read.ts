@@ -11,7 +11,7 @@ import { parseJson } from "./json/parse.ts";
 import { readJson } from "./json/reader.ts";
 import { rowShaper } from "./names.ts";
 import { checkOptions, isByteSource, lazy, openColumnar } from "./source.ts";
-import type { Format, Source, SourceOptions } from "./source_types.ts";
+import type { Format, ReadOptions, Source } from "./source_types.ts";
 
 const loadCsv = lazy(() => import("./csv/reader.ts"));
 const loadColumnar = lazy(() => import("./columnar.ts"));
@@ -45,7 +45,7 @@ export function formatOfContentType(header: string | null | undefined): Format {
 async function* readBytes(
   source: ByteSource,
   columns: readonly Column[],
-  options: SourceOptions,
+  options: ReadOptions,
   limits: UnpackLimits,
 ): AsyncGenerator<Chunk> {
   await using input = await Input.open(source);
@@ -67,7 +67,7 @@ async function* readBytes(
 export async function* readSource(
   source: Source,
   columns: readonly Column[],
-  options: SourceOptions = {},
+  options: ReadOptions = {},
 ): AsyncGenerator<Chunk> {
   checkOptions(options);
   if (isByteSource(source)) yield* readBytes(source, columns, options, SOURCE_LIMITS);
@@ -93,8 +93,9 @@ export const QUICK_BYTES_MAX: number = MIB;
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 /** A small, sound JSON body in one step. Anything else is left to the reader that can say where the fault is. */
-function quickJson(bytes: Uint8Array, options: SourceOptions): Rows | undefined {
-  if (bytes.length > QUICK_BYTES_MAX || options.rename || options.ignoreUnknown || options.encoding) return undefined;
+function quickJson(bytes: Uint8Array, options: ReadOptions): Rows | undefined {
+  const { rename, ignoreUnknown, encoding, rowsAt, epoch } = options;
+  if (bytes.length > QUICK_BYTES_MAX || rename || ignoreUnknown || encoding || rowsAt || epoch) return undefined;
   try {
     const value = parseJson(utf8.decode(bytes));
     return Array.isArray(value) ? value : [value];
@@ -108,7 +109,7 @@ export async function* readBodyChunks(
   bytes: Uint8Array,
   format: Format,
   columns: readonly Column[],
-  options: SourceOptions,
+  options: ReadOptions,
   limits: UnpackLimits = BODY_LIMITS,
 ): AsyncGenerator<Chunk> {
   checkOptions(options);

@@ -3,17 +3,19 @@ import type { FreshetError } from "../errors.ts";
 import type { RecordBatch, Table as ArrowTable } from "./arrow/lib.ts";
 
 /** A file format. `arrow` is an IPC stream or an IPC file (Feather 2). */
-export type Format = "json" | "ndjson" | "csv" | "arrow" | "parquet";
+export type Format = "json" | "ndjson" | "csv" | "arrow" | "parquet" | "xlsx";
 
 /**
- * Rows in any number. A string is a path, and a URL must be a `file:` one. Files and bytes may be gzipped. An iterable
- * gives rows, arrays of rows or record batches.
+ * Rows in any number. A string is the path of a file or a folder, and a URL must be a `file:` one. An array of paths or
+ * blobs is read in order, as one source. Files and bytes may be packed with gzip, zstd or zip. Any other iterable gives
+ * rows, arrays of rows or record batches.
  */
 export type Source =
   | string
   | URL
   | Uint8Array
   | Blob
+  | readonly (string | URL | Blob)[]
   | ReadableStream<Uint8Array>
   | ArrowTable
   | RecordBatch
@@ -26,6 +28,8 @@ export interface Rejection {
   row: number;
   /** The line of a text file on which it starts, from 1. */
   line?: number;
+  /** The file that it is in, if the source has several. */
+  file?: string;
   /** The row, as far as it could be read. */
   data: unknown;
   /** What is wrong with it. */
