@@ -1,13 +1,13 @@
 // What a release stored must open, whole, in every later one. Never rewrite a fixture: add another.
-import { cpSync } from "node:fs";
-import { gunzipSync } from "node:zlib";
-import { connect, createHandler, open } from "../../mod.ts";
+import { open } from "../../mod.ts";
 import { assert } from "../support/assert.ts";
 import { changesOf, contentsOf } from "./contents.ts";
+import { clientOf, Fixture } from "./fixture.ts";
 
-const FIXTURES = ["v1"];
+const fixture = new Fixture("v1");
+const { expected } = fixture;
 
-async function checkWhole(db, expected) {
+async function checkWhole(db) {
   assert.deepEqual(await contentsOf(db), expected.tables);
   const [users, events, usage] = ["users", "events", "usage"].map((name) => db.table(name));
   assert.deepEqual(await changesOf(users, { from: expected.cursor }), expected.afterCursor);
@@ -34,37 +34,17 @@ async function checkWhole(db, expected) {
   assert.deepEqual((await Array.fromAsync(db.table("cold").scan())).map(({ n }) => n), [0, 1, 2, 3, 4, 5]);
 }
 
-for (const name of FIXTURES) {
-  const read = (file) => gunzipSync(Deno.readFileSync(`${import.meta.dirname}/${name}/${file}.gz`));
-  const expected = JSON.parse(read("expected.json").toString());
-  const inCopy = (test) => async () => {
-    const folder = await Deno.makeTempDir();
-    try {
-      cpSync(`${import.meta.dirname}/${name}/lake`, `${folder}/lake`, { recursive: true });
-      await test(`${folder}/freshet.db`);
-    } finally {
-      await Deno.remove(folder, { recursive: true });
-    }
-  };
+Deno.test("the v1 database opens whole, and takes writes and upkeep", async () => {
+  using copy = fixture.copy({ database: true });
+  await using db = await open({ kv: copy.kv, upkeep: false });
+  await checkWhole(db);
+  await using reader = clientOf(db, expected.token);
+  assert.equal((await reader.table("users").get({ name: "user-1" })).plan, "pro");
+});
 
-  Deno.test(
-    `the ${name} database opens whole, and takes writes and upkeep`,
-    inCopy(async (kv) => {
-      await Deno.writeFile(kv, read("freshet.db"));
-      await using db = await open({ kv, upkeep: false });
-      await checkWhole(db, expected);
-      const fetch = createHandler(db, { token: "admin-token-for-this-test" });
-      await using reader = connect("http://localhost", { fetch, token: expected.token });
-      assert.equal((await reader.table("users").get({ name: "user-1" })).plan, "pro");
-    }),
-  );
-
-  Deno.test(
-    `the ${name} backup restores whole`,
-    inCopy(async (kv) => {
-      await using db = await open({ kv, upkeep: false });
-      await db.restore(new Uint8Array(read("backup")));
-      await checkWhole(db, expected);
-    }),
-  );
-}
+Deno.test("the v1 backup restores whole", async () => {
+  using copy = fixture.copy({ database: false });
+  await using db = await open({ kv: copy.kv, upkeep: false });
+  await db.restore(fixture.read("backup"));
+  await checkWhole(db);
+});

@@ -1,130 +1,28 @@
-// Writes a fixture with the present release: deno run -A tests/compat/make_fixture.ts tests/compat/NAME
-// It has flushed and unflushed rows, blobs, repacked entries, marks, retired generations, jobs, a token and a lake.
+// Writes a fixture with the present release, from fill_NAME.ts: deno run -A tests/compat/make_fixture.ts NAME
 import { cpSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import { open } from "../../mod.ts";
-import { changesOf, contentsOf } from "./contents.ts";
+import { contentsOf } from "./contents.ts";
+import { openAt } from "./fixture.ts";
 
-const [target] = Deno.args;
-await Deno.mkdir(target);
-const folder = await Deno.makeTempDir({ prefix: "fixture-" });
-const db = await open({ kv: `${folder}/freshet.db`, upkeep: false });
-const range = (count, make) => Array.from({ length: count }, (_, index) => make(index));
-const forever = { retention: "forever" };
-
-const types = await db.createTable({
-  name: "types",
-  columns: {
-    b: "boolean?",
-    i: "int32?",
-    l: "int64?",
-    f: "float32?",
-    g: "float64?",
-    d: "decimal(38,4)?",
-    s: "string?",
-    y: "bytes?",
-    day: "date?",
-    at: "timestamp?",
-    j: "json?",
-  },
-});
-const everyType = {
-  b: true,
-  i: -7,
-  l: -(2n ** 63n),
-  f: 1.5,
-  g: 0.1,
-  d: "12345678901234567890.1234",
-  s: "São Paulo 😀",
-  y: new Uint8Array([0, 255]),
-  day: "1969-12-31",
-  at: "2024-02-29T12:00:00.000001Z",
-  j: { a: [1, null] },
-};
-await types.append([everyType, {}]);
-// Enough alike for narrow numbers and a dictionary.
-await types.append(range(40, (n) => ({ l: n * 70_000, g: (n - 20) / 100, s: ["a", "é"][n % 2], at: 1.7e12 + n })));
-await types.append({ i: 1, s: "once" }, { idempotencyKey: "once" });
-const keyedTypes = await db.createTable({
-  name: "keyed_types",
-  columns: { ...(await types.describe()).definition.columns, l: "int64", s: "string", d: "decimal(38,4)", day: "date" },
-  primaryKey: ["l", "s", "d", "day"],
-  buckets: 3,
-  ...forever,
-});
-await keyedTypes.upsert([everyType, { l: 1, s: "", d: 0, day: "2024-01-01", j: "long ".repeat(8000) }]);
-
-const events = await db.createTable({
-  name: "events",
-  columns: { customer: "string", at: "timestamp", size: "int32" },
-  partitionBy: ["month(at)"],
-  bucketKey: ["customer"],
-  buckets: 2,
-});
-const usage = await db.createTable({
-  name: "usage",
-  columns: { customer: "string", calls: "int64" },
-  primaryKey: ["customer"],
-  merge: { engine: "aggregate", functions: { calls: "sum" } },
-  rollup: { from: "events", select: { customer: "customer", calls: 1 } },
-  ...forever,
-});
-for (let size = 0; size < 12; size++) {
-  await events.append({ customer: "acme", at: "2024-01-15", size }, { idempotencyKey: `event-${size}` });
+const [name] = Deno.args;
+const { fill, TUNING } = await import(`./fill_${name}.ts`);
+const target = `${import.meta.dirname}/${name}`;
+if (await Deno.stat(target).catch(() => null)) {
+  throw new Error(`${target} exists. Never rewrite a fixture: add another.`);
 }
-await events.import([{ customer: "bolt", at: "2024-02-15", size: 1 }], { idempotencyKey: "february" });
-await events.alter({ partitionBy: ["day(at)"] });
 
-const users = await db.createTable({
-  name: "users",
-  columns: { name: "string", version: "int32", old: "string?", id: "int64" },
-  primaryKey: ["name"],
-  autoIncrement: "id",
-  merge: { engine: "versioned", column: "version" },
-  buckets: 2,
-  ...forever,
-});
-await users.upsert(range(20, (n) => ({ name: `user-${n}`, version: 1, old: "x" })));
-await users.delete({ name: "user-3", version: 9 });
-await users.rescale({ buckets: 3 });
-await users.alter({ dropColumns: ["old"], addColumns: { plan: "string?" } });
+const folder = await Deno.makeTempDir({ prefix: "fixture-" });
+const { db, clock } = await openAt(folder, Date.parse("2026-01-10T12:00Z"), TUNING);
 
-const loaded = await db.createTable({
-  name: "loaded",
-  columns: { p: "string", k: "int32" },
-  primaryKey: ["p", "k"],
-  partitionBy: ["p"],
-  buckets: "postpone",
-  postpone: { targetRows: 4 },
-  changelog: "wal",
-  lake: true,
-  ...forever,
-});
-await loaded.load(range(10, (k) => ({ p: "a/b", k })));
-await loaded.upsert([{ p: "provisional", k: 1 }, { p: "dropped", k: 1 }]);
-await loaded.dropPartitions({ p: "dropped" });
-
-const cold = await db.createTable({ name: "cold", columns: { n: "int32" }, lake: true, retention: "1s" });
-await cold.append(range(5, (n) => ({ n })));
-await new Promise((resolve) => setTimeout(resolve, 1100));
-await db.maintain();
-await cold.alter(forever);
-
-for await (const page of users.changes({ consumer: "mailer", from: "earliest" })) await page.ack();
-const [{ cursor }] = await Array.fromAsync(users.changes({ from: "latest" }));
-await users.upsert([{ name: "user-1", version: 2, plan: "pro" }, { name: "late", version: 1 }]);
-await events.append({ customer: "acme", at: "2024-03-01", size: 99 });
-await cold.append({ n: 5 });
-await usage.maintain();
-
-const { token } = await db.createToken({ tables: ["users"], can: ["read"] });
-const expected = { tables: await contentsOf(db), cursor, afterCursor: await changesOf(users, { from: cursor }), token };
+const noted = await fill(db, clock);
+const tables = await contentsOf(db);
 const backup = await new Response(db.backup()).bytes();
 await db.close();
 
 const write = (name, bytes) => Deno.writeFile(`${target}/${name}.gz`, gzipSync(bytes, { level: 9 }));
+await Deno.mkdir(target);
 await write("freshet.db", await Deno.readFile(`${folder}/freshet.db`));
 await write("backup", backup);
-await write("expected.json", new TextEncoder().encode(JSON.stringify(expected)));
+await write("expected.json", new TextEncoder().encode(JSON.stringify({ tables, now: clock.now(), ...noted })));
 cpSync(`${folder}/lake`, `${target}/lake`, { recursive: true });
 await Deno.remove(folder, { recursive: true });

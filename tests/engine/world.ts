@@ -85,8 +85,8 @@ export class Instance {
   }
 
   /** A bucket of an unpartitioned table. */
-  async bucket(index = 0): Promise<BucketRef> {
-    const table = this.db.engine.router.table("t");
+  async bucket(index = 0, name = "t"): Promise<BucketRef> {
+    const table = this.db.engine.router.table(name);
     const routes = table.routes(await table.actor.refresh());
     const [[route]] = routes.paths().split({ length: 0, columns: [], bytes: 0 }, []);
     await routes.find([route]);
