@@ -1,11 +1,12 @@
 // Rows on their way out of a command: which format they take, and how they reach a file, a pipe or the screen.
+import type { Encoding } from "../../storage/formats/write.ts";
 import { UsageError } from "../flags.ts";
 import { type Arguments, quoted } from "./command.ts";
 import { writeStream } from "./files.ts";
 import { counted, size } from "./layout.ts";
 import { defused, remark, report } from "./terminal.ts";
 
-export type OutputFormat = "csv" | "ndjson" | "json" | "arrow" | "table";
+export type OutputFormat = Encoding | "json" | "table";
 export type Output = AsyncIterable<Uint8Array>;
 
 const FORMAT_OF_EXTENSION = new Map<string, OutputFormat>([
@@ -13,9 +14,24 @@ const FORMAT_OF_EXTENSION = new Map<string, OutputFormat>([
   ["ndjson", "ndjson"],
   ["jsonl", "ndjson"],
   ["json", "json"],
-  ["arrow", "arrow"],
+  ["arrow", "feather"],
+  ["feather", "feather"],
   ["arrows", "arrow"],
+  ["parquet", "parquet"],
 ]);
+
+const FILE_FORMATS = ["csv", "ndjson", "json", "parquet", "arrow", "feather"] as const;
+const BINARY_NAMES: Partial<Record<OutputFormat, string>> = { arrow: "Arrow", feather: "Arrow", parquet: "Parquet" };
+
+export const FORMAT_FLAG = {
+  value: "FORMAT",
+  help: "csv, ndjson, json, parquet, arrow (an IPC stream), feather (an IPC file, as .arrow is) or table",
+};
+
+/** Whether values keep their types in it, and are not printed. */
+export function isBinary(format: OutputFormat): boolean {
+  return BINARY_NAMES[format] !== undefined;
+}
 
 /** How many rows a table shows with no `--limit`. */
 export const SCREEN_ROWS = 100;
@@ -24,19 +40,21 @@ export const KEEP_FORMULAS_FLAG = {
   help: "CSV: do not put ' before text that a spreadsheet would run, for an exact round trip",
 };
 
-/** Which of the `offered` formats the command line means for `file`. */
-export function formatOf(args: Arguments, file: string, offered: readonly OutputFormat[]): OutputFormat {
-  const asked = args.choice("format", offered);
+/** Which format the command line means for `file`. */
+export function formatOf(args: Arguments, file: string): OutputFormat {
+  const asked = args.choice("format", [...FILE_FORMATS, "table"] as const);
   if (file === "-") {
-    if (asked === "arrow" && Deno.stdout.isTerminal()) {
-      throw new UsageError("Arrow is binary. Name a file, or pipe it.");
+    if (asked !== undefined && isBinary(asked) && Deno.stdout.isTerminal()) {
+      throw new UsageError(`${BINARY_NAMES[asked]} is binary. Name a file, or pipe it.`);
     }
     return asked ?? (args.has("json") ? "ndjson" : Deno.stdout.isTerminal() ? "table" : "csv");
   }
-  const forFiles: OutputFormat[] = offered.filter((format) => format !== "table");
-  const format = asked ?? FORMAT_OF_EXTENSION.get(file.split(".").at(-1)!.toLowerCase());
-  if (format !== undefined && forFiles.includes(format)) return format;
-  const choices = `${forFiles.slice(0, -1).join(", ")} or ${forFiles.at(-1)}`;
+  const named = FORMAT_OF_EXTENSION.get(file.split(".").at(-1)!.toLowerCase());
+  // Programs open a file of such a name by its footer, which a stream lacks.
+  if (asked === "arrow" && named === "feather") return named;
+  const format = asked ?? named;
+  if (format !== undefined && format !== "table") return format;
+  const choices = `${FILE_FORMATS.slice(0, -1).join(", ")} or ${FILE_FORMATS.at(-1)}`;
   throw new UsageError(`Cannot tell what to write to ${quoted(file)}. Add --format with ${choices}.`);
 }
 
@@ -47,7 +65,9 @@ export async function writeOutput(args: Arguments, file: string, format: OutputF
     chunks = mapText(chunks, (text) => defused(text.replaceAll("\r\n", "\n")));
   }
   const bytes = await writeStream(file, chunks);
-  if (file !== "-") await report(args, { file, format, bytes }, `Wrote ${size(bytes)} to ${file}.`);
+  if (file === "-") return;
+  const written = { file, format: format === "feather" ? "arrow" : format, bytes };
+  await report(args, written, `Wrote ${size(bytes)} to ${file}.`);
 }
 
 export function remarkOnMoreRows(mend = "add --limit or name a file"): void {

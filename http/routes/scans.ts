@@ -1,12 +1,12 @@
-// Scans, streamed as JSON, NDJSON, CSV or Arrow at the pace of the reader, and how one would be read.
+// Scans, streamed as JSON, NDJSON, CSV, Arrow or Parquet at the pace of the reader, and how one would be read.
 import type { ScanOptions } from "../../actors/api/types.ts";
 import type { Scan } from "../../actors/read/scan.ts";
 import { FreshetError } from "../../storage/errors.ts";
-import { encodeBatches, jsonRows, jsonSlices } from "../../storage/formats/write.ts";
+import { encodeBatches, type Encoding, jsonRows, jsonSlices } from "../../storage/formats/write.ts";
 import type { Batch } from "../../storage/schema/batch.ts";
 import { z } from "../../storage/schema/zod.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
-import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { ENCODING_TYPES, MEDIA_TYPES } from "../wire/media_types.ts";
 import { started } from "../wire/streams.ts";
 import { catchUp, freshField, freshQuery } from "./fresh.ts";
 import {
@@ -29,7 +29,10 @@ const scanQuery = {
   int64: int64Form,
   escapeFormulas: z.stringbool().optional().describe("CSV: false leaves text that looks like a formula as it is."),
 };
-const OFFERS = [MEDIA_TYPES.json, MEDIA_TYPES.ndjson, MEDIA_TYPES.csv, MEDIA_TYPES.arrow];
+const ENCODING_OF_TYPE = new Map<string, Encoding>(
+  Object.entries(ENCODING_TYPES).map(([encoding, type]) => [type, encoding as Encoding]),
+);
+const OFFERS = [MEDIA_TYPES.json, ...ENCODING_OF_TYPE.keys()];
 
 async function* jsonChunks(call: RouteCall, scan: Scan, batches: AsyncIterable<Batch>, paged: boolean): ReplyChunks {
   yield `${replyOpening(call, scan.columns)}"rows":[`;
@@ -67,7 +70,7 @@ async function answerScan(call: CallWith<typeof scanQuery>, { fresh, ...options 
   let chunks: AsyncIterable<Uint8Array | string>;
   if (type === MEDIA_TYPES.json) chunks = jsonChunks(call, scan, batches, options.limit !== undefined);
   else {
-    const format = type === MEDIA_TYPES.csv ? "csv" : type === MEDIA_TYPES.arrow ? "arrow" : "ndjson";
+    const format = ENCODING_OF_TYPE.get(type)!;
     const bytes = encodeBatches(format, scan.columns, batches, { int64AsString: int64 === "string", escapeFormulas });
     chunks = typed && format === "ndjson" ? typedLines(call, scan, bytes) : bytes;
   }
@@ -79,9 +82,7 @@ async function answerScan(call: CallWith<typeof scanQuery>, { fresh, ...options 
 export function addScanRoutes(api: Api): void {
   const reply = {
     [MEDIA_TYPES.json]: z.object({ rows: z.array(rowShape), next: z.string().nullable().optional() }),
-    [MEDIA_TYPES.ndjson]: null,
-    [MEDIA_TYPES.csv]: null,
-    [MEDIA_TYPES.arrow]: null,
+    ...Object.fromEntries(ENCODING_OF_TYPE.keys().map((type) => [type, null])),
   };
   const after = z.string().optional().describe("The next of an earlier reply.");
 

@@ -10,5 +10,14 @@ export const MEDIA_TYPES = {
   xlsx: "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 } as const satisfies Record<Format, string>;
 
+/** What rows can be encoded as, besides JSON. */
+export const ENCODING_TYPES = {
+  ndjson: MEDIA_TYPES.ndjson,
+  csv: MEDIA_TYPES.csv,
+  arrow: MEDIA_TYPES.arrow,
+  feather: "application/vnd.apache.arrow.file",
+  parquet: MEDIA_TYPES.parquet,
+} as const;
+
 /** A backup, or a file whose format is left to its first bytes. */
 export const BYTES_TYPE = "application/octet-stream";

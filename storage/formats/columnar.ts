@@ -1,13 +1,13 @@
 // What reading Arrow and Parquet have in common: typed fields, read a row at a time into chunks of bounded size.
-import { FreshetError, invalid, tooLarge } from "../errors.ts";
+import { FreshetError, tooLarge } from "../errors.ts";
 import { collectBefore } from "../garbage.ts";
 import { MIB, ROW_BYTES_MAX } from "../limits.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
 import { jsonWriter } from "../schema/values.ts";
-import { bodyTooLarge, CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, shown, type UnpackLimits } from "./chunks.ts";
-import { matchNames, renamed } from "./names.ts";
-import { BadValue, valueTooLarge } from "./scalars.ts";
-import type { SourceOptions } from "./source_types.ts";
+import { bodyTooLarge, CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, type UnpackLimits } from "./chunks.ts";
+import { type Choice, chooseFields, everyField } from "./column_choice.ts";
+import { BadValue, type TickUnit, valueTooLarge } from "./scalars.ts";
+import type { ReadOptions } from "./source_types.ts";
 
 /** Fields nest no deeper, so that reading them cannot exhaust the stack. */
 export const FIELD_DEPTH_MAX = 64;
@@ -17,6 +17,14 @@ export interface SourceField {
   /** Undefined for a type that no column can hold. Lists, structs and maps are json. */
   readonly type: ColumnType | undefined;
   readonly nullable: boolean;
+  /** Of a duration, whose cells are counts of this unit. */
+  readonly durationUnit?: TickUnit;
+  /** Whether its cells count the periods of pandas, such as months. */
+  readonly isPeriod?: boolean;
+  /** Whether only the metadata gives it. A table need not have a column for it. */
+  readonly isImplied?: boolean;
+  /** Of a struct, as they appear in its JSON text. */
+  readonly members?: readonly SourceField[];
 }
 
 /** Throws `BadValue` for a value that spoils only its row. Anything else means that the file is damaged. */
@@ -105,18 +113,7 @@ export function mapMember(key: string, value: string): string {
   return `${key.startsWith('"') ? key : JSON.stringify(key)}:${value}`;
 }
 
-export function unreadableField(name: string): FreshetError {
-  return invalid(
-    `Cannot read column ${shown(name)}: no column type holds durations, intervals, unions, variants or run-end ` +
-      `encoded values. Cast it before you write the file, or leave it out.`,
-    { column: name },
-  );
-}
-
-interface Choice {
-  readonly index: number;
-  readonly name: string;
-}
+export { unreadableField } from "./column_choice.ts";
 
 /** Adds rows to `cells` from `row` on, until the part ends or the chunk is full, and returns the next. */
 function gather(part: Part, row: number, fields: readonly SourceField[], cells: Cell[][], chunker: Chunker): number {
@@ -150,23 +147,59 @@ function popRow(fields: readonly SourceField[], cells: Cell[][]): object {
   return Object.fromEntries(fields.map(({ name, type }, index) => [name, jsonWriter(type!)(cells[index].pop()!)]));
 }
 
+/** Lets several choices read one field, whose reader takes each row only once. */
+function shared(read: CellAt): CellAt {
+  let last: { row: number; cell: Cell; error?: BadValue } | undefined;
+  return (row) => {
+    if (last?.row !== row) {
+      try {
+        last = { row, cell: read(row) };
+      } catch (error) {
+        if (!(error instanceof BadValue)) throw error;
+        last = { row, cell: null, error };
+      }
+    }
+    if (last.error !== undefined) throw last.error;
+    return last.cell;
+  };
+}
+
+/** The source's parts, with a reader for each choice. */
+async function* chosenParts(source: Columnar, chosen: readonly Choice[]): AsyncGenerator<Part> {
+  const byField = Map.groupBy(chosen, ({ index }) => index);
+  const indexes = [...byField.keys()];
+  for await (const part of source.parts(indexes)) {
+    const fieldReaders = new Map(indexes.map((index, at) => {
+      return [index, byField.get(index)!.length > 1 ? shared(part.readers[at]) : part.readers[at]];
+    }));
+    const readers = chosen.map(({ index, convert }): CellAt => {
+      const read = fieldReaders.get(index)!;
+      if (convert === undefined) return read;
+      return (row) => {
+        const cell = read(row);
+        return cell === null ? null : convert(cell);
+      };
+    });
+    yield { length: part.length, readers };
+    // The part's buffers can then be collected before those of the next are made.
+    fieldReaders.clear();
+    readers.length = 0;
+  }
+}
+
 /** Reads the chosen fields, by default all, in their own types. Every chunk's rows are a `Batch`. */
 export async function* readFields(
   source: Columnar,
-  chosen: readonly Choice[] = source.fields.map(({ name }, index) => ({ name, index })),
+  chosen: readonly Choice[] = everyField(source),
   chunker: Chunker = new Chunker({}),
 ): AsyncGenerator<Chunk> {
-  const fields = chosen.map(({ index, name }) => {
-    const { type, nullable } = source.fields[index];
-    if (type === undefined) throw unreadableField(name);
-    return { name, type, nullable };
-  });
+  const fields = chosen.map(({ name, type, nullable }) => ({ name, type, nullable }));
   const cells: Cell[][] = fields.map(() => []);
   // It pauses whenever a chunk is ready, so that what `onReject` throws is not taken for damage.
   async function* fillChunks(): AsyncGenerator<number> {
     let rowsRead = 0;
     try {
-      for await (const part of source.parts(chosen.map(({ index }) => index))) {
+      for await (const part of chosenParts(source, chosen)) {
         for (let row = 0; row < part.length;) {
           row = gather(part, row, fields, cells, chunker);
           if (chunker.isFull) yield rowsRead + row;
@@ -187,15 +220,8 @@ export async function* readFields(
 export function readColumnar(
   source: Columnar,
   columns: readonly Column[],
-  options: SourceOptions,
+  options: ReadOptions,
   chunker: Chunker = new Chunker(options),
 ): AsyncGenerator<Chunk> {
-  const byName = new Map(columns.map((column) => [column.name, column]));
-  const names = source.fields.map(({ name }) => name);
-  const matched = matchNames(names, (name) => byName.get(renamed(name, options)), columns, options);
-  const chosen = matched.flatMap((column, index) => column === undefined ? [] : [{ index, name: column.name }]);
-  if (chosen.length === 0 && names.length > 0) {
-    throw invalid(`Cannot read the ${source.format} data: none of its columns is the table's. Use the rename option.`);
-  }
-  return readFields(source, chosen, chunker);
+  return readFields(source, chooseFields(source, columns, options), chunker);
 }

@@ -41,7 +41,6 @@ function soleZstdFrame(input: Uint8Array): Uint8Array {
 
 const zstdInScript: Codec = (input, size) => inflateZstdInScript(soleZstdFrame(input), new Uint8Array(size));
 
-// Brotli is left out: the runtime's decoder leaks memory on damaged input.
 const CODECS = new Map<string, Codec>([
   ["UNCOMPRESSED", (input) => input],
   ["SNAPPY", filling(unsnappy)],
@@ -49,6 +48,7 @@ const CODECS = new Map<string, Codec>([
   ["LZ4_RAW", filling(unlz4Block)],
   ["LZ4_FRAME", filling(unlz4Frame)],
   ["GZIP", native(zlib.gunzipSync)],
+  ["BROTLI", native(zlib.brotliDecompressSync)],
   ["ZSTD", hasZstd ? native(zlib.zstdDecompressSync) : zstdInScript],
 ]);
 

@@ -1,8 +1,11 @@
-// Rows out, as NDJSON, CSV or an Arrow stream. Arrow and CSV code loads on first use.
+// Rows out, as NDJSON, CSV, Arrow or Parquet. The code of all but the first loads on first use.
 import { MIB } from "../limits.ts";
 import type { Batch } from "../schema/batch.ts";
 import type { Column } from "../schema/types.ts";
 import { jsonTextWriter } from "../schema/values.ts";
+
+/** `arrow` is an IPC stream, and `feather` an IPC file. */
+export type Encoding = "ndjson" | "csv" | "arrow" | "feather" | "parquet";
 
 export interface EncodeOptions {
   /** NDJSON: writes every int64 as a string. Default: only those beyond 2^53-1. */
@@ -39,14 +42,16 @@ export function jsonRows(batch: Batch, int64AsString = false): string[] {
   return rows.map((row) => row + "}");
 }
 
-/** Each batch must have `columns` as its vectors, in order. With no rows, CSV and Arrow still name the columns. */
+/** Each batch must have `columns` as its vectors, in order. With no rows, all but NDJSON still name the columns. */
 export async function* encodeBatches(
-  format: "ndjson" | "csv" | "arrow",
+  format: Encoding,
   columns: readonly Column[],
   batches: AsyncIterable<Batch> | Iterable<Batch>,
   options: EncodeOptions = {},
 ): AsyncGenerator<Uint8Array> {
   if (format === "arrow") return yield* (await import("./arrow/writer.ts")).encodeArrow(columns, batches);
+  if (format === "feather") return yield* (await import("./arrow/writer.ts")).encodeArrowFile(columns, batches);
+  if (format === "parquet") return yield* (await import("./parquet/writer.ts")).encodeParquet(columns, batches);
   if (format === "csv") {
     return yield* (await import("./csv/writer.ts")).encodeCsv(columns, batches, options.escapeFormulas ?? true);
   }

@@ -96,7 +96,9 @@ export function writeChunk(file: ParquetWriter, index: number, type: ColumnType,
     codec,
     compressors,
   } as Parameters<typeof writeDictionaryPage>[1];
-  const physical = (some: Cell[]): unknown[] => unconvert(element, parquetValues(type, some)) as unknown[];
+  // A json cell is text already, which the library would turn into JSON once more.
+  const given = element.converted_type === "JSON" ? { ...element, converted_type: "UTF8" as const } : element;
+  const physical = (some: Cell[]): unknown[] => unconvert(given, parquetValues(type, some)) as unknown[];
   const dictionary = dictionaryOf(type, cells);
   const encoding = dictionary ? "RLE_DICTIONARY" : "PLAIN";
   const isOptional = element.repetition_type === "OPTIONAL";

@@ -1,4 +1,5 @@
-// Builds one Parquet file as Iceberg wants it, a column chunk at a time, so that the event loop is never held for long.
+// Builds one Parquet file, for the lake or an export, a column chunk at a time, so that the event loop is never held
+// for long.
 import { crc32 } from "node:zlib";
 import { compress, hasZstd } from "../codec/compression.ts";
 import { concat } from "../codec/concat.ts";
@@ -82,39 +83,32 @@ export interface ParquetFile extends Pick<LakeFile, "rows" | "metrics" | "column
   readonly bytes: Uint8Array;
 }
 
-export class ParquetBuilder {
+/** Turns rows into the bytes of row groups, which may be taken as they come. */
+export class ParquetEncoder {
   /** Rows added so far, which is the position of the next. */
   rows = 0;
   /** About what the rows that are not yet encoded take in memory. */
   pendingBytes = 0;
   readonly #buffer = new ParquetBuffer();
   readonly #writer: ParquetWriter;
-  readonly #summaries: CellSummary[];
-  readonly #groups: RowGroup[] = [];
   readonly #parts: Uint8Array[] = [];
   /** Each column's cells, in pieces: joining those natively is several times faster than pushing cell by cell. */
   #pending: Cell[][][];
   #pendingRows = 0;
 
-  constructor(readonly columns: readonly Column[], private readonly pause: Pause) {
+  constructor(readonly columns: readonly Column[], schema: SchemaElement[], private readonly pause: Pause) {
     this.#writer = new ParquetWriter({
       writer: this.#buffer,
-      schema: parquetSchema(columns),
+      schema,
       statisticsTruncateLength: Infinity,
       ...COMPRESSION,
     });
     this.#take();
-    this.#summaries = columns.map(({ type }) => new CellSummary(type));
     this.#pending = columns.map(() => []);
   }
 
   get encodedBytes(): number {
     return this.#buffer.offset;
-  }
-
-  /** Column chunks so far. The footer's entry for each is held until the file ends. */
-  get chunks(): number {
-    return this.#groups.length * this.columns.length;
   }
 
   /** Adds `length` rows, given the cells of each column. */
@@ -158,7 +152,6 @@ export class ParquetBuilder {
       const start = this.#buffer.offset;
       written.push(writeChunk(this.#writer, index, column.type, ([] as Cell[]).concat(...pending[index])));
       chunks.push({ columnId: column.id, start, end: this.#buffer.offset, checksum: crc32(this.#take()) });
-      this.#summaries[index].merge(written[index].summary);
       await this.pause();
     }
     this.#writer.row_groups.push({
@@ -168,28 +161,23 @@ export class ParquetBuilder {
       file_offset: BigInt(chunks[0].start),
       total_compressed_size: BigInt(chunks.at(-1)!.end - chunks[0].start),
     });
-    const summaries = written.map(({ summary }) => summary);
-    this.#groups.push({ rows, chunks, metrics: encodeMetrics(this.columns, summaries) });
+    this.noteGroup(rows, chunks, written.map(({ summary }) => summary));
   }
 
-  /** Ends the file. Longer texts than `boundLengthMax` get shortened bounds in its metrics. */
-  async finish(boundLengthMax?: number): Promise<ParquetFile> {
-    await this.endGroup();
+  /** Called after each row group. */
+  protected noteGroup(_rows: number, _chunks: ColumnChunk[], _summaries: CellSummary[]): void {}
+
+  /** Ends the file, whose last row group must have been ended. */
+  async writeFooter(pairs?: { key: string; value: string }[]): Promise<void> {
     this.#writer.num_rows = BigInt(this.rows);
-    this.#writer.kvMetadata = [{ key: ROW_GROUPS_KEY, value: encodeRowGroups(this.#groups) }];
+    this.#writer.kvMetadata = pairs;
     await this.#writer.finish();
     this.#take();
-    const described = this.columns.filter(({ id }) => !isTag(id)).slice(0, MANIFEST_COLUMNS_MAX);
-    const sizes = described.map((_, index) =>
-      this.#groups.reduce((sum, { chunks }) => sum + chunks[index].end - chunks[index].start, 0)
-    );
-    return {
-      bytes: concat(this.#parts.splice(0)),
-      rows: this.rows,
-      metrics: encodeMetrics(described, this.#summaries, boundLengthMax),
-      columnSizes: encodeColumnSizes(described, sizes),
-      groupOffsets: this.#groups.map(({ chunks }) => chunks[0].start),
-    };
+  }
+
+  /** The bytes that were encoded since the last call. */
+  takeParts(): Uint8Array[] {
+    return this.#parts.splice(0);
   }
 
   /** Moves what was written out of the library's buffer, which would otherwise grow by doubling. */
@@ -198,5 +186,43 @@ export class ParquetBuilder {
     this.#buffer.index = 0;
     this.#parts.push(bytes);
     return bytes;
+  }
+}
+
+/** A whole file in memory, with the directory and the metrics that the lake reads it by. */
+export class ParquetBuilder extends ParquetEncoder {
+  readonly #summaries: CellSummary[];
+  readonly #groups: RowGroup[] = [];
+
+  constructor(columns: readonly Column[], pause: Pause) {
+    super(columns, parquetSchema(columns), pause);
+    this.#summaries = columns.map(({ type }) => new CellSummary(type));
+  }
+
+  /** Column chunks so far. The footer's entry for each is held until the file ends. */
+  get chunks(): number {
+    return this.#groups.length * this.columns.length;
+  }
+
+  protected override noteGroup(rows: number, chunks: ColumnChunk[], summaries: CellSummary[]): void {
+    for (const [index, summary] of summaries.entries()) this.#summaries[index].merge(summary);
+    this.#groups.push({ rows, chunks, metrics: encodeMetrics(this.columns, summaries) });
+  }
+
+  /** Ends the file. Longer texts than `boundLengthMax` get shortened bounds in its metrics. */
+  async finish(boundLengthMax?: number): Promise<ParquetFile> {
+    await this.endGroup();
+    await this.writeFooter([{ key: ROW_GROUPS_KEY, value: encodeRowGroups(this.#groups) }]);
+    const described = this.columns.filter(({ id }) => !isTag(id)).slice(0, MANIFEST_COLUMNS_MAX);
+    const sizes = described.map((_, index) =>
+      this.#groups.reduce((sum, { chunks }) => sum + chunks[index].end - chunks[index].start, 0)
+    );
+    return {
+      bytes: concat(this.takeParts()),
+      rows: this.rows,
+      metrics: encodeMetrics(described, this.#summaries, boundLengthMax),
+      columnSizes: encodeColumnSizes(described, sizes),
+      groupOffsets: this.#groups.map(({ chunks }) => chunks[0].start),
+    };
   }
 }

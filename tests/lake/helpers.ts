@@ -87,8 +87,12 @@ const DELETE_COLUMNS = [
 async function rowsOfFile(folder, file, columns) {
   const bytes = new Uint8Array(await folder.read(file.name));
   const ids = parquetMetadata(bytes.buffer).schema.slice(1).map(({ field_id }) => field_id);
-  const chosen = columns.map(({ id, name }) => ({ name, index: ids.indexOf(id) })).filter(({ index }) => index >= 0);
-  const chunks = await Array.fromAsync(readFields(openParquet(memoryAccess(bytes), SOURCE_LIMITS), chosen));
+  const source = openParquet(memoryAccess(bytes), SOURCE_LIMITS);
+  const chosen = columns.filter(({ id }) => ids.includes(id)).map(({ id, name }) => {
+    const index = ids.indexOf(id);
+    return { ...source.fields[index], name, index };
+  });
+  const chunks = await Array.fromAsync(readFields(source, chosen));
   const nulls = Object.fromEntries(columns.map(({ name }) => [name, null]));
   return chunks.flatMap(({ rows }) => toRows(rows)).map((row) => ({ ...nulls, ...row }));
 }

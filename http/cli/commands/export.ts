@@ -1,26 +1,33 @@
 // `export`: a table's rows, to a file, a pipe or the screen.
 import type { EmbeddedDatabase } from "../../../actors/api/database.ts";
 import type { Database, ScanOptions, Table } from "../../../actors/api/types.ts";
-import { MEDIA_TYPES } from "../../wire/media_types.ts";
+import type { Encoding } from "../../../storage/formats/write.ts";
+import { ENCODING_TYPES } from "../../wire/media_types.ts";
 import type { Arguments, Command } from "../command.ts";
 import { orderOf, whereOf } from "../conditions.ts";
 import { checkDistinct } from "../files.ts";
 import { rowLines } from "../layout.ts";
-import { formatOf, KEEP_FORMULAS_FLAG, type Output, remarkOnMoreRows, SCREEN_ROWS, writeOutput } from "../output.ts";
+import {
+  FORMAT_FLAG,
+  formatOf,
+  KEEP_FORMULAS_FLAG,
+  type Output,
+  remarkOnMoreRows,
+  SCREEN_ROWS,
+  writeOutput,
+} from "../output.ts";
 import { openTarget, targetOf } from "../target.ts";
 import { print } from "../terminal.ts";
 import { FRESH_FLAG, remarkIfBehind } from "../views.ts";
 
-const FORMATS = ["csv", "ndjson", "json", "arrow", "table"] as const;
-
 export const exportRows: Command = {
   name: "export",
   operands: ["<table>", "[file]"],
-  summary: "Write a table's rows as CSV, NDJSON, JSON or Arrow",
+  summary: "Write a table's rows as CSV, NDJSON, JSON, Parquet or Arrow",
   about: "The file's extension picks the format. With no file, a terminal gets a table of the first rows and a pipe\n" +
     "gets CSV, or NDJSON with --json.",
   flags: {
-    "format": { value: "FORMAT", help: "csv, ndjson, json, arrow (an IPC stream) or table" },
+    "format": FORMAT_FLAG,
     "columns": { value: "A,B", help: "only these columns" },
     "where": {
       value: "TEST",
@@ -35,11 +42,12 @@ export const exportRows: Command = {
   examples: [
     "freshet export flights late.csv --where origin=SFO --where 'delay>=60'",
     "freshet export orders --where customer=ada --order-by at:desc --limit 20",
+    "freshet export flights flights.parquet",
     "freshet export users --json | jq .name",
   ],
   async run(args, signal) {
     const [name, file = "-"] = args.operands;
-    const format = formatOf(args, file, FORMATS);
+    const format = formatOf(args, file);
     const target = targetOf(args);
     if ("kv" in target) await checkDistinct(file, target.kv);
     await using db = await openTarget(args);
@@ -79,7 +87,7 @@ async function printTable(table: Table, scan: ScanOptions, types: ReadonlyMap<st
 async function encoded(
   args: Arguments,
   db: Database,
-  format: "csv" | "ndjson" | "arrow",
+  format: Encoding,
   scan: ScanOptions,
 ): Promise<Output> {
   const [name] = args.operands;
@@ -88,11 +96,15 @@ async function encoded(
   if ("url" in target) {
     const { Transport } = await import("../../client/transport.ts");
     const { signal, ...request } = scan;
+    // A server that cannot send an Arrow file sends the stream, which has the same rows.
+    const accept = format === "feather"
+      ? `${ENCODING_TYPES.feather}, ${ENCODING_TYPES.arrow};q=0.5`
+      : ENCODING_TYPES[format];
     return new Transport(target.url, { token: target.token }).stream({
       method: "POST",
       path: `/v1/tables/${encodeURIComponent(name)}/scan`,
       query: { escapeFormulas },
-      headers: { accept: MEDIA_TYPES[format] },
+      headers: { accept },
       body: JSON.stringify(request),
       repeat: "always",
       extraMs: Infinity,

@@ -2,10 +2,9 @@
 import { UsageError } from "../../flags.ts";
 import { type Arguments, type Command, quoted } from "../command.ts";
 import { checkDistinct, readStream } from "../files.ts";
-import { formatOf, KEEP_FORMULAS_FLAG, SCREEN_ROWS } from "../output.ts";
+import { FORMAT_FLAG, formatOf, isBinary, KEEP_FORMULAS_FLAG, SCREEN_ROWS } from "../output.ts";
 import { openTarget, targetOf } from "../target.ts";
 
-const FORMATS = ["csv", "ndjson", "json", "table"] as const;
 const MEMORY_DEFAULT = "1GB";
 
 export const sql: Command = {
@@ -16,7 +15,7 @@ export const sql: Command = {
     "The file's extension picks the format. With no file, a terminal gets a table of the first rows and a pipe\n" +
     "gets CSV, or NDJSON with --json.",
   flags: {
-    "format": { value: "FORMAT", help: "csv, ndjson, json or table" },
+    "format": FORMAT_FLAG,
     "limit": { value: "N", help: `print at most this many rows (default all, or ${SCREEN_ROWS} for a table)` },
     "memory": { value: "SIZE", help: `what DuckDB may use before it spills to disk (default ${MEMORY_DEFAULT})` },
     "fresh": { help: "first bring the views and rollups that it reads level with their sources" },
@@ -30,7 +29,7 @@ export const sql: Command = {
   hasVerbatimErrors: true,
   async run(args, signal) {
     const [operand, file = "-"] = args.operands;
-    const format = formatOf(args, file, FORMATS);
+    const format = formatOf(args, file);
     const limit = args.count("limit");
     const memory = memoryOf(args);
     const target = targetOf(args);
@@ -42,7 +41,13 @@ export const sql: Command = {
     const { runQuery } = await import("../sql/query.ts");
     const { printResult } = await import("../sql/print.ts");
     using workspace = await Workspace.open(memory, signal);
-    const result = await runQuery(workspace, db, text, { fresh: args.has("fresh") });
+    const result = await runQuery(
+      workspace,
+      db,
+      text,
+      { fresh: args.has("fresh") },
+      isBinary(format) ? "stored" : "printed",
+    );
     await printResult(args, result, { file, format, limit });
   },
 };

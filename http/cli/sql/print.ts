@@ -1,4 +1,4 @@
-// Prints a query's result: as a table, or streamed as CSV or JSON.
+// Prints a query's result: as a table, or streamed in one of the formats of `export`.
 import { encodeBatches } from "../../../storage/formats/write.ts";
 import { Batch } from "../../../storage/schema/batch.ts";
 import type { Cell, ColumnType } from "../../../storage/schema/types.ts";
@@ -25,9 +25,10 @@ export async function printResult(args: Arguments, result: QueryResult, options:
   const batches = await started(firstRows(result.batches, limit ?? Infinity));
   try {
     const keys = distinctKeys(result.columns.map(({ name }) => name));
+    const keyed = result.columns.map((column, index) => ({ ...column, name: keys[index] }));
     const chunks = format === "csv"
       ? encodeBatches("csv", result.columns, batches, { escapeFormulas: !args.has("keep-formulas") })
-      : encodeBatches("ndjson", result.columns, renamed(batches, keys));
+      : encodeBatches(format === "json" ? "ndjson" : format, keyed, renamed(batches, keys));
     await writeOutput(args, file, format, chunks);
   } finally {
     await batches.return!();

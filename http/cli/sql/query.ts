@@ -9,7 +9,7 @@ import type { DuckConnection, DuckResult, DuckStatement } from "./duckdb_types.t
 import { explained, missingTable } from "./failures.ts";
 import { planOf } from "./plan.ts";
 import { checkBindsAsSubquery, checkSyntax } from "./read_only.ts";
-import { type QueryResult, readResult } from "./result.ts";
+import { type QueryResult, readResult, type ResultUse } from "./result.ts";
 import { SqlTables } from "./tables.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -57,9 +57,10 @@ export async function runQuery(
   db: Database,
   query: string,
   reading: ReadOptions,
+  use: ResultUse = "printed",
 ): Promise<QueryResult> {
   try {
-    return readResult(workspace, await start(workspace, db, query, reading));
+    return readResult(workspace, await start(workspace, db, query, reading), use);
   } catch (error) {
     throw explained(error);
   }

@@ -4,6 +4,7 @@ import { Batch } from "../../../storage/schema/batch.ts";
 import type { Column } from "../../../storage/schema/types.ts";
 import type { DuckResult } from "./duckdb_types.ts";
 import { explained } from "./failures.ts";
+import { storedConverter } from "./stored_values.ts";
 import { Converters } from "./values.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -14,9 +15,15 @@ export interface QueryResult {
   readonly batches: AsyncIterable<Batch>;
 }
 
-export function readResult({ duckdb, signal }: Workspace, result: DuckResult): QueryResult {
+/** Values are printed as text, or stored with their types in Parquet or Arrow. */
+export type ResultUse = "printed" | "stored";
+
+export function readResult({ duckdb, signal }: Workspace, result: DuckResult, use: ResultUse): QueryResult {
   const all = new Converters(duckdb);
-  const converters = result.columnTypes().map((type) => all.of(type));
+  const converters = result.columnTypes().map((type) => {
+    const stored = use === "stored" ? storedConverter(duckdb.DuckDBTypeId[type.typeId]) : undefined;
+    return stored ?? all.of(type);
+  });
   const columns = result.columnNames().map((name, index) => {
     return { id: index + 1, name, type: converters[index].type, nullable: true };
   });

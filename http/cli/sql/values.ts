@@ -7,14 +7,14 @@ import { jsonTextWriter } from "../../../storage/schema/values.ts";
 import type { DuckModule, DuckType } from "./duckdb_types.ts";
 import { dateText, type DuckDate, type DuckTimestamp, timestampText } from "./times.ts";
 
-interface Converter {
+export interface Converter {
   readonly type: ColumnType;
   /** The value is not null. */
   readonly toCell: (value: unknown) => Cell;
 }
 
 /** `T` is the shape that the package gives to values of the type. */
-function converter<T>(type: ColumnType, toCell: (value: T) => Cell): Converter {
+export function converter<T>(type: ColumnType, toCell: (value: T) => Cell): Converter {
   return { type, toCell: toCell as Converter["toCell"] };
 }
 

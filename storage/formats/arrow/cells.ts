@@ -1,11 +1,11 @@
 // Cells from Arrow's buffers. Arrow's own `get()` is slow, and loses microseconds and negative decimals.
 import { DAY_MS } from "../../schema/time.ts";
 import type { ColumnType } from "../../schema/types.ts";
-import { jsonTextWriter } from "../../schema/values.ts";
 import { appendItem, type CellAt, mapMember, memoized, type SourceField } from "../columnar.ts";
+import { ARROW_INTERVALS, nestedTextWriter } from "../durations.ts";
 import { viewOf } from "../input.ts";
 import { longAt } from "./flatbuffer.ts";
-import type { ArrowField, TypeParameters } from "./schema.ts";
+import { type ArrowField, countedBy, isInt128, type TypeParameters } from "./schema.ts";
 import * as scalars from "../scalars.ts";
 
 /** One field's share of a record batch. */
@@ -91,7 +91,7 @@ function spans({ type, parameters }: ArrowField, { buffers }: ArrowArray): (row:
 }
 
 function jsonTexts(field: ArrowField, array: ArrowArray): (row: number) => string {
-  const write = jsonTextWriter(decoderOf(field)!.type);
+  const write = nestedTextWriter(decoderOf(field)!.type, countedBy(field).durationUnit);
   const read = cellsOf(field, array);
   return (row) => write(read(row));
 }
@@ -142,7 +142,7 @@ function decoderOf(field: ArrowField): CellDecoder | undefined {
     case "Bool":
       return { type: { kind: "boolean" }, open: (array) => bits(array.buffers[0], array) };
     case "Int":
-      return integers(field.parameters);
+      return isInt128(field) ? fixed(scalars.decimal(scalars.integer(128), 38, 0), 16) : integers(field.parameters);
     case "Float":
       return precision >= 0 && precision <= 2 ? fixed(scalars.float(16 << precision), 2 << precision) : undefined;
     case "Decimal":
@@ -154,6 +154,10 @@ function decoderOf(field: ArrowField): CellDecoder | undefined {
       return fixed(scalars.timeOfDay(scalars.integer(bitWidth), unit), bitWidth / 8);
     case "Timestamp":
       return fixed(scalars.timestamp(unit), 8);
+    case "Duration":
+      return fixed(scalars.integer(64), 8);
+    case "Interval":
+      return fixed(ARROW_INTERVALS[unit], 4 << unit);
     case "FixedSizeBinary":
       return fixed(field.extension === "arrow.uuid" ? scalars.UUID : scalars.BYTES, byteWidth);
     case "Binary":
@@ -181,7 +185,13 @@ function decoderOf(field: ArrowField): CellDecoder | undefined {
 }
 
 export function sourceField(field: ArrowField): SourceField {
-  return { name: field.name, type: decoderOf(field)?.type, nullable: field.nullable };
+  return {
+    name: field.name,
+    type: decoderOf(field)?.type,
+    nullable: field.nullable || field.type === "Null",
+    members: field.type === "Struct" ? field.children.map(sourceField) : undefined,
+    ...countedBy(field),
+  };
 }
 
 /** Reads rows below `array.length`, in any order. The field must be of a type that `sourceField` knows. */

@@ -1,5 +1,6 @@
 // Tables and record batches of apache-arrow, read through their buffers. It needs none of that library's code.
 import { type Columnar, damaged, type Part } from "../columnar.ts";
+import { PANDAS_KEY, withRangeIndex } from "../pandas_index.ts";
 import { type ArrowArray, cellsOf, dictionaryEntries, sourceField } from "./cells.ts";
 import type { Data, DataType, Dictionary, Field, RecordBatch, Table as ArrowTable } from "./lib.ts";
 import { type ArrowField, arrowTypeName, extensionOf, type TypeParameters } from "./schema.ts";
@@ -41,7 +42,7 @@ function toArray(field: ArrowField, data: Data): ArrowArray {
 export function arrowColumnar(value: ArrowTable | RecordBatch): Columnar {
   try {
     const fields = value.schema.fields.map(toField);
-    return {
+    const stored: Columnar = {
       format: "Arrow",
       fields: fields.map(sourceField),
       *parts(chosen: readonly number[]): Generator<Part> {
@@ -53,6 +54,7 @@ export function arrowColumnar(value: ArrowTable | RecordBatch): Columnar {
       },
       fraction: (rows) => rows / value.numRows,
     };
+    return withRangeIndex(stored, value.schema.metadata?.get(PANDAS_KEY), () => value.numRows);
   } catch (error) {
     throw damaged("Arrow", error);
   }

@@ -7,6 +7,7 @@ import type { UnpackLimits } from "../chunks.ts";
 import { type CellAt, type Columnar, damaged, MemoryBudget, type Part } from "../columnar.ts";
 import { decompress } from "../decompress.ts";
 import { type Input, type InputReader, part, type RandomAccess, viewOf } from "../input.ts";
+import { withRangeIndex } from "../pandas_index.ts";
 import { type ArrowArray, cellsOf, dictionaryEntries, sourceField } from "./cells.ts";
 import { FlatTable, longAt } from "./flatbuffer.ts";
 import { type ArrowField, type ArrowTypeName, readSchema } from "./schema.ts";
@@ -76,7 +77,9 @@ async function* streamMessages(reader: InputReader, budget: MemoryBudget): Async
 
 const BLOCK_BYTES = 24;
 
-function* fileMessages(file: RandomAccess, footer: FlatTable, budget: MemoryBudget): Generator<Message> {
+type UnreadMessage = Omit<Message, "body"> & { readBody(): Uint8Array };
+
+function* fileHeaders(file: RandomAccess, footer: FlatTable, budget: MemoryBudget): Generator<UnreadMessage> {
   let bytesRead = 0;
   for (const [slot, expected] of [[2, DICTIONARY_BATCH], [3, RECORD_BATCH]]) {
     const blocks = viewOf(footer.vector(slot, BLOCK_BYTES));
@@ -88,9 +91,21 @@ function* fileMessages(file: RandomAccess, footer: FlatTable, budget: MemoryBudg
       if (kind !== expected) throw new Error("its footer names the wrong message");
       bytesRead += framed.length + bodyBytes;
       if (bytesRead > file.size) throw new Error("its footer names a message twice");
-      yield { kind, header, body: file.read(offset + framed.length, bodyBytes) };
+      yield { kind, header, readBody: () => file.read(offset + framed.length, bodyBytes) };
     }
   }
+}
+
+function* fileMessages(file: RandomAccess, footer: FlatTable, budget: MemoryBudget): Generator<Message> {
+  for (const { kind, header, readBody } of fileHeaders(file, footer, budget)) yield { kind, header, body: readBody() };
+}
+
+function countRows(file: RandomAccess, footer: FlatTable, budget: MemoryBudget): number {
+  let rows = 0;
+  for (const { kind, header } of fileHeaders(file, footer, budget)) {
+    if (kind === RECORD_BATCH) rows += header.integer(0, 8);
+  }
+  return rows;
 }
 
 /** Buffers after the validity bitmap, where that is not 1. */
@@ -243,10 +258,10 @@ function openFile(file: RandomAccess, budget: MemoryBudget): Columnar {
   if (toByteString(tail.subarray(4)) !== MAGIC) throw new Error("it has no footer");
   const size = checkMetadataSize(viewOf(tail).getInt32(0, true));
   const footer = FlatTable.root(file.read(file.size - 10 - size, size));
-  const fields = readSchema(footer.table(1)!);
+  const { fields, pandas } = readSchema(footer.table(1)!);
   const batchCount = footer.vector(3, BLOCK_BYTES).length / BLOCK_BYTES;
   let batches = 0, rowsBefore = 0, rowsNow = 0;
-  return {
+  const stored: Columnar = {
     format: "Arrow",
     fields: fields.map(sourceField),
     async *parts(chosen: readonly number[]): AsyncGenerator<Part> {
@@ -257,12 +272,13 @@ function openFile(file: RandomAccess, budget: MemoryBudget): Columnar {
     },
     fraction: (rows) => (batches - 1 + (rowsNow === 0 ? 1 : (rows - rowsBefore) / rowsNow)) / batchCount,
   };
+  return withRangeIndex(stored, pandas, () => countRows(file, footer, budget));
 }
 
 async function openStream(reader: InputReader, budget: MemoryBudget): Promise<Columnar> {
   const first = await nextMessage(reader, budget);
   if (first?.kind !== SCHEMA) throw new Error("it does not begin with a schema");
-  const fields = readSchema(first.header);
+  const { fields } = readSchema(first.header);
   return {
     format: "Arrow",
     fields: fields.map(sourceField),

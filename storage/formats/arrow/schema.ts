@@ -1,6 +1,9 @@
 // Arrow's fields, as its IPC metadata declares them (format/Schema.fbs).
+import { toByteString } from "../../byte_string.ts";
 import { MIB } from "../../limits.ts";
 import { FIELD_DEPTH_MAX } from "../columnar.ts";
+import { PANDAS_KEY } from "../pandas_index.ts";
+import type { TickUnit } from "../scalars.ts";
 import type { FlatTable } from "./flatbuffer.ts";
 
 // deno-fmt-ignore
@@ -47,6 +50,18 @@ export interface ArrowField {
   readonly dictionary?: { readonly id: number; readonly indexes: TypeParameters };
 }
 
+/** Only polars writes it. */
+export function isInt128({ type, parameters }: ArrowField): boolean {
+  return type === "Int" && parameters.bitWidth === 128 && parameters.isSigned === true;
+}
+
+/** What an int64 counts, where that is more than a number. */
+export function countedBy({ type, parameters, extension }: ArrowField): { durationUnit?: TickUnit; isPeriod?: true } {
+  const { unit = -1 } = parameters;
+  if (type === "Duration" && unit >= 0 && unit <= 3) return { durationUnit: unit as TickUnit };
+  return extension === "pandas.period" ? { isPeriod: true } : {};
+}
+
 function parametersOf(type: ArrowTypeName, table: FlatTable | undefined): TypeParameters {
   const read = (slot: number, bytes: 1 | 2 | 4, fallback = 0): number =>
     table?.integer(slot, bytes, fallback) ?? fallback;
@@ -58,10 +73,12 @@ function parametersOf(type: ArrowTypeName, table: FlatTable | undefined): TypePa
     case "Decimal":
       return { precision: read(0, 4), scale: read(1, 4), bitWidth: read(2, 4, 128) };
     case "Date":
+    case "Duration":
       return { unit: read(0, 2, 1) };
     case "Time":
       return { unit: read(0, 2, 1), bitWidth: read(1, 4, 32) };
     case "Timestamp":
+    case "Interval":
       return { unit: read(0, 2) };
     case "FixedSizeBinary":
       return { byteWidth: read(0, 4) };
@@ -78,7 +95,24 @@ function parametersOf(type: ArrowTypeName, table: FlatTable | undefined): TypePa
 const SCHEMA_BYTES_MAX = 16 * MIB;
 const ENTRY_BYTES = 256;
 
-export function readSchema(schema: FlatTable): ArrowField[] {
+export interface ArrowSchema {
+  readonly fields: readonly ArrowField[];
+  /** What pandas says of the frame that it wrote, as JSON text. */
+  readonly pandas: string | undefined;
+}
+
+/** Other programs keep values here that are not text, so no other is decoded. */
+function pandasMetadata(schema: FlatTable): string | undefined {
+  for (const pair of schema.tables(2)) {
+    const key = pair.vector(0, 1);
+    if (key.length === PANDAS_KEY.length && toByteString(key) === PANDAS_KEY) {
+      return new TextDecoder().decode(pair.vector(1, 1));
+    }
+  }
+  return undefined;
+}
+
+export function readSchema(schema: FlatTable): ArrowSchema {
   if (schema.integer(0, 2) !== 0) throw new Error("it is big-endian");
   let bytesLeft = SCHEMA_BYTES_MAX;
   const text = (table: FlatTable, slot: number): string => {
@@ -105,5 +139,5 @@ export function readSchema(schema: FlatTable): ArrowField[] {
       },
     };
   };
-  return Array.from(schema.tables(1), (field) => readField(field, 0));
+  return { fields: Array.from(schema.tables(1), (field) => readField(field, 0)), pandas: pandasMetadata(schema) };
 }

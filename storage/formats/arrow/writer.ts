@@ -1,8 +1,10 @@
 // Batches as Arrow. Buffers are filled directly, because Arrow's builders are 16 times slower.
 import { Buffer } from "node:buffer";
 import { toBytes } from "../../byte_string.ts";
+import { concat } from "../../codec/concat.ts";
 import { Batch, type Vector } from "../../schema/batch.ts";
 import type { Cell, Column, Integer } from "../../schema/types.ts";
+import { viewOf } from "../input.ts";
 import * as arrow from "./lib.ts";
 import { JSON_MARK } from "./schema.ts";
 
@@ -93,10 +95,19 @@ export function toRecordBatch({ length, vectors }: Batch): arrow.RecordBatch {
   return new arrow.RecordBatch(new arrow.Schema(fields), data);
 }
 
+/** The length of the message that `bytes` begin with, up to its body. */
+function metadataLength(bytes: Uint8Array): number {
+  return 8 + viewOf(bytes).getInt32(4, true);
+}
+
+function noRows(columns: readonly Column[]): Batch {
+  return new Batch(0, columns.map((column) => ({ ...column, cells: [] })));
+}
+
 /** The parts of a whole IPC stream of one batch. Arrow's own streaming writer queues without bound. */
 function streamParts(batch: Batch): { schema: Uint8Array; rows: Uint8Array; end: Uint8Array } {
   const bytes = arrow.RecordBatchStreamWriter.writeAll([toRecordBatch(batch)]).toUint8Array(true);
-  const schemaEnd = 8 + new DataView(bytes.buffer, bytes.byteOffset).getInt32(4, true);
+  const schemaEnd = metadataLength(bytes);
   return { schema: bytes.subarray(0, schemaEnd), rows: bytes.subarray(schemaEnd, -8), end: bytes.subarray(-8) };
 }
 
@@ -104,8 +115,37 @@ export async function* encodeArrow(
   columns: readonly Column[],
   batches: AsyncIterable<Batch> | Iterable<Batch>,
 ): AsyncGenerator<Uint8Array> {
-  const { schema, end } = streamParts(new Batch(0, columns.map((column) => ({ ...column, cells: [] }))));
+  const { schema, end } = streamParts(noRows(columns));
   yield schema.slice();
   for await (const batch of batches) if (batch.length > 0) yield streamParts(batch).rows;
   yield end.slice();
+}
+
+const FILE_MAGIC = "ARROW1";
+
+/** An IPC file, or Feather 2: the stream, then a footer that says where each record batch lies. */
+export async function* encodeArrowFile(
+  columns: readonly Column[],
+  batches: AsyncIterable<Batch> | Iterable<Batch>,
+): AsyncGenerator<Uint8Array> {
+  const { schema, end } = streamParts(noRows(columns));
+  const opening = concat([toBytes(FILE_MAGIC.padEnd(8, "\0")), schema]);
+  let offset = opening.length;
+  yield opening;
+
+  const blocks: arrow.FileBlock[] = [];
+  for await (const batch of batches) {
+    if (batch.length === 0) continue;
+    const { rows } = streamParts(batch);
+    const bodyAt = metadataLength(rows);
+    blocks.push(new arrow.FileBlock(bodyAt, rows.length - bodyAt, offset));
+    offset += rows.length;
+    yield rows;
+  }
+
+  const fields = toRecordBatch(noRows(columns)).schema;
+  const footer = arrow.Footer.encode(new arrow.Footer(fields, arrow.MetadataVersion.V5, blocks, []));
+  const footerLength = new Uint8Array(4);
+  viewOf(footerLength).setInt32(0, footer.length, true);
+  yield concat([end, footer, footerLength, toBytes(FILE_MAGIC)]);
 }

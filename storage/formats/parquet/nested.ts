@@ -1,6 +1,6 @@
 // Parquet's lists, maps and structs as JSON text, put together from the levels of their leaves.
-import { jsonTextWriter } from "../../schema/values.ts";
 import { appendItem, type CellAt, mapMember } from "../columnar.ts";
+import { nestedTextWriter } from "../durations.ts";
 import { BadValue } from "../scalars.ts";
 import type { Leaf, LeafReader } from "./pages.ts";
 import type { ParquetField } from "./schema.ts";
@@ -41,7 +41,7 @@ function content(field: ParquetField, readerOf: ReaderOf): NextText {
   const { annotation, children } = field;
   if (children.length === 0) {
     const reader = readerOf(field.leaves![0]);
-    const write = jsonTextWriter(reader.leaf.scalar.type);
+    const write = nestedTextWriter(reader.leaf.scalar.type, reader.leaf.durationUnit);
     return () => write(reader.take());
   }
   const inner = children.length === 1 && isRepeated(children[0]) ? children[0] : undefined;

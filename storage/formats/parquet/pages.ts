@@ -2,7 +2,7 @@
 import { crc32 } from "node:zlib";
 import { KIB, MIB } from "../../limits.ts";
 import type { Cell } from "../../schema/types.ts";
-import { type CellAt, memoized, type MemoryBudget } from "../columnar.ts";
+import { type CellAt, memoized, type MemoryBudget, type SourceField } from "../columnar.ts";
 import { decompress } from "../decompress.ts";
 import { type RandomAccess, viewOf } from "../input.ts";
 import { decodeValues, PageCursor, type Storage, unpackHybrid } from "./encodings.ts";
@@ -15,7 +15,7 @@ const ENTRY_BYTES = 10;
 const NO_VALUES: CellAt = () => null;
 const NO_LEVELS = new Uint8Array(0);
 
-export interface Leaf extends Storage {
+export interface Leaf extends Storage, Pick<SourceField, "durationUnit" | "isPeriod"> {
   /** Its place among the file's leaves. */
   readonly index: number;
   readonly physicalType: string;

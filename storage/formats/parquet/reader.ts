@@ -3,8 +3,10 @@
 import { toByteString } from "../../byte_string.ts";
 import { MIB } from "../../limits.ts";
 import type { UnpackLimits } from "../chunks.ts";
-import { type CellAt, type Columnar, damaged, MemoryBudget, type Part } from "../columnar.ts";
+import { type CellAt, type Columnar, damaged, MemoryBudget, type Part, type SourceField } from "../columnar.ts";
 import { type RandomAccess, viewOf } from "../input.ts";
+import { PANDAS_KEY, withRangeIndex } from "../pandas_index.ts";
+import { ARROW_SCHEMA_KEY, arrowLeaves } from "./arrow_fields.ts";
 import { type FileMetaData, parquetMetadata } from "./lib.ts";
 import { isFlat, nestedCells } from "./nested.ts";
 import { type Leaf, LeafReader } from "./pages.ts";
@@ -54,27 +56,38 @@ function* rowGroups(
   }
 }
 
+function sourceField(field: ParquetField): SourceField {
+  const { element: { name, repetition_type: repetition }, annotation, children, leaves } = field;
+  const nullable = repetition === "OPTIONAL" || annotation === "NULL";
+  if (leaves === undefined) return { name, type: undefined, nullable };
+  if (isFlat(field)) {
+    const [{ scalar, durationUnit, isPeriod }] = leaves;
+    return { name, type: scalar.type, nullable, durationUnit, isPeriod };
+  }
+  const isStruct = annotation === undefined && repetition !== "REPEATED";
+  return { name, type: { kind: "json" }, nullable, members: isStruct ? children.map(sourceField) : undefined };
+}
+
 /** Reads the footer. */
 export function openParquet(file: RandomAccess, limits: UnpackLimits): Columnar {
   try {
     const metadata = readFooter(file);
-    const { fields, leafCount } = readFieldTree(metadata.schema);
+    const pairs = new Map(metadata.key_value_metadata?.map(({ key, value }) => [key, value]));
+    const knownToArrow = arrowLeaves(pairs.get(ARROW_SCHEMA_KEY), metadata.schema);
+    const { fields, leafCount } = readFieldTree(metadata.schema, knownToArrow);
     const { row_groups: groups, num_rows: rowCount } = metadata;
     if (
       groups.some(({ columns, num_rows }) => columns.length !== leafCount || num_rows < 0n) ||
       groups.reduce((sum, group) => sum + group.num_rows, 0n) !== rowCount
     ) throw new Error("its row groups do not add up");
-    return {
+    const stored: Columnar = {
       format: "Parquet",
-      fields: fields.map((field) => ({
-        name: field.element.name,
-        type: field.leaves && (isFlat(field) ? field.leaves[0].scalar.type : { kind: "json" }),
-        nullable: field.element.repetition_type === "OPTIONAL",
-      })),
+      fields: fields.map(sourceField),
       parts: (chosen) =>
         rowGroups(file, metadata, chosen.map((index) => fields[index]), new MemoryBudget(limits, "pages")),
       fraction: (rows) => rows / Number(rowCount),
     };
+    return withRangeIndex(stored, pairs.get(PANDAS_KEY), () => Number(rowCount));
   } catch (error) {
     throw damaged("Parquet", error);
   }

@@ -1,6 +1,8 @@
 // Parquet's schema as a tree of fields with their levels, and the cell type of each leaf.
 import type { Integer } from "../../schema/types.ts";
+import { type ArrowField, countedBy, isInt128 } from "../arrow/schema.ts";
 import { FIELD_DEPTH_MAX } from "../columnar.ts";
+import { PARQUET_INTERVAL } from "../durations.ts";
 import type { SchemaElement } from "./lib.ts";
 import type { Leaf } from "./pages.ts";
 import * as scalars from "../scalars.ts";
@@ -22,6 +24,8 @@ type Levels = Pick<ParquetField, "definition" | "repetition">;
 const WIDTHS: Readonly<Record<string, number>> = { INT32: 4, FLOAT: 4, INT64: 8, DOUBLE: 8, INT96: 12 };
 const UNITS = { MILLIS: scalars.MILLIS, MICROS: scalars.MICROS, NANOS: scalars.NANOS };
 const BOOLEAN: scalars.Scalar = scalars.scalar({ kind: "boolean" }, (view) => (at) => view.getUint8(at) !== 0);
+/** A column of nulls has a physical type, as it must, but no value of it. A string column can take any that come later. */
+const NOTHING: scalars.Scalar = scalars.scalar({ kind: "string" }, () => () => null);
 
 function decimalOf(element: SchemaElement, unscaled: scalars.Scalar<Integer>): scalars.Scalar | undefined {
   const { logical_type: logical, precision, scale } = element;
@@ -49,10 +53,16 @@ function bytesScalar(element: SchemaElement, annotation: string): scalars.Scalar
   if (annotation === "UUID") return scalars.UUID;
   if (annotation === "DECIMAL") return decimalOf(element, scalars.BIG_ENDIAN);
   if (annotation === "FLOAT16") return element.type_length === 2 ? scalars.float(16) : undefined;
-  return annotation === "INTERVAL" ? undefined : scalars.BYTES;
+  if (annotation === "INTERVAL") return element.type_length === 12 ? PARQUET_INTERVAL : undefined;
+  return scalars.BYTES;
 }
 
-function scalarOf(element: SchemaElement, annotation = ""): scalars.Scalar | undefined {
+function scalarOf(
+  element: SchemaElement,
+  annotation: string,
+  arrow: ArrowField | undefined,
+): scalars.Scalar | undefined {
+  if (annotation === "NULL") return NOTHING;
   switch (element.type) {
     case "BOOLEAN":
       return BOOLEAN;
@@ -65,12 +75,18 @@ function scalarOf(element: SchemaElement, annotation = ""): scalars.Scalar | und
     case "DOUBLE":
       return scalars.float(WIDTHS[element.type] * 8);
     default:
+      if (annotation === "" && element.type_length === 16 && arrow !== undefined && isInt128(arrow)) {
+        return scalars.decimal(scalars.integer(128), 38, 0);
+      }
       return bytesScalar(element, annotation);
   }
 }
 
-/** The top-level fields, from the schema's depth-first list. */
-export function readFieldTree(schema: readonly SchemaElement[]): { fields: ParquetField[]; leafCount: number } {
+/** The top-level fields, from the schema's depth-first list. `arrowLeaves` has the same leaves as Arrow knew them. */
+export function readFieldTree(
+  schema: readonly SchemaElement[],
+  arrowLeaves: readonly ArrowField[] = [],
+): { fields: ParquetField[]; leafCount: number } {
   let next = 1, leafCount = 0;
 
   function leafOf(element: SchemaElement, scalar: scalars.Scalar | undefined, levels: Levels): Leaf[] | undefined {
@@ -79,7 +95,8 @@ export function readFieldTree(schema: readonly SchemaElement[]): { fields: Parqu
     if (physicalType === "FIXED_LEN_BYTE_ARRAY" && !(width > 0)) throw new Error("a fixed-length field has no length");
     const index = leafCount++;
     const { definition: definitionMax, repetition: repetitionMax } = levels;
-    return scalar && [{ index, scalar, width, physicalType, definitionMax, repetitionMax }];
+    const counted = scalar?.type.kind === "int64" && index < arrowLeaves.length ? countedBy(arrowLeaves[index]) : {};
+    return scalar && [{ index, scalar, width, physicalType, definitionMax, repetitionMax, ...counted }];
   }
 
   function childrenOf(parent: SchemaElement, above: Levels, depth: number): ParquetField[] {
@@ -96,7 +113,10 @@ export function readFieldTree(schema: readonly SchemaElement[]): { fields: Parqu
       const children: ParquetField[] = childrenOf(element, { definition, repetition }, depth + 1);
       let leaves: readonly Leaf[] | undefined;
       if (children.length === 0 && element.type !== undefined) {
-        leaves = leafOf(element, scalarOf(element, annotation), { definition, repetition });
+        leaves = leafOf(element, scalarOf(element, annotation ?? "", arrowLeaves[leafCount]), {
+          definition,
+          repetition,
+        });
       } else if (children.length > 0 && annotation !== "VARIANT" && children.every((child) => child.leaves)) {
         leaves = children.flatMap((child) => child.leaves!);
       }
