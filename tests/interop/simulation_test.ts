@@ -3,7 +3,7 @@ import { Tickets } from "../../actors/wal/tickets.ts";
 import { simulate } from "../sim/simulate.ts";
 import { assert } from "../support/assert.ts";
 
-const SEEDS = 330;
+const SEEDS = 350;
 
 /** A run in which one of these never happened would prove nothing about it. */
 const MUST_HAPPEN = [
@@ -108,7 +108,7 @@ Deno.test("the invariants hold on tables with indexes, until each of their rare 
   assert.deepEqual([...missing], []);
 });
 
-const VIEW_SEEDS = 50;
+const VIEW_SEEDS = 55;
 
 const MUST_HAPPEN_TO_VIEWS = [
   ...[
@@ -150,7 +150,7 @@ Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds and u
   assert.deepEqual([...missing], []);
 });
 
-const LIVE_SEEDS = 60;
+const LIVE_SEEDS = 62;
 
 const MUST_HAPPEN_TO_LIVE_READS = [
   ...[
@@ -245,7 +245,7 @@ Deno.test(`expiry, erasure and migration hold under faults, for ${LIFECYCLE_SEED
   assert.deepEqual([...missing], []);
 });
 
-const ATOMIC_SEEDS = 130;
+const ATOMIC_SEEDS = 136;
 
 const MUST_HAPPEN_TO_COMMITS = [
   ...["error", "lostReply", "resend", "late", "stall", "crash"].map((fault) => `fault in a hold: ${fault}`),

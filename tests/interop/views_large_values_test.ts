@@ -32,3 +32,19 @@ test("long values stop neither a batch nor a drain, and a distinct count keeps o
   await table.load([{ id: 0, text: "only" }], { mode: "overwrite" });
   assert.deepEqual(await fresh(both), [{ kinds: 1n, most: "only" }]);
 });
+
+test("a drain that has met large groups takes large steps again", async (world) => {
+  const { table, counters } = await world.create({
+    columns: { id: "int32", day: "int32", g: "int32", text: "string" },
+    primaryKey: ["day", "id"],
+    partitionBy: ["day"],
+  });
+  const view = await table.createView({ name: "v", groupBy: ["g"], select: { last: "max(text)" } });
+  await table.upsert(range(250).map((id) => ({ id, day: 1, g: id >> 1, text: id + "x".repeat(140_000) })));
+  await table.upsert(range(500, 1000).map((id) => ({ id, day: 1, g: 1000, text: `${id}` })));
+  await fresh(view);
+  await table.dropPartitions({ day: 1 });
+  const before = counters.batchesCommitted;
+  assert.deepEqual(await fresh(view), []);
+  assert(counters.batchesCommitted - before < 25, `${counters.batchesCommitted - before} commits`);
+});

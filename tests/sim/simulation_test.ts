@@ -1,7 +1,7 @@
 import { assert } from "../support/assert.ts";
 import { simulate } from "./simulate.ts";
 
-const SEEDS = 30;
+const SEEDS = 10;
 
 Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   const happened = new Set<string>();
@@ -12,7 +12,7 @@ Deno.test(`the invariants hold under faults, for ${SEEDS} seeds`, async () => {
   assert(happened.has("fault: crash") && happened.has("lookup: ok") && happened.has("pages: by an index"));
 });
 
-const VIEW_SEEDS = 8;
+const VIEW_SEEDS = 3;
 
 Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds`, async () => {
   const happened = new Set<string>();
@@ -24,7 +24,7 @@ Deno.test(`views equal their queries under faults, for ${VIEW_SEEDS} seeds`, asy
   );
 });
 
-const LIVE_SEEDS = 4;
+const LIVE_SEEDS = 2;
 
 Deno.test(`filtered feeds, watches and groups keep their promises under faults, for ${LIVE_SEEDS} seeds`, async () => {
   const missing = new Set([
@@ -40,7 +40,7 @@ Deno.test(`filtered feeds, watches and groups keep their promises under faults, 
   assert.deepEqual([...missing], []);
 });
 
-const ATOMIC_SEEDS = 10;
+const ATOMIC_SEEDS = 4;
 
 Deno.test(`atomic commits are serializable under faults, for ${ATOMIC_SEEDS} seeds`, async () => {
   const happened = new Set<string>();

@@ -24,7 +24,7 @@ function largeProgram(): string {
     (_, index) => `.patch(wide, { c0: ${index} }, { if: { c0: 1 }, returning: true })`,
   );
   return `
-    import { db } from "${import.meta.resolve("./fixtures/support.ts")}";
+    import { db } from "${import.meta.resolve("../schema/fixtures/support.ts")}";
     const wide = await db.createTable({
       name: "wide",
       columns: ${JSON.stringify(columns)},
@@ -42,7 +42,12 @@ Deno.test("the compiler infers rows and results, refuses mistakes, and takes wha
   const large = await Deno.makeTempFile({ suffix: ".ts" });
   try {
     await Deno.writeTextFile(large, largeProgram());
-    const args = ["check", "--quiet", large, ...FIXTURES.map((name) => import.meta.resolve(`./fixtures/${name}.ts`))];
+    const args = [
+      "check",
+      "--quiet",
+      large,
+      ...FIXTURES.map((name) => import.meta.resolve(`../schema/fixtures/${name}.ts`)),
+    ];
     const { success, stderr } = await new Deno.Command(Deno.execPath(), { args, env: { NO_COLOR: "1" } }).output();
     assert(success, new TextDecoder().decode(stderr));
   } finally {
