@@ -1,7 +1,17 @@
 // Turns each kind of source into a request's body, without holding it in memory.
 import { FreshetError, invalid } from "../../storage/errors.ts";
-import type { Format, Source } from "../../storage/formats/source_types.ts";
-import { KIB } from "../../storage/limits.ts";
+import { BUNDLE_MAGIC, FRAME, frameHeader } from "../../storage/formats/files/bundle_frames.ts";
+import { formatOfName } from "../../storage/formats/files/choose.ts";
+import {
+  type FileList,
+  type FileSource,
+  isFileList,
+  type ListedFile,
+  listFiles,
+  statusOf,
+} from "../../storage/formats/files/list.ts";
+import type { Format, Remark, Source } from "../../storage/formats/source_types.ts";
+import { KIB, MIB } from "../../storage/limits.ts";
 import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
 import { chunksOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
@@ -18,12 +28,12 @@ interface SourceBody {
 }
 
 const CHUNK_LENGTH = 256 * KIB;
-/** Text formats cannot always be told by their first bytes, and the server does not see the name. */
-const TEXT_EXTENSION = /\.(?:(json)|(ndjson|jsonl)|(csv|tsv))(?:\.gz)?$/i;
+const FRAME_BYTES_MAX = 1024 * MIB;
 
-function formatOfName(name: string): Format | undefined {
-  const [, json, ndjson, csv] = TEXT_EXTENSION.exec(name) ?? [];
-  return json ? "json" : ndjson ? "ndjson" : csv ? "csv" : undefined;
+/** Text formats cannot always be told by their first bytes, and the server does not see the name. */
+function textFormatOf(name: string): Format | undefined {
+  const format = formatOfName(name);
+  return format === "json" || format === "ndjson" || format === "csv" ? format : undefined;
 }
 
 function bytesUpload(body: Body, format: Format | undefined, replayable: boolean, length?: number): SourceBody {
@@ -38,24 +48,57 @@ function bytesUpload(body: Body, format: Format | undefined, replayable: boolean
   return { body, headers, typed: false, replayable };
 }
 
-function fileUpload(path: string | URL, format: Format | undefined): SourceBody {
-  const refusal = (why: string, code: "invalid" | "not_found" = "invalid"): FreshetError =>
-    new FreshetError(code, `Cannot read ${JSON.stringify(String(path))}: ${why}.`);
-  // Asked for by name, so that no bundler for browsers trips over it.
-  const files = globalThis.process?.getBuiltinModule?.("node:fs");
-  if (files === undefined) throw refusal("this runtime has no files. Pass a Blob or a stream");
-  if (path instanceof URL ? path.protocol !== "file:" : /^(https?|s3):\/\//i.test(path)) {
-    throw refusal("only local files are opened. Fetch it, and pass the response's body");
+/** In a generator, the file is opened only if it is read, and is then sure to be closed. */
+async function* blocksOf(file: FileSource): AsyncGenerator<Uint8Array> {
+  if (file instanceof Blob) yield* chunksOf(file.stream());
+  else yield* process.getBuiltinModule("node:fs").createReadStream(file, { highWaterMark: CHUNK_LENGTH });
+}
+
+async function pathUpload(path: string | URL, format: Format | undefined): Promise<SourceBody> {
+  const status = await statusOf(path);
+  if (status.isDirectory()) return await filesUpload([path], format);
+  const size = status.isFile() ? status.size : undefined;
+  return bytesUpload(() => blocksOf(path), format ?? textFormatOf(String(path)), size !== undefined, size);
+}
+
+function noteFrame(kind: number, note: object): Uint8Array<ArrayBuffer>[] {
+  const bytes = new TextEncoder().encode(JSON.stringify(note));
+  return [frameHeader(kind, bytes.length), bytes];
+}
+
+function* dataFrames(blob: Blob): Generator<Uint8Array<ArrayBuffer> | Blob> {
+  for (let at = 0; at < blob.size; at += FRAME_BYTES_MAX) {
+    const slice = blob.slice(at, at + FRAME_BYTES_MAX);
+    yield frameHeader(FRAME.data, slice.size);
+    yield slice;
   }
-  const status = files.statSync(path, { throwIfNoEntry: false });
-  if (status === undefined) throw refusal("there is no such file. Check the path", "not_found");
-  if (status.isDirectory()) throw refusal("it is a folder. Check the path");
-  // In a generator, the file is opened only if it is read, and is then sure to be closed.
+}
+
+/** Several files, as one bundle. */
+async function filesUpload(sources: FileList, format: Format | undefined): Promise<SourceBody> {
+  const start = [new TextEncoder().encode(BUNDLE_MAGIC)];
+  const onRemark = (remark: Remark): void => void start.push(...noteFrame(FRAME.remark, remark));
+  const files = await listFiles(sources, { format, onRemark });
+  const noteOf = ({ name, partitions }: ListedFile): Uint8Array<ArrayBuffer>[] =>
+    noteFrame(FRAME.file, { name, partitions });
+  const end = frameHeader(FRAME.end, 0);
+  if (files.every(({ path }) => path instanceof Blob)) {
+    const parts = files.flatMap((file) => [...noteOf(file), ...dataFrames(file.path as Blob)]);
+    const blob = new Blob([...start, ...parts, end]);
+    return bytesUpload(blob, format, true, blob.size);
+  }
   const body: Body = async function* () {
-    yield* files.createReadStream(path, { highWaterMark: CHUNK_LENGTH });
+    yield* start;
+    for (const file of files) {
+      yield* noteOf(file);
+      for await (const block of blocksOf(file.path)) yield* [frameHeader(FRAME.data, block.length), block];
+    }
+    yield end;
   };
-  const isFile = status.isFile();
-  return bytesUpload(body, format ?? formatOfName(String(path)), isFile, isFile ? status.size : undefined);
+  const hasPipe = files.some(({ size }) => size === undefined);
+  // The length serves only the progress, so the frames are left out of it.
+  const length = hasPipe ? undefined : files.reduce((sum, { size }) => sum + size!, 0);
+  return bytesUpload(body, format, !hasPipe, length);
 }
 
 /** A line is one row, or the bytes of an Arrow stream. */
@@ -73,11 +116,12 @@ async function* typedLines(items: Iterable<object> | AsyncIterable<object>): Asy
 }
 
 export async function uploadOf(source: Source, format?: Format): Promise<SourceBody> {
-  if (typeof source === "string" || source instanceof URL) return fileUpload(source, format);
+  if (typeof source === "string" || source instanceof URL) return await pathUpload(source, format);
+  if (isFileList(source)) return await filesUpload(source, format);
   if (source instanceof Uint8Array) return bytesUpload(source, format, true, source.length);
   if (source instanceof ReadableStream) return bytesUpload(() => chunksOf(source), format, false);
   if (source instanceof Blob) {
-    const named = formatOfName((source as File).name ?? "");
+    const named = textFormatOf((source as File).name ?? "");
     // A browser sends a Blob from its disk, but a stream only over HTTP/2.
     return bytesUpload(source, format ?? named, true, source.size);
   }

@@ -1,9 +1,9 @@
 // zstd where the runtime has it. An older runtime writes deflate, and reads zstd in script.
 import zlib from "node:zlib";
-import { decompress as inflateZstdInScript } from "npm:fzstd@0.1.1";
+import { Decompress as ZstdDecoderInScript, decompress as inflateZstdInScript } from "npm:fzstd@0.1.1";
 import { corrupt } from "../errors.ts";
 
-export { inflateZstdInScript };
+export { inflateZstdInScript, ZstdDecoderInScript };
 
 export const STORED = 0;
 const ZSTD = 1;

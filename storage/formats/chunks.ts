@@ -28,6 +28,34 @@ export function bodyTooLarge(): FreshetError {
   return tooLarge(`Cannot write over ${BODY_BYTES_MAX / MIB} MiB of rows in one call. Split them, or use import.`);
 }
 
+/** Counts what gzip, zstd and zip give over a whole source, so that blank lines meet its limit as rows do. */
+export class UnpackBudget {
+  #bytesLeft: number;
+
+  constructor({ totalBytes }: UnpackLimits) {
+    this.#bytesLeft = totalBytes;
+  }
+
+  checkRoom(bytes: number): void {
+    if (bytes > this.#bytesLeft) throw bodyTooLarge();
+  }
+
+  async *counted(blocks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+    for await (const block of blocks) {
+      this.checkRoom(block.length);
+      this.#bytesLeft -= block.length;
+      yield block;
+    }
+  }
+}
+
+/** One of a source's several files. */
+export interface FilePlace {
+  readonly name: string;
+  /** The index in the source of its first row. */
+  readonly firstRow: number;
+}
+
 /** Consecutive rows of a source. Where chunks end depends on the content alone, so every reading agrees. */
 export interface Chunk {
   readonly rows: Rows;
@@ -43,6 +71,8 @@ export interface Chunk {
   readonly bytes: number;
   /** How much of the source is read, from 0 to 1, if its size is known. */
   readonly fraction?: number;
+  /** The file that the rows are in, if the source has several. No chunk spans two. */
+  readonly file?: FilePlace;
 }
 
 /** A value for a message, quoted and cut short. */
@@ -57,9 +87,33 @@ export function located(error: FreshetError, place: ErrorDetails & { row: number
   return new FreshetError(error.code, `${where}${column}: ${error.message}`, { ...error.details, ...place });
 }
 
-export function placeOf(chunk: Chunk, index: number): { row: number; line?: number } {
+/**
+ * The failure of one file, as its source's. The message counts rows in the file, where a person would look for them,
+ * and `details.row` counts over the source, in which the file starts at `firstRow`.
+ */
+export function inFile<T>(error: T, name: string | undefined, firstRow = 0): T | FreshetError {
+  if (name === undefined || !(error instanceof FreshetError) || error.details.file !== undefined) return error;
+  const { row } = error.details;
+  const place = /^(?:Line|Row) \d/.test(error.message);
+  const rest = place ? `, ${error.message[0].toLowerCase()}${error.message.slice(1)}` : `: ${error.message}`;
+  const details = { ...error.details, ...row !== undefined && { row: firstRow + row }, file: name };
+  return new FreshetError(error.code, `File ${JSON.stringify(name)}${rest}`, details, { cause: error.cause });
+}
+
+/** As `located`, for a row that is counted over the source and may be in one of several files. */
+export function locatedIn(
+  file: FilePlace | undefined,
+  error: FreshetError,
+  place: ErrorDetails & { row: number },
+): FreshetError {
+  if (file === undefined) return located(error, place);
+  const inOwnFile = located(error, { ...place, row: place.row - file.firstRow, file: undefined });
+  return inFile(inOwnFile, file.name, file.firstRow);
+}
+
+export function placeOf(chunk: Chunk, index: number): { row: number; line?: number; file?: string } {
   const row = chunk.indexes?.[index] ?? chunk.firstRow + index;
-  return chunk.lines ? { row, line: chunk.lines[index] } : { row };
+  return { row, ...chunk.lines && { line: chunk.lines[index] }, ...chunk.file && { file: chunk.file.name } };
 }
 
 /** The error of a chunk's row, told by its place in the source. `kept` maps the rows that were sent to the chunk's. */
@@ -67,7 +121,7 @@ export function inSource(error: unknown, chunk: Chunk, kept?: readonly number[])
   if (!(error instanceof FreshetError)) return error;
   const place = (index: number): ReturnType<typeof placeOf> => placeOf(chunk, kept?.[index] ?? index);
   const { row, column, cause, failedRows } = error.details;
-  if (row !== undefined) return located(error, { ...place(row), ...(column === undefined ? {} : { column }) });
+  if (row !== undefined) return locatedIn(chunk.file, error, { ...place(row), ...column !== undefined && { column } });
   if (!failedRows) return error;
   const details = { ...error.details, failedRows: failedRows.map((index) => place(index).row) };
   if (cause?.details.row !== undefined) {

@@ -1,11 +1,21 @@
-// Paths, blobs, bytes and streams as one kind of input: gunzipped, read in order, or spooled for random access.
+// Paths, blobs, bytes and streams as one kind of input: unpacked, read in order, or spooled for random access.
 import { toByteString } from "../byte_string.ts";
 import { FreshetError, invalid } from "../errors.ts";
 import { KIB } from "../limits.ts";
+import { SOURCE_LIMITS, UnpackBudget } from "./chunks.ts";
+import { BUNDLE_MAGIC } from "./files/bundle_frames.ts";
+import { formatOfName } from "./files/choose.ts";
 import { gunzip, GZIP_BLOCK_BYTES, isGzip } from "./gzip.ts";
 import type { Format } from "./source_types.ts";
 
 export type ByteSource = string | URL | Uint8Array | Blob | ReadableStream<Uint8Array>;
+
+/** A file inside another. */
+export interface NamedBlocks {
+  readonly name: string;
+  readonly size?: number;
+  readonly blocks: AsyncIterator<Uint8Array>;
+}
 
 /** Reads are synchronous, since each is small beside the decoding that follows it. */
 export interface RandomAccess {
@@ -140,23 +150,28 @@ async function openFile(path: string | URL): Promise<{ file: Deno.FsFile; size?:
   }
 }
 
-const FORMAT_OF_EXTENSION = new Map<string, Format>([
-  ["json", "json"],
-  ["ndjson", "ndjson"],
-  ["jsonl", "ndjson"],
-  ["csv", "csv"],
-  ["tsv", "csv"],
-  ["parquet", "parquet"],
-  ["arrow", "arrow"],
-  ["arrows", "arrow"],
-  ["feather", "arrow"],
-]);
+// deno-lint-ignore no-control-regex
+const ZIP_MAGIC = /^PK(?:\x03\x04|\x05\x06|\x07\x08)/;
+
+/** A frame, or one that is to be skipped, with which pzstd begins. */
+function isZstd(bytes: Uint8Array): boolean {
+  const magic = bytes.length < 4 ? 0 : viewOf(bytes).getUint32(0, true);
+  return magic === 0xfd2fb528 || magic >>> 4 === 0x184d2a5;
+}
+
+/** Whether the bytes may hold far more than their length. */
+export function isPacked(bytes: Uint8Array): boolean {
+  if (isGzip(bytes) || isZstd(bytes)) return true;
+  const head = toByteString(bytes.subarray(0, BUNDLE_MAGIC.length));
+  return ZIP_MAGIC.test(head) || head === BUNDLE_MAGIC;
+}
 
 const FOREIGN_FORMATS: readonly [magic: string, name: string][] = [
-  ["PK\x03\x04", "a zip archive or an Excel workbook"],
-  ["\xd0\xcf\x11\xe0", "an Excel workbook"],
-  ["\x28\xb5\x2f\xfd", "compressed with zstd"],
+  ["\xd0\xcf\x11\xe0", "an old Excel workbook (.xls), or one with a password"],
+  ["\x28\xb5\x2f\xfd", "compressed twice"],
   ["\xfd7zXZ", "compressed with xz"],
+  ["7z\xbc\xaf\x27\x1c", "a 7z archive"],
+  ["Rar!\x1a\x07", "a RAR archive"],
   ["BZh91AY", "compressed with bzip2"],
   ["\x1f\x8b", "gzipped twice"],
   ["FEA1\0", "Feather version 1"],
@@ -172,7 +187,7 @@ interface RawSource {
   readonly access?: RandomAccess;
 }
 
-async function openRaw(source: ByteSource, cleanUps: AsyncDisposableStack): Promise<RawSource> {
+async function openRaw(source: ByteSource | NamedBlocks, cleanUps: AsyncDisposableStack): Promise<RawSource> {
   if (source instanceof Uint8Array) {
     return { reader: new InputReader(source), size: source.length, access: memoryAccess(source) };
   }
@@ -185,6 +200,9 @@ async function openRaw(source: ByteSource, cleanUps: AsyncDisposableStack): Prom
     const reader = new InputReader({ next: () => pieces.read() as Promise<IteratorResult<Uint8Array>> });
     return source instanceof Blob ? { reader, size: source.size, name: (source as File).name } : { reader };
   }
+  if (typeof source === "object" && "blocks" in source) {
+    return { reader: new InputReader(source.blocks), size: source.size, name: source.name };
+  }
   const { file, size } = await openFile(source);
   cleanUps.use(file);
   const access = size === undefined ? undefined : fileAccess(file, size);
@@ -193,15 +211,18 @@ async function openRaw(source: ByteSource, cleanUps: AsyncDisposableStack): Prom
 
 /** An open source. Dispose of it, whatever happens. */
 export class Input implements AsyncDisposable {
-  /** `reader` gives the bytes, gunzipped. */
+  /** `reader` gives the bytes, without their gzip or zstd. */
   private constructor(readonly reader: InputReader, private raw: RawSource, private cleanUps: AsyncDisposableStack) {}
 
-  static async open(source: ByteSource): Promise<Input> {
+  static async open(source: ByteSource | NamedBlocks, budget = new UnpackBudget(SOURCE_LIMITS)): Promise<Input> {
     await using cleanUps = new AsyncDisposableStack();
     const raw = await openRaw(source, cleanUps);
-    if (!isGzip(await raw.reader.peek(2))) return new Input(raw.reader, raw, cleanUps.move());
-    const reader = new InputReader(gunzip(raw.reader.blocks(GZIP_BLOCK_BYTES)));
-    return new Input(reader, { ...raw, access: undefined }, cleanUps.move());
+    const magic = await raw.reader.peek(4);
+    if (!isGzip(magic) && !isZstd(magic)) return new Input(raw.reader, raw, cleanUps.move());
+    const blocks = isGzip(magic)
+      ? gunzip(raw.reader.blocks(GZIP_BLOCK_BYTES))
+      : (await import("./zstd.ts")).unzstd(raw.reader);
+    return new Input(new InputReader(budget.counted(blocks)), { ...raw, access: undefined }, cleanUps.move());
   }
 
   /** How much has been read in order, if the size is known. */
@@ -210,21 +231,29 @@ export class Input implements AsyncDisposable {
     return size === undefined ? undefined : Math.min(1, reader.position / Math.max(1, size));
   }
 
-  /** The format that was asked for, or else the one that the first bytes and the name suggest. */
-  async format(asked?: Format): Promise<Format> {
+  /**
+   * What holds files, by the first bytes; a workbook is a zip archive. Otherwise the format that was asked for, or else
+   * the one that the first bytes and the name suggest.
+   */
+  async format(asked?: Format): Promise<Exclude<Format, "xlsx"> | "zip" | "bundle"> {
     const head = toByteString(await this.reader.peek(HEAD_BYTES));
-    const foreign = FOREIGN_FORMATS.find(([magic]) => head.startsWith(magic));
+    if (ZIP_MAGIC.test(head)) return "zip";
+    if (head.startsWith(BUNDLE_MAGIC)) return "bundle";
+    const isTar = /^ustar[\0 ]/.test(head.slice(257, 263)) && head[99] === "\0";
+    const foreign = isTar ? "a tar archive" : FOREIGN_FORMATS.find(([magic]) => head.startsWith(magic))?.[1];
     if (foreign !== undefined) {
       throw new FreshetError(
         "unsupported_format",
-        `Cannot read the data: it is ${foreign[1]}. Save it as CSV, JSON, NDJSON, Arrow or Parquet, gzipped or not.`,
+        `Cannot read the data: it is ${foreign}. Save it as CSV, JSON, NDJSON, xlsx, Arrow or Parquet, ` +
+          `plain or packed with gzip, zstd or zip.`,
       );
     }
+    if (asked === "xlsx") throw invalid("Cannot read the data as xlsx: it is not a workbook. Set the format option.");
     if (asked !== undefined) return asked;
     if (head.startsWith("PAR1\x15")) return "parquet";
     if (head.startsWith("ARROW1\0") || head.startsWith("\xff\xff\xff\xff")) return "arrow";
-    const named = FORMAT_OF_EXTENSION.get(/\.(\w+)(?:\.gz)?$/.exec(this.raw.name?.toLowerCase() ?? "")?.[1] ?? "");
-    if (named !== undefined) return named;
+    const named = formatOfName(this.raw.name ?? "");
+    if (named !== undefined && named !== "xlsx") return named;
     const text = head.replaceAll("\0", "").replace(/^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)/, "").trimStart();
     if (/^\[\s*(?:[{[\]]|$)|^\{\s*\n/.test(text)) return "json";
     if (!/^\{\s*["}]/.test(text)) return "csv";

@@ -1,21 +1,34 @@
 // Rows in, from a request's body or a source of any size. The code of each format loads on first use.
 import { FreshetError, invalid } from "../errors.ts";
 import { MIB } from "../limits.ts";
-import { Batch, type Rows } from "../schema/batch.ts";
+import { Batch, type Rows, type Vector } from "../schema/batch.ts";
+import { toRows } from "../schema/rows.ts";
 import type { Cell, Column } from "../schema/types.ts";
 import type { RecordBatch, Table as ArrowTable } from "./arrow/lib.ts";
-import { BODY_LIMITS, bodyTooLarge, type Chunk, located, shown, SOURCE_LIMITS, type UnpackLimits } from "./chunks.ts";
+import {
+  BODY_LIMITS,
+  bodyTooLarge,
+  type Chunk,
+  type FilePlace,
+  locatedIn,
+  shown,
+  SOURCE_LIMITS,
+  type UnpackLimits,
+} from "./chunks.ts";
+import { isFileList } from "./files/list.ts";
+import { type FileReader, readFiles } from "./files/read.ts";
 import { isGzip } from "./gzip.ts";
-import { type ByteSource, Input } from "./input.ts";
+import { Input } from "./input.ts";
 import { parseJson } from "./json/parse.ts";
-import { readJson } from "./json/reader.ts";
-import { rowShaper } from "./names.ts";
-import { checkOptions, isByteSource, lazy, openColumnar } from "./source.ts";
+import { readJsonRows } from "./json/rows.ts";
+import { checkOptions } from "./options.ts";
+import { isByteSource, lazy, openColumnar } from "./source.ts";
 import type { Format, ReadOptions, Source } from "./source_types.ts";
 
 const loadCsv = lazy(() => import("./csv/reader.ts"));
 const loadColumnar = lazy(() => import("./columnar.ts"));
 const loadArrowObjects = lazy(() => import("./arrow/objects.ts"));
+const loadXlsx = lazy(() => import("./xlsx/reader.ts"));
 const loadIterables = lazy(() => import("./iterable_in.ts"));
 
 const FORMAT_OF_TYPE = new Map<string, Format>([
@@ -29,12 +42,15 @@ const FORMAT_OF_TYPE = new Map<string, Format>([
   ["application/vnd.apache.arrow.file", "arrow"],
   ["application/vnd.apache.parquet", "parquet"],
   ["application/x-parquet", "parquet"],
+  ["application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", "xlsx"],
 ]);
+const PACKED_TYPE = /^\s*application\/(?:zip|x-zip-compressed|zstd)\s*(?:;|$)/i;
 
-export function formatOfContentType(header: string | null | undefined): Format {
+/** Undefined for zip and zstd, which leave the format to what is inside. */
+export function formatOfContentType(header: string | null | undefined): Format | undefined {
   const type = header ?? "";
   const format = FORMAT_OF_TYPE.get(type) ?? FORMAT_OF_TYPE.get(type.split(";")[0].trim().toLowerCase());
-  if (format !== undefined) return format;
+  if (format !== undefined || PACKED_TYPE.test(type)) return format;
   throw new FreshetError(
     "unsupported_format",
     `Cannot read rows ${type === "" ? "with no Content-Type" : `of type ${shown(type)}`}. Send application/json, ` +
@@ -42,22 +58,21 @@ export function formatOfContentType(header: string | null | undefined): Format {
   );
 }
 
-async function* readBytes(
-  source: ByteSource,
-  columns: readonly Column[],
-  options: ReadOptions,
-  limits: UnpackLimits,
-): AsyncGenerator<Chunk> {
-  await using input = await Input.open(source);
-  const format = await input.format(options.format);
-  let chunks: AsyncIterable<Chunk>;
-  if (format === "csv") chunks = (await loadCsv()).readCsv(input.reader, columns, options);
-  else if (format === "json" || format === "ndjson") {
-    chunks = readJson(input.reader, format, rowShaper(columns, options), options);
-  } else {
-    chunks = (await loadColumnar()).readColumnar(await openColumnar(input, format, limits), columns, options);
-  }
-  for await (const chunk of chunks) yield { ...chunk, fraction: chunk.fraction ?? input.fraction };
+/** `isFile` is false for the body of a write. */
+function fileReader(limits: UnpackLimits, isFile: boolean): FileReader {
+  return async function* (file, columns, options) {
+    if (file.format === "xlsx") return yield* (await loadXlsx()).readXlsx(file.parts, columns, options);
+    const { format, input } = file;
+    let chunks: AsyncIterable<Chunk>;
+    if (format === "csv") chunks = (await loadCsv()).readCsv(input.reader, columns, options);
+    else if (format === "json" || format === "ndjson") {
+      chunks = readJsonRows(input.reader, format, columns, options, isFile);
+    } else {
+      const columnar = await openColumnar(input, format, limits);
+      chunks = (await loadColumnar()).readColumnar(columnar, columns, { ...options, isFile });
+    }
+    for await (const chunk of chunks) yield { ...chunk, fraction: chunk.fraction ?? input.fraction };
+  };
 }
 
 /**
@@ -70,8 +85,15 @@ export async function* readSource(
   options: ReadOptions = {},
 ): AsyncGenerator<Chunk> {
   checkOptions(options);
-  if (isByteSource(source)) yield* readBytes(source, columns, options, SOURCE_LIMITS);
-  else yield* (await loadIterables()).readIterable(source, columns, options);
+  if (isByteSource(source) || isFileList(source)) {
+    yield* readFiles(source, fileReader(SOURCE_LIMITS, true), columns, options, SOURCE_LIMITS);
+  } else yield* (await loadIterables()).readIterable(source, columns, options);
+}
+
+/** The files of one archive may differ. */
+function hasSameColumns(rows: Rows, { vectors }: Batch): boolean {
+  const shapeOf = ({ name, type, nullable }: Vector): string => JSON.stringify([name, type, nullable]);
+  return rows instanceof Batch && rows.vectors.map(shapeOf).join() === vectors.map(shapeOf).join();
 }
 
 /** The rows of all the chunks, together. */
@@ -79,7 +101,9 @@ export function joinChunks(chunks: readonly Chunk[]): Rows {
   const parts = chunks.map(({ rows }) => rows);
   const [first] = parts;
   if (parts.length === 1) return first;
-  if (!(first instanceof Batch)) return ([] as unknown[]).concat(...parts);
+  if (!(first instanceof Batch) || !parts.every((part) => hasSameColumns(part, first))) {
+    return ([] as unknown[]).concat(...parts.map((part) => part instanceof Batch ? toRows(part) : part));
+  }
   const batches = parts as Batch[];
   const vectors = first.vectors.map((vector, index) => ({
     ...vector,
@@ -107,7 +131,7 @@ function quickJson(bytes: Uint8Array, options: ReadOptions): Rows | undefined {
 /** The chunks of one write's body, which has been gunzipped. They are `too_large` once they pass `limits`. */
 export async function* readBodyChunks(
   bytes: Uint8Array,
-  format: Format,
+  format: Format | undefined,
   columns: readonly Column[],
   options: ReadOptions,
   limits: UnpackLimits = BODY_LIMITS,
@@ -117,33 +141,34 @@ export async function* readBodyChunks(
   const quick = format === "json" ? quickJson(bytes, options) : undefined;
   if (quick !== undefined) return yield { rows: quick, firstRow: 0, rejected: 0, bytes: bytes.length };
   let size = 0;
-  for await (const chunk of readBytes(bytes, columns, { ...options, format }, limits)) {
+  for await (const chunk of readFiles(bytes, fileReader(limits, false), columns, { ...options, format }, limits)) {
     size += chunk.bytes;
     if (size > limits.totalBytes) throw bodyTooLarge();
     yield chunk;
   }
 }
 
-/** The lines on which a body's rows start, kept after the rows have gone. */
+/** The files and lines in which a body's rows start, kept after the rows have gone. */
 export class BodyLines {
-  readonly #chunks: { firstRow: number; lines: Uint32Array }[] = [];
+  readonly #chunks: { firstRow: number; lines?: Uint32Array; file?: FilePlace }[] = [];
 
   constructor(chunks: readonly Chunk[] = []) {
     for (const chunk of chunks) this.add(chunk);
   }
 
-  add({ firstRow, lines }: Chunk): void {
-    if (lines !== undefined) this.#chunks.push({ firstRow, lines: new Uint32Array(lines) });
+  add({ firstRow, lines, file }: Chunk): void {
+    if (lines || file) this.#chunks.push({ firstRow, lines: lines && new Uint32Array(lines), file });
   }
 
-  /** Adds the line to the failure of one of the rows. Any other error is returned as it is. */
+  /** Adds the file and the line to the failure of one of the rows. Any other error is returned as it is. */
   locate(error: unknown): unknown {
     if (!(error instanceof FreshetError) || error.details.line !== undefined) return error;
     const { row } = error.details;
     if (row === undefined) return error;
     const chunk = this.#chunks.findLast(({ firstRow }) => firstRow <= row);
-    const line = chunk?.lines[row - chunk.firstRow];
-    return line === undefined ? error : located(error, { row, line });
+    const line = chunk?.lines?.[row - chunk.firstRow];
+    if (line === undefined && chunk?.file === undefined) return error;
+    return locatedIn(chunk?.file, error, { row, ...line !== undefined && { line } });
   }
 }
 

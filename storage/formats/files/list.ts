@@ -1,31 +1,34 @@
 // Lists the files of a source that is a folder or several files. The client uses it too, so it needs no Deno.
 import type { Stats } from "node:fs";
-import { FreshetError, invalid } from "../../errors.ts";
+import { FreshetError } from "../../errors.ts";
 import type { ReadOptions } from "../source_types.ts";
 import { checkNotLakeTable, chooseFiles, FILES_MAX, type Found, isHidden, tooManyFiles } from "./choose.ts";
 
 export type FileSource = string | URL | Blob;
 type FileSystem = typeof import("node:fs");
 
-export interface ListedFile<T extends FileSource = FileSource> {
-  readonly path: T | string;
-  /** As errors name it. */
-  readonly name: string;
-  /** The folders above it that are Hive partitions, as they are written, such as `region=eu`. */
-  readonly partitions: readonly string[];
-  /** Undefined for a pipe. */
-  readonly size: number | undefined;
+/** In an array, it is a source by itself, with its name and its partitions. */
+export class ListedFile<T extends FileSource = FileSource> {
+  constructor(
+    readonly path: T | string,
+    /** As errors name it. */
+    readonly name: string,
+    /** The folders above it that are Hive partitions, as they are written, such as `region=eu`. */
+    readonly partitions: readonly string[],
+    /** Undefined for a pipe. */
+    readonly size: number | undefined,
+  ) {}
 }
 
-function isFileSource(item: unknown): item is FileSource {
-  return typeof item === "string" || item instanceof URL || item instanceof Blob;
+export type FileList = readonly (FileSource | ListedFile)[];
+
+function isFile(item: unknown): boolean {
+  return typeof item === "string" || item instanceof URL || item instanceof Blob || item instanceof ListedFile;
 }
 
 /** Whether the source is an array of files, and not one of rows. */
-export function isFileList(source: unknown): source is readonly FileSource[] {
-  if (!Array.isArray(source) || !isFileSource(source[0])) return false;
-  if (source.findIndex((item) => !isFileSource(item)) < 0) return true;
-  throw invalid("Cannot read an array that mixes files with rows. Pass only paths and blobs, or only rows.");
+export function isFileList(source: unknown): source is FileList {
+  return Array.isArray(source) && source.length > 0 && source.findIndex((item) => !isFile(item)) < 0;
 }
 
 function refusal(path: string | URL, why: string, code: "invalid" | "not_found" = "invalid"): FreshetError {
@@ -33,7 +36,7 @@ function refusal(path: string | URL, why: string, code: "invalid" | "not_found" 
 }
 
 /** Runs a call of the file system about `path`, and words its failure. */
-export async function onFile<T>(path: string | URL, call: (files: FileSystem) => Promise<T>): Promise<T> {
+async function onFile<T>(path: string | URL, call: (files: FileSystem) => Promise<T>): Promise<T> {
   // Asked for by name, so that no bundler for browsers trips over it.
   const files = globalThis.process?.getBuiltinModule?.("node:fs");
   if (files === undefined) throw refusal(path, "this runtime has no files. Pass a Blob or a stream");
@@ -51,6 +54,10 @@ export async function onFile<T>(path: string | URL, call: (files: FileSystem) =>
 
 export function statusOf(path: string | URL): Promise<Stats> {
   return onFile(path, (files) => files.promises.stat(path));
+}
+
+export async function isFolder(source: unknown): Promise<boolean> {
+  return (typeof source === "string" || source instanceof URL) && (await statusOf(source)).isDirectory();
 }
 
 function namesIn(folder: string): Promise<string[]> {
@@ -90,6 +97,13 @@ async function findFiles(root: string): Promise<Found[]> {
   return found;
 }
 
+/** An Iceberg table keeps its files in `data`, beside the `metadata` that says which of them count. */
+async function checkNotTableData(folder: string): Promise<void> {
+  if (!/(?:^|\/)data$/.test(folder)) return;
+  const names = await namesIn(`${folder}/../metadata`).catch(() => []);
+  for (const name of names) checkNotLakeTable(JSON.stringify(folder), `metadata/${name}`);
+}
+
 function pathOf(source: string | URL): string {
   const path = source instanceof URL ? process.getBuiltinModule("node:url").fileURLToPath(source) : source;
   return process.platform === "win32" ? path.replaceAll("\\", "/") : path;
@@ -101,25 +115,27 @@ async function filesAt<T extends string | URL>(source: T, options: ReadOptions):
   const segments = name.split("/");
   if (!status.isDirectory()) {
     const size = status.isFile() ? status.size : undefined;
-    return [{ path: source, name, partitions: lastPartitions(segments.slice(0, -1)), size }];
+    return [new ListedFile(source, name, lastPartitions(segments.slice(0, -1)), size)];
   }
+  await checkNotTableData(name);
   return chooseFiles(JSON.stringify(name), await findFiles(name), options).map(({ relative, size }) => {
     const path = `${name}/${relative}`;
     const partitions = [...lastPartitions(segments), ...relative.split("/").slice(0, -1).filter(isPartition)];
-    return { path, name: path, partitions, size };
+    return new ListedFile<T>(path, path, partitions, size);
   });
 }
 
 /** The files of these sources, in the order in which they are read. A folder gives its files, at any depth. */
 export async function listFiles<T extends FileSource>(
-  sources: readonly T[],
+  sources: readonly (T | ListedFile<T>)[],
   options: ReadOptions = {},
 ): Promise<ListedFile<T>[]> {
   const listed: ListedFile<T>[] = [];
   for (const [index, source] of sources.entries()) {
-    if (source instanceof Blob) {
+    if (source instanceof ListedFile) listed.push(source);
+    else if (source instanceof Blob) {
       const name = (source as Blob as File).name || `blob ${index}`;
-      listed.push({ path: source, name, partitions: lastPartitions(name.split("/").slice(0, -1)), size: source.size });
+      listed.push(new ListedFile<T>(source, name, lastPartitions(name.split("/").slice(0, -1)), source.size));
     } else {
       for (const file of await filesAt(source as Exclude<T, Blob>, options)) listed.push(file);
     }

@@ -1,0 +1,91 @@
+// Zip archives, read from their central directory. An entry is unpacked as it is read, and its checksum is checked.
+import { type FileEntry, Reader, ZipReader } from "npm:@zip.js/zip.js@2.25.1/lib/zip-core-native.js";
+import { FreshetError, invalid, tooLarge } from "../../errors.ts";
+import { KIB, MIB } from "../../limits.ts";
+import type { RandomAccess } from "../input.ts";
+import { FILES_MAX, type Found, tooManyFiles } from "./choose.ts";
+
+/** Deflate can make a thousand bytes of one, and each piece is unpacked whole. */
+const PIECE_BYTES = 16 * KIB;
+/** The central directory is read in one piece. */
+const DIRECTORY_BYTES_MAX = 32 * MIB;
+const [STORED, DEFLATE, DEFLATE64] = [0, 8, 9];
+const METHOD_NAMES = new Map([[12, "bzip2"], [14, "LZMA"], [93, "zstd"], [95, "xz"], [98, "PPMd"]]);
+
+export interface ZipEntry extends Found {
+  blocks(): AsyncGenerator<Uint8Array>;
+}
+
+class AccessReader extends Reader<RandomAccess> {
+  constructor(private readonly access: RandomAccess) {
+    super(access);
+    this.size = access.size;
+  }
+
+  override readUint8Array(offset: number, length: number): Promise<Uint8Array> {
+    const available = Math.max(0, Math.min(length, this.size - offset));
+    if (available > DIRECTORY_BYTES_MAX) {
+      throw tooLarge(
+        `Cannot read a zip archive whose list of files is over ${DIRECTORY_BYTES_MAX / MIB} MiB. Split it.`,
+      );
+    }
+    // A copy, since the library may take a piece's buffer for its own.
+    return Promise.resolve(new Uint8Array(this.access.read(offset, available)));
+  }
+
+  override createReadable(range?: { offset?: number; size?: number }): ReadableStream<Uint8Array> {
+    return super.createReadable({ ...range, chunkSize: PIECE_BYTES });
+  }
+}
+
+function damagedZip(error: unknown): FreshetError {
+  if (error instanceof FreshetError) return error;
+  const why = error instanceof Error ? error.message : String(error);
+  return invalid(`Cannot read the zip archive: it is damaged or cut short (${why}). Send it again.`);
+}
+
+function checkReadable({ encrypted, compressionMethod: method }: FileEntry): void {
+  const refusal = (why: string): FreshetError =>
+    new FreshetError("unsupported_format", `Cannot read the zip archive: it is ${why}. Unpack it first.`);
+  if (encrypted) throw refusal("encrypted");
+  if (method === STORED || method === DEFLATE || method === DEFLATE64) return;
+  throw refusal(`compressed with ${METHOD_NAMES.get(method) ?? `method ${method}`}`);
+}
+
+async function* unpack(entry: FileEntry): AsyncGenerator<Uint8Array> {
+  checkReadable(entry);
+  const { readable, writable } = new TransformStream<Uint8Array, Uint8Array>();
+  const pieces = readable.getReader();
+  let failure: FreshetError | undefined;
+  const unpacking = entry.getData(writable, { checkCrc32: true, useWebWorkers: false }).catch((error) => {
+    failure = damagedZip(error);
+    return pieces.cancel().catch(() => {});
+  });
+  try {
+    for (let piece = await pieces.read(); !piece.done; piece = await pieces.read()) yield piece.value;
+  } catch (error) {
+    failure = damagedZip(error);
+  } finally {
+    await pieces.cancel().catch(() => {});
+    await unpacking;
+  }
+  if (failure !== undefined) throw failure;
+}
+
+/** The archive's files, without its folders and links. */
+export async function zipEntries(access: RandomAccess): Promise<ZipEntry[]> {
+  const entries: ZipEntry[] = [];
+  try {
+    // No name is used as a path, so any will do.
+    const archive = new ZipReader(new AccessReader(access), { filenameValidation: "tolerant" });
+    for await (const entry of archive.getEntriesGenerator()) {
+      if (entry.directory || entry.symlink) continue;
+      const relative = entry.filename.replaceAll("\\", "/");
+      entries.push({ relative, size: entry.uncompressedSize, blocks: () => unpack(entry) });
+      if (entries.length > FILES_MAX) throw tooManyFiles();
+    }
+  } catch (error) {
+    throw damagedZip(error);
+  }
+  return entries;
+}
