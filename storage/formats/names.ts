@@ -1,8 +1,12 @@
-// Matches the names in a source to a table's columns, through `rename` and `ignoreUnknown`.
-import { type FreshetError, invalid } from "../errors.ts";
+// Matches the names in a source to a table's columns, through `rename` and `ignoreUnknown`, and shapes row objects.
+import { FreshetError, invalid } from "../errors.ts";
+import { ExactNumber } from "../schema/batch.ts";
+import { formatTimestamp } from "../schema/time.ts";
 import type { Column } from "../schema/types.ts";
 import { shown } from "./chunks.ts";
-import type { SourceOptions } from "./source_types.ts";
+import { type EpochUnit, EpochWatch, microsOfEpoch } from "./epoch.ts";
+import { valueAt } from "./json/paths.ts";
+import type { ReadOptions, SourceOptions } from "./source_types.ts";
 
 export function renamed(name: string, { rename }: SourceOptions): string {
   return rename !== undefined && Object.hasOwn(rename, name) ? rename[name] : name;
@@ -37,19 +41,72 @@ export function matchNames(
   });
 }
 
-/** Applies the options to a row object. What is not an object passes, for the write to refuse. */
-export function rowShaper(columns: readonly Column[], options: SourceOptions): (row: unknown) => unknown {
-  if (options.rename === undefined && !options.ignoreUnknown) return (row) => row;
-  const known = new Set(columns.map((column) => column.name));
+type Shaper = (row: unknown) => unknown;
+
+function isRow(row: unknown): row is Record<string, unknown> {
+  return typeof row === "object" && row !== null && !Array.isArray(row);
+}
+
+/** Applies `rename` to a row object, paths with dots included, and keeps the members that `keeps` wants. */
+export function rowRenamer(options: SourceOptions, keeps?: (name: string) => boolean): Shaper {
+  if (options.rename === undefined && keeps === undefined) return (row) => row;
+  const paths = Object.keys(options.rename ?? {}).filter((key) => key.includes("."));
   return (row) => {
-    if (typeof row !== "object" || row === null || Array.isArray(row)) return row;
+    if (!isRow(row)) return row;
+    const members = Object.entries(row);
+    for (const path of paths) {
+      const value = Object.hasOwn(row, path) ? undefined : valueAt(row, path);
+      if (value !== undefined) members.push([path, value]);
+    }
     const entries = new Map<string, unknown>();
-    for (const [key, value] of Object.entries(row)) {
+    for (const [key, value] of members) {
       const name = renamed(key, options);
-      if (options.ignoreUnknown && !known.has(name)) continue;
+      if (keeps !== undefined && !keeps(name)) continue;
       if (entries.has(name)) throw namedTwice(name);
       entries.set(name, value);
     }
     return Object.fromEntries(entries);
+  };
+}
+
+function isNumber(value: unknown): value is number | bigint | ExactNumber {
+  return typeof value === "number" || typeof value === "bigint" || value instanceof ExactNumber;
+}
+
+/** A copy of the row, with the numbers in those columns as times. A number may be in a string. */
+function withTimes(row: Record<string, unknown>, names: readonly string[], unit: EpochUnit): object {
+  const copy = { ...row };
+  for (const name of names) {
+    const value = copy[name];
+    if (!isNumber(value) && typeof value !== "string") continue;
+    try {
+      const micros = microsOfEpoch(value instanceof ExactNumber ? value.text : String(value), unit);
+      if (micros !== undefined) copy[name] = formatTimestamp(micros);
+    } catch (error) {
+      throw error instanceof FreshetError ? invalid(error.message, { column: name }) : error;
+    }
+  }
+  return copy;
+}
+
+/**
+ * Applies the options to a row object. What is not an object passes, for the write to refuse. A file's timestamps are
+ * checked more strictly than a program's: see `EpochWatch`.
+ */
+export function rowShaper(columns: readonly Column[], options: ReadOptions, isFile = false): Shaper {
+  const known = new Set(columns.map((column) => column.name));
+  const rename = rowRenamer(options, options.ignoreUnknown ? (name) => known.has(name) : undefined);
+  const times = columns.filter(({ type }) => type.kind === "timestamp").map(({ name }) => name);
+  if (times.length === 0) return rename;
+  const watches = times.map((name) => new EpochWatch(name, options, isFile));
+  return (source) => {
+    const row = rename(source);
+    if (!isRow(row)) return row;
+    if (options.epoch !== undefined) return withTimes(row, times, options.epoch);
+    for (let index = 0; index < times.length; index++) {
+      const value = row[times[index]];
+      if (isNumber(value)) watches[index].check(value);
+    }
+    return row;
   };
 }

@@ -1,141 +1,15 @@
 // JSON and NDJSON of any size, cut into the text of each row and parsed a row at a time.
-import { type FreshetError, invalid, tooLarge } from "../../errors.ts";
+import { FreshetError, invalid, tooLarge } from "../../errors.ts";
 import { JSON_DEPTH_MAX, ROW_BYTES_MAX } from "../../limits.ts";
-import { type Chunk, Chunker, ROW_TEXT_MAX, shown } from "../chunks.ts";
+import { type Chunk, Chunker, shown } from "../chunks.ts";
 import type { InputReader } from "../input.ts";
 import type { SourceOptions } from "../source_types.ts";
 import { decodeText } from "../text.ts";
 import { hasLongNumber, parseJson } from "./parse.ts";
+import { MemberSplitter } from "./rows_at.ts";
+import { LineSplitter, ObjectSplitter, ROW_TOO_LARGE } from "./splitters.ts";
 
-/** The rows that end in a block of text, and the line on which each starts. A null block is the end of the text. */
-type RowTexts = { texts: string[]; lines: number[] };
-
-function checkLength(text: string, line: number): void {
-  if (text.length <= ROW_TEXT_MAX) return;
-  throw tooLarge(`Line ${line}: Cannot read a row of over ${ROW_BYTES_MAX} bytes. Make it smaller.`, { line });
-}
-
-class LineSplitter {
-  #partial = "";
-  #line = 1;
-
-  push(block: string | null): RowTexts {
-    const pieces = (block ?? "\n").split("\n");
-    pieces[0] = this.#partial + pieces[0];
-    checkLength(pieces[0], this.#line);
-    this.#partial = pieces.pop()!;
-    const texts: string[] = [];
-    const lines: number[] = [];
-    for (const piece of pieces) {
-      // Trimming also drops the byte order marks of files that were joined.
-      const text = piece.trim();
-      if (text !== "") {
-        texts.push(text);
-        lines.push(this.#line);
-      }
-      this.#line++;
-    }
-    return { texts, lines };
-  }
-}
-
-const [SPACE, QUOTE, BACKSLASH, NEWLINE, OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY] = Array.from(
-  ' "\\\n{}[]',
-  (character) => character.charCodeAt(0),
-);
-
-/** What may come next between rows, and the state that each character leads to. */
-const BETWEEN_ROWS = {
-  start: { expected: "an array of row objects, or one object", "[": "opened", "{": "bare" },
-  bare: { expected: "another object or the end", "{": "bare" },
-  opened: { expected: "a row object", "{": "listed", "]": "closed" },
-  listed: { expected: "a comma or ]", ",": "comma", "]": "closed" },
-  comma: { expected: "a row object", "{": "listed" },
-  closed: { expected: "the end" },
-} as const;
-type Between = keyof typeof BETWEEN_ROWS;
-
-/** Finds the objects of one array, or objects that follow one another, by counting brackets. */
-class ObjectSplitter {
-  #state: Between = "start";
-  #depth = 0;
-  #inString = false;
-  #escaped = false;
-  #partial = "";
-  #line = 1;
-  #rowLine = 1;
-  #rowCount = 0;
-
-  constructor(private readonly depthMax: number) {}
-
-  /** The index of the row that must come next in the array, if one must. */
-  get rowDue(): number | undefined {
-    return this.#state === "opened" || this.#state === "comma" ? this.#rowCount : undefined;
-  }
-
-  push(block: string | null): RowTexts {
-    const texts: string[] = [];
-    const lines: number[] = [];
-    if (block === null) {
-      if (this.#depth > 0 || this.#state !== "closed" && this.#state !== "bare") throw this.#unexpected("the end");
-      return { texts, lines };
-    }
-    for (let at = 0; at < block.length;) {
-      if (this.#depth === 0 && !this.#opensRow(block[at])) {
-        at++;
-        continue;
-      }
-      const end = this.#scanRow(block, at);
-      this.#partial += block.slice(at, end);
-      checkLength(this.#partial, this.#rowLine);
-      at = end;
-      if (this.#depth > 0) break;
-      texts.push(this.#partial);
-      lines.push(this.#rowLine);
-      this.#rowCount++;
-      this.#partial = "";
-    }
-    return { texts, lines };
-  }
-
-  #opensRow(character: string): boolean {
-    if (character === "\n") this.#line++;
-    if (character === " " || character === "\n" || character === "\r" || character === "\t") return false;
-    const next = (BETWEEN_ROWS[this.#state] as Record<string, string>)[character];
-    if (next === undefined) throw this.#unexpected(shown(character));
-    this.#state = next as Between;
-    this.#rowLine = this.#line;
-    return character === "{";
-  }
-
-  /** Returns the index after the row's end, or the block's length. */
-  #scanRow(block: string, at: number): number {
-    let [depth, inString, escaped] = [this.#depth, this.#inString, this.#escaped];
-    while (at < block.length) {
-      const code = block.charCodeAt(at++);
-      if (escaped) escaped = false;
-      else if (code === QUOTE) inString = !inString;
-      else if (inString) escaped = code === BACKSLASH;
-      else if (code === NEWLINE) this.#line++;
-      else if (code === OPEN_OBJECT || code === OPEN_ARRAY) depth++;
-      else if ((code === CLOSE_OBJECT || code === CLOSE_ARRAY) && --depth === 0) break;
-    }
-    if (depth > this.depthMax) {
-      const line = this.#rowLine;
-      throw tooLarge(`Line ${line}: Cannot read JSON nested over ${JSON_DEPTH_MAX} deep. Flatten it.`, { line });
-    }
-    [this.#depth, this.#inString, this.#escaped] = [depth, inString, escaped];
-    return at;
-  }
-
-  #unexpected(found: string): FreshetError {
-    const line = this.#depth > 0 ? this.#rowLine : this.#line;
-    const expected = this.#depth > 0 ? "the rest of this row" : BETWEEN_ROWS[this.#state].expected;
-    return invalid(`Line ${line}: Cannot read the JSON: expected ${expected}, but found ${found}. Correct it.`, {
-      line,
-    });
-  }
-}
+const [SPACE, QUOTE, BACKSLASH, OPEN_OBJECT] = Array.from(' "\\{', (character) => character.charCodeAt(0));
 
 /** Parsed, brackets take twenty times the space of their text. So a long row may be long only in its strings. */
 function checkStructure(text: string): void {
@@ -146,7 +20,7 @@ function checkStructure(text: string): void {
     else if (code === QUOTE) inString = !inString;
     else if (!inString && code > SPACE) size++;
   }
-  if (size > ROW_BYTES_MAX) throw tooLarge(`Cannot read a row of over ${ROW_BYTES_MAX} bytes. Make it smaller.`);
+  if (size > ROW_BYTES_MAX) throw tooLarge(ROW_TOO_LARGE);
 }
 
 /** The text of each object in a JSON array, a block at a time, for a caller that parses them in its own way. */
@@ -165,13 +39,18 @@ export async function* splitObjects(reader: InputReader): AsyncGenerator<string[
   splitter.push(null);
 }
 
+function splitterFor(format: "json" | "ndjson", { rowsAt }: SourceOptions): Pick<LineSplitter, "push"> {
+  if (rowsAt !== undefined) return new MemberSplitter(rowsAt);
+  return format === "json" ? new ObjectSplitter(JSON_DEPTH_MAX + 1) : new LineSplitter();
+}
+
 export async function* readJson(
   reader: InputReader,
   format: "json" | "ndjson",
   shape: (row: unknown) => unknown,
   options: SourceOptions,
 ): AsyncGenerator<Chunk> {
-  const splitter = format === "json" ? new ObjectSplitter(JSON_DEPTH_MAX + 1) : new LineSplitter();
+  const splitter = splitterFor(format, options);
   const blocks = decodeText(reader, options.encoding);
   const chunker = new Chunker(options);
   const rows: unknown[] = [];
@@ -191,7 +70,8 @@ export async function* readJson(
         rows.push(shape(parseJson(text, exact || index === 0)));
         chunker.accept(text.length, lines[index]);
       } catch (error) {
-        chunker.reject(error, text, text.length, { line: lines[index] });
+        const column = error instanceof FreshetError ? error.details.column : undefined;
+        chunker.reject(error, text, text.length, { line: lines[index], ...column !== undefined && { column } });
       }
       if (chunker.isFull) yield await chunker.take(rows.splice(0));
     }

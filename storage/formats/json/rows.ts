@@ -1,0 +1,61 @@
+// JSON into a table's columns, with an eye on files whose rows are not where the reader looks for them.
+import { invalid } from "../../errors.ts";
+import type { Column } from "../../schema/types.ts";
+import { isPlainObject, showAll } from "../../schema/untrusted.ts";
+import { type Chunk, shown } from "../chunks.ts";
+import type { InputReader } from "../input.ts";
+import { renamed, rowShaper } from "../names.ts";
+import type { ReadOptions } from "../source_types.ts";
+import { innerRows } from "./paths.ts";
+import { readJson } from "./reader.ts";
+
+/** What to set, for rows that are at `path` inside what was taken for a row. */
+export function rowsAtMend(path: string, { rowsAt }: ReadOptions): string {
+  return `If the rows are in ${shown(path)}, set the rowsAt option to ${shown(rowsAt ? `${rowsAt}.${path}` : path)}.`;
+}
+
+/** Judges a source by its first chunk, before any of it is stored. `first` is its first row, as it was written. */
+function checkFirstChunk(chunk: Chunk, first: unknown, columns: readonly Column[], options: ReadOptions): void {
+  const rows = chunk.rows as Record<string, unknown>[];
+  if (!isPlainObject(first) || rows.length === 0 || Object.keys(first).length === 0) return;
+  const known = new Set(columns.map(({ name }) => name));
+  const isKnown = (key: string): boolean => known.has(renamed(key, options));
+  const inner = innerRows(Object.fromEntries(Object.entries(first).filter(([key]) => !isKnown(key))));
+  const isMatched = rows.some((row) => Object.keys(row).some((name) => known.has(name)));
+  // Without either, the write refuses each row by its first unknown column.
+  if (!isMatched && (options.ignoreUnknown || inner !== undefined && options.onReject === undefined)) {
+    const line = chunk.lines![0];
+    throw invalid(
+      `Line ${line}: Cannot read the JSON: none of its columns is the table's. It has ${
+        showAll(Object.keys(first))
+      }, ` +
+        `and the table has ${showAll([...known])}. ` +
+        (inner === undefined ? "Map them with the rename option." : rowsAtMend(inner.path, options)),
+      { row: 0, line, column: Object.keys(first)[0] },
+    );
+  }
+  if (inner === undefined || options.rowsAt !== undefined || rows.length > 1) return;
+  if (!Object.keys(inner.rows[0]).some(isKnown)) return;
+  const message = `The JSON was read as one row. ${rowsAtMend(inner.path, options)}`;
+  options.onRemark?.({ option: "rowsAt", message });
+}
+
+/** `isFile` is false for the body of a write, whose numbers in timestamp columns are a program's milliseconds. */
+export async function* readJsonRows(
+  reader: InputReader,
+  format: "json" | "ndjson",
+  columns: readonly Column[],
+  options: ReadOptions,
+  isFile: boolean,
+): AsyncGenerator<Chunk> {
+  const shape = rowShaper(columns, options, isFile);
+  let first: unknown;
+  const keepingFirst = (row: unknown): unknown => {
+    first ??= row;
+    return shape(row);
+  };
+  for await (const chunk of readJson(reader, format, keepingFirst, options)) {
+    if (chunk.firstRow === 0) checkFirstChunk(chunk, first, columns, options);
+    yield chunk;
+  }
+}
