@@ -35,7 +35,7 @@ const FLAG_NAMES: readonly [RegExp, string][] = [
   [/\bepoch=/g, "--epoch="],
   [/\b(?:the quote option to false|quote=false)\b/g, "--no-quote"],
   [/\b(?:the header option to false|header=false)\b/g, "--no-header"],
-  [/\bthe (rename|separator|encoding|format|decimal|header|escape|epoch|sheet) option\b/g, "--$1"],
+  [/\bthe (rename|separator|encoding|format|decimal|header|escape|epoch|sheet|type) option\b/g, "--$1"],
   [/\bthe nulls option\b/g, "--null"],
   [/\bthe quote option\b/g, "--no-quote"],
   [/\bthe dateOrder option\b/g, "--date-order"],

@@ -60,6 +60,13 @@ export function redraw(text: string): void {
   writeError(`\r${oneLine(text)}\x1b[K`);
 }
 
+/** Shows `text` on a terminal for as long as `work` takes. */
+export async function whileSaying<T>(text: string, work: () => Promise<T>): Promise<T> {
+  if (!Deno.stderr.isTerminal()) return await work();
+  redraw(text);
+  return await work().finally(() => redraw(""));
+}
+
 function writeError(text: string): void {
   const bytes = encoder.encode(text);
   try {

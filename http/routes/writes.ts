@@ -6,8 +6,8 @@ import { ChunkedRows } from "../../actors/write/large_call.ts";
 import { slotBytes } from "../../storage/codec/packed_rows.ts";
 import { invalid, tooLarge } from "../../storage/errors.ts";
 import type { Chunk } from "../../storage/formats/chunks.ts";
-import { gunzipLargeBody, isGzip } from "../../storage/formats/gzip.ts";
-import { InputReader } from "../../storage/formats/input.ts";
+import { gunzipLargeBody } from "../../storage/formats/gzip.ts";
+import { InputReader, isPacked } from "../../storage/formats/input.ts";
 import { splitObjects } from "../../storage/formats/json/reader.ts";
 import {
   BodyLines,
@@ -17,7 +17,7 @@ import {
   readBodyChunks,
 } from "../../storage/formats/read.ts";
 import { Remarks } from "../../storage/formats/remarks.ts";
-import type { Remark, SourceOptions } from "../../storage/formats/source_types.ts";
+import type { Format, Remark, SourceOptions } from "../../storage/formats/source_types.ts";
 import { BODY_BYTES_MAX, COLUMNS_MAX, MIB } from "../../storage/limits.ts";
 import type { Rows, WriteOp } from "../../storage/schema/batch.ts";
 import type { Column } from "../../storage/schema/types.ts";
@@ -28,7 +28,7 @@ import type { Decode } from "../admission.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { bodyTooLarge, checkJsonExpansion, SMALL_BYTES_MAX } from "../bodies.ts";
 import { decodeUtf8 } from "../wire/lines.ts";
-import { MEDIA_TYPES } from "../wire/media_types.ts";
+import { ENCODING_TYPES, MEDIA_TYPES } from "../wire/media_types.ts";
 import { outcomeParts, outcomeReply } from "./outcomes.ts";
 import { columnList, declaredQuery, int64Form, TABLE_PATH, wholeNumber } from "./params.ts";
 import { type RowsCall, sourceOptions, sourceQuery } from "./reading.ts";
@@ -37,6 +37,7 @@ import { rowShape, writeResultShape } from "./shapes.ts";
 type Action<T> = (rows: Rows | ChunkedRows) => Promise<T>;
 type Decoder = (columns: readonly Column[]) => Decode;
 
+const TEXT_FORMATS: ReadonlySet<Format | undefined> = new Set(["json", "ndjson", "csv"]);
 const OPEN_ARRAY = 0x5b;
 /** A condition is parsed whole, and waits for no room. */
 const CONDITION_BYTES_MAX = 4 * MIB;
@@ -58,8 +59,11 @@ export const ROWS_BODY = {
   [MEDIA_TYPES.ndjson]: null,
   [MEDIA_TYPES.csv]: null,
   [MEDIA_TYPES.arrow]: null,
-  "application/vnd.apache.arrow.file": null,
+  [ENCODING_TYPES.feather]: null,
   [MEDIA_TYPES.parquet]: null,
+  [MEDIA_TYPES.xlsx]: null,
+  "application/zip": null,
+  "application/zstd": null,
 };
 
 export const KEY_HEADER = { "Idempotency-Key": "Applies the call once, however often it is sent." };
@@ -150,7 +154,7 @@ async function actOnBody<T>(call: RowsCall, action: Action<T>, remarks: Remarks,
   const format = formatOfContentType(call.request.headers.get("content-type"));
   const sent = rest ?? await bodies.readAsSent(call.request, call.context.env);
   const isTyped = format === "json" && call.query.typed;
-  const isSmallText = sent.length <= SMALL_BYTES_MAX && format !== "arrow" && format !== "parquet" && !isGzip(sent);
+  const isSmallText = sent.length <= SMALL_BYTES_MAX && TEXT_FORMATS.has(format) && !isPacked(sent);
   const options = sourceOptions(call);
   const quick = isSmallText && format === "json" ? quickRows(call, sent, options) : undefined;
   if (quick && isFew(quick.length, COLUMNS_MAX)) return await action(quick);

@@ -5,16 +5,16 @@ import type { Remark } from "./source_types.ts";
 const REMARKS_MAX = 100;
 
 export class Remarks {
-  readonly #byText = new Map<string, Remark>();
+  readonly #bySubject = new Map<string, Remark>();
 
-  /** One that was made before, if only of another file, is dropped. */
+  /** One that was made before, if only of another file or another value of its column, is dropped. */
   readonly add = (remark: Remark): void => {
-    const text = JSON.stringify([remark.option, remark.column, remark.message]);
-    if (this.#byText.size < REMARKS_MAX && !this.#byText.has(text)) this.#byText.set(text, remark);
+    const subject = JSON.stringify([remark.option, remark.column ?? remark.message]);
+    if (this.#bySubject.size < REMARKS_MAX && !this.#bySubject.has(subject)) this.#bySubject.set(subject, remark);
   };
 
   /** To spread into a result, which has no `remarks` if there are none. */
   get field(): { remarks?: Remark[] } {
-    return this.#byText.size === 0 ? {} : { remarks: [...this.#byText.values()] };
+    return this.#bySubject.size === 0 ? {} : { remarks: [...this.#bySubject.values()] };
   }
 }

@@ -5,7 +5,7 @@ import { get } from "../../http/cli/commands/get.ts";
 import { importRows } from "../../http/cli/commands/import.ts";
 import { orderOf, whereOf } from "../../http/cli/conditions.ts";
 import { aligned, fieldsText, shortText } from "../../http/cli/layout.ts";
-import { progressLine } from "../../http/cli/progress.ts";
+import { progressLine } from "../../http/cli/import/progress.ts";
 import { defused, jsonText } from "../../http/cli/terminal.ts";
 import { UsageError } from "../../http/flags.ts";
 import { assert } from "../support/assert.ts";

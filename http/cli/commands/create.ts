@@ -90,7 +90,7 @@ async function createTable(args: Arguments, written: WrittenDefinition, signal: 
     name,
   });
   // Before a missing database file is made.
-  (await import("../dry_run.ts")).checkedMetadata(definition);
+  (await import("../import/dry_run.ts")).checkedMetadata(definition);
   await using db = await openTarget(args, { fills: true });
   const before = await existingDefinition(db, name);
   await db.createTable(definition, { evolve: args.has("evolve") });

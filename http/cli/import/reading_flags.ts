@@ -1,7 +1,7 @@
 // The flags that say how a file is read.
-import type { SourceOptions } from "../../storage/formats/source_types.ts";
-import { type Flags, UsageError } from "../flags.ts";
-import type { Arguments } from "./command.ts";
+import type { SourceOptions } from "../../../storage/formats/source_types.ts";
+import { type Flags, UsageError } from "../../flags.ts";
+import type { Arguments } from "../command.ts";
 
 export const READING_FLAGS: Flags = {
   "format": { value: "FORMAT", help: "csv, json, ndjson, arrow, parquet or xlsx (default detected)" },

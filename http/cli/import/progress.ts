@@ -1,7 +1,7 @@
 // An import's progress on standard error: a bar on a terminal, or a line now and then for a log.
-import type { ImportProgress } from "../../actors/api/types.ts";
-import { count, counted, duration } from "./layout.ts";
-import { redraw, remark, terminalColumns } from "./terminal.ts";
+import type { ImportProgress } from "../../../actors/api/types.ts";
+import { count, counted, duration } from "../layout.ts";
+import { redraw, remark, terminalColumns } from "../terminal.ts";
 
 const BAR_WIDTH = 24;
 /** The rate is that of this much of the recent past, so rows that a resumed import skipped soon stop counting. */
