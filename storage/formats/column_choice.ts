@@ -1,12 +1,15 @@
 // Which fields of Arrow or Parquet data become which columns, for inference and for reading alike.
 import { FreshetError, invalid } from "../errors.ts";
+import { ExactNumber } from "../schema/batch.ts";
+import { formatDecimal } from "../schema/numbers.ts";
 import { type Cell, type Column, type ColumnType, type Integer, typeName } from "../schema/types.ts";
-import { isPlainObject } from "../schema/untrusted.ts";
-import { cellReader } from "../schema/values.ts";
+import { cellReader, formatTimestamp, isFloat } from "../schema/values.ts";
 import { shown } from "./chunks.ts";
 import type { Columnar, SourceField } from "./columnar.ts";
 import { durationText, UNIT_NAMES } from "./durations.ts";
+import { EpochWatch, microsOfEpoch } from "./epoch.ts";
 import { parseJson } from "./json/parse.ts";
+import { valueAt } from "./json/paths.ts";
 import { matchNames, renamed } from "./names.ts";
 import { isUnnamedIndex } from "./pandas_index.ts";
 import { BadValue } from "./scalars.ts";
@@ -23,21 +26,27 @@ export interface Choice {
   readonly convert?: (cell: Cell) => Cell;
 }
 
+export interface ChoiceOptions extends ReadOptions {
+  /** A file's timestamps are checked more strictly than a program's: see `EpochWatch`. */
+  readonly isFile?: boolean;
+}
+
 /** A field, or something inside one that `rename` names by a path with dots. */
 interface Candidate {
   /** Its name or its path, before `rename`. */
   readonly label: string;
   readonly index: number;
-  /** The names that lead to it from the field. */
-  readonly path: readonly string[];
+  /** What leads to it from the field, if it is inside. */
+  readonly path?: string;
   /** Undefined where the schema does not say, as inside a map or JSON text. */
   readonly declared: SourceField | undefined;
 }
 
 const STRING: ColumnType = { kind: "string" };
+const TIMESTAMP: ColumnType = { kind: "timestamp" };
 const JSON_TYPE: ColumnType = { kind: "json" };
 
-export function unreadableField(name: string): FreshetError {
+function unreadableField(name: string): FreshetError {
   return invalid(
     `Cannot read column ${shown(name)}: no column type holds unions, variants or run-end encoded values. ` +
       `Cast it before you write the file, or leave it out with ignoreUnknown.`,
@@ -46,19 +55,16 @@ export function unreadableField(name: string): FreshetError {
 }
 
 /** Undefined if the path leads nowhere, so that one `rename` may serve files of several shapes. */
-function memberAt(label: string, fields: readonly SourceField[]): Candidate | undefined {
+function memberAt(label: string, fields: readonly SourceField[]): Omit<Candidate, "label"> | undefined {
   const index = fields.findIndex(({ name, type }) => type?.kind === "json" && label.startsWith(`${name}.`));
   if (index < 0) return undefined;
-  const path = label.slice(fields[index].name.length + 1).split(".");
-  let declared = fields[index];
-  for (const step of path) {
-    if (declared.type?.kind !== "json") return undefined;
-    if (declared.members === undefined) return { label, index, path, declared: undefined };
-    const member = declared.members.find(({ name }) => name === step);
-    if (member === undefined) return undefined;
-    declared = member;
-  }
-  return { label, index, path, declared };
+  const { name, members } = fields[index];
+  const path = label.slice(name.length + 1);
+  if (members === undefined) return { index, path, declared: undefined };
+  const member = members.find(({ name }) => name === path);
+  if (member !== undefined) return { index, path, declared: member };
+  const deeper = memberAt(path, members);
+  return deeper && { index, path, declared: deeper.declared };
 }
 
 function isRenamed(name: string, { rename = {} }: ReadOptions): boolean {
@@ -77,11 +83,11 @@ function candidatesOf({ fields }: Columnar, options: ReadOptions): Candidate[] {
   const candidates: Candidate[] = [];
   for (const [index, field] of fields.entries()) {
     if (isUnnamedIndex(field.name) && !isRenamed(field.name, options)) remarkOnLostIndex(field, options);
-    else candidates.push({ label: field.name, index, path: [], declared: field });
+    else candidates.push({ label: field.name, index, declared: field });
   }
   for (const label of Object.keys(options.rename ?? {})) {
     const member = fields.some(({ name }) => name === label) ? undefined : memberAt(label, fields);
-    if (member !== undefined) candidates.push(member);
+    if (member !== undefined) candidates.push({ label, ...member });
   }
   return candidates;
 }
@@ -97,14 +103,65 @@ function rowByRow(convert: (cell: Cell) => Cell): (cell: Cell) => Cell {
   };
 }
 
+type NumberReader = (value: number | bigint | ExactNumber) => Cell;
+
+/** Reads the numbers that go into a timestamp column. */
+function epochReader(name: string, options: ChoiceOptions): NumberReader {
+  const { epoch } = options;
+  const readMilliseconds = cellReader(TIMESTAMP);
+  if (epoch !== undefined) {
+    // Only NaN and the infinities are no numerals, and they are refused as they would be in any unit.
+    return (value) =>
+      microsOfEpoch(value instanceof ExactNumber ? value.text : String(value), epoch) ?? readMilliseconds(value);
+  }
+  const watch = new EpochWatch(name, options, options.isFile ?? false);
+  return (value) => {
+    watch.check(value);
+    return readMilliseconds(value);
+  };
+}
+
+/** The same choice for a timestamp column, with its numbers as times. */
+function withTimes(choice: Choice, options: ChoiceOptions): Choice {
+  const { name, type, convert: pick = (cell) => cell } = choice;
+  const { epoch } = options;
+  const then = (to: ColumnType, convert: (cell: Cell) => Cell): Choice => ({
+    ...choice,
+    type: to,
+    convert: rowByRow((cell) => {
+      const picked = pick(cell);
+      return picked === null ? null : convert(picked);
+    }),
+  });
+  if (type.kind === "string" && epoch !== undefined) {
+    return then(STRING, (cell) => {
+      const micros = microsOfEpoch(cell as string, epoch);
+      return micros === undefined ? cell : formatTimestamp(micros);
+    });
+  }
+  const read = epochReader(name, options);
+  if (type.kind === "decimal") {
+    return then(TIMESTAMP, (cell) => read(new ExactNumber(formatDecimal(cell as Integer, type.scale))));
+  }
+  const isNumber = type.kind === "int32" || type.kind === "int64" || isFloat(type);
+  return isNumber ? then(TIMESTAMP, (cell) => read(cell as number | bigint)) : choice;
+}
+
 /** Takes a value out of a field's JSON text, which holds every type exactly. */
-function memberChoice({ index, path, declared }: Candidate, name: string, wanted: ColumnType | undefined): Choice {
+function memberChoice(
+  candidate: Candidate,
+  name: string,
+  wanted: ColumnType | undefined,
+  options: ChoiceOptions,
+): Choice {
+  const { index, path, declared } = candidate;
   const type = declared?.durationUnit === undefined ? declared?.type ?? wanted ?? JSON_TYPE : STRING;
   const read = cellReader(type);
+  const readNumber = type.kind === "timestamp" ? epochReader(name, options) : read;
   const convert = rowByRow((cell) => {
-    let value = parseJson(cell as string);
-    for (const step of path) value = isPlainObject(value) && Object.hasOwn(value, step) ? value[step] : null;
-    return value === null ? null : read(value);
+    const value = valueAt(parseJson(cell as string), path!) ?? null;
+    if (value === null) return null;
+    return typeof value === "number" || value instanceof ExactNumber ? readNumber(value) : read(value);
   });
   return { name, type, nullable: true, index, convert };
 }
@@ -137,9 +194,11 @@ function fieldChoice(
   return { name, type, nullable, index };
 }
 
-function choiceOf(candidate: Candidate, name: string, wanted: ColumnType | undefined, options: ReadOptions): Choice {
-  if (candidate.path.length > 0) return memberChoice(candidate, name, wanted);
-  return fieldChoice(candidate.declared!, candidate.index, name, wanted, options);
+function choiceOf(candidate: Candidate, name: string, wanted: ColumnType | undefined, options: ChoiceOptions): Choice {
+  const choice = candidate.path === undefined
+    ? fieldChoice(candidate.declared!, candidate.index, name, wanted, options)
+    : memberChoice(candidate, name, wanted, options);
+  return wanted?.kind === "timestamp" ? withTimes(choice, options) : choice;
 }
 
 /** Every field that is stored, under its own name. */
@@ -168,7 +227,7 @@ function noColumnMatches({ format, fields }: Columnar): FreshetError {
 }
 
 /** What goes into the table's columns. Refuses a field that has no column, unless the options leave it out. */
-export function chooseFields(source: Columnar, columns: readonly Column[], options: ReadOptions): Choice[] {
+export function chooseFields(source: Columnar, columns: readonly Column[], options: ChoiceOptions): Choice[] {
   const byName = new Map(columns.map((column) => [column.name, column]));
   const find = (label: string): Column | undefined => byName.get(renamed(label, options));
   const isImplied = ({ index }: Candidate): boolean => source.fields[index].isImplied === true;

@@ -5,9 +5,8 @@ import { MIB, ROW_BYTES_MAX } from "../limits.ts";
 import type { Cell, Column, ColumnType } from "../schema/types.ts";
 import { jsonWriter } from "../schema/values.ts";
 import { bodyTooLarge, CELL_BYTES, type Chunk, Chunker, ROW_TEXT_MAX, type UnpackLimits } from "./chunks.ts";
-import { type Choice, chooseFields, everyField } from "./column_choice.ts";
+import { type Choice, type ChoiceOptions, chooseFields, everyField } from "./column_choice.ts";
 import { BadValue, type TickUnit, valueTooLarge } from "./scalars.ts";
-import type { ReadOptions } from "./source_types.ts";
 
 /** Fields nest no deeper, so that reading them cannot exhaust the stack. */
 export const FIELD_DEPTH_MAX = 64;
@@ -112,8 +111,6 @@ export function appendItem(items: string, item: string): string {
 export function mapMember(key: string, value: string): string {
   return `${key.startsWith('"') ? key : JSON.stringify(key)}:${value}`;
 }
-
-export { unreadableField } from "./column_choice.ts";
 
 /** Adds rows to `cells` from `row` on, until the part ends or the chunk is full, and returns the next. */
 function gather(part: Part, row: number, fields: readonly SourceField[], cells: Cell[][], chunker: Chunker): number {
@@ -220,7 +217,7 @@ export async function* readFields(
 export function readColumnar(
   source: Columnar,
   columns: readonly Column[],
-  options: ReadOptions,
+  options: ChoiceOptions,
   chunker: Chunker = new Chunker(options),
 ): AsyncGenerator<Chunk> {
   return readFields(source, chooseFields(source, columns, options), chunker);

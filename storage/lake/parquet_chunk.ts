@@ -11,6 +11,8 @@ const DICTIONARY_TRIAL = 4096;
 
 type Value = Cell | Uint8Array;
 
+const encoder = new TextEncoder();
+
 /** Cells in the form that the library takes. */
 export function parquetValues({ kind }: ColumnType, cells: Cell[]): Value[] {
   if (kind === "bytes") return cells.map((cell) => cell === null ? null : toBytes(cell as string));
@@ -22,7 +24,9 @@ function statistics(summary: CellSummary): Record<string, unknown> {
   const null_count = BigInt(summary.nulls);
   const bounds = summary.bounds(BOUND_LENGTH_MAX);
   if (!bounds) return { null_count };
-  const [min_value, max_value] = parquetValues(summary.type, [bounds.lower, bounds.upper]);
+  // These are held until the file ends, and a string that is a slice of a longer one would hold all of that.
+  const [min_value, max_value] = parquetValues(summary.type, [bounds.lower, bounds.upper])
+    .map((value) => typeof value === "string" ? encoder.encode(value) : value);
   const exact = { is_min_value_exact: bounds.lower === summary.min, is_max_value_exact: bounds.upper === summary.max };
   return { null_count, min_value, max_value, ...exact };
 }

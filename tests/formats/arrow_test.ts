@@ -27,6 +27,10 @@ Deno.test("Arrow out is Arrow in, as a stream, a file and a table", async () => 
   assert.deepEqual(await sourceRows(streamOf(stream, 7), EVERY_TYPE), expected);
   assert.deepEqual(await body(arrow.tableToIPC(table, "file"), "arrow", EVERY_TYPE), expected);
   assert.deepEqual(await sourceRows(table, EVERY_TYPE), expected);
+  const file = await encoded("feather", EVERY_TYPE, [edges, edges.slice(0, 0), edges]);
+  assert.deepEqual(await sourceRows(streamOf(file, 7), EVERY_TYPE), expected);
+  assert.deepEqual(await sourceRows(arrow.tableFromIPC(file), EVERY_TYPE), expected);
+  assert.deepEqual(await body(await encoded("feather", EVERY_TYPE, []), "arrow", EVERY_TYPE), []);
   assert.deepEqual((await fromArrow(table)).vectors.map(({ type }) => type), EVERY_TYPE.map(({ type }) => type));
   assert.deepEqual(await body(await encoded("arrow", EVERY_TYPE, []), "arrow", EVERY_TYPE), []);
 });
@@ -92,6 +96,41 @@ Deno.test("a value that no cell can hold spoils only its row", async () => {
   const rows = await sourceRows(arrow.tableToIPC(table), columns, { onReject });
   assert.deepEqual(rows, [{ day: "1970-01-01", text: "a" }, { day: "1970-01-03", text: "d" }]);
   assert.deepEqual(rejected, [[1, "day", "b"], [2, "text", null]]);
+});
+
+Deno.test("numbers in a timestamp column have the unit of epoch, and seconds are not taken for 1970", async () => {
+  const columns = columnsOf({ at: "timestamp?" });
+  const fileOf = (type, values) => {
+    const stored = columnsOf({ at: `${type}?` });
+    return encoded("feather", stored, [bind(stored, values.map((at) => ({ at })))]);
+  };
+  const cases = [
+    ["int32", 1709546400, "seconds", "000000"],
+    ["float64", 1709546400.25, "seconds", "250000"],
+    ["decimal(16,6)", "1709546400.000001", "seconds", "000001"],
+    ["string", "1709546400", "seconds", "000000"],
+    ["int64", 1709546400123, undefined, "123000"],
+    ["int64", 1709546400123456, "us", "123456"],
+    ["int64", "1709546400123456789", "ns", "123456"],
+    ["timestamp", "2024-03-04T10:00:00Z", "ns", "000000"],
+  ];
+  for (const [type, value, epoch, fraction] of cases) {
+    const rows = await sourceRows(await fileOf(type, [value, null]), columns, { epoch });
+    assert.deepEqual(rows, [{ at: `2024-03-04T10:00:00.${fraction}Z` }, { at: null }], type);
+  }
+
+  const seconds = await fileOf("int64", [null, 1709546400]);
+  const error = await failure("invalid", () => sourceRows(seconds, columns));
+  assert.deepEqual([error.details, /epoch option/.test(error.message)], [{ row: 1, column: "at" }, true]);
+  // What a program hands over is in milliseconds, as in any write.
+  const remarks = [];
+  const rows = await sourceRows(arrow.tableFromIPC(seconds), columns, { onRemark: (remark) => remarks.push(remark) });
+  assert.deepEqual([rows[1].at, remarks.map(({ option }) => option)], ["1970-01-20T18:52:26.400000Z", ["epoch"]]);
+
+  const rejected = [];
+  const options = { epoch: "seconds", onReject: ({ row }) => void rejected.push(row) };
+  assert.equal((await sourceRows(await fileOf("float64", ["NaN", 1, 1e18]), columns, options)).length, 1);
+  assert.deepEqual(rejected, [0, 2]);
 });
 
 Deno.test("a small body that repeats a large value is too large", async () => {

@@ -1,21 +1,51 @@
 import { readFields } from "../../storage/formats/columnar.ts";
+import { inferColumns } from "../../storage/formats/infer.ts";
 import { memoryAccess } from "../../storage/formats/input.ts";
 import { openParquet } from "../../storage/formats/parquet/reader.ts";
+import { encodeBatches } from "../../storage/formats/write.ts";
+import { GROUP_ROWS_MAX } from "../../storage/lake/parquet_out.ts";
 import {
   ParquetBuffer,
   ParquetWriter,
   writeDataPageV2,
   writeDictionaryPage,
 } from "../../storage/lake/parquet_writer_lib.ts";
+import { Batch } from "../../storage/schema/batch.ts";
+import { typeName } from "../../storage/schema/types.ts";
 import { assert, failure } from "../support/assert.ts";
 import { order, ORDERS, ordersFile } from "./parquet_files.ts";
-import { body, columnsOf, readBody } from "./support.ts";
+import { bind, body, columnsOf, EDGE_ROWS, encoded, EVERY_TYPE, readBody } from "./support.ts";
 
 Deno.test("int64, decimals and microseconds stay exact across pages and row groups", async () => {
   const expected = Array.from({ length: 9000 }, (_, n) => order(n));
   const file = ordersFile(9000, { rowGroupSize: 2500, pageSize: 1000 });
   assert.deepEqual(await body(file, "parquet", ORDERS), expected);
   assert.deepEqual(await body(ordersFile(0), "parquet", ORDERS), []);
+});
+
+Deno.test("Parquet out is Parquet in, with the same types, even with no rows", async () => {
+  for (const [columns, rows] of [[EVERY_TYPE, EDGE_ROWS], [ORDERS, [order(1), order(3)]], [EVERY_TYPE, []]]) {
+    const file = await encoded("parquet", columns, [bind(columns, rows), bind(columns, rows)]);
+    assert.deepEqual(await body(file, "parquet", columns), [...rows, ...rows]);
+    const types = columns.map(({ name, type, nullable }) => [name, typeName(type) + (nullable ? "?" : "")]);
+    assert.deepEqual(await inferColumns(file), Object.fromEntries(types));
+  }
+});
+
+Deno.test("a row group goes out before the rows after it are asked for", async () => {
+  const [column] = columnsOf({ n: "int32" });
+  const parts = [];
+  const partsSent = [];
+  function* batches() {
+    for (let n = 0; n < 3; n++) {
+      partsSent.push(parts.length);
+      yield new Batch(GROUP_ROWS_MAX, [{ ...column, cells: new Int32Array(GROUP_ROWS_MAX).fill(n) }]);
+    }
+  }
+  for await (const part of encodeBatches("parquet", [column], batches())) parts.push(part);
+  assert(partsSent[0] < partsSent[1] && partsSent[1] < partsSent[2]);
+  const { length, vectors } = await readBody(await new Blob(parts).bytes(), "parquet", [column]);
+  assert.deepEqual([length, vectors[0].cells[GROUP_ROWS_MAX], vectors[0].cells.at(-1)], [3 * GROUP_ROWS_MAX, 1, 2]);
 });
 
 Deno.test("columns are renamed, ignored or refused", async () => {

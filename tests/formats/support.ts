@@ -2,7 +2,7 @@
 import { gunzipBody } from "../../storage/formats/gzip.ts";
 import { joinChunks, readBodyChunks, readSource } from "../../storage/formats/read.ts";
 import type { Format, Source, SourceOptions } from "../../storage/formats/source_types.ts";
-import { encodeBatches, type EncodeOptions, jsonRows } from "../../storage/formats/write.ts";
+import { encodeBatches, type EncodeOptions, type Encoding, jsonRows } from "../../storage/formats/write.ts";
 import { BODY_BYTES_MAX } from "../../storage/limits.ts";
 import { Batch, type Rows } from "../../storage/schema/batch.ts";
 import { bindRows } from "../../storage/schema/bind.ts";
@@ -52,7 +52,7 @@ export function streamOf(content: string | Uint8Array, pieceBytes: number): Read
 }
 
 export async function encoded(
-  format: "ndjson" | "csv" | "arrow",
+  format: Encoding,
   columns: Column[],
   batches: Batch[],
   options?: EncodeOptions,

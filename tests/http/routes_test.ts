@@ -59,7 +59,8 @@ Deno.test("rows go out by Accept, and come back in by Content-Type, gzipped or n
   await using s = await served();
   const rows = [{ id: 1, name: null }, { id: 2, name: "" }, { id: 3, name: '=1+"1",\n2' }];
   await s.call("POST", `${USERS}/rows`, { body: rows });
-  for (const type of ["application/x-ndjson", "text/csv", ARROW]) {
+  const files = ["application/vnd.apache.arrow.file", "application/vnd.apache.parquet"];
+  for (const type of ["application/x-ndjson", "text/csv", ARROW, ...files]) {
     const response = await s.send("GET", `${USERS}/rows?escapeFormulas=false`, { headers: { accept: type } });
     const headers = { "content-type": response.headers.get("content-type") };
     const bytes = await response.bytes();

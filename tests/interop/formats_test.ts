@@ -25,7 +25,7 @@ Deno.test("files of other programs", async (t) => {
   try {
     await python(new URL("formats_write.py", import.meta.url), [folder]);
 
-    assert.equal(named("edges").length, 38);
+    assert.equal(named("edges").length, 41);
     for (const name of named("edges").sort()) {
       await t.step(`${name} keeps the edges of every type`, async () => {
         // A CSV row of nulls is an empty row, and is skipped.
@@ -41,8 +41,7 @@ Deno.test("files of other programs", async (t) => {
     for (const name of named("others")) {
       await t.step(`${name} fits types that no column has`, async () => {
         const types = await inferColumns(path(name));
-        const { nothing: _, ...typed } = types;
-        assert.deepEqual(typed, {
+        assert.deepEqual(types, {
           tiny: "int32?",
           u32: "int64?",
           u64: "decimal(20,0)?",
@@ -50,6 +49,7 @@ Deno.test("files of other programs", async (t) => {
           nanos: "timestamp?",
           time: "string?",
           id: "string?",
+          nothing: "string?",
           lists: "json?",
           struct: "json?",
           map: "json?",
@@ -82,6 +82,10 @@ Deno.test("files of other programs", async (t) => {
           map: {},
           pair: [3, 4],
         }]);
+        for (const nothing of ["int32?", "boolean?", "timestamp?", "bytes?", "json?"]) {
+          const rows = await sourceRows(path(name), columnsOf({ nothing }), { ignoreUnknown: true });
+          assert.deepEqual(rows, [{ nothing: null }, { nothing: null }]);
+        }
         const error = await failure("invalid", () => sourceRows(path(name), columnsOf({ ...types, u64: "int64" })));
         assert.deepEqual([error.details.row, error.details.column], [1, "u64"]);
       });
@@ -99,13 +103,82 @@ Deno.test("files of other programs", async (t) => {
       assert.deepEqual(rows.map(({ word }) => word), ["a", "b", "c", "a", "z"]);
     });
 
-    await t.step("a type or a codec that we lack is refused by name", async () => {
+    await t.step("a type that we lack is refused by name", async () => {
       const options = { ignoreUnknown: true };
       assert.deepEqual(await sourceRows(path("unreadable.arrows"), columnsOf({ n: "int32" }), options), [{ n: 7 }]);
-      const read = () => sourceRows(path("unreadable.arrows"), columnsOf({ wait: "int64" }), options);
-      assert.equal((await failure("invalid", read)).details.column, "wait");
-      await failure("unsupported_format", () => sourceRows(path("brotli.parquet"), columnsOf({ n: "int32" })));
+      const read = () => sourceRows(path("unreadable.arrows"), columnsOf({ runs: "string" }), options);
+      assert.equal((await failure("invalid", read)).details.column, "runs");
     });
+
+    /** With the columns that are inferred, unless `types` are given. */
+    const read = async (name, options = {}, types = undefined) => {
+      const remarks = [];
+      types ??= await inferColumns(path(name), options);
+      const onRemark = ({ option, column }) => void remarks.push(`${option} ${column}`);
+      return { types, rows: await sourceRows(path(name), columnsOf(types), { ...options, onRemark }), remarks };
+    };
+
+    await t.step("a duration is ISO text, and its count only in a column of numbers", async () => {
+      assert.equal(named("waits").length, 4);
+      for (const name of named("waits")) {
+        assert.deepEqual(await read(name), {
+          types: { ns: "string?", job: "json?", ms: "string?", n: "int64?" },
+          rows: [
+            { ns: "PT1M30.500000001S", job: { name: "a", took: ["PT48H"] }, ms: "PT0S", n: 1 },
+            { ns: null, job: null, ms: "PT1H", n: 2 },
+            { ns: "-PT0.000000001S", job: { name: null, took: [null] }, ms: "-PT1M1S", n: 3 },
+          ],
+          remarks: [],
+        }, name);
+        const { rows, remarks } = await read(name, { ignoreUnknown: true }, { ns: "int64?" });
+        assert.deepEqual([rows.map(({ ns }) => ns), remarks], [[90_500_000_001, null, -1], ["type ns"]], name);
+      }
+      assert.deepEqual((await read("interval.parquet")).rows, [{ gap: "P1Y2M2DT3.5S" }]);
+      assert.deepEqual((await read("interval.arrows")).rows, [{ gap: "P1Y2M2DT3.5S" }, { gap: "P1M-2DT-0.000001S" }]);
+    });
+
+    for (const extension of ["parquet", "arrow"]) {
+      await t.step(
+        `${extension}: the int128 of polars is a number, and a period of pandas is remarked on`,
+        async () => {
+          const { types, rows } = await read(`int128.${extension}`);
+          assert.deepEqual(types, { n: "decimal(38,0)?", none: "string?" });
+          assert.deepEqual(rows.map(({ n }) => n), ["-1", String(2n ** 100n)]);
+          assert.deepEqual((await read(`period.${extension}`)).remarks, ["type month"]);
+        },
+      );
+
+      await t.step(`${extension}: an index of pandas is kept if it has a name`, async () => {
+        const sites = { types: { site: "string?" }, rows: [{ site: "a" }, { site: "b" }, { site: "c" }], remarks: [] };
+        assert.deepEqual(await read(`numbered.${extension}`), sites);
+        assert.deepEqual(await read(`dated.${extension}`), { ...sites, remarks: ["rename __index_level_0__"] });
+        const named = await read(`dated.${extension}`, { rename: { __index_level_0__: "at" } });
+        assert.deepEqual([named.rows[2], named.remarks], [{ site: "c", at: "2024-01-03T00:00:00.000000Z" }, []]);
+
+        assert.deepEqual((await read(`ranged.${extension}`)).rows.map(({ id }) => id), [10, 8, 6]);
+        assert.deepEqual(await read(`ranged.${extension}`, {}, sites.types), sites);
+        assert.deepEqual((await read(`filtered.${extension}`)).types, sites.types);
+        const unmatched = () => read(`ranged.${extension}`, { ignoreUnknown: true }, { id: "int64", town: "string?" });
+        assert.match((await failure("invalid", unmatched)).message, /none of its columns.*"site"/);
+      });
+
+      await t.step(`${extension}: rename reaches into structs and maps`, async () => {
+        const rename = { "actor.id": "id", "actor.seen.on": "on", "labels.team": "team", "actor.gone": "gone" };
+        const { types, rows } = await read(`events.${extension}`, { rename });
+        assert.deepEqual(types, { actor: "json?", labels: "json?", id: "int64?", on: "date?", team: "json?" });
+        assert.deepEqual(rows.map(({ actor, id, on, team }) => [actor?.login, id, on, team]), [
+          ["kim", String(2n ** 60n), "2024-03-04", "red"],
+          [undefined, null, null, null],
+        ]);
+        const options = {
+          rename: { "actor.seen.at": "at", "labels.team": "team" },
+          ignoreUnknown: true,
+          epoch: "seconds",
+        };
+        const declared = await read(`events.${extension}`, options, { at: "timestamp?", team: "string?" });
+        assert.deepEqual(declared.rows, [{ at: "2024-03-04T10:00:00.000000Z", team: "red" }, { at: null, team: null }]);
+      });
+    }
 
     await t.step("a small body that unpacks to over 64 MiB is too large", async () => {
       for (const name of named("bomb")) {
@@ -116,7 +189,9 @@ Deno.test("files of other programs", async (t) => {
     });
 
     await t.step("damage gives only our own errors", async () => {
-      const samples = named("").filter((name) => /^others|^lists|^deltas|lz4|snappy|encodings|views/.test(name));
+      const samples = named("").filter((name) =>
+        /^others|^lists|^deltas|^waits|^ranged|lz4|snappy|plain-brotli|encodings|views/.test(name)
+      );
       for (const name of samples.sort()) {
         const columns = columnsOf(await inferColumns(path(name)));
         await survivesDamage(await Deno.readFile(path(name)), formatOf(name), columns, 100);

@@ -1,5 +1,6 @@
 """Writes the same rows as pyarrow, polars and DuckDB do, in every way they can, into the folder given."""
 import datetime as dt
+import json
 import sys
 import uuid
 from decimal import Decimal
@@ -53,7 +54,7 @@ ipc("edges-narrow.arrows", recast(price=pa.decimal32(9, 2), single=pa.float16(),
 ipc("edges-dictionary.arrow", recast(text=pa.dictionary(pa.int8(), pa.string())), pa.ipc.new_file, compression="lz4")
 frame.lazy().with_columns(pl.col("text").cast(pl.Categorical)).sink_ipc(folder / "edges-categorical.arrow")
 
-for codec in ["none", "snappy", "gzip", "zstd", "lz4"]:
+for codec in ["none", "snappy", "gzip", "zstd", "lz4", "brotli"]:
     pq.write_table(edges, folder / f"edges-pyarrow-{codec}.parquet", compression=codec, row_group_size=1001)
     pq.write_table(edges, folder / f"edges-plain-{codec}.parquet", compression=codec, use_dictionary=False,
                    data_page_version="2.0", data_page_size=500, write_batch_size=100, write_page_checksum=True)
@@ -101,13 +102,53 @@ growing = [pa.DictionaryArray.from_arrays(pa.array(keys, pa.int8()), words)
 ipc("deltas.arrows", pa.table({"word": pa.chunked_array(growing)}), emit_dictionary_deltas=True)
 
 ipc("unreadable.arrows", pa.table({
-    "wait": pa.array([1], pa.duration("s")),
     "either": pa.UnionArray.from_dense(pa.array([0], pa.int8()), pa.array([0], pa.int32()), [pa.array(["x"])]),
     "runs": pa.RunEndEncodedArray.from_arrays([1], ["x"]),
     "n": [7],
 }))
 
-pq.write_table(pa.table({"n": [7]}), folder / "brotli.parquet", compression="brotli")
+
+def both(name, table):
+    pq.write_table(table, folder / f"{name}.parquet", row_group_size=2)
+    ipc(f"{name}.arrow", table, pa.ipc.new_file, rows=2)
+
+
+waits = pa.table({
+    "ns": pa.array([90_500_000_001, None, -1], pa.duration("ns")),
+    "job": [{"name": "a", "took": [dt.timedelta(days=2)]}, None, {"name": None, "took": [None]}],
+    "ms": pa.array([0, 3_600_000, -61_000], pa.duration("ms")),
+    "n": [1, 2, 3],
+})
+both("waits-pyarrow", waits)
+pl.from_arrow(waits).write_parquet(folder / "waits-polars.parquet")
+pl.from_arrow(waits).write_ipc(folder / "waits-polars.arrow")
+duckdb.sql(f"copy (select interval '14 months 2 days 3.5 seconds' as gap) to '{folder}/interval.parquet'")
+ipc("interval.arrows", pa.table({"gap": pa.array([(14, 2, 3_500_000_000), (1, -2, -1000)], pa.month_day_nano_interval())}))
+
+wide = pl.DataFrame({"n": pl.Series([-1, 2**100], dtype=pl.Int128), "none": [None, None]})
+wide.write_parquet(folder / "int128.parquet")
+wide.write_ipc(folder / "int128.arrow")
+
+
+def as_pandas(table, *index_columns):
+    """With the part of pandas' metadata that describes its index."""
+    return table.replace_schema_metadata({"pandas": json.dumps({"index_columns": index_columns})})
+
+
+sites = pa.table({"site": ["a", "b", "c"]})
+days = [dt.datetime(2024, 1, day) for day in [1, 2, 3]]
+ranged = as_pandas(sites, {"kind": "range", "name": "id", "start": 10, "stop": 4, "step": -2})
+both("numbered", as_pandas(sites.append_column("__index_level_0__", pa.array([0, 1, 3])), "__index_level_0__"))
+both("dated", as_pandas(sites.append_column("__index_level_0__", pa.array(days)), "__index_level_0__"))
+both("ranged", ranged)
+both("filtered", ranged.slice(1))
+period = pa.field("month", pa.int64(), metadata={"ARROW:extension:name": "pandas.period"})
+both("period", pa.table([[648]], schema=pa.schema([period])))
+
+both("events", pa.table({
+    "actor": [{"login": "kim", "id": 2**60, "seen": {"on": dt.date(2024, 3, 4), "at": 1709546400}}, None],
+    "labels": pa.array([[("team", "red")], []], pa.map_(pa.string(), pa.string())),
+}))
 
 zeros = pa.table({"blob": pa.array([bytes(1 << 20)] * 80)})
 ipc("bomb.arrows", zeros, compression="zstd")

@@ -111,6 +111,11 @@ function streamParts(batch: Batch): { schema: Uint8Array; rows: Uint8Array; end:
   return { schema: bytes.subarray(0, schemaEnd), rows: bytes.subarray(schemaEnd, -8), end: bytes.subarray(-8) };
 }
 
+/** The message that a stream of these columns begins with. */
+export function schemaMessage(columns: readonly Column[]): Uint8Array {
+  return streamParts(noRows(columns)).schema;
+}
+
 export async function* encodeArrow(
   columns: readonly Column[],
   batches: AsyncIterable<Batch> | Iterable<Batch>,
