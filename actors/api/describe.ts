@@ -11,6 +11,7 @@ import { earliestOf, listGroups } from "../feed/groups/record.ts";
 import { type Unread, unread } from "../feed/lag.ts";
 import { snapshotCursor } from "../feed/snapshot.ts";
 import { seekTime } from "../feed/start.ts";
+import type { Lake } from "../lake/port.ts";
 import { lakeProgress, publishedVersion } from "../lake/progress.ts";
 import { lakeWarnings } from "../lake/warnings.ts";
 import { type LivePartition, livePartitions } from "../layout/rescale.ts";
@@ -185,14 +186,29 @@ export function toPartitions({ metadata }: TableState, partitions: readonly Live
   return partitions.map((partition) => ({ ...partitionName(metadata, partition), buckets: partition.live.buckets }));
 }
 
-export function stats(table: OpenTable): Promise<Stats> {
+/** `Stats`, and of a log with a lake, the rows that only the lake has. */
+export interface StatsWithCold extends Stats {
+  coldRows?: number;
+  buckets: (Stats["buckets"][number] & { coldRows?: number })[];
+}
+
+/** It reads only KV, unless it is given `lake`. */
+export function stats(table: OpenTable, lake?: () => Promise<Lake>): Promise<StatsWithCold> {
   return onOneLayout(table.actor, async (state) => {
     const shards = (await livePartitions(state)).flatMap((id) => shardsOf(id.live).map((shard) => ({ id, shard })));
-    const buckets = await mapConcurrently(shards, async ({ id, shard }) => {
-      const { rows, bytes, changes } = await measure(state, table.bucket(state, id, shard));
-      return { partition: partitionName(state.metadata, id), bucket: shard.bucket, rows, bytes, changes };
+    const measured = await mapConcurrently(shards, ({ id, shard }) => measure(state, table.bucket(state, id, shard)));
+    const buckets = measured.map(({ shard, rows, bytes, changes }, index) => {
+      return { partition: partitionName(state.metadata, shards[index].id), bucket: shard.bucket, rows, bytes, changes };
     });
     const sum = (field: "rows" | "bytes" | "changes"): number => buckets.reduce((all, one) => all + one[field], 0);
-    return { rows: sum("rows"), bytes: sum("bytes"), changes: sum("changes"), buckets };
+    const totals = { rows: sum("rows"), bytes: sum("bytes"), changes: sum("changes") };
+    const hasCold = !state.keyed && state.metadata.lake && measured.some(({ trimmedTo }) => trimmedTo > 0);
+    if (!lake || !hasCold) return { ...totals, buckets };
+    const cold = await (await lake()).countCold(table, measured);
+    return {
+      ...totals,
+      coldRows: cold.reduce((all, rows) => all + rows, 0),
+      buckets: buckets.map((bucket, index) => ({ ...bucket, coldRows: cold[index] })),
+    };
   });
 }

@@ -49,7 +49,7 @@ import { ChunkedRows } from "../write/large_call.ts";
 import { write, writeChunks } from "../write/write.ts";
 import { keepDeadLetter } from "./dead_letters.ts";
 import { define } from "./define.ts";
-import { describe, describeShape, stats, toPartitions } from "./describe.ts";
+import { describe, describeShape, stats, type StatsWithCold, toPartitions } from "./describe.ts";
 import type { Engine } from "./engine.ts";
 import { embeddedChanges, embeddedConsume, embeddedWatch } from "./live.ts";
 import { checkOptionNames, checkRemovalOptions, evolveIn, freshIn, staleMsIn } from "./options.ts";
@@ -379,6 +379,11 @@ export class EmbeddedTable
 
   stats(options?: Freshly<unknown>): Promise<api.Stats> {
     return this.#reading(options, () => stats(this.#open));
+  }
+
+  /** Like `stats`, but it also counts the rows that only the lake has, and so fails if that cannot be read. */
+  statsWithCold(): Promise<StatsWithCold> {
+    return this.engine.call(() => stats(this.#open, () => this.engine.lake()));
   }
 
   alter(change: Alteration): Promise<api.Description> {

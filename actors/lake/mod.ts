@@ -10,9 +10,10 @@ import type { Erasure } from "../metadata/erasures.ts";
 import { readPartitions } from "../metadata/partitions.ts";
 import type { ColdRequest, ColdRows } from "../read/scan.ts";
 import type { OpenTable } from "../router/router.ts";
+import { countCold } from "./cold_counts.ts";
 import { readCold } from "./cold_reads.ts";
 import { eraseRows, forgetBefore } from "./erasure.ts";
-import type { Lake } from "./port.ts";
+import type { Lake, TrimmedLog } from "./port.ts";
 import { publishedVersion } from "./progress.ts";
 import { readRecord } from "./record.ts";
 import { readTableJson, Site } from "./site.ts";
@@ -58,6 +59,10 @@ export class IcebergLake implements Lake {
     if (partition?.live?.id !== request.shard.generation) {
       throw expired("a partition was dropped while the scan read it", "Start the scan again.");
     }
+  }
+
+  async countCold(table: OpenTable, logs: readonly TrimmedLog[]): Promise<number[]> {
+    return await countCold(this.#site(table), await table.actor.state(), logs);
   }
 
   async metadata(table: OpenTable): Promise<{ location: string; json: unknown } | undefined> {

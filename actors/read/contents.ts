@@ -21,6 +21,8 @@ export interface BucketContents {
   /** About how many bytes a primary-key bucket's live rows take. */
   readonly rowBytes: number;
   readonly changes: number;
+  /** The offset below which retention has trimmed its log. */
+  readonly trimmedTo: number;
 }
 
 /** The heads of each generation's buckets, in one wave. */
@@ -46,5 +48,6 @@ export async function measure(state: TableState, bucket: BucketRef): Promise<Buc
   const pairBytes = (size(tree.runs, "bytes") + tree.bufferSize.bytes) /
     Math.max(1, size(tree.runs, "pairs") + tree.bufferSize.pairs);
   const bytes = Math.max(0, head.bytes - manifest.logStart.bytes) + size(allRuns(manifest), "bytes");
-  return { shard: bucket.shard, rows, bytes, rowBytes: rows * pairBytes, changes: head.offset };
+  const trimmedTo = manifest.logStart.offset;
+  return { shard: bucket.shard, rows, bytes, rowBytes: rows * pairBytes, changes: head.offset, trimmedTo };
 }

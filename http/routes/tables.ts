@@ -92,12 +92,15 @@ export function addTableRoutes(api: Api): void {
     id: "tableStats",
     summary: "Count rows and bytes, in all and by bucket",
     need: ["read"],
-    query: freshQuery,
+    query: {
+      cold: z.stringbool().optional().describe("True also counts the rows of a log that only its lake has."),
+      ...freshQuery,
+    },
     reply: statsShape,
   }, async (call) => {
     const table = call.wholeTable;
     if (call.query.fresh) await catchUp(call);
-    const stats = await table.stats();
+    const stats = await (call.query.cold ? table.statsWithCold() : table.stats());
     const write = await partitionWriterOf(call);
     const buckets = stats.buckets.map((bucket) => ({ ...bucket, partition: write(bucket.partition) }));
     return json({ ...stats, buckets });
