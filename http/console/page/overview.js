@@ -1,12 +1,33 @@
-// A table at a glance: its totals, its write rate, who is behind it, its schema and its buckets.
-import { get, repeat } from "./api.js";
-import { RateChart } from "./chart.js";
-import { badge, card, grid, h, problem, show, svg } from "./dom.js";
-import { age, count, counted, partitionName, size } from "./format.js";
+// A table at a glance. This file reads from the server and lays the cards out; their own files say what is in them.
+import { get, hasCode, isOutage, repeat, SLOW_MS } from "./api.js";
+import { rateChart } from "./chart.js";
+import { card, h } from "./dom.js";
+import { noticesOf } from "./notices.js";
+import { partitionList, partitionsIn } from "./partitions.js";
+import { patch } from "./patch.js";
+import { RateMeter } from "./rate.js";
+import { dependentsOf, readersOf } from "./readers.js";
+import { expiryOf, indexesOf, schemaOf, sourceOf } from "./schema.js";
+import { ownRows, tilesOf } from "./tiles.js";
 
-/** @import { Description, Lag, Stats } from "./api.js" */
+/** @import { Description } from "./api.js" */
+/** @typedef {import("../../../actors/api/describe.ts").StatsWithCold} Stats */
 
-const PARTITIONS_AT_A_TIME = 50;
+/**
+ * What the overview has heard last.
+ * @typedef {object} Facts
+ * @property {Description} description
+ * @property {Map<string, Description>} dependents Those of its views and rollups that have been described.
+ * @property {Map<string, string>} failures What could not be read, and why.
+ * @property {Stats} [stats]
+ * @property {boolean} [isRowToken] The token sees only some rows, and so no totals, lags or errors.
+ * @property {boolean} [lacksCold] The lake could not be read, so `stats` is of KV alone.
+ */
+
+const PAUSE_MS = 1000;
+/** Each costs a request in each refresh. The rest are only linked to. */
+const DEPENDENTS_DESCRIBED_MAX = 24;
+const LAKE_RETRY_MS = 15_000;
 
 /**
  * @param {string} name
@@ -14,187 +35,99 @@ const PARTITIONS_AT_A_TIME = 50;
  * @param {AbortSignal} signal
  */
 export function overview(name, first, signal) {
-  const [notice, tiles, readers, schema, layout] = ["", "tiles", "", "", ""].map((kind) => h("div", { class: kind }));
-  const chart = new RateChart();
-  let partitionsShown = PARTITIONS_AT_A_TIME;
-  const showMore = () => {
-    partitionsShown *= 4;
-  };
-  show(schema, schemaOf(first));
-  show(readers, readersOf(first));
-
-  repeat(signal, 1000, async () => {
-    const start = performance.now();
-    /** @type {[Description, Stats]} */
-    const [description, stats] = await Promise.all([get([name], {}, signal), get([name, "stats"], {}, signal)]);
-    const partitions = Map.groupBy(stats.buckets, (bucket) => JSON.stringify(bucket.partition));
-    const rate = chart.add(stats.changes);
-    show(notice);
-    show(
-      tiles,
-      tile("Rows", count(stats.rows)),
-      tile("Changes a second", rate === undefined ? "…" : count(rate)),
-      tile("Stored", size(stats.bytes)),
-      tile("Buckets", count(stats.buckets.length), `in ${counted(partitions.size, "partition")}`),
-    );
-    show(readers, readersOf(description));
-    show(schema, schemaOf(description));
-    show(layout, layoutOf([...partitions.values()], partitionsShown, showMore));
-    // Counting a large table is work for the server, so the console asks for at most a fifth of its time.
-    return Math.max(1000, 4 * (performance.now() - start));
-  }, (error) => show(notice, problem(error)));
-
-  return h(
-    "div",
-    {},
-    notice,
-    tiles,
-    h(
-      "div",
-      { class: "cards" },
-      card("Writes", chart.element),
-      card("Lag", readers),
-      card("Partitions", layout),
-      card("Schema", schema),
-    ),
+  /** @type {Facts} */
+  const facts = { description: first, dependents: new Map(), failures: new Map() };
+  const meter = new RateMeter();
+  const list = partitionList();
+  const [notices, tiles, writes, lag, views, shape] = ["notices", "tiles", "", "", "", ""].map((kind) =>
+    h("div", { class: kind || "contents" })
   );
-}
+  const partitionsCard = card("Partitions", list.element);
+  const [left, right] = [[writes, partitionsCard], [lag, views, shape]].map((cards) => h("div", {}, cards));
+  const cards = h("div", { class: "cards" }, left, right);
+  let lakeRetryAt = 0;
 
-/**
- * @param {string} title
- * @param {string} figure
- * @param {string} [note]
- */
-function tile(title, figure, note) {
-  return card(title, h("p", {}, h("strong", {}, figure), note && h("span", { class: "faint" }, ` ${note}`)));
-}
+  function draw() {
+    const { description } = facts;
+    patch(notices, noticesOf(facts));
+    patch(views, dependentsOf(facts));
+    patch(shape, sourceOf(description), indexesOf(description), expiryOf(description), schemaOf(description));
+    if (facts.isRowToken) return;
+    patch(tiles, tilesOf(facts, meter));
+    patch(writes, card("Writes", rateChart(meter)));
+    patch(lag, readersOf(description));
+  }
 
-/** @param {Description} description */
-function readersOf({ definition, lake, view, rollup, consumers = [], dependents = [] }) {
-  const through = lake?.completeThrough?.slice(0, 19).replace("T", " ");
-  const lines = [
-    lake && reader("Lake", through ? `complete through ${through} UTC` : "not tiered yet", lake.lag),
-    lake?.error && problem(lake.error),
-    ...lake?.warnings?.map((warning) => h("p", { class: "faint" }, warning)) ?? [],
-    view && reader("View", `of ${definition.view?.from}`, view.lag, view.error),
-    view?.error && problem(view.error),
-    rollup &&
-    reader(
-      "Rollup",
-      `of ${definition.rollup?.from}, ${counted(rollup.skipped, "row")} skipped`,
-      rollup.lag,
-      rollup.error,
-    ),
-    rollup?.error && problem(rollup.error),
-    ...consumers.flatMap(({ name, active, lag, expired }) => [
-      reader(name, active ? "consumer, running" : "consumer, stopped", lag),
-      expired && problem("Its cursor has expired. Drop the consumer to start it again."),
-    ]),
-    dependents.length > 0 && h("p", { class: "faint" }, `It is the source of ${dependents.join(", ")}.`),
-  ];
-  if (lines.some(Boolean)) return lines;
-  return h("p", { class: "faint" }, "This table has no lake, view, rollup or named consumer.");
-}
+  /**
+   * Reading a large table's figures is work for the server, so each loop asks for at most a fifth of its time.
+   * @param {string} what
+   * @param {() => Promise<void>} read
+   */
+  function poll(what, read) {
+    repeat(signal, PAUSE_MS, async () => {
+      const start = performance.now();
+      await read();
+      facts.failures.delete(what);
+      draw();
+      return Math.max(PAUSE_MS, 4 * (performance.now() - start));
+    }, (error) => {
+      if (isOutage(error) || hasCode(error, "not_found")) return;
+      facts.failures.set(what, /** @type {Error} */ (error).message);
+      draw();
+    });
+  }
 
-/**
- * @param {string} name
- * @param {string} note
- * @param {Lag} lag
- * @param {string} [error]
- */
-function reader(name, note, lag, error) {
-  const level = error === undefined ? badge("up to date", "good") : badge("failing", "warn");
-  const state = lag.changes === 0 && !lag.more ? level : badge(
-    `${lag.more ? "at least " : ""}${counted(lag.changes, "change")} · ${age(lag.ms)}`,
-    lag.ms > 120_000 ? "warn" : "accent",
-  );
-  return h("div", { class: "reader" }, h("bdi", {}, name), state, h("small", { class: "faint" }, note));
-}
-
-/** @param {Description} description */
-function schemaOf({ definition }) {
-  const lines = Object.entries(definition.columns).map(([name, type]) =>
-    h(
-      "tr",
-      {},
-      h("td", {}, h("bdi", {}, name)),
-      h("td", {}, h("code", {}, type)),
-      h("td", {}, rolesOf(definition, name).map((role) => badge(role, role === "key" ? "accent" : ""))),
-    )
-  );
-  const settings = [
-    definition.partitionBy.length > 0 && `Partitioned by ${definition.partitionBy.join(", ")}.`,
-    `${definition.primaryKey ? "Changes" : "Rows"} are kept ${
-      definition.retention === "forever" ? "" : "for "
-    }${definition.retention}.`,
-  ];
-  return [
-    grid(["Column", "Type", "Role"], h("tbody", {}, lines)),
-    h("p", { class: "faint note" }, settings.filter(Boolean).join(" ")),
-  ];
-}
-
-/**
- * @param {Description["definition"]} definition
- * @param {string} name
- */
-function rolesOf({ primaryKey, autoIncrement, rowKind, updateBefore, merge }, name) {
-  const roles = [];
-  if (primaryKey?.includes(name)) roles.push("key");
-  if (autoIncrement === name) roles.push("auto-increment");
-  if (rowKind === name) roles.push(updateBefore === "ignore" ? "row kind, -U ignored" : "row kind");
-  if (merge && "column" in merge && merge.column === name) roles.push("version");
-  if (merge && "groups" in merge) {
-    for (const [version, members] of Object.entries(merge.groups ?? {})) {
-      if (version === name) roles.push("version");
-      else if (members.includes(name)) roles.push(`by ${version}`);
+  async function readDescriptions() {
+    facts.description = await get([name], {}, signal);
+    const dependents = new Map();
+    for (const dependent of facts.description.dependents?.slice(0, DEPENDENTS_DESCRIBED_MAX) ?? []) {
+      try {
+        dependents.set(dependent, await get([dependent], {}, signal));
+      } catch (error) {
+        if (!hasCode(error, "not_found")) throw error;
+      }
     }
+    facts.dependents = dependents;
   }
-  if (merge && "functions" in merge) {
-    const aggregate = new Map(Object.entries(merge.functions ?? {})).get(name);
-    if (aggregate) roles.push(typeof aggregate === "string" ? aggregate : aggregate.function);
+
+  /** @returns {Promise<Stats>} */
+  async function fetchStats() {
+    const { lake, primaryKey } = first.definition;
+    if (lake && !primaryKey && performance.now() >= lakeRetryAt) {
+      try {
+        const stats = await get([name, "stats"], { cold: "true" }, signal, SLOW_MS);
+        facts.lacksCold = false;
+        facts.failures.delete("the lake's rows");
+        return stats;
+      } catch (error) {
+        if (signal.aborted || isOutage(error) || hasCode(error, "forbidden", "not_found", "unauthorized")) throw error;
+        facts.lacksCold = true;
+        facts.failures.set("the lake's rows", /** @type {Error} */ (error).message);
+        lakeRetryAt = performance.now() + LAKE_RETRY_MS;
+      }
+    }
+    return await get([name, "stats"], {}, signal, SLOW_MS);
   }
-  return roles;
-}
 
-/**
- * @param {Stats["buckets"][]} partitions
- * @param {number} shown
- * @param {() => void} showMore
- */
-function layoutOf(partitions, shown, showMore) {
-  if (partitions.length === 0) return h("p", { class: "faint" }, "Partitions appear when they are first written to.");
-  const largest = partitions.flat().reduce((most, bucket) => Math.max(most, bucket.bytes), 1);
-  const lines = partitions.slice(0, shown).map((buckets) =>
-    h(
-      "tr",
-      {},
-      h("td", {}, partitionName(buckets[0].partition.values)),
-      h("td", { class: "number" }, count(buckets.reduce((sum, bucket) => sum + bucket.rows, 0))),
-      h("td", { class: "number" }, size(buckets.reduce((sum, bucket) => sum + bucket.bytes, 0))),
-      h("td", { class: "number" }, buckets[0].bucket < 0 ? "postponed" : count(buckets.length)),
-      h("td", {}, bars(buckets, largest)),
-    )
-  );
-  const figures = ["Rows", "Size", "Buckets"].map((title) => h("th", { class: "number" }, title));
-  return [
-    grid(["Partition", ...figures, "Bucket sizes"], h("tbody", {}, lines)),
-    partitions.length > shown &&
-    h("button", { class: "link note", click: showMore }, `Show more of the other ${count(partitions.length - shown)}`),
-  ];
-}
+  async function readStats() {
+    if (facts.isRowToken) return;
+    try {
+      facts.stats = await fetchStats();
+    } catch (error) {
+      if (!hasCode(error, "forbidden")) throw error;
+      facts.isRowToken = true;
+      tiles.remove();
+      lag.remove();
+      left.replaceChildren(ownRows(name, signal), views);
+      return;
+    }
+    const partitions = partitionsIn(facts.stats);
+    meter.add(partitions, performance.now());
+    list.update(partitions);
+  }
 
-/**
- * One bar a bucket, all of a table's on one scale, so that skew shows.
- * @param {Stats["buckets"]} buckets
- * @param {number} largest
- */
-function bars(buckets, largest) {
-  const rectangles = buckets.map(({ bucket, rows, bytes }, index) => {
-    const height = Math.max(0.05, bytes / largest);
-    const title = svg("title", {}, `Bucket ${bucket}: ${counted(rows, "row")}, ${size(bytes)}`);
-    return svg("rect", { x: index, y: 1 - height, width: 0.8, height }, title);
-  });
-  const viewBox = `0 0 ${Math.max(buckets.length, 8)} 1`;
-  return svg("svg", { class: "bars", viewBox, preserveAspectRatio: "none" }, rectangles);
+  draw();
+  poll("the description", readDescriptions);
+  poll("the totals", readStats);
+  return h("div", { class: "overview" }, notices, tiles, cards);
 }

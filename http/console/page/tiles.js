@@ -1,0 +1,82 @@
+// A table's totals.
+import { linkTo } from "./address.js";
+import { post, SLOW_MS } from "./api.js";
+import { card, h, problem } from "./dom.js";
+import { count, counted, size } from "./format.js";
+import { rateText } from "./rate.js";
+
+/** @import { Facts } from "./overview.js" */
+/** @import { RateMeter } from "./rate.js" */
+
+/**
+ * @param {string} title
+ * @param {string | undefined} figure
+ * @param {string | false | undefined} note
+ */
+function tile(title, figure, note) {
+  return card(title, h("p", {}, h("strong", {}, figure ?? "…")), h("small", { class: "faint" }, note));
+}
+
+/**
+ * @param {Facts} facts
+ * @param {RateMeter} meter
+ */
+export function tilesOf(facts, { average, spans }) {
+  const { stats } = facts;
+  const peak = Math.max(...spans.map(({ rate }) => rate));
+  const partitions = new Set(stats?.buckets.map(({ partition }) => JSON.stringify(partition)));
+  return [
+    tile("Rows", stats && count(stats.rows + (stats.coldRows ?? 0)), rowsNote(facts)),
+    tile(
+      "Changes a second",
+      average && rateText(average.rate),
+      average && `average of ${Math.round(average.ms / 1000)} s · peak ${rateText(peak)}`,
+    ),
+    tile("Stored", stats && size(stats.bytes), stats && "in KV"),
+    tile("Buckets", stats && count(stats.buckets.length), stats && `in ${counted(partitions.size, "partition")}`),
+  ];
+}
+
+/** @param {Facts} facts */
+function rowsNote({ stats, lacksCold, description: { definition: { ttl, primaryKey } } }) {
+  if (lacksCold) return "in KV; the lake may have more";
+  if (stats?.coldRows) return `${count(stats.rows)} in KV · ${count(stats.coldRows)} only in the lake`;
+  return ttl && primaryKey && "with any that expired and await upkeep";
+}
+
+/**
+ * For a row token, which may not read totals. Counting is a scan, so it waits to be asked for.
+ * @param {string} name
+ * @param {AbortSignal} signal
+ */
+export function ownRows(name, signal) {
+  const answer = h("div", { role: "status" });
+  let isCounting = false;
+  async function click() {
+    if (isCounting) return;
+    isCounting = true;
+    answer.replaceChildren("Counting…");
+    try {
+      /** @type {{ rows: { rows: number }[] }} */
+      const { rows } = await post([name, "aggregate"], { select: { rows: "count()" } }, signal, SLOW_MS);
+      answer.replaceChildren(h("strong", {}, counted(rows[0].rows, "row")));
+    } catch (error) {
+      answer.replaceChildren(problem(error));
+    }
+    isCounting = false;
+  }
+  return card(
+    "Your rows",
+    h(
+      "p",
+      {},
+      "This token may read only some of the table's rows, so totals, partitions, lags and errors are left out. ",
+      "You can ",
+      h("a", { href: linkTo(name, "rows") }, "browse"),
+      " and ",
+      h("a", { href: linkTo(name, "query") }, "aggregate"),
+      " those that it may read.",
+    ),
+    h("div", { class: "toolbar note" }, h("button", { click }, "Count them"), answer),
+  );
+}
