@@ -5,14 +5,24 @@ import { ExactNumber } from "../schema/batch.ts";
 import { DECIMAL_PRECISION_MAX } from "../schema/numbers.ts";
 import { parseDate, parseTimestamp } from "../schema/time.ts";
 import { nonFiniteOf } from "./csv/cells.ts";
+import { CodeSigns, type Doubt } from "./csv/codes.ts";
+import { looksNull } from "./csv/nulls.ts";
 import { type DecimalMarks, isoTimeOf, numeralOf, SPELLING_CHARS_MAX, Unsettled } from "./csv/spellings.ts";
-import type { SourceOptions } from "./source_types.ts";
+import type { ReadOptions, SourceOptions } from "./source_types.ts";
+
+export interface InferOptions extends ReadOptions {
+  /** Columns whose types the caller will set itself. They are neither refused nor remarked on. */
+  readonly declared?: readonly string[];
+}
 
 export type InferredColumns = [name: string, type: string][];
 
 export function tooManyColumns(): FreshetError {
   return tooLarge(`Cannot make a table of over ${COLUMNS_MAX} columns. Nest some in a json column.`);
 }
+
+/** Whether a cell has quotes, and if so whether other cells of its file have none. */
+export type Quoting = "none" | "all" | "apart";
 
 type ValueKind = "boolean" | "number" | "date" | "timestamp" | "string" | "bytes" | "json";
 
@@ -30,6 +40,24 @@ export class Evidence {
   #hasFloat = false;
   #beyondInt64 = false;
   #beyondDouble = false;
+  readonly #codes = new CodeSigns();
+  /** The first word for null in a CSV, which makes the column text. */
+  #marker: string | undefined;
+
+  /** Whether a value has been text, after which no cell of a CSV matters. */
+  get isText(): boolean {
+    return this.#kinds.has("string");
+  }
+
+  /** The word for null, if nothing else makes the column text. */
+  get marker(): string | undefined {
+    return this.#kinds.size > 0 && this.#typeOfValues("string") === "string" ? undefined : this.#marker;
+  }
+
+  /** Why its numerals may be codes. */
+  get doubt(): Doubt | undefined {
+    return this.#marker !== undefined || this.#typeOfValues("string") === "string" ? undefined : this.#codes.doubt();
+  }
 
   #addNumeral(numeral: string): void {
     this.#kinds.add("number");
@@ -74,10 +102,20 @@ export class Evidence {
   }
 
   /** The text of a CSV cell. Returns the error of a value that only an option can settle. */
-  addText(written: string, marks: DecimalMarks, order: SourceOptions["dateOrder"]): Unsettled | undefined {
+  addText(
+    written: string,
+    marks: DecimalMarks,
+    order: SourceOptions["dateOrder"],
+    quoting: Quoting = "none",
+  ): Unsettled | undefined {
     const text = written.trim();
     if (text.length > SPELLING_CHARS_MAX) this.#kinds.add("string");
     if (text === "" || this.#kinds.has("string")) return undefined;
+    if (quoting === "none" && looksNull(text)) {
+      this.#marker ??= text;
+      return undefined;
+    }
+    this.#codes.add(text, quoting === "apart");
     try {
       const numeral = CODE.test(text) ? undefined : numeralOf(text, marks);
       if (numeral !== undefined) this.#addNumeral(numeral);
@@ -103,6 +141,11 @@ export class Evidence {
 
   /** `fallback` is the type that holds anything: string for CSV, json for values. */
   type(fallback: "string" | "json"): string {
+    const type = this.#typeOfValues(fallback);
+    return type !== "json" && (this.#marker !== undefined || this.doubt?.isText) ? "string" : type;
+  }
+
+  #typeOfValues(fallback: "string" | "json"): string {
     const kinds = [...this.#kinds];
     if (kinds.length === 1) return kinds[0] === "number" ? this.#numberType(fallback) : kinds[0];
     if (kinds.length > 0 && kinds.every((kind) => kind === "date" || kind === "timestamp")) return "timestamp";

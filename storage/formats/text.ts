@@ -4,6 +4,7 @@ import { toByteString } from "../byte_string.ts";
 import { type FreshetError, invalid } from "../errors.ts";
 import { KIB } from "../limits.ts";
 import type { InputReader } from "./input.ts";
+import type { Remark } from "./source_types.ts";
 
 const BLOCK_BYTES = 256 * KIB;
 
@@ -60,13 +61,26 @@ async function nextBlock(reader: InputReader): Promise<Uint8Array> {
   return await reader.read(length);
 }
 
+/** Shows the first word that depends on the code page, so that a reader can judge it. `text` starts on `line`. */
+function westernRemark(text: string, line: number): Remark {
+  const at = text.search(/[^\0-\x7f]/);
+  const word = /\p{L}*$/u.exec(text.slice(Math.max(0, at - 20), at))![0] + /^.\p{L}{0,20}/su.exec(text.slice(at))![0];
+  const message = `The text is not UTF-8, and was read as Windows-1252, which gives ${JSON.stringify(word)} on line ` +
+    `${line + countLines(text.slice(0, at))}. If that is wrong, set the encoding option, such as to windows-1250.`;
+  return { option: "encoding", message };
+}
+
 /**
- * Yields text in blocks whose bounds depend only on the bytes. With no label and no mark it is UTF-8; `western` allows
- * Windows-1252 instead, which the first block that is not ASCII decides.
+ * Yields text in blocks whose bounds depend only on the bytes. With no label and no mark it is UTF-8. `onWestern` allows
+ * Windows-1252 instead, which the first block that is not ASCII decides, and is told if it was assumed.
  */
-export async function* decodeText(reader: InputReader, label?: string, western = false): AsyncGenerator<string> {
+export async function* decodeText(
+  reader: InputReader,
+  label?: string,
+  onWestern?: (remark: Remark) => void,
+): AsyncGenerator<string> {
   const known = evidentEncoding(await reader.peek(4)) ?? label;
-  let decoder = known === undefined && western ? undefined : strictDecoder(known ?? "utf-8");
+  let decoder = known === undefined && onWestern ? undefined : strictDecoder(known ?? "utf-8");
   let line = 1;
   while (true) {
     const block = await nextBlock(reader);
@@ -84,6 +98,8 @@ export async function* decodeText(reader: InputReader, label?: string, western =
       const bytes = toByteString(block);
       const odd = bytes.search(NOT_WESTERN);
       if (odd >= 0) throw undecodable(line + countLines(bytes.slice(0, odd)), "it is not all UTF-8 or Windows-1252");
+      onWestern?.(westernRemark(text, line));
+      onWestern = undefined;
     }
     if (text !== "") yield text;
     if (block.length === 0) return;

@@ -133,7 +133,7 @@ Deno.test("a file of the wrong shape is refused by its line", async () => {
     ['zip,city\n1,a\n2,"b\n3,c\n', 3, /never closed/],
     ["Title\nzip,town\n1,a\n", 2, /"town".*rename.*ignoreUnknown/],
     ["zip,ZIP\n1,2\n", 1, /twice/],
-    [",zip\n0,1\n", 2, /no name/],
+    [",zip\nBern,1\n", 2, /no name/],
     ["00501,Zürich\n", 1, /header.*"00501,Zürich"/],
     ["zip,price\n1,2.5\n2,4\nTotal,6.5\n", 4, /adds up/],
   ];

@@ -1,4 +1,5 @@
 // From the text of a CSV cell to a checked cell of its column's type.
+import { Buffer } from "node:buffer";
 import { FreshetError, invalid } from "../../errors.ts";
 import { ExactNumber } from "../../schema/batch.ts";
 import { jsonCellOfText } from "../../schema/json_value.ts";
@@ -7,8 +8,11 @@ import { DAY_MICROS, parseDate, parseTimestamp } from "../../schema/time.ts";
 import { type Cell, type ColumnType, type Integer, typeName } from "../../schema/types.ts";
 import { cellReader } from "../../schema/values.ts";
 import { shown } from "../chunks.ts";
+import { EPOCH_MEND, microsOfEpoch } from "../epoch.ts";
 import type { SourceOptions } from "../source_types.ts";
-import { booleanOf, type DecimalMarks, isoTimeOf, numeralOf, Unsettled } from "./spellings.ts";
+import { DateOrder } from "./date_order.ts";
+import { looksNull, nullsMend } from "./nulls.ts";
+import { booleanOf, type DecimalMarks, numeralOf, Unsettled } from "./spellings.ts";
 
 /** Gives undefined for text that is no value of the type. */
 type Parse = (text: string) => Cell | undefined;
@@ -39,21 +43,42 @@ function numberParser(type: ColumnType, marks: DecimalMarks): Parse {
   };
 }
 
-function timestampOf(text: string, order: SourceOptions["dateOrder"]): Integer | undefined {
-  return parseTimestamp(text) ?? parseTimestamp(isoTimeOf(text, order) ?? "");
+function timestampOf(text: string, order: DateOrder): Integer | undefined {
+  return parseTimestamp(text) ?? parseTimestamp(order.isoTimeOf(text) ?? "");
 }
 
-function parserOf(type: ColumnType, marks: DecimalMarks, order: SourceOptions["dateOrder"]): Parse {
+function timestampParser(marks: DecimalMarks, order: DateOrder, { epoch }: SourceOptions): Parse {
+  if (epoch !== undefined) {
+    return (text) => {
+      const numeral = numeralOf(text, marks);
+      return numeral === undefined ? timestampOf(text, order) : microsOfEpoch(numeral, epoch);
+    };
+  }
+  return (text) => timestampOf(text, order) ?? (EPOCH_MILLISECONDS.test(text) ? microsOfEpoch(text, "ms") : undefined);
+}
+
+function bytesParser(type: ColumnType): Parse {
+  const read = cellReader(type);
+  return (text) => {
+    // Postgres writes bytes in hexadecimal.
+    if (/^\\x[\da-f]*$/i.test(text) && text.length % 2 === 0) {
+      return Buffer.from(text.slice(2), "hex").toString("latin1");
+    }
+    // Our own CSV puts an apostrophe before a plus, so that no spreadsheet runs it.
+    return read(text.startsWith("'+") ? text.slice(1) : text);
+  };
+}
+
+function parserOf(type: ColumnType, marks: DecimalMarks, order: DateOrder, options: SourceOptions): Parse {
   switch (type.kind) {
     case "boolean":
       return booleanOf;
     case "bytes":
-      return cellReader(type);
+      return bytesParser(type);
     case "json":
       return jsonCellOfText;
     case "timestamp":
-      return (text) =>
-        timestampOf(text, order) ?? (EPOCH_MILLISECONDS.test(text) ? cellReader(type)(+text) : undefined);
+      return timestampParser(marks, order, options);
     case "date":
       return (text) => {
         const days = parseDate(text);
@@ -74,10 +99,23 @@ const EXAMPLES: Partial<Record<ColumnType["kind"], string>> = {
   timestamp: "a real time, such as 2024-02-29 12:00:00",
 };
 
+/** A further mend, for text that an option would make readable. */
+function optionMend(text: string, type: ColumnType): string {
+  if (looksNull(text)) return ` ${nullsMend(text)}`;
+  return type.kind === "timestamp" && /^-?[\d.]+(?:e\+?\d+)?$/i.test(text)
+    ? ` Does it count from 1970? ${EPOCH_MEND}.`
+    : "";
+}
+
 /** Reads a cell that is not empty. Strings are kept as they are; around other values, spaces do not count. */
-export function csvCellReader(type: ColumnType, marks: DecimalMarks, options: SourceOptions): (text: string) => Cell {
+export function csvCellReader(
+  type: ColumnType,
+  marks: DecimalMarks,
+  options: SourceOptions,
+  order = new DateOrder(options.dateOrder),
+): (text: string) => Cell {
   if (type.kind === "string") return (text) => text;
-  const parse = parserOf(type, marks, options.dateOrder);
+  const parse = parserOf(type, marks, order, options);
   const example = EXAMPLES[type.kind] ?? "a number, with no unit or sign of currency";
   return (written) => {
     const text = written.trim();
@@ -87,9 +125,15 @@ export function csvCellReader(type: ColumnType, marks: DecimalMarks, options: So
       cell = parse(text);
     } catch (error) {
       if (!(error instanceof FreshetError) || error instanceof Unsettled) throw error;
-      throw new FreshetError(error.code, `Cannot read the cell: ${error.message}`);
+      throw new FreshetError(
+        error.code,
+        `Cannot read the cell: ${error.message}${looksNull(text) ? ` ${nullsMend(text)}` : ""}`,
+      );
     }
     if (cell !== undefined) return cell;
-    throw invalid(`Cannot read ${shown(text)} as ${typeName(type)}. Write ${example}, or leave it empty for null.`);
+    throw invalid(
+      `Cannot read ${shown(text)} as ${typeName(type)}. Write ${example}, or leave it empty for null.` +
+        optionMend(text, type),
+    );
   };
 }

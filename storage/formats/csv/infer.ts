@@ -1,72 +1,145 @@
 // A table's columns from a CSV. All of it is read, so that its last row fits as well as its first.
 import { type FreshetError, invalid } from "../../errors.ts";
+import { COLUMNS_MAX } from "../../limits.ts";
 import { located, shown } from "../chunks.ts";
-import { Evidence, type InferredColumns } from "../infer_types.ts";
+import { Evidence, type InferOptions, type InferredColumns, type Quoting, tooManyColumns } from "../infer_types.ts";
 import type { InputReader } from "../input.ts";
-import type { ReadOptions } from "../source_types.ts";
-import { type Candidate, filledCells, openCsv, repeatsHeader, shapeFault } from "./layout.ts";
+import { DateOrder } from "./date_order.ts";
+import { indexName } from "./index_column.ts";
+import { checkHeader, findHeader } from "./infer_header.ts";
+import { type CsvLayout, openCsv, repeatsHeader, shapeFault } from "./layout.ts";
+import { looksNull, nullsRemark } from "./nulls.ts";
 import { headerRenamer } from "./reader.ts";
-import type { CsvRecord } from "./records.ts";
-import { decimalMarks } from "./spellings.ts";
+import { type CsvRecord, isQuotedThroughout } from "./records.ts";
+import { type DecimalMarks, decimalMarks, eitherOrder } from "./spellings.ts";
 
-const NUMBER = /^\s*[+-]?[\d.,]+\s*$/;
-const YEAR = /^\s*(?:1[89]|20)\d\d\s*$/;
+/** One column of one file. */
+class CsvColumn {
+  readonly #dates: DateOrder;
+  #unsettledNumber: FreshetError | undefined;
+  #unsettledDate: FreshetError | undefined;
 
-/** The first record that has the commonest width and is mostly filled. A separator scores by how regular it is. */
-function findHeader(records: readonly CsvRecord[]): Candidate | undefined {
-  const counts = new Map<number, number>();
-  let width = 0;
-  for (const { cells: { length }, fault } of records) {
-    if (fault !== undefined) continue;
-    counts.set(length, (counts.get(length) ?? 0) + 1);
-    if (counts.get(length)! >= (counts.get(width) ?? 0)) width = length;
+  constructor(
+    readonly name: string,
+    readonly index: number,
+    readonly evidence: Evidence,
+    private readonly marks: DecimalMarks,
+    options: InferOptions,
+  ) {
+    this.#dates = new DateOrder(options.dateOrder);
   }
-  const filledMax = Math.max(
-    ...records.map((record) => record.cells.length === width ? filledCells(record).length : 0),
-  );
-  const header = records.find((record) => {
-    const filled = filledCells(record).length;
-    return record.fault === undefined && (filled > filledMax / 2 || filled === width - 1 && record.cells[0] === null);
-  });
-  if (header === undefined) return undefined;
-  const splits = Math.min(width, header.cells.length) > 1 && !hasNumberForName(header);
-  return { header, score: [Number(splits), counts.get(width)! / records.length, -header.line, width] };
+
+  /** `ifQuoted` is the quoting of those of the record's cells that have quotes. */
+  add(record: CsvRecord, row: number, ifQuoted: Quoting): void {
+    if (this.evidence.isText) return;
+    const text = record.cells[this.index]?.trim();
+    if (!text) return;
+    const quoting = record.quoted.includes(this.index) ? ifQuoted : "none";
+    const isEither = this.#dates.note(text) === "either";
+    // Either order gives such a date the same type.
+    const error = this.evidence.addText(text, this.marks, isEither ? "dmy" : this.#dates.given, quoting);
+    if (error === undefined && !isEither) return;
+    const place = { row, line: record.line, column: this.name };
+    if (error !== undefined) this.#unsettledNumber ??= located(error, place);
+    else this.#unsettledDate ??= located(eitherOrder(text), place);
+  }
+
+  /** The error of a value that only an option can settle. */
+  get unsettled(): FreshetError | undefined {
+    if (this.evidence.type("string") === "string") return undefined;
+    return this.#unsettledNumber ?? (this.#dates.order === undefined ? this.#unsettledDate : undefined);
+  }
 }
 
-function hasNumberForName(header: CsvRecord): boolean {
-  return filledCells(header).some((name) => NUMBER.test(name) && !YEAR.test(name));
+function remarkOn(columns: readonly CsvColumn[], { nulls, onRemark }: InferOptions): void {
+  const marked = columns.filter(({ evidence }) => evidence.marker !== undefined && nulls === undefined);
+  for (const [marker, group] of Map.groupBy(marked, ({ evidence }) => evidence.marker!)) {
+    onRemark?.(nullsRemark(marker, group.map(({ name }) => name), "and so became text"));
+  }
+  for (const { name, evidence: { doubt } } of columns) {
+    if (doubt === undefined) continue;
+    const message = doubt.isText
+      ? `Column ${shown(name)} was kept as text: ${doubt.why}. If it holds numbers, set its type with the type option.`
+      : `Column ${shown(name)} was read as numbers, but ${doubt.why}. If so, make it a string with the type option.`;
+    onRemark?.({ option: "type", column: name, message });
+  }
 }
 
-export async function inferCsv(reader: InputReader, options: ReadOptions): Promise<InferredColumns> {
-  const mend = "Begin it with a line that names the columns.";
-  const layout = await openCsv(reader, options, findHeader, mend);
-  if (layout === undefined) return [];
-  const { header } = layout;
-  if (hasNumberForName(header)) {
-    const error = invalid(`Cannot take ${shown(header.text)} for the header: it holds a number. ${mend}`);
-    throw located(error, { row: 0, line: header.line });
+/** Whether a column only counts the rows, from 0 or from 1. Files that were joined may start again. */
+class RowCount {
+  #last = -1;
+  holds = true;
+
+  add(text: string | null): void {
+    if (!this.holds) return;
+    const number = text?.trim();
+    this.holds = number === String(this.#last + 1) || number === "0" || number === "1";
+    this.#last = Number(number);
   }
-  const marks = decimalMarks(layout, options);
+}
+
+/** The name of each cell of the header, after `rename`, and whether the first is an index that nothing asked for. */
+function namesOf(layout: CsvLayout, options: InferOptions): { names: string[]; hasBareIndex: boolean } {
   const rename = headerRenamer(options);
-  const fields = header.cells.flatMap((name, index) =>
-    name?.trim() ? [{ name: rename(name.trim()), index, evidence: new Evidence() }] : []
-  );
-  const width = fields.at(-1)!.index + 1;
-  const unsettled = new Map<Evidence, FreshetError>();
+  const names = layout.header.cells.map((name) => name?.trim() ? rename(name.trim()) : "");
+  const index = indexName(layout);
+  if (index === undefined) return { names, hasBareIndex: false };
+  const asked = rename("") || rename(index);
+  const isAsked = asked !== index || options.rename?.[index] === index || options.declared?.includes(index) === true;
+  if (isAsked || !options.ignoreUnknown) names[0] = asked;
+  return { names, hasBareIndex: !isAsked && !options.ignoreUnknown };
+}
+
+/**
+ * `seen` has the evidence of earlier files by column, and is added to. `onHeader` learns the header's line, 0 if there is
+ * none, and its columns, before any row is read.
+ */
+export async function inferCsv(
+  reader: InputReader,
+  options: InferOptions,
+  seen = new Map<string, Evidence>(),
+  onHeader?: (line: number, columns: readonly { name: string; index: number }[]) => void,
+): Promise<InferredColumns> {
+  if (options.header === false) {
+    throw invalid("Cannot make a table from a file that names no columns. Name them with the header option.");
+  }
+  const layout = await openCsv(reader, options, {
+    find: findHeader,
+    mend: "Begin it with a line that names the columns, or set skipLines or the header option.",
+    names: options.header === true ? undefined : options.header,
+  });
+  if (layout === undefined) return [];
+  checkHeader(layout, options);
+  const { header } = layout;
+  const marks = decimalMarks(layout, options);
+  const { names, hasBareIndex } = namesOf(layout, options);
+  const columns = names.flatMap((name, index) => {
+    if (name === "") return [];
+    if (!seen.has(name)) seen.set(name, new Evidence());
+    return [new CsvColumn(name, index, seen.get(name)!, marks, options)];
+  });
+  if (columns.length > COLUMNS_MAX + 1) throw tooManyColumns();
+  onHeader?.(header.line, columns);
+  const width = (columns.at(-1)?.index ?? 0) + 1;
+  const quotesHeader = header.quoted.length > 0 || layout.isHeaderGiven;
+  const rowCount = new RowCount();
   let row = 0;
-  for await (const records of layout.records()) {
+  for await (const records of layout.body.records()) {
     for (const record of records) {
-      const { cells, line } = record;
       if (repeatsHeader(record, header)) continue;
       const fault = shapeFault(record, width, layout);
-      if (fault !== undefined && options.onReject === undefined) throw located(fault, { row, line });
-      for (const { name, index, evidence } of fault === undefined ? fields : []) {
-        const error = evidence.addText(cells[index] ?? "", marks, options.dateOrder);
-        if (error && !unsettled.has(evidence)) unsettled.set(evidence, located(error, { row, line, column: name }));
+      if (fault !== undefined && options.onReject === undefined) throw located(fault, { row, line: record.line });
+      if (fault === undefined) {
+        const ifQuoted = quotesHeader && isQuotedThroughout(record) ? "all" : "apart";
+        for (const column of columns) column.add(record, row, ifQuoted);
+        rowCount.add(record.cells[0]);
       }
       row++;
     }
   }
-  for (const [evidence, error] of unsettled) if (evidence.type("string") !== "string") throw error;
-  return fields.map(({ name, evidence }) => [name, `${evidence.type("string")}?`]);
+  const kept = hasBareIndex && rowCount.holds ? columns.slice(1) : columns;
+  const undeclared = kept.filter(({ name }) => !options.declared?.includes(name));
+  for (const { unsettled } of undeclared) if (unsettled !== undefined) throw unsettled;
+  remarkOn(undeclared, options);
+  return kept.map(({ name, evidence }) => [name, `${evidence.type("string")}?`]);
 }

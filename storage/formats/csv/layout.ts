@@ -1,10 +1,13 @@
-// Finds a CSV's separator and header, and hands out the records below the header.
+// Finds a CSV's separator and header, or takes them from the options.
 import { type FreshetError, invalid } from "../../errors.ts";
 import { KIB } from "../../limits.ts";
+import { showAll } from "../../schema/untrusted.ts";
 import { shown } from "../chunks.ts";
 import type { InputReader } from "../input.ts";
-import type { SourceOptions } from "../source_types.ts";
+import type { ReadOptions, SourceOptions } from "../source_types.ts";
 import { decodeText } from "../text.ts";
+import { CsvBody, endsData, QUOTE_MEND, recordDecoder, withoutEscapes } from "./body.ts";
+import { R_TABLE_START, withIndexCell } from "./index_column.ts";
 import { type CsvRecord, CsvSplitter, isBlank } from "./records.ts";
 
 const SEPARATORS = [",", ";", "\t", "|"];
@@ -17,16 +20,26 @@ export interface Candidate {
   readonly score: readonly number[];
 }
 
-/** Picks the header among the first records that are not blank, as one separator splits them. */
-type HeaderFinder = (records: readonly CsvRecord[]) => Candidate | undefined;
+/** How a header is found. */
+export interface HeaderSearch {
+  /** Picks it among the first records that are not blank, as one separator splits them. `isFirst` leaves no choice. */
+  find(records: readonly CsvRecord[], isFirst: boolean): Candidate | undefined;
+  /** Ends the message for a file in which none is found. */
+  readonly mend: string;
+  /** The columns of a file that is known to have none. */
+  readonly names: readonly string[] | undefined;
+}
 
 export interface CsvLayout {
   readonly separator: string;
   readonly header: CsvRecord;
+  /** Whether the header comes from the options, and is not in the file. */
+  readonly isHeaderGiven: boolean;
+  /** The records above the header, which are not read. */
+  readonly above: readonly CsvRecord[];
   /** The first few records below the header. */
   readonly sample: readonly CsvRecord[];
-  /** Every record below the header that is not blank, some at a time. */
-  records(): AsyncGenerator<Iterable<CsvRecord>>;
+  readonly body: CsvBody;
 }
 
 export function filledCells({ cells }: CsvRecord): string[] {
@@ -38,42 +51,32 @@ export function repeatsHeader({ text }: CsvRecord, header: CsvRecord): boolean {
   return text === header.text || text === `\ufeff${header.text}`;
 }
 
-function sampleOf(text: string, isWhole: boolean, separator: string, skipLines: number): CsvRecord[] {
-  const splitter = new CsvSplitter(separator);
-  splitter.push(text);
-  if (isWhole) splitter.push(null);
-  const records: CsvRecord[] = [];
-  for (let record = splitter.next(); record && records.length < SAMPLE_RECORDS; record = splitter.next()) {
-    if (record.line > skipLines && !isBlank(record)) records.push(record);
-  }
-  return records;
-}
-
-function beats(challenger: Candidate, holder: Candidate | undefined): boolean {
-  if (holder === undefined) return true;
-  const first = challenger.score.findIndex((points, index) => points !== holder.score[index]);
-  return first >= 0 && challenger.score[first] > holder.score[first];
-}
-
-function* recordsBelow(header: CsvRecord, splitter: CsvSplitter): Generator<CsvRecord> {
-  for (let record = splitter.next(); record; record = splitter.next()) {
-    const { line } = record;
-    // It has swallowed the rest of the file, so it is more than one bad row.
-    if (record.fault === "open quote") {
-      throw invalid(`Line ${line}: Cannot read the CSV: a quote is never closed. Close it, or double it.`, { line });
+/** Drops lines as they are written, since what is skipped need not be CSV and may have a quote that never closes. */
+async function* afterLines(blocks: AsyncIterable<string>, count: number): AsyncGenerator<string> {
+  let followsCr = false;
+  for await (const block of blocks) {
+    let at: number = followsCr && block[0] === "\n" ? 1 : 0;
+    const lineBreaks = /\r\n?|\n/g;
+    lineBreaks.lastIndex = at;
+    while (count > 0 && lineBreaks.test(block)) {
+      at = lineBreaks.lastIndex;
+      count--;
     }
-    if (line > header.line && !isBlank(record)) yield record;
+    followsCr = at === block.length && block.endsWith("\r");
+    if (count === 0) yield block.slice(at);
   }
 }
 
-/** Undefined for a file with nothing in it. `mend` ends the message for a file with no header. */
-export async function openCsv(
-  reader: InputReader,
-  options: SourceOptions,
-  findHeader: HeaderFinder,
-  mend: string,
-): Promise<CsvLayout | undefined> {
-  const blocks = decodeText(reader, options.encoding, true);
+/** The start of a CSV's text. */
+interface Head {
+  readonly text: string;
+  readonly isWhole: boolean;
+  readonly firstLine: number;
+  /** What a first line such as `sep=;`, which is not in `text`, declares. */
+  readonly separator?: string;
+}
+
+async function readHead(reader: InputReader, blocks: AsyncIterator<string>, firstLine: number): Promise<Head> {
   let text = "", isWhole = false;
   while (!isWhole && text.length < SAMPLE_CHARS) {
     const { done, value } = await blocks.next();
@@ -82,52 +85,141 @@ export async function openCsv(
   }
   // A file that is longer than the sample may still end with this block, in a record with no line break.
   isWhole ||= (await reader.peek(1)).length === 0;
-  if (isWhole && text.trim() === "") return undefined;
+  const declared = /^"?sep=([^"\r\n])"?(?:\r\n?|\n)/i.exec(text);
+  if (declared === null) return { text, isWhole, firstLine };
+  return { text: text.slice(declared[0].length), isWhole, firstLine: firstLine + 1, separator: declared[1] };
+}
 
-  const declared = /^"?sep=([^"\r\n])"?[\r\n]/i.exec(text)?.[1];
-  const given = options.separator ?? declared;
-  let best: Candidate & { separator: string; sample: CsvRecord[] } | undefined;
-  for (const separator of given === undefined ? SEPARATORS : [given]) {
-    if (best !== undefined && !text.includes(separator)) continue;
-    const records = sampleOf(text, isWhole, separator, declared === undefined ? 0 : 1);
-    const found = findHeader(records);
-    if (found === undefined || !beats(found, best)) continue;
-    best = { ...found, separator, sample: records.slice(records.indexOf(found.header) + 1) };
+function splitterOf(head: Head, separator: string, options: SourceOptions): CsvSplitter {
+  const splitter = new CsvSplitter(separator, options, head.firstLine);
+  splitter.push(head.text);
+  return splitter;
+}
+
+function sampleOf(head: Head, separator: string, options: SourceOptions): CsvRecord[] {
+  const splitter = splitterOf(head, separator, options);
+  if (head.isWhole) splitter.push(null);
+  const records: CsvRecord[] = [];
+  for (let record = splitter.next(); record && records.length < SAMPLE_RECORDS; record = splitter.next()) {
+    if (endsData(record, options)) break;
+    if (!isBlank(record)) records.push(record);
   }
-  if (best === undefined) {
-    const first = text.trimStart().split(/[\r\n]/, 1)[0];
-    throw invalid(`Line 1: Cannot find the CSV's header: the file begins ${shown(first)}. ${mend}`, { line: 1 });
+  return records;
+}
+
+function separatorsToTry({ text, separator }: Head, options: SourceOptions): string[] {
+  const given = options.separator ?? separator;
+  if (given !== undefined) return [given];
+  return R_TABLE_START.test(text) ? [...SEPARATORS, " "] : SEPARATORS;
+}
+
+/** A header that stands above the first line. A separator scores by how many records it splits to its width. */
+function givenHeader(names: readonly string[], records: readonly CsvRecord[], separator: string): Candidate {
+  const fitting = records.filter(({ cells }) => cells.length === names.length);
+  const isSpaced = fitting.length > 0 && fitting.every(({ spaced }) => spaced === names.length - 1);
+  const header: CsvRecord = {
+    cells: [...names],
+    line: 0,
+    text: names.join(separator),
+    quoted: [],
+    lineBreaks: 0,
+    spaced: isSpaced ? names.length - 1 : 0,
+    fault: undefined,
+  };
+  return { header, score: [fitting.length / Math.max(1, records.length), records[0]?.cells.length ?? 0] };
+}
+
+function beats(challenger: Candidate, holder: Candidate | undefined): boolean {
+  if (holder === undefined) return true;
+  const first = challenger.score.findIndex((points, index) => points !== holder.score[index]);
+  return first >= 0 && challenger.score[first] > holder.score[first];
+}
+
+function noHeader(head: Head, options: SourceOptions, mend: string): FreshetError {
+  const first = head.text.trimStart().split(/[\r\n]/, 1)[0];
+  const widest = separatorsToTry(head, options).map((separator) => sampleOf(head, separator, options))
+    .flatMap((records) => records.slice(0, 10).map(filledCells))
+    .reduce((widest, cells) => cells.length > widest.length ? cells : widest, []);
+  const columns = widest.length > 1 ? `, and its columns seem to be ${showAll(widest)}` : "";
+  const line = head.firstLine;
+  const message = `Line ${line}: Cannot find the CSV's header: the file begins ${shown(first)}${columns}. ${mend}`;
+  return invalid(message, { line });
+}
+
+/** Undefined for a file with nothing in it. */
+export async function openCsv(
+  reader: InputReader,
+  options: ReadOptions,
+  search: HeaderSearch,
+): Promise<CsvLayout | undefined> {
+  const { skipLines = 0 } = options;
+  const decoded = decodeText(reader, options.encoding, (remark) => options.onRemark?.(remark));
+  const blocks = skipLines > 0 ? afterLines(decoded, skipLines) : decoded;
+  const head = await readHead(reader, blocks, skipLines + 1);
+  if (head.isWhole && head.text.trim() === "") {
+    if (skipLines === 0 || search.names !== undefined) return undefined;
+    throw invalid(`Cannot find the CSV's header: there is nothing after line ${skipLines}. Lower skipLines.`);
   }
 
-  const { separator, header, sample } = best;
-  async function* records(): AsyncGenerator<Iterable<CsvRecord>> {
-    const splitter = new CsvSplitter(separator);
-    splitter.trims = header.spaced > 0 && header.spaced === header.cells.length - 1;
-    splitter.push(text);
-    yield recordsBelow(header, splitter);
-    for await (const block of blocks) {
-      splitter.push(block);
-      yield recordsBelow(header, splitter);
-    }
-    splitter.push(null);
-    yield recordsBelow(header, splitter);
+  const isFirst = options.skipLines !== undefined;
+  let best: Candidate & { separator: string; records: readonly CsvRecord[] } | undefined;
+  for (const separator of separatorsToTry(head, options)) {
+    if (best !== undefined && !head.text.includes(separator)) continue;
+    const records = sampleOf(head, separator, options);
+    const found = search.names === undefined
+      ? search.find(withIndexCell(options.escape ? records.map(withoutEscapes) : records), isFirst)
+      : givenHeader(search.names, records, separator);
+    if (found !== undefined && beats(found, best)) best = { ...found, separator, records };
   }
-  return { separator, header, sample, records };
+  if (best === undefined) throw noHeader(head, options, search.mend);
+
+  const { separator, header, records } = best;
+  const splitter = splitterOf(head, separator, options);
+  splitter.trims = header.spaced > 0 && header.spaced === header.cells.length - 1;
+  const decode = recordDecoder(options);
+  return {
+    separator,
+    header,
+    isHeaderGiven: search.names !== undefined,
+    above: records.filter(({ line }) => line < header.line),
+    sample: records.filter(({ line }) => line > header.line).map((record) => decode?.(record) ?? record),
+    body: new CsvBody(splitter, blocks, header, options),
+  };
+}
+
+function widthMend({ cells, line, quoted }: CsvRecord, width: number, layout: CsvLayout): string {
+  const mends = [
+    cells.length > width
+      ? `Put quotes around a cell that holds ${JSON.stringify(layout.separator)}, or set the separator option.`
+      : "Add the missing separators, or remove the line.",
+  ];
+  if (cells.length < width && quoted.length > 0) mends.push(QUOTE_MEND);
+  if (line === layout.sample[0]?.line) {
+    mends.push(
+      layout.isHeaderGiven
+        ? "Check that the header option names every column, and pass over a title with skipLines."
+        : `If line ${layout.header.line} is not the whole header, set skipLines or the header option.`,
+    );
+  }
+  return mends.join(" ");
 }
 
 /** Why a record cannot be a row under a header whose last name is in cell `width`, if there is a reason. */
 export function shapeFault(record: CsvRecord, width: number, layout: CsvLayout): FreshetError | undefined {
-  const { cells, fault } = record;
+  const { cells, fault, text } = record;
   if (fault === "stray quote") {
-    return invalid(`Cannot read ${shown(record.text)}: text follows a closing quote. Double a quote inside a cell.`);
+    const mend = text.includes('\\"') ? "If a backslash escapes a quote, set the escape option." : QUOTE_MEND;
+    return invalid(`Cannot read ${shown(text)}: text follows a closing quote. Double a quote inside a cell. ${mend}`);
+  }
+  if (fault === "bad escape") {
+    return invalid(`Cannot read ${shown(text)}: its escaped bytes are not UTF-8. Write the characters themselves.`);
   }
   if (cells.length === width || cells.length === layout.header.cells.length) return undefined;
   if (fault === undefined && cells.length > width && cells.slice(width).every((cell) => !cell?.trim())) {
     return undefined;
   }
-  const mend = cells.length > width
-    ? `Put quotes around a cell that holds ${JSON.stringify(layout.separator)}, or set the separator option`
-    : "Add the missing separators, or remove the line";
   const count = `${cells.length} ${cells.length === 1 ? "cell" : "cells"}`;
-  return invalid(`Cannot read ${shown(record.text)}: it has ${count}, and the header has ${width}. ${mend}.`);
+  return invalid(
+    `Cannot read ${shown(text)}: it has ${count}, and the header has ${width}. ${widthMend(record, width, layout)}`,
+  );
 }

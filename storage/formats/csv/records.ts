@@ -3,11 +3,13 @@
 import { tooLarge } from "../../errors.ts";
 import { ROW_BYTES_MAX } from "../../limits.ts";
 import { ROW_TEXT_MAX } from "../chunks.ts";
+import type { SourceOptions } from "../source_types.ts";
 
-const [QUOTE, SPACE, LF, CR] = [34, 32, 10, 13];
+const [QUOTE, SPACE, LF, CR, BACKSLASH] = [34, 32, 10, 13, 92];
 /** More than a spreadsheet has columns. */
 const CELLS_MAX = 20_000;
 const LINE_BREAKS = /\r\n?|\n/g;
+const NONE: readonly number[] = [];
 
 export interface CsvRecord {
   /** An empty cell is null, and `""` is the empty string. */
@@ -15,30 +17,60 @@ export interface CsvRecord {
   readonly line: number;
   /** As it was written, without its line break. */
   readonly text: string;
-  readonly hasQuotes: boolean;
+  /** The places of the cells that had quotes. */
+  readonly quoted: readonly number[];
+  /** How many it has inside it. */
+  readonly lineBreaks: number;
   /** How many cells, other than the first, begin with a space outside quotes. */
   readonly spaced: number;
-  readonly fault: "stray quote" | "open quote" | "too many cells" | undefined;
+  readonly fault: "stray quote" | "open quote" | "too many cells" | "bad escape" | undefined;
 }
 
-export function isBlank({ cells, hasQuotes }: CsvRecord): boolean {
-  return !hasQuotes && cells.every((cell) => cell === null || cell.trim() === "");
+export function isBlank({ cells, quoted }: CsvRecord): boolean {
+  return quoted.length === 0 && cells.every((cell) => cell === null || cell.trim() === "");
 }
 
-/** Takes text in blocks that may end anywhere. A quote is special only at the start of a cell, spaces aside. */
+/** Whether every cell that is not empty had quotes. */
+export function isQuotedThroughout({ cells, quoted }: CsvRecord): boolean {
+  return quoted.length > 0 && quoted.length === cells.reduce((count, cell) => count + Number(cell !== null), 0);
+}
+
+/** Whether it begins as a comment would. It matters only above the header. `#1` and `#ff0000` are values. */
+export function isComment({ text }: CsvRecord): boolean {
+  return /^(?:#(?!\d|[\da-f]{6}\b)|\/\/|-- |% )/i.test(text);
+}
+
+/**
+ * Takes text in blocks that may end anywhere. A quote is special only at the start of a cell, spaces aside. Escapes are
+ * left in the cells, since a null marker is compared with a cell as it was written.
+ */
 export class CsvSplitter {
   readonly #separator: number;
+  readonly #quotes: boolean;
+  readonly #escapes: boolean;
   #text = "";
   #at = 0;
-  #line = 1;
+  #line: number;
   #isWhole = false;
   /** An unfinished record is scanned again only once it has doubled, so that a long one costs linear time. */
   #retryLength = 0;
   /** Drops the spaces around cells that are not quoted. */
   trims = false;
 
-  constructor(separator: string) {
+  constructor(readonly separator: string, private readonly options: SourceOptions = {}, firstLine = 1) {
     this.#separator = separator.charCodeAt(0);
+    this.#quotes = options.quote !== false;
+    this.#escapes = options.escape !== undefined;
+    this.#line = firstLine;
+  }
+
+  /** A splitter that goes on from the same place. */
+  copy(): CsvSplitter {
+    const copy = new CsvSplitter(this.separator, this.options, this.#line);
+    copy.#text = this.#text.slice(this.#at);
+    copy.#isWhole = this.#isWhole;
+    copy.trims = this.trims;
+    return copy;
   }
 
   /** Null is the end of the text. */
@@ -46,7 +78,8 @@ export class CsvSplitter {
     if (this.#text.length - this.#at > ROW_TEXT_MAX) {
       const line = this.#line;
       throw tooLarge(
-        `Line ${line}: Cannot read a row of over ${ROW_BYTES_MAX} bytes. Close its quote, or make it smaller.`,
+        `Line ${line}: Cannot read a row of over ${ROW_BYTES_MAX} bytes. Close its quote, or make it smaller. ` +
+          "If quotes are only text in this file, set quote=false.",
         { line },
       );
     }
@@ -60,20 +93,23 @@ export class CsvSplitter {
     const text = this.#text, separator = this.#separator, length = text.length, start = this.#at;
     if (start >= length || length - start < this.#retryLength && !this.#isWhole) return undefined;
     const cells: (string | null)[] = [];
-    let at = start, code = 0, hasQuotes = false, spaced = 0, fault: CsvRecord["fault"];
+    const quotes = this.#quotes, escapes = this.#escapes;
+    let quotedAt: number[] | undefined;
+    let at = start, code = 0, spaced = 0, fault: CsvRecord["fault"];
     do {
       let from = at, quoted: string | undefined;
       if (separator !== SPACE) { while (at < length && text.charCodeAt(at) === SPACE) at++; }
       if (at > from && cells.length > 0) spaced++;
-      if (at < length && text.charCodeAt(at) === QUOTE) {
-        const close = closingQuote(text, at + 1);
+      if (at < length && text.charCodeAt(at) === QUOTE && quotes) {
+        const close = escapes ? closingQuotePastEscapes(text, at + 1) : closingQuote(text, at + 1);
         if (close === length) fault = "open quote";
         quoted = text.slice(at + 1, close);
-        if (quoted.includes('"')) quoted = quoted.replaceAll('""', '"');
-        hasQuotes = true;
+        if (quoted.includes('"')) quoted = undoubled(quoted, escapes);
+        if (cells.length < CELLS_MAX) (quotedAt ??= []).push(cells.length);
         at = Math.min(close + 1, length);
         from = at;
       }
+      if (escapes) at = cellEndPastEscapes(text, at, separator);
       for (; at < length; at++) {
         code = text.charCodeAt(at);
         if (code === separator || code === LF || code === CR) break;
@@ -93,9 +129,11 @@ export class CsvSplitter {
     }
     this.#retryLength = 0;
     this.#at = code === CR && text.charCodeAt(at) === LF ? at + 1 : at;
-    const record = { cells, line: this.#line++, text: text.slice(start, end), hasQuotes, spaced, fault };
-    if (hasQuotes) { while (LINE_BREAKS.test(record.text)) this.#line++; }
-    return record;
+    const written = text.slice(start, end), line = this.#line;
+    let lineBreaks = 0;
+    if (quotedAt !== undefined || escapes) { while (LINE_BREAKS.test(written)) lineBreaks++; }
+    this.#line += 1 + lineBreaks;
+    return { cells, line, text: written, quoted: quotedAt ?? NONE, lineBreaks, spaced, fault };
   }
 }
 
@@ -105,4 +143,27 @@ function closingQuote(text: string, from: number): number {
     if (text.charCodeAt(at + 1) !== QUOTE) return at;
   }
   return text.length;
+}
+
+function closingQuotePastEscapes(text: string, from: number): number {
+  for (let at = from; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === BACKSLASH || code === QUOTE && text.charCodeAt(at + 1) === QUOTE) at++;
+    else if (code === QUOTE) return at;
+  }
+  return text.length;
+}
+
+/** The place of the first separator or line break that no backslash escapes, or the length of the text. */
+function cellEndPastEscapes(text: string, from: number, separator: number): number {
+  for (let at = from; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === separator || code === LF || code === CR) return at;
+    if (code === BACKSLASH) at += text.startsWith("\r\n", at + 1) ? 2 : 1;
+  }
+  return text.length;
+}
+
+function undoubled(cell: string, escapes: boolean): string {
+  return escapes ? cell.replace(/\\[^]|""/g, (pair) => pair === '""' ? '"' : pair) : cell.replaceAll('""', '"');
 }

@@ -1,5 +1,6 @@
 // Booleans, numbers and dates as people write them, put into one spelling. What could be read two ways is refused.
 import { FreshetError } from "../../errors.ts";
+import { daysOf } from "../../schema/time.ts";
 import { shown } from "../chunks.ts";
 import type { SourceOptions } from "../source_types.ts";
 import type { CsvLayout } from "./layout.ts";
@@ -12,8 +13,8 @@ export class Unsettled extends FreshetError {
 }
 
 const BOOLEANS = new Map<string, boolean>([
-  ...["true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero"].map((word) => [word, true] as const),
-  ...["false", "f", "no", "n", "0", "falsch", "faux", "falso"].map((word) => [word, false] as const),
+  ...["true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero"].map((word) => [word, true] as const),
+  ...["false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"].map((word) => [word, false] as const),
 ]);
 
 export function booleanOf(text: string): boolean | undefined {
@@ -39,7 +40,10 @@ const PLAIN_NUMERAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$/;
 const POINT_NUMERAL = /^[+-]?(?:\d*|[1-9]\d{0,2}(?:([,'’\s])\d{3}(?:\1\d{3})*)|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?$/;
 const COMMA_NUMERAL = /^[+-]?(?:\d*|[1-9]\d{0,2}([.'’\s])\d{3}(?:\1\d{3})*)(?:,\d+)?(?:[eE][+-]?\d+)?$/;
 
-export function decimalMarks({ separator, sample }: CsvLayout, { decimal }: SourceOptions): DecimalMarks {
+export function decimalMarks(
+  { separator, sample }: Pick<CsvLayout, "separator" | "sample">,
+  { decimal }: SourceOptions,
+): DecimalMarks {
   if (decimal !== undefined) {
     return { point: decimal === "point", comma: decimal === "comma", pointIsSettled: true, commaIsSettled: true };
   }
@@ -89,11 +93,23 @@ function monthNamed(name: string): string {
   return String(MONTHS.findIndex((month) => month.startsWith(name.toLowerCase())) + 1);
 }
 
+export function eitherOrder(text: string): Unsettled {
+  return new Unsettled(text, "the day or the month could be first. Set dateOrder=dmy or dateOrder=mdy", "dateOrder");
+}
+
+/** The order in which the text begins with a real day. Undefined if there is none, or if both give the same day. */
+export function orderShownBy(text: string): "dmy" | "mdy" | "either" | undefined {
+  const match = YEAR_LAST.exec(text.charCodeAt(0) > "9".charCodeAt(0) ? text.replace(WEEKDAY, "") : text);
+  if (match === null || match[4].length < 4) return undefined;
+  const [first, second, year] = [Number(match[1]), Number(match[3]), Number(match[4])];
+  if (first === second) return undefined;
+  const isDmy = daysOf(year, second, first) !== undefined, isMdy = daysOf(year, first, second) !== undefined;
+  return isDmy ? isMdy ? "either" : "dmy" : isMdy ? "mdy" : undefined;
+}
+
 function dayAndMonth(text: string, first: string, second: string, order: SourceOptions["dateOrder"]): string[] {
   const [one, two] = [Number(first), Number(second)];
-  if (order === undefined && one <= 12 && two <= 12 && one !== two) {
-    throw new Unsettled(text, "the day or the month could be first. Set dateOrder=dmy or dateOrder=mdy", "dateOrder");
-  }
+  if (order === undefined && one <= 12 && two <= 12 && one !== two) throw eitherOrder(text);
   return (order === undefined ? one > 12 : order === "dmy") ? [first, second] : [second, first];
 }
 
