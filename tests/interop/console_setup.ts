@@ -35,6 +35,11 @@ export async function openConsole({ token }: { token?: string } = {}) {
     open: (hash: string) => page.goto(`${url}/${hash}`),
     card: (name: string) => page.getByRole("region", { name, exact: true }),
     column: (index: number) => page.locator(`.sheet tbody td:nth-child(${index})`).allTextContents(),
+    focused: () => page.locator(":focus").textContent(),
+    async signIn(typed: string) {
+      await page.getByLabel("Token").fill(typed);
+      await page.keyboard.press("Enter");
+    },
     async [Symbol.asyncDispose]() {
       await browser.close();
       await server.close();

@@ -1,184 +1,136 @@
-// The console in real Chromium, against a real server.
-import { join } from "node:path";
-import { serve } from "../../http/serve.ts";
+// The console's frame in real Chromium: tokens, the welcome, the list of tables, and a server that goes away.
+import { delimiter, dirname, join } from "node:path";
+import { connect } from "../../http/client/mod.ts";
 import { ROOT, Sandbox } from "../cli/harness.ts";
 import { assert } from "../support/assert.ts";
-import { launchBrowser, test } from "./browser.ts";
+import { test } from "./browser.ts";
+import { openConsole } from "./console_setup.ts";
 
-const HOSTILE = `<img src=x onerror="document.title='owned'"><script>document.title='owned'</script>'"&amp;`;
+const ADMIN = "an-admin-token-for-tests";
 
-/** Opens the console. Disposal fails if the page threw, broke its policy or asked another origin for anything. */
-async function openConsole(token?: string) {
-  const box = new Sandbox();
-  const server = await serve({ port: 0, kv: ":memory:", lake: box.path("lake"), token, log: "off" });
-  const browser = await launchBrowser();
-  const page = await browser.newPage();
-  const faults: string[] = [];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (message) => {
-    if (message.type() === "error" && !message.text().startsWith("Failed to load resource")) {
-      faults.push(message.text());
-    }
-  });
-  page.on("request", (request) => {
-    const url = request.url();
-    if (!url.startsWith(`${server.url}/`) || (token && url.includes(token))) faults.push(url);
-  });
-  await page.goto(server.url);
-  return {
-    box,
-    server,
-    page,
-    db: server.db,
-    card: (name: string) => page.getByRole("region", { name, exact: true }),
-    column: (index: number) => page.locator(`.sheet tbody td:nth-child(${index})`).allTextContents(),
-    async [Symbol.asyncDispose]() {
-      await browser.close();
-      await server.close();
-      await box[Symbol.asyncDispose]();
-      assert.deepEqual(faults, []);
-    },
-  };
-}
-
-test("the console asks for a token, and an empty server's advice makes a first table", async () => {
-  const token = "an-admin-token-for-tests";
-  await using opened = await openConsole(token);
-  const { page, box, card } = opened;
-  await page.getByLabel("Token").fill("wrong");
-  await page.keyboard.press("Enter");
+test("the console asks for a token, and an empty server's advice makes first tables", async () => {
+  await using opened = await openConsole({ token: ADMIN });
+  const { page, box, card, signIn } = opened;
+  await signIn("wrong");
   await page.getByText("refused that token").waitFor();
-  await page.getByLabel("Token").fill(token);
-  await page.keyboard.press("Enter");
+  await signIn(ADMIN);
 
-  const advice = await card("A live counter, over HTTP").locator("pre").innerText();
-  await box.run(["bash", "-ec", advice], { env: { FRESHET_TOKEN: token } });
-  await page.getByRole("heading", { name: "visits" }).waitFor();
+  const advice = [];
+  for (const title of ["From a file", "A live counter, over HTTP"]) {
+    advice.push(await card(title).locator("pre").innerText());
+  }
+  const PATH = dirname(Deno.execPath()) + delimiter + Deno.env.get("PATH");
+  await box.run(["bash", "-ec", `cd "$0"\n${advice.join("\n")}`, ROOT], { env: { FRESHET_TOKEN: ADMIN, PATH } });
+  await page.getByRole("heading", { name: "orders" }).waitFor();
   await page.getByRole("link", { name: "Rows" }).click();
   await page.reload();
+  await page.getByRole("row", { name: "2 us 500" }).waitFor();
+  await opened.open("#/visits/rows");
   await page.getByRole("row", { name: "/ 3" }).waitFor();
 
   await page.getByRole("button", { name: "Forget token" }).click();
   await page.getByText("needs a token").waitFor();
 });
 
-test("the overview shows buckets, the write rate, and lake, rollup and consumer lag", async () => {
-  await using opened = await openConsole();
-  const { page, db, card, server } = opened;
-  const events = await db.createTable({
-    name: "events",
-    columns: { region: "string", n: "int32" },
-    partitionBy: ["region"],
-    buckets: 3,
-    lake: { freshness: "1h" },
-  });
-  await db.createTable({
-    name: "totals",
-    columns: { region: "string", n: "int64" },
-    primaryKey: ["region"],
-    merge: { engine: "aggregate", functions: { n: "sum" } },
-    rollup: { from: "events", select: { region: "region", n: "n" } },
-  });
-  await events.append([{ region: "eu", n: 1 }, { region: "us", n: 2 }]);
-  for await (const changes of events.changes({ consumer: "mailer" })) await changes.ack();
-  await db.maintain();
-  await card("Rows").getByText("2", { exact: true }).waitFor();
-  await card("Lag").getByText("complete through").waitFor();
-  assert.equal(await card("Partitions").locator("rect").count(), 6);
+test("a token is told what it may not read, a row token sees its rows, and a sign-in closes a dialog", async () => {
+  await using opened = await openConsole({ token: ADMIN });
+  const { page, db, signIn, column } = opened;
+  const shape = { columns: { id: "int32", tenant: "string" }, primaryKey: ["id"] } as const;
+  const orders = await db.createTable({ name: "orders", ...shape });
+  const wal = await db.createTable({ name: "wal", ...shape, changelog: "wal" });
+  for (const table of [orders, wal]) await table.upsert([{ id: 1, tenant: "acme" }, { id: 2, tenant: "globex" }]);
+  const signOut = () => page.getByRole("button", { name: "Forget token" }).click();
 
-  const drawn = card("Changes a second").getByText(/^[1-9]/).waitFor();
-  await events.append(Array.from({ length: 1234 }, (_, n) => ({ region: "eu", n })));
-  await drawn;
-  assert.match((await card("Writes").locator("path.line").getAttribute("d"))!, /^M[\d.,L]+$/);
-  await card("Lag").locator(".reader", { hasText: "mailer" }).getByText("1,234 changes").waitFor();
-  await card("Partitions").getByRole("row", { name: /region eu 1,235/ }).waitFor();
+  await signIn((await db.createToken({ tables: ["other"], can: ["read"] })).token);
+  await page.getByRole("heading", { name: "This token may read no table" }).waitFor();
+  await signOut();
+  await signIn((await db.createToken({ tables: ["orders"], can: ["write"] })).token);
+  await page.getByRole("alert").getByText("This token may not read").waitFor();
+  await signOut();
 
-  await page.getByRole("link", { name: "totals" }).click();
-  await card("Lag").locator(".reader", { hasText: "Rollup" }).getByText("up to date").waitFor();
-  await card("Schema").getByRole("row", { name: "n int64 sum" }).waitFor();
-  await server.close();
-  await page.getByRole("alert").waitFor();
+  const { id, token } = await db.createToken({ tables: ["orders", "wal"], can: ["read"], where: { tenant: "acme" } });
+  await signIn(token);
+  await page.getByRole("link", { name: "Live tail" }).click();
+  await page.getByText("Following.").waitFor();
+  await orders.upsert(Array.from({ length: 900 }, (_, n) => ({ id: n + 10, tenant: n % 2 ? "acme" : "globex" })));
+  await page.getByText("the latest 200 of 450 changes").waitFor();
+  assert.deepEqual(new Set(await column(5)), new Set(["acme"]));
+
+  // Such a token is refused this table's changes.
+  await opened.open("#/wal/rows?sort=tenant");
+  await page.getByText("Rows 1 to 1", { exact: true }).waitFor();
+  await page.getByRole("cell", { name: "acme" }).click();
+  await page.getByRole("dialog").waitFor();
+  await db.revokeToken(id);
+  await page.getByText("refused that token").waitFor();
+  assert.equal(await page.getByRole("dialog").count(), 0);
+  assert.equal(await page.getByRole("link", { name: "orders" }).count(), 0);
 });
 
-test("rows are filtered and paged, and hostile names and values stay text", async () => {
+test("Rows outlasts a server that stops, and one that hangs is shown as such", async () => {
   await using opened = await openConsole();
-  const { page, db, card, column } = opened;
-  const table = await db.createTable({
-    name: "constructor",
-    columns: { id: "int32", [HOSTILE]: "string", constructor: "json?", toString: "int64?" },
-    primaryKey: ["id", HOSTILE],
-    partitionBy: [HOSTILE],
-  });
-  const rowOf = (id: number) => ({ id, [HOSTILE]: HOSTILE, constructor: { [HOSTILE]: id }, toString: 2n ** 62n + 1n });
-  await table.upsert(Array.from({ length: 120 }, (_, id) => rowOf(id)));
-  for await (const changes of table.changes({ consumer: "a-worker" })) await changes.ack();
-  const isClean = async () => {
-    assert.equal(await page.locator("main img, main script, dialog img").count(), 0);
-    assert.equal(await page.title(), "constructor · Freshet");
-  };
-  await card("Schema").getByText(HOSTILE, { exact: true }).waitFor();
-  await card("Partitions").getByText(HOSTILE, { exact: true }).nth(1).waitFor();
-  await isClean();
-
-  await page.getByRole("link", { name: "Rows" }).click();
-  for (
-    const [button, shown] of [["Refresh", "1 to 50"], ["Next", "51 to 100"], ["Next", "101 to 120"], [
-      "Previous",
-      "51 to 100",
-    ]]
-  ) {
-    await page.getByRole("button", { name: button }).click();
-    await page.getByText(`Rows ${shown}`).waitFor();
-    assert.equal((await column(1))[0], String(parseInt(shown) - 1));
-  }
-  const filter = async (index: number, sign: string, value: string) => {
-    await page.getByLabel("Column").selectOption({ index });
-    await page.getByLabel("Test").selectOption(sign);
-    await page.getByLabel("Value").fill(value);
-    await page.keyboard.press("Enter");
-  };
-  await filter(0, "≥", "many");
-  await page.getByRole("alert").getByText('"many"').waitFor();
-  await filter(1, "=", HOSTILE);
-  await filter(0, "≥", "118");
-  await page.getByText("Rows 1 to 2", { exact: true }).waitFor();
-  assert.deepEqual([await column(2), await column(4)], [[HOSTILE, HOSTILE], [
-    "4611686018427387905",
-    "4611686018427387905",
-  ]]);
-  await page.getByRole("cell", { name: "119", exact: true }).click();
-  assert.deepEqual(JSON.parse(await page.locator("dialog dd").nth(2).innerText()), { [HOSTILE]: 119 });
-  await isClean();
-  await page.keyboard.press("Escape");
-  await page.getByRole("button", { name: "id ≥ 118" }).click();
+  const { page, box, column } = opened;
+  const { server, url } = await box.serve();
+  await using db = connect(url);
+  const table = await db.createTable({ name: "t", columns: { id: "int32" }, primaryKey: ["id"] });
+  await table.upsert(Array.from({ length: 120 }, (_, id) => ({ id })));
+  await page.goto(`${url}/#/t/rows`);
   await page.getByText("Rows 1 to 50").waitFor();
 
-  await page.goto(`${opened.server.url}/#/${encodeURIComponent(HOSTILE)}`);
-  await page.getByRole("alert").waitFor();
-  await isClean();
+  await server.kill("SIGTERM");
+  await page.getByRole("button", { name: "Next" }).click();
+  await page.getByRole("alert").getByText("Cannot reach the server").waitFor();
+  assert.equal(await page.locator(".sheet footer button").count(), 3);
+  const again = await box.serve(new URL(url).port);
+  await page.getByText("Rows 51 to 100").waitFor();
+  await page.getByRole("alert").waitFor({ state: "detached" });
+
+  void again.server.kill("SIGSTOP");
+  await page.getByRole("button", { name: "Next" }).click();
+  await page.getByRole("alert").getByText(/did not answer.* last answered at \d\d:\d\d:\d\d UTC/).waitFor();
+  assert.equal(await page.locator(".stale .sheet").count(), 1);
+  void again.server.kill("SIGCONT");
+  await page.getByText("Rows 101 to 120").waitFor();
+  await page.locator(".stale").waitFor({ state: "detached" });
+  assert.equal((await column(1))[0], "100");
 });
 
-test("the live tail shows before and after, pauses, and keeps up with a flood", async () => {
+test("300 tables are searched, told apart and passed by keyboard, also on a phone", async () => {
   await using opened = await openConsole();
-  const { page, db, column } = opened;
-  const table = await db.createTable({ name: "t", columns: { id: "int32", plan: "string" }, primaryKey: ["id"] });
-  await table.upsert({ id: 1, plan: "free" });
-  await page.getByRole("link", { name: "Live tail" }).click();
-  await page.getByText("Following").waitFor();
-  await table.upsert({ id: 1, plan: HOSTILE });
-  await page.locator("ins").waitFor();
-  assert.deepEqual(await page.locator("del, ins").allTextContents(), ["free", HOSTILE]);
+  const { page, db, focused } = opened;
+  const nameOf = (n: number) => `warehouse_customer_orders_by_region_and_day_${String(n).padStart(3, "0")}`;
+  for (let n = 0; n < 300; n++) await db.createTable({ name: nameOf(n), columns: { id: "int32" } });
+  await page.reload();
+  const links = page.getByRole("navigation", { name: "Tables" }).getByRole("link");
+  await page.getByRole("heading", { name: nameOf(0) }).waitFor();
+  assert.ok(await links.first().evaluate((link) => link.scrollWidth <= link.clientWidth), "a name is cut");
+  const press = async (...keys: string[]) => {
+    for (const key of keys) await page.keyboard.press(key);
+    return await focused();
+  };
+  assert.equal(await press("Tab"), "Skip to the content");
+  assert.equal(await press("Enter", "Tab", "Tab"), "Rows");
+  assert.equal(await press("Enter"), "Rows");
+  await page.getByText("No rows").waitFor();
+  assert.equal(await focused(), "Rows");
 
-  await page.getByRole("button", { name: "Pause" }).click();
-  await table.delete({ id: 1 });
-  await table.upsert({ id: 2, plan: "pro" });
-  await page.getByRole("button", { name: "Resume" }).click();
-  await page.getByText("insert").waitFor();
-  assert.deepEqual(await column(2), ["insert", "delete", "update"]);
+  await page.getByLabel("Find a table").fill("REGION 29");
+  assert.equal(await links.count(), 13);
+  await press("ArrowDown", "ArrowDown", "Enter");
+  await page.getByRole("heading", { name: nameOf(129) }).waitFor();
+  await db.createTable({ name: "region_29", columns: { id: "int32" } });
+  await links.nth(13).waitFor();
+  assert.equal(await focused(), nameOf(129));
+  assert.equal(await press("Tab", "Tab", "Tab"), "Rows");
 
-  await table.upsert(Array.from({ length: 5000 }, (_, id) => ({ id, plan: "bulk" })));
-  await page.getByText("Skipped ahead").waitFor();
-  assert.equal(await page.locator("tbody tr").count(), 200);
+  await page.setViewportSize({ width: 375, height: 700 });
+  await page.getByRole("button", { name: "301 tables" }).click();
+  await page.getByLabel("Find a table").fill("");
+  assert.equal(await page.evaluate("document.documentElement.scrollWidth"), 375);
+  await links.last().click();
+  await page.getByRole("heading", { name: nameOf(299) }).waitFor();
+  assert.equal(await links.count(), 0);
+  assert.equal(await focused(), "301 tables");
 });
 
 Deno.test("the console's scripts pass the type checker", async () => {
@@ -186,27 +138,4 @@ Deno.test("the console's scripts pass the type checker", async () => {
   const lib = ["dom", "dom.iterable", "dom.asynciterable", "esnext", "deno.ns", "deno.unstable"];
   box.write("deno.json", JSON.stringify({ compilerOptions: { checkJs: true, strict: true, lib }, lock: false }));
   await box.run([Deno.execPath(), "check", "-c", "deno.json", join(ROOT, "http/console/page/app.js")]);
-});
-
-test("a view shows its source, its lag and its error, and rows with a null key or none", async () => {
-  await using opened = await openConsole();
-  const { page, db, card, server } = opened;
-  const columns = { id: "int32", region: "string?", n: "int64" };
-  const orders = await db.createTable({ name: "orders", columns, primaryKey: ["id"] });
-  await orders.upsert({ id: 1, n: 7 });
-  await orders.createView({ name: "regions", groupBy: ["region"], select: { sum: "sum(n)" } });
-  await orders.createView({ name: "total", select: { sum: "sum(n)" } });
-  await db.maintain();
-
-  await page.goto(`${server.url}/#/regions/rows`);
-  await page.getByRole("row", { name: "null 7" }).waitFor();
-  await page.goto(`${server.url}/#/total/rows`);
-  await page.getByRole("row", { name: "7", exact: true }).waitFor();
-  await page.getByRole("link", { name: "Overview" }).click();
-  await page.getByText("view of orders", { exact: true }).waitFor();
-  await card("Lag").locator(".reader", { hasText: "View" }).getByText("up to date").waitFor();
-  await card("Schema").getByText("Changes are kept").waitFor();
-
-  await orders.upsert({ id: 2, n: 2n ** 63n - 1n });
-  await card("Lag").getByRole("alert").getByText("sum").waitFor();
 });

@@ -8,7 +8,8 @@
 
 const TOKEN_ITEM = "freshet.token";
 const TIMEOUT_MS = 10_000;
-const RETRY_MS = 1000;
+const PROBE_TIMEOUT_MS = 5000;
+const RETRY_MS = 2000;
 
 /** The timeout of a call that may read a whole table. */
 export const SLOW_MS = 60_000;
@@ -22,6 +23,9 @@ export const token = {
   set: (/** @type {string} */ value) => sessionStorage.setItem(TOKEN_ITEM, value),
   forget: () => sessionStorage.removeItem(TOKEN_ITEM),
 };
+
+/** Whether the last probe failed. */
+let isAway = false;
 
 export class ApiError extends Error {
   /**
@@ -39,7 +43,7 @@ export class ApiError extends Error {
  * @param {unknown} error
  */
 export function isOutage(error) {
-  return hasCode(error, "unreachable");
+  return hasCode(error, "unreachable") || (isAway && hasCode(error, "timeout", "unavailable"));
 }
 
 /**
@@ -48,6 +52,36 @@ export function isOutage(error) {
  */
 export function hasCode(error, ...codes) {
   return error instanceof ApiError && codes.includes(error.code);
+}
+
+/**
+ * Lists the tables. That is little work, so a server that does not do it soon is taken to be away.
+ * @param {AbortSignal} signal
+ */
+export async function probe(signal) {
+  try {
+    /** @type {{ tables: string[] }} */
+    const { tables } = await get([], {}, signal, PROBE_TIMEOUT_MS);
+    isAway = false;
+    return tables;
+  } catch (error) {
+    isAway = !signal.aborted;
+    throw error;
+  }
+}
+
+/**
+ * Only the admin may list tokens. Whoever needs no token is the admin too.
+ * @param {AbortSignal} signal
+ */
+export async function isAdmin(signal) {
+  try {
+    if (token.get()) await send(new URL("v1/tokens", ROOT), undefined, signal, TIMEOUT_MS);
+    return true;
+  } catch (error) {
+    if (hasCode(error, "forbidden")) return false;
+    throw error;
+  }
 }
 
 /**
@@ -109,17 +143,19 @@ async function send(url, body, signal, timeoutMs) {
 }
 
 /**
- * Makes a call, and makes it again for as long as the server is away.
+ * Makes a call, and makes it again for as long as the server is away or asks for that.
  * @template T
  * @param {AbortSignal} signal
  * @param {() => Promise<T>} call
+ * @param {(error: Error) => void} [onRetry]
  */
-export async function untilAnswered(signal, call) {
+export async function untilAnswered(signal, call, onRetry) {
   while (true) {
     try {
       return await call();
     } catch (error) {
-      if (!isOutage(error)) throw error;
+      if (!isOutage(error) && !hasCode(error, "unavailable", "overloaded")) throw error;
+      onRetry?.(/** @type {Error} */ (error));
     }
     do await pause(RETRY_MS); while (document.hidden && !signal.aborted);
     signal.throwIfAborted();

@@ -1,103 +1,116 @@
-// The frame: the list of tables, and which view the address names (`#/table/tab`).
-import { ApiError, get, repeat, token } from "./api.js";
-import { badge, h, problem, show } from "./dom.js";
-import { overview } from "./overview.js";
-import { query } from "./query.js";
-import { rows } from "./rows.js";
-import { tail } from "./tail.js";
-import { firstTable, tokenForm } from "./welcome.js";
+// The frame: it shows what the address names, asks for a token, and says when the server is away.
+import { currentPlace, linkTo } from "./address.js";
+import { hasCode, isAdmin, probe, repeat, token } from "./api.js";
+import { h, problem, show } from "./dom.js";
+import { clock } from "./format.js";
+import { TableList } from "./table_list.js";
+import { TablePage } from "./table_page.js";
+import { firstTable, nothingToRead, tokenForm } from "./welcome.js";
 
-/** @import { Description } from "./api.js" */
+const PROBE_MS = 2000;
 
-const TABS = [
-  { id: "overview", title: "Overview", view: overview },
-  { id: "rows", title: "Rows", view: rows },
-  { id: "query", title: "Query", view: query },
-  { id: "tail", title: "Live tail", view: tail },
-];
+const [main, outage, content, signOut, skip, tables] = ["main", "outage", "content", "sign-out", "skip", "tables"]
+  .map((id) => /** @type {HTMLElement} */ (document.getElementById(id)));
+const list = new TableList();
 
-const main = /** @type {HTMLElement} */ (document.getElementById("main"));
-const nav = /** @type {HTMLElement} */ (document.getElementById("tables"));
-const signOut = /** @type {HTMLElement} */ (document.getElementById("sign-out"));
+/** Ends all that is done with the present token. It is aborted while the console asks for one. */
+let session = new AbortController();
+/** @type {string[] | undefined} Undefined until the server has answered. */
+let names;
+/** @type {TablePage | undefined} */
+let page;
+/** @type {HTMLElement | undefined} What stands in for a table when there is none. */
+let welcome;
 
-/** Ends every request and loop of the view on show. */
-let visit = new AbortController();
-
-function route() {
-  visit.abort();
-  visit = new AbortController();
-  const { signal } = visit;
-  const [, wanted, tabId] = location.hash.split("?")[0].split("/");
-  /** @type {string | undefined} The table on show; "" for the first-table page. */
-  let shown;
+function startSession() {
+  endSession();
+  session = new AbortController();
+  const { signal } = session;
   signOut.hidden = !token.get();
+  setContent(h("p", { class: "faint" }, "Connecting…"));
+  /** @type {number | undefined} */
+  let answeredAt;
 
-  repeat(signal, 2000, async () => {
-    /** @type {{ tables: string[] }} */
-    const { tables } = await get([], {}, signal);
-    const name = wanted || shown || tables[0] || "";
-    show(
-      nav,
-      h("h2", {}, "Tables"),
-      tables.map((table) => h("a", { href: `#/${table}`, "aria-current": table === name && "page" }, table)),
-      tables.length === 0 && h("p", { class: "faint" }, "None yet"),
-    );
-    if (name === shown) return;
-    main.replaceChildren(name ? await tablePage(name, tabId, signal) : firstTable());
-    document.title = name ? `${name} · Freshet` : "Freshet";
-    shown = name;
+  repeat(signal, PROBE_MS, async () => {
+    const listed = await probe(signal);
+    if (listed.length === 0) welcome ??= await isAdmin(signal) ? firstTable() : nothingToRead();
+    const isFirstAnswer = !names;
+    names = listed;
+    answeredAt = Date.now();
+    list.setNames(names);
+    setOutage("");
+    if (isFirstAnswer || !page) route();
   }, (error) => {
-    if (error instanceof ApiError && error.code === "unauthorized") askForToken();
-    else if (shown === undefined) show(main, problem(error));
+    if (hasCode(error, "unauthorized")) return askForToken();
+    const cause = error instanceof Error ? error.message : String(error);
+    const age = answeredAt ? ` It last answered at ${clock(answeredAt)}, so what is shown may be out of date.` : "";
+    setOutage(`${cause}${age} Trying again…`);
   });
 }
 
+function endSession() {
+  session.abort();
+  closePage();
+  names = undefined;
+  welcome = undefined;
+  list.setNames(undefined);
+  setOutage("");
+}
+
 function askForToken() {
-  visit.abort();
+  endSession();
   const refused = token.get() !== null;
   token.forget();
   signOut.hidden = true;
-  show(nav);
-  main.replaceChildren(tokenForm(refused, (value) => {
+  setContent(tokenForm(refused, (value) => {
     token.set(value);
-    route();
+    startSession();
   }));
-  main.querySelector("input")?.focus();
+  content.querySelector("input")?.focus();
 }
 
-/**
- * @param {string} name
- * @param {string | undefined} tabId
- * @param {AbortSignal} signal
- */
-async function tablePage(name, tabId, signal) {
-  /** @type {Description} */
-  const description = await get([name], {}, signal);
-  const { primaryKey, merge, view, rollup, lake } = description.definition;
-  const current = TABS.find((tab) => tab.id === tabId) ?? TABS[0];
-  const tabs = TABS.map((tab) =>
-    h("a", { href: `#/${name}/${tab.id}`, "aria-current": tab === current && "page" }, tab.title)
-  );
-  return h(
-    "div",
-    {},
-    h(
-      "header",
-      {},
-      h("h1", {}, name),
-      badge(view ? `view of ${view.from}` : primaryKey ? "primary key" : "log", "accent"),
-      merge && !view && badge(merge.engine),
-      rollup && badge(`rollup of ${rollup.from}`),
-      lake && badge("Iceberg"),
-    ),
-    h("nav", { class: "tabs", "aria-label": "Views" }, tabs),
-    current.view(name, description, signal),
-  );
+function route() {
+  if (!names) return;
+  if (!currentPlace().table && names.length > 0) history.replaceState(null, "", linkTo(names[0]));
+  const { table, tab } = currentPlace();
+  list.setCurrent(table);
+  if (table !== page?.name) {
+    closePage();
+    if (table) page = new TablePage(table);
+    setContent(page?.element ?? welcome);
+  }
+  page?.showTab(tab);
+  if (table) document.title = `${table} · Freshet`;
 }
 
+function closePage() {
+  page?.close();
+  page = undefined;
+  document.title = "Freshet";
+}
+
+/** @param {HTMLElement | undefined} element */
+function setContent(element) {
+  if (element?.isConnected) return;
+  if (content.contains(document.activeElement)) main.focus({ preventScroll: true });
+  content.replaceChildren(element ?? "");
+}
+
+/** @param {string} text Empty while the server answers. */
+function setOutage(text) {
+  show(outage, text && problem(text));
+  content.classList.toggle("stale", text !== "");
+}
+
+tables.replaceWith(list.element);
+skip.addEventListener("click", (event) => {
+  // The address's fragment is the route, so the link must not change it.
+  event.preventDefault();
+  main.focus();
+});
 signOut.addEventListener("click", () => {
   token.forget();
-  route();
+  startSession();
 });
 addEventListener("hashchange", route);
-route();
+startSession();

@@ -31,6 +31,11 @@ export function age(ms) {
   return ms < 172_800_000 ? `${Math.round(ms / 3_600_000)} h` : `${Math.round(ms / 86_400_000)} days`;
 }
 
+/** @param {number} time */
+export function clock(time) {
+  return `${new Date(time).toISOString().slice(11, 19)} UTC`;
+}
+
 /** @param {string} type */
 export function isNumeric(type) {
   return /^(int|float|decimal)/.test(type);
@@ -45,10 +50,18 @@ export function valueOf(value, type, whole = false) {
   if (value === undefined) return h("span", { class: "faint", title: "The reply had no such column" }, "?");
   if (value === null) return h("span", { class: "faint" }, "null");
   if (value === "") return h("span", { class: "faint" }, "empty");
-  const isText = typeof value === "string" && !type.startsWith("json");
-  const text = isText ? value : JSON.stringify(value, null, whole ? 2 : 0);
+  const text = textOf(value, type, whole ? 2 : 0);
   // `bdi` keeps a right-to-left override in one value from reordering its neighbours.
   return h("bdi", {}, whole || text.length <= CELL_CHARACTERS_MAX ? text : `${text.slice(0, CELL_CHARACTERS_MAX)}…`);
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} type
+ */
+export function textOf(value, type, indent = 0) {
+  if (Object.is(value, -0)) return "-0";
+  return typeof value === "string" && !type.startsWith("json") ? value : JSON.stringify(value, null, indent);
 }
 
 /** @param {[string, string][]} columns */

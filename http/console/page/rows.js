@@ -1,14 +1,17 @@
-// A table's rows, a page at a time, under a filter that the server applies.
-import { get } from "./api.js";
-import { grid, h, problem, show } from "./dom.js";
-import { count, headings, isNumeric, valueOf } from "./format.js";
+// A table's rows, a page at a time, filtered and sorted by the server. The filter and the order are in the address.
+import { setViewState, viewState } from "./address.js";
+import { post, SLOW_MS, untilAnswered } from "./api.js";
+import { conditionsEditor, conditionsIn, putConditions, whereOf } from "./conditions.js";
+import { h, problem, show } from "./dom.js";
+import { count } from "./format.js";
+import { RowSheet } from "./row_sheet.js";
 
 /** @import { Description, Row } from "./api.js" */
-/** @typedef {{ column: string, sign: string, text: string }} Condition */
+/** @import { Columns } from "./conditions.js" */
+/** @import { Order } from "./row_sheet.js" */
+/** @typedef {{ columns: Columns, rows: Row[], next: string | null }} Page */
 
 const PAGE_ROWS = 50;
-const OPERATORS = new Map([["=", "eq"], ["≠", "ne"], ["<", "lt"], ["≤", "lte"], [">", "gt"], ["≥", "gte"]]);
-const NULL_TESTS = ["is null", "is not null"];
 
 /**
  * @param {string} name
@@ -16,138 +19,151 @@ const NULL_TESTS = ["is null", "is not null"];
  * @param {AbortSignal} signal
  */
 export function rows(name, { definition }, signal) {
-  const columns = Object.entries(definition.columns);
-  const [chips, result] = [h("div", { class: "chips" }), h("div")];
-  /** @type {Condition[]} */
-  let conditions = [];
-  let latest = 0;
+  const opening = viewState();
+  let conditions = conditionsIn(opening);
+  /** @type {Order} */
+  let order = { column: opening.get("sort"), reverse: opening.get("reverse") === "true" };
+  /** @type {string[]} The `next` of each page before the one on show. */
+  let trail = [];
+  /** @type {string | null} */
+  let next = null;
+  let reading = new AbortController();
 
-  /** @param {Condition[]} next */
-  function filter(next) {
-    conditions = next;
-    chips.replaceChildren(...conditions.map((condition) => {
-      const click = () => filter(conditions.filter((other) => other !== condition));
-      const words = [h("bdi", {}, condition.column), ` ${condition.sign} `, h("bdi", {}, condition.text), " ×"];
-      return h("button", { class: "badge accent", title: "Remove this condition", click }, words);
-    }));
-    load([]);
+  const sheet = new RowSheet(setOrder, signal);
+  const [failure, hint] = [h("div"), h("small")];
+  const [range, progress] = [h("span"), h("span")];
+  const refresh = h("button", { click: () => read(trail) }, "Refresh");
+  const back = h("button", { click: () => trail.length > 0 && read(trail.slice(0, -1)) }, "Previous");
+  const on = h("button", { click: () => next && read([...trail, next]) }, "Next");
+  const reverse = h("button", { click: () => setOrder({ ...order, reverse: !order.reverse }) }, "Reverse");
+  const unsort = h("button", { class: "badge accent", title: "Remove this order", click: removeOrder });
+  const editor = conditionsEditor(definition.columns, conditions, (changed) => {
+    conditions = changed;
+    remember();
+    readFromStart();
+  });
+
+  /** @param {Order} changed */
+  function setOrder(changed) {
+    order = changed;
+    remember();
+    readFromStart();
   }
 
-  /** @param {string[]} trail The `next` of each page before the one to show. */
-  async function load(trail) {
-    latest++;
-    const request = latest;
-    const where = JSON.stringify(whereOf(conditions, new Map(columns)));
-    let content;
+  function removeOrder() {
+    reverse.focus();
+    setOrder({ column: null, reverse: false });
+  }
+
+  function remember() {
+    const state = new URLSearchParams();
+    putConditions(state, conditions);
+    if (order.column !== null) state.set("sort", order.column);
+    if (order.reverse) state.set("reverse", "true");
+    setViewState(state);
+  }
+
+  function readFromStart() {
+    reverse.ariaPressed = String(order.reverse);
+    unsort.hidden = order.column === null;
+    show(unsort, "sorted by ", h("bdi", {}, order.column), " ×");
+    setPlace([], null);
+    read([]);
+  }
+
+  /**
+   * The buttons stay in the page and are never `disabled`, either of which would take the focus from them.
+   * @param {string[]} shownTrail
+   * @param {string | null} shownNext
+   */
+  function setPlace(shownTrail, shownNext) {
+    trail = shownTrail;
+    next = shownNext;
+    back.ariaDisabled = String(trail.length === 0);
+    on.ariaDisabled = String(!next);
+  }
+
+  /** @param {string[]} wanted The trail of the page to show. */
+  async function read(wanted) {
+    reading.abort();
+    reading = new AbortController();
+    const ended = AbortSignal.any([signal, reading.signal]);
+    const scan = {
+      where: whereOf(conditions, definition.columns),
+      orderBy: order.column === null ? undefined : [order.column],
+      reverse: order.reverse,
+      limit: PAGE_ROWS,
+    };
+    const onRetry = (/** @type {Error} */ error) => setProgress(`${error.message} Trying again…`);
+    setProgress("Reading…");
     try {
-      /** @type {{ rows: Row[], next: string | null }} */
-      const page = await get([name, "rows"], { where, limit: String(PAGE_ROWS), after: trail.at(-1) }, signal);
-      content = pageOf(columns, page, trail, load);
+      const { page, sorts } = await untilAnswered(ended, () => readPage(name, scan, wanted.at(-1), ended), onRetry);
+      const before = wanted.length * PAGE_ROWS;
+      const none = conditions.length > 0 ? "No rows match" : "No rows";
+      sheet.show(page.columns, page.rows, order);
+      setPlace(wanted, page.next);
+      show(range, page.rows.length ? `Rows ${count(before + 1)} to ${count(before + page.rows.length)}` : none);
+      show(hint, hintOf(definition, order, sorts));
+      show(failure);
     } catch (error) {
-      content = problem(error);
+      if (ended.aborted) return;
+      sheet.show(definition.columns, [], order);
+      setPlace(wanted, null);
+      show(range);
+      show(hint);
+      show(failure, problem(error));
     }
-    if (request === latest) result.replaceChildren(content);
+    setProgress("");
   }
 
-  const form = conditionForm(columns, (added) => {
-    const replaced = (/** @type {Condition} */ { column, sign }) => column === added.column && sign === added.sign;
-    filter([...conditions.filter((condition) => !replaced(condition)), added]);
-  });
-  form.append(chips);
-  show(result, h("p", { class: "faint" }, "Reading…"));
-  load([]);
-  return h("div", {}, form, result);
-}
+  /** @param {string} text Empty once the read has ended. */
+  function setProgress(text) {
+    show(progress, text);
+    sheet.element.ariaBusy = String(text !== "");
+  }
 
-/**
- * @param {[string, string][]} columns
- * @param {(condition: Condition) => void} onAdd
- */
-function conditionForm(columns, onAdd) {
-  const input = h("input", { "aria-label": "Value", placeholder: "value" });
-  const column = h("select", { "aria-label": "Column" }, columns.map(([name]) => h("option", {}, name)));
-  const sign = h(
-    "select",
-    { "aria-label": "Test" },
-    [...OPERATORS.keys(), ...NULL_TESTS].map((text) => h("option", {}, text)),
+  readFromStart();
+  const footer = h(
+    "footer",
+    {},
+    h("p", { class: "faint", role: "status" }, range, " ", progress, hint),
+    refresh,
+    back,
+    on,
   );
-  sign.addEventListener("change", () => input.toggleAttribute("disabled", NULL_TESTS.includes(sign.value)));
-  const submit = (/** @type {Event} */ event) => {
-    event.preventDefault();
-    onAdd({ column: columns[column.selectedIndex][0], sign: sign.value, text: input.disabled ? "" : input.value });
-    input.value = "";
-  };
-  return h("form", { class: "toolbar", submit }, column, sign, input, h("button", { class: "primary" }, "Filter"));
-}
-
-/**
- * @param {Condition[]} conditions
- * @param {Map<string, string>} types
- */
-function whereOf(conditions, types) {
-  const tests = (/** @type {Condition} */ { column, sign, text }) => {
-    const operator = OPERATORS.get(sign);
-    return operator ? [operator, typed(text, types.get(column) ?? "")] : ["isNull", sign === NULL_TESTS[0]];
-  };
-  const byColumn = [...Map.groupBy(conditions, (condition) => condition.column)];
-  return Object.fromEntries(byColumn.map(([column, its]) => [column, Object.fromEntries(its.map(tests))]));
-}
-
-/**
- * What does not fit its type goes as it was typed, for the server to explain.
- * @param {string} text
- * @param {string} type
- */
-function typed(text, type) {
-  if (type.startsWith("string")) return text;
-  const word = text.trim();
-  if (type.startsWith("boolean") && /^(true|false)$/i.test(word)) return word.toLowerCase() === "true";
-  return /^(int32|float)/.test(type) && word !== "" && Number.isFinite(Number(word)) ? Number(word) : word;
-}
-
-/**
- * @param {[string, string][]} columns
- * @param {{ rows: Row[], next: string | null }} page
- * @param {string[]} trail
- * @param {(trail: string[]) => void} load
- */
-function pageOf(columns, { rows, next }, trail, load) {
-  const lines = rows.map((row) => {
-    const click = () => getSelection()?.toString() || openRow(columns, row);
-    const keyup = (/** @type {Event} */ event) => event instanceof KeyboardEvent && event.key === " " && click();
-    const cells = columns.map(([name, type]) =>
-      h("td", { class: isNumeric(type) && "number" }, valueOf(row[name], type))
-    );
-    return h("tr", { tabindex: 0, click, keyup }, cells);
-  });
-  const before = trail.length * PAGE_ROWS;
   return h(
     "div",
-    { class: "card sheet" },
-    grid(headings(columns), h("tbody", {}, lines)),
-    h(
-      "footer",
-      {},
-      h(
-        "span",
-        { class: "faint" },
-        rows.length ? `Rows ${count(before + 1)} to ${count(before + rows.length)}` : "No rows",
-      ),
-      h("button", { click: () => load(trail) }, "Refresh"),
-      h("button", { disabled: trail.length === 0, click: () => load(trail.slice(0, -1)) }, "Previous"),
-      h("button", { disabled: !next, click: () => next && load([...trail, next]) }, "Next"),
-    ),
+    {},
+    h("div", { class: "controls" }, editor, h("div", { class: "toolbar" }, unsort, reverse)),
+    failure,
+    h("div", { class: "card sheet" }, sheet.element, footer),
   );
 }
 
 /**
- * @param {[string, string][]} columns
- * @param {Row} row
+ * The scan goes in a body, since the `next` of an ordered page is as long as its last row's values. The reply names its
+ * own columns, which may be newer than the description's.
+ * @param {string} name
+ * @param {{ orderBy?: string[] }} scan
+ * @param {string | undefined} after
+ * @param {AbortSignal} signal
  */
-function openRow(columns, row) {
-  const fields = columns.flatMap(([name, type]) => [h("dt", {}, name), h("dd", {}, valueOf(row[name], type, true))]);
-  const dialog = h("dialog", { class: "card", "aria-label": "Row", close: () => dialog.remove() }, h("dl", {}, fields));
-  dialog.append(h("button", { click: () => dialog.close() }, "Close"));
-  document.body.append(dialog);
-  dialog.showModal();
+async function readPage(name, scan, after, signal) {
+  /** @type {Page} */
+  const page = await post([name, "scan"], { ...scan, after }, signal, SLOW_MS, { typed: "true" });
+  /** @type {{ sorts: boolean }} */
+  const { sorts } = scan.orderBy ? await post([name, "explain"], scan, signal) : { sorts: false };
+  return { page, sorts };
+}
+
+/**
+ * @param {Description["definition"]} definition
+ * @param {Order} order
+ * @param {boolean} sorts
+ */
+function hintOf({ primaryKey }, order, sorts) {
+  const cost = "so each page reads all the rows that match.";
+  if (sorts) return primaryKey ? `No index gives this order, ${cost}` : `A log has no indexes, ${cost}`;
+  if (primaryKey || !order.reverse) return "";
+  return "Each bucket's newest rows come first. For the whole log's newest, sort by a time.";
 }

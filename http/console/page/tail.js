@@ -1,12 +1,13 @@
-// A table's changes as they happen, newest first, with each update's before and after.
-import { ApiError, get, repeat } from "./api.js";
-import { badge, grid, h, problem, show } from "./dom.js";
-import { headings, isNumeric, partitionName, valueOf } from "./format.js";
+// A table's latest changes as they happen, newest first. Whatever breaks their sequence is marked where it happened.
+import { hasCode, isOutage, repeat } from "./api.js";
+import { ChangeSheet } from "./change_sheet.js";
+import { h, problem, show } from "./dom.js";
+import { Feed } from "./feed.js";
 
-/** @import { Change, Description } from "./api.js" */
+/** @import { Description } from "./api.js" */
 
-const CHANGES_SHOWN_MAX = 200;
-const TONES = new Map([["insert", "good"], ["update", "accent"], ["upsert", "accent"], ["delete", "bad"]]);
+const PAUSE_MS = 200;
+const PAUSE_MS_MAX = 2000;
 
 /**
  * @param {string} name
@@ -14,11 +15,11 @@ const TONES = new Map([["insert", "good"], ["update", "accent"], ["upsert", "acc
  * @param {AbortSignal} signal
  */
 export function tail(name, { definition }, signal) {
-  const columns = Object.entries(definition.columns);
-  const [notice, body] = [h("div"), h("tbody")];
-  const status = h("span", { class: "faint", role: "status" }, "Connecting…");
+  const feed = new Feed(name);
+  const sheet = new ChangeSheet(definition.primaryKey !== undefined, signal);
+  const failure = h("div");
+  const [state, tally] = [h("span", { role: "status" }), h("span")];
   const button = h("button", { click: toggle }, "Pause");
-  let from = "latest";
   /** @type {AbortController | null} Null while paused. */
   let running = null;
 
@@ -26,55 +27,34 @@ export function tail(name, { definition }, signal) {
     running?.abort();
     running = running ? null : new AbortController();
     button.textContent = running ? "Pause" : "Resume";
+    show(state, running ? "Connecting…" : "Paused.");
+    show(tally);
     if (running) follow(AbortSignal.any([signal, running.signal]));
-    else status.textContent = "Paused";
   }
 
   /** @param {AbortSignal} signal */
   function follow(signal) {
-    let wait = "0";
-    repeat(signal, 200, async () => {
-      /** @type {{ changes: Change[], cursor: string, caughtUp: boolean }} */
-      const page = await get([name, "changes"], { from, wait, limit: String(CHANGES_SHOWN_MAX) }, signal);
-      body.prepend(...page.changes.map((change) => lineOf(columns, change)).reverse());
-      // Nobody can read a busy table's every change, so the tail stays at the present and marks the gap.
-      const behind = !page.caughtUp && page.changes.length > 0;
-      if (behind) body.prepend(h("tr", { class: "gap" }, h("td", { colspan: columns.length + 2 }, "Skipped ahead")));
-      while (body.rows.length > CHANGES_SHOWN_MAX) body.deleteRow(-1);
-      from = behind ? "latest" : page.cursor;
-      wait = behind ? "0" : "20";
-      status.textContent = body.rows.length ? "Following" : "Following. Changes show here as they are written.";
-      show(notice);
+    // After a pause or a failure the first read does not wait, so that the status is soon true.
+    let mayWait = false;
+    repeat(signal, PAUSE_MS, async () => {
+      const step = await feed.step(mayWait, signal);
+      mayWait = step.columns !== undefined;
+      sheet.add(step);
+      show(state, !step.columns ? "Waiting for the table." : step.isFarBehind ? "Catching up…" : "Following.");
+      show(tally, !step.isFarBehind && sheet.summary());
+      show(failure);
+      if (!step.columns) return PAUSE_MS_MAX;
+      if (step.isFarBehind) return PAUSE_MS;
+      // Skimming is work for the server, so the tail of a busy table rests for longer.
+      return Math.min(PAUSE_MS_MAX, Math.max(PAUSE_MS, 4 * (step.skimMs ?? 0)));
     }, (error) => {
-      if (error instanceof ApiError && error.code === "cursor_expired") from = "latest";
-      wait = "0";
-      status.textContent = "Trying again…";
-      show(notice, problem(error));
+      mayWait = false;
+      show(state, hasCode(error, "forbidden") ? "Not following." : "Trying again…");
+      show(failure, !isOutage(error) && problem(error));
     });
   }
 
   toggle();
-  return h(
-    "div",
-    {},
-    notice,
-    h("div", { class: "toolbar" }, button, status),
-    h("div", { class: "card sheet" }, grid(["Time (UTC)", "Change", ...headings(columns)], body)),
-  );
-}
-
-/**
- * @param {[string, string][]} columns
- * @param {Change} change
- */
-function lineOf(columns, { op, before, after, time, partition }) {
-  const cells = !before && !after ? [h("td", { colspan: columns.length }, partitionName(partition.values))] : columns
-    .map(([name, type]) => {
-      const changed = before && (!after || JSON.stringify(before[name]) !== JSON.stringify(after[name]));
-      const old = changed && h("del", {}, valueOf(before[name], type));
-      const now = after && (changed ? h("ins", {}, valueOf(after[name], type)) : valueOf(after[name], type));
-      return h("td", { class: isNumeric(type) && "number" }, old, old && now && " → ", now);
-    });
-  const when = h("td", { class: "faint", title: time }, time.slice(11, 23));
-  return h("tr", {}, when, h("td", {}, badge(op, TONES.get(op) ?? "warn")), cells);
+  const status = h("p", { class: "faint unless-stale" }, state, " ", tally);
+  return h("div", {}, failure, h("div", { class: "toolbar" }, button, status), sheet.element);
 }

@@ -1,7 +1,7 @@
-// What comes before any table: the request for a token, and how to make a first one.
+// What comes before any table: the request for a token, and why there is no table to show.
 import { ROOT, token } from "./api.js";
 import { h, problem } from "./dom.js";
-import { snippet } from "./snippet.js";
+import { shellWord, snippet } from "./snippet.js";
 
 /**
  * @param {boolean} refused
@@ -30,23 +30,53 @@ export function tokenForm(refused, onToken) {
   );
 }
 
+export function nothingToRead() {
+  return h(
+    "div",
+    { class: "welcome" },
+    h("h1", {}, "This token may read no table"),
+    h(
+      "p",
+      {},
+      "No table that it names exists. The server may have others: to see them, forget this token and give another.",
+    ),
+  );
+}
+
 export function firstTable() {
   const base = ROOT.href.replace(/\/$/, "");
   const auth = token.get() ? ` -H "Authorization: Bearer $FRESHET_TOKEN"` : "";
   const curl = `curl${auth} -H 'Content-Type: application/json'`;
   const overHttp = [
-    `${curl} -X PUT ${base}/v1/tables/visits \\`,
+    `${curl} -X PUT ${shellWord(`${base}/v1/tables/visits`)} \\`,
     `  -d '{"columns": {"page": "string", "count": "int64"}, "primaryKey": ["page"],`,
     `       "merge": {"engine": "aggregate", "functions": {"count": "sum"}}}'`,
-    `${curl} ${base}/v1/tables/visits/rows \\`,
+    `${curl} ${shellWord(`${base}/v1/tables/visits/rows`)} \\`,
     `  -d '[{"page": "/", "count": 1}, {"page": "/", "count": 2}]'`,
+  ];
+  const fromFile = [
+    String.raw`printf 'id,region,amount\n1,eu,20\n2,us,500\n' |`,
+    `  deno task freshet import orders - --key id --url ${shellWord(base)}`,
   ];
   return h(
     "div",
     { class: "welcome" },
     h("h1", {}, "Make your first table"),
     h("p", {}, "This server has none yet. It will show here as soon as it exists."),
+    token.get() &&
+      h("p", {}, "First ", h("code", {}, "export FRESHET_TOKEN=…"), " in your shell, with this server's token."),
     snippet("A live counter, over HTTP", overHttp.join("\n")),
-    snippet("From a CSV, JSON, Arrow or Parquet file", `freshet import orders orders.csv --url ${base}`),
+    snippet("From a file", fromFile.join("\n")),
+    h(
+      "p",
+      { class: "faint" },
+      "Run that in Freshet's folder, with ",
+      h("code", {}, "npx"),
+      " before ",
+      h("code", {}, "deno"),
+      " if you have only Node. In place of ",
+      h("code", {}, "-"),
+      ", give the path of your own CSV, JSON, Excel, Arrow or Parquet file.",
+    ),
   );
 }
