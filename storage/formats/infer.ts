@@ -4,14 +4,14 @@ import { arrowColumnar } from "./arrow/objects.ts";
 import { inferFields } from "./column_choice.ts";
 import { checkedNames, inferFiles } from "./files/infer.ts";
 import { isFileList } from "./files/list.ts";
-import type { InferredColumns } from "./infer_types.ts";
+import type { InferOptions, InferredColumns } from "./infer_types.ts";
 import { groupsOf } from "./iterable_in.ts";
 import { RowEvidence } from "./json/infer.ts";
 import { checkOptions } from "./options.ts";
 import { isArrow, isByteSource } from "./source.ts";
-import type { ReadOptions, Source } from "./source_types.ts";
+import type { Source } from "./source_types.ts";
 
-async function ofGroups(groups: AsyncIterable<object>, options: ReadOptions): Promise<InferredColumns> {
+async function ofGroups(groups: AsyncIterable<object>, options: InferOptions): Promise<InferredColumns> {
   const evidence = new RowEvidence(options);
   for await (const group of groups) {
     if (isArrow(group)) return inferFields(arrowColumnar(group), options);
@@ -24,7 +24,7 @@ async function ofGroups(groups: AsyncIterable<object>, options: ReadOptions): Pr
  * A definition's `columns`, under their names after `rename`. Those of Arrow and Parquet are nullable as their schema
  * says, and all others are, since a later file may have gaps. A stream or an iterator is used up.
  */
-export async function inferColumns(source: Source, options: ReadOptions = {}): Promise<Record<string, string>> {
+export async function inferColumns(source: Source, options: InferOptions = {}): Promise<Record<string, string>> {
   checkOptions(options);
   const columns = isByteSource(source) || isFileList(source)
     ? await inferFiles(source, options)

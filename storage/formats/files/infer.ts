@@ -6,7 +6,7 @@ import { inFile, SOURCE_LIMITS } from "../chunks.ts";
 import { inferFields } from "../column_choice.ts";
 import { type Columnar, readColumnar } from "../columnar.ts";
 import { inferCsv } from "../csv/infer.ts";
-import { Evidence, type InferredColumns, tooManyColumns } from "../infer_types.ts";
+import { Evidence, type InferOptions, type InferredColumns, tooManyColumns } from "../infer_types.ts";
 import type { ByteSource } from "../input.ts";
 import { inferJson } from "../json/infer.ts";
 import { namedTwice, renamed } from "../names.ts";
@@ -41,10 +41,14 @@ async function allNullColumns(source: Columnar, inferred: InferredColumns, given
 }
 
 class FileInference {
-  readonly #united = new UnitedColumns();
+  readonly #united: UnitedColumns;
   /** Of all the files of text. */
   readonly #ofValues = new Map<string, Evidence>();
   readonly #ofPaths = new Map<string, Evidence>();
+
+  constructor({ declared }: InferOptions) {
+    this.#united = new UnitedColumns(declared);
+  }
 
   async add(file: OpenFile, options: ReadOptions): Promise<void> {
     for (const [key, text] of partitionTexts(file.partitions, options)) {
@@ -80,9 +84,9 @@ class FileInference {
   }
 }
 
-export async function inferFiles(source: ByteSource | FileList, given: ReadOptions): Promise<InferredColumns> {
+export async function inferFiles(source: ByteSource | FileList, given: InferOptions): Promise<InferredColumns> {
   const options = remarkingOnce(given);
-  const inference = new FileInference();
+  const inference = new FileInference(given);
   for await (const file of filesOf(source, options, SOURCE_LIMITS)) {
     try {
       await inference.add(file, remarkingOn(file.name, options));

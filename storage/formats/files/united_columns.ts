@@ -62,6 +62,9 @@ export class UnitedColumns {
   readonly #seen = new Map<string, Seen>();
   #files = 0;
 
+  /** `settled` are the columns whose types the caller will set, so that files may disagree on them. */
+  constructor(private readonly settled: readonly string[] = []) {}
+
   #add(columns: InferredColumns, claim: (seen: Seen, name: string, type: ColumnType) => void): void {
     if (columns.length > 0) this.#files++;
     for (const [name, text] of columns) {
@@ -70,7 +73,7 @@ export class UnitedColumns {
       this.#seen.set(name, seen);
       if (this.#seen.size > COLUMNS_MAX) throw tooManyColumns();
       if (!nullable) seen.required++;
-      claim(seen, name, type);
+      if (!this.settled.includes(name)) claim(seen, name, type);
     }
   }
 

@@ -85,7 +85,12 @@ export async function zipEntries(access: RandomAccess): Promise<ZipEntry[]> {
       if (entries.length > FILES_MAX) throw tooManyFiles();
     }
   } catch (error) {
-    throw damagedZip(error);
+    if (error instanceof FreshetError) throw error;
+    throw new FreshetError(
+      "unsupported_format",
+      `Cannot read the data: it begins as a zip archive or an Excel workbook does, but the list of files at its end is ` +
+        `missing or damaged (${(error as Error).message}). If it was cut short, send it again.`,
+    );
   }
   return entries;
 }

@@ -5,6 +5,7 @@ import { KIB } from "../../limits.ts";
 import type { Column } from "../../schema/types.ts";
 import type { Chunk } from "../chunks.ts";
 import { inferCsv } from "../csv/infer.ts";
+import { looksNull } from "../csv/nulls.ts";
 import { readCsv } from "../csv/reader.ts";
 import type { ZipEntry } from "../files/zip.ts";
 import type { Evidence, InferredColumns } from "../infer_types.ts";
@@ -36,7 +37,9 @@ function escaped(text: string): string {
 }
 
 function csvOptions(options: ReadOptions): ReadOptions {
-  return { ...options, separator: ",", quote: false, escape: "\\", encoding: "utf-8" };
+  // With this marker, Postgres's, an empty cell would not be null.
+  const nulls = options.nulls?.filter((marker) => marker !== "\\N");
+  return { ...options, nulls, separator: ",", quote: false, escape: "\\", encoding: "utf-8" };
 }
 
 /** The columns from the first to the last that has a value. */
@@ -75,11 +78,12 @@ class SheetLines {
     return this.#written / Math.max(1, this.sheet.rows.length);
   }
 
-  /** Whether any cell below `line` is text, in the column at `index` of the lines. */
+  /** Whether a cell below `line` is text, in the column at `index` of the lines. Words for null are left to inference. */
   hasTextBelow(line: number, index: number): boolean {
     return this.sheet.rows.some((cells, row) => {
       const cell = row < line ? undefined : cells?.[this.#columns.first + index];
-      return cell?.t === "s" && String(cell.v).trim() !== "" && !this.options.nulls?.includes(String(cell.v));
+      const text = cell?.t === "s" ? String(cell.v).trim() : "";
+      return text !== "" && !looksNull(text) && !this.options.nulls?.includes(text);
     });
   }
 
@@ -140,11 +144,10 @@ export async function inferXlsx(
   evidence: Map<string, Evidence>,
 ): Promise<InferredColumns> {
   const lines = new SheetLines(await openSheet(parts, options), options);
-  const textColumns = new Set<string>();
-  const columns = await inferCsv(lines.reader(), csvOptions(options), evidence, (line, fields) => {
-    for (const { name, index } of fields) if (lines.hasTextBelow(line, index)) textColumns.add(name);
+  return await inferCsv(lines.reader(), csvOptions(options), evidence, (headerLine, columns) => {
+    const linesAbove = Math.max(headerLine, options.skipLines ?? 0);
+    for (const { name, index } of columns) {
+      if (lines.hasTextBelow(linesAbove, index)) evidence.get(name)!.addValue("some text");
+    }
   });
-  // The files that follow add to the same evidence.
-  for (const name of textColumns) evidence.get(name)?.addValue("text");
-  return columns.map(([name, type]) => [name, textColumns.has(name) ? "string?" : type]);
 }

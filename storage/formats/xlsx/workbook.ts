@@ -19,8 +19,7 @@ const PROBE_BYTES = 1024 * KIB;
 const INDEX_PART = /^(?:\[Content_Types\]\.xml|xl\/workbook\.xml|xl\/_rels\/workbook\.xml\.rels)$/;
 const SHARED_PART = /^xl\/(?:sharedStrings|styles)\d*\.xml$/i;
 const SHEET_PART = /^xl\/(?:worksheets\/|sheet)[^/]*\.xml$/i;
-/** The library fails if these are listed and absent. They hold no cells. */
-const UNREAD_PART_LISTING = /<(?:\w+:)?Override\b[^<>]*(?:sheetMetadata|person)\+xml[^<>]*>/g;
+const PART_LISTING = "[Content_Types].xml";
 const VALUE = /<(?:\w+:)?(?:v|is)>[^<]|<(?:\w+:)?is>/;
 const FORMULA_WITH_NO_VALUE = /(?<! t="str")><f>[^<]*<\/f>(?:<v ?\/>|<v><\/v>)?<\/c>/;
 /** Formats for dates that East Asian Excels have built in, and the library does not. */
@@ -59,8 +58,18 @@ async function unpacked(entries: readonly ZipEntry[]): Promise<Parts> {
   return parts;
 }
 
+/** The library fails if a part is listed and absent. */
+function listingOf(parts: Parts): string {
+  return (parts.get(PART_LISTING) ?? "").replace(/<(?:\w+:)?Override\b[^<>]*>/g, (tag) => {
+    return parts.has(/PartName=["']\/?([^"']*)/.exec(tag)?.[1] ?? "") ? tag : "";
+  });
+}
+
 function parsed(parts: Parts, options: ParsingOptions): WorkBook {
-  const bytes = Array.from(parts, ([path, xml]): [string, Uint8Array] => [path, Buffer.from(xml, "latin1")]);
+  const bytes = Array.from(
+    new Map(parts).set(PART_LISTING, listingOf(parts)),
+    ([path, xml]): [string, Uint8Array] => [path, Buffer.from(xml, "latin1")],
+  );
   try {
     return parseWorkbook(bytes, { dense: true, cellFormula: false, cellHTML: false, cellText: false, ...options });
   } catch (error) {
@@ -80,8 +89,6 @@ function sheetsOf(index: Parts, entries: readonly ZipEntry[]): NamedSheet[] {
   for (const [at, { relative }] of entries.entries()) {
     parts.set(relative, `<worksheet><sheetData><row r="1"><c r="A1"><v>${at}</v></c></row></sheetData></worksheet>`);
   }
-  const listing = parts.get("[Content_Types].xml") ?? "";
-  parts.set("[Content_Types].xml", listing.replace(/<(?:\w+:)?Override\b[^<>]*styles\+xml[^<>]*>/g, ""));
   const { SheetNames, Sheets, Workbook } = parsed(parts, {});
   return SheetNames.flatMap((name, at) => {
     const entry = entries[Sheets[name]?.["!data"]?.[0]?.[0]?.v as number];
@@ -144,7 +151,6 @@ export async function openSheet(entries: readonly ZipEntry[], options: ReadOptio
   }
   checkSize([...indexEntries, ...sharedEntries]);
   const index = await unpacked(indexEntries);
-  index.set("[Content_Types].xml", (index.get("[Content_Types].xml") ?? "").replace(UNREAD_PART_LISTING, ""));
 
   const { name, entry } = await chooseSheet(sheetsOf(index, sheetEntries), options);
   checkSize([...indexEntries, ...sharedEntries, entry]);
