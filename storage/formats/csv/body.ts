@@ -3,7 +3,7 @@ import { invalid } from "../../errors.ts";
 import { MIB } from "../../limits.ts";
 import type { ReadOptions, SourceOptions } from "../source_types.ts";
 import { unescaped } from "./escapes.ts";
-import { type CsvRecord, type CsvSplitter, isBlank } from "./records.ts";
+import { type CsvRecord, type CsvSplitter, isBlank, isQuoted } from "./records.ts";
 
 /** How much text may be held while a date that settles its column's order is looked for. */
 const LOOK_AHEAD_CHARS = 16 * MIB;
@@ -33,7 +33,7 @@ export function recordDecoder(options: SourceOptions): ((record: CsvRecord) => C
   return (record) => {
     const cells = record.cells.map((cell, index) => {
       if (cell === null) return empty;
-      return markers.has(escape === undefined ? cell.trim() : cell) && !record.quoted.includes(index) ? null : cell;
+      return markers.has(escape === undefined ? cell.trim() : cell) && !isQuoted(record, index) ? null : cell;
     });
     return escape === undefined ? { ...record, cells } : withoutEscapes({ ...record, cells });
   };

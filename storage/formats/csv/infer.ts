@@ -8,9 +8,9 @@ import { DateOrder } from "./date_order.ts";
 import { indexName } from "./index_column.ts";
 import { checkHeader, findHeader } from "./infer_header.ts";
 import { type CsvLayout, openCsv, repeatsHeader, shapeFault } from "./layout.ts";
-import { looksNull, nullsRemark } from "./nulls.ts";
+import { nullsRemark } from "./nulls.ts";
 import { headerRenamer } from "./reader.ts";
-import { type CsvRecord, isQuotedThroughout } from "./records.ts";
+import { type CsvRecord, isQuoted, isQuotedThroughout } from "./records.ts";
 import { type DecimalMarks, decimalMarks, eitherOrder } from "./spellings.ts";
 
 /** One column of one file. */
@@ -34,7 +34,7 @@ class CsvColumn {
     if (this.evidence.isText) return;
     const text = record.cells[this.index]?.trim();
     if (!text) return;
-    const quoting = record.quoted.includes(this.index) ? ifQuoted : "none";
+    const quoting = isQuoted(record, this.index) ? ifQuoted : "none";
     const isEither = this.#dates.note(text) === "either";
     // Either order gives such a date the same type.
     const error = this.evidence.addText(text, this.marks, isEither ? "dmy" : this.#dates.given, quoting);

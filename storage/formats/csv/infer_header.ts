@@ -110,14 +110,23 @@ export function findHeader(records: readonly CsvRecord[], isFirst: boolean): Can
   return { header, score: [Number(splits), count / counted.length, -header.line, width] };
 }
 
+/** Its kind, if every value below it is of that kind too. */
+function sharedKind({ name, values }: Heading): string | undefined {
+  const kind = kindOf(name);
+  return values.length > 0 && values.every((value) => kindOf(value) === kind) ? kind : undefined;
+}
+
+/** Years are common names, and a few counts below one may look like years by chance. */
+const YEARS_SURE_MIN = 5;
+
 /** Why the header is surely a row, if it is. */
 function proofOfData(header: CsvRecord, headings: readonly Heading[]): string | undefined {
   if (hasNumberForName(header)) return "it holds a number";
   if (headings.some(standsOut) || isNumberedByPandas(header)) return undefined;
-  for (const { name, values } of headings) {
-    const kind = kindOf(name);
-    if (kind === undefined || values.length === 0 || values.some((value) => kindOf(value) !== kind)) continue;
-    return `${shown(name)} is ${kind}, as the values below it are`;
+  for (const heading of headings) {
+    const kind = sharedKind(heading);
+    if (kind === undefined || kind === "a year" && heading.values.length < YEARS_SURE_MIN) continue;
+    return `${shown(heading.name)} is ${kind}, as the values below it are`;
   }
   return undefined;
 }
@@ -134,6 +143,9 @@ function hintOfData(headings: readonly Heading[]): string | undefined {
     if (values.includes(name)) return `${shown(name)} is also a value below it`;
     const kind = kindOf(name);
     if (kind !== undefined && kind !== "a year" && values.length === 0) return `${shown(name)} is ${kind}`;
+    if (sharedKind({ name, values }) !== undefined && kind === "a year") {
+      return `${shown(name)} is a year, as the values below it are`;
+    }
     const isAlike = /\d/.test(name) && values.length > 0 && values.every((value) => shapeOf(value) === shapeOf(name));
     if (isAlike && !/^\d+$/.test(name)) return `${shown(name)} looks like the values below it`;
   }
@@ -146,7 +158,8 @@ const HEADER_MEND = "If the file has no header, name its columns with the header
 function mayBeTitle(header: CsvRecord, sample: readonly CsvRecord[]): boolean {
   if (headingsOf(header, sample).some(standsOut)) return false;
   const [next, ...rest] = sample;
-  return isComment(header) && header.text.includes("# ") || next.text !== header.text && looksLikeHeader(next, rest);
+  if (isComment(header) && header.text.includes("# ")) return true;
+  return rest.length > 1 && next.text !== header.text && looksLikeHeader(next, rest);
 }
 
 function remarkOnTitles({ header, above, sample }: CsvLayout, { onRemark }: ReadOptions): void {

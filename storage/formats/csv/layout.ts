@@ -110,7 +110,7 @@ function sampleOf(head: Head, separator: string, options: SourceOptions): CsvRec
 function separatorsToTry({ text, separator }: Head, options: SourceOptions): string[] {
   const given = options.separator ?? separator;
   if (given !== undefined) return [given];
-  return R_TABLE_START.test(text) ? [...SEPARATORS, " "] : SEPARATORS;
+  return R_TABLE_START.test(text) ? [" ", ...SEPARATORS] : SEPARATORS;
 }
 
 /** A header that stands above the first line. A separator scores by how many records it splits to its width. */
@@ -140,7 +140,8 @@ function noHeader(head: Head, options: SourceOptions, mend: string): FreshetErro
   const widest = separatorsToTry(head, options).map((separator) => sampleOf(head, separator, options))
     .flatMap((records) => records.slice(0, 10).map(filledCells))
     .reduce((widest, cells) => cells.length > widest.length ? cells : widest, []);
-  const columns = widest.length > 1 ? `, and its columns seem to be ${showAll(widest)}` : "";
+  const isShown = widest.every((name) => shown(first).includes(name));
+  const columns = !isShown ? `, and its columns seem to be ${showAll(widest)}` : "";
   const line = head.firstLine;
   const message = `Line ${line}: Cannot find the CSV's header: the file begins ${shown(first)}${columns}. ${mend}`;
   return invalid(message, { line });
@@ -197,7 +198,7 @@ function widthMend({ cells, line, quoted }: CsvRecord, width: number, layout: Cs
   if (line === layout.sample[0]?.line) {
     mends.push(
       layout.isHeaderGiven
-        ? "Check that the header option names every column, and pass over a title with skipLines."
+        ? "Name the file's own columns with the header option, and pass over a title with skipLines."
         : `If line ${layout.header.line} is not the whole header, set skipLines or the header option.`,
     );
   }
@@ -219,7 +220,8 @@ export function shapeFault(record: CsvRecord, width: number, layout: CsvLayout):
     return undefined;
   }
   const count = `${cells.length} ${cells.length === 1 ? "cell" : "cells"}`;
+  const expected = layout.isHeaderGiven ? `${width} were expected` : `the header has ${width}`;
   return invalid(
-    `Cannot read ${shown(text)}: it has ${count}, and the header has ${width}. ${widthMend(record, width, layout)}`,
+    `Cannot read ${shown(text)}: it has ${count}, and ${expected}. ${widthMend(record, width, layout)}`,
   );
 }

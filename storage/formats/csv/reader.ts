@@ -11,7 +11,7 @@ import { DateOrder } from "./date_order.ts";
 import { indexLeftOut, indexName, isRowNumber } from "./index_column.ts";
 import { type Candidate, type CsvLayout, filledCells, openCsv, repeatsHeader, shapeFault } from "./layout.ts";
 import { looksNullInText, nullsRemark } from "./nulls.ts";
-import { type CsvRecord, isComment, isQuotedThroughout } from "./records.ts";
+import { type CsvRecord, isComment, isQuoted, isQuotedThroughout } from "./records.ts";
 import { decimalMarks } from "./spellings.ts";
 import { TOTAL_LABEL, Totals } from "./totals.ts";
 
@@ -121,10 +121,10 @@ class CsvGatherer {
     if (fault !== undefined) throw fault;
   }
 
-  #watchForNulls({ cells, quoted }: CsvRecord): void {
+  #watchForNulls(record: CsvRecord): void {
     for (const { index, column } of this.#watched) {
-      const text = cells[index];
-      if (text === null || !looksNullInText(text, this.#quotesText) || quoted.includes(index)) continue;
+      const text = record.cells[index];
+      if (text === null || !looksNullInText(text, this.#quotesText) || isQuoted(record, index)) continue;
       this.options.onRemark?.(nullsRemark(text, [column.name], "which was stored as text"));
       this.#watched = [];
       return;

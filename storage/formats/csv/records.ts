@@ -17,7 +17,7 @@ export interface CsvRecord {
   readonly line: number;
   /** As it was written, without its line break. */
   readonly text: string;
-  /** The places of the cells that had quotes. */
+  /** The places of the cells that had quotes, in order. */
   readonly quoted: readonly number[];
   /** How many it has inside it. */
   readonly lineBreaks: number;
@@ -28,6 +28,17 @@ export interface CsvRecord {
 
 export function isBlank({ cells, quoted }: CsvRecord): boolean {
   return quoted.length === 0 && cells.every((cell) => cell === null || cell.trim() === "");
+}
+
+export function isQuoted({ quoted }: CsvRecord, index: number): boolean {
+  let low = 0, high = quoted.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (quoted[middle] === index) return true;
+    if (quoted[middle] < index) low = middle + 1;
+    else high = middle;
+  }
+  return false;
 }
 
 /** Whether every cell that is not empty had quotes. */

@@ -41,7 +41,7 @@ const POINT_NUMERAL = /^[+-]?(?:\d*|[1-9]\d{0,2}(?:([,'’\s])\d{3}(?:\1\d{3})*)
 const COMMA_NUMERAL = /^[+-]?(?:\d*|[1-9]\d{0,2}([.'’\s])\d{3}(?:\1\d{3})*)(?:,\d+)?(?:[eE][+-]?\d+)?$/;
 
 export function decimalMarks(
-  { separator, sample }: Pick<CsvLayout, "separator" | "sample">,
+  { separator, sample }: CsvLayout,
   { decimal }: SourceOptions,
 ): DecimalMarks {
   if (decimal !== undefined) {
@@ -50,7 +50,8 @@ export function decimalMarks(
   if (separator === ",") return { point: true, comma: false, pointIsSettled: true, commaIsSettled: false };
   const cells = sample.flatMap((record) => record.cells).filter((cell) => cell !== null).map((cell) => cell.trim());
   const shows = (fraction: RegExp): boolean => cells.some((cell) => fraction.test(cell) && !TWO_WAYS.test(cell));
-  const pointIsSettled = shows(/^-?\d+\.\d+$/) && !shows(/^-?[\d.]+,\d+$/);
+  // Spaces are the separator of R, which writes decimal points.
+  const pointIsSettled = (separator === " " || shows(/^-?\d+\.\d+$/)) && !shows(/^-?[\d.]+,\d+$/);
   return { point: true, comma: true, pointIsSettled, commaIsSettled: false };
 }
 
