@@ -26,10 +26,11 @@ test("an update names its columns and shows both values, however long, and opens
   assert.match(shown.slice(4).join("\n"), /^….*old😀+…\n….*new😀+…$/u);
   for (const width of [1280, 375]) {
     await page.setViewportSize({ width, height: 720 });
-    const cell = (await page.locator(".differences").boundingBox())!;
+    const frames = await Promise.all([".differences", ".grid"].map((name) => page.locator(name).boundingBox()));
+    const edge = Math.min(...frames.map((frame) => frame!.x + frame!.width));
     for (const value of await values.all()) {
       const box = (await value.boundingBox())!;
-      assert.ok(box.x + box.width <= Math.min(width, cell.x + cell.width), `a value is out of sight at ${width}`);
+      assert.ok(box.x + box.width <= edge, `a value is out of sight at ${width}`);
     }
   }
 
@@ -112,4 +113,19 @@ test("the tail marks a rename, a table that is made again, a drop and changes th
     "idplan",
     "insert1first",
   ]);
+});
+
+test("a poll that is never answered times out, and the tail loses nothing", async () => {
+  await using opened = await openConsole();
+  const { page, db } = opened;
+  const table = await db.createTable(SHAPE);
+  await page.clock.install();
+  await page.reload();
+  const swallowed = Promise.withResolvers<void>();
+  await page.route(/wait=[1-9]/, () => swallowed.resolve(), { times: 1 });
+  await opened.open("#/t/tail");
+  await swallowed.promise;
+  await table.upsert({ id: 1, plan: "meanwhile" });
+  await page.clock.fastForward(20_000);
+  await page.getByRole("cell", { name: "meanwhile" }).waitFor();
 });

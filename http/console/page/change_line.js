@@ -12,7 +12,7 @@ const TONES = new Map([["insert", "good"], ["update", "accent"], ["upsert", "acc
 /** A line gives both values of this many columns, and names the others that changed. */
 const DIFFERENCES_MAX = 3;
 /** A longer value is cut to this much, from a little before the place where it differs. */
-const EXCERPT_CHARACTERS_MAX = 60;
+const EXCERPT_CHARACTERS_MAX = 48;
 const EXCERPT_LEAD_CHARACTERS = 16;
 
 /**
