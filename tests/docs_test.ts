@@ -1,4 +1,5 @@
 // Runs every whole program in the README and the manual, each in an empty folder.
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { serve } from "../http/serve.ts";
 import { blocksOf, DOCS_URL, isComplete, runnable, saveNamed, script, SERVE_ON_LOOPBACK } from "./cli/doc_blocks.ts";
@@ -38,17 +39,23 @@ Deno.test("the README has a whole program", () => {
   assert.ok(blocksOf("README.md").some(isComplete));
 });
 
-Deno.test("links between pages lead somewhere", () => {
-  const broken = pages.flatMap((page) => {
-    const text = Deno.readTextFileSync(join(ROOT, page)).replace(/^```.*?^```$/gms, "");
-    return [...text.matchAll(/\]\((?!\w+:|#)([^)#\s]+)/g)].flatMap(([, target]) => {
-      try {
-        Deno.statSync(join(ROOT, page, "..", target));
-        return [];
-      } catch {
-        return [`${page}: ${target}`];
-      }
-    });
-  });
+function proseOf(page: string): string {
+  return Deno.readTextFileSync(join(ROOT, page)).replace(/^```.*?^```$/gms, "");
+}
+
+/** As GitHub makes them from headings. */
+function anchorsOf(page: string): string[] {
+  const headings = [...proseOf(page).matchAll(/^#+ (.*)/gm)];
+  return headings.map(([, heading]) => heading.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-"));
+}
+
+Deno.test("links between pages lead to a file, and to a heading that it has", () => {
+  const broken = pages.flatMap((page) =>
+    [...proseOf(page).matchAll(/\]\((?!\w+:)([^)#\s]*)(?:#([^)\s]+))?\)/g)].flatMap(([link, file, anchor]) => {
+      const target = file ? join(page, "..", file) : page;
+      const holds = existsSync(join(ROOT, target)) && (!anchor || anchorsOf(target).includes(anchor));
+      return holds ? [] : [`${page}: ${link.slice(2, -1)}`];
+    })
+  );
   assert.deepEqual(broken, []);
 });
