@@ -1,17 +1,9 @@
 // Turns each kind of source into a request's body, without holding it in memory.
 import { FreshetError, invalid } from "../../storage/errors.ts";
-import { BUNDLE_MAGIC, FRAME, frameHeader } from "../../storage/formats/files/bundle_frames.ts";
-import { formatOfName } from "../../storage/formats/files/choose.ts";
-import {
-  type FileList,
-  type FileSource,
-  isFileList,
-  type ListedFile,
-  listFiles,
-  statusOf,
-} from "../../storage/formats/files/list.ts";
-import type { Format, Remark, Source } from "../../storage/formats/source_types.ts";
-import { KIB, MIB } from "../../storage/limits.ts";
+import { formatOfName } from "../../storage/formats/extensions.ts";
+import { type FileList, isFileList } from "../../storage/formats/files/file_list.ts";
+import type { Format, Source } from "../../storage/formats/source_types.ts";
+import { KIB } from "../../storage/limits.ts";
 import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
 import { chunksOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
@@ -28,7 +20,6 @@ interface SourceBody {
 }
 
 const CHUNK_LENGTH = 256 * KIB;
-const FRAME_BYTES_MAX = 1024 * MIB;
 
 /** Text formats cannot always be told by their first bytes, and the server does not see the name. */
 function textFormatOf(name: string): Format | undefined {
@@ -48,57 +39,17 @@ function bytesUpload(body: Body, format: Format | undefined, replayable: boolean
   return { body, headers, typed: false, replayable };
 }
 
-/** In a generator, the file is opened only if it is read, and is then sure to be closed. */
-async function* blocksOf(file: FileSource): AsyncGenerator<Uint8Array> {
-  if (file instanceof Blob) yield* chunksOf(file.stream());
-  else yield* process.getBuiltinModule("node:fs").createReadStream(file, { highWaterMark: CHUNK_LENGTH });
+async function filesUpload(files: FileList, format: Format | undefined): Promise<SourceBody> {
+  const { bundleOf } = await import("./file_bodies.ts");
+  const { body, length } = await bundleOf(files, format);
+  return bytesUpload(body, format, length !== undefined, length);
 }
 
 async function pathUpload(path: string | URL, format: Format | undefined): Promise<SourceBody> {
-  const status = await statusOf(path);
-  if (status.isDirectory()) return await filesUpload([path], format);
-  const size = status.isFile() ? status.size : undefined;
-  return bytesUpload(() => blocksOf(path), format ?? textFormatOf(String(path)), size !== undefined, size);
-}
-
-function noteFrame(kind: number, note: object): Uint8Array<ArrayBuffer>[] {
-  const bytes = new TextEncoder().encode(JSON.stringify(note));
-  return [frameHeader(kind, bytes.length), bytes];
-}
-
-function* dataFrames(blob: Blob): Generator<Uint8Array<ArrayBuffer> | Blob> {
-  for (let at = 0; at < blob.size; at += FRAME_BYTES_MAX) {
-    const slice = blob.slice(at, at + FRAME_BYTES_MAX);
-    yield frameHeader(FRAME.data, slice.size);
-    yield slice;
-  }
-}
-
-/** Several files, as one bundle. */
-async function filesUpload(sources: FileList, format: Format | undefined): Promise<SourceBody> {
-  const start = [new TextEncoder().encode(BUNDLE_MAGIC)];
-  const onRemark = (remark: Remark): void => void start.push(...noteFrame(FRAME.remark, remark));
-  const files = await listFiles(sources, { format, onRemark });
-  const noteOf = ({ name, partitions }: ListedFile): Uint8Array<ArrayBuffer>[] =>
-    noteFrame(FRAME.file, { name, partitions });
-  const end = frameHeader(FRAME.end, 0);
-  if (files.every(({ path }) => path instanceof Blob)) {
-    const parts = files.flatMap((file) => [...noteOf(file), ...dataFrames(file.path as Blob)]);
-    const blob = new Blob([...start, ...parts, end]);
-    return bytesUpload(blob, format, true, blob.size);
-  }
-  const body: Body = async function* () {
-    yield* start;
-    for (const file of files) {
-      yield* noteOf(file);
-      for await (const block of blocksOf(file.path)) yield* [frameHeader(FRAME.data, block.length), block];
-    }
-    yield end;
-  };
-  const hasPipe = files.some(({ size }) => size === undefined);
-  // The length serves only the progress, so the frames are left out of it.
-  const length = hasPipe ? undefined : files.reduce((sum, { size }) => sum + size!, 0);
-  return bytesUpload(body, format, !hasPipe, length);
+  const { fileBodyOf } = await import("./file_bodies.ts");
+  const file = await fileBodyOf(path);
+  if (file === undefined) return await filesUpload([path], format);
+  return bytesUpload(file.body, format ?? textFormatOf(String(path)), file.length !== undefined, file.length);
 }
 
 /** A line is one row, or the bytes of an Arrow stream. */

@@ -3,7 +3,7 @@ import { invalid } from "../errors.ts";
 import { arrowColumnar } from "./arrow/objects.ts";
 import { inferFields } from "./column_choice.ts";
 import { checkedNames, inferFiles } from "./files/infer.ts";
-import { isFileList } from "./files/list.ts";
+import { isFileList } from "./files/file_list.ts";
 import type { InferOptions, InferredColumns } from "./infer_types.ts";
 import { groupsOf } from "./iterable_in.ts";
 import { RowEvidence } from "./json/infer.ts";

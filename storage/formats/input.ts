@@ -3,8 +3,8 @@ import { toByteString } from "../byte_string.ts";
 import { FreshetError, invalid } from "../errors.ts";
 import { KIB } from "../limits.ts";
 import { SOURCE_LIMITS, UnpackBudget } from "./chunks.ts";
+import { formatOfName } from "./extensions.ts";
 import { BUNDLE_MAGIC } from "./files/bundle_frames.ts";
-import { formatOfName } from "./files/choose.ts";
 import { gunzip, GZIP_BLOCK_BYTES, isGzip } from "./gzip.ts";
 import type { Format } from "./source_types.ts";
 

@@ -15,7 +15,7 @@ import {
   SOURCE_LIMITS,
   type UnpackLimits,
 } from "./chunks.ts";
-import { isFileList } from "./files/list.ts";
+import { isFileList } from "./files/file_list.ts";
 import { type FileReader, readFiles } from "./files/read.ts";
 import { isGzip } from "./gzip.ts";
 import { Input } from "./input.ts";

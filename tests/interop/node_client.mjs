@@ -24,6 +24,8 @@ await assert.rejects(
 const rejected = [];
 assert.equal((await table.import(file, { onReject: ({ line }) => rejected.push(line) })).changed, 2);
 assert.deepEqual(rejected, [3]);
+await table.import([file, new File(["id\n2\ny\n"], "more.csv")], { onReject: ({ file }) => rejected.push(file) });
+assert.deepEqual(rejected, [3, file, "more.csv"]);
 await table.load((function* () {
   yield { id: 3 };
 })());

@@ -1,27 +1,11 @@
 // Which files of a folder or an archive hold rows, and in what order. It goes by names alone.
 import { FreshetError, invalid } from "../../errors.ts";
+import { formatOfName } from "../extensions.ts";
 import type { Format, ReadOptions } from "../source_types.ts";
 
 /** More files than this are refused, since their names are held in memory. */
 export const FILES_MAX = 200_000;
 const NAMES_SHOWN_MAX = 3;
-
-const FORMAT_OF_EXTENSION = new Map<string, Format>([
-  ["json", "json"],
-  ["ndjson", "ndjson"],
-  ["jsonl", "ndjson"],
-  ["csv", "csv"],
-  ["tsv", "csv"],
-  ["parquet", "parquet"],
-  ["arrow", "arrow"],
-  ["arrows", "arrow"],
-  ["feather", "arrow"],
-  ["xlsx", "xlsx"],
-]);
-
-export function formatOfName(name: string): Format | undefined {
-  return FORMAT_OF_EXTENSION.get(/\.(\w+)(?:\.gz|\.zstd?)?$/.exec(name.toLowerCase())?.[1] ?? "");
-}
 
 /** What Spark passes over, what macOS adds to an archive, and Excel's lock files. */
 export function isHidden(segment: string): boolean {

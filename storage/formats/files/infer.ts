@@ -12,7 +12,7 @@ import { inferJson } from "../json/infer.ts";
 import { namedTwice, renamed } from "../names.ts";
 import { openColumnar } from "../source.ts";
 import type { ReadOptions } from "../source_types.ts";
-import type { FileList } from "./list.ts";
+import type { FileList } from "./file_list.ts";
 import { partitionTexts, PATH_MARKS } from "./partitions.ts";
 import { UnitedColumns } from "./united_columns.ts";
 import { filesOf, type OpenFile, remarkingOn, remarkingOnce } from "./walk.ts";

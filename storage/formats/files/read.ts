@@ -4,7 +4,7 @@ import { type Chunk, inFile, type UnpackLimits } from "../chunks.ts";
 import type { ByteSource } from "../input.ts";
 import { lazy } from "../source.ts";
 import type { ReadOptions, Rejection } from "../source_types.ts";
-import type { FileList } from "./list.ts";
+import type { FileList } from "./file_list.ts";
 import { filesOf, type OpenFile, remarkingOn, remarkingOnce } from "./walk.ts";
 
 const loadPartitions = lazy(() => import("./partitions.ts"));

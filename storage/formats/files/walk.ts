@@ -5,7 +5,8 @@ import { type ByteSource, Input, type NamedBlocks } from "../input.ts";
 import { lazy } from "../source.ts";
 import type { Format, ReadOptions } from "../source_types.ts";
 import { chooseFiles } from "./choose.ts";
-import { type FileList, isFolder, isPartition, listFiles } from "./list.ts";
+import type { FileList } from "./file_list.ts";
+import { isFolder, isPartition, listFiles } from "./list.ts";
 import type { ZipEntry } from "./zip.ts";
 
 const loadZip = lazy(() => import("./zip.ts"));

@@ -110,12 +110,13 @@ class SheetLines {
     for (const cells of this.sheet.rows) {
       for (let column = first; cells !== undefined && column < end; column++) {
         text += column === first ? this.#text(cells[column]) : `,${this.#text(cells[column])}`;
+        // Within a row too, since its cells may all share one long string.
+        if (text.length < BLOCK_CHARS) continue;
+        yield encoder.encode(text);
+        text = "";
       }
       text += "\n";
       this.#written++;
-      if (text.length < BLOCK_CHARS) continue;
-      yield encoder.encode(text);
-      text = "";
     }
     yield encoder.encode(text);
   }

@@ -12,6 +12,8 @@ import { type CellObject, parseWorkbook, type ParsingOptions, type WorkBook } fr
 
 /** Of one sheet's XML, with the workbook's strings and styles. Parsed, it takes about ten times as much. */
 const XML_BYTES_MAX = 64 * MIB;
+/** A cell takes four, and terse XML has more of them than its size suggests. */
+const TAGS_MAX = 8_000_000;
 const SHEETS_MAX = 1000;
 /** A sheet with no value in this much of its XML counts as empty. */
 const PROBE_BYTES = 1024 * KIB;
@@ -48,6 +50,14 @@ function checkSize(entries: readonly ZipEntry[]): void {
   throw tooLarge(`Cannot read a sheet that unpacks to over ${XML_BYTES_MAX / MIB} MiB. Save it as CSV.`);
 }
 
+function checkTags(parts: Parts): void {
+  let tags = 0;
+  for (const xml of parts.values()) {
+    for (let at = xml.indexOf("<"); at >= 0; at = xml.indexOf("<", at + 1)) tags++;
+  }
+  if (tags > TAGS_MAX) throw tooLarge(`Cannot read a sheet of over about ${TAGS_MAX / 4} cells. Save it as CSV.`);
+}
+
 async function unpacked(entries: readonly ZipEntry[]): Promise<Parts> {
   const parts: Parts = new Map();
   for (const { relative, blocks } of entries) {
@@ -66,6 +76,7 @@ function listingOf(parts: Parts): string {
 }
 
 function parsed(parts: Parts, options: ParsingOptions): WorkBook {
+  checkTags(parts);
   const bytes = Array.from(
     new Map(parts).set(PART_LISTING, listingOf(parts)),
     ([path, xml]): [string, Uint8Array] => [path, Buffer.from(xml, "latin1")],
