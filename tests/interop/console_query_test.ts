@@ -127,7 +127,7 @@ test("charts are to scale, with gaps, negatives and exact values, and say what t
   assert.ok(second[1] > fourth[1] && Math.abs(first[1] + second[1] - 2 * fourth[1]) < 0.5);
   await card("Chart").getByText("Where day is null").waitFor();
   await card("Chart").getByText("Not drawn: 1 value").waitFor();
-  await card("Chart").getByText("2024-01-09").waitFor();
+  assert.match((await page.locator(".plot text.x").allTextContents()).join(" "), /^(2024-01-\d\d ?){3,}$/);
 
   await ask(opened, "t", [["group", "value:kind"], ["select", "max:n"], ["select", "sum:price"]]);
   assert.deepEqual((await resultOf(opened))[1], ["null", "4611686018427387905", "12345678901234567890.01"]);

@@ -39,19 +39,17 @@ export function overview(name, first, signal) {
   const facts = { description: first, dependents: new Map(), failures: new Map() };
   const meter = new RateMeter();
   const list = partitionList();
-  const [notices, tiles, writes, lag, views, shape] = ["notices", "tiles", "", "", "", ""].map((kind) =>
-    h("div", { class: kind || "contents" })
-  );
-  const partitionsCard = card("Partitions", list.element);
-  const [left, right] = [[writes, partitionsCard], [lag, views, shape]].map((cards) => h("div", {}, cards));
-  const cards = h("div", { class: "cards" }, left, right);
+  const [notices, tiles] = ["notices", "tiles"].map((kind) => h("div", { class: kind }));
+  const [writes, settings, lag, rest] = Array.from({ length: 4 }, () => h("div", { class: "contents" }));
+  const partitions = card("Partitions", list.element);
+  const cards = h("div", { class: "cards" }, h("div", {}, writes, settings, partitions), h("div", {}, lag, rest));
   let lakeRetryAt = 0;
 
   function draw() {
     const { description } = facts;
     patch(notices, noticesOf(facts));
-    patch(views, dependentsOf(facts));
-    patch(shape, sourceOf(description), indexesOf(description), expiryOf(description), schemaOf(description));
+    patch(settings, indexesOf(description), expiryOf(description));
+    patch(rest, sourceOf(description), dependentsOf(facts), schemaOf(description));
     if (facts.isRowToken) return;
     patch(tiles, tilesOf(facts, meter));
     patch(writes, card("Writes", rateChart(meter)));
@@ -116,14 +114,13 @@ export function overview(name, first, signal) {
     } catch (error) {
       if (!hasCode(error, "forbidden")) throw error;
       facts.isRowToken = true;
-      tiles.remove();
-      lag.remove();
-      left.replaceChildren(ownRows(name, signal), views);
+      for (const element of [tiles, writes, lag]) element.remove();
+      partitions.replaceWith(ownRows(name, signal));
       return;
     }
-    const partitions = partitionsIn(facts.stats);
-    meter.add(partitions, performance.now());
-    list.update(partitions);
+    const totals = partitionsIn(facts.stats);
+    meter.add(totals, performance.now());
+    list.update(totals);
   }
 
   draw();

@@ -42,7 +42,7 @@ function frameOf({ kind, axis, series }, width) {
   const low = numbers.reduce((least, value) => Math.min(least, value), 0);
   const high = numbers.reduce((most, value) => Math.max(most, value), 0) || (low === 0 ? 1 : 0);
   const stepMin = numbers.every(Number.isInteger) ? 1 : undefined;
-  const yTicks = numberTicks(low, high, 5, { covers: true, stepMin });
+  const yTicks = numberTicks(low, high, 6, { covers: true, stepMin });
   const left = MARGIN + CHARACTER_WIDTH * Math.max(...yTicks.map(({ label }) => label.length));
   const right = width - MARGIN;
   const bottom = MARGIN + PLOT_HEIGHT;

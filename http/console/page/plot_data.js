@@ -41,7 +41,8 @@ const SAME_UNIT = ["avg", "min", "max", "quantile"];
 
 /** @param {unknown} value */
 export function textOf(value) {
-  const text = value === "" ? "empty" : String(value);
+  // In quotes, these are not taken for null or for no label.
+  const text = value === "" || value === "null" ? `"${value}"` : String(value);
   return text.length > LABEL_CHARACTERS_MAX ? `${text.slice(0, LABEL_CHARACTERS_MAX)}…` : text;
 }
 

@@ -43,7 +43,7 @@ export function query(name, { definition }, signal) {
 
   function markIfStale() {
     const isStale = shown !== "" && shown !== request();
-    result.classList.toggle("stale", isStale);
+    result.classList.toggle("outdated", isStale);
     stale.hidden = !isStale || asked === request();
   }
 

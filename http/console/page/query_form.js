@@ -146,7 +146,7 @@ function termKinds(columns) {
  * @param {...(Child | Child[])} children
  */
 function clause(title, ...children) {
-  const controls = h("div", { class: "controls" }, ...children);
+  const controls = h("div", { class: "clause-body" }, ...children);
   return h("div", { class: "clause", role: "group", "aria-label": title }, h("h2", {}, title), controls);
 }
 
@@ -168,7 +168,7 @@ export function queryForm(query, columns, onChange, onRun) {
     { id: "zones" },
     Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })),
   );
-  const zoneLabel = h("label", {}, "Time zone", zone);
+  const zoneLabel = h("label", { class: "zone" }, "Time zone", zone);
   const order = h("select", { "aria-label": "Order by" });
   const direction = h("select", { "aria-label": "Direction" });
   const limit = h("input", { class: "short", inputmode: "numeric", placeholder: "none", value: query.limit });

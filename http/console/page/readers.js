@@ -74,7 +74,12 @@ function summaryOf({ view, primaryKey = [] }) {
 export function dependentsOf({ description, dependents }) {
   const lines = description.dependents?.map((name) => {
     const known = dependents.get(name);
-    return reader(name, link(name), known?.view ?? known?.rollup, known && summaryOf(known.definition));
+    return reader(
+      name,
+      link(name),
+      known?.view ?? known?.rollup,
+      known ? summaryOf(known.definition) : "open it for its lag",
+    );
   });
   return lines?.length ? card("Views and rollups", h("div", { class: "readers" }, lines)) : null;
 }

@@ -41,7 +41,7 @@ export function tilesOf(facts, { average, spans }) {
 function rowsNote({ stats, lacksCold, description: { definition: { ttl, primaryKey } } }) {
   if (lacksCold) return "in KV; the lake may have more";
   if (stats?.coldRows) return `${count(stats.rows)} in KV · ${count(stats.coldRows)} only in the lake`;
-  return ttl && primaryKey && "with any that expired and await upkeep";
+  return ttl && primaryKey && "some may have expired";
 }
 
 /**

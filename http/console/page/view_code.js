@@ -6,6 +6,7 @@ import { shellWord, snippet } from "./snippet.js";
 /** @import { Description } from "./api.js" */
 /** @typedef {ReturnType<typeof import("./query_model.js").aggregateOf>} Aggregate */
 
+const LINE_CHARACTERS_MAX = 64;
 const NAME_CHARACTERS_MAX = 128;
 const TABLE_NAME = new RegExp(`^[\\w-]{1,${NAME_CHARACTERS_MAX}}$`);
 /** What cannot be seen, what would reorder or break a line, and what would end a page's script. */
@@ -41,6 +42,16 @@ function membersOf(object, bareKeys) {
 }
 
 /**
+ * @param {string} option
+ * @param {string | object} value
+ */
+function optionLines(option, value) {
+  const line = `  ${option}: ${literal(value, true)},`;
+  if (typeof value === "string" || line.length <= LINE_CHARACTERS_MAX) return [line];
+  return [`  ${option}: {`, ...membersOf(value, true).map((member) => `    ${member},`), "  },"];
+}
+
+/**
  * @param {string} source
  * @param {string} name
  * @param {Aggregate} aggregate
@@ -53,9 +64,10 @@ function typescript(source, name, { stored, reading }) {
     "",
     `await using db = connect(${url}${options});`,
     `const view = await db.table(${literal(source, true)}).createView({`,
-    ...membersOf({ name, ...stored }, true).map((member) => `  ${member},`),
+    ...Object.entries({ name, ...stored }).flatMap(([option, value]) => optionLines(option, value)),
     "});",
-    `for await (const row of view.scan(${literal({ ...reading, fresh: true }, true)})) console.log(row);`,
+    `const rows = view.scan(${literal({ ...reading, fresh: true }, true)});`,
+    "for await (const row of rows) console.log(row);",
   ].join("\n");
 }
 
