@@ -4,8 +4,8 @@ import { exportRows } from "../../http/cli/commands/export.ts";
 import { get } from "../../http/cli/commands/get.ts";
 import { importRows } from "../../http/cli/commands/import.ts";
 import { orderOf, whereOf } from "../../http/cli/conditions.ts";
-import { aligned, fieldsText, shortText } from "../../http/cli/layout.ts";
 import { progressLine } from "../../http/cli/import/progress.ts";
+import { aligned, fieldsText, shortText } from "../../http/cli/layout.ts";
 import { defused, jsonText } from "../../http/cli/terminal.ts";
 import { UsageError } from "../../http/flags.ts";
 import { assert } from "../support/assert.ts";
@@ -35,7 +35,6 @@ Deno.test("a command line takes options anywhere, negative numbers and a lone da
 Deno.test("a wrong command line says what is wrong", () => {
   const cases: [string, RegExp][] = [
     ["t", /needs <file>/],
-    ["t f g", /does not expect "g"/],
     ["t f --dryrun", /no option --dryrun\. Did you mean --dry-run\?/],
     ["t f --constructor", /no option --constructor\.$/],
     ["t f --rejects --json", /--rejects needs a value/],
@@ -50,6 +49,7 @@ Deno.test("a wrong command line says what is wrong", () => {
       (e) => e instanceof UsageError && message.test(e.message),
     );
   }
+  assert.throws(() => new Arguments(exportRows, ["t", "f", "g"]), /does not expect "g"/);
 });
 
 Deno.test("--where is read by the column's type, and loses no digit", () => {
