@@ -37,8 +37,8 @@ const [SECONDS_MIN, SECONDS_MAX] = [1e8, 1e10];
 const MS_MAX = 253_402_300_800_000;
 
 /**
- * Watches the numbers of one timestamp column that are about to be read as milliseconds, for lack of `epoch`. In a file,
- * one that looks like seconds is refused, unless the column has shown milliseconds. A program's rows only get a remark.
+ * Watches the numbers of one timestamp column that are about to be read as milliseconds, for lack of `epoch`. In a
+ * file, one that looks like seconds is refused, unless the column has shown milliseconds. Other rows only get a remark.
  */
 export class EpochWatch {
   #hasMilliseconds = false;

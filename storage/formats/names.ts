@@ -5,7 +5,7 @@ import { formatTimestamp } from "../schema/time.ts";
 import type { Column } from "../schema/types.ts";
 import { shown } from "./chunks.ts";
 import { type EpochUnit, EpochWatch, microsOfEpoch } from "./epoch.ts";
-import { valueAt } from "./json/paths.ts";
+import { firstUntaken, pathsInside, valueAt } from "./json/paths.ts";
 import type { ReadOptions, SourceOptions } from "./source_types.ts";
 
 export function renamed(name: string, { rename }: SourceOptions): string {
@@ -47,13 +47,29 @@ function isRow(row: unknown): row is Record<string, unknown> {
   return typeof row === "object" && row !== null && !Array.isArray(row);
 }
 
-/** Applies `rename` to a row object, paths with dots included, and keeps the members that `keeps` wants. */
-export function rowRenamer(options: SourceOptions, keeps?: (name: string) => boolean): Shaper {
-  if (options.rename === undefined && keeps === undefined) return (row) => row;
+function memberLeft(path: string, column: string): FreshetError {
+  const mend = "Map it with the rename option, or leave it out with ignoreUnknown.";
+  return invalid(`Cannot read ${shown(path)}: the table has no column for it. ${mend}`, { column });
+}
+
+/**
+ * Applies `rename` to a row object, and `ignoreUnknown` if the table's columns are `known`. An object that paths with
+ * dots have emptied is left out, unless the table has a column for it.
+ */
+export function rowRenamer(options: SourceOptions, known?: ReadonlySet<string>): Shaper {
+  const leavesOut = known !== undefined && options.ignoreUnknown;
+  if (options.rename === undefined && !leavesOut) return (row) => row;
   const paths = Object.keys(options.rename ?? {}).filter((key) => key.includes("."));
+  const isEmptied = (key: string, value: unknown): boolean => {
+    if (renamed(key, options) !== key || known?.has(key) || pathsInside(key, paths).length === 0) return false;
+    const untaken = firstUntaken(key, value, paths);
+    if (untaken !== undefined && known !== undefined) throw memberLeft(untaken, key);
+    return untaken === undefined;
+  };
   return (row) => {
     if (!isRow(row)) return row;
-    const members = Object.entries(row);
+    let members = Object.entries(row);
+    if (paths.length > 0 && !leavesOut) members = members.filter(([key, value]) => !isEmptied(key, value));
     for (const path of paths) {
       const value = Object.hasOwn(row, path) ? undefined : valueAt(row, path);
       if (value !== undefined) members.push([path, value]);
@@ -61,7 +77,7 @@ export function rowRenamer(options: SourceOptions, keeps?: (name: string) => boo
     const entries = new Map<string, unknown>();
     for (const [key, value] of members) {
       const name = renamed(key, options);
-      if (keeps !== undefined && !keeps(name)) continue;
+      if (leavesOut && !known.has(name)) continue;
       if (entries.has(name)) throw namedTwice(name);
       entries.set(name, value);
     }
@@ -95,7 +111,7 @@ function withTimes(row: Record<string, unknown>, names: readonly string[], unit:
  */
 export function rowShaper(columns: readonly Column[], options: ReadOptions, isFile = false): Shaper {
   const known = new Set(columns.map((column) => column.name));
-  const rename = rowRenamer(options, options.ignoreUnknown ? (name) => known.has(name) : undefined);
+  const rename = rowRenamer(options, known);
   const times = columns.filter(({ type }) => type.kind === "timestamp").map(({ name }) => name);
   if (times.length === 0) return rename;
   const watches = times.map((name) => new EpochWatch(name, options, isFile));

@@ -66,13 +66,13 @@ function westernRemark(text: string, line: number): Remark {
   const at = text.search(/[^\0-\x7f]/);
   const word = /\p{L}*$/u.exec(text.slice(Math.max(0, at - 20), at))![0] + /^.\p{L}{0,20}/su.exec(text.slice(at))![0];
   const message = `The text is not UTF-8, and was read as Windows-1252, which gives ${JSON.stringify(word)} on line ` +
-    `${line + countLines(text.slice(0, at))}. If that is wrong, set the encoding option, such as to windows-1250.`;
+    `${line + countLines(text.slice(0, at))}. If that is wrong, name its code page with the encoding option.`;
   return { option: "encoding", message };
 }
 
 /**
- * Yields text in blocks whose bounds depend only on the bytes. With no label and no mark it is UTF-8. `onWestern` allows
- * Windows-1252 instead, which the first block that is not ASCII decides, and is told if it was assumed.
+ * Yields text in blocks whose bounds depend only on the bytes. With no label and no mark it is UTF-8. `onWestern`
+ * allows Windows-1252 instead, which the first block that is not ASCII decides, and is told if it was assumed.
  */
 export async function* decodeText(
   reader: InputReader,

@@ -57,7 +57,7 @@ Deno.test("rows inside an object are not taken for one row in silence", async ()
   }
   assert.match(await refusal('{"a":1,"b":2}', { ignoreUnknown: true }, { id: "int32?" }), /"a", "b".*rename/);
   assert.deepEqual((await imported('{"a":{"0":1,"1":2},"b":{"0":3,"1":4}}')).remarked, ["rowsAt"]);
-  assert.deepEqual((await imported(`${file}\n${file}`)).remarked, []);
+  for (const rows of [`${file}\n${file}`, `[${file}]`]) assert.deepEqual((await imported(rows)).remarked, []);
   assert.equal((await imported('{"a":1}\n{"id":2}', { ignoreUnknown: true }, { id: "int32?" })).rows.length, 2);
 });
 
@@ -70,7 +70,10 @@ Deno.test("rename reaches into a row, unless a key has the dots itself", async (
     odd: "string?",
   });
   assert.deepEqual(rows.map(Object.values), [["kim", "a", null], ["lee", null, null], [null, null, null]]);
-  assert.deepEqual((await imported(file, { rename })).types, { user: "json?", name: "string?", tag: "string?" });
+  assert.deepEqual((await imported(file, { rename })).types, { name: "string?", tag: "string?" });
+  const some = { rename: { "user.name": "name" } };
+  assert.deepEqual((await imported(file, some)).types, { user: "json?", name: "string?" });
+  assert.match(await refusal(file, some, { name: "string?" }), /^Line 1.*"user.tags".*ignoreUnknown/);
 });
 
 const AT = { at: "timestamp" };

@@ -105,7 +105,7 @@ export class CodeSigns {
     // Among amounts, some first group would be shorter than the others.
     new Pattern(/^\d{3}(?:,\d{3})*$/, /,\d{3},/, true, "a list"),
     new Pattern(/^[12]?\d?\d(?:\.[12]?\d?\d){3}$/, /\./, true, "an IP address"),
-    new Pattern(/^(?:\d+|\d[.,]\d{1,5}E\+1\d)$/, /E/, false, "a code that a spreadsheet has rounded"),
+    new Pattern(/^(?:\d{6,}|\d[.,]\d{1,5}E\+1\d)$/, /E/, false, "a code that a spreadsheet has rounded"),
   ];
 
   /** `isQuotedApart` says that the cell has quotes though other cells of its file have none. */

@@ -91,8 +91,8 @@ function namesOf(layout: CsvLayout, options: InferOptions): { names: string[]; h
 }
 
 /**
- * `seen` has the evidence of earlier files by column, and is added to. `onHeader` learns the header's line, 0 if there is
- * none, and its columns, before any row is read.
+ * `seen` has the evidence of earlier files by column, and is added to. `onHeader` learns the header's line, 0 if there
+ * is none, and its columns, before any row is read.
  */
 export async function inferCsv(
   reader: InputReader,

@@ -2,7 +2,7 @@
 import { invalid } from "../../errors.ts";
 import { located, shown } from "../chunks.ts";
 import type { ReadOptions } from "../source_types.ts";
-import { type Candidate, type CsvLayout, filledCells } from "./layout.ts";
+import { type Candidate, type CsvLayout, filledCells, takenForHeader } from "./layout.ts";
 import { looksNull } from "./nulls.ts";
 import { type CsvRecord, isComment } from "./records.ts";
 import { SPELLING_CHARS_MAX } from "./spellings.ts";
@@ -94,14 +94,16 @@ function pastPreamble(records: readonly CsvRecord[], start: number, width: numbe
   if (next <= start) return start;
   if (looksLikeHeader(records[next], records.slice(next + 1))) return next;
   if (!records.slice(start, next).every(isComment)) return start;
-  // Some programs write the header itself as the last comment.
+  // Some programs write the header itself as a comment: with no space after the mark, or as the last one.
+  const marked = records.findIndex((record, at) => at >= start && spansRow(record) && /^#\w/.test(record.text));
+  if (marked >= 0 && marked < next) return marked;
   return spansRow(records[next - 1]) ? next - 1 : next;
 }
 
 /** The first record that is mostly filled and is no comment or title. A separator scores by how regular it is. */
 export function findHeader(records: readonly CsvRecord[], isFirst: boolean): Candidate | undefined {
   const rows = records.filter((record) => !isComment(record));
-  const counted = rows.length > 0 ? rows : records;
+  const counted = rows.length > 1 ? rows : records;
   const { width, count } = commonWidth(counted);
   const start = isFirst ? 0 : firstFilled(records, width);
   if (records[start] === undefined || records[start].fault !== undefined) return undefined;
@@ -162,19 +164,6 @@ function mayBeTitle(header: CsvRecord, sample: readonly CsvRecord[]): boolean {
   return rest.length > 1 && next.text !== header.text && looksLikeHeader(next, rest);
 }
 
-function remarkOnTitles({ header, above, sample }: CsvLayout, { onRemark }: ReadOptions): void {
-  const [next] = sample;
-  const taken = `Line ${header.line}, ${shown(header.text)}, was taken for the header`;
-  if (next !== undefined && mayBeTitle(header, sample)) {
-    const message = `${taken}. If line ${next.line} is the header, set skipLines to ${next.line - 1}.`;
-    return onRemark?.({ option: "skipLines", message });
-  }
-  const passed = above.find(({ cells }) => cells.length === header.cells.length && cells.every((cell) => cell));
-  if (passed === undefined) return;
-  const message = `${taken}, and ${shown(passed.text)} above it was left out. If that is wrong, set skipLines.`;
-  onRemark?.({ option: "skipLines", message });
-}
-
 /** Refuses a header that is surely a row, unless the options insist on it, and remarks on one that is in doubt. */
 export function checkHeader(layout: CsvLayout, options: ReadOptions): void {
   const { header, sample } = layout;
@@ -188,9 +177,11 @@ export function checkHeader(layout: CsvLayout, options: ReadOptions): void {
   }
   const doubt = proof ?? hintOfData(headings);
   if (doubt !== undefined) {
-    const message = `Line ${header.line}, ${
-      shown(header.text)
-    }, was taken for the header, but ${doubt}. ${HEADER_MEND}`;
+    const message = `${takenForHeader(header)}, but ${doubt}. ${HEADER_MEND}`;
     options.onRemark?.({ option: "header", message });
-  } else if (options.skipLines === undefined) remarkOnTitles(layout, options);
+  } else if (options.skipLines === undefined && sample.length > 0 && mayBeTitle(header, sample)) {
+    const { line } = sample[0];
+    const message = `${takenForHeader(header)}. If line ${line} is the header, set skipLines to ${line - 1}.`;
+    options.onRemark?.({ option: "skipLines", message });
+  }
 }

@@ -51,6 +51,19 @@ export function repeatsHeader({ text }: CsvRecord, header: CsvRecord): boolean {
   return text === header.text || text === `\ufeff${header.text}`;
 }
 
+export function takenForHeader({ line, text }: CsvRecord): string {
+  return `Line ${line}, ${shown(text)}, was taken for the header`;
+}
+
+/** A line above the header that is as wide as a row may be one. */
+export function remarkOnLinesAbove({ header, above }: CsvLayout, { onRemark }: ReadOptions): void {
+  const passed = above.find(({ cells }) => cells.length === header.cells.length && cells.every((cell) => cell));
+  if (passed === undefined) return;
+  const message = `${takenForHeader(header)}, and ${shown(passed.text)} above it was left out. If that is wrong, set ` +
+    `skipLines or the header option.`;
+  onRemark?.({ option: "skipLines", message });
+}
+
 /** Drops lines as they are written, since what is skipped need not be CSV and may have a quote that never closes. */
 async function* afterLines(blocks: AsyncIterable<string>, count: number): AsyncGenerator<string> {
   let followsCr = false;

@@ -1,16 +1,22 @@
 // The words that other programs write for null. Only the `nulls` option makes them null: here they are just noticed.
 import { showAll } from "../../schema/untrusted.ts";
 import type { Remark } from "../source_types.ts";
+import { beginsWithDigits } from "./spellings.ts";
 
-const MARKER = /^(?:#?n\/a|na|n\.a\.|<na>|nat|null|\(null\)|nil|none|undefined|\\N|-{1,3}|[–—.?]|\.\.)$/i;
-const MARKER_CHARS_MAX = "undefined".length;
+// deno-fmt-ignore
+const MARKERS = new Set([
+  "na", "n/a", "n.a.", "<na>", "nat", "null", "(null)", "nil", "none", "undefined", "missing", "unknown", "\\n",
+  "-", "--", "---", "–", "—", ".", "..", "?",
+  "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!",
+]);
+const MARKER_CHARS_MAX = Math.max(...Array.from(MARKERS, (marker) => marker.length));
 
 /** Whether it would mean null among numbers, dates or booleans. */
 export function looksNull(text: string): boolean {
-  return text.length <= MARKER_CHARS_MAX && MARKER.test(text);
+  return text.length <= MARKER_CHARS_MAX && !beginsWithDigits(text, 1) && MARKERS.has(text.toLowerCase());
 }
 
-/** Whether it would mean null even among text. `NA` is also Namibia, so it counts only where text is quoted, as by R. */
+/** Whether it would mean null even among text. `NA` is also Namibia, so it counts only if text is quoted, as by R. */
 export function looksNullInText(text: string, quotesText: boolean): boolean {
   return text.length <= 4 && (text === "\\N" || text === "NULL" || text === "#N/A" || text === "NA" && quotesText);
 }

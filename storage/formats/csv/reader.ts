@@ -9,7 +9,15 @@ import type { ReadOptions, SourceOptions } from "../source_types.ts";
 import { csvCellReader } from "./cells.ts";
 import { DateOrder } from "./date_order.ts";
 import { indexLeftOut, indexName, isRowNumber } from "./index_column.ts";
-import { type Candidate, type CsvLayout, filledCells, openCsv, repeatsHeader, shapeFault } from "./layout.ts";
+import {
+  type Candidate,
+  type CsvLayout,
+  filledCells,
+  openCsv,
+  remarkOnLinesAbove,
+  repeatsHeader,
+  shapeFault,
+} from "./layout.ts";
 import { looksNullInText, nullsRemark } from "./nulls.ts";
 import { type CsvRecord, isComment, isQuoted, isQuotedThroughout } from "./records.ts";
 import { decimalMarks } from "./spellings.ts";
@@ -230,6 +238,7 @@ export async function* readCsv(
   if (layout === undefined) return;
 
   const gatherer = new CsvGatherer(layout, matchHeader(layout, find, columns, options), options);
+  remarkOnLinesAbove(layout, options);
   const { chunker } = gatherer;
   for await (const records of layout.body.records()) {
     for (const record of records) {

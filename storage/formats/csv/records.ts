@@ -46,9 +46,9 @@ export function isQuotedThroughout({ cells, quoted }: CsvRecord): boolean {
   return quoted.length > 0 && quoted.length === cells.reduce((count, cell) => count + Number(cell !== null), 0);
 }
 
-/** Whether it begins as a comment would. It matters only above the header. `#1` and `#ff0000` are values. */
+/** Whether it begins as a comment would. It matters only above the header. `#`, `#1` and `#ff0000` are cells. */
 export function isComment({ text }: CsvRecord): boolean {
-  return /^(?:#(?!\d|[\da-f]{6}\b)|\/\/|-- |% )/i.test(text);
+  return /^(?:#(?![\d,;|\t]|[\da-f]{6}\b)|\/\/)/i.test(text);
 }
 
 /**

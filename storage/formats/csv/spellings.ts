@@ -94,13 +94,20 @@ function monthNamed(name: string): string {
   return String(MONTHS.findIndex((month) => month.startsWith(name.toLowerCase())) + 1);
 }
 
+/** A quick way to rule out most cells before a pattern is tried. */
+export function beginsWithDigits(text: string, count: number): boolean {
+  for (let at = 0; at < count; at++) if (!(text[at] >= "0" && text[at] <= "9")) return false;
+  return true;
+}
+
 export function eitherOrder(text: string): Unsettled {
   return new Unsettled(text, "the day or the month could be first. Set dateOrder=dmy or dateOrder=mdy", "dateOrder");
 }
 
 /** The order in which the text begins with a real day. Undefined if there is none, or if both give the same day. */
 export function orderShownBy(text: string): "dmy" | "mdy" | "either" | undefined {
-  const match = YEAR_LAST.exec(text.charCodeAt(0) > "9".charCodeAt(0) ? text.replace(WEEKDAY, "") : text);
+  if (text.length < "1/2/2024".length || beginsWithDigits(text, 3)) return undefined;
+  const match = YEAR_LAST.exec(text.replace(WEEKDAY, ""));
   if (match === null || match[4].length < 4) return undefined;
   const [first, second, year] = [Number(match[1]), Number(match[3]), Number(match[4])];
   if (first === second) return undefined;

@@ -7,7 +7,7 @@ import { renamed, rowRenamer } from "../names.ts";
 import type { SourceOptions } from "../source_types.ts";
 import { innerRows } from "./paths.ts";
 import { readJson } from "./reader.ts";
-import { rowsAtMend } from "./rows.ts";
+import { isArrayOfRows, rowsAtMend } from "./rows.ts";
 
 /** What the row objects of one source have held. */
 export class RowEvidence {
@@ -41,8 +41,11 @@ export class RowEvidence {
   }
 }
 
-/** Whether its members are all arrays or objects of one size: columns, as pandas writes by default, or keyed rows. */
-function isTableByKeys(row: object): boolean {
+/** Whether it holds rows as arrays, or all its members have one size: columns, as pandas writes, or rows by key. */
+function isTable(row: object): boolean {
+  const isMatrix = (member: unknown): boolean =>
+    Array.isArray(member) && member.length > 1 && member.every(Array.isArray);
+  if (Object.values(row).some(isMatrix)) return true;
   const sizes = Object.values(row).map((member) =>
     isPlainObject(member) || Array.isArray(member) ? Object.keys(member).length : 0
   );
@@ -56,8 +59,8 @@ function remarkOnWrapper(first: object, rowCount: number, options: InferOptions)
   const inner = innerRows(Object.fromEntries(members));
   const read = rowCount === 1 ? "The JSON was read as one row" : "Each JSON object was read as one row";
   if (inner !== undefined) {
-    options.onRemark?.({ option: "rowsAt", message: `${read}. ${rowsAtMend(inner.path, options)}` });
-  } else if (isTableByKeys(Object.fromEntries(members))) {
+    options.onRemark?.({ option: "rowsAt", message: `${read}. ${rowsAtMend(inner.path)}` });
+  } else if (isTable(Object.fromEntries(members))) {
     const message = `${read}. If it is a table, write it as an array of row objects, as pandas does with ` +
       `orient="records", or name the member that holds one with the rowsAt option.`;
     options.onRemark?.({ option: "rowsAt", message });
@@ -75,6 +78,7 @@ export async function inferJson(
   // Rows are renamed as they are read, so that one with a name twice is a bad row like any other.
   const rename = rowRenamer(options);
   const evidence = new RowEvidence({}, earlier);
+  const isListed = await isArrayOfRows(reader);
   let first: unknown, rowCount = 0;
   const shape = (row: unknown): unknown => {
     first ??= row;
@@ -82,6 +86,6 @@ export async function inferJson(
     return rename(row);
   };
   for await (const { rows } of readJson(reader, format, shape, quiet)) evidence.add(rows as unknown[]);
-  if (isPlainObject(first)) remarkOnWrapper(first, rowCount, options);
+  if (isPlainObject(first) && !isListed) remarkOnWrapper(first, rowCount, options);
   return evidence.columns();
 }

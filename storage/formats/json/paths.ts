@@ -17,6 +17,25 @@ export function valueAt(value: unknown, path: string): unknown {
   return undefined;
 }
 
+/** Those of the paths that lead into the member `key`, from there on. */
+export function pathsInside(key: string, paths: readonly string[]): string[] {
+  return paths.flatMap((path) => path.startsWith(`${key}.`) ? [path.slice(key.length + 1)] : []);
+}
+
+/** The path of the first value in the member `key` that none of the paths takes. A null holds nothing to take. */
+export function firstUntaken(key: string, value: unknown, paths: readonly string[]): string | undefined {
+  if (paths.includes(key)) return undefined;
+  const inside = pathsInside(key, paths);
+  if (inside.length === 0) return key;
+  if (value === null) return undefined;
+  if (!isPlainObject(value) && !Array.isArray(value)) return key;
+  for (const [name, member] of Object.entries(value)) {
+    const untaken = firstUntaken(name, member, inside);
+    if (untaken !== undefined) return `${key}.${untaken}`;
+  }
+  return undefined;
+}
+
 const SEARCH_DEPTH_MAX = 4;
 
 /** An array of objects, and the path to it. */
@@ -25,16 +44,19 @@ export interface InnerRows {
   readonly rows: readonly Record<string, unknown>[];
 }
 
-/** The longest array of objects among an object's members, or theirs. */
+/** The longest array of objects among an object's members. Theirs are searched too, unless it has several rows. */
 export function innerRows(value: unknown, depth = 0): InnerRows | undefined {
   if (!isPlainObject(value) || depth === SEARCH_DEPTH_MAX) return undefined;
   let longest: InnerRows | undefined;
-  for (const [key, member] of Object.entries(value)) {
+  const consider = (path: string, rows: InnerRows["rows"]): void => {
+    if (rows.length > (longest?.rows.length ?? 0)) longest = { path, rows };
+  };
+  const members = Object.entries(value);
+  for (const [key, member] of members) if (Array.isArray(member) && member.every(isPlainObject)) consider(key, member);
+  if (longest !== undefined && longest.rows.length > 1) return longest;
+  for (const [key, member] of members) {
     const below = innerRows(member, depth + 1);
-    const found = Array.isArray(member) && member.every(isPlainObject)
-      ? { path: key, rows: member }
-      : below && { path: `${key}.${below.path}`, rows: below.rows };
-    if (found !== undefined && found.rows.length > (longest?.rows.length ?? 0)) longest = found;
+    if (below !== undefined) consider(`${key}.${below.path}`, below.rows);
   }
   return longest;
 }

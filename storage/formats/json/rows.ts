@@ -1,5 +1,7 @@
 // JSON into a table's columns, with an eye on files whose rows are not where the reader looks for them.
+import { toByteString } from "../../byte_string.ts";
 import { invalid } from "../../errors.ts";
+import { KIB } from "../../limits.ts";
 import type { Column } from "../../schema/types.ts";
 import { isPlainObject, showAll } from "../../schema/untrusted.ts";
 import { type Chunk, shown } from "../chunks.ts";
@@ -9,18 +11,33 @@ import type { ReadOptions } from "../source_types.ts";
 import { innerRows } from "./paths.ts";
 import { readJson } from "./reader.ts";
 
-/** What to set, for rows that are at `path` inside what was taken for a row. */
-export function rowsAtMend(path: string, { rowsAt }: ReadOptions): string {
-  return `If the rows are in ${shown(path)}, set the rowsAt option to ${shown(rowsAt ? `${rowsAt}.${path}` : path)}.`;
+/** Whether the JSON is an array, and so has its rows where they are looked for. Call it before any is read. */
+export async function isArrayOfRows(reader: InputReader): Promise<boolean> {
+  return /^[^{]*\[/.test(toByteString(await reader.peek(KIB)));
 }
 
-/** Judges a source by its first chunk, before any of it is stored. `first` is its first row, as it was written. */
-function checkFirstChunk(chunk: Chunk, first: unknown, columns: readonly Column[], options: ReadOptions): void {
+/** What to set, for rows that are at `path` inside what was taken for a row. */
+export function rowsAtMend(path: string): string {
+  return `If the rows are in ${shown(path)}, set the rowsAt option to ${shown(path)}.`;
+}
+
+/**
+ * Judges a source by its first chunk, before any of it is stored. `first` is its first row, as it was written, and
+ * `isListed` says that the file is an array of such.
+ */
+function checkFirstChunk(
+  chunk: Chunk,
+  first: unknown,
+  isListed: boolean,
+  columns: readonly Column[],
+  options: ReadOptions,
+): void {
   const rows = chunk.rows as Record<string, unknown>[];
   if (!isPlainObject(first) || rows.length === 0 || Object.keys(first).length === 0) return;
   const known = new Set(columns.map(({ name }) => name));
   const isKnown = (key: string): boolean => known.has(renamed(key, options));
-  const inner = innerRows(Object.fromEntries(Object.entries(first).filter(([key]) => !isKnown(key))));
+  const unknown = Object.fromEntries(Object.entries(first).filter(([key]) => !isKnown(key)));
+  const inner = isListed || options.rowsAt !== undefined ? undefined : innerRows(unknown);
   const isMatched = rows.some((row) => Object.keys(row).some((name) => known.has(name)));
   // Without either, the write refuses each row by its first unknown column.
   if (!isMatched && (options.ignoreUnknown || inner !== undefined && options.onReject === undefined)) {
@@ -30,13 +47,13 @@ function checkFirstChunk(chunk: Chunk, first: unknown, columns: readonly Column[
         showAll(Object.keys(first))
       }, ` +
         `and the table has ${showAll([...known])}. ` +
-        (inner === undefined ? "Map them with the rename option." : rowsAtMend(inner.path, options)),
+        (inner === undefined ? "Map them with the rename option." : rowsAtMend(inner.path)),
       { row: 0, line, column: Object.keys(first)[0] },
     );
   }
-  if (inner === undefined || options.rowsAt !== undefined || rows.length > 1) return;
+  if (inner === undefined || rows.length > 1) return;
   if (!Object.keys(inner.rows[0]).some(isKnown)) return;
-  const message = `The JSON was read as one row. ${rowsAtMend(inner.path, options)}`;
+  const message = `The JSON was read as one row. ${rowsAtMend(inner.path)}`;
   options.onRemark?.({ option: "rowsAt", message });
 }
 
@@ -49,13 +66,14 @@ export async function* readJsonRows(
   isFile: boolean,
 ): AsyncGenerator<Chunk> {
   const shape = rowShaper(columns, options, isFile);
+  const isListed = await isArrayOfRows(reader);
   let first: unknown;
   const keepingFirst = (row: unknown): unknown => {
     first ??= row;
     return shape(row);
   };
   for await (const chunk of readJson(reader, format, keepingFirst, options)) {
-    if (chunk.firstRow === 0) checkFirstChunk(chunk, first, columns, options);
+    if (chunk.firstRow === 0) checkFirstChunk(chunk, first, isListed, columns, options);
     yield chunk;
   }
 }
