@@ -65,6 +65,9 @@ export class CsvSplitter {
   #isWhole = false;
   /** An unfinished record is scanned again only once it has doubled, so that a long one costs linear time. */
   #retryLength = 0;
+  /** Begins with the places of the present record's quoted cells. */
+  readonly #quotedPlaces: number[] = [];
+  #lastQuoted = NONE;
   /** Drops the spaces around cells that are not quoted. */
   trims = false;
 
@@ -105,8 +108,8 @@ export class CsvSplitter {
     if (start >= length || length - start < this.#retryLength && !this.#isWhole) return undefined;
     const cells: (string | null)[] = [];
     const quotes = this.#quotes, escapes = this.#escapes;
-    let quotedAt: number[] | undefined;
-    let at = start, code = 0, spaced = 0, fault: CsvRecord["fault"];
+    const places = this.#quotedPlaces;
+    let at = start, code = 0, quotedCount = 0, spaced = 0, fault: CsvRecord["fault"];
     do {
       let from = at, quoted: string | undefined;
       if (separator !== SPACE) { while (at < length && text.charCodeAt(at) === SPACE) at++; }
@@ -116,7 +119,7 @@ export class CsvSplitter {
         if (close === length) fault = "open quote";
         quoted = text.slice(at + 1, close);
         if (quoted.includes('"')) quoted = undoubled(quoted, escapes);
-        if (cells.length < CELLS_MAX) (quotedAt ??= []).push(cells.length);
+        if (cells.length < CELLS_MAX) places[quotedCount++] = cells.length;
         at = Math.min(close + 1, length);
         from = at;
       }
@@ -142,9 +145,20 @@ export class CsvSplitter {
     this.#at = code === CR && text.charCodeAt(at) === LF ? at + 1 : at;
     const written = text.slice(start, end), line = this.#line;
     let lineBreaks = 0;
-    if (quotedAt !== undefined || escapes) { while (LINE_BREAKS.test(written)) lineBreaks++; }
+    if (quotedCount > 0 || escapes) { while (LINE_BREAKS.test(written)) lineBreaks++; }
     this.#line += 1 + lineBreaks;
-    return { cells, line, text: written, quoted: quotedAt ?? NONE, lineBreaks, spaced, fault };
+    return { cells, line, text: written, quoted: this.#quotedList(quotedCount), lineBreaks, spaced, fault };
+  }
+
+  /** Most records have their quotes where the last one had, and share its list. */
+  #quotedList(count: number): readonly number[] {
+    if (count === 0) return NONE;
+    let isSame = count === this.#lastQuoted.length;
+    for (let index = 0; isSame && index < count; index++) {
+      isSame = this.#quotedPlaces[index] === this.#lastQuoted[index];
+    }
+    if (!isSame) this.#lastQuoted = this.#quotedPlaces.slice(0, count);
+    return this.#lastQuoted;
   }
 }
 
