@@ -3,7 +3,7 @@ import { conflict, hasCode } from "../../storage/errors.ts";
 import { type Chunk, inSource } from "../../storage/formats/chunks.ts";
 import { readSource } from "../../storage/formats/read.ts";
 import { Remarks } from "../../storage/formats/remarks.ts";
-import type { ReadOptions, Remark, Source, SourceOptions } from "../../storage/formats/source_types.ts";
+import type { ReaderOptions, Remark, Source, SourceOptions } from "../../storage/formats/source_types.ts";
 import { Pacer } from "../../storage/pacer.ts";
 import { checkNoOptions } from "../jobs/import.ts";
 import { checkBulkWritable } from "../layout/checks.ts";
@@ -41,7 +41,7 @@ export async function load(table: OpenTable, source: Source, request: LoadReques
 async function loadRows(
   table: OpenTable,
   source: Source,
-  { mode, buckets, idempotencyKey, callId, declared, signal, ...options }: LoadRequest & ReadOptions,
+  { mode, buckets, idempotencyKey, callId, declared, signal, ...options }: LoadRequest & ReaderOptions,
 ): Promise<Loaded> {
   const name = markKey(idempotencyKey) && `load-${keyDigest(idempotencyKey!)}`;
   checkLoad({ mode, buckets }, table.name);

@@ -13,7 +13,7 @@ import { valueAt } from "./json/paths.ts";
 import { matchNames, renamed } from "./names.ts";
 import { isUnnamedIndex } from "./pandas_index.ts";
 import { BadValue } from "./scalars.ts";
-import type { ReadOptions } from "./source_types.ts";
+import type { ReaderOptions } from "./source_types.ts";
 
 /** One column of the rows that are read. */
 export interface Choice {
@@ -26,13 +26,13 @@ export interface Choice {
   readonly convert?: (cell: Cell) => Cell;
 }
 
-export interface ChoiceOptions extends ReadOptions {
+export interface ChoiceOptions extends ReaderOptions {
   /** A file's timestamps are checked more strictly than a program's: see `EpochWatch`. */
   readonly isFile?: boolean;
 }
 
 /** A field, or something inside one that `rename` names by a path with dots. */
-interface Candidate {
+interface OfferedField {
   /** Its name or its path, before `rename`. */
   readonly label: string;
   readonly index: number;
@@ -55,7 +55,7 @@ function unreadableField(name: string): FreshetError {
 }
 
 /** Undefined if the path leads nowhere, so that one `rename` may serve files of several shapes. */
-function memberAt(label: string, fields: readonly SourceField[]): Omit<Candidate, "label"> | undefined {
+function memberAt(label: string, fields: readonly SourceField[]): Omit<OfferedField, "label"> | undefined {
   const index = fields.findIndex(({ name, type }) => type?.kind === "json" && label.startsWith(`${name}.`));
   if (index < 0) return undefined;
   const { name, members } = fields[index];
@@ -67,20 +67,20 @@ function memberAt(label: string, fields: readonly SourceField[]): Omit<Candidate
   return deeper && { index, path, declared: deeper.declared };
 }
 
-function isRenamed(name: string, { rename = {} }: ReadOptions): boolean {
+function isRenamed(name: string, { rename = {} }: ReaderOptions): boolean {
   return Object.hasOwn(rename, name);
 }
 
 /** An index of row numbers is no loss. One of times or labels may be. */
-function remarkOnLostIndex({ name, type }: SourceField, options: ReadOptions): void {
+function remarkOnLostIndex({ name, type }: SourceField, options: ReaderOptions): void {
   if (options.ignoreUnknown || type?.kind === "int64" || type?.kind === "int32") return;
   const message = `The index of the pandas frame was left out, since it has no name of its own. To keep it, map ` +
     `${shown(name)} to a column with the rename option.`;
   options.onRemark?.({ option: "rename", column: name, message });
 }
 
-function candidatesOf({ fields }: Columnar, options: ReadOptions): Candidate[] {
-  const candidates: Candidate[] = [];
+function candidatesOf({ fields }: Columnar, options: ReaderOptions): OfferedField[] {
+  const candidates: OfferedField[] = [];
   for (const [index, field] of fields.entries()) {
     if (isUnnamedIndex(field.name) && !isRenamed(field.name, options)) remarkOnLostIndex(field, options);
     else candidates.push({ label: field.name, index, declared: field });
@@ -149,7 +149,7 @@ function withTimes(choice: Choice, options: ChoiceOptions): Choice {
 
 /** Takes a value out of a field's JSON text, which holds every type exactly. */
 function memberChoice(
-  candidate: Candidate,
+  candidate: OfferedField,
   name: string,
   wanted: ColumnType | undefined,
   options: ChoiceOptions,
@@ -166,7 +166,7 @@ function memberChoice(
   return { name, type, nullable: true, index, convert };
 }
 
-function remarkOnCount(name: string, what: string, mend: string, options: ReadOptions): void {
+function remarkOnCount(name: string, what: string, mend: string, options: ReaderOptions): void {
   options.onRemark?.({ option: "type", column: name, message: `Column ${shown(name)} was read as ${what}. ${mend}.` });
 }
 
@@ -176,7 +176,7 @@ function fieldChoice(
   index: number,
   name: string,
   wanted: ColumnType | undefined,
-  options: ReadOptions,
+  options: ReaderOptions,
 ): Choice {
   const { type, nullable, durationUnit: unit } = field;
   if (type === undefined) throw unreadableField(name);
@@ -194,7 +194,12 @@ function fieldChoice(
   return { name, type, nullable, index };
 }
 
-function choiceOf(candidate: Candidate, name: string, wanted: ColumnType | undefined, options: ChoiceOptions): Choice {
+function choiceOf(
+  candidate: OfferedField,
+  name: string,
+  wanted: ColumnType | undefined,
+  options: ChoiceOptions,
+): Choice {
   const choice = candidate.path === undefined
     ? fieldChoice(candidate.declared!, candidate.index, name, wanted, options)
     : memberChoice(candidate, name, wanted, options);
@@ -209,7 +214,7 @@ export function everyField({ fields }: Columnar): Choice[] {
 }
 
 /** The columns of a table that holds the source, under their names after `rename`. */
-export function inferFields(source: Columnar, options: ReadOptions): [name: string, type: string][] {
+export function inferFields(source: Columnar, options: ReaderOptions): [name: string, type: string][] {
   return candidatesOf(source, options)
     .filter(({ index }) => source.fields[index].type !== undefined || !options.ignoreUnknown)
     .map((candidate) => choiceOf(candidate, renamed(candidate.label, options), undefined, options))
@@ -230,7 +235,7 @@ function noColumnMatches({ format, fields }: Columnar): FreshetError {
 export function chooseFields(source: Columnar, columns: readonly Column[], options: ChoiceOptions): Choice[] {
   const byName = new Map(columns.map((column) => [column.name, column]));
   const find = (label: string): Column | undefined => byName.get(renamed(label, options));
-  const isImplied = ({ index }: Candidate): boolean => source.fields[index].isImplied === true;
+  const isImplied = ({ index }: OfferedField): boolean => source.fields[index].isImplied === true;
   const candidates = candidatesOf(source, options).filter((candidate) =>
     !isImplied(candidate) || find(candidate.label)
   );

@@ -5,7 +5,7 @@ import { addIntegers, scaleNumeral } from "../schema/numbers.ts";
 import { DAY_MS, MICROS_MAX, MICROS_MIN } from "../schema/time.ts";
 import type { Integer } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
-import type { ReadOptions, SourceOptions } from "./source_types.ts";
+import type { ReaderOptions, SourceOptions } from "./source_types.ts";
 
 export type EpochUnit = NonNullable<SourceOptions["epoch"]>;
 
@@ -44,7 +44,7 @@ export class EpochWatch {
   #hasMilliseconds = false;
   #hasRemarked = false;
 
-  constructor(private readonly column: string, private readonly options: ReadOptions, private isFile: boolean) {}
+  constructor(private readonly column: string, private readonly options: ReaderOptions, private isFile: boolean) {}
 
   check(value: number | bigint | ExactNumber): void {
     const size = Math.abs(value instanceof ExactNumber ? Number(value.text) : Number(value));

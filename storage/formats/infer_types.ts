@@ -8,9 +8,9 @@ import { nonFiniteOf } from "./csv/cells.ts";
 import { CodeSigns, type Doubt } from "./csv/codes.ts";
 import { looksNull } from "./csv/nulls.ts";
 import { type DecimalMarks, isoTimeOf, numeralOf, SPELLING_CHARS_MAX, Unsettled } from "./csv/spellings.ts";
-import type { ReadOptions, SourceOptions } from "./source_types.ts";
+import type { ReaderOptions, SourceOptions } from "./source_types.ts";
 
-export interface InferOptions extends ReadOptions {
+export interface InferOptions extends ReaderOptions {
   /** Columns whose types the caller will set itself. They are neither refused nor remarked on. */
   readonly declared?: readonly string[];
 }

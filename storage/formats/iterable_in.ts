@@ -8,7 +8,7 @@ import { CELL_BYTES, type Chunk, CHUNK_BYTES, Chunker } from "./chunks.ts";
 import { readColumnar } from "./columnar.ts";
 import { rowShaper } from "./names.ts";
 import { isArrow } from "./source.ts";
-import type { ReadOptions } from "./source_types.ts";
+import type { ReaderOptions } from "./source_types.ts";
 
 /** A rough size. It gives up early on what is vast or holds itself, and the write then refuses that. */
 function weigh(value: unknown, depth = 0): number {
@@ -89,7 +89,7 @@ function copiedGroup(group: object): object {
 export async function* readIterable(
   source: object,
   columns: readonly Column[],
-  options: ReadOptions,
+  options: ReaderOptions,
 ): AsyncGenerator<Chunk> {
   const shape = rowShaper(columns, options);
   const chunker = new Chunker(options);

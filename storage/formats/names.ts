@@ -6,7 +6,7 @@ import type { Column } from "../schema/types.ts";
 import { shown } from "./chunks.ts";
 import { type EpochUnit, EpochWatch, microsOfEpoch } from "./epoch.ts";
 import { firstUntaken, pathsInside, valueAt } from "./json/paths.ts";
-import type { ReadOptions, SourceOptions } from "./source_types.ts";
+import type { ReaderOptions, SourceOptions } from "./source_types.ts";
 
 export function renamed(name: string, { rename }: SourceOptions): string {
   return rename !== undefined && Object.hasOwn(rename, name) ? rename[name] : name;
@@ -109,7 +109,7 @@ function withTimes(row: Record<string, unknown>, names: readonly string[], unit:
  * Applies the options to a row object. What is not an object passes, for the write to refuse. A file's timestamps are
  * checked more strictly than a program's: see `EpochWatch`.
  */
-export function rowShaper(columns: readonly Column[], options: ReadOptions, isFile = false): Shaper {
+export function rowShaper(columns: readonly Column[], options: ReaderOptions, isFile = false): Shaper {
   const known = new Set(columns.map((column) => column.name));
   const rename = rowRenamer(options, known);
   const times = columns.filter(({ type }) => type.kind === "timestamp").map(({ name }) => name);

@@ -11,17 +11,17 @@ function refuse(option: string, value: unknown, mend: string): never {
   throw invalid(`Cannot use ${text} as the ${option} option. ${mend}.`);
 }
 
-type Test = (value: unknown) => boolean;
+type OptionTest = (value: unknown) => boolean;
 
 const isText = (value: unknown): value is string => typeof value === "string";
-const isName: Test = (value) => isText(value) && value !== "";
-const isBoolean: Test = (value) => typeof value === "boolean";
-const isOneOf = (...choices: unknown[]): Test => (value) => choices.includes(value);
+const isName: OptionTest = (value) => isText(value) && value !== "";
+const isBoolean: OptionTest = (value) => typeof value === "boolean";
+const isOneOf = (...choices: unknown[]): OptionTest => (value) => choices.includes(value);
 const isTextList = (value: unknown): value is string[] => Array.isArray(value) && Array.from(value).every(isText);
-const isTextMap: Test = (value) =>
+const isTextMap: OptionTest = (value) =>
   typeof value === "object" && value !== null && !Array.isArray(value) && Object.values(value).every(isText);
 
-const OPTION_RULES: readonly [option: keyof SourceOptions, isValid: Test, mend: string][] = [
+const OPTION_RULES: readonly [option: keyof SourceOptions, isValid: OptionTest, mend: string][] = [
   ["decimal", isOneOf("comma", "point"), "Use comma or point"],
   ["dateOrder", isOneOf("dmy", "mdy"), "Use dmy or mdy"],
   [

@@ -23,7 +23,7 @@ import { parseJson } from "./json/parse.ts";
 import { readJsonRows } from "./json/rows.ts";
 import { checkOptions } from "./options.ts";
 import { isByteSource, lazy, openColumnar } from "./source.ts";
-import type { Format, ReadOptions, Source } from "./source_types.ts";
+import type { Format, ReaderOptions, Source } from "./source_types.ts";
 
 const loadCsv = lazy(() => import("./csv/reader.ts"));
 const loadColumnar = lazy(() => import("./columnar.ts"));
@@ -82,7 +82,7 @@ function fileReader(limits: UnpackLimits, isFile: boolean): FileReader {
 export async function* readSource(
   source: Source,
   columns: readonly Column[],
-  options: ReadOptions = {},
+  options: ReaderOptions = {},
 ): AsyncGenerator<Chunk> {
   checkOptions(options);
   if (isByteSource(source) || isFileList(source)) {
@@ -117,7 +117,7 @@ export const QUICK_BYTES_MAX: number = MIB;
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 /** A small, sound JSON body in one step. Anything else is left to the reader that can say where the fault is. */
-function quickJson(bytes: Uint8Array, options: ReadOptions): Rows | undefined {
+function quickJson(bytes: Uint8Array, options: ReaderOptions): Rows | undefined {
   const { rename, ignoreUnknown, encoding, rowsAt, epoch } = options;
   if (bytes.length > QUICK_BYTES_MAX || rename || ignoreUnknown || encoding || rowsAt || epoch) return undefined;
   try {
@@ -133,7 +133,7 @@ export async function* readBodyChunks(
   bytes: Uint8Array,
   format: Format | undefined,
   columns: readonly Column[],
-  options: ReadOptions,
+  options: ReaderOptions,
   limits: UnpackLimits = BODY_LIMITS,
 ): AsyncGenerator<Chunk> {
   checkOptions(options);

@@ -52,19 +52,19 @@ export interface Remark {
 export interface SourceOptions {
   /** Default: by the first bytes, and for text by the file's extension. */
   format?: Format;
-  /** Maps the source's column names to the table's. */
+  /** Maps the source's column names to the table's. A name may be a path with dots, into a nested value. */
   rename?: Readonly<Record<string, string>>;
   /** Leaves out columns that the table lacks, instead of refusing them. Default: false. */
   ignoreUnknown?: boolean;
   /** CSV: the decimal mark. Default: either, but a number that could be read two ways is refused. */
   decimal?: "comma" | "point";
-  /** CSV: the order of dates such as `03/04/2024`. Default: a date that could be read two ways is refused. */
+  /** CSV: the order of dates such as `03/04/2024`. Default: as the column's other dates show, or else refused. */
   dateOrder?: "dmy" | "mdy";
   /** CSV: the character between cells. Default: a comma, a semicolon, a tab or a bar, whichever fits the header. */
   separator?: string;
   /** Text formats: an encoding label such as `"shift_jis"`. Default: UTF-8 or UTF-16, and for CSV Windows-1252. */
   encoding?: string;
-  /** CSV: unquoted cells that are null, such as `["NA"]`. An empty one always is. */
+  /** CSV: unquoted cells that are null, such as `["NA"]`. So is an empty one, except with `escape`. */
   nulls?: readonly string[];
   /** CSV: the columns of a file that has no header. `false` takes the table's, in order. Default: it has one. */
   header?: readonly string[] | boolean;
@@ -76,7 +76,7 @@ export interface SourceOptions {
   escape?: "\\";
   /** JSON: the member that holds the rows, as a path with dots. Default: the value itself. */
   rowsAt?: string;
-  /** The unit of numbers in timestamp columns. Default: milliseconds, and one that is before 1973 is refused. */
+  /** The unit of numbers in timestamp columns. Default: milliseconds, but one that looks like seconds is refused. */
   epoch?: "seconds" | "ms" | "us" | "ns";
   /** xlsx: the name of the sheet to read. Default: the first. */
   sheet?: string;
@@ -85,6 +85,6 @@ export interface SourceOptions {
 }
 
 /** What the readers take. */
-export interface ReadOptions extends SourceOptions {
+export interface ReaderOptions extends SourceOptions {
   readonly onRemark?: (remark: Remark) => void;
 }

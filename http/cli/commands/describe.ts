@@ -16,6 +16,12 @@ function kindOf({ primaryKey, rollup, view }: ResolvedDefinition): string {
   return primaryKey ? "primary key" : "log";
 }
 
+/** `stats` counts what is in KV, which is not all that such a log has. */
+function coldRowsRemark({ name, lake, primaryKey }: ResolvedDefinition, { rows, changes }: Stats): string[] {
+  const isTrimmed = lake && !primaryKey && rows < changes;
+  return isTrimmed ? [oneLine(`${name}: only its rows in KV are counted. Reads also find those in its lake.`)] : [];
+}
+
 /** A table in the list. A view or a rollup also has its source, its lag and any error. */
 interface Listing {
   name: string;
@@ -53,13 +59,16 @@ export const tables: Command = {
   async run(args) {
     await using db = await openTarget(args);
     const found: Listing[] = [];
+    const remarks: string[] = [];
     for (const name of await db.listTables()) {
       const [description, stats] = await Promise.all([db.table(name).describe(), db.table(name).stats()]);
       found.push(listingOf(description, stats));
+      remarks.push(...coldRowsRemark(description.definition, stats));
     }
     if (args.has("json")) return await print(found.map(jsonText));
     if (found.length === 0) return remark("There are no tables yet. Make one with freshet create or freshet import.");
     await print(listingLines(found));
+    remarks.forEach(remark);
   },
 };
 
@@ -79,6 +88,7 @@ export const describe: Command = {
     const what = definition.view ? `view of ${definition.view.from}` : `${kindOf(definition)} table`;
     const sections = [
       [`${definition.name}: ${what}, ${totals}`],
+      coldRowsRemark(definition, stats),
       description.erasing ? [ERASING] : [],
       columnLines(definition),
       indexLines(description),

@@ -2,7 +2,7 @@
 import type { Database, ImportOptions } from "../../../actors/api/types.ts";
 import { hasCode, invalid } from "../../../storage/errors.ts";
 import { Remarks } from "../../../storage/formats/remarks.ts";
-import type { ReadOptions, Remark } from "../../../storage/formats/source_types.ts";
+import type { ReaderOptions, Remark } from "../../../storage/formats/source_types.ts";
 import type { ResolvedDefinition, TableDefinition } from "../../../storage/schema/definition_types.ts";
 import { type Arguments, type Command, withFlags } from "../command.ts";
 import { type Inputs, openInputs } from "../import/inputs.ts";
@@ -16,7 +16,7 @@ import { oneLine, remark, report } from "../terminal.ts";
 import { SHAPE_FLAGS } from "./create.ts";
 import { columnLines } from "./describe.ts";
 
-type Options = ImportOptions & ReadOptions & { signal: AbortSignal };
+type Options = ImportOptions & ReaderOptions & { signal: AbortSignal };
 
 const REJECTS_SHOWN_MAX = 5;
 

@@ -4,7 +4,7 @@ import { allRows, Paths } from "../../../actors/router/paths.ts";
 import { FreshetError } from "../../../storage/errors.ts";
 import { inSource, placeOf } from "../../../storage/formats/chunks.ts";
 import { readSource } from "../../../storage/formats/read.ts";
-import type { ReadOptions, Source } from "../../../storage/formats/source_types.ts";
+import type { ReaderOptions, Source } from "../../../storage/formats/source_types.ts";
 import { checkOperation } from "../../../storage/merge/merge.ts";
 import { Batch, type Rows, type WriteOp } from "../../../storage/schema/batch.ts";
 import { bindRows } from "../../../storage/schema/bind.ts";
@@ -38,7 +38,7 @@ function failureOf(metadata: TableMetadata, op: WriteOp, rows: Rows): FreshetErr
 export async function* checkBatches(
   definition: TableDefinition,
   source: Source,
-  options: ImportOptions & ReadOptions,
+  options: ImportOptions & ReaderOptions,
 ): AsyncGenerator<ImportProgress> {
   const metadata = checkedMetadata(definition);
   const op = checkedOp(metadata, options.op);

@@ -1,7 +1,7 @@
 // The files that an import names. Each is an import of its own, named by its content, so none is stored twice.
 import { createHash } from "node:crypto";
 import { type ListedFile, listFiles } from "../../../storage/formats/files/list.ts";
-import type { ReadOptions, Source } from "../../../storage/formats/source_types.ts";
+import type { ReaderOptions, Source } from "../../../storage/formats/source_types.ts";
 import { UsageError } from "../../flags.ts";
 import type { Arguments } from "../command.ts";
 import { readStream } from "../files.ts";
@@ -55,7 +55,7 @@ async function distinct(listed: readonly ListedFile<string>[]): Promise<ListedFi
   return [...byRealPath.values()];
 }
 
-export async function openInputs(args: Arguments, options: ReadOptions, signal: AbortSignal): Promise<Inputs> {
+export async function openInputs(args: Arguments, options: ReaderOptions, signal: AbortSignal): Promise<Inputs> {
   if (args.has("again") && args.has("idempotency-key")) {
     throw new UsageError("Give --again or --idempotency-key, not both.");
   }

@@ -1,7 +1,7 @@
 // The table that an import makes from its files and flags.
 import type { ImportOptions } from "../../../actors/api/types.ts";
 import { invalid } from "../../../storage/errors.ts";
-import type { ReadOptions, Source } from "../../../storage/formats/source_types.ts";
+import type { ReaderOptions, Source } from "../../../storage/formats/source_types.ts";
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
 import { type Arguments, quoted } from "../command.ts";
 import { shapeOf } from "../commands/create.ts";
@@ -26,7 +26,7 @@ export function checkUnchanged(args: Arguments, { name, columns, primaryKey = []
 export async function inferDefinition(
   args: Arguments,
   source: Source,
-  options: ImportOptions & ReadOptions,
+  options: ImportOptions & ReaderOptions,
 ): Promise<TableDefinition> {
   const shape = shapeOf(args);
   const types = new Map(Object.entries(args.pairs("type") ?? {}));

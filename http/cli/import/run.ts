@@ -1,7 +1,7 @@
 // One run of `import` over its files: checking them, storing them, and saying how to go on after a failure.
 import type { ImportOptions, ImportProgress, ImportResult, Table } from "../../../actors/api/types.ts";
 import { conflict, FreshetError } from "../../../storage/errors.ts";
-import type { ReadOptions, Rejection } from "../../../storage/formats/source_types.ts";
+import type { ReaderOptions, Rejection } from "../../../storage/formats/source_types.ts";
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
 import type { Arguments } from "../command.ts";
 import { counted } from "../layout.ts";
@@ -26,7 +26,7 @@ export class ImportRun {
   constructor(
     private readonly args: Arguments,
     private readonly inputs: Inputs,
-    private readonly options: ImportOptions & ReadOptions,
+    private readonly options: ImportOptions & ReaderOptions,
     private readonly rejects: RejectsFile | null,
   ) {}
 

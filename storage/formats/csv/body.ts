@@ -1,7 +1,7 @@
 // The records below a CSV's header, with their null markers and escapes read.
 import { invalid } from "../../errors.ts";
 import { MIB } from "../../limits.ts";
-import type { ReadOptions, SourceOptions } from "../source_types.ts";
+import type { ReaderOptions, SourceOptions } from "../source_types.ts";
 import { unescaped } from "./escapes.ts";
 import { type CsvRecord, type CsvSplitter, isBlank, isQuoted } from "./records.ts";
 
@@ -49,7 +49,7 @@ export class CsvBody {
   readonly #splitter: CsvSplitter;
   readonly #blocks: AsyncIterator<string>;
   readonly #header: CsvRecord;
-  readonly #options: ReadOptions;
+  readonly #options: ReaderOptions;
   readonly #decode: ((record: CsvRecord) => CsvRecord) | undefined;
   /** Blocks that were looked at ahead of the splitter. Null is the end of the text. */
   readonly #ahead: (string | null)[] = [];
@@ -60,7 +60,7 @@ export class CsvBody {
   #hasEnded = false;
 
   /** `splitter` holds the text that came before `blocks`, header and all. */
-  constructor(splitter: CsvSplitter, blocks: AsyncIterator<string>, header: CsvRecord, options: ReadOptions) {
+  constructor(splitter: CsvSplitter, blocks: AsyncIterator<string>, header: CsvRecord, options: ReaderOptions) {
     this.#splitter = splitter;
     this.#blocks = blocks;
     this.#header = header;

@@ -1,7 +1,7 @@
 // Finds a CSV's header when there is no table to go by, and says when that line looks like something else.
 import { invalid } from "../../errors.ts";
 import { located, shown } from "../chunks.ts";
-import type { ReadOptions } from "../source_types.ts";
+import type { ReaderOptions } from "../source_types.ts";
 import { type Candidate, type CsvLayout, filledCells, takenForHeader } from "./layout.ts";
 import { looksNull } from "./nulls.ts";
 import { type CsvRecord, isComment } from "./records.ts";
@@ -165,7 +165,7 @@ function mayBeTitle(header: CsvRecord, sample: readonly CsvRecord[]): boolean {
 }
 
 /** Refuses a header that is surely a row, unless the options insist on it, and remarks on one that is in doubt. */
-export function checkHeader(layout: CsvLayout, options: ReadOptions): void {
+export function checkHeader(layout: CsvLayout, options: ReaderOptions): void {
   const { header, sample } = layout;
   if (options.header !== undefined || options.skipLines === 0) return;
   const headings = headingsOf(header, sample);

@@ -4,7 +4,7 @@ import { KIB } from "../../limits.ts";
 import { showAll } from "../../schema/untrusted.ts";
 import { shown } from "../chunks.ts";
 import type { InputReader } from "../input.ts";
-import type { ReadOptions, SourceOptions } from "../source_types.ts";
+import type { ReaderOptions, SourceOptions } from "../source_types.ts";
 import { decodeText } from "../text.ts";
 import { CsvBody, endsData, QUOTE_MEND, recordDecoder, withoutEscapes } from "./body.ts";
 import { R_TABLE_START, withIndexCell } from "./index_column.ts";
@@ -56,7 +56,7 @@ export function takenForHeader({ line, text }: CsvRecord): string {
 }
 
 /** A line above the header that is as wide as a row may be one. */
-export function remarkOnLinesAbove({ header, above }: CsvLayout, { onRemark }: ReadOptions): void {
+export function remarkOnLinesAbove({ header, above }: CsvLayout, { onRemark }: ReaderOptions): void {
   const passed = above.find(({ cells }) => cells.length === header.cells.length && cells.every((cell) => cell));
   if (passed === undefined) return;
   const message = `${takenForHeader(header)}, and ${shown(passed.text)} above it was left out. If that is wrong, set ` +
@@ -81,7 +81,7 @@ async function* afterLines(blocks: AsyncIterable<string>, count: number): AsyncG
 }
 
 /** The start of a CSV's text. */
-interface Head {
+interface CsvHead {
   readonly text: string;
   readonly isWhole: boolean;
   readonly firstLine: number;
@@ -89,7 +89,7 @@ interface Head {
   readonly separator?: string;
 }
 
-async function readHead(reader: InputReader, blocks: AsyncIterator<string>, firstLine: number): Promise<Head> {
+async function readHead(reader: InputReader, blocks: AsyncIterator<string>, firstLine: number): Promise<CsvHead> {
   let text = "", isWhole = false;
   while (!isWhole && text.length < SAMPLE_CHARS) {
     const { done, value } = await blocks.next();
@@ -103,13 +103,13 @@ async function readHead(reader: InputReader, blocks: AsyncIterator<string>, firs
   return { text: text.slice(declared[0].length), isWhole, firstLine: firstLine + 1, separator: declared[1] };
 }
 
-function splitterOf(head: Head, separator: string, options: SourceOptions): CsvSplitter {
+function splitterOf(head: CsvHead, separator: string, options: SourceOptions): CsvSplitter {
   const splitter = new CsvSplitter(separator, options, head.firstLine);
   splitter.push(head.text);
   return splitter;
 }
 
-function sampleOf(head: Head, separator: string, options: SourceOptions): CsvRecord[] {
+function sampleOf(head: CsvHead, separator: string, options: SourceOptions): CsvRecord[] {
   const splitter = splitterOf(head, separator, options);
   if (head.isWhole) splitter.push(null);
   const records: CsvRecord[] = [];
@@ -120,7 +120,7 @@ function sampleOf(head: Head, separator: string, options: SourceOptions): CsvRec
   return records;
 }
 
-function separatorsToTry({ text, separator }: Head, options: SourceOptions): string[] {
+function separatorsToTry({ text, separator }: CsvHead, options: SourceOptions): string[] {
   const given = options.separator ?? separator;
   if (given !== undefined) return [given];
   return R_TABLE_START.test(text) ? [" ", ...SEPARATORS] : SEPARATORS;
@@ -148,7 +148,7 @@ function beats(challenger: Candidate, holder: Candidate | undefined): boolean {
   return first >= 0 && challenger.score[first] > holder.score[first];
 }
 
-function noHeader(head: Head, options: SourceOptions, mend: string): FreshetError {
+function noHeader(head: CsvHead, options: SourceOptions, mend: string): FreshetError {
   const first = head.text.trimStart().split(/[\r\n]/, 1)[0];
   const widest = separatorsToTry(head, options).map((separator) => sampleOf(head, separator, options))
     .flatMap((records) => records.slice(0, 10).map(filledCells))
@@ -163,7 +163,7 @@ function noHeader(head: Head, options: SourceOptions, mend: string): FreshetErro
 /** Undefined for a file with nothing in it. */
 export async function openCsv(
   reader: InputReader,
-  options: ReadOptions,
+  options: ReaderOptions,
   search: HeaderSearch,
 ): Promise<CsvLayout | undefined> {
   const { skipLines = 0 } = options;

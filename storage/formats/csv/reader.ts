@@ -5,7 +5,7 @@ import { showAll } from "../../schema/untrusted.ts";
 import { CELL_BYTES, type Chunk, Chunker, located, shown } from "../chunks.ts";
 import type { InputReader } from "../input.ts";
 import { matchNames } from "../names.ts";
-import type { ReadOptions, SourceOptions } from "../source_types.ts";
+import type { ReaderOptions, SourceOptions } from "../source_types.ts";
 import { csvCellReader } from "./cells.ts";
 import { DateOrder } from "./date_order.ts";
 import { indexLeftOut, indexName, isRowNumber } from "./index_column.ts";
@@ -91,7 +91,7 @@ class CsvGatherer {
   /** The last line that was looked at for the order of dates. */
   #lookedTo = 0;
 
-  constructor(readonly layout: CsvLayout, matched: readonly (Column | undefined)[], readonly options: ReadOptions) {
+  constructor(readonly layout: CsvLayout, matched: readonly (Column | undefined)[], readonly options: ReaderOptions) {
     const marks = decimalMarks(layout, options);
     const isNamed = layout.header.cells.map((name, index) => matched[index] !== undefined || Boolean(name?.trim()));
     this.chunker = new Chunker(options);
@@ -221,7 +221,7 @@ function matchHeader(
 export async function* readCsv(
   reader: InputReader,
   columns: readonly Column[],
-  options: ReadOptions,
+  options: ReaderOptions,
 ): AsyncGenerator<Chunk> {
   const { header = true } = options;
   const names = columns.map(({ name }) => name);

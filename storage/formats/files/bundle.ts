@@ -4,7 +4,7 @@ import { type FreshetError, invalid } from "../../errors.ts";
 import { KIB } from "../../limits.ts";
 import { z } from "../../schema/zod.ts";
 import { type InputReader, viewOf } from "../input.ts";
-import type { ReadOptions } from "../source_types.ts";
+import type { ReaderOptions } from "../source_types.ts";
 import { BUNDLE_MAGIC, FRAME, FRAME_HEADER_BYTES } from "./bundle_frames.ts";
 
 const NOTE_BYTES_MAX = 64 * KIB;
@@ -54,7 +54,7 @@ async function* dataOf(reader: InputReader): AsyncGenerator<Uint8Array> {
 }
 
 /** A file's blocks can be read until the next file is asked for. */
-export async function* bundledFiles(reader: InputReader, { onRemark }: ReadOptions): AsyncGenerator<BundledFile> {
+export async function* bundledFiles(reader: InputReader, { onRemark }: ReaderOptions): AsyncGenerator<BundledFile> {
   await take(reader, BUNDLE_MAGIC.length);
   while (true) {
     const { kind, length } = await takeHeader(reader);

@@ -1,7 +1,7 @@
 // Which files of a folder or an archive hold rows, and in what order. It goes by names alone.
 import { FreshetError, invalid } from "../../errors.ts";
 import { formatOfName } from "../extensions.ts";
-import type { Format, ReadOptions } from "../source_types.ts";
+import type { Format, ReaderOptions } from "../source_types.ts";
 
 /** More files than this are refused, since their names are held in memory. */
 export const FILES_MAX = 200_000;
@@ -49,12 +49,12 @@ function sortKey(path: string): string {
   return `${path.replace(/\d+/g, (digits) => digits.padStart(20, "0")).replaceAll("/", "\x01")}\0${path}`;
 }
 
-function listed(files: readonly Found[]): string {
+function listed(files: readonly FoundFile[]): string {
   const names = files.slice(0, NAMES_SHOWN_MAX).map(({ relative }) => JSON.stringify(relative)).join(", ");
   return files.length > NAMES_SHOWN_MAX ? `${names} and ${files.length - NAMES_SHOWN_MAX} more` : names;
 }
 
-export interface Found {
+export interface FoundFile {
   /** Its path inside the folder or the archive, with forward slashes. */
   readonly relative: string;
   readonly size: number;
@@ -64,7 +64,7 @@ export interface Found {
  * The files whose extension names a format, which must be the same one or the one asked for. If there are none, those
  * that name no format, as Hive's `000000_0`. `holder` is the folder or the archive, as a message names it.
  */
-export function chooseFiles<T extends Found>(holder: string, found: readonly T[], options: ReadOptions): T[] {
+export function chooseFiles<T extends FoundFile>(holder: string, found: readonly T[], options: ReaderOptions): T[] {
   for (const { relative } of found) checkNotLakeTable(holder, relative);
   const files = found
     .filter(({ relative, size }) => size > 0 && !relative.split("/").some(isHidden))

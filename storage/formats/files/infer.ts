@@ -11,11 +11,11 @@ import type { ByteSource } from "../input.ts";
 import { inferJson } from "../json/infer.ts";
 import { namedTwice, renamed } from "../names.ts";
 import { openColumnar } from "../source.ts";
-import type { ReadOptions } from "../source_types.ts";
+import type { ReaderOptions } from "../source_types.ts";
 import type { FileList } from "./file_list.ts";
 import { partitionTexts, PATH_MARKS } from "./partitions.ts";
 import { UnitedColumns } from "./united_columns.ts";
-import { filesOf, type OpenFile, remarkingOn, remarkingOnce } from "./walk.ts";
+import { filesOf, remarkingOn, remarkingOnce, type SourceFile } from "./walk.ts";
 
 export function checkedNames(columns: InferredColumns): InferredColumns {
   if (columns.length > COLUMNS_MAX) throw tooManyColumns();
@@ -25,7 +25,7 @@ export function checkedNames(columns: InferredColumns): InferredColumns {
 }
 
 /** Reads each nullable column as far as its first value. */
-async function allNullColumns(source: Columnar, inferred: InferredColumns, given: ReadOptions): Promise<Set<string>> {
+async function allNullColumns(source: Columnar, inferred: InferredColumns, given: ReaderOptions): Promise<Set<string>> {
   const columns = inferred.map(([name, type], index) => ({ id: index + 1, name, ...parseType(type) }));
   const nullable = columns.filter((column) => column.nullable);
   const names = new Set(nullable.map(({ name }) => name));
@@ -50,7 +50,7 @@ class FileInference {
     this.#united = new UnitedColumns(declared);
   }
 
-  async add(file: OpenFile, options: ReadOptions): Promise<void> {
+  async add(file: SourceFile, options: ReaderOptions): Promise<void> {
     for (const [key, text] of partitionTexts(file.partitions, options)) {
       const name = renamed(key, options);
       if (!this.#ofPaths.has(name)) this.#ofPaths.set(name, new Evidence());
@@ -65,7 +65,7 @@ class FileInference {
     this.#united.addDeclared(file.name ?? "", columns, allNull);
   }
 
-  async #ofText(file: OpenFile, options: ReadOptions): Promise<InferredColumns> {
+  async #ofText(file: SourceFile, options: ReaderOptions): Promise<InferredColumns> {
     if (file.format === "xlsx") {
       const { inferXlsx } = await import("../xlsx/reader.ts");
       return await inferXlsx(file.parts, options, this.#ofValues);

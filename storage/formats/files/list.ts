@@ -1,8 +1,8 @@
 // Lists the files of a source that is a folder or several files. The client uses it too, so it needs no Deno.
 import type { Stats } from "node:fs";
 import { FreshetError } from "../../errors.ts";
-import type { ReadOptions } from "../source_types.ts";
-import { checkNotLakeTable, chooseFiles, FILES_MAX, type Found, isHidden, tooManyFiles } from "./choose.ts";
+import type { ReaderOptions } from "../source_types.ts";
+import { checkNotLakeTable, chooseFiles, FILES_MAX, type FoundFile, isHidden, tooManyFiles } from "./choose.ts";
 import { type FileSource, ListedFile } from "./file_list.ts";
 
 export type { ListedFile };
@@ -52,9 +52,9 @@ function lastPartitions(folders: readonly string[]): string[] {
 }
 
 /** Follows links, but enters each folder once. */
-async function findFiles(root: string): Promise<Found[]> {
+async function findFiles(root: string): Promise<FoundFile[]> {
   const holder = JSON.stringify(root);
-  const found: Found[] = [];
+  const found: FoundFile[] = [];
   const entered = new Set<string>();
   const enter = async (inside: string): Promise<void> => {
     const folder = `${root}/${inside}`;
@@ -87,7 +87,7 @@ function pathOf(source: string | URL): string {
   return process.platform === "win32" ? path.replaceAll("\\", "/") : path;
 }
 
-async function filesAt<T extends string | URL>(source: T, options: ReadOptions): Promise<ListedFile<T>[]> {
+async function filesAt<T extends string | URL>(source: T, options: ReaderOptions): Promise<ListedFile<T>[]> {
   const status = await statusOf(source);
   const name = pathOf(source).replace(/(?<=.)\/+$/, "");
   const segments = name.split("/");
@@ -106,7 +106,7 @@ async function filesAt<T extends string | URL>(source: T, options: ReadOptions):
 /** The files of these sources, in the order in which they are read. A folder gives its files, at any depth. */
 export async function listFiles<T extends FileSource>(
   sources: readonly (T | ListedFile<T>)[],
-  options: ReadOptions = {},
+  options: ReaderOptions = {},
 ): Promise<ListedFile<T>[]> {
   const listed: ListedFile<T>[] = [];
   for (const [index, source] of sources.entries()) {

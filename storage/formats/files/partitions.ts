@@ -8,7 +8,7 @@ import { shown } from "../chunks.ts";
 import { csvCellReader } from "../csv/cells.ts";
 import type { DecimalMarks } from "../csv/spellings.ts";
 import { matchNames, renamed } from "../names.ts";
-import type { ReadOptions } from "../source_types.ts";
+import type { ReaderOptions } from "../source_types.ts";
 
 const NULL_VALUE = "__HIVE_DEFAULT_PARTITION__";
 
@@ -27,7 +27,7 @@ function unescaped(text: string): string {
 }
 
 /** The text of each key, or null. Of a key that comes twice, the folder nearest to the file counts. */
-export function partitionTexts(folders: readonly string[], { nulls }: ReadOptions): Map<string, string | null> {
+export function partitionTexts(folders: readonly string[], { nulls }: ReaderOptions): Map<string, string | null> {
   return new Map(folders.map((folder) => {
     const equals = folder.indexOf("=");
     const text = unescaped(folder.slice(equals + 1));
@@ -35,7 +35,7 @@ export function partitionTexts(folders: readonly string[], { nulls }: ReadOption
   }));
 }
 
-function cellOf(text: string | null, { name, type }: Column, options: ReadOptions): Cell {
+function cellOf(text: string | null, { name, type }: Column, options: ReaderOptions): Cell {
   try {
     return text === null ? null : csvCellReader(type, PATH_MARKS, options)(text);
   } catch (error) {
@@ -46,11 +46,11 @@ function cellOf(text: string | null, { name, type }: Column, options: ReadOption
 }
 
 /** What one file's path says, in the table's types. Where the file has the column itself, its values are kept. */
-export class PartitionValues {
+export class HiveValues {
   readonly #values: { column: Column; cell: Cell }[];
   readonly #members: Record<string, unknown>;
 
-  constructor(folders: readonly string[], columns: readonly Column[], options: ReadOptions) {
+  constructor(folders: readonly string[], columns: readonly Column[], options: ReaderOptions) {
     const texts = partitionTexts(folders, options);
     const find = (key: string): Column | undefined => columns.find(({ name }) => name === renamed(key, options));
     const matched = matchNames([...texts.keys()], find, columns, options);

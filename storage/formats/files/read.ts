@@ -3,26 +3,26 @@ import type { Column } from "../../schema/types.ts";
 import { type Chunk, inFile, type UnpackLimits } from "../chunks.ts";
 import type { ByteSource } from "../input.ts";
 import { lazy } from "../source.ts";
-import type { ReadOptions, Rejection } from "../source_types.ts";
+import type { ReaderOptions, Rejection } from "../source_types.ts";
 import type { FileList } from "./file_list.ts";
-import { filesOf, type OpenFile, remarkingOn, remarkingOnce } from "./walk.ts";
+import { filesOf, remarkingOn, remarkingOnce, type SourceFile } from "./walk.ts";
 
 const loadPartitions = lazy(() => import("./partitions.ts"));
 
 /** Reads one file as though it were all of the source. */
-export type FileReader = (file: OpenFile, columns: readonly Column[], options: ReadOptions) => AsyncIterable<Chunk>;
+export type FileReader = (file: SourceFile, columns: readonly Column[], options: ReaderOptions) => AsyncIterable<Chunk>;
 
 /** One of several files, whose first row is `firstRow` of the source. */
 async function* readAmongOthers(
-  file: OpenFile,
+  file: SourceFile,
   firstRow: number,
   read: FileReader,
   columns: readonly Column[],
-  options: ReadOptions,
+  options: ReaderOptions,
 ): AsyncGenerator<Chunk> {
   const name = file.name!;
   const path = file.partitions.length > 0
-    ? new (await loadPartitions()).PartitionValues(file.partitions, columns, options)
+    ? new (await loadPartitions()).HiveValues(file.partitions, columns, options)
     : undefined;
   const onReject = options.onReject && (({ row, data, error, ...rest }: Rejection): void | Promise<void> => {
     const place = { row: firstRow + row, ...rest, file: name };
@@ -46,7 +46,7 @@ export async function* readFiles(
   source: ByteSource | FileList,
   read: FileReader,
   columns: readonly Column[],
-  given: ReadOptions,
+  given: ReaderOptions,
   limits: UnpackLimits,
 ): AsyncGenerator<Chunk> {
   const options = remarkingOnce(given);

@@ -3,7 +3,7 @@ import { FreshetError, invalid } from "../../errors.ts";
 import { inFile, UnpackBudget, type UnpackLimits } from "../chunks.ts";
 import { type ByteSource, Input, type NamedBlocks } from "../input.ts";
 import { lazy } from "../source.ts";
-import type { Format, ReadOptions } from "../source_types.ts";
+import type { Format, ReaderOptions } from "../source_types.ts";
 import { chooseFiles } from "./choose.ts";
 import type { FileList } from "./file_list.ts";
 import { isFolder, isPartition, listFiles } from "./list.ts";
@@ -13,7 +13,7 @@ const loadZip = lazy(() => import("./zip.ts"));
 const loadBundle = lazy(() => import("./bundle.ts"));
 
 /** Where a file is in its source. */
-interface Place {
+interface PlaceInSource {
   /** Undefined if the file is all of the source. */
   readonly name?: string;
   /** The folders above it that are Hive partitions, such as `region=eu`. */
@@ -24,20 +24,20 @@ interface Place {
   readonly holder?: "list" | "zip";
 }
 
-type Content =
+type FileContent =
   | { readonly format: Exclude<Format, "xlsx">; readonly input: Input }
   | { readonly format: "xlsx"; readonly parts: readonly ZipEntry[] };
 
 /** It stays open until the next one is asked for. */
-export type OpenFile = Place & Content;
+export type SourceFile = PlaceInSource & FileContent;
 
-const WHOLE_SOURCE: Place = { partitions: [], progress: (fraction) => fraction };
+const WHOLE_SOURCE: PlaceInSource = { partitions: [], progress: (fraction) => fraction };
 
 /** Gives each file its share of `whole`'s progress, by size. */
 function* withProgress<T extends { size: number | undefined }>(
   files: readonly T[],
-  whole: Place,
-): Generator<[T, Place["progress"]]> {
+  whole: PlaceInSource,
+): Generator<[T, PlaceInSource["progress"]]> {
   const total = files.reduce((sum, { size }) => sum + (size ?? NaN), 0);
   let done = 0;
   for (const file of files) {
@@ -66,18 +66,18 @@ function isWorkbook(entries: readonly ZipEntry[]): boolean {
 class Walk {
   readonly #budget: UnpackBudget;
 
-  constructor(private readonly options: ReadOptions, limits: UnpackLimits) {
+  constructor(private readonly options: ReaderOptions, limits: UnpackLimits) {
     this.#budget = new UnpackBudget(limits);
   }
 
-  async *list(sources: FileList): AsyncGenerator<OpenFile> {
+  async *list(sources: FileList): AsyncGenerator<SourceFile> {
     const files = await listFiles(sources, this.options);
     for (const [{ path, name, partitions }, progress] of withProgress(files, WHOLE_SOURCE)) {
       yield* this.open(path, { name, partitions, progress, holder: "list" });
     }
   }
 
-  async *open(source: ByteSource | NamedBlocks, place: Place): AsyncGenerator<OpenFile> {
+  async *open(source: ByteSource | NamedBlocks, place: PlaceInSource): AsyncGenerator<SourceFile> {
     try {
       await using input = await Input.open(source, this.#budget);
       const format = await input.format(this.options.format);
@@ -89,7 +89,7 @@ class Walk {
     }
   }
 
-  async *#archive(input: Input, place: Place): AsyncGenerator<OpenFile> {
+  async *#archive(input: Input, place: PlaceInSource): AsyncGenerator<SourceFile> {
     const { zipEntries } = await loadZip();
     const entries = (await zipEntries(await input.randomAccess())).map((entry): ZipEntry => ({
       ...entry,
@@ -106,7 +106,7 @@ class Walk {
     }
   }
 
-  async *#bundle(input: Input, place: Place): AsyncGenerator<OpenFile> {
+  async *#bundle(input: Input, place: PlaceInSource): AsyncGenerator<SourceFile> {
     if (place.holder !== undefined) throw invalid("Cannot read a client's upload as one file among others.");
     const { bundledFiles } = await loadBundle();
     for await (const file of bundledFiles(input.reader, this.options)) {
@@ -117,14 +117,14 @@ class Walk {
 }
 
 /** The options, with remarks that name the file. */
-export function remarkingOn(file: string | undefined, options: ReadOptions): ReadOptions {
+export function remarkingOn(file: string | undefined, options: ReaderOptions): ReaderOptions {
   const { onRemark } = options;
   if (file === undefined || onRemark === undefined) return options;
   return { ...options, onRemark: (remark) => onRemark({ ...remark, file }) };
 }
 
 /** The options, with a remark that many files would repeat made only for the first of them. */
-export function remarkingOnce(options: ReadOptions): ReadOptions {
+export function remarkingOnce(options: ReaderOptions): ReaderOptions {
   const { onRemark } = options;
   if (onRemark === undefined) return options;
   const firstFiles = new Map<string, string | undefined>();
@@ -140,9 +140,9 @@ export function remarkingOnce(options: ReadOptions): ReadOptions {
 
 export async function* filesOf(
   source: ByteSource | FileList,
-  options: ReadOptions,
+  options: ReaderOptions,
   limits: UnpackLimits,
-): AsyncGenerator<OpenFile> {
+): AsyncGenerator<SourceFile> {
   const walk = new Walk(options, limits);
   if (source instanceof Array) yield* walk.list(source);
   else if (await isFolder(source)) yield* walk.list([source as string | URL]);

@@ -3,7 +3,7 @@ import { type FileEntry, Reader, ZipReader } from "npm:@zip.js/zip.js@2.25.1/lib
 import { FreshetError, invalid, tooLarge } from "../../errors.ts";
 import { KIB, MIB } from "../../limits.ts";
 import type { RandomAccess } from "../input.ts";
-import { FILES_MAX, type Found, tooManyFiles } from "./choose.ts";
+import { FILES_MAX, type FoundFile, tooManyFiles } from "./choose.ts";
 
 /** Deflate can make a thousand bytes of one, and each piece is unpacked whole. */
 const PIECE_BYTES = 16 * KIB;
@@ -12,7 +12,7 @@ const DIRECTORY_BYTES_MAX = 32 * MIB;
 const [STORED, DEFLATE, DEFLATE64] = [0, 8, 9];
 const METHOD_NAMES = new Map([[12, "bzip2"], [14, "LZMA"], [93, "zstd"], [95, "xz"], [98, "PPMd"]]);
 
-export interface ZipEntry extends Found {
+export interface ZipEntry extends FoundFile {
   blocks(): AsyncGenerator<Uint8Array>;
 }
 

@@ -7,7 +7,7 @@ import { isPlainObject, showAll } from "../../schema/untrusted.ts";
 import { type Chunk, shown } from "../chunks.ts";
 import type { InputReader } from "../input.ts";
 import { renamed, rowShaper } from "../names.ts";
-import type { ReadOptions } from "../source_types.ts";
+import type { ReaderOptions } from "../source_types.ts";
 import { innerRows } from "./paths.ts";
 import { readJson } from "./reader.ts";
 
@@ -30,7 +30,7 @@ function checkFirstChunk(
   first: unknown,
   isListed: boolean,
   columns: readonly Column[],
-  options: ReadOptions,
+  options: ReaderOptions,
 ): void {
   const rows = chunk.rows as Record<string, unknown>[];
   if (!isPlainObject(first) || rows.length === 0 || Object.keys(first).length === 0) return;
@@ -62,7 +62,7 @@ export async function* readJsonRows(
   reader: InputReader,
   format: "json" | "ndjson",
   columns: readonly Column[],
-  options: ReadOptions,
+  options: ReaderOptions,
   isFile: boolean,
 ): AsyncGenerator<Chunk> {
   const shape = rowShaper(columns, options, isFile);
