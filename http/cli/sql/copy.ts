@@ -1,6 +1,6 @@
 // Copies a table's current rows into temporary Parquet files, a batch at a time, for DuckDB to read.
 import { join } from "node:path";
-import type { ReaderOptions, ScanOptions, Table } from "../../../actors/api/types.ts";
+import type { ReadOptions, ScanOptions, Table } from "../../../actors/api/types.ts";
 import type { Scan, ScanRequest } from "../../../actors/read/scan.ts";
 import { FreshetError } from "../../../storage/errors.ts";
 import { fromArrow } from "../../../storage/formats/read.ts";
@@ -41,7 +41,7 @@ export async function copyRows(
   table: Table,
   columns: readonly Column[],
   workspace: Workspace,
-  reading: ReaderOptions,
+  reading: ReadOptions,
 ): Promise<string[]> {
   const fileColumns = columns.map((column) => ({ ...column, name: copiedName(column), nullable: true }));
   const newBuilder = (): ParquetBuilder => new ParquetBuilder(fileColumns, () => Promise.resolve());

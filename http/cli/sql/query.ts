@@ -3,7 +3,7 @@
 // DuckDB alone reads the SQL. It is asked to prepare the query, and each table that it says is missing is declared,
 // empty, until none is. Its plan then says which columns to copy in. Its own `getTableNames` is of no use here: that
 // binds against made-up columns, and so finds no table at all in `a JOIN b USING (id)`.
-import type { Database, ReaderOptions } from "../../../actors/api/types.ts";
+import type { Database, ReadOptions } from "../../../actors/api/types.ts";
 import { invalid } from "../../../storage/errors.ts";
 import type { DuckConnection, DuckResult, DuckStatement } from "./duckdb_types.ts";
 import { explained, missingTable } from "./failures.ts";
@@ -38,7 +38,7 @@ async function copyNeededRows({ connection }: Workspace, tables: SqlTables, quer
   if (plan === undefined || plan.listsTables) await tables.declareAll();
 }
 
-async function start(workspace: Workspace, db: Database, query: string, reading: ReaderOptions): Promise<DuckResult> {
+async function start(workspace: Workspace, db: Database, query: string, reading: ReadOptions): Promise<DuckResult> {
   const { connection, signal } = workspace;
   await checkSyntax(connection, query);
   const tables = await SqlTables.open(workspace, db, query, reading);
@@ -56,7 +56,7 @@ export async function runQuery(
   workspace: Workspace,
   db: Database,
   query: string,
-  reading: ReaderOptions,
+  reading: ReadOptions,
   use: ResultUse = "printed",
 ): Promise<QueryResult> {
   try {

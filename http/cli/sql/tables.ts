@@ -1,6 +1,6 @@
 // Freshet's tables as DuckDB sees them. One is first declared, as an empty table, so that a query can be planned. If
 // the query reads it, it is then filled: a view of a copy of its rows takes its place, and nothing can write to a view.
-import type { Database, ReaderOptions } from "../../../actors/api/types.ts";
+import type { Database, ReadOptions } from "../../../actors/api/types.ts";
 import { hasCode } from "../../../storage/errors.ts";
 import { cheapestColumn } from "../../../storage/query/projection.ts";
 import { type Column, type ColumnType, type TypeKind, typeName } from "../../../storage/schema/types.ts";
@@ -56,10 +56,10 @@ export class SqlTables {
     private readonly db: Database,
     private readonly query: string,
     private readonly names: readonly string[],
-    private readonly reading: ReaderOptions,
+    private readonly reading: ReadOptions,
   ) {}
 
-  static async open(workspace: Workspace, db: Database, query: string, reading: ReaderOptions): Promise<SqlTables> {
+  static async open(workspace: Workspace, db: Database, query: string, reading: ReadOptions): Promise<SqlTables> {
     const names = await db.listTables();
     const tables = new SqlTables(workspace, db, query, names, reading);
     for (const name of names) {

@@ -2,14 +2,14 @@
 import type { SourceOptions } from "../source_types.ts";
 import { isoTimeOf, orderShownBy, Unsettled } from "./spellings.ts";
 
-type DateOrder = NonNullable<SourceOptions["dateOrder"]>;
+type DayOrder = NonNullable<SourceOptions["dateOrder"]>;
 
 export class DateOrder {
-  readonly #shown = new Set<DateOrder>();
+  readonly #shown = new Set<DayOrder>();
   /** The order in which a date that could be read two ways has been read. */
-  #used: DateOrder | undefined;
+  #used: DayOrder | undefined;
 
-  constructor(readonly given: DateOrder | undefined) {}
+  constructor(readonly given: DayOrder | undefined) {}
 
   /** Whether a date further on could still settle it. */
   get isOpen(): boolean {
@@ -17,12 +17,12 @@ export class DateOrder {
   }
 
   /** Undefined if the dates so far show no order, or both. */
-  get order(): DateOrder | undefined {
+  get order(): DayOrder | undefined {
     return this.given ?? (this.#shown.size === 1 ? [...this.#shown][0] : undefined);
   }
 
   /** Takes note of a cell, and returns what it shows. */
-  note(text: string): DateOrder | "either" | undefined {
+  note(text: string): DayOrder | "either" | undefined {
     const shown = this.given === undefined ? orderShownBy(text) : undefined;
     if (shown !== undefined && shown !== "either") this.#shown.add(shown);
     return shown;
