@@ -92,7 +92,7 @@ export function workbookParts(sheets: Record<string, SheetCell[][]>, { date1904 
       each((_, at) =>
         `<Relationship Id="r${at}" Type="${schemas}/officeDocument/2006/relationships/worksheet" Target="${part(at)}"/>`
       )
-    }</Relationships>`,
+    }<Relationship Id="s" Type="${schemas}/officeDocument/2006/relationships/styles" Target="styles.xml"/></Relationships>`,
     "xl/styles.xml": `<styleSheet><cellXfs>${
       formats.map((id) => `<xf numFmtId="${id}"/>`).join("")
     }</cellXfs></styleSheet>`,

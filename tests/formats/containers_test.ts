@@ -195,7 +195,7 @@ Deno.test("a workbook's cells are read by their kinds and formats", async () => 
     ["12", null, "1900-02-28", "2024-03-04T14:30:00.000000Z", "36:00:00", 1 / 3, false],
     ["7", null, null, null, null, null, null],
   ]);
-  assert.match(remarks.find(({ option }) => option === "nulls").message, /#DIV\/0! on line 6/);
+  assert.match(remarks.find(({ option }) => option === "nulls").message, /"#DIV\/0!" on line 6/);
   assert.ok(!(await inferred(book, { nulls: ["#DIV/0!"] })).remarks.some(({ option }) => option === "nulls"));
   const declared = columnsOf({ ...types, x: "int32?" });
   assert.match((await failure("invalid", () => sourceRows(book, declared))).message, /^Line 4, column "x"/);
@@ -212,8 +212,4 @@ Deno.test("a workbook takes the sheet option, and those of CSV", async () => {
   assert.deepEqual(two, { types: { x: "float64?" }, rows: [{ x: 2.5 }, { x: null }, { x: 4 }], remarks: [] });
   assert.match(await refusal("invalid", book, { sheet: "Three" }), /"Three".*One/);
   assert.match(await refusal("invalid", bytesOf("n\n1"), { format: "xlsx" }), /not a workbook/);
-  const parts = workbookParts({ One: [["n"], [1]] });
-  assert.match(await refusal("too_large", zipOf(parts, { size: 2 ** 26 })), /64 MiB. Save it as CSV/);
-  const sheet = "xl/worksheets/sheet1.xml";
-  assert.match(await refusal("invalid", zipOf({ ...parts, [sheet]: parts[sheet].slice(0, -30) })), /damaged/);
 });

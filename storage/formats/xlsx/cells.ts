@@ -1,66 +1,99 @@
-// The number in a cell as text that has one reading. Its format says whether it is a day, a time or a code.
-import { isDateFormat } from "./lib.ts";
+// The cells of a sheet that hold something, in order.
+import { setImmediate } from "node:timers/promises";
+import { KIB, MIB } from "../../limits.ts";
+import type { ZipEntry } from "../files/zip.ts";
+import { isTrue, type Workbook } from "./workbook.ts";
+import { checkSize, damagedWorkbook, unescaped, visitInPieces } from "./xml.ts";
 
-const DAY_MS = 86_400_000;
-/** Day 0 of each system. That of 1900 is for days after February 1900, to which Excel gives 29 days. */
-const [EPOCH_1900_MS, EPOCH_1904_MS] = [Date.UTC(1899, 11, 30), Date.UTC(1904, 0, 1)];
-const FALSE_LEAP_DAY = 60;
-const END_MS = Date.UTC(10_000, 0, 1);
-/** Excel shows no more digits. */
-const DIGITS_SHOWN = 15;
-/** A number is taken for noisy if, at the digits shown, it ends this early. */
-const ROUND_DIGITS_MAX = 13;
+const SHEET_BYTES_MAX = 512 * MIB;
+/** Excel's own limits. */
+const [ROWS_MAX, COLUMNS_MAX] = [1 << 20, 1 << 14];
+/** A sheet with no cell in this much of its XML counts as empty. */
+const PROBE_BYTES = 256 * KIB;
+const BATCH_CHARS = MIB;
 
-type Shape = "number" | "code" | "date" | "date and time" | "time" | "duration";
-
-function shapeOf(format: string): Shape {
-  if (/^0{2,}$/.test(format)) return "code";
-  if (!isDateFormat(format)) return "number";
-  if (/\[(?:h+|m+|s+)\]/i.test(format)) return "duration";
-  const codes = format.replace(/"[^"]*"|\\.|\[[^\]]*\]|AM\/PM|A\/P/gi, "");
-  if (!/[hs]/i.test(codes)) return "date";
-  return /[dy]/i.test(codes) ? "date and time" : "time";
+export interface SheetCell {
+  /** Both count from 1. */
+  readonly row: number;
+  readonly column: number;
+  /** As the XML has it. In `cellsOf`, all text is `str`, and a boolean's value is a word. */
+  readonly type: string;
+  value: string;
+  readonly style: number;
+  hasFormula: boolean;
 }
 
-/** `0.1 + 0.2` is 0.3, as the sheet shows it. A third keeps all of its digits. */
-function numeralOf(value: number): string {
-  if (Number.isSafeInteger(value) || !Number.isFinite(value)) return String(value);
-  // With an exponent, an integer column refuses it as rounded.
-  if (Number.isInteger(value)) return value.toExponential();
-  const shown = Number(value.toPrecision(DIGITS_SHOWN));
-  return String(shown === Number(value.toPrecision(ROUND_DIGITS_MAX)) ? shown : value);
+export interface CellBatch {
+  readonly cells: readonly SheetCell[];
+  /** How much of the sheet has been read. */
+  readonly fraction: number;
 }
 
-/** Hours go on past 24. */
-function clockText(ms: number): string {
-  const hours = String(Math.floor(ms / 3_600_000)).padStart(2, "0");
-  return hours + new Date(ms % 3_600_000).toISOString().slice(13, ms % 1000 === 0 ? 19 : 23);
+/** 28 for `AB7`. */
+function columnOf(reference: string): number {
+  let column = 0;
+  for (let at = 0; reference[at] >= "A"; at++) column = column * 26 + (reference.charCodeAt(at) & 31);
+  return column;
 }
 
-/** Undefined for a number that is no time, which a spreadsheet shows as `####`. */
-function timeText(days: number, shape: Shape, is1904: boolean): string | undefined {
-  const ms = Math.round(days * DAY_MS);
-  if (!(Math.abs(ms) < END_MS)) return undefined;
-  if (shape === "duration") return (ms < 0 ? "-" : "") + clockText(Math.abs(ms));
-  if (ms < 0 && shape === "time") return undefined;
-  if (ms >= 0 && ms < DAY_MS && (shape === "time" || !is1904)) return clockText(ms);
-  const before1900March = !is1904 && days >= 0 && days < FALSE_LEAP_DAY;
-  const instant = (is1904 ? EPOCH_1904_MS : EPOCH_1900_MS) + ms + (before1900March ? DAY_MS : 0);
-  const iso = instant < END_MS ? new Date(instant).toISOString() : "";
-  if (!/^\d{4}-/.test(iso)) return undefined;
-  const timeOfDay = (ms % DAY_MS + DAY_MS) % DAY_MS;
-  return shape === "date" && timeOfDay === 0 ? iso.slice(0, 10) : `${iso.slice(0, 10)} ${clockText(timeOfDay)}`;
-}
-
-export function numberWriter(is1904: boolean, decimalMark: string): (value: number, format: string) => string {
-  const shapes = new Map<string, Shape>();
-  return (value, format) => {
-    if (!shapes.has(format)) shapes.set(format, shapeOf(format));
-    const shape = shapes.get(format)!;
-    if (shape === "code" && Number.isSafeInteger(value) && value >= 0) {
-      return String(value).padStart(format.length, "0");
-    }
-    const time = shape === "number" || shape === "code" ? undefined : timeText(value, shape, is1904);
-    return time ?? numeralOf(value).replace(".", decimalMark);
+async function* storedCells(part: ZipEntry): AsyncGenerator<CellBatch> {
+  const cells: SheetCell[] = [];
+  let cell: SheetCell | undefined, row = 0, column = 0;
+  const after = (last: number, next: number, max: number): number => {
+    if (Number.isInteger(next) && next > last && next <= max) return next;
+    throw damagedWorkbook(`a cell near row ${row} is out of order, or outside the sheet`);
   };
+  const pieces = visitInPieces(part, {
+    open(name, { r, t = "n", s = "0" }, parent) {
+      if (name === "c" && parent === "row") {
+        column = after(column, r === undefined ? column + 1 : columnOf(r), COLUMNS_MAX);
+        cell = { row, column, type: t, value: "", style: Number(s), hasFormula: false };
+      } else if (name === "row" && parent === "sheetData") {
+        row = after(row, Number(r ?? row + 1), ROWS_MAX);
+        column = 0;
+      } else if (name === "f" && cell !== undefined) cell.hasFormula = true;
+    },
+    close(name, text) {
+      if (name !== "c" || cell === undefined) return;
+      cell.value = text;
+      if (text !== "" || cell.hasFormula) cells.push(cell);
+      cell = undefined;
+    },
+  });
+  for await (const bytes of pieces) yield { cells: cells.splice(0), fraction: bytes / part.size };
+}
+
+export async function hasCells(part: ZipEntry): Promise<boolean> {
+  for await (const { cells, fraction } of storedCells(part)) {
+    if (cells.length > 0 || fraction * part.size >= PROBE_BYTES) return cells.length > 0;
+  }
+  return false;
+}
+
+/** Undefined if it is none that the cell's type can have. */
+function valueOf({ type, value }: SheetCell, workbook: Workbook): string | undefined {
+  if (value === "" || type === "e" || type === "d") return value;
+  if (type === "n") return Number.isNaN(Number(value)) || value.trim() === "" ? undefined : value;
+  if (type === "s") return /^\d+$/.test(value) ? workbook.sharedString(Number(value)) : undefined;
+  if (type === "b") return String(isTrue(value));
+  return type === "str" || type === "inlineStr" ? unescaped(value) : undefined;
+}
+
+/** A batch is bounded by its text too, since its cells may all share one long string. */
+export async function* cellsOf(part: ZipEntry, workbook: Workbook): AsyncGenerator<CellBatch> {
+  checkSize(part, SHEET_BYTES_MAX, "its sheet");
+  for await (const { cells: stored, fraction } of storedCells(part)) {
+    let cells: SheetCell[] = [], chars = 0;
+    for (const cell of stored) {
+      const value = valueOf(cell, workbook);
+      if (value === undefined) throw damagedWorkbook(`a cell in row ${cell.row} has no valid value`);
+      cells.push({ ...cell, value, type: cell.type === "s" || cell.type === "inlineStr" ? "str" : cell.type });
+      chars += value.length;
+      if (chars < BATCH_CHARS) continue;
+      yield { cells, fraction };
+      [cells, chars] = [[], 0];
+      await setImmediate();
+    }
+    yield { cells, fraction };
+  }
 }
