@@ -3,7 +3,7 @@ import { invalid } from "../errors.ts";
 import { ExactNumber } from "../schema/batch.ts";
 import { addIntegers, scaleNumeral } from "../schema/numbers.ts";
 import { DAY_MS, MICROS_MAX, MICROS_MIN } from "../schema/time.ts";
-import type { Integer } from "../schema/types.ts";
+import type { Column, Integer } from "../schema/types.ts";
 import { show } from "../schema/untrusted.ts";
 import type { ReaderOptions, SourceOptions } from "./source_types.ts";
 
@@ -29,6 +29,14 @@ export function microsOfEpoch(numeral: string, unit: EpochUnit): Integer | undef
     `Cannot read ${show(new ExactNumber(numeral))} as ${unit} from 1970: it is outside the years 0001 to 9999. ` +
       `${EPOCH_MEND}.`,
   );
+}
+
+/** Numbers are never inferred to be times, so `epoch` alone does nothing for a new table. */
+export function remarkOnUnusedEpoch(columns: readonly Column[], { epoch, onRemark }: ReaderOptions): void {
+  if (epoch === undefined || columns.some(({ type }) => type.kind === "timestamp")) return;
+  const message = "The table has no timestamp column, so the epoch option changed nothing. When a table is made from " +
+    "a file, make a column of numbers a timestamp with the type option.";
+  onRemark?.({ option: "type", message });
 }
 
 /** As seconds these are the years 1973 to 2286, and as milliseconds the first four months of 1970. */

@@ -6,7 +6,7 @@ import { DECIMAL_PRECISION_MAX } from "../schema/numbers.ts";
 import { parseDate, parseTimestamp } from "../schema/time.ts";
 import { nonFiniteOf } from "./csv/cells.ts";
 import { CodeSigns, type Doubt } from "./csv/codes.ts";
-import { looksNull } from "./csv/nulls.ts";
+import { looksNull, looksNullInText } from "./csv/nulls.ts";
 import { type DecimalMarks, isoTimeOf, numeralOf, SPELLING_CHARS_MAX, Unsettled } from "./csv/spellings.ts";
 import type { ReaderOptions, SourceOptions } from "./source_types.ts";
 
@@ -49,9 +49,11 @@ export class Evidence {
     return this.#kinds.has("string");
   }
 
-  /** The word for null, if nothing else makes the column text. */
+  /** The word for null, if nothing else makes the column text. With no other values, `none` may be just a word. */
   get marker(): string | undefined {
-    return this.#kinds.size > 0 && this.#typeOfValues("string") === "string" ? undefined : this.#marker;
+    if (this.#marker === undefined) return undefined;
+    if (this.#kinds.size === 0) return looksNullInText(this.#marker, true) ? this.#marker : undefined;
+    return this.#typeOfValues("string") === "string" ? undefined : this.#marker;
   }
 
   /** Why its numerals may be codes. */

@@ -21,6 +21,10 @@ Deno.test("null markers are null outside quotes and the header, and are remarked
     ]]]);
     for (const n of ["int32?", "date?", "boolean?"]) assert.match(await refusal(`n\n${marker}\n`, {}, { n }), /nulls/);
   }
+  assert.match((await imported("a,b\n1,2\nNA,-\n", { nulls: ["NA"] })).remarks[0].message, /"b" has "-"/);
+  assert.deepEqual((await imported("n\n1\n-\n", { nulls: [] })).remarked, []);
+  assert.deepEqual((await imported("id,plan\n1,none\n2,none\n")).remarked, []);
+  assert.deepEqual((await imported("id,depth\n1,NA\n2,NA\n")).remarked, ["nulls"]);
   assert.deepEqual((await imported("country\nCH\nNA\n")).remarked, []);
   assert.deepEqual((await imported('"country"\n"CH"\nNA\n')).remarked, ["nulls"]);
   assert.deepEqual((await imported("id,name\n1,NULL\n", {}, PEOPLE)).remarked, ["nulls"]);
@@ -34,6 +38,11 @@ Deno.test("a file with no header takes its names from the option or the table", 
     assert.match(await refusal(file, { header: false }), /header option/);
   }
   assert.deepEqual((await imported("kim,1\n", { header: ["name", "id"] }, PEOPLE)).rows, [KIM_AND_LEE[0]]);
+  for (const header of [false, ["site", "city"]]) {
+    const call = (more) => imported("Site,City\nnorth,Bern\n", { header, ...more }, { site: "string", city: "string" });
+    assert.match((await call({})).remarks[0].message, /^Line 1.*skipLines to 1/);
+    assert.deepEqual((await call({ skipLines: 1 })).remarked, []);
+  }
   assert.match(await refusal("1,kim,x\n", { header: false }, PEOPLE), /^Line 1.*3 cells, and 2 were expected/);
 });
 
@@ -46,6 +55,10 @@ Deno.test("a first row of data is refused where that is clear, and remarked on w
   for (const file of ["name,city\nkim,Bern", "land,2023,2024\nCH,5,6", "land,2024-01-01\nCH,5", "#,name\n1,kim"]) {
     assert.deepEqual((await imported(file)).remarked, [], file);
   }
+  for (const file of ["host,50%,99%\na,1,2\nb,3,4", "shop,$5,10€\na,1,2"]) {
+    assert.deepEqual((await imported(file)).remarked, [], file);
+  }
+  assert.match(await refusal("a,50%\nb,7%"), /percentage/);
   for (const options of [{ header: true }, { skipLines: 0 }]) {
     assert.deepEqual((await imported("size,0.5\nS,7", options)).rows, [{ size: "S", "0.5": 7 }]);
   }
@@ -84,6 +97,11 @@ Deno.test("quotes that merge rows are remarked on, and are text without the quot
   assert.deepEqual((await imported(file, { quote: true })).remarked, []);
   assert.deepEqual((await imported(file, { quote: false })).rows, [{ id: 1, name: '"kim' }, { id: 2, name: 'lee"' }]);
   assert.deepEqual((await imported('id\tname\n1\t"two\nlines"\n')).remarked, []);
+  for (const start of ['id,address\n1,"High St\nBath"\n', '"id","address"\n']) {
+    assert.deepEqual((await imported(`${start}2,"Main St\nBern, CH"\n`)).remarked, []);
+  }
+  const total = "part\tn\nnut\t1\nbolt\t2\nTotal\t3\n";
+  assert.match(await refusal(total, { quote: false }), /Remove it\.$/);
   for (const row of ['1\t"kim', '1\t"kim" lee']) assert.match(await refusal(`id\tname\n${row}\n`), /quote=false/);
 });
 
@@ -164,6 +182,10 @@ Deno.test("numerals that are codes stay text, and amounts stay numbers", async (
     [['"4.10"', '"4.11"'], "string", true],
     [["4.10", "4.11"], "float64", true],
     [["12.50", "7.5"], "float64", true],
+    [["1.5", "1.50", "1.10", "2.20"], "float64", true],
+    [["1.5", "1.10", "3.99"], "float64", true],
+    [["1.1", "1.10", "1.75"], "string", true],
+    [["120 000", "250 000"], "int64", false],
     [["12.50", "3.99", "1.10", "4"], "float64", false],
     [["0.5", "0.25", "2.0"], "float64", false],
     [["655 010 203", "655010204"], "string", true],
@@ -207,6 +229,8 @@ Deno.test("the default files of pandas and R are read, with inferred and declare
 Deno.test("an index that is more than a count of the rows is kept", async () => {
   assert.deepEqual((await imported(",v\n2024-01-02,5\n")).rows, [{ index: "2024-01-02", v: 5 }]);
   assert.deepEqual((await imported(",index\n2019,5\n")).rows, [{ index_: 2019, index: 5 }]);
+  assert.deepEqual((await imported(",v\n1,a\n0,b\n1,c\n")).types, { index: "int64?", v: "string?" });
+  assert.deepEqual((await imported(",v\n0,a\n1,b\n0,c\n")).types, { v: "string?" });
   for (const rename of [{ index: "id" }, { "": "id" }]) {
     assert.deepEqual((await imported(",name\n1,kim\n2,lee\n", { rename })).rows, KIM_AND_LEE);
   }

@@ -56,7 +56,12 @@ Deno.test("rows inside an object are not taken for one row in silence", async ()
     assert.match(await refusal('{"items":[{"id":1}]}', { ignoreUnknown }, { id: "int32?" }), /"items".*rowsAt/);
   }
   assert.match(await refusal('{"a":1,"b":2}', { ignoreUnknown: true }, { id: "int32?" }), /"a", "b".*rename/);
-  assert.deepEqual((await imported('{"a":{"0":1,"1":2},"b":{"0":3,"1":4}}')).remarked, ["rowsAt"]);
+  for (const table of ['{"a":{"0":1},"b":{"0":3}}', '{"Records":[]}', '{"users":{"u1":{"n":1},"u2":{"n":2}}}']) {
+    assert.deepEqual((await imported(table)).remarked, ["rowsAt"], table);
+  }
+  for (const rows of ['{"id":1,"tags":[]}', '{"path":[[1,2],[3,4]]}\n{"path":[]}']) {
+    assert.deepEqual((await imported(rows)).remarked, [], rows);
+  }
   for (const rows of [`${file}\n${file}`, `[${file}]`]) assert.deepEqual((await imported(rows)).remarked, []);
   assert.equal((await imported('{"a":1}\n{"id":2}', { ignoreUnknown: true }, { id: "int32?" })).rows.length, 2);
 });
@@ -98,6 +103,13 @@ Deno.test("epoch gives the unit of numbers, and no digit is rounded", async () =
     }
   }
   assert.match(await refusal('{"at":1700000000000}', { epoch: "seconds" }, AT), /^Line 1, column "at".*epoch/);
+});
+
+Deno.test("an epoch that has no timestamp column to apply to is remarked on", async () => {
+  for (const file of ["at\n1700000000", '{"at":1700000000}']) {
+    const { types, remarked } = await imported(file, { epoch: "seconds" });
+    assert.deepEqual([types, remarked], [{ at: "int64?" }, ["type"]], file);
+  }
 });
 
 Deno.test("seconds are refused in a file, and milliseconds keep their meaning everywhere", async () => {

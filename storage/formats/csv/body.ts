@@ -66,7 +66,8 @@ export class CsvBody {
     this.#header = header;
     this.#options = options;
     this.#decode = recordDecoder(options);
-    this.#watchesQuotes = options.quote === undefined;
+    // A program that quotes its header quotes its cells with care.
+    this.#watchesQuotes = options.quote === undefined && header.quoted.length === 0;
   }
 
   /** Every record that is not blank, some at a time. */
@@ -133,9 +134,11 @@ export class CsvBody {
     this.#options.onRemark?.({ option: "escape", message });
   }
 
+  /** The first row that has quotes around a line break decides. Among many such rows, some look merged by chance. */
   #checkQuotes(record: CsvRecord): void {
-    if (record.quoted.length === 0 || !mergesRows(record, this.#splitter.separator)) return;
+    if (record.quoted.length === 0) return;
     this.#watchesQuotes = false;
+    if (!mergesRows(record, this.#splitter.separator)) return;
     const message =
       `Lines ${record.line} to ${record.line + record.lineBreaks} were read as one row, because a quote ` +
       `opens on the first and closes on the last, but each looks like a row. ${QUOTE_MEND}`;

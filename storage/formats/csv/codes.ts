@@ -15,7 +15,6 @@ interface Sign {
 }
 
 const VERSION = /^(?:0|[1-9]\d{0,3})(?:\.(0|[1-9]\d{0,2}))?$/;
-const SPELLINGS_MAX = 1000;
 /** Prices have any number of cents, while few programs get past their 29th minor version. */
 const MINOR_LIKELY_MAX = 29;
 
@@ -24,11 +23,12 @@ const MINOR_LIKELY_MAX = 29;
  * end, so that zero beside a shorter fraction is a sign. So are quotes that the rest of the row does not have.
  */
 class Versions implements Sign {
-  readonly #spellings = new Set<string>();
-  /** The value that ends in a zero and has the lowest minor. */
-  #padded: { text: string; minor: string } | undefined;
+  /** Those that end in `.1`, `.10`, `.2` or `.20`, of which there are at most 40,000. */
+  readonly #early = new Set<string>();
+  /** The first value that ends in a zero. */
+  #padded: string | undefined;
   #minorMax = 0;
-  #minorDigitsMin = Infinity;
+  #hasShortMinor = false;
   #areQuotedApart = true;
 
   add(text: string, isQuotedApart: boolean): boolean {
@@ -37,46 +37,22 @@ class Versions implements Sign {
     const [, minor] = match;
     if (minor === undefined) return true;
     this.#areQuotedApart &&= isQuotedApart;
-    if (this.#spellings.size < SPELLINGS_MAX) this.#spellings.add(text);
+    this.#hasShortMinor ||= minor.length === 1;
     this.#minorMax = Math.max(this.#minorMax, Number(minor));
-    this.#minorDigitsMin = Math.min(this.#minorDigitsMin, minor.length);
-    const isLowest = Number(minor) < Number(this.#padded?.minor ?? Infinity);
-    if (minor.length > 1 && minor.endsWith("0") && isLowest) this.#padded = { text, minor };
+    if (/^[12]0?$/.test(minor)) this.#early.add(text);
+    if (minor.length > 1 && minor.endsWith("0")) this.#padded ??= text;
     return true;
   }
 
   doubt(): Doubt | undefined {
     if (this.#padded === undefined) return undefined;
-    const twin = [...this.#spellings].find((text) => text.endsWith("0") && this.#spellings.has(text.slice(0, -1)));
+    const early = [...this.#early].filter((text) => text.endsWith("0"));
+    const twin = early.find((text) => this.#early.has(text.slice(0, -1)));
     if (twin !== undefined) return { isText: true, why: `it has both ${shown(twin.slice(0, -1))} and ${shown(twin)}` };
-    const { text, minor } = this.#padded;
-    const hasSign = this.#minorDigitsMin < minor.length || this.#areQuotedApart;
-    if (!hasSign && this.#minorMax > MINOR_LIKELY_MAX) return undefined;
-    return { isText: hasSign && Number(minor) <= MINOR_LIKELY_MAX, why: `${shown(text)} may be a version` };
-  }
-}
-
-const [CODE_DIGITS_MIN, TELEPHONE_DIGITS_MIN] = [6, 8];
-
-/** `612 345 678`. Amounts differ in length, or have a sign, a fraction or a space that does not break. */
-class SpacedDigits implements Sign {
-  #example: string | undefined;
-  #digitsMin = Infinity;
-  #digitsMax = 0;
-
-  add(text: string): boolean {
-    if (!/^[\d ]+$/.test(text)) return false;
-    const digits = text.replaceAll(" ", "").length;
-    if (digits < text.length) this.#example ??= text;
-    this.#digitsMin = Math.min(this.#digitsMin, digits);
-    this.#digitsMax = Math.max(this.#digitsMax, digits);
-    return digits >= CODE_DIGITS_MIN;
-  }
-
-  doubt(): Doubt | undefined {
-    const areAlike = this.#digitsMin === this.#digitsMax || this.#digitsMin >= TELEPHONE_DIGITS_MIN;
-    if (this.#example === undefined || !areAlike) return undefined;
-    return { isText: true, why: `${shown(this.#example)} may be a telephone number or a code` };
+    const areMinorsLow = this.#minorMax <= MINOR_LIKELY_MAX;
+    if (!areMinorsLow && !this.#hasShortMinor && !this.#areQuotedApart) return undefined;
+    const isText = early.length > 0 && (this.#areQuotedApart || this.#hasShortMinor && areMinorsLow);
+    return { isText, why: `${shown(early[0] ?? this.#padded)} may be a version` };
   }
 }
 
@@ -101,7 +77,8 @@ class Pattern implements Sign {
 export class CodeSigns {
   #signs: Sign[] = [
     new Versions(),
-    new SpacedDigits(),
+    // Among amounts, some would be shorter, or have a sign, a fraction or a space that does not break.
+    new Pattern(/^\d(?: ?\d){7,}$/, / /, true, "a telephone number or a code"),
     // Among amounts, some first group would be shorter than the others.
     new Pattern(/^\d{3}(?:,\d{3})*$/, /,\d{3},/, true, "a list"),
     new Pattern(/^[12]?\d?\d(?:\.[12]?\d?\d){3}$/, /\./, true, "an IP address"),

@@ -52,7 +52,7 @@ class CsvColumn {
 }
 
 function remarkOn(columns: readonly CsvColumn[], { nulls, onRemark }: InferOptions): void {
-  const marked = columns.filter(({ evidence }) => evidence.marker !== undefined && nulls === undefined);
+  const marked = columns.filter(({ evidence }) => evidence.marker !== undefined && nulls?.length !== 0);
   for (const [marker, group] of Map.groupBy(marked, ({ evidence }) => evidence.marker!)) {
     onRemark?.(nullsRemark(marker, group.map(({ name }) => name), "and so became text"));
   }
@@ -65,15 +65,17 @@ function remarkOn(columns: readonly CsvColumn[], { nulls, onRemark }: InferOptio
   }
 }
 
-/** Whether a column only counts the rows, from 0 or from 1. Files that were joined may start again. */
+/** Whether a column only counts the rows, from 0 or from 1. Files that were joined start again where it began. */
 class RowCount {
-  #last = -1;
+  #first: string | undefined;
+  #last = NaN;
   holds = true;
 
   add(text: string | null): void {
     if (!this.holds) return;
     const number = text?.trim();
-    this.holds = number === String(this.#last + 1) || number === "0" || number === "1";
+    this.#first ??= number === "0" ? "0" : "1";
+    this.holds = number === this.#first || Number(number) === this.#last + 1;
     this.#last = Number(number);
   }
 }

@@ -21,7 +21,7 @@ export interface Candidate {
 }
 
 /** How a header is found. */
-export interface HeaderSearch {
+interface HeaderSearch {
   /** Picks it among the first records that are not blank, as one separator splits them. `isFirst` leaves no choice. */
   find(records: readonly CsvRecord[], isFirst: boolean): Candidate | undefined;
   /** Ends the message for a file in which none is found. */

@@ -3,6 +3,7 @@ import { FreshetError, invalid } from "../../errors.ts";
 import type { Cell, Column } from "../../schema/types.ts";
 import { showAll } from "../../schema/untrusted.ts";
 import { CELL_BYTES, type Chunk, Chunker, located, shown } from "../chunks.ts";
+import { remarkOnUnusedEpoch } from "../epoch.ts";
 import type { InputReader } from "../input.ts";
 import { matchNames } from "../names.ts";
 import type { ReaderOptions, SourceOptions } from "../source_types.ts";
@@ -139,6 +140,14 @@ class CsvGatherer {
     }
   }
 
+  /** Takes the first row of a file that is said to have no header. */
+  #watchForHeader({ cells, line, text }: CsvRecord): void {
+    if (!this.layout.header.cells.every((name, index) => folded(name ?? "") === folded(cells[index] ?? ""))) return;
+    const message = `Line ${line}, ${shown(text)}, has the names of the columns, and was stored as a row. If it is a ` +
+      `header, set skipLines to ${line}.`;
+    this.options.onRemark?.({ option: "skipLines", message });
+  }
+
   /** Looks ahead for dates that settle their columns' order. It does so for all of them at once, to look only once. */
   async settleDates(from: CsvRecord): Promise<void> {
     const isTime = ({ column }: Field): boolean => column.type.kind === "date" || column.type.kind === "timestamp";
@@ -168,7 +177,8 @@ class CsvGatherer {
       }
       at = -1;
       if (TOTAL_LABEL.test(record.text) && this.#totals.areIn(cells, row)) {
-        throw invalid(`Cannot read ${shown(record.text)}: it adds up the rows above. Remove it, or quote its label.`);
+        const mend = this.options.quote === false ? "Remove it." : "Remove it, or quote its label.";
+        throw invalid(`Cannot read ${shown(record.text)}: it adds up the rows above. ${mend}`);
       }
     } catch (error) {
       for (const column of cells) column.length = row;
@@ -182,6 +192,7 @@ class CsvGatherer {
       return true;
     }
     this.#watchForNulls(record);
+    if (this.layout.isHeaderGiven && record.line === this.layout.sample[0]?.line) this.#watchForHeader(record);
     this.chunker.accept(bytes, record.line);
     return true;
   }
@@ -239,6 +250,7 @@ export async function* readCsv(
 
   const gatherer = new CsvGatherer(layout, matchHeader(layout, find, columns, options), options);
   remarkOnLinesAbove(layout, options);
+  remarkOnUnusedEpoch(columns, options);
   const { chunker } = gatherer;
   for await (const records of layout.body.records()) {
     for (const record of records) {

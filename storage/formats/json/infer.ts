@@ -41,15 +41,12 @@ export class RowEvidence {
   }
 }
 
-/** Whether it holds rows as arrays, or all its members have one size: columns, as pandas writes, or rows by key. */
-function isTable(row: object): boolean {
+/** Whether it has rows as arrays, or no plain value at all: columns, as pandas writes, or rows by key, or none. */
+function mayBeTable(row: object): boolean {
+  const members = Object.values(row);
   const isMatrix = (member: unknown): boolean =>
     Array.isArray(member) && member.length > 1 && member.every(Array.isArray);
-  if (Object.values(row).some(isMatrix)) return true;
-  const sizes = Object.values(row).map((member) =>
-    isPlainObject(member) || Array.isArray(member) ? Object.keys(member).length : 0
-  );
-  return sizes.length > 1 && sizes.every((size) => size > 1 && size === sizes[0]);
+  return members.some(isMatrix) || members.every((member) => isPlainObject(member) || Array.isArray(member));
 }
 
 /** Remarks on a row that seems to hold the rows: the only one of its file, or one with no other member. */
@@ -60,7 +57,7 @@ function remarkOnWrapper(first: object, rowCount: number, options: InferOptions)
   const read = rowCount === 1 ? "The JSON was read as one row" : "Each JSON object was read as one row";
   if (inner !== undefined) {
     options.onRemark?.({ option: "rowsAt", message: `${read}. ${rowsAtMend(inner.path)}` });
-  } else if (isTable(Object.fromEntries(members))) {
+  } else if (rowCount === 1 && members.length > 0 && options.rename === undefined && mayBeTable(first)) {
     const message = `${read}. If it is a table, write it as an array of row objects, as pandas does with ` +
       `orient="records", or name the member that holds one with the rowsAt option.`;
     options.onRemark?.({ option: "rowsAt", message });

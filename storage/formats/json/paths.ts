@@ -39,7 +39,7 @@ export function firstUntaken(key: string, value: unknown, paths: readonly string
 const SEARCH_DEPTH_MAX = 4;
 
 /** An array of objects, and the path to it. */
-export interface InnerRows {
+interface InnerRows {
   readonly path: string;
   readonly rows: readonly Record<string, unknown>[];
 }

@@ -5,6 +5,7 @@ import { KIB } from "../../limits.ts";
 import type { Column } from "../../schema/types.ts";
 import { isPlainObject, showAll } from "../../schema/untrusted.ts";
 import { type Chunk, shown } from "../chunks.ts";
+import { remarkOnUnusedEpoch } from "../epoch.ts";
 import type { InputReader } from "../input.ts";
 import { renamed, rowShaper } from "../names.ts";
 import type { ReaderOptions } from "../source_types.ts";
@@ -42,13 +43,12 @@ function checkFirstChunk(
   // Without either, the write refuses each row by its first unknown column.
   if (!isMatched && (options.ignoreUnknown || inner !== undefined && options.onReject === undefined)) {
     const line = chunk.lines![0];
+    const names = Object.keys(first);
+    const mend = inner === undefined ? "Map them with the rename option." : rowsAtMend(inner.path);
     throw invalid(
-      `Line ${line}: Cannot read the JSON: none of its columns is the table's. It has ${
-        showAll(Object.keys(first))
-      }, ` +
-        `and the table has ${showAll([...known])}. ` +
-        (inner === undefined ? "Map them with the rename option." : rowsAtMend(inner.path)),
-      { row: 0, line, column: Object.keys(first)[0] },
+      `Line ${line}: Cannot read the JSON: none of its columns is the table's. It has ${showAll(names)}, and the ` +
+        `table has ${showAll([...known])}. ${mend}`,
+      { row: 0, line, column: names[0] },
     );
   }
   if (inner === undefined || rows.length > 1) return;
@@ -66,6 +66,7 @@ export async function* readJsonRows(
   isFile: boolean,
 ): AsyncGenerator<Chunk> {
   const shape = rowShaper(columns, options, isFile);
+  remarkOnUnusedEpoch(columns, options);
   const isListed = await isArrayOfRows(reader);
   let first: unknown;
   const keepingFirst = (row: unknown): unknown => {
