@@ -46,6 +46,17 @@ Deno.test("a file with no header takes its names from the option or the table", 
   assert.match(await refusal("1,kim,x\n", { header: false }, PEOPLE), /^Line 1.*3 cells, and 2 were expected/);
 });
 
+Deno.test("with no header, the rarer of two separators that fit is taken, with a remark", async () => {
+  const header = ["a", "b"];
+  for (const [file, row] of [["x;2,5\n", { a: "x", b: 2.5 }], ["Lee, Kim\t5\n", { a: "Lee, Kim", b: 5 }]]) {
+    const { rows, remarked } = await imported(file, { header });
+    assert.deepEqual([rows, remarked], [[row], ["separator"]], file);
+  }
+  const { rows, remarked } = await imported("x;2,5\n", { header, separator: "," });
+  assert.deepEqual([rows, remarked], [[{ a: "x;2", b: 5 }], []]);
+  assert.deepEqual((await imported("x;2,5\ny;3\n", { header })).remarked, []);
+});
+
 Deno.test("a first row of data is refused where that is clear, and remarked on where it is not", async () => {
   const files = ["7,kim\n8,lee", "a@b.org,x\nc@d.org,y", "x,2024-01-02\ny,2024-01-03", "x,true\ny,false", "$5,x\n$7,y"];
   for (const file of files) assert.match(await refusal(file), /^Line 1.*header option/, file);

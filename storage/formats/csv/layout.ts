@@ -11,6 +11,8 @@ import { R_TABLE_START, withIndexCell } from "./index_column.ts";
 import { type CsvRecord, CsvSplitter, isBlank } from "./records.ts";
 
 const SEPARATORS = [",", ";", "\t", "|"];
+/** From the commonest inside a cell to the rarest. */
+const SEPARATORS_BY_RARITY = [",", "|", ";", "\t"];
 const SAMPLE_CHARS = 64 * KIB;
 const SAMPLE_RECORDS = 200;
 
@@ -126,7 +128,10 @@ function separatorsToTry({ text, separator }: CsvHead, options: SourceOptions): 
   return R_TABLE_START.test(text) ? [" ", ...SEPARATORS] : SEPARATORS;
 }
 
-/** A header that stands above the first line. A separator scores by how many records it splits to its width. */
+/**
+ * A header that stands above the first line. A separator scores by how many records it splits to its width, and at last
+ * by its rarity, since both a comma and a semicolon split `1;2,5` in two.
+ */
 function givenHeader(names: readonly string[], records: readonly CsvRecord[], separator: string): Candidate {
   const fitting = records.filter(({ cells }) => cells.length === names.length);
   const isSpaced = fitting.length > 0 && fitting.every(({ spaced }) => spaced === names.length - 1);
@@ -139,7 +144,17 @@ function givenHeader(names: readonly string[], records: readonly CsvRecord[], se
     spaced: isSpaced ? names.length - 1 : 0,
     fault: undefined,
   };
-  return { header, score: [fitting.length / Math.max(1, records.length), records[0]?.cells.length ?? 0] };
+  const fit = fitting.length / Math.max(1, records.length);
+  return { header, score: [fit, records[0]?.cells.length ?? 0, SEPARATORS_BY_RARITY.indexOf(separator)] };
+}
+
+/** `fitting` are the separators that split every record to the width of a header that was given. */
+function remarkOnSeparators(taken: string, fitting: readonly string[], { onRemark }: ReaderOptions): void {
+  const other = fitting.find((separator) => separator !== taken);
+  if (other === undefined) return;
+  const message = `The cells were split at ${JSON.stringify(taken)}, but ${JSON.stringify(other)} gives as many. ` +
+    `If that is wrong, set the separator option.`;
+  onRemark?.({ option: "separator", message });
 }
 
 function beats(challenger: Candidate, holder: Candidate | undefined): boolean {
@@ -177,17 +192,23 @@ export async function openCsv(
 
   const isFirst = options.skipLines !== undefined;
   let best: Candidate & { separator: string; records: readonly CsvRecord[] } | undefined;
+  const fitting: string[] = [];
   for (const separator of separatorsToTry(head, options)) {
     if (best !== undefined && !head.text.includes(separator)) continue;
     const records = sampleOf(head, separator, options);
     const found = search.names === undefined
       ? search.find(withIndexCell(options.escape ? records.map(withoutEscapes) : records), isFirst)
       : givenHeader(search.names, records, separator);
+    const width = search.names?.length ?? 0;
+    if (width > 1 && records.length > 0 && records.every(({ cells }) => cells.length === width)) {
+      fitting.push(separator);
+    }
     if (found !== undefined && beats(found, best)) best = { ...found, separator, records };
   }
   if (best === undefined) throw noHeader(head, options, search.mend);
 
   const { separator, header, records } = best;
+  remarkOnSeparators(separator, fitting, options);
   const splitter = splitterOf(head, separator, options);
   splitter.trims = header.spaced > 0 && header.spaced === header.cells.length - 1;
   const decode = recordDecoder(options);
