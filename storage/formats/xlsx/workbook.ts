@@ -7,7 +7,7 @@ import type { ZipEntry } from "../files/zip.ts";
 import { builtInFormat, type NumberFormat, parseFormat } from "./numbers.ts";
 import { checkSize, damagedWorkbook, unescaped, visit, type XmlVisitor } from "./xml.ts";
 
-const STRINGS_BYTES_MAX = 128 * MIB;
+const STRINGS_BYTES_MAX = 64 * MIB;
 /** Of the list of sheets, and of the styles. */
 const INDEX_BYTES_MAX = 32 * MIB;
 const SHEETS_MAX = 1000;
