@@ -1,6 +1,6 @@
 // The files in `page/` that are served under `/console/`. No other path from a request reaches the disk.
 
-const FRAME_ROWS_AND_TAIL = [
+export const PAGE_FILES: readonly string[] = [
   "address.js",
   "api.js",
   "app.js",
@@ -14,23 +14,10 @@ const FRAME_ROWS_AND_TAIL = [
   "format.js",
   "frame.css",
   "icon.svg",
-  "roving.js",
-  "row_sheet.js",
-  "rows.js",
-  "snippet.js",
-  "table_list.js",
-  "table_news.js",
-  "table_page.js",
-  "tail.js",
-  "views.css",
-  "welcome.js",
-];
-
-const OVERVIEW_AND_QUERY = [
-  "chart.js",
   "notices.js",
   "overview.css",
   "overview.js",
+  "own_rows.js",
   "partitions.js",
   "patch.js",
   "plot.js",
@@ -41,11 +28,20 @@ const OVERVIEW_AND_QUERY = [
   "query_model.js",
   "query_result.js",
   "rate.js",
+  "rate_chart.js",
   "readers.js",
+  "roving.js",
+  "row_sheet.js",
+  "rows.js",
   "scales.js",
   "schema.js",
+  "snippet.js",
+  "table_list.js",
+  "table_news.js",
+  "table_page.js",
+  "tail.js",
   "tiles.js",
   "view_code.js",
+  "views.css",
+  "welcome.js",
 ];
-
-export const PAGE_FILES: readonly string[] = [...FRAME_ROWS_AND_TAIL, ...OVERVIEW_AND_QUERY];

@@ -80,7 +80,9 @@ test("partitions are sorted, found and paged, and a refresh keeps the scroll, th
 
   await list.getByRole("button", { name: "Rows" }).focus();
   await list.locator(".grid").evaluate((grid) => grid.scrollTop = 900);
-  await list.getByText("30", { exact: true }).evaluate((text) => getSelection()!.selectAllChildren(text));
+  await list.getByText("30", { exact: true }).evaluate((text) =>
+    text.ownerDocument.getSelection()!.selectAllChildren(text)
+  );
   // One row passes the selected one, which itself passes others.
   await table.append([...range(9, () => ({ p: 200 })), ...range(5, () => ({ p: 30 })), { p: 1000 }]);
   await list.getByText("1 to 100 of 231").waitFor();
@@ -88,8 +90,8 @@ test("partitions are sorted, found and paged, and a refresh keeps the scroll, th
   assert.deepEqual((await names()).slice(0, 4), ["p 77", "p 200", "p 30", "p -5"]);
   const kept = await list.locator(".grid").evaluate((grid) => [
     grid.scrollTop,
-    document.activeElement!.textContent,
-    String(getSelection()),
+    grid.ownerDocument.activeElement!.textContent,
+    String(grid.ownerDocument.getSelection()),
   ]);
   assert.deepEqual(kept, [900, "Rows", "30"]);
 });
@@ -168,6 +170,7 @@ test("a row token gets the schema, and a count of its own rows", async () => {
   });
   await page.getByLabel("Token").fill((await reply.json()).token);
   await page.keyboard.press("Enter");
+  await page.route(/aggregate/, (route) => route.abort(), { times: 1 });
   await card("Your rows").getByRole("button", { name: "Count them" }).click();
   await card("Your rows").getByText("2 rows").waitFor();
   await card("Schema").getByRole("row", { name: "tenant string" }).waitFor();

@@ -92,6 +92,11 @@ test("the form builds an aggregate, runs it only when asked, and keeps it in the
   await page.getByRole("button", { name: "Remove the group" }).click();
   await page.getByText("The query has changed").waitFor();
 
+  await page.route(/aggregate/, (route) => route.abort(), { times: 1 });
+  await page.getByRole("button", { name: "Run" }).click();
+  await card("Result").getByRole("cell", { name: "3", exact: true }).waitFor();
+  assert.equal(await page.getByText("Cannot reach the server").count(), 0);
+
   await ask(opened, "calls", [["group", "day:gone"], ["select", "nonsense:ms"], ["limit", "-1"]]);
   await page.getByRole("alert").waitFor();
   assert.match(await page.getByLabel("Column of the group").inputValue(), /gone/);
@@ -154,6 +159,33 @@ test("charts are to scale, with gaps, negatives and exact values, and say what t
   await card("Chart").getByText(/The 8 largest of \d+ series/).waitFor();
   await card("Result").getByText("200 of 5,000 rows").waitFor();
   assert.equal(await page.locator("main img, main script").count(), 0);
+});
+
+test("a chart names a zone only where it applies, and does not take a limit for a lack of rows", async () => {
+  await using opened = await openConsole();
+  const { page, db } = opened;
+  const columns = { at: "timestamp", day: "date", kind: "string", x: "float64" } as const;
+  const table = await db.createTable({ name: "t", columns });
+  await table.append([
+    { at: "2024-01-01T03:00:00Z", day: "2024-01-01", kind: "a", x: 4e17 },
+    { at: "2024-01-01T03:00:00Z", day: "2024-01-01", kind: "a ", x: 3e17 },
+    { at: "2024-01-01T04:00:00Z", day: "2024-01-01", kind: "a", x: 2e17 },
+    { at: "2024-01-01T04:00:00Z", day: "2024-01-01", kind: "a ", x: 1e17 },
+  ]);
+  const zone = ["zone", "America/New_York"];
+  const ranking = [["select", "max:x"], ["order", "max_x:desc"], ["limit", "3"], ["chart", "bar"]];
+  await ask(opened, "t", [["group", "hour:at"], ["group", "value:kind"], zone, ...ranking]);
+  await page.locator(".series rect").first().waitFor();
+  await page.locator(".canvas").press("End");
+  assert.deepEqual(
+    await page.getByLabel("Legend").locator("li").allTextContents(),
+    ["2023-12-31 23:00 -05:00", "a 200000000000000000", '"a " not in the result'],
+  );
+  assert.equal(await page.locator(".axis-title").textContent(), "hour(at), America/New_York");
+  assert.equal(await page.locator(".plot text.y").first().textContent(), "0");
+
+  await ask(opened, "t", [["group", "day:day"], ["group", "day:at"], ["select", "count:"], zone]);
+  assert.equal(await page.locator(".axis-title").textContent(), "day(day)");
 });
 
 test("the code for a view runs, and the view has the query's rows, whatever the names and values", async () => {

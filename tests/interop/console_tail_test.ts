@@ -42,6 +42,38 @@ test("an update names its columns and shows both values, however long, and opens
   await page.getByText("2 more: c3, c49").waitFor();
 });
 
+test("a cell shows the spaces of its text, its start, and whether it only spells null or empty", async () => {
+  await using opened = await openConsole();
+  const { page, db } = opened;
+  const table = await db.createTable({ ...SHAPE, columns: { id: "int32", plan: "string?", extra: "json?" } });
+  await opened.open("#/t/tail");
+  await page.getByText("Following.").waitFor();
+  const plans = ["a b", "a  b", "a\nb", "a b ", " ", "", "empty", "null", null];
+  for (const plan of plans) await table.upsert({ id: 1, plan, extra: "" });
+  await page.locator("tbody tr").nth(plans.length - 1).waitFor();
+
+  // The values in quotes, newest first: in the column, and as an update's new value.
+  const quoted = ["null", "empty", " ", "a b "];
+  assert.deepEqual(await page.locator("td:nth-child(5) q").allTextContents(), quoted);
+  assert.deepEqual(await page.locator("ins q").allTextContents(), quoted);
+  const widths = [];
+  for (const value of (await page.locator("td:nth-child(5) bdi").all()).slice(-3)) {
+    widths.push((await value.boundingBox())!.width);
+  }
+  assert.equal(new Set(widths).size, 3);
+  assert.equal((await opened.column(6))[0], '""');
+
+  await opened.open("#/t/rows?where=plan:ne:");
+  await page.getByRole("button", { name: "plan ≠ empty" }).waitFor();
+
+  // Text that reads from the right starts at the right, so that end must be in its cell.
+  await table.upsert({ id: 2, plan: "שלום עולם".repeat(20) });
+  await page.getByRole("button", { name: "Refresh" }).click();
+  const cell = page.getByRole("cell", { name: "שלום" });
+  const [frame, text] = [(await cell.boundingBox())!, (await cell.locator("bdi").boundingBox())!];
+  assert.ok(text.x + text.width <= frame.x + frame.width);
+});
+
 test("the tail pauses, and after a burst of any size shows the latest 200", async () => {
   await using opened = await openConsole();
   const { page, db, column } = opened;
@@ -113,6 +145,9 @@ test("the tail marks a rename, a table that is made again, a drop and changes th
     "idplan",
     "insert1first",
   ]);
+
+  await remade.upsert(Array.from({ length: 200 }, (_, id) => ({ id, plan: "burst" })));
+  await page.getByText("the latest 200 of at least 203 changes").waitFor();
 });
 
 test("a poll that is never answered times out, and the tail loses nothing", async () => {

@@ -1,7 +1,7 @@
 // Draws one change: as a line of the tail, and in full.
 import { openableLine, openDialog } from "./dialog.js";
 import { badge, h } from "./dom.js";
-import { isNumeric, partitionName, textOf, valueOf } from "./format.js";
+import { isNumeric, partitionName, partOf, textOf, valueOf } from "./format.js";
 
 /** @import { Change, Row } from "./api.js" */
 /** @import { Child } from "./dom.js" */
@@ -90,12 +90,8 @@ function excerpts(before, after, type) {
   const excess = Math.max(old.length, now.length) - EXCERPT_CHARACTERS_MAX;
   const start = Math.max(0, Math.min(excess, shared - EXCERPT_LEAD_CHARACTERS));
   const end = start + EXCERPT_CHARACTERS_MAX;
-  const excerptOf = (/** @type {unknown} */ value, /** @type {string} */ text) => {
-    if (value === null || value === "") return valueOf(value, type);
-    // A cut may fall inside a surrogate pair.
-    const part = text.slice(start, end).replace(/\p{Surrogate}/gu, "").replaceAll("\n", "↵");
-    return h("bdi", {}, start > 0 && "…", part, end < text.length && "…");
-  };
+  const excerptOf = (/** @type {unknown} */ value, /** @type {string} */ text) =>
+    value === null || text === "" ? valueOf(value, type) : partOf(text, start, end);
   return [excerptOf(before, old), excerptOf(after, now)];
 }
 

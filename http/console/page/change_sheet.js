@@ -39,8 +39,8 @@ export class ChangeSheet {
     if (skipped.changes > 0) {
       this.#keepLatest(0);
       this.#unshown += skipped.changes;
-      this.#isUnshownExact &&= skipped.isExact;
     }
+    this.#isUnshownExact &&= skipped.isExact;
     // A log may be made again as a table with a key.
     const hasUpdates = this.#hasUpdates || changes.some(({ before, after }) => before && after);
     if (hasUpdates !== this.#hasUpdates || JSON.stringify(columns) !== JSON.stringify(this.#columns)) {

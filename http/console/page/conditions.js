@@ -1,5 +1,6 @@
 // Conditions on a table's columns: their editor, their place in the address, and the `where` that they make.
 import { h } from "./dom.js";
+import { valueOf } from "./format.js";
 
 /** @typedef {{ column: string, test: string, text: string }} Condition */
 /** @typedef {Readonly<Record<string, string>>} Columns Name to type. */
@@ -129,7 +130,8 @@ export function conditionsEditor(columns, conditions, onChange) {
     };
     const isKnown = Object.hasOwn(columns, condition.column);
     const title = isKnown ? "Remove this condition" : "The table has no such column. Remove this condition";
-    const words = [h("bdi", {}, condition.column), ` ${SIGNS.get(condition.test)} `, h("bdi", {}, condition.text)];
+    const operand = !NULL_TESTS.includes(condition.test) && valueOf(condition.text, "string", true);
+    const words = [h("bdi", {}, condition.column), ` ${SIGNS.get(condition.test)} `, operand];
     return h("button", { type: "button", class: `badge ${isKnown ? "accent" : "bad"}`, title, click }, words, " ×");
   }
 

@@ -20,6 +20,7 @@ import { columnChanges, DROPPED, isSameTable, MADE_AGAIN } from "./table_news.js
  */
 
 export const LATEST_CHANGES = 200;
+const GAP = "Changes are missing here: the table no longer had them all, so the tail went on from the present.";
 const NONE_SKIPPED = { changes: 0, isExact: true };
 
 const WAIT_SECONDS = 10;
@@ -67,7 +68,8 @@ export class Feed {
     const start = performance.now();
     const isBehind = !first.caughtUp && first.changes.length > 0;
     const skip = isBehind ? await this.#skipAhead(first, signal) : undefined;
-    const { page = first, skipped = NONE_SKIPPED, isFarBehind } = skip ?? {};
+    const { page = first, isFarBehind } = skip ?? {};
+    const skipped = interruption === GAP ? { changes: 0, isExact: false } : skip?.skipped ?? NONE_SKIPPED;
     const { changes, ...place } = page;
     const earlier = interruption === MADE_AGAIN ? undefined : this.#last;
     const news = [interruption, earlier ? columnChanges(earlier.columns, page.columns) : ""];
@@ -91,13 +93,7 @@ export class Feed {
       if (!hasCode(error, "cursor_expired")) throw error;
     }
     const present = await this.#read({ from: "latest" }, signal);
-    if (isSameTable(present.schema, last.schema)) {
-      return {
-        first: present,
-        interruption:
-          "Changes are missing here: the table no longer had them all, so the tail went on from the present.",
-      };
-    }
+    if (isSameTable(present.schema, last.schema)) return { first: present, interruption: GAP };
     return { first: await this.#read({ from: "earliest" }, signal), interruption: MADE_AGAIN };
   }
 

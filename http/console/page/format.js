@@ -49,10 +49,32 @@ export function isNumeric(type) {
 export function valueOf(value, type, whole = false) {
   if (value === undefined) return h("span", { class: "faint", title: "The reply had no such column" }, "?");
   if (value === null) return h("span", { class: "faint" }, "null");
-  if (value === "") return h("span", { class: "faint" }, "empty");
   const text = textOf(value, type, whole ? 2 : 0);
+  if (text === "") return h("span", { class: "faint" }, "empty");
+  return partOf(text, 0, whole ? text.length : CELL_CHARACTERS_MAX);
+}
+
+/**
+ * Whether text would be taken for null, for empty text, or for the same text without its outer spaces.
+ * @param {string} text
+ */
+export function needsQuotes(text) {
+  return text === "null" || text === "empty" || text !== text.trim();
+}
+
+/**
+ * Text from `start` to `end`. Its quotes and the marks of its line breaks come from the stylesheet, and are not copied.
+ * @param {string} text
+ * @param {number} start
+ * @param {number} end
+ */
+export function partOf(text, start, end) {
+  // A cut may fall inside a surrogate pair.
+  const part = text.slice(start, end).replace(/\p{Surrogate}/gu, "");
+  const pieces = part.split(/(\n)/).map((piece) => piece === "\n" ? h("span", { class: "break" }, piece) : piece);
+  const shown = [start > 0 && "…", ...pieces, end < text.length && "…"];
   // `bdi` keeps a right-to-left override in one value from reordering its neighbours.
-  return h("bdi", {}, whole || text.length <= CELL_CHARACTERS_MAX ? text : `${text.slice(0, CELL_CHARACTERS_MAX)}…`);
+  return h("bdi", { class: "value" }, needsQuotes(text) ? h("q", {}, shown) : shown);
 }
 
 /**
@@ -69,6 +91,14 @@ export function headings(columns) {
   return columns.map(([name, type]) =>
     h("th", { class: isNumeric(type) && "number", title: type }, h("bdi", {}, name))
   );
+}
+
+/**
+ * @param {[string, string][]} columns
+ * @param {Record<string, unknown>} row
+ */
+export function cellsOf(columns, row) {
+  return columns.map(([name, type]) => h("td", { class: isNumeric(type) && "number" }, valueOf(row[name], type)));
 }
 
 /** @param {Record<string, unknown>} values */

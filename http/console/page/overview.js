@@ -1,14 +1,15 @@
 // A table at a glance. This file reads from the server and lays the cards out; their own files say what is in them.
 import { get, hasCode, isOutage, repeat, SLOW_MS } from "./api.js";
-import { rateChart } from "./chart.js";
 import { card, h } from "./dom.js";
 import { noticesOf } from "./notices.js";
+import { ownRows } from "./own_rows.js";
 import { partitionList, partitionsIn } from "./partitions.js";
 import { patch } from "./patch.js";
 import { RateMeter } from "./rate.js";
+import { rateChart } from "./rate_chart.js";
 import { dependentsOf, readersOf } from "./readers.js";
 import { expiryOf, indexesOf, schemaOf, sourceOf } from "./schema.js";
-import { ownRows, tilesOf } from "./tiles.js";
+import { tilesOf } from "./tiles.js";
 
 /** @import { Description } from "./api.js" */
 /** @typedef {import("../../../actors/api/describe.ts").StatsWithCold} Stats */

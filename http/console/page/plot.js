@@ -1,6 +1,6 @@
 // Draws a line or bar chart. Its legend gives the exact values at the place that the pointer or the arrow keys pick.
 import { h, svg } from "./dom.js";
-import { numberOf, textOf } from "./plot_data.js";
+import { labelOf, numberOf } from "./plot_data.js";
 import { numberTicks, timeTicks } from "./scales.js";
 
 /** @import { Axis, Chart, Series } from "./plot_data.js" */
@@ -14,7 +14,10 @@ const TICK_SPACING = 95;
 const BAR_SLOT_MAX = 90;
 const DOT_SPACING_MIN = 14;
 
-const SLANTED_CHARACTERS_MAX = 16;
+/** Such a group may have rows all the same, which a limit has left out. */
+const ABSENT = "not in the result";
+/** Room for a date and a time, before the mark of a cut. */
+const SLANTED_CHARACTERS_MAX = 17;
 /** Months and days vary in length, so neighbours may be this many steps apart. */
 const GAP_STEPS = 1.6;
 
@@ -188,7 +191,7 @@ export function plot(chart) {
       frame && place !== undefined ? `M${frame.x(places[place].at)},${MARGIN}V${frame.bottom}` : "",
     );
     const entries = chart.series.map(({ label, values }, index) => {
-      const value = place !== undefined && (values[place] === undefined ? "no rows" : textOf(values[place]));
+      const value = place !== undefined && (values[place] === undefined ? ABSENT : labelOf(values[place]));
       return h("li", { class: `s${index}` }, h("bdi", {}, label), value && [" ", h("strong", {}, value)]);
     });
     if (place !== undefined) entries.unshift(h("li", { class: "place" }, h("bdi", {}, places[place].label)));
@@ -224,9 +227,9 @@ export function plot(chart) {
   return h(
     "figure",
     { class: "plot" },
-    h("figcaption", {}, h("bdi", {}, textOf(chart.title))),
+    h("figcaption", {}, h("bdi", {}, labelOf(chart.title))),
     canvas,
-    h("p", { class: "axis-title" }, h("bdi", {}, textOf(chart.axis.title))),
+    h("p", { class: "axis-title" }, h("bdi", {}, labelOf(chart.axis.title))),
     legend,
   );
 }

@@ -1,7 +1,7 @@
 // Decides what to draw of an aggregate's result: which group is the axis, which are series, and what is left out.
-import { count, counted, isNumeric } from "./format.js";
-import { expressionOf } from "./query_model.js";
-import { clockText } from "./scales.js";
+import { count, counted, isNumeric, needsQuotes } from "./format.js";
+import { expressionOf, isZoned } from "./query_model.js";
+import { clockText, DAY_MS } from "./scales.js";
 
 /** @import { Row } from "./api.js" */
 /** @import { NamedTerm } from "./query_model.js" */
@@ -27,7 +27,6 @@ const SERIES_MAX = 8;
 const CATEGORIES_MAX = 50;
 const CHARTS_MAX = 6;
 const LABEL_CHARACTERS_MAX = 80;
-const DAY_MS = 86_400_000;
 const STEPS_MS = new Map([
   ["minute", 60_000],
   ["hour", 3_600_000],
@@ -40,9 +39,9 @@ const STEPS_MS = new Map([
 const SAME_UNIT = ["avg", "min", "max", "quantile"];
 
 /** @param {unknown} value */
-export function textOf(value) {
-  // In quotes, these are not taken for null or for no label.
-  const text = value === "" || value === "null" ? `"${value}"` : String(value);
+export function labelOf(value) {
+  const isQuoted = typeof value === "string" && (value === "" || needsQuotes(value));
+  const text = isQuoted ? `"${value}"` : String(value);
   return text.length > LABEL_CHARACTERS_MAX ? `${text.slice(0, LABEL_CHARACTERS_MAX)}…` : text;
 }
 
@@ -77,6 +76,30 @@ function stepOf({ fn, argument }, type) {
   return Number(argument) / 10 ** Number(type.match(/,\s*(\d+)\)/)?.[1] ?? 0);
 }
 
+/** @param {NamedTerm} group */
+function isClock({ fn }) {
+  return fn === "minute" || fn === "hour";
+}
+
+/**
+ * @param {NamedTerm} group
+ * @param {Answer} answer
+ */
+function titleOf(group, { columns, zone }) {
+  const namesZone = isClock(group) || (zone !== "UTC" && isZoned(group, columns));
+  return namesZone ? `${expressionOf(group)}, ${zone}` : expressionOf(group);
+}
+
+/**
+ * The server writes a minute or an hour in UTC. A label has it on the clock by which it was grouped.
+ * @param {NamedTerm} group
+ * @param {unknown} value
+ * @param {Answer} answer
+ */
+function groupLabel(group, value, { zone }) {
+  return isClock(group) && value !== null ? clockText(Date.parse(String(value)), zone) : labelOf(value);
+}
+
 /**
  * An axis that is to scale, if the group's values and the kind of chart allow one.
  * @param {NamedTerm} group
@@ -91,19 +114,16 @@ function scaledAxis(group, answer, kind, notes) {
   const step = stepOf(group, type);
   // A bar needs a width, and bars in an order of the query's own are a ranking.
   if (!scale || (kind === "bar" && (step === undefined || answer.isOrdered))) return undefined;
-  const isClock = group.fn === "minute" || group.fn === "hour";
-  const zone = isClock ? answer.zone : "UTC";
   const all = [...Map.groupBy(answer.rows, (row) => row[group.name])].map(([value, rows]) => {
     const at = scale === "time" ? Date.parse(String(value)) : numberOf(value);
-    return { at, rows, label: isClock && value !== null ? clockText(at, zone) : textOf(value) };
+    return { at, rows, label: groupLabel(group, value, answer) };
   });
   const places = all.filter(({ at }) => !Number.isNaN(at)).sort((a, b) => a.at - b.at);
   // Large integers and close instants may be the same double.
   if (places.length === 0 || new Set(places.map(({ at }) => at)).size < places.length) return undefined;
   const lost = all.filter(({ at }) => Number.isNaN(at)).map(({ label }) => label);
-  if (lost.length > 0) notes.push(`Where ${textOf(group.name)} is ${lost.join(" or ")}, it has no place on the axis.`);
-  const isZoned = isClock || answer.zone !== "UTC" && STEPS_MS.has(group.fn);
-  return { scale, title: `${expressionOf(group)}${isZoned ? `, ${answer.zone}` : ""}`, places, step, zone };
+  if (lost.length > 0) notes.push(`Where ${labelOf(group.name)} is ${lost.join(" or ")}, it has no place on the axis.`);
+  return { scale, title: titleOf(group, answer), places, step, zone: isClock(group) ? answer.zone : "UTC" };
 }
 
 /**
@@ -115,10 +135,11 @@ function scaledAxis(group, answer, kind, notes) {
 function categoryAxis(group, answer, notes) {
   const all = [...Map.groupBy(answer.rows, (row) => row[group.name])];
   if (all.length > CATEGORIES_MAX) {
-    notes.push(`The first ${CATEGORIES_MAX} of ${count(all.length)} values of ${textOf(group.name)} are drawn.`);
+    notes.push(`The first ${CATEGORIES_MAX} of ${count(all.length)} values of ${labelOf(group.name)} are drawn.`);
   }
-  const places = all.slice(0, CATEGORIES_MAX).map(([value, rows], at) => ({ at, rows, label: textOf(value) }));
-  return { scale: "category", title: expressionOf(group), places, step: 1, zone: "UTC" };
+  const places = all.slice(0, CATEGORIES_MAX)
+    .map(([value, rows], at) => ({ at, rows, label: groupLabel(group, value, answer) }));
+  return { scale: "category", title: titleOf(group, answer), places, step: 1, zone: "UTC" };
 }
 
 /**
@@ -126,10 +147,11 @@ function categoryAxis(group, answer, notes) {
  * @param {Axis} axis
  * @param {NamedTerm[]} others
  * @param {NamedTerm} measure
+ * @param {Answer} answer
  * @param {string[]} notes
  * @returns {Series[]}
  */
-function seriesByGroup({ places }, others, measure, notes) {
+function seriesByGroup({ places }, others, measure, answer, notes) {
   const cells = places.flatMap(({ rows }, place) => rows.map((row) => ({ place, row })));
   const all = [...Map.groupBy(cells, ({ row }) => JSON.stringify(others.map(({ name }) => row[name]))).values()];
   if (all.length > SERIES_MAX) {
@@ -141,7 +163,8 @@ function seriesByGroup({ places }, others, measure, notes) {
   return all.slice(0, SERIES_MAX).map((its) => {
     const values = places.map(() => /** @type {unknown} */ (undefined));
     for (const { place, row } of its) values[place] = row[measure.name];
-    return { label: others.map(({ name }) => textOf(its[0].row[name])).join(" · "), values };
+    const labels = others.map((group) => groupLabel(group, its[0].row[group.name], answer));
+    return { label: labels.join(" · "), values };
   });
 }
 
@@ -180,8 +203,8 @@ export function chartsOf(answer, kind) {
     axis,
     title: set.length > 1 ? set[0].column : expressionOf(set[0]),
     series: others.length > 0
-      ? seriesByGroup(axis, others, set[0], notes)
-      : set.map(({ name }) => ({ label: textOf(name), values: axis.places.map(({ rows }) => rows[0][name]) })),
+      ? seriesByGroup(axis, others, set[0], answer, notes)
+      : set.map(({ name }) => ({ label: labelOf(name), values: axis.places.map(({ rows }) => rows[0][name]) })),
   }));
   const values = charts.flatMap(({ series }) => series.flatMap(({ values }) => values));
   const blanks = values.filter((value) => value !== undefined && Number.isNaN(numberOf(value))).length;

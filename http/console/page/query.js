@@ -1,6 +1,6 @@
 // The Query tab. An aggregate may read the whole table, so it runs only when asked: by Run, or by an address that says so.
 import { setViewState, viewState } from "./address.js";
-import { post } from "./api.js";
+import { post, untilAnswered } from "./api.js";
 import { h, problem } from "./dom.js";
 import { age } from "./format.js";
 import { queryForm } from "./query_form.js";
@@ -67,24 +67,28 @@ export function query(name, { definition }, signal) {
     const ownSignal = AbortSignal.any([signal, running.signal]);
     const { stored, reading } = aggregateOf(current, columns);
     const terms = namedTerms(current);
-    const start = performance.now();
     // One more than is shown tells whether there are more.
     const isBounded = typeof reading.limit === "string" || (reading.limit ?? Infinity) <= GROUPS_MAX;
     const body = { ...stored, ...reading, ...(!isBounded && { limit: GROUPS_MAX + 1 }) };
     asked = request();
     markIfStale();
-    status.replaceChildren("Running… ", h("button", { class: "link", click: cancel }, "Cancel"));
+    const progress = h("span", {}, "Running…");
+    const onRetry = (/** @type {Error} */ error) => progress.replaceChildren(`${error.message} Trying again…`);
+    status.replaceChildren(progress, " ", h("button", { class: "link", click: cancel }, "Cancel"));
     try {
-      /** @type {{ columns: Record<string, string>, rows: Row[] }} */
-      const reply = await post([name, "aggregate"], body, ownSignal, TIMEOUT_MS, { typed: "true" });
+      const reply = await untilAnswered(ownSignal, () => {
+        progress.replaceChildren("Running…");
+        return timedAggregate(name, body, ownSignal);
+      }, onRetry);
       const answer = {
         ...terms,
+        columns,
         types: new Map(Object.entries(reply.columns)),
         rows: reply.rows.slice(0, GROUPS_MAX),
         hasMore: reply.rows.length > GROUPS_MAX,
         isOrdered: reading.orderBy !== undefined,
         zone: stored.timeZone ?? "UTC",
-        took: age(performance.now() - start),
+        took: age(reply.ms),
       };
       result.replaceChildren(...resultView(answer, chart, (kind) => {
         chart = kind;
@@ -114,4 +118,16 @@ export function query(name, { definition }, signal) {
   if (opening.has("run")) run();
   else result.append(h("p", { class: "faint" }, "Run reads every row that matches, once."));
   return h("div", { class: "query" }, form, status, stale, result, code.element);
+}
+
+/**
+ * @param {string} name
+ * @param {object} body
+ * @param {AbortSignal} signal
+ */
+async function timedAggregate(name, body, signal) {
+  const start = performance.now();
+  /** @type {{ columns: Record<string, string>, rows: Row[] }} */
+  const reply = await post([name, "aggregate"], body, signal, TIMEOUT_MS, { typed: "true" });
+  return { ...reply, ms: performance.now() - start };
 }

@@ -71,12 +71,21 @@ export function functionsFor(functions, type) {
 }
 
 /**
+ * Whether a group goes by the time zone's clock. A date is in no zone.
+ * @param {Term} group
+ * @param {Columns} columns
+ */
+export function isZoned({ fn, column }, columns) {
+  return fn !== "value" && INSTANTS.test(typeOf(columns, column) ?? "");
+}
+
+/**
  * Whether the time zone has a say in the result.
  * @param {Query} query
  * @param {Columns} columns
  */
 export function usesZone({ groups }, columns) {
-  return groups.some(({ fn, column }) => fn !== "value" && INSTANTS.test(typeOf(columns, column) ?? ""));
+  return groups.some((group) => isZoned(group, columns));
 }
 
 /**

@@ -1,16 +1,18 @@
 // An aggregate's result, as charts and as a table.
 import { card, grid, h } from "./dom.js";
-import { count, counted, headings, isNumeric, valueOf } from "./format.js";
+import { cellsOf, count, counted, headings } from "./format.js";
 import { plot } from "./plot.js";
 import { chartsOf, usualKind } from "./plot_data.js";
 
 /** @import { Row } from "./api.js" */
+/** @import { Columns } from "./conditions.js" */
 /** @import { NamedTerm } from "./query_model.js" */
 
 /**
  * @typedef {object} Answer
  * @property {NamedTerm[]} groups
  * @property {NamedTerm[]} measures
+ * @property {Columns} columns The table's.
  * @property {Map<string, string>} types Of the result's columns.
  * @property {Row[]} rows
  * @property {boolean} hasMore There are groups beyond `rows`.
@@ -73,17 +75,9 @@ function tableCard({ groups, measures, types, rows, took }) {
   const table = grid(headings(columns), body);
   table.tabIndex = 0;
 
-  /** @param {Row} row */
-  function lineOf(row) {
-    const cells = columns.map(([name, type]) =>
-      h("td", { class: isNumeric(type) && "number" }, valueOf(row[name], type))
-    );
-    return h("tr", {}, cells);
-  }
-
   function showMore() {
     const shown = Math.min(rows.length, Math.max(ROWS_AT_A_TIME, body.rows.length * 5));
-    body.append(...rows.slice(body.rows.length, shown).map(lineOf));
+    body.append(...rows.slice(body.rows.length, shown).map((row) => h("tr", {}, cellsOf(columns, row))));
     summary.textContent = `${shown < rows.length ? `${count(shown)} of ` : ""}${
       counted(rows.length, "row")
     }, in ${took}`;

@@ -1,7 +1,7 @@
 // Draws a page of rows, under headings that sort it.
 import { openableLine, openDialog } from "./dialog.js";
 import { h } from "./dom.js";
-import { isNumeric, valueOf } from "./format.js";
+import { cellsOf, isNumeric, valueOf } from "./format.js";
 import { ACROSS, rove } from "./roving.js";
 
 /** @import { Row } from "./api.js" */
@@ -63,10 +63,7 @@ export class RowSheet {
   #lineOf(columns, row) {
     const open = () =>
       openDialog("Row", columns.map(([name, type]) => [name, valueOf(row[name], type, true)]), this.#signal);
-    const cells = columns.map(([name, type]) =>
-      h("td", { class: isNumeric(type) && "number" }, valueOf(row[name], type))
-    );
-    return openableLine(open, cells);
+    return openableLine(open, cellsOf(columns, row));
   }
 }
 

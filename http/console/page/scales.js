@@ -3,7 +3,7 @@
 /** @typedef {{ at: number, label: string }} Tick */
 
 const MINUTE_MS = 60_000;
-const DAY_MS = 86_400_000;
+export const DAY_MS = 86_400_000;
 const MONTH_MS = 30.44 * DAY_MS;
 const STEPS_MS = [
   ...[1, 2, 5, 10, 15, 30].map((seconds) => seconds * 1000),
@@ -53,7 +53,7 @@ export function numberTicks(low, high, wanted, { covers = false, stepMin = 1e-30
   const places = covers
     ? multiples(Math.floor(low / step), Math.ceil(high / step), 1).map((index) => index * step)
     : multiples(low, high, step);
-  return places.filter(Number.isFinite).map((at) => ({ at, label: format.format(at) }));
+  return places.filter(Number.isFinite).map((at) => ({ at, label: at === 0 ? "0" : format.format(at) }));
 }
 
 /** @type {Map<string, Intl.DateTimeFormat>} */

@@ -1,4 +1,5 @@
 // Code to copy.
+import { token } from "./api.js";
 import { card, h } from "./dom.js";
 
 /**
@@ -29,4 +30,10 @@ export function snippet(title, code) {
  */
 export function shellWord(text) {
   return /^[\w%+,./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** How a request with a JSON body begins. It names the token's variable, and never holds the token. */
+export function curlCommand() {
+  const auth = token.get() ? ` -H "Authorization: Bearer $FRESHET_TOKEN"` : "";
+  return `curl${auth} -H 'Content-Type: application/json'`;
 }

@@ -61,7 +61,7 @@ export class TablePage {
   }
 
   async #check() {
-    const schema = await schemaOf(this.name, this.#open.signal);
+    const schema = await schemaNameOf(this.name, this.#open.signal);
     if (this.#description && schema !== undefined && schema === this.#schema) return;
     /** @type {Description} */
     const description = await get([this.name], {}, this.#open.signal, SLOW_MS);
@@ -122,7 +122,7 @@ export class TablePage {
  * @param {string} name
  * @param {AbortSignal} signal
  */
-async function schemaOf(name, signal) {
+async function schemaNameOf(name, signal) {
   try {
     /** @type {{ schema: string }} */
     const page = await get([name, "changes"], { from: "latest", limit: "1", typed: "true" }, signal);

@@ -1,7 +1,7 @@
 // The code that stores a query as a view. Users' text enters it only as JSON strings, and the shell gets those quoted.
 import { ROOT, token } from "./api.js";
 import { h, problem } from "./dom.js";
-import { shellWord, snippet } from "./snippet.js";
+import { curlCommand, shellWord, snippet } from "./snippet.js";
 
 /** @import { Description } from "./api.js" */
 /** @typedef {ReturnType<typeof import("./query_model.js").aggregateOf>} Aggregate */
@@ -78,8 +78,7 @@ function typescript(source, name, { stored, reading }) {
  */
 function shell(source, name, { stored, reading }) {
   const url = new URL(`v1/tables/${name}`, ROOT).href;
-  const auth = token.get() ? ` -H "Authorization: Bearer $FRESHET_TOKEN"` : "";
-  const curl = `curl${auth} -H 'Content-Type: application/json'`;
+  const curl = curlCommand();
   const members = membersOf({ from: source, ...stored }, false).map((member) => `    ${member}`).join(",\n");
   return [
     `${curl} -X PUT ${shellWord(url)} \\`,

@@ -1,7 +1,7 @@
 // What comes before any table: the request for a token, and why there is no table to show.
 import { ROOT, token } from "./api.js";
 import { h, problem } from "./dom.js";
-import { shellWord, snippet } from "./snippet.js";
+import { curlCommand, shellWord, snippet } from "./snippet.js";
 
 /**
  * @param {boolean} refused
@@ -45,8 +45,7 @@ export function nothingToRead() {
 
 export function firstTable() {
   const base = ROOT.href.replace(/\/$/, "");
-  const auth = token.get() ? ` -H "Authorization: Bearer $FRESHET_TOKEN"` : "";
-  const curl = `curl${auth} -H 'Content-Type: application/json'`;
+  const curl = curlCommand();
   const overHttp = [
     `${curl} -X PUT ${shellWord(`${base}/v1/tables/visits`)} \\`,
     `  -d '{"columns": {"page": "string", "count": "int64"}, "primaryKey": ["page"],`,
