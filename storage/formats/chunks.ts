@@ -28,7 +28,10 @@ export function bodyTooLarge(): FreshetError {
   return tooLarge(`Cannot write over ${BODY_BYTES_MAX / MIB} MiB of rows in one call. Split them, or use import.`);
 }
 
-/** Counts what gzip, zstd and zip give over a whole source, so that blank lines meet its limit as rows do. */
+/**
+ * Counts what gzip, zstd and zip give over a whole source, so that blank lines meet its limit as rows do. Work that
+ * gives few bytes or none, such as opening a file, is counted as the bytes that would take as long.
+ */
 export class UnpackBudget {
   #bytesLeft: number;
 
@@ -40,10 +43,14 @@ export class UnpackBudget {
     if (bytes > this.#bytesLeft) throw bodyTooLarge();
   }
 
+  spend(bytes: number): void {
+    this.checkRoom(bytes);
+    this.#bytesLeft -= bytes;
+  }
+
   async *counted(blocks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
     for await (const block of blocks) {
-      this.checkRoom(block.length);
-      this.#bytesLeft -= block.length;
+      this.spend(block.length);
       yield block;
     }
   }

@@ -221,7 +221,7 @@ export class Input implements AsyncDisposable {
     if (!isGzip(magic) && !isZstd(magic)) return new Input(raw.reader, raw, cleanUps.move());
     const blocks = isGzip(magic)
       ? gunzip(raw.reader.blocks(GZIP_BLOCK_BYTES))
-      : (await import("./zstd.ts")).unzstd(raw.reader);
+      : (await import("./zstd.ts")).unzstd(raw.reader, budget);
     return new Input(new InputReader(budget.counted(blocks)), { ...raw, access: undefined }, cleanUps.move());
   }
 

@@ -2,6 +2,7 @@
 import { Buffer } from "node:buffer";
 import { constants, gzipSync, zstdCompressSync } from "node:zlib";
 import { tableFromArrays, tableToIPC } from "../../storage/formats/arrow/lib.ts";
+import { BUNDLE_MAGIC, FRAME, frameHeader } from "../../storage/formats/files/bundle_frames.ts";
 import { inferColumns } from "../../storage/formats/infer.ts";
 import { readBodyChunks, readSource } from "../../storage/formats/read.ts";
 import { assert, failure } from "../support/assert.ts";
@@ -49,6 +50,19 @@ Deno.test("a folder and its zip give the same files, in the order of their numbe
       assert.deepEqual(await numbersIn(source, { onRemark: (remark) => remarks.push(remark) }), [1, 2, 3]);
       assert.deepEqual(remarks.map(({ option }) => option), ["format"]);
       assert.match(remarks[0].message, /^Passed over "README.txt" in/);
+    }
+  });
+});
+
+Deno.test("a partition is read whatever its value ends in, and files of rows that are left get a remark", async () => {
+  const files = { "n=1/x=a.crc/a.csv": "y\n1", "n=2/x=b._COPYING_/a.csv": "y\n1", "n=3/_a.csv": "y\n1", "b.zip": "x" };
+  await inFolder(files, async (folder) => {
+    for (const source of [folder, zipOf(files)]) {
+      const remarks = [];
+      const options = { format: "csv", onRemark: (remark) => remarks.push(remark) };
+      const rows = await sourceRows(source, columnsOf({ n: "int32", x: "string", y: "int32" }), options);
+      assert.deepEqual(rows.map(({ n }) => n), [1, 2]);
+      assert.match(remarks[0].message, /^Passed over "n=3\/_a.csv", "b.zip" in/);
     }
   });
 });
@@ -172,6 +186,41 @@ Deno.test("a write's limit counts what is unpacked, though it holds no rows", as
     { a: 1, b: 2 },
     { a: null, b: 3 },
   ]);
+});
+
+Deno.test("a write's limit counts files, blocks and partitions, though they unpack to little", async () => {
+  const limits = { heldBytes: 2 ** 18, totalBytes: 2 ** 18 };
+  const many = <T>(length: number, item: (at: number) => T): T[] => Array.from({ length }, (_, at) => item(at));
+  const bundleOf = (...frames: [kind: number, text: string][]) =>
+    Buffer.concat([
+      Buffer.from(BUNDLE_MAGIC),
+      ...frames.flatMap(([kind, text]) => [frameHeader(kind, text.length), Buffer.from(text)]),
+      frameHeader(FRAME.end, 0),
+    ]);
+  const file: [number, string] = [FRAME.file, '{"name":"a","partitions":[]}'];
+  const bombs = [
+    zipOf({ ...Object.fromEntries(many(20, (at) => [`${at}/`, ""])), "a.csv": "n\n1" }),
+    zipOf({ [`s=${"x".repeat(3000)}/a.csv`]: `n\n${"1\n".repeat(100)}` }),
+    bundleOf(...many(20, () => file)),
+    bundleOf(file, ...many(300, (): [number, string] => [FRAME.data, "\n"])),
+    // Four blocks of one line break, with a window of 32 MiB.
+    Uint8Array.of(0x28, 0xb5, 0x2f, 0xfd, 0, 0x78, ...many(4, (at) => [at < 3 ? 8 : 9, 0, 0, 10]).flat()),
+  ];
+  const columns = columnsOf({ n: "int32", s: "string?" });
+  for (const bomb of bombs) {
+    await failure("too_large", () => Array.fromAsync(readBodyChunks(bomb, "csv", columns, {}, limits)));
+  }
+  assert.match(await refusal("too_large", zipOf({ [`n=${"0".repeat(5000)}/a.csv`]: "n\n1" })), /partitions of over/);
+});
+
+Deno.test("a zip whose files share their bytes is refused", async () => {
+  const one = Buffer.from(zipOf({ "a.csv": `n\n${"1\n".repeat(200)}` }, { method: 0 }));
+  const end = one.subarray(-22);
+  const entry = one.subarray(end.readUInt32LE(16), -22);
+  end.writeUInt16LE(2, 8);
+  end.writeUInt16LE(2, 10);
+  end.writeUInt32LE(2 * entry.length, 12);
+  assert.match(await refusal("invalid", Buffer.concat([one.subarray(0, -22), entry, end])), /overlap/);
 });
 
 const [DATE, TIME, DATE_TIME, JAPANESE_DATE, HOURS] = [14, 21, 22, 31, 46];

@@ -1,6 +1,7 @@
 // `freshet import` of files as people have them, as real processes.
 import { dirname } from "node:path";
 import { freshet, jsonLines, Sandbox } from "../cli/harness.ts";
+import { zipOf } from "../formats/archives.ts";
 import { assert } from "../support/assert.ts";
 
 const equal = assert.deepEqual;
@@ -24,7 +25,10 @@ Deno.test("a first import that is refused makes no table and no database", async
     "good.csv": "id,n\n1,1\n",
     "late.csv": `id,n\n${many}9000,many\n`,
   });
+  Deno.writeFileSync(box.path("two.zip"), zipOf({ "a.csv": "n\n1\n", "b.csv": "n\nmany\n" }));
   const lines = [
+    ["two.zip --type n=int32", /b\.csv.*"many"/],
+    [`good.csv --idempotency-key ${"k".repeat(2000)}`, /idempotency key/],
     ["text.csv --type n=int32", /Line 3.*"many".*--rejects FILE/s],
     ["gap.csv --key id", /Line 3.*"id"/],
     ["seconds.ndjson --type at=timestamp", /--epoch/],
@@ -37,6 +41,18 @@ Deno.test("a first import that is refused makes no table and no database", async
     await box.refused(1, "import t late.csv --type n=int32"),
     /8,192 rows are stored.*freshet drop t --yes/s,
   );
+});
+
+Deno.test("a table that exists gets nothing of a refused zip, and no advice that would double a folder", async () => {
+  await using box = new Sandbox();
+  write(box, { "in/day=1/a.csv": "n,s\n1,NA\n" });
+  Deno.writeFileSync(box.path("two.zip"), zipOf({ "a.csv": "n\n1\n", "b.csv": "n\nmany\n" }));
+  await box.freshet("import t in");
+  assert.match(await box.refused(1, "import t two.zip"), /b\.csv.*"many"/);
+  equal((await rowsIn(box)).length, 1);
+  assert.match(await box.refused(1, "import t in --null NA"), /day=1\/a\.csv.*only the files that are new/);
+  const { stderr } = await box.start(freshet("import t in/day=1/a.csv --dry-run")).ended;
+  assert.match(stderr, /To store day=1 with its rows, import its folder/);
 });
 
 for (const place of ["a file", "a server"]) {

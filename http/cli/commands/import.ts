@@ -73,7 +73,7 @@ async function runImport(args: Arguments, options: Options, remarks: Remarks): P
   using rejects = args.has("rejects") ? await RejectsFile.open(args.text("rejects")!, inputs.files) : null;
   const run = new ImportRun(args, inputs, options, rejects);
   if (isDry) return await dryRun(args, run, definition, !existing, remarks);
-  if (!existing || inputs.areSeveral) await run.checkAhead(definition);
+  if (!existing || inputs.areSeveral || inputs.isArchive) await run.checkAhead(definition);
 
   await using made = found ? null : await openTarget(args, { fills: true });
   const db = (found ?? made)!;

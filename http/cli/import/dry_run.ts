@@ -1,6 +1,7 @@
 // Reads a file and checks its rows as an import would, storing nothing. Checks that need a stored row are not made.
 import type { ImportOptions, ImportProgress } from "../../../actors/api/types.ts";
 import { allRows, Paths } from "../../../actors/router/paths.ts";
+import { markKey } from "../../../actors/write/check.ts";
 import { FreshetError } from "../../../storage/errors.ts";
 import { inSource, placeOf } from "../../../storage/formats/chunks.ts";
 import { readSource } from "../../../storage/formats/read.ts";
@@ -34,14 +35,20 @@ function failureOf(metadata: TableMetadata, op: WriteOp, rows: Rows): FreshetErr
   }
 }
 
+interface CheckedBatch extends ImportProgress {
+  /** Whether it is from a file inside the source, which is then a folder, a list or an archive. */
+  readonly isOfInnerFile: boolean;
+}
+
 /** Says how far it has come after each batch that an import would store. With no `onReject`, a bad row is thrown. */
 export async function* checkBatches(
   definition: TableDefinition,
   source: Source,
   options: ImportOptions & ReaderOptions,
-): AsyncGenerator<ImportProgress> {
+): AsyncGenerator<CheckedBatch> {
   const metadata = checkedMetadata(definition);
   const op = checkedOp(metadata, options.op);
+  markKey(options.idempotencyKey);
   const total = { rows: 0, rejected: 0 };
   for await (const chunk of readSource(source, metadata.columns, options)) {
     options.signal?.throwIfAborted();
@@ -59,6 +66,6 @@ export async function* checkBatches(
       await options.onReject({ ...placeOf(chunk, index), data, error });
       total.rejected++;
     }
-    yield { ...total, fraction };
+    yield { ...total, fraction, isOfInnerFile: chunk.file !== undefined };
   }
 }

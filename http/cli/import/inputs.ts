@@ -1,11 +1,13 @@
 // The files that an import names. Each is an import of its own, named by its content, so none is stored twice.
 import { createHash } from "node:crypto";
-import { type ListedFile, listFiles } from "../../../storage/formats/files/list.ts";
+import type { ListedFile } from "../../../storage/formats/files/file_list.ts";
+import { listFiles } from "../../../storage/formats/files/list.ts";
+import { Input } from "../../../storage/formats/input.ts";
 import type { ReaderOptions, Source } from "../../../storage/formats/source_types.ts";
 import { UsageError } from "../../flags.ts";
 import type { Arguments } from "../command.ts";
 import { readStream } from "../files.ts";
-import { writeAll } from "../terminal.ts";
+import { oneLine, remark, writeAll } from "../terminal.ts";
 
 export interface ImportFile {
   readonly path: string;
@@ -20,6 +22,8 @@ export interface Inputs {
   readonly files: readonly ImportFile[];
   /** Whether the operands are anything but one file. */
   readonly areSeveral: boolean;
+  /** Whether they are one zip archive or workbook. */
+  readonly isArchive: boolean;
   /** What `--idempotency-key` must be to go on with this run. */
   readonly runKey: string | undefined;
 }
@@ -55,6 +59,19 @@ async function distinct(listed: readonly ListedFile<string>[]): Promise<ListedFi
   return [...byRealPath.values()];
 }
 
+async function isZip(path: string): Promise<boolean> {
+  await using input = await Input.open(path);
+  return await input.format() === "zip";
+}
+
+/** A pattern such as `region=eu/*.csv` may match only one file, and its rows would then lack the region unnoticed. */
+async function remarkOnPartitions(path: string): Promise<void> {
+  const [{ partitions }] = await listFiles([path]);
+  if (partitions.length === 0) return;
+  const mend = `To store ${oneLine(partitions.join("/"))} with its rows, import its folder instead.`;
+  remark(`Note: A file that is named by itself takes no columns from its path. ${mend}`);
+}
+
 export async function openInputs(args: Arguments, options: ReaderOptions, signal: AbortSignal): Promise<Inputs> {
   if (args.has("again") && args.has("idempotency-key")) {
     throw new UsageError("Give --again or --idempotency-key, not both.");
@@ -68,7 +85,9 @@ export async function openInputs(args: Arguments, options: ReaderOptions, signal
   const { isFile, size } = await Deno.stat(path);
   if (paths.length === 1 && isFile) {
     const runKey = givenKey ?? `${kind}-${await hashOf(path, [], signal)}`;
-    return { source: path, files: [{ path, source: path, size, idempotencyKey: runKey }], areSeveral: false, runKey };
+    const files = [{ path, source: path, size, idempotencyKey: runKey }];
+    if (!args.has("json")) await remarkOnPartitions(path);
+    return { source: path, files, areSeveral: false, isArchive: await isZip(path), runKey };
   }
 
   const listed = await distinct(await listFiles(paths, options));
@@ -82,5 +101,5 @@ export async function openInputs(args: Arguments, options: ReaderOptions, signal
     const idempotencyKey = `${givenKey ?? kind}-${hash}${nth > 1 ? `-${nth}` : ""}`;
     files.push({ path: file.path, source: [file], size: file.size ?? 0, idempotencyKey });
   }
-  return { source: listed, files, areSeveral: true, runKey: givenKey };
+  return { source: listed, files, areSeveral: true, isArchive: false, runKey: givenKey };
 }

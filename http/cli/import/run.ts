@@ -3,7 +3,7 @@ import type { ImportOptions, ImportProgress, ImportResult, Table } from "../../.
 import { conflict, FreshetError } from "../../../storage/errors.ts";
 import type { ReaderOptions, Rejection } from "../../../storage/formats/source_types.ts";
 import type { TableDefinition } from "../../../storage/schema/definition_types.ts";
-import type { Arguments } from "../command.ts";
+import { type Arguments, quoted } from "../command.ts";
 import { counted } from "../layout.ts";
 import { remark, whileSaying } from "../terminal.ts";
 import type { ImportFile, Inputs } from "./inputs.ts";
@@ -63,25 +63,27 @@ export class ImportRun {
         onReject(rejection);
         return this.rejects?.add(file, rejection);
       };
+      const options = { ...this.options, idempotencyKey: file.idempotencyKey, onReject: reject };
       let progress: ImportProgress = { rows: 0, rejected: 0 };
-      for await (progress of checkBatches(definition, file.source, { ...this.options, onReject: reject })) {
-        onProgress(progress);
-      }
+      for await (progress of checkBatches(definition, file.source, options)) onProgress(progress);
       return progress;
     });
   }
 
   /**
    * Throws what would refuse the import, before a table is made for it. One file is checked as far as its first batch.
-   * Several are checked whole: a mended file has another hash, so what was stored of it would be stored again.
+   * Several, or an archive, are checked whole: a mended file has another hash, so what was stored of it would be
+   * stored again.
    */
   async checkAhead(definition: TableDefinition): Promise<void> {
     const { checkBatches } = await import("./dry_run.ts");
     const options = { ...this.options, onReject: this.rejects ? (): void => {} : undefined };
     try {
       await whileSaying("Checking the rows…", async () => {
-        for (const { source } of this.inputs.files) {
-          for await (const _ of checkBatches(definition, source, options)) if (!this.inputs.areSeveral) break;
+        for (const { source, idempotencyKey } of this.inputs.files) {
+          for await (const { isOfInnerFile } of checkBatches(definition, source, { ...options, idempotencyKey })) {
+            if (!isOfInnerFile) break;
+          }
         }
       });
     } catch (error) {
@@ -110,7 +112,11 @@ export class ImportRun {
       results.push(result);
       return result;
     };
-    await this.#eachFile(storeFile).catch((error) => Promise.reject(this.#failure(error, storedRows, isNew)));
+    try {
+      await this.#eachFile(storeFile);
+    } catch (error) {
+      throw this.#failure(error, this.inputs.files[results.length], storedRows, isNew);
+    }
 
     const applied = results.filter(({ duplicate }) => !duplicate);
     const duplicate = applied.length === 0;
@@ -121,23 +127,30 @@ export class ImportRun {
   }
 
   /** Says how to go on. */
-  #failure(error: unknown, stored: number, isNew: boolean): unknown {
+  #failure(error: unknown, file: ImportFile, stored: number, isNew: boolean): unknown {
     const { args, inputs: { runKey, areSeveral } } = this;
     const keyFlag = `--idempotency-key ${runKey}`;
     const resume = `Run it again${args.has("again") ? `, with ${keyFlag} in place of --again,` : ""} to go on.`;
     if (this.options.signal?.aborted) remark(`Stopped after ${counted(stored, "row")}. ${resume}`);
     if (!(error instanceof FreshetError)) return error;
+    if (error.details.reason === "key_reused" && areSeveral) {
+      const why = "an earlier run read other rows from it, with other options or before a column was dropped";
+      const mend = "Give the options of that run, or name only the files that are new.";
+      return conflict("key_reused", `Cannot go on with ${quoted(file.path)}: ${why}. ${mend}`);
+    }
     if (error.details.reason === "key_reused") {
       const mend = "Give the file and the options of that run to go on, or --again to store all of it afresh.";
       return conflict("key_reused", `Cannot go on: an earlier run of this import read other rows. ${mend}`);
     }
     const inRow = error.details.row !== undefined && !this.rejects && (stored > 0 || error.details.row > 0);
     return withAdvice(error, [
-      stored > 0 && `${counted(stored, "row")} are stored, and will not be stored twice.`,
+      stored > 0 && `${counted(stored, "row")} ${stored === 1 ? "is" : "are"} stored, and will not be stored twice.`,
       inRow && SKIP_BAD_ROWS,
       stored > 0 && inRow && !areSeveral && `To go on with a mended file, add ${keyFlag}.`,
       stored > 0 && (!inRow || args.has("again")) && resume,
       isNew && inRow && `To start over with other types, run freshet drop ${args.operands[0]} --yes.`,
+      isNew && !inRow && stored === 0 &&
+      `The table was made first. To remove it, run freshet drop ${args.operands[0]} --yes.`,
     ], { stored, idempotencyKey: runKey });
   }
 }

@@ -1,15 +1,35 @@
 // Which files of a folder or an archive hold rows, and in what order. It goes by names alone.
 import { FreshetError, invalid } from "../../errors.ts";
+import { KIB } from "../../limits.ts";
 import { formatOfName } from "../extensions.ts";
 import type { Format, ReaderOptions } from "../source_types.ts";
 
 /** More files than this are refused, since their names are held in memory. */
 export const FILES_MAX = 200_000;
+/** What a file in an archive or a bundle counts for against the limit of a write, besides its bytes. */
+export const FILE_COST_BYTES = 16 * KIB;
 const NAMES_SHOWN_MAX = 3;
 
-/** What Spark passes over, what macOS adds to an archive, and Excel's lock files. */
-export function isHidden(segment: string): boolean {
-  return /^(?:\.(?!\.?$)|_[^=]*$|~\$)|\.crc$|\._COPYING_$|^(?:Thumbs\.db|desktop\.ini)$/.test(segment);
+export function isDotted(name: string): boolean {
+  return /^\.(?!\.?$)/.test(name);
+}
+
+/** As Spark has it, which also covers what macOS adds to an archive. A partition's value may end in anything. */
+export function isHidden(name: string): boolean {
+  return isDotted(name) || /^_[^=]*$/.test(name);
+}
+
+/** Checksums, copies under way, Excel's lock files, and what Windows adds to a folder. */
+const SIDE_FILE = /\.crc$|\._COPYING_$|^~\$|^(?:Thumbs\.db|desktop\.ini)$/;
+
+function baseName({ relative }: FoundFile): string {
+  return relative.slice(relative.lastIndexOf("/") + 1);
+}
+
+function mayHoldRows(file: FoundFile): boolean {
+  const name = baseName(file);
+  const isInHiddenFolder = file.relative.split("/").slice(0, -1).some(isHidden);
+  return file.size > 0 && !isInHiddenFolder && !isDotted(name) && !SIDE_FILE.test(name);
 }
 
 export function tooManyFiles(): FreshetError {
@@ -66,8 +86,9 @@ export interface FoundFile {
  */
 export function chooseFiles<T extends FoundFile>(holder: string, found: readonly T[], options: ReaderOptions): T[] {
   for (const { relative } of found) checkNotLakeTable(holder, relative);
-  const files = found
-    .filter(({ relative, size }) => size > 0 && !relative.split("/").some(isHidden))
+  const likely = found.filter(mayHoldRows);
+  const files = likely
+    .filter((file) => !isHidden(baseName(file)))
     .map((file) => ({ file, key: sortKey(file.relative), kind: kindOfName(file.relative) }))
     .sort((a, b) => a.key < b.key ? -1 : Number(a.key > b.key));
   const ofKind = (kind: string | undefined): T[] => files.flatMap((entry) => entry.kind === kind ? [entry.file] : []);
@@ -94,10 +115,11 @@ export function chooseFiles<T extends FoundFile>(holder: string, found: readonly
     throw invalid(`Cannot read ${holder}: it has no ${options.format ?? "data"} files${others}. Name another source.`);
   }
   const isChosen = new Set(chosen);
-  const passedOver = unnamed.filter((file) => !isChosen.has(file));
+  const underscored = likely.filter((file) => isHidden(baseName(file)) && kind && kindOfName(file.relative) === kind);
+  const passedOver = [...underscored, ...ofKind("zip"), ...unnamed].filter((file) => !isChosen.has(file));
   if (passedOver.length > 0) {
     const message = `Passed over ${listed(passedOver)} in ${holder}. ` +
-      `A file whose name gives no format can be imported by itself, with the format option.`;
+      `Such a file can be imported by itself, with the format option if its name gives none.`;
     options.onRemark?.({ option: "format", message });
   }
   return chosen;

@@ -2,10 +2,16 @@
 import type { Stats } from "node:fs";
 import { FreshetError } from "../../errors.ts";
 import type { ReaderOptions } from "../source_types.ts";
-import { checkNotLakeTable, chooseFiles, FILES_MAX, type FoundFile, isHidden, tooManyFiles } from "./choose.ts";
+import {
+  checkNotLakeTable,
+  chooseFiles,
+  FILES_MAX,
+  type FoundFile,
+  isDotted,
+  isHidden,
+  tooManyFiles,
+} from "./choose.ts";
 import { type FileSource, ListedFile } from "./file_list.ts";
-
-export type { ListedFile };
 
 type FileSystem = typeof import("node:fs");
 
@@ -64,9 +70,9 @@ async function findFiles(root: string): Promise<FoundFile[]> {
     for (const name of await namesIn(folder)) {
       const relative = inside + name;
       checkNotLakeTable(holder, relative);
-      if (isHidden(name)) continue;
+      if (isDotted(name)) continue;
       const status = await statusOf(folder + name);
-      if (status.isDirectory()) await enter(`${relative}/`);
+      if (status.isDirectory() && !isHidden(name)) await enter(`${relative}/`);
       else if (status.isFile()) found.push({ relative, size: status.size });
       if (found.length > FILES_MAX) throw tooManyFiles();
     }

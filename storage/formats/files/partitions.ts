@@ -1,16 +1,19 @@
 // Hive partitions: the folders above a file, such as `region=eu`, as columns of its rows.
-import { FreshetError } from "../../errors.ts";
+import { FreshetError, tooLarge } from "../../errors.ts";
+import { KIB } from "../../limits.ts";
 import { Batch, type Rows } from "../../schema/batch.ts";
 import type { Cell, Column } from "../../schema/types.ts";
 import { isPlainObject } from "../../schema/untrusted.ts";
 import { jsonWriter } from "../../schema/values.ts";
-import { shown } from "../chunks.ts";
+import { CELL_BYTES, shown } from "../chunks.ts";
 import { csvCellReader } from "../csv/cells.ts";
 import type { DecimalMarks } from "../csv/spellings.ts";
 import { matchNames, renamed } from "../names.ts";
 import type { ReaderOptions } from "../source_types.ts";
 
 const NULL_VALUE = "__HIVE_DEFAULT_PARTITION__";
+/** As long as a path can be. They are added to every row, and an archive's names may be far longer. */
+const PARTITIONS_LENGTH_MAX = 4 * KIB;
 
 /** Numbers in a path are written as programs write them. */
 export const PATH_MARKS: DecimalMarks = { point: true, comma: false, pointIsSettled: true, commaIsSettled: false };
@@ -28,6 +31,9 @@ function unescaped(text: string): string {
 
 /** The text of each key, or null. Of a key that comes twice, the folder nearest to the file counts. */
 export function partitionTexts(folders: readonly string[], { nulls }: ReaderOptions): Map<string, string | null> {
+  if (folders.join("/").length > PARTITIONS_LENGTH_MAX) {
+    throw tooLarge(`Cannot read partitions of over ${PARTITIONS_LENGTH_MAX} characters in a path. Shorten them.`);
+  }
   return new Map(folders.map((folder) => {
     const equals = folder.indexOf("=");
     const text = unescaped(folder.slice(equals + 1));
@@ -49,6 +55,8 @@ function cellOf(text: string | null, { name, type }: Column, options: ReaderOpti
 export class HiveValues {
   readonly #values: { column: Column; cell: Cell }[];
   readonly #members: Record<string, unknown>;
+  /** A rough size of what is added to each row. */
+  readonly rowBytes: number;
 
   constructor(folders: readonly string[], columns: readonly Column[], options: ReaderOptions) {
     const texts = partitionTexts(folders, options);
@@ -58,6 +66,7 @@ export class HiveValues {
       const column = matched[index];
       return column === undefined ? [] : [{ column, cell: cellOf(text, column, options) }];
     });
+    this.rowBytes = [...texts.values()].reduce((sum, text) => sum + CELL_BYTES + (text?.length ?? 0), 0);
     this.#members = Object.fromEntries(
       this.#values.map(({ column, cell }) => [column.name, cell === null ? null : jsonWriter(column.type)(cell)]),
     );

@@ -34,6 +34,7 @@ async function* readAmongOthers(
     yield {
       ...chunk,
       rows: path?.addTo(chunk.rows) ?? chunk.rows,
+      bytes: chunk.bytes + chunk.rows.length * (path?.rowBytes ?? 0),
       firstRow: firstRow + chunk.firstRow,
       indexes: chunk.indexes?.map((row) => firstRow + row),
       fraction: file.progress(chunk.fraction),

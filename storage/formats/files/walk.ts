@@ -91,10 +91,7 @@ class Walk {
 
   async *#archive(input: Input, place: PlaceInSource): AsyncGenerator<SourceFile> {
     const { zipEntries } = await loadZip();
-    const entries = (await zipEntries(await input.randomAccess())).map((entry): ZipEntry => ({
-      ...entry,
-      blocks: () => this.#budget.counted(entry.blocks()),
-    }));
+    const entries = await zipEntries(await input.randomAccess(), this.#budget);
     if (isWorkbook(entries)) return yield { ...place, format: "xlsx", parts: entries };
     if (place.holder === "zip") throw invalid("Cannot read a zip archive inside another. Unpack the outer one first.");
     const files = chooseFiles("the zip archive", entries, remarkingOn(place.name, this.options));
@@ -109,7 +106,7 @@ class Walk {
   async *#bundle(input: Input, place: PlaceInSource): AsyncGenerator<SourceFile> {
     if (place.holder !== undefined) throw invalid("Cannot read a client's upload as one file among others.");
     const { bundledFiles } = await loadBundle();
-    for await (const file of bundledFiles(input.reader, this.options)) {
+    for await (const file of bundledFiles(input.reader, this.#budget, this.options)) {
       const { name, partitions } = file;
       yield* this.open(file, { name, partitions, progress: () => input.fraction, holder: "list" });
     }

@@ -2,8 +2,9 @@
 import { type FileEntry, Reader, ZipReader } from "npm:@zip.js/zip.js@2.25.1/lib/zip-core-native.js";
 import { FreshetError, invalid, tooLarge } from "../../errors.ts";
 import { KIB, MIB } from "../../limits.ts";
+import type { UnpackBudget } from "../chunks.ts";
 import type { RandomAccess } from "../input.ts";
-import { FILES_MAX, type FoundFile, tooManyFiles } from "./choose.ts";
+import { FILE_COST_BYTES, FILES_MAX, type FoundFile, tooManyFiles } from "./choose.ts";
 
 /** Deflate can make a thousand bytes of one, and each piece is unpacked whole. */
 const PIECE_BYTES = 16 * KIB;
@@ -73,16 +74,23 @@ async function* unpack(entry: FileEntry): AsyncGenerator<Uint8Array> {
 }
 
 /** The archive's files, without its folders and links. */
-export async function zipEntries(access: RandomAccess): Promise<ZipEntry[]> {
+export async function zipEntries(access: RandomAccess, budget: UnpackBudget): Promise<ZipEntry[]> {
   const entries: ZipEntry[] = [];
+  let entryCount = 0;
+  let packedBytes = 0;
   try {
     // No name is used as a path, so any will do.
     const archive = new ZipReader(new AccessReader(access), { filenameValidation: "tolerant" });
-    for await (const entry of archive.getEntriesGenerator()) {
+    const onprogress = (_: number, total: number): void => void (entryCount = total);
+    for await (const entry of archive.getEntriesGenerator({ onprogress })) {
+      if (entryCount > FILES_MAX) throw tooManyFiles();
+      budget.spend(FILE_COST_BYTES);
+      // Entries that share their bytes could have those unpacked any number of times.
+      packedBytes += entry.compressedSize;
+      if (packedBytes > access.size) throw damagedZip("its files overlap");
       if (entry.directory || entry.symlink) continue;
       const relative = entry.filename.replaceAll("\\", "/");
-      entries.push({ relative, size: entry.uncompressedSize, blocks: () => unpack(entry) });
-      if (entries.length > FILES_MAX) throw tooManyFiles();
+      entries.push({ relative, size: entry.uncompressedSize, blocks: () => budget.counted(unpack(entry)) });
     }
   } catch (error) {
     if (error instanceof FreshetError) throw error;
