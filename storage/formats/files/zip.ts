@@ -1,5 +1,5 @@
 // Zip archives, read from their central directory. An entry is unpacked as it is read, and its checksum is checked.
-import { type FileEntry, Reader, ZipReader } from "npm:@zip.js/zip.js@2.25.1/lib/zip-core-native.js";
+import { configure, type FileEntry, Reader, ZipReader } from "npm:@zip.js/zip.js@2.25.1/lib/zip-core-native.js";
 import { FreshetError, invalid, tooLarge } from "../../errors.ts";
 import { KIB, MIB } from "../../limits.ts";
 import type { UnpackBudget } from "../chunks.ts";
@@ -7,7 +7,9 @@ import type { RandomAccess } from "../input.ts";
 import { FILE_COST_BYTES, FILES_MAX, type FoundFile, tooManyFiles } from "./choose.ts";
 
 /** Deflate can make a thousand bytes of one, and each piece is unpacked whole. */
-const PIECE_BYTES = 16 * KIB;
+const PIECE_BYTES = 4 * KIB;
+// The library joins its input into pieces of this size, and unpacks several ahead. It has no such option for one archive.
+configure({ chunkSize: PIECE_BYTES });
 /** The central directory is read in one piece. */
 const DIRECTORY_BYTES_MAX = 32 * MIB;
 const [STORED, DEFLATE, DEFLATE64] = [0, 8, 9];
