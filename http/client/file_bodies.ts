@@ -10,7 +10,7 @@ import type { Body } from "./transport.ts";
 const BLOCK_BYTES = 256 * KIB;
 const FRAME_BYTES_MAX = 1024 * MIB;
 
-export interface FileBody {
+interface FileBody {
   readonly body: Body;
   /** Undefined if it comes from a pipe, which cannot be read again. */
   readonly length: number | undefined;

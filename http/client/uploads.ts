@@ -4,7 +4,7 @@ import { formatOfName } from "../../storage/formats/extensions.ts";
 import { type FileList, isFileList } from "../../storage/formats/files/file_list.ts";
 import type { Format, Source } from "../../storage/formats/source_types.ts";
 import { KIB } from "../../storage/limits.ts";
-import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
+import { BUNDLE_TYPE, BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
 import { chunksOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import { arrowBytes, isArrow, plainRow } from "./rows.ts";
@@ -42,7 +42,10 @@ function bytesUpload(body: Body, format: Format | undefined, replayable: boolean
 async function filesUpload(files: FileList, format: Format | undefined): Promise<SourceBody> {
   const { bundleOf } = await import("./file_bodies.ts");
   const { body, length } = await bundleOf(files, format);
-  return bytesUpload(body, format, length !== undefined, length);
+  const upload = bytesUpload(body, format, length !== undefined, length);
+  // A server that cannot read a bundle then refuses it by its type, and does not take it for text.
+  const type = `${BUNDLE_TYPE}; of="${upload.headers["content-type"]}"`;
+  return { ...upload, headers: { ...upload.headers, "content-type": type } };
 }
 
 async function pathUpload(path: string | URL, format: Format | undefined): Promise<SourceBody> {

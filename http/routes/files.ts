@@ -13,7 +13,7 @@ import { may } from "../access.ts";
 import { type Api, type CallWith, json, type RouteCall } from "../api.ts";
 import { toWireError } from "../wire/errors.ts";
 import { linesOf } from "../wire/lines.ts";
-import { BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
+import { BUNDLE_TYPE, BYTES_TYPE, MEDIA_TYPES } from "../wire/media_types.ts";
 import { streamOf } from "../wire/streams.ts";
 import { toTypedJson } from "../wire/typed_json.ts";
 import { declaredQuery, TABLE_PATH, wholeNumber } from "./params.ts";
@@ -63,8 +63,14 @@ async function* typedRows(call: RouteCall, chunks: AsyncIterable<Uint8Array>): A
   }
 }
 
-function fileOf(call: FileCall): SentFile {
+/** Of a bundle, that of its files. */
+function sentType(call: RouteCall): string {
   const type = call.header("content-type") ?? BYTES_TYPE;
+  return type.startsWith(BUNDLE_TYPE) ? /; *of="([^"]*)"/.exec(type)?.[1] ?? BYTES_TYPE : type;
+}
+
+function fileOf(call: FileCall): SentFile {
+  const type = sentType(call);
   const format = UNNAMED_FORMAT.test(type) ? undefined : formatOfContentType(type);
   const options = { ...sourceOptions(call), idempotencyKey: idempotencyKeyOf(call) };
   const length = Number(call.header("content-length") ?? call.header("x-upload-length"));

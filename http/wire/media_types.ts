@@ -21,3 +21,6 @@ export const ENCODING_TYPES = {
 
 /** A backup, or a file whose format is left to its first bytes. */
 export const BYTES_TYPE = "application/octet-stream";
+
+/** The client's bundle of files. The type that they are to be read as follows it, as in `; of="text/csv"`. */
+export const BUNDLE_TYPE = "application/vnd.freshet.files";

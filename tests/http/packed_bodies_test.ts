@@ -45,3 +45,10 @@ Deno.test("a bundle of files that is cut short loads nothing", async () => {
   equal(await s.db.table("users").get({ id: 1 }), null);
   equal((await load(bytes.length)).body.rows, 2);
 });
+
+Deno.test("a bundle has a type of its own, which carries the format of its files", async () => {
+  await using s = await served();
+  const { body, headers } = await uploadOf([new File(["id\n1\n"], "a.json")], "csv");
+  equal(headers["content-type"], 'application/vnd.freshet.files; of="text/csv"');
+  equal((await poster(s)("import", await (body as Blob).bytes(), headers["content-type"])).body.rows, 1);
+});
