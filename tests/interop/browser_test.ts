@@ -49,7 +49,7 @@ test("the console works under a base path, with or without a final slash", async
     await page.getByRole("link", { name: "Rows" }).click();
     await page.getByRole("row", { name: "1 Ada" }).waitFor();
     const loaded = "[[...document.styleSheets].map((s) => s.cssRules.length > 0), document.images[0].naturalWidth > 0]";
-    equal(await page.evaluate(loaded), [[true, true], true]);
+    equal(await page.evaluate(loaded), [Array(5).fill(true), true]);
     await page.getByRole("link", { name: "OpenAPI" }).click();
     await page.waitForURL(`${origin}/admin/db/openapi.json`);
   }

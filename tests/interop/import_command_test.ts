@@ -83,6 +83,7 @@ for (const place of ["a file", "a server"]) {
     const notesOf = async (line) => {
       const { code, stderr } = await box.start(freshet(line)).ended;
       equal(code, 0, stderr);
+      equal(stderr.includes("first run freshet drop t --yes"), line === "import t in.csv");
       return stderr.split("\n").filter((line) => line.startsWith("Note")).map((line) => /--\w+/.exec(line)[0]).sort();
     };
     equal(await notesOf("import t in.csv --dry-run"), ["--encoding", "--null"]);

@@ -49,15 +49,17 @@ export const importRows: Command = {
     const op = args.choice("op", ["append", "upsert", "insert", "patch", "delete"]);
     const options = { ...readingOptions(args), op, signal, onRemark: remarks.add };
     // They are printed after a failure too, which one of them may explain.
+    let isCreated = false;
     try {
-      await runImport(args, options, remarks);
+      isCreated = await runImport(args, options, remarks);
     } finally {
-      if (!args.has("json")) printRemarks(remarks.field.remarks ?? []);
+      if (!args.has("json")) printRemarks(args, remarks.field.remarks ?? [], isCreated);
     }
   },
 };
 
-async function runImport(args: Arguments, options: Options, remarks: Remarks): Promise<void> {
+/** Returns whether it made the table. */
+async function runImport(args: Arguments, options: Options, remarks: Remarks): Promise<boolean> {
   const [name] = args.operands;
   const isDry = args.has("dry-run");
   const inputs = await openInputs(args, options, options.signal);
@@ -72,7 +74,10 @@ async function runImport(args: Arguments, options: Options, remarks: Remarks): P
   const definition = existing ?? await inferDefinition(args, inputs.source, options);
   using rejects = args.has("rejects") ? await RejectsFile.open(args.text("rejects")!, inputs.files) : null;
   const run = new ImportRun(args, inputs, options, rejects);
-  if (isDry) return await dryRun(args, run, definition, !existing, remarks);
+  if (isDry) {
+    await dryRun(args, run, definition, !existing, remarks);
+    return false;
+  }
   if (!existing || inputs.areSeveral || inputs.isArchive) await run.checkAhead(definition);
 
   await using made = found ? null : await openTarget(args, { fills: true });
@@ -90,6 +95,7 @@ async function runImport(args: Arguments, options: Options, remarks: Remarks): P
   if (definition.lake && "kv" in targetOf(args) && !args.has("json")) {
     remark("Its Iceberg copy catches up at freshet maintain, or while a server runs.");
   }
+  return !existing;
 }
 
 async function definitionIn(db: Database, name: string): Promise<ResolvedDefinition | null> {
@@ -105,9 +111,13 @@ function indentedColumns(definition: TableDefinition): string[] {
   return columnLines(definition).map((line) => `  ${line}`);
 }
 
-function printRemarks(remarks: readonly Remark[]): void {
+function printRemarks(args: Arguments, remarks: readonly Remark[], isCreated: boolean): void {
   for (const { file, message } of remarks) {
     remark(`Note${file === undefined ? "" : ` on ${oneLine(file)}`}: ${oneLine(withFlags(message))}`);
+  }
+  // The table keeps its types and its rows, so another import alone would not mend it.
+  if (isCreated && remarks.length > 0) {
+    remark(`To import it with other options, first run freshet drop ${args.operands[0]} --yes.`);
   }
 }
 
